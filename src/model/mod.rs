@@ -1,0 +1,58 @@
+//! The project's nouns. Each is parsed once, at the edge, and is valid afterwards.
+
+mod clock;
+mod digest;
+mod event;
+mod file_name;
+mod job;
+mod key;
+mod ledger;
+mod name;
+mod night;
+mod page;
+mod platform;
+mod record;
+mod tag;
+mod units;
+mod version;
+
+pub use clock::{Cancel, Clock, SystemClock, Timestamp};
+pub use digest::{Digest, Hashing, Revision};
+pub use event::{Event, Events, describe};
+pub use file_name::{ArchiveFormat, ArchiveName, BuildTag, FileName, WheelName};
+pub use job::{Attempt, CheckRecord, JobRecord, Outcome, Stage, StageTime, TestOutcome, TestRecord};
+pub use key::Key;
+pub use ledger::{FORMAT, Ledger, NightEntry, NightState, Site, Target, TrashEntry};
+pub use name::{JobId, Name, Pattern, ProjectName, Variant};
+pub use night::Night;
+pub use page::{Indexes, Page};
+pub use platform::{Arch, Libc, MacArch, Os, Platform};
+pub use record::{
+    Artifact, Change, Cuda, FileList, FileRecord, Listed, Manifest, Needs, Pin, Pointer, SourceRecord, Trash,
+};
+pub use tag::{OsVersion, PlatformTag};
+pub use units::{ByteSize, Span};
+pub use version::{Bump, Version, nightly_version, parse_version, variant_of};
+
+/// Text that does not spell the value it stands for.
+#[derive(Debug, Clone, thiserror::Error, miette::Diagnostic)]
+#[error("`{}` is not {what}: {fix}", text.escape_debug())]
+pub struct ParseError {
+    text: String,
+    what: &'static str,
+    fix: String,
+}
+
+impl ParseError {
+    pub fn new(text: &str, what: &'static str, fix: impl Into<String>) -> Self {
+        Self { text: text.chars().take(300).collect(), what, fix: fix.into() }
+    }
+}
+
+/// For schemas: a key that takes one value or a list of them.
+#[derive(schemars::JsonSchema)]
+#[schemars(untagged, inline)]
+pub enum OneOrMore<T> {
+    One(T),
+    More(Vec<T>),
+}
