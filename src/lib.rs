@@ -5,5 +5,16 @@
 pub mod archive;
 pub mod audit;
 pub mod binary;
+pub mod config;
+pub mod fetch;
+pub mod http;
 pub mod model;
+pub mod package;
+pub mod plan;
+pub mod process;
+pub mod retention;
+pub mod schedule;
+pub mod sign;
+pub mod source;
+pub mod store;
 pub mod survey;

@@ -1,35 +1,28 @@
 //! A recipe's `[require]`: limits that fail a job where a false tag would only be corrected.
 
 use serde::{Deserialize, Serialize};
-use serde_with::{OneOrMany, serde_as};
 
 use super::{Code, CudaClaim, Finding};
 use crate::binary::CpuLevel;
-use crate::model::{ByteSize, OsVersion, Pattern, PlatformTag};
+use crate::model::{ByteSize, Many, OsVersion, Pattern, PlatformTag, string_schema};
 
-#[serde_as]
+string_schema!(CpuLevel, CudaClaim);
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Require {
     /// The newest glibc that Linux files may need: `"2.28"`.
-    #[schemars(with = "Option<String>")]
     pub glibc: Option<OsVersion>,
     /// The newest macOS that macOS files may need: `"11.0"`.
-    #[schemars(with = "Option<String>")]
     pub macos: Option<OsVersion>,
     /// The highest x86 level that the code may use: `x86-64`, `x86-64-v2` or `noavx`, `avx`, `x86-64-v3`, `x86-64-v4`.
-    #[schemars(with = "Option<String>")]
     pub cpu: Option<CpuLevel>,
     /// What the binaries must show of CUDA: `["12", "cudnn9", "sm_75", "compute_90"]`.
-    #[serde_as(as = "OneOrMany<_>")]
-    #[schemars(with = "crate::model::OneOrMore<String>")]
-    pub cuda: Vec<CudaClaim>,
+    pub cuda: Many<CudaClaim>,
     /// The most that one file may weigh: `"900 MB"`.
-    #[schemars(with = "Option<String>")]
     pub max_size: Option<ByteSize>,
     /// Libraries that a driver or dependency supplies: `["libcuda.so.*"]`. Once set, any other outside library is an error.
-    #[schemars(with = "Option<Vec<String>>")]
-    pub external: Option<Vec<Pattern>>,
+    pub external: Option<Many<Pattern>>,
     /// Fail a job if a suite could not run, or if it has none.
     pub tested: bool,
 }

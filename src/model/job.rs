@@ -96,6 +96,8 @@ pub struct TestRecord {
     pub note: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_failure: bool,
+    /// The digest of the suite's settings. A pass holds only while they stay the same.
+    pub definition: Digest,
 }
 
 /// One try at a job.
@@ -118,6 +120,9 @@ pub struct Attempt {
     /// The digest of everything that the build depends on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Digest>,
+    /// The earlier night whose output stood in for a build.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused: Option<super::Night>,
 }
 
 impl Attempt {
@@ -133,6 +138,7 @@ impl Attempt {
             stages: Vec::new(),
             tests: Vec::new(),
             inputs: None,
+            reused: None,
         }
     }
 }
@@ -147,6 +153,9 @@ pub struct JobRecord {
     /// Jobs whose files this one was built from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<JobId>,
+    /// How many seconds its last build before this night took.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_seconds: Option<u64>,
     /// Oldest first.
     #[serde(default)]
     pub attempts: Vec<Attempt>,

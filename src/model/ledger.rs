@@ -33,6 +33,8 @@ pub enum NightState {
     Unfinished,
     /// It was due, and never ran.
     Missed,
+    /// Pruned, but for files that must stay.
+    Trimmed,
     Pruned,
 }
 
@@ -132,8 +134,9 @@ impl Ledger {
         self.listed_nights().rev().find(|(_, entry)| complete(entry)).map(|(night, _)| night)
     }
 
+    /// Whether the night has lost files to retention, in whole or in part.
     pub fn is_pruned(&self, night: Night) -> bool {
-        self.nights.get(&night).is_some_and(|entry| entry.state == NightState::Pruned)
+        self.nights.get(&night).is_some_and(|entry| matches!(entry.state, NightState::Pruned | NightState::Trimmed))
     }
 
     /// The spelling of `variant` that this channel already uses, if it has one.

@@ -7,6 +7,7 @@ mod file_name;
 mod job;
 mod key;
 mod ledger;
+mod many;
 mod name;
 mod night;
 mod page;
@@ -23,12 +24,14 @@ pub use file_name::{ArchiveFormat, ArchiveName, BuildTag, FileName, WheelName};
 pub use job::{Attempt, CheckRecord, JobRecord, Outcome, Stage, StageTime, TestOutcome, TestRecord};
 pub use key::Key;
 pub use ledger::{FORMAT, Ledger, NightEntry, NightState, Site, Target, TrashEntry};
+pub use many::Many;
 pub use name::{JobId, Name, Pattern, ProjectName, Variant};
 pub use night::Night;
 pub use page::{Indexes, Page};
 pub use platform::{Arch, Libc, MacArch, Os, Platform};
 pub use record::{
-    Artifact, Change, Cuda, FileList, FileRecord, Listed, Manifest, Needs, Pin, Pointer, SourceRecord, Trash,
+    Artifact, Cell, Change, Cuda, FileList, FileRecord, History, Listed, Manifest, Needs, Pin, Pointer, SourceRecord,
+    Trash,
 };
 pub use tag::{OsVersion, PlatformTag};
 pub use units::{ByteSize, Span};
@@ -49,10 +52,24 @@ impl ParseError {
     }
 }
 
-/// For schemas: a key that takes one value or a list of them.
-#[derive(schemars::JsonSchema)]
-#[schemars(untagged, inline)]
-pub enum OneOrMore<T> {
-    One(T),
-    More(Vec<T>),
+/// Describes types that a config file writes as strings.
+macro_rules! string_schema {
+    ($($name:ty),*) => {$(
+        impl schemars::JsonSchema for $name {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "type": "string" })
+            }
+        }
+    )*};
 }
+pub(crate) use string_schema;
+
+string_schema!(ByteSize, Digest, JobId, Name, Night, OsVersion, Pattern, Platform, ProjectName, Span, Variant);

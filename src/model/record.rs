@@ -220,6 +220,9 @@ pub struct Manifest {
     pub jobs: Vec<JobRecord>,
     pub files: Vec<FileRecord>,
     pub indexes: Indexes,
+    /// Retention has taken some or all of its files.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pruned: bool,
 }
 
 impl Manifest {
@@ -233,6 +236,7 @@ impl Manifest {
             jobs: Vec::new(),
             files: Vec::new(),
             indexes: Indexes::default(),
+            pruned: false,
         }
     }
 
@@ -272,6 +276,21 @@ pub struct FileList {
     /// A list with no base of its own. `files` adds to it, and replaces entries of the same name.
     pub base: Option<Digest>,
     pub files: Vec<Listed>,
+}
+
+/// How one target did on one night: its outcome, its seconds and the bytes of its files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cell(pub super::Outcome, pub u64, pub u64);
+
+/// The recent nights in brief, so that the front page needs one record and not one per night.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct History {
+    pub generation: u64,
+    pub nights: BTreeMap<Night, BTreeMap<String, Cell>>,
+}
+
+impl History {
+    pub const NIGHTS: usize = 60;
 }
 
 /// What one prune unlisted, to be deleted when the grace period has passed.

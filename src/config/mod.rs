@@ -1,0 +1,173 @@
+//! Reads publish.toml and the recipes into checked types.
+
+mod document;
+mod matrix;
+mod publish;
+mod recipe;
+mod steps;
+
+use std::path::{Path, PathBuf};
+
+use document::Document;
+pub use matrix::{Axes, AxisValue, Cell, Matrix, When};
+pub use publish::{
+    HostShell, Notify, NotifyKind, PublishFile, RunnerKind, RunnerSettings, ScheduleSettings, StoreSettings, Trigger,
+    WebUrl,
+};
+pub use recipe::{ArchiveSettings, FetchSettings, Recipe, Settings, SourceSettings, WheelSettings};
+pub use steps::{BuildSettings, CheckSettings, Inside, PathPattern, Resources, Shell, Steps, TestSettings};
+
+use crate::model::Site;
+use crate::process::Secrets;
+use crate::store::Location;
+
+pub const FILE_NAME: &str = "publish.toml";
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum Error {
+    #[error("there is no `{FILE_NAME}` in `{}` or a folder above it", from.display())]
+    #[diagnostic(help("run `nightwheel init` to make one, or name one with `--config`"))]
+    NotFound { from: PathBuf },
+    #[error("cannot read `{}`: {cause}", path.display())]
+    #[diagnostic(help("name a TOML file in UTF-8"))]
+    Unreadable { path: PathBuf, cause: String },
+    #[error("{message}\n{excerpt}")]
+    Invalid {
+        message: String,
+        /// The file, the line, and a mark below the fault.
+        excerpt: String,
+        #[help]
+        hint: Option<String>,
+    },
+}
+
+/// publish.toml, with its paths made absolute.
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub path: PathBuf,
+    pub file: PublishFile,
+    pub store: Location,
+    pub work: PathBuf,
+}
+
+impl Config {
+    /// Reads the named file, or else the nearest publish.toml at or above the working folder.
+    pub fn find(named: Option<&Path>) -> Result<Self, Error> {
+        let here = std::env::current_dir().unwrap_or_default();
+        match named {
+            Some(folder) if folder.is_dir() => Self::load(&folder.join(FILE_NAME)),
+            Some(path) => Self::load(path),
+            None => {
+                let nearest = here.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.is_file());
+                Self::load(&nearest.ok_or(Error::NotFound { from: here.clone() })?)
+            }
+        }
+    }
+
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        let document = Document::read(path)?;
+        let table = document.parse()?;
+        let file: PublishFile = document.decode(table.clone())?;
+        let folder = document.folder();
+        let checked = file.check().and_then(|()| file.store.location(folder));
+        let store = checked.map_err(|problem| document.problem(&table, &problem))?;
+        let work = tidy(&folder.join(file.work_dir.as_deref().unwrap_or(".nightwheel")));
+        Ok(Self { path: document.path.clone(), file, store, work })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    pub fn recipes_folder(&self) -> PathBuf {
+        self.folder().join(self.file.recipes.as_deref().unwrap_or("recipes"))
+    }
+
+    /// Every `NAME/recipe.toml` directly in the recipes folder, by name.
+    pub fn recipes(&self) -> Result<Vec<Recipe>, Error> {
+        let folder = self.recipes_folder();
+        let entries = match std::fs::read_dir(&folder) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound && self.file.recipes.is_none() => {
+                return Ok(Vec::new());
+            }
+            other => other.map_err(|error| Error::Unreadable { path: folder.clone(), cause: error.to_string() })?,
+        };
+        let recipe_in = |folder: PathBuf| {
+            let files = std::fs::read_dir(folder).ok()?.flatten();
+            files.filter(|file| file.file_name().eq_ignore_ascii_case("recipe.toml")).map(|file| file.path()).max()
+        };
+        let mut paths: Vec<_> = entries.flatten().filter_map(|entry| recipe_in(entry.path())).collect();
+        paths.sort();
+        paths.iter().map(|path| Recipe::load(path)).collect()
+    }
+
+    pub fn site(&self) -> Site {
+        Site {
+            title: self.file.title.clone().unwrap_or_else(|| "Nightly builds".into()),
+            default_variant: self.file.default_variant.clone(),
+            public_url: self
+                .file
+                .store
+                .public_url
+                .as_ref()
+                .map(|url| crate::http::redact(&url.0).trim_end_matches('/').to_owned()),
+            retention: self.file.retention.as_ref().and_then(|retention| retention.nights).map(Into::into),
+        }
+    }
+
+    /// Whether a variable is kept from every step: it opens the store, signs, or reaches people.
+    pub fn withholds(&self, variable: &str) -> bool {
+        const HARMLESS: [&str; 4] = ["AWS_CA_BUNDLE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED"];
+        let by_prefix = ["AWS_", "NIGHTWHEEL_", "ACTIONS_ID_TOKEN_"]
+            .iter()
+            .any(|prefix| variable.to_ascii_uppercase().starts_with(prefix));
+        (by_prefix && !HARMLESS.contains(&variable))
+            || self.file.notify.iter().any(|notify| notify.url_env.as_deref() == Some(variable))
+    }
+
+    /// The values to mask: those of the variables that the config names, and of those whose names say that they are secret.
+    pub fn secrets(&self) -> Secrets {
+        const WORDS: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "KEY", "APIKEY"];
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let secret = variables.filter(|(name, value)| {
+            let listed = self.file.secrets.contains(name)
+                || self.file.notify.iter().any(|notify| notify.url_env.as_ref() == Some(name));
+            let sounds_secret = name.to_ascii_uppercase().split('_').any(|word| WORDS.contains(&word));
+            listed || (sounds_secret && value.len() >= 8 && !Path::new(value).is_file())
+        });
+        Secrets::new(secret.map(|(_, value)| value))
+    }
+}
+
+/// A fault that shows only when several keys are read together.
+struct Problem {
+    /// The keys that lead to it. A number picks a table of an array.
+    keys: Vec<String>,
+    message: String,
+    hint: String,
+}
+
+impl Problem {
+    fn new(keys: &str, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { keys: keys.split('.').map(str::to_owned).collect(), message: message.into(), hint: hint.into() }
+    }
+
+    fn unless(holds: bool, keys: &str, message: &str, hint: &str) -> Result<(), Self> {
+        if holds { Ok(()) } else { Err(Self::new(keys, message, hint)) }
+    }
+}
+
+/// The name that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_ascii_lowercase();
+    let scored = names.into_iter().map(|name| {
+        (strsim::normalized_damerau_levenshtein(&word, name).max(strsim::jaro_winkler(&word, name) - 0.3), name)
+    });
+    scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+/// Without `.` parts, so that paths compare and print well.
+fn tidy(path: &Path) -> PathBuf {
+    path.components().collect()
+}

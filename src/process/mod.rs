@@ -1,0 +1,150 @@
+//! Runs a program so that it and all that it starts end together: at a time limit, on a signal, or when this process dies.
+
+mod mask;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+use std::fmt;
+use std::io::{self, Read};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
+use std::time::{Duration, Instant};
+
+pub use mask::{Masker, Secrets};
+#[cfg(unix)]
+use unix::Group;
+#[cfg(windows)]
+use windows::Group;
+
+use crate::model::Cancel;
+
+/// How long a group has to clean up after it is asked to stop.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    /// Ended by a signal that did not come from here.
+    Killed,
+    TimedOut,
+    Cancelled,
+}
+
+impl Exit {
+    pub fn is_success(self) -> bool {
+        self == Self::Code(0)
+    }
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        status.code().map_or(Self::Killed, Self::Code)
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with code {code}"),
+            Self::Killed => f.write_str("was killed by a signal"),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Cancelled => f.write_str("was cancelled"),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Limit {
+    pub deadline: Instant,
+    pub cancel: Cancel,
+}
+
+impl Limit {
+    pub fn new(time: Duration, cancel: &Cancel) -> Self {
+        Self { deadline: Instant::now() + time, cancel: cancel.clone() }
+    }
+
+    pub fn reached(&self) -> Option<Exit> {
+        if self.cancel.is_cancelled() {
+            return Some(Exit::Cancelled);
+        }
+        (Instant::now() >= self.deadline).then_some(Exit::TimedOut)
+    }
+}
+
+fn forward(mut pipe: io::PipeReader, chunks: &SyncSender<Vec<u8>>) {
+    let mut buffer = vec![0; 1 << 16];
+    while let Ok(count @ 1..) = pipe.read(&mut buffer) {
+        if chunks.send(buffer[..count].to_vec()).is_err() {
+            return;
+        }
+    }
+}
+
+/// Runs `command`, and hands what it prints to `output`: standard error always, and standard output unless `stdout` takes it.
+pub fn run(
+    mut command: Command,
+    stdin: Stdio,
+    stdout: Option<Stdio>,
+    limit: &Limit,
+    output: &mut dyn FnMut(&[u8]),
+) -> io::Result<Exit> {
+    if let Some(exit) = limit.reached() {
+        return Ok(exit);
+    }
+    let (pipe, writer) = io::pipe()?;
+    command.stdin(stdin).stdout(stdout.map_or_else(|| writer.try_clone().map(Stdio::from), Ok)?).stderr(writer);
+    let mut group = Group::spawn(command)?;
+    let (sender, chunks) = sync_channel(16);
+    std::thread::Builder::new().spawn(move || forward(pipe, &sender))?;
+
+    let mut stopping: Option<(Exit, Instant)> = None;
+    let mut pause = Duration::from_micros(200);
+    let exit = loop {
+        match chunks.recv_timeout(Duration::from_millis(25)) {
+            Ok(chunk) => output(&chunk),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => {
+                std::thread::sleep(pause);
+                pause = (pause * 2).min(Duration::from_millis(25));
+            }
+        }
+        match (group.try_wait()?, stopping) {
+            (Some(status), None) => break status.into(),
+            (Some(_), Some((exit, _))) => break exit,
+            (None, Some((exit, since))) if since.elapsed() > GRACE => break exit,
+            (None, Some(_)) => {}
+            (None, None) => {
+                stopping = limit.reached().map(|exit| (exit, Instant::now())).inspect(|_| group.ask_to_stop())
+            }
+        }
+    };
+    drop(group);
+    // A daemon that left the group, such as a compiler cache's, may hold the pipe open for ever.
+    let until = Instant::now() + Duration::from_secs(1);
+    while let Some(Ok(chunk)) = until.checked_duration_since(Instant::now()).map(|left| chunks.recv_timeout(left)) {
+        output(&chunk);
+    }
+    Ok(exit)
+}
+
+/// All that a program printed.
+#[derive(Debug)]
+pub struct Captured {
+    pub exit: Exit,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn capture(command: Command, limit: &Limit) -> io::Result<Captured> {
+    let mut file = tempfile::tempfile()?;
+    let mut stderr = Vec::new();
+    let exit = run(command, Stdio::null(), Some(file.try_clone()?.into()), limit, &mut |chunk| stderr.extend(chunk))?;
+    let mut stdout = Vec::new();
+    io::Seek::rewind(&mut file)?;
+    file.read_to_end(&mut stdout)?;
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ok(Captured { exit, stdout: text(&stdout), stderr: text(&stderr).trim().to_owned() })
+}

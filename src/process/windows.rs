@@ -1,0 +1,30 @@
+//! A job object, which holds a process and all that it starts.
+
+use std::io;
+use std::process::{Command, ExitStatus};
+
+use process_wrap::std::{ChildWrapper, CommandWrap, JobObject};
+
+pub(super) struct Group(Box<dyn ChildWrapper>);
+
+impl Group {
+    pub(super) fn spawn(command: Command) -> io::Result<Self> {
+        CommandWrap::from(command).wrap(JobObject).spawn().map(Self)
+    }
+
+    pub(super) fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
+        self.0.inner_mut().try_wait()
+    }
+
+    /// Windows has no signal that asks.
+    pub(super) fn ask_to_stop(&mut self) {
+        self.0.start_kill().ok();
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.0.start_kill().ok();
+        self.0.inner_mut().wait().ok();
+    }
+}

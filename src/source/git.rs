@@ -1,0 +1,267 @@
+//! A source that is a git repository. Each repository, submodules included, has one cached mirror that all jobs share.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use super::{Cache, Error};
+use crate::config::SourceSettings;
+use crate::model::{Cancel, Change, Digest, Revision, Timestamp};
+use crate::process::{self, Limit};
+
+const PATIENCE: Duration = Duration::from_hours(2);
+const MOST_CHANGES: usize = 200;
+const DEEPEST_SUBMODULE: u8 = 16;
+
+/// Hides the user and password of any URL in `text`.
+fn without_credentials(text: &str) -> String {
+    let mut parts = text.split("://");
+    let first = parts.next().unwrap_or_default();
+    let rest = parts.map(|part| match part.split_once('@') {
+        Some((user, rest)) if !user.contains(['/', ' ', '\n']) => rest,
+        _ => part,
+    });
+    [first].into_iter().chain(rest).collect::<Vec<_>>().join("://")
+}
+
+fn git(folder: &Path, arguments: &[&str], cancel: &Cancel) -> Result<String, Error> {
+    let mut command = Command::new("git");
+    command
+        .current_dir(folder)
+        .args(["-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.longpaths=true"])
+        .args(arguments);
+    command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_LFS_SKIP_SMUDGE", "1");
+    // The work folder is often inside another repository, and a hook or CI may have pointed git at that.
+    command.env("GIT_CEILING_DIRECTORIES", folder.parent().unwrap_or(folder));
+    for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+        command.env_remove(variable);
+    }
+    let failed = |output: String| Error::Git {
+        command: arguments.first().copied().unwrap_or_default().to_owned(),
+        output: without_credentials(&output),
+    };
+    let captured = process::capture(command, &Limit::new(PATIENCE, cancel))
+        .map_err(|error| failed(format!("cannot start git: {error}")))?;
+    if captured.exit.is_success() {
+        return Ok(captured.stdout.trim_end().to_owned());
+    }
+    Err(failed(if captured.stderr.is_empty() { format!("it {}", captured.exit) } else { captured.stderr }))
+}
+
+pub(super) fn apply(patch: &Path, folder: &Path, cancel: &Cancel) -> Result<(), Error> {
+    let name = patch.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let Err(error) = git(folder, &["apply", "--whitespace=nowarn", &patch.to_string_lossy()], cancel) else {
+        return Ok(());
+    };
+    // A patch that was checked out on Windows has gained CRLF.
+    let text = fs_err::read(patch)?;
+    let lines = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text).split_inclusive(|byte| *byte == b'\n');
+    let plain: Vec<u8> = lines
+        .flat_map(|line| line.strip_suffix(b"\r\n").map_or_else(|| line.to_vec(), |line| [line, b"\n"].concat()))
+        .collect();
+    let copy = tempfile::NamedTempFile::new()?;
+    fs_err::write(copy.path(), plain)?;
+    git(folder, &["apply", "--whitespace=nowarn", &copy.path().to_string_lossy()], cancel).map(drop).map_err(|_| {
+        match error {
+            Error::Git { output, .. } => Error::Patch { patch: name, output },
+            other => other,
+        }
+    })
+}
+
+pub(super) struct Mirror {
+    url: String,
+    path: PathBuf,
+    cache: Cache,
+}
+
+impl Mirror {
+    /// A relative path is from `base`.
+    pub(super) fn new(url: &str, base: &Path, cache: &Cache) -> Self {
+        let local = base
+            .join(url)
+            .canonicalize()
+            .ok()
+            .map(|path| path.to_string_lossy().trim_start_matches(r"\\?\").to_owned());
+        let url = local.unwrap_or_else(|| {
+            if url.contains(':') { url.to_owned() } else { base.join(url).to_string_lossy().into_owned() }
+        });
+        Self {
+            path: cache.work.join("mirrors").join(format!("{}.git", Digest::of(without_credentials(&url)).short())),
+            url,
+            cache: cache.clone(),
+        }
+    }
+
+    /// A path on this machine means nothing to a reader of the channel.
+    pub(super) fn public_url(&self) -> Option<String> {
+        (!Path::new(&self.url).is_absolute() && !self.url.starts_with("file:")).then(|| without_credentials(&self.url))
+    }
+
+    fn git(&self, arguments: &[&str]) -> Result<String, Error> {
+        git(&self.path, arguments, &self.cache.cancel)
+    }
+
+    /// Held while the mirror is written.
+    fn lock(&self) -> Result<std::fs::File, Error> {
+        fs_err::create_dir_all(&self.path)?;
+        let lock = fs_err::File::create(self.path.with_extension("lock"))?.into_file();
+        lock.lock()?;
+        self.git(&["init", "--quiet", "--bare", "."])?;
+        // Nobody else writes now, so git's own locks were left by a run that was killed.
+        let entries = walkdir::WalkDir::new(&self.path)
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != "objects")
+            .flatten();
+        for stale in entries.filter(|entry| entry.path().extension().is_some_and(|end| end == "lock")) {
+            fs_err::remove_file(stale.path())?;
+        }
+        Ok(lock)
+    }
+
+    fn fetch(&self, references: &[&str]) -> Result<(), Error> {
+        let options = ["fetch", "--quiet", "--force", "--prune", "--update-shallow", "--end-of-options", &self.url];
+        self.git(&[&options, references].concat()).map(drop)
+    }
+
+    fn update(&self) -> Result<(), Error> {
+        self.fetch(&["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])
+    }
+
+    fn parse(&self, revision: &str) -> Option<String> {
+        self.git(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")]).ok()
+    }
+
+    fn missing(&self, revision: &str) -> Error {
+        Error::NoRevision { url: without_credentials(&self.url), revision: revision.to_owned() }
+    }
+
+    pub(super) fn head(&self, branch: Option<&str>) -> Result<String, Error> {
+        self.find(&branch.map_or_else(|| "HEAD".into(), |branch| format!("refs/heads/{branch}")))
+    }
+
+    /// A full hash that the mirror has needs no network, so a pinned night goes on when the server is down.
+    pub(super) fn find(&self, revision: &str) -> Result<String, Error> {
+        let _lock = self.lock()?;
+        let is_hash = revision.len() >= 40 && revision.parse::<Revision>().is_ok();
+        if let Some(commit) = self.parse(revision).filter(|_| is_hash) {
+            return Ok(commit);
+        }
+        self.update()?;
+        if let Some(steps) =
+            revision.strip_prefix("HEAD").filter(|steps| steps.is_empty() || steps.starts_with(['~', '^']))
+        {
+            self.fetch(&["+HEAD:refs/nightwheel/head"]).map_err(|_| self.missing(revision))?;
+            return self.parse(&format!("refs/nightwheel/head{steps}")).ok_or_else(|| self.missing(revision));
+        }
+        // A pull request's commit is on no branch.
+        let direct = || {
+            self.fetch(&[&format!("+{revision}:refs/nightwheel/named")])
+                .ok()
+                .and_then(|()| self.parse("refs/nightwheel/named"))
+        };
+        self.parse(revision).or_else(direct).ok_or_else(|| self.missing(revision))
+    }
+
+    pub(super) fn last_before(&self, head: &str, time: Timestamp) -> Result<String, Error> {
+        let commit =
+            self.git(&["rev-list", "-1", "--first-parent", &format!("--min-age={}", time.timestamp() - 1), head])?;
+        if commit.is_empty() { Err(Error::TooEarly { url: without_credentials(&self.url), time }) } else { Ok(commit) }
+    }
+
+    pub(super) fn time_of(&self, commit: &str) -> Result<Timestamp, Error> {
+        let seconds = self.git(&["log", "-1", "--no-show-signature", "--format=%ct", commit])?.parse().unwrap_or(0);
+        Ok(Timestamp::from_timestamp(seconds, 0).unwrap_or_default())
+    }
+
+    /// The newest commits of the range, and how many more it has.
+    pub(super) fn changes(&self, from: &Revision, to: &Revision) -> Result<(Vec<Change>, usize), Error> {
+        let log = self.git(&[
+            "log",
+            "--first-parent",
+            "--no-show-signature",
+            "--format=%H%x00%an%x00%s",
+            &format!("{from}..{to}"),
+            "--",
+        ])?;
+        let change = |line: &str| {
+            let mut fields = line.split('\0').map(|field| field.chars().take(200).collect::<String>());
+            Some(Change { commit: fields.next()?.parse().ok()?, author: fields.next()?, subject: fields.next()? })
+        };
+        Ok((
+            log.lines().filter_map(change).take(MOST_CHANGES).collect(),
+            log.lines().count().saturating_sub(MOST_CHANGES),
+        ))
+    }
+
+    /// The copy's objects are hard links, so it costs little and also works in a container or on another host.
+    pub(super) fn check_out(
+        &self,
+        commit: &str,
+        target: &Path,
+        settings: &SourceSettings,
+        depth: u8,
+    ) -> Result<(), Error> {
+        let here = |arguments: &[&str]| git(target, arguments, &self.cache.cancel);
+        fs_err::create_dir_all(target)?;
+        let lock = self.lock()?;
+        // A shallow mirror is cloned by its branches and tags, and the commit may be on none.
+        self.git(&["update-ref", "refs/heads/nightwheel-pin", commit])?;
+        here(&[
+            "clone",
+            "--quiet",
+            "--no-checkout",
+            "--config",
+            "core.autocrlf=false",
+            &self.path.to_string_lossy(),
+            ".",
+        ])?;
+        drop(lock);
+        here(&["remote", "set-url", "origin", "--", &without_credentials(&self.url)])?;
+        here(&["checkout", "--quiet", "--detach", commit])?;
+        if settings.lfs {
+            let _lock = self.lock()?;
+            here(&["lfs", "install", "--local", "--skip-smudge"])?;
+            let (storage, url) =
+                (format!("lfs.storage={}", self.path.join("lfs").display()), format!("remote.origin.url={}", self.url));
+            here(&["-c", &storage, "-c", &url, "lfs", "pull"])?;
+        }
+        if !settings.submodules || depth == DEEPEST_SUBMODULE || !target.join(".gitmodules").is_file() {
+            return Ok(());
+        }
+        here(&["submodule", "--quiet", "init"])?;
+        let paths = here(&["config", "--null", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$"])
+            .unwrap_or_default();
+        for (key, path) in paths.split('\0').filter_map(|entry| entry.split_once('\n')) {
+            let entry = here(&["ls-tree", "HEAD", "--", path])?;
+            let Some(pinned) = entry.strip_prefix("160000 commit ").and_then(|rest| rest.split('\t').next()) else {
+                continue;
+            };
+            let url = here(&["config", "--get", &format!("{}url", key.trim_end_matches("path"))])?;
+            let mirror = Self::new(&self.with_own_credentials(&url), target, &self.cache);
+            // As git does: a remote repository may not name a path on this machine.
+            if mirror.public_url().is_none() && self.public_url().is_some() {
+                return Err(Error::Git {
+                    command: "submodule".into(),
+                    output: format!("`{path}` names a local path, `{url}`"),
+                });
+            }
+            mirror.check_out(&mirror.find(pinned)?, &target.join(path), settings, depth + 1)?;
+        }
+        Ok(())
+    }
+
+    /// A submodule on the same server gets the credentials that the checkout was not told.
+    fn with_own_credentials(&self, url: &str) -> String {
+        let (Ok(own), Ok(mut other)) = (url::Url::parse(&self.url), url::Url::parse(url)) else {
+            return url.to_owned();
+        };
+        if own.scheme() == other.scheme()
+            && (own.host(), own.port()) == (other.host(), other.port())
+            && other.username().is_empty()
+        {
+            other.set_username(own.username()).and_then(|()| other.set_password(own.password())).ok();
+        }
+        other.into()
+    }
+}

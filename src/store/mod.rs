@@ -1,0 +1,197 @@
+//! Bytes by key: in a folder, in an S3 bucket, or read-only at a URL.
+
+mod folder;
+mod probe;
+mod s3;
+mod web;
+
+use std::fmt;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+pub use folder::FolderStore;
+pub use probe::{Probe, honours_conditions, probe};
+pub use s3::{S3Location, S3Store};
+pub use web::WebStore;
+
+use crate::http;
+use crate::model::{Cancel, Digest, Key, Timestamp};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum Error {
+    #[error("{0}")]
+    #[diagnostic(help("check the store folder's permissions and free space, then run the command again"))]
+    Io(#[from] io::Error),
+    #[error("the bucket `{bucket}` does not exist")]
+    #[diagnostic(help("create it, or correct `store.url` and `store.endpoint`"))]
+    NoBucket { bucket: String },
+    #[error("the store refused the credentials for `{key}`: {cause}")]
+    #[diagnostic(help(
+        "check `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY` or `AWS_PROFILE`, and that they may list, read and write the prefix"
+    ))]
+    Denied { key: String, cause: String },
+    #[error("the store turned down a request for `{key}`: {cause}")]
+    #[diagnostic(help("`nightwheel check` says what this store supports, and which settings suit it"))]
+    Rejected { key: String, cause: String },
+    #[error("cannot reach the store for `{key}`: {cause}")]
+    #[diagnostic(help("check `store.endpoint` and the network, then run the command again"))]
+    Unreachable { key: String, cause: String },
+    #[error("`{key}` did not arrive whole: {cause}")]
+    #[diagnostic(help("run the command again; nothing lists the object"))]
+    Damaged { key: String, cause: String },
+    #[error("`{key}` is missing from the store")]
+    #[diagnostic(help("`nightwheel verify` lists all that is missing"))]
+    Missing { key: String },
+    #[error("a channel's URL can only be read")]
+    #[diagnostic(help("use the config of the channel, with `--config`"))]
+    ReadOnly,
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Http(#[from] http::Error),
+}
+
+/// Changes whenever the object does.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Tag(pub String);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Condition {
+    Always,
+    Absent,
+    Unchanged(Tag),
+}
+
+impl Condition {
+    /// That the object is still as it was seen.
+    pub fn still(seen: Option<Tag>) -> Self {
+        seen.map_or(Self::Absent, Self::Unchanged)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Written {
+    /// The object has these bytes, whoever wrote them.
+    Done,
+    /// The condition failed, and the object has other bytes.
+    Conflict,
+}
+
+#[derive(Debug, Clone)]
+pub struct Head {
+    pub tag: Tag,
+    pub size: u64,
+    /// The content type and cache control, where the store keeps them.
+    pub headers: Option<(String, String)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub key: Key,
+    pub modified: Timestamp,
+}
+
+/// Every write is atomic, and sets the headers that its key calls for.
+pub trait Store: Send + Sync + fmt::Display {
+    fn head(&self, key: &Key) -> Result<Option<Head>, Error>;
+    fn get(&self, key: &Key) -> Result<Option<(Vec<u8>, Tag)>, Error>;
+    fn open(&self, key: &Key, offset: u64) -> Result<Option<Box<dyn Read + Send>>, Error>;
+    fn put(&self, key: &Key, bytes: &[u8], condition: &Condition) -> Result<Written, Error>;
+    /// Streams a file. The object appears only if the file has this digest.
+    fn put_file(&self, key: &Key, path: &Path, digest: Digest) -> Result<(), Error>;
+    fn copy(&self, from: &Key, to: &Key, condition: &Condition) -> Result<Written, Error>;
+    /// Deleting what is not there succeeds.
+    fn delete(&self, key: &Key) -> Result<(), Error>;
+    /// Every object below a folder, or an error: never a part of them.
+    fn list(&self, folder: &str) -> Result<Vec<Entry>, Error>;
+    /// Drops what writes that began before `time` and never ended left behind. Gives their number.
+    fn sweep_unfinished(&self, time: Timestamp) -> Result<usize, Error>;
+
+    /// Whether an index page is also written under the key that ends in `/`.
+    fn has_directory_keys(&self) -> bool {
+        false
+    }
+
+    /// Whether the server might ignore the conditions on a write, and so must be tried first.
+    fn must_be_probed(&self) -> bool {
+        false
+    }
+}
+
+impl dyn Store {
+    /// Copies an object to `path`, resuming if it can, and checks its digest.
+    pub fn download(&self, key: &Key, digest: Digest, path: &Path, cancel: &Cancel) -> Result<(), Error> {
+        http::download(path, digest, &format!("`{key}`"), cancel, |offset| {
+            self.open(key, offset)?.ok_or_else(|| Error::Missing { key: key.to_string() })
+        })
+    }
+
+    /// Uploads a file under a key that names its digest, unless it is there.
+    pub fn ensure_file(&self, key: &Key, path: &Path, digest: Digest) -> Result<(), Error> {
+        let size = fs_err::metadata(path)?.len();
+        if self.head(key)?.is_some_and(|head| head.size == size) {
+            return Ok(());
+        }
+        self.put_file(key, path, digest)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Location {
+    Folder(PathBuf),
+    S3(S3Location),
+    Web(url::Url),
+}
+
+impl Location {
+    /// A folder or a URL never builds an AWS client, which could wait seconds for instance metadata.
+    pub fn open(&self) -> Result<Arc<dyn Store>, Error> {
+        Ok(match self {
+            Self::Folder(path) => Arc::new(FolderStore::new(path)),
+            Self::S3(location) => Arc::new(S3Store::connect(location)?),
+            Self::Web(url) => Arc::new(WebStore::new(url)?),
+        })
+    }
+
+    /// Reads a channel's address: `https://…`, `file://…` or a folder.
+    pub fn of_channel(address: &str) -> Self {
+        match url::Url::parse(address) {
+            Ok(url) if ["http", "https"].contains(&url.scheme()) => Self::Web(url),
+            Ok(url) if url.scheme() == "file" => Self::Folder(url.to_file_path().unwrap_or_else(|()| address.into())),
+            _ => Self::Folder(address.into()),
+        }
+    }
+}
+
+/// Does `request` for each item, several at a time, and stops at the first error. The results are in order.
+pub fn in_parallel<T: Sync, R: Send, E: Send>(
+    items: &[T],
+    width: usize,
+    request: impl Fn(&T) -> Result<R, E> + Sync,
+) -> Result<Vec<R>, E> {
+    if items.len() < 2 || width < 2 {
+        return items.iter().map(request).collect();
+    }
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let mut results = Vec::new();
+        while let Some(at) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|at| *at < items.len()) {
+            let result = request(&items[at]);
+            if result.is_err() {
+                next.store(items.len(), Ordering::Relaxed);
+            }
+            results.push((at, result));
+        }
+        results
+    };
+    let mut results: Vec<_> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..width.min(items.len())).map(|_| scope.spawn(work)).collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
+    results.sort_by_key(|(at, _)| *at);
+    results.into_iter().map(|(_, result)| result).collect()
+}
