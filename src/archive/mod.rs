@@ -141,6 +141,11 @@ impl Container {
         Self { filter: Some(filter), ..self }
     }
 
+    /// Takes an archive as the one file that it is.
+    pub fn unopened(self) -> Self {
+        Self { format: if self.format == Format::Folder { Format::Folder } else { Format::Single }, ..self }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -68,6 +68,16 @@ pub struct StageTime {
     pub seconds: f64,
 }
 
+impl StageTime {
+    /// Notes that the stage ran on `runner`, and spent its first part in that runner's queue.
+    pub fn move_to(&mut self, runner: String, queued: std::time::Duration) {
+        self.runner = runner;
+        self.started += queued;
+        self.waited += queued.as_secs_f64();
+        self.seconds = (self.seconds - queued.as_secs_f64()).max(0.0);
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TestOutcome {
@@ -126,6 +136,12 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// How long it ran, without waiting, and at least one.
+    pub fn whole_seconds(&self) -> u64 {
+        let waited: f64 = self.stages.iter().skip(1).map(|stage| stage.waited).sum();
+        std::time::Duration::try_from_secs_f64(self.seconds - waited).unwrap_or_default().as_secs().max(1)
+    }
+
     pub fn new(outcome: Outcome, started: Timestamp) -> Self {
         Self {
             outcome,

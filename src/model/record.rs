@@ -45,6 +45,11 @@ impl Listed {
         Key::file(self.date, self.sha256, &self.name)
     }
 
+    /// Tells a project's files apart faster than their names do. Names that differ only in their build number can share a digest.
+    pub fn identity(&self) -> (Digest, Timestamp, Option<u64>) {
+        (self.sha256, self.uploaded, self.name.build().map(|build| build.number))
+    }
+
     /// Whether installers and `latest/` may choose it.
     pub fn is_offered(&self) -> bool {
         self.yanked.is_none() && !self.pruned
@@ -146,6 +151,8 @@ pub struct FileRecord {
     pub job: Option<JobId>,
     /// The digest of its in-toto statement.
     pub provenance: Digest,
+    /// Its version before stamping.
+    pub original: Version,
     #[serde(default)]
     pub needs: Needs,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -153,6 +160,11 @@ pub struct FileRecord {
 }
 
 impl FileRecord {
+    /// Its key among the ledger's targets.
+    pub fn target(&self) -> String {
+        self.job.as_ref().map_or_else(|| self.listed.target(), JobId::to_string)
+    }
+
     /// The file and its companions, with the checksum last: it shows that nightwheel wrote the rest.
     pub fn keys(&self) -> Vec<Key> {
         let metadata = self.listed.metadata.map(|_| self.path.metadata());
@@ -168,6 +180,8 @@ impl FileRecord {
 pub struct Artifact {
     pub path: PathBuf,
     pub name: FileName,
+    /// Its version before stamping.
+    pub original: Version,
     pub sha256: Digest,
     pub size: u64,
     pub unnumbered: Option<Digest>,
@@ -246,6 +260,17 @@ impl Manifest {
 
     pub fn listed(&self) -> impl Iterator<Item = &Listed> {
         self.files.iter().map(|file| &file.listed)
+    }
+
+    /// The targets that succeeded, less those whose files are all yanked.
+    pub fn good_targets(&self) -> BTreeSet<String> {
+        let mut good: BTreeSet<_> =
+            self.jobs.iter().filter(|job| job.outcome.is_success()).map(|job| job.id.to_string()).collect();
+        for file in self.files.iter().filter(|file| !file.listed.is_offered()) {
+            good.remove(&file.target());
+        }
+        good.extend(self.files.iter().filter(|file| file.listed.is_offered()).map(FileRecord::target));
+        good
     }
 
     pub fn logs(&self) -> BTreeSet<&Key> {

@@ -158,6 +158,7 @@ impl Package {
         Ok(Artifact {
             path,
             name,
+            original: self.original.clone(),
             sha256,
             size,
             unnumbered: None,

@@ -1,0 +1,237 @@
+//! Publishes files: first the bytes, under their hashes, and then one commit that lists them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::{Value, json};
+
+use super::nights::record_attempt;
+use super::{Channel, Error, Transaction, WIDTH};
+use crate::model::{Artifact, Attempt, BuildTag, Digest, FileRecord, JobRecord, Listed, Night, Timestamp};
+use crate::render::{checksum_line, json};
+use crate::store::{Condition, Written, in_parallel};
+
+/// What to do with a file, given the names that its project has used.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Numbering {
+    AsNamed,
+    /// These bytes are published already.
+    Known(Box<Listed>),
+    Next(BuildTag),
+}
+
+pub fn numbering(list: &[Listed], file: &Artifact, force: bool) -> Result<Numbering, Error> {
+    let name = &file.name;
+    let rivals: Vec<&Listed> = list
+        .iter()
+        .filter(|known| known.name.version() == name.version() && known.name.kind() == name.kind())
+        .collect();
+    let same_name = || rivals.iter().filter(|known| known.name.same_but_build(name));
+    let same_bytes = |known: &Listed| known.sha256 == file.sha256 || known.unnumbered == Some(file.sha256);
+    if !force {
+        if let Some(known) = same_name().rfind(|known| same_bytes(known) && !known.pruned) {
+            return Ok(Numbering::Known(Box::new((*known).clone())));
+        }
+        return match same_name().find(|known| known.name == *name) {
+            Some(known) if known.pruned => Err(Error::Pruned(name.to_string())),
+            Some(known) => Err(Error::NameTaken { name: Box::new(name.clone()), date: known.date }),
+            None => Ok(Numbering::AsNamed),
+        };
+    }
+    // Going back to earlier bytes takes a new number too, or installers would not choose them.
+    if let Some(newest) =
+        same_name().max_by_key(|known| known.name.build()).filter(|known| same_bytes(known) && known.is_offered())
+    {
+        return Ok(Numbering::Known(Box::new((*newest).clone())));
+    }
+    let numbers = rivals
+        .iter()
+        .filter(|known| known.platform == file.platform)
+        .chain(same_name())
+        .map(|known| known.name.build().map_or(0, |build| build.number));
+    let next = numbers.max().filter(|highest| name.build().is_none_or(|own| own.number <= *highest));
+    Ok(next.map_or(Numbering::AsNamed, |highest| {
+        Numbering::Next(BuildTag { number: highest.saturating_add(1), suffix: String::new() })
+    }))
+}
+
+/// How files came to be, for their SLSA provenance.
+#[derive(Debug, Clone, Default)]
+pub struct Provenance {
+    pub runner: String,
+    pub parameters: Value,
+    /// in-toto resource descriptors.
+    pub inputs: Vec<Value>,
+    pub started: Timestamp,
+}
+
+impl Provenance {
+    fn statement(&self, file: &Listed) -> String {
+        json(&json!({
+            "_type": "https://in-toto.io/Statement/v1",
+            "subject": [{ "name": file.name, "digest": { "sha256": file.sha256 } }],
+            "predicateType": "https://slsa.dev/provenance/v1",
+            "predicate": {
+                "buildDefinition": { "buildType": "urn:nightwheel:build:1", "externalParameters": self.parameters, "resolvedDependencies": self.inputs },
+                "runDetails": {
+                    "builder": { "id": format!("urn:nightwheel:runner:{}", self.runner), "version": { "nightwheel": env!("CARGO_PKG_VERSION") } },
+                    "metadata": { "startedOn": self.started },
+                },
+            },
+        }))
+    }
+}
+
+/// Files that are committed together, with the outcome of the job that made them.
+pub struct Batch<'a> {
+    pub night: Night,
+    pub files: &'a [Artifact],
+    /// Files of the same build that are published already.
+    pub known: &'a [Listed],
+    pub job: Option<(&'a JobRecord, &'a Attempt)>,
+    pub provenance: &'a Provenance,
+    pub force: bool,
+}
+
+impl Channel {
+    /// Uploads a file and its companions, unless they are there. Nothing lists them yet.
+    pub fn upload(&self, night: Night, file: &Artifact, provenance: &Provenance) -> Result<FileRecord, Error> {
+        let listed = Listed {
+            name: file.name.clone(),
+            date: night,
+            sha256: file.sha256,
+            size: file.size,
+            platform: file.platform,
+            variant: file.variant.clone(),
+            uploaded: self.clock.now(),
+            commit: file.commit.clone(),
+            unnumbered: file.unnumbered,
+            metadata: file.metadata.as_ref().map(Digest::of),
+            requires_python: file.requires_python.clone(),
+            yanked: None,
+            pruned: false,
+        };
+        let path = listed.key();
+        // The checksum goes first. It is how a sweep knows that nightwheel wrote the rest.
+        self.store.put(&path.checksum(), checksum_line(&listed).as_bytes(), &Condition::Always)?;
+        self.store.ensure_file(&path, &file.path, file.sha256)?;
+        if let Some(metadata) = &file.metadata {
+            self.store.put(&path.metadata(), metadata, &Condition::Always)?;
+        }
+        // Two builds can give the same bytes. The statement that came first is as true as this one.
+        let mut statement = provenance.statement(&listed).into_bytes();
+        if self.store.put(&path.provenance(), &statement, &Condition::Absent)? == Written::Conflict {
+            statement = self.store.get(&path.provenance())?.map_or(statement, |(first, _)| first);
+        }
+        Ok(FileRecord {
+            listed,
+            path,
+            job: None,
+            original: file.original.clone(),
+            provenance: Digest::of(statement),
+            needs: file.needs.clone(),
+            pins: file.pins.clone(),
+        })
+    }
+
+    /// Gives false if another run had finished the job first, in which case nothing is listed.
+    pub fn publish(&self, batch: &Batch) -> Result<bool, Error> {
+        self.until_done(|| {
+            // A sweep may be deleting what an earlier, interrupted run uploaded. Let it finish, then upload.
+            let before = self.open_for_writing()?;
+            if before.ledger.trash.iter().any(|entry| entry.orphans) {
+                return self.empty_trash(None).map(|_| None);
+            }
+            let records = in_parallel(batch.files, WIDTH / 2, |file| self.upload(batch.night, file, batch.provenance))?;
+            self.commit(|transaction| {
+                if transaction.ledger.swept > before.ledger.generation {
+                    return Ok(None);
+                }
+                list_files(transaction, batch, &records).map(Some)
+            })
+        })
+    }
+}
+
+fn list_files(transaction: &mut Transaction, batch: &Batch, records: &[FileRecord]) -> Result<bool, Error> {
+    let manifest = transaction.manifest(batch.night)?;
+    if let Some(known) =
+        batch.job.and_then(|(job, _)| manifest.job(&job.id)).filter(|known| known.outcome.is_success() && !batch.force)
+    {
+        return Ok(batch.job.is_some_and(|(_, attempt)| known.attempts.contains(attempt)));
+    }
+    if manifest.pruned && !batch.force {
+        return Err(Error::Pruned(batch.night.to_string()));
+    }
+    let mut new: Vec<FileRecord> = Vec::new();
+    let mut in_batch = HashMap::new();
+    for record in records {
+        let file = &record.listed;
+        let known = transaction.list(&file.name.project())?.iter().find(|known| known.name == file.name).cloned();
+        match known.as_ref().or_else(|| in_batch.insert(&file.name, file)) {
+            Some(known) if known.pruned => return Err(Error::Pruned(file.name.to_string())),
+            Some(known) if known.sha256 == file.sha256 => {}
+            Some(known) => return Err(Error::NameTaken { name: Box::new(file.name.clone()), date: known.date }),
+            None => {
+                let listed = Listed {
+                    uploaded: transaction.now,
+                    variant: file.variant.as_ref().map(|variant| transaction.ledger.spelling(variant)),
+                    ..file.clone()
+                };
+                new.push(FileRecord { listed, job: batch.job.map(|(job, _)| job.id.clone()), ..record.clone() });
+            }
+        }
+    }
+    if batch.force {
+        yank_outranking(transaction, batch, &new)?;
+    }
+    let manifest = transaction.manifest(batch.night)?;
+    manifest.pruned &= new.is_empty();
+    manifest.files.extend(new);
+    if let Some((job, attempt)) = batch.job {
+        record_attempt(manifest, job, attempt);
+    }
+    Ok(true)
+}
+
+/// Installers rank the tag above the build number, so an earlier wheel with another tag could still win.
+fn yank_outranking(transaction: &mut Transaction, batch: &Batch, new: &[FileRecord]) -> Result<(), Error> {
+    let mut outranking: BTreeMap<Night, Vec<(Listed, &FileRecord)>> = BTreeMap::new();
+    let is_current = |known: &Listed| {
+        new.iter().map(|file| &file.listed).chain(batch.known).any(|file| file.name.same_but_build(&known.name))
+    };
+    for file in new.iter().filter(|file| file.listed.name.is_wheel()) {
+        let list = transaction.list(&file.listed.name.project())?;
+        for known in list.iter().filter(|known| {
+            known.is_offered()
+                && known.name.is_wheel()
+                && known.name.version() == file.listed.name.version()
+                && !is_current(known)
+        }) {
+            outranking.entry(known.date).or_default().push((known.clone(), file));
+        }
+    }
+    for (night, pairs) in outranking {
+        let generation = transaction.generation();
+        let mut any = false;
+        for earlier in &mut transaction.manifest(night)?.files {
+            // A job replaces only its own wheels. An upload replaces those for the same Python and platform.
+            let replaces = |file: &FileRecord| match &file.job {
+                Some(_) => earlier.job == file.job,
+                None => {
+                    earlier.listed.platform == file.listed.platform
+                        && earlier.listed.name.kind() == file.listed.name.kind()
+                }
+            };
+            if let Some((_, file)) =
+                pairs.iter().find(|(known, file)| known.name == earlier.listed.name && replaces(file))
+            {
+                earlier.listed.yanked = Some(format!("replaced by {}", file.listed.name));
+                any = true;
+            }
+        }
+        if any {
+            transaction.ledger.withdrawn = generation;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! A channel: the ledger, the records that it points to, and the pages that derive from them.
+//! docs/store.md gives the invariants and the order of writes that this module keeps.
+
+mod files;
+mod lease;
+mod nights;
+mod pages;
+mod prune;
+mod snapshot;
+mod transaction;
+mod yank;
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+pub use files::{Batch, Numbering, Provenance, numbering};
+pub use lease::{Claim, Lease};
+pub use prune::Pruned;
+pub use snapshot::Snapshot;
+use transaction::Transaction;
+
+use crate::http::backoff;
+use crate::model::{Clock, Events, FileName, Key, Night, Site};
+use crate::sign::{KEY_VARIABLE, OLD_KEY_VARIABLE, PublicKey, Signer};
+use crate::store::{self, Condition, Store, Written};
+
+/// How many requests are made at once.
+const WIDTH: usize = 8;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum Error {
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Store(#[from] store::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Sign(#[from] crate::sign::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Retention(#[from] crate::retention::WouldEmpty),
+    #[error("cannot render a page: {0:#}")]
+    Render(#[from] minijinja::Error),
+    #[error("the store has format {0}, and this nightwheel knows only up to {known}", known = crate::model::FORMAT)]
+    #[diagnostic(help("use a newer nightwheel; the store was left as it is"))]
+    NewerFormat(u64),
+    #[error("`{key}` is damaged: {cause}")]
+    #[diagnostic(help("restore it from a backup or an earlier version of the object"))]
+    Damaged { key: Key, cause: String },
+    #[error("{store} has `{page}` but no `ledger.json`")]
+    #[diagnostic(help("restore the ledger if it was lost; otherwise give nightwheel a folder or prefix of its own"))]
+    NotOurs { store: String, page: Key },
+    #[error("the store ignores conditional writes, so two publishers at once would lose files")]
+    #[diagnostic(help("if only one runs at a time, set `conditional_writes = false` under `[store]`"))]
+    NoConditions,
+    #[error("the channel is signed with the key {0}, and this run does not have that key")]
+    #[diagnostic(help("put it in `{KEY_VARIABLE}`, or in `{OLD_KEY_VARIABLE}` to hand over to a new one"))]
+    WrongKey(String),
+    #[error("`{0}` has no valid signature by the key")]
+    #[diagnostic(help("check that the key is the channel's; if it is, someone without it has changed the store"))]
+    BadSignature(Key),
+    #[error("`{name}` was published on {date} with different bytes")]
+    #[diagnostic(help("a published file never changes; `--force` publishes these bytes under the next build number"))]
+    NameTaken { name: Box<FileName>, date: Night },
+    #[error("`{0}` has been pruned")]
+    #[diagnostic(help("`--force` publishes it again, under the next build number"))]
+    Pruned(String),
+    #[error("the channel has no {0}")]
+    #[diagnostic(help("`nightwheel status` lists its nights, and each night's page its files"))]
+    NoSuch(String),
+    #[error("other publishers kept changing the store first")]
+    #[diagnostic(help("run the command again; if it happens with one publisher, run `nightwheel check`"))]
+    Contended,
+}
+
+impl Error {
+    /// Whether the config or the environment is at fault, and not this run's luck.
+    pub fn is_setup(&self) -> bool {
+        use store::Error::{Denied, NoBucket, ReadOnly};
+        matches!(
+            self,
+            Self::Store(NoBucket { .. } | Denied { .. } | ReadOnly)
+                | Self::NewerFormat(_)
+                | Self::NotOurs { .. }
+                | Self::NoConditions
+                | Self::WrongKey(_)
+                | Self::Sign(_)
+        )
+    }
+}
+
+pub struct Channel {
+    pub store: Arc<dyn Store>,
+    pub clock: Arc<dyn Clock>,
+    pub events: Events,
+    /// What commits write into the ledger. Absent: leave it as it is.
+    pub site: Option<Site>,
+    pub signer: Option<Signer>,
+    /// Records are read only if this key signed them.
+    pub trusted: Option<PublicKey>,
+    cache: snapshot::Cache,
+    writable: OnceLock<()>,
+    /// Threads of one process take turns, which is cheaper than conflicts.
+    committing: Mutex<()>,
+    rendering: Mutex<()>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Channel {
+    pub fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>, events: Events) -> Self {
+        let (cache, writable, committing, rendering) = Default::default();
+        Self { store, clock, events, site: None, signer: None, trusted: None, cache, writable, committing, rendering }
+    }
+
+    /// Reads the ledger, and refuses now what a commit would refuse after hours of building.
+    pub fn open_for_writing(&self) -> Result<Snapshot<'_>, Error> {
+        let snapshot = self.snapshot()?;
+        self.check_key(&snapshot)?;
+        if self.writable.get().is_none() {
+            if snapshot.tag.is_none() {
+                self.check_unused()?;
+            }
+            if self.store.must_be_probed() && !store::honours_conditions(&*self.store)? {
+                return Err(Error::NoConditions);
+            }
+            self.writable.set(()).ok();
+        }
+        Ok(snapshot)
+    }
+
+    fn check_key(&self, snapshot: &Snapshot) -> Result<(), Error> {
+        let Some(known) = &snapshot.ledger.public_key else { return Ok(()) };
+        let mut held = self.signer.iter().flat_map(|signer| [&signer.public].into_iter().chain(&signer.replaces));
+        if held.any(|key| key.to_string() == *known) { Ok(()) } else { Err(Error::WrongKey(known.clone())) }
+    }
+
+    /// A new ledger would replace another site's pages, or shrink the index of a channel whose ledger was lost.
+    fn check_unused(&self) -> Result<(), Error> {
+        for page in [crate::model::Page::Front, crate::model::Page::Index { night: None, variant: None, project: None }]
+        {
+            // Another publisher may have made the first commit in the meantime.
+            if self.store.head(&page.key())?.is_some() && self.store.head(&Key::ledger())?.is_none() {
+                return Err(Error::NotOurs { store: self.store.to_string(), page: page.key() });
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies `change` to the newest ledger, again and again until no other commit comes between.
+    /// It may also run on a ledger that already has its effect, when the answer to a write was lost.
+    fn commit<T>(&self, mut change: impl FnMut(&mut Transaction) -> Result<T, Error>) -> Result<T, Error> {
+        let _turn = lock(&self.committing);
+        self.until_done(|| {
+            let mut transaction = Transaction::new(self.open_for_writing()?);
+            let value = change(&mut transaction)?;
+            Ok((transaction.finish()? == Written::Done).then_some(value))
+        })
+    }
+
+    /// Each conflict is another writer's success, so the limit is only for a store that always says no.
+    fn until_done<T>(&self, mut attempt: impl FnMut() -> Result<Option<T>, Error>) -> Result<T, Error> {
+        for conflicts in 0..1000 {
+            if let Some(value) = attempt()? {
+                return Ok(value);
+            }
+            self.clock.sleep(backoff(conflicts.min(4)).mul_f32(fastrand::f32() / 2.0));
+        }
+        Err(Error::Contended)
+    }
+
+    fn write_ledger(&self, ledger: &crate::model::Ledger, seen: Option<store::Tag>) -> Result<Written, Error> {
+        Ok(self.store.put(&Key::ledger(), crate::render::json(ledger).as_bytes(), &Condition::still(seen))?)
+    }
+}

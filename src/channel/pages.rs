@@ -1,0 +1,180 @@
+//! Brings the pages up to date with the ledger, so that a stalled writer always loses.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Mutex;
+
+use super::{Channel, Error, Snapshot, WIDTH, lock};
+use crate::model::{Key, Page};
+use crate::render::{self, Content};
+use crate::store::{self, Condition, Tag, Written, in_parallel};
+
+/// Pages per pass of a repair, which bounds the ledger's size and the memory used.
+const REPAIR_NIGHTS: usize = 20;
+
+/// What this run has written, and as of which generation.
+#[derive(Default)]
+struct Progress {
+    done: HashMap<Page, u64>,
+    /// Writes that a condition cannot fully guard: the page, the ledger's generation then, and whether it was a deletion.
+    unconfirmed: Vec<(Page, u64, bool)>,
+}
+
+impl Channel {
+    /// A page's keys: its own, and where the store has no directory index, the one that ends in `/`.
+    pub fn keys_of(&self, page: &Page) -> Vec<Key> {
+        let twin = page.key().directory().filter(|twin| self.store.has_directory_keys() && !twin.as_str().is_empty());
+        [page.key()].into_iter().chain(twin).collect()
+    }
+
+    /// Renders all that is pending, whoever left it so.
+    pub fn render(&self) -> Result<(), Error> {
+        let mut wanted = self.snapshot()?.ledger.generation;
+        let _turn = lock(&self.rendering);
+        let mut progress = Progress::default();
+        self.until_done(|| {
+            loop {
+                let first = self.snapshot()?;
+                let doubtful = progress.doubtful(&first);
+                if !doubtful.is_empty() {
+                    wanted = self.touch(&doubtful)?;
+                    continue;
+                }
+                if first.ledger.rendered >= wanted || first.ledger.pending.is_empty() {
+                    return Ok(Some(()));
+                }
+                let Some(generation) = self.pass(&first, &mut progress)? else { return Ok(None) };
+                self.mark_rendered(generation)?;
+            }
+        })
+    }
+
+    fn touch(&self, pages: &BTreeSet<Page>) -> Result<u64, Error> {
+        self.commit(|transaction| {
+            transaction.touch(pages.iter().cloned());
+            Ok(transaction.generation())
+        })
+    }
+
+    /// Reads the pages' tags, then the ledger, then writes on those tags. Gives the generation rendered, or `None` on a conflict.
+    fn pass(&self, first: &Snapshot, progress: &mut Progress) -> Result<Option<u64>, Error> {
+        let todo = |snapshot: &Snapshot| -> Vec<(Page, u64)> {
+            snapshot
+                .ledger
+                .pending
+                .iter()
+                .filter(|(page, generation)| progress.done.get(page) != Some(generation))
+                .map(|(page, at)| (page.clone(), *at))
+                .collect()
+        };
+        let keys: Vec<Key> = todo(first).iter().flat_map(|(page, _)| self.keys_of(page)).collect();
+        let tags = in_parallel(&keys, WIDTH, |key| self.store.head(key))?;
+        let tags: HashMap<&Key, Option<Tag>> =
+            keys.iter().zip(tags).map(|(key, head)| (key, head.map(|head| head.tag))).collect();
+
+        let snapshot = self.snapshot()?;
+        let pages = todo(&snapshot);
+        if pages.iter().any(|(page, _)| !tags.contains_key(&page.key())) {
+            return Ok(None);
+        }
+        let records = snapshot.records_for(pages.iter().map(|(page, _)| page))?;
+        let (progress, deletions) = (Mutex::new(progress), Mutex::new(Vec::new()));
+        let note = |page: &Page, generation: u64, deleted: bool| {
+            let mut progress = lock(&progress);
+            progress.unconfirmed.push((page.clone(), snapshot.ledger.generation, deleted));
+            progress.done.insert(page.clone(), generation);
+        };
+        for level in 0..=Page::Front.level() {
+            let batch: Vec<_> = pages.iter().filter(|(page, _)| page.level() == level).collect();
+            let written = in_parallel(&batch, WIDTH, |(page, generation)| {
+                let Some(content) = render::render(page, *generation, &snapshot.ledger, &records)? else {
+                    lock(&deletions).push((page, *generation));
+                    return Ok(Written::Done);
+                };
+                let written = self.write(page, &content, &snapshot, &tags)?;
+                note(page, if written == Written::Done { *generation } else { 0 }, false);
+                Ok::<_, Error>(written)
+            })?;
+            if written.contains(&Written::Conflict) {
+                return Ok(None);
+            }
+        }
+        // A page goes only after those that linked to it.
+        for (page, generation) in std::mem::take(&mut *lock(&deletions)).into_iter().rev() {
+            for key in self.keys_of(page).iter().rev().filter(|key| tags[key].is_some()) {
+                self.store.delete(key)?;
+                note(page, generation, true);
+            }
+        }
+        Ok(Some(snapshot.ledger.generation))
+    }
+
+    fn write(
+        &self,
+        page: &Page,
+        content: &Content,
+        snapshot: &Snapshot,
+        tags: &HashMap<&Key, Option<Tag>>,
+    ) -> Result<Written, Error> {
+        for key in self.keys_of(page) {
+            let condition = Condition::still(tags[&key].clone());
+            let written = match content {
+                Content::Bytes(bytes) => self.store.put(&key, bytes, &condition),
+                Content::Record(digest) => self.store.put(&key, &snapshot.record_bytes(*digest)?, &condition),
+                Content::CopyOf(from) => self.store.copy(from, &key, &condition),
+            };
+            match written {
+                Ok(Written::Done) => {}
+                Ok(Written::Conflict) => return Ok(Written::Conflict),
+                Err(store::Error::Rejected { cause, .. }) if key.is_directory() => {
+                    self.events.detail(format!("the store takes no `{key}`: {cause}"))
+                }
+                // One lost archive must not stop every later page.
+                Err(error @ store::Error::Missing { .. }) => {
+                    self.events.warn(format!("cannot update `{key}`: {error}"))
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(Written::Done)
+    }
+
+    fn mark_rendered(&self, generation: u64) -> Result<(), Error> {
+        let _turn = lock(&self.committing);
+        self.until_done(|| {
+            let Snapshot { mut ledger, tag, .. } = self.snapshot()?;
+            if ledger.rendered >= generation {
+                return Ok(Some(()));
+            }
+            ledger.rendered = generation;
+            ledger.pending.retain(|_, affected| *affected > generation);
+            for entry in ledger.trash.iter_mut().filter(|entry| entry.generation <= generation) {
+                entry.unlisted.get_or_insert(self.clock.now());
+            }
+            Ok((self.write_ledger(&ledger, tag)? == Written::Done).then_some(()))
+        })
+    }
+
+    /// Renders every page again.
+    pub fn repair(&self) -> Result<(), Error> {
+        let snapshot = self.existing()?;
+        let nights: Vec<_> = snapshot.ledger.nights.keys().copied().collect();
+        for batch in nights.chunks(REPAIR_NIGHTS) {
+            let manifests = in_parallel(batch, WIDTH, |night| snapshot.manifest(*night))?;
+            self.touch(&manifests.iter().flatten().flat_map(|manifest| manifest.pages()).collect())?;
+            self.render()?;
+        }
+        self.touch(&snapshot.ledger.pages())?;
+        self.render()
+    }
+}
+
+impl Progress {
+    /// A tag guards against every stale write but two: one to a page that went back to earlier bytes or to absence,
+    /// and a deletion. Both need a later commit to matter, so after one those pages are rendered again.
+    fn doubtful(&mut self, now: &Snapshot) -> BTreeSet<Page> {
+        let overtaken = |(_, then, deleted): &(Page, u64, bool)| {
+            now.ledger.withdrawn > *then || (*deleted && now.ledger.generation > *then)
+        };
+        self.unconfirmed.drain(..).filter(overtaken).map(|(page, ..)| page).collect()
+    }
+}

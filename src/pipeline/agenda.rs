@@ -1,0 +1,406 @@
+//! What a run will do, as plain data: `plan` and `--dry-run` print the very value that `publish` carries out.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{CommitChoice, Context, Error, reuse};
+use crate::channel::{self, Snapshot};
+use crate::config::{Recipe, nearest};
+use crate::model::{
+    Digest, JobId, Manifest, Name, Night, Outcome, Pattern, Platform, Revision, SourceRecord, Timestamp, describe,
+};
+use crate::plan::{Fleet, Job, Plan};
+use crate::source::{self, Choice, Source};
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub night: Night,
+    /// Empty: every job that is due.
+    pub jobs: Vec<Pattern>,
+    pub commits: Vec<CommitChoice>,
+    pub force: bool,
+    /// Run on this machine with these labels, whatever runners the config lists.
+    pub here: Option<Vec<String>>,
+    /// Build nothing, and mark the jobs that never reported as failed.
+    pub close: bool,
+    /// From the daemon: run only the recipes whose schedules have fired by this time.
+    pub fired_by: Option<Timestamp>,
+    pub retry_failed: bool,
+    /// Nights that this run's pruning leaves alone.
+    pub spare: Vec<Night>,
+}
+
+impl Request {
+    pub fn new(night: Night) -> Self {
+        Self {
+            night,
+            jobs: Vec::new(),
+            commits: Vec::new(),
+            force: false,
+            here: None,
+            close: false,
+            fired_by: None,
+            retry_failed: true,
+            spare: vec![night],
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Action {
+    /// It stays as this night already has it.
+    Leave(Outcome),
+    Build,
+    /// Its inputs are those of this earlier night.
+    Reuse(Night),
+    /// It cannot start, for this reason.
+    Fail(String),
+}
+
+pub struct Item<'a> {
+    pub job: &'a Job,
+    pub action: Action,
+    pub reason: String,
+    /// The places in the fleet of the runners that can build it.
+    pub runners: Vec<usize>,
+    /// The digest of all that its build depends on, once its source is pinned.
+    pub inputs: Option<Digest>,
+    /// How long its last build took.
+    pub seconds: Option<u64>,
+}
+
+/// A recipe's source for this run.
+pub struct Pinned {
+    pub source: Source,
+    pub record: SourceRecord,
+    /// The digest of the recipe's folder, less recipe.toml.
+    pub(super) files: Digest,
+    /// Whether it replaces a pin that the night has.
+    moves: bool,
+    _scratch: tempfile::TempDir,
+}
+
+pub struct Agenda<'a> {
+    pub request: &'a Request,
+    plan: &'a Plan,
+    pub fleet: Fleet,
+    /// Each comes after those that it needs.
+    pub items: Vec<Item<'a>>,
+    /// The jobs that the night needs to be complete.
+    due: Vec<&'a Job>,
+    pub sources: BTreeMap<Name, Pinned>,
+    pub(super) manifest: Option<Arc<Manifest>>,
+}
+
+impl<'a> Agenda<'a> {
+    /// Chooses the jobs. It reads no store.
+    pub fn new(context: &Context, plan: &'a Plan, request: &'a Request) -> Result<Self, Error> {
+        check_request(context, plan, request)?;
+        let schedule = &context.config.file.schedule;
+        let first_firing = |job: &Job| {
+            job.recipe
+                .base
+                .schedule
+                .cron
+                .as_ref()
+                .or(schedule.cron.as_ref())?
+                .first_firing(request.night, schedule.timezone)
+        };
+        let is_due = |job: &Job| {
+            if request.fired_by.is_some() { first_firing(job).is_some() } else { job.is_due(request.night) }
+        };
+        let chosen = plan.select(|job| match request.fired_by {
+            Some(time) => first_firing(job).is_some_and(|first| first <= time),
+            None if request.jobs.is_empty() => is_due(job),
+            None => request.jobs.iter().any(|pattern| pattern.matches(job.id.as_str())),
+        });
+        let due = plan.select(|job| is_due(job) || chosen.iter().any(|chosen| chosen.id == job.id));
+        let listed = if request.here.is_some() { &[][..] } else { &context.config.file.runner };
+        let fleet = Fleet::new(listed, Platform::host(), request.here.as_deref().unwrap_or_default());
+        let item = |job: &'a Job| {
+            let (action, reason, runners) =
+                match fleet.candidates(&job.settings.build.steps(), Some(job.platform), false) {
+                    Ok(runners) => (Action::Build, "it has not been built before".to_owned(), runners),
+                    Err(why) => (
+                        Action::Fail(format!("{why}\n\nhint: add a `[[runner]]` for it to publish.toml")),
+                        why,
+                        Vec::new(),
+                    ),
+                };
+            Item { job, action, reason, runners, inputs: None, seconds: None }
+        };
+        let items = chosen.into_iter().map(item).collect();
+        Ok(Self { request, plan, fleet, items, due, sources: BTreeMap::new(), manifest: None })
+    }
+
+    /// Learns from the store what is left to do. Unless `pin_all`, a source is fetched only where it decides that.
+    pub fn decide(&mut self, context: &Context, snapshot: &Snapshot, pin_all: bool) -> Result<(), Error> {
+        let request = self.request;
+        if snapshot.ledger.is_pruned(request.night) && !request.force {
+            return Err(channel::Error::Pruned(request.night.to_string()).into());
+        }
+        self.manifest = snapshot.manifest(request.night)?;
+        for item in &mut self.items {
+            item.seconds = snapshot.ledger.targets.get(item.job.id.as_str()).and_then(|target| target.seconds);
+            let known = self.manifest.as_ref().and_then(|manifest| manifest.job(&item.job.id));
+            let outcome = known.map_or(Outcome::Pending, |job| job.outcome);
+            item.inputs = known.and_then(|job| job.result()?.inputs);
+            if request.close
+                || (outcome.is_success() && !request.force)
+                || (outcome == Outcome::Failed && !request.retry_failed)
+            {
+                (item.action, item.reason) =
+                    (Action::Leave(outcome), format!("this night already has it as {outcome}"));
+            }
+        }
+        for recipe in &self.plan.recipes {
+            let items: Vec<_> = self.items.iter().filter(|item| item.job.recipe.name == recipe.name).collect();
+            let builds = items.iter().any(|item| {
+                item.action == Action::Build && (pin_all || item.seconds.is_some() || snapshot.ledger.nights.len() > 1)
+            });
+            // With nothing to build, a source still matters if the pin moves or a folder has changed.
+            let may_move = pin_all
+                && !request.close
+                && !items.is_empty()
+                && (recipe.base.source.git.is_none() || self.named_commit(recipe).is_some());
+            if builds || may_move {
+                self.pin(context, snapshot, recipe, None)?;
+            }
+        }
+        self.compare_inputs(snapshot)
+    }
+
+    fn named_commit(&self, recipe: &Recipe) -> Option<&'a str> {
+        let applies =
+            |name: &Option<Name>| name.as_ref().map_or(recipe.base.source.git.is_some(), |name| *name == recipe.name);
+        self.request.commits.iter().rfind(|(name, _)| applies(name)).map(|(_, revision)| revision.as_str())
+    }
+
+    /// `winner` is a pin that another machine made first.
+    fn pin(
+        &mut self,
+        context: &Context,
+        snapshot: &Snapshot,
+        recipe: &Recipe,
+        winner: Option<&Revision>,
+    ) -> Result<(), Error> {
+        let (night, schedule) = (self.request.night, &context.config.file.schedule);
+        let named = self.named_commit(recipe);
+        let pinned = winner.or_else(|| Some(&self.manifest.as_ref()?.sources.get(&recipe.name)?.commit));
+        let choice = match (named, pinned) {
+            (Some(revision), _) => Choice::Named(revision.to_owned()),
+            (None, Some(Revision::Commit(commit))) if recipe.base.source.git.is_some() => Choice::Named(commit.clone()),
+            _ if night >= schedule.timezone.night_at(context.channel.clock.now()) => Choice::Head,
+            _ => {
+                let cron = recipe.base.schedule.cron.as_ref().or(schedule.cron.as_ref());
+                Choice::Before(
+                    cron.and_then(|cron| cron.first_firing(night, schedule.timezone))
+                        .unwrap_or_else(|| schedule.timezone.end_of(night)),
+                )
+            }
+        };
+        let (scratch, cache) = (context.scratch()?, context.source_cache(&context.cancel));
+        let own_files = || {
+            source::digest_of(&source::folder_without(&recipe.folder, &cache, |name| {
+                name.eq_ignore_ascii_case("recipe.toml")
+            })?)
+        };
+        let (source, files) = match Source::pin(recipe, &choice, night, &cache, scratch.path())
+            .and_then(|source| Ok((source, own_files()?)))
+        {
+            Ok(pinned) => pinned,
+            Err(error @ (source::Error::NoRevision { .. } | source::Error::NotGit(_))) if named.is_some() => {
+                return Err(Error::Revision(error));
+            }
+            Err(error) => {
+                for item in self
+                    .items
+                    .iter_mut()
+                    .filter(|item| item.job.recipe.name == recipe.name && !matches!(item.action, Action::Leave(_)))
+                {
+                    (item.action, item.reason) = (Action::Fail(describe(&error)), "its source cannot be had".into());
+                }
+                return Ok(());
+            }
+        };
+        let finished = self
+            .manifest
+            .iter()
+            .flat_map(|manifest| &manifest.jobs)
+            .filter(|job| job.recipe == recipe.name && job.outcome.is_success());
+        let others = finished
+            .filter_map(|job| job.result()?.commit.as_ref())
+            .filter(|commit| **commit != source.revision)
+            .count();
+        if others > 0 && !self.request.force {
+            let (name, now) = (&recipe.name, source.revision.short());
+            context.events.warn(format!("{others} finished jobs of `{name}` were built from another source than {now}\n\nhint: `--force` builds them again"));
+        }
+        let record = source.record(previous_commit(snapshot, night, &recipe.name)?);
+        let moves = named.is_some() || recipe.base.source.git.is_none() || matches!(pinned, Some(Revision::Folder(_)));
+        self.sources.insert(recipe.name.clone(), Pinned { source, record, files, moves, _scratch: scratch });
+        Ok(())
+    }
+
+    /// Finds the jobs whose inputs are those of their last good night.
+    fn compare_inputs(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        let mut known: HashMap<&JobId, Option<Digest>> = HashMap::new();
+        for item in &mut self.items {
+            let job = item.job;
+            if let Some(pinned) =
+                self.sources.get(&job.recipe.name).filter(|_| matches!(item.action, Action::Build | Action::Reuse(_)))
+            {
+                let needs: Vec<_> = job.needs.iter().map(|id| known.get(id)).collect();
+                let inputs = Digest::of(
+                    json!([pinned.source.revision, pinned.files, needs, settings_digest(job, self.request.night)])
+                        .to_string(),
+                );
+                let last = reuse::last_build(snapshot, job)?;
+                let before = self
+                    .manifest
+                    .as_ref()
+                    .and_then(|manifest| manifest.job(&job.id))
+                    .map_or(Outcome::Pending, |job| job.outcome);
+                (item.action, item.reason) = match last {
+                    _ if self.request.force => (Action::Build, "`--force` was given".into()),
+                    Some((night, last)) if last.inputs == Some(inputs) => {
+                        (Action::Reuse(night), format!("its inputs are those of {night}, so nothing is built"))
+                    }
+                    _ if before != Outcome::Pending => {
+                        (Action::Build, format!("its last try tonight ended as {before}"))
+                    }
+                    Some((night, last)) if last.commit.as_ref() != Some(&pinned.source.revision) => {
+                        (Action::Build, format!("its source has changed since {night}"))
+                    }
+                    Some(_) if job.settings.build.cache == Some(false) => {
+                        (Action::Build, "`build.cache` is off".into())
+                    }
+                    Some((night, _)) => (Action::Build, format!("its recipe or inputs have changed since {night}")),
+                    None => (Action::Build, "it has no earlier build to use".into()),
+                };
+                item.inputs = Some(inputs);
+            }
+            known.insert(&job.id, item.inputs);
+        }
+        Ok(())
+    }
+
+    /// Records the plan and the pins. If another machine pinned a commit first, that one is built.
+    pub(super) fn begin(&mut self, context: &Context) -> Result<(), Error> {
+        if self.due.is_empty() {
+            return Ok(());
+        }
+        let records = |jobs: &mut dyn Iterator<Item = &Job>| jobs.map(Job::record).collect::<Vec<_>>();
+        let ours =
+            self.sources.iter().map(|(name, pinned)| (name.clone(), (pinned.record.clone(), pinned.moves))).collect();
+        let pins = context.channel.begin(
+            self.request.night,
+            &records(&mut self.due.iter().copied()),
+            &records(&mut self.plan.jobs.iter()),
+            &ours,
+        )?;
+        for recipe in &self.plan.recipes {
+            if let Some((_, pin)) = self
+                .sources
+                .get(&recipe.name)
+                .zip(pins.get(&recipe.name))
+                .filter(|(ours, pin)| ours.record.commit != pin.commit)
+            {
+                let snapshot = context.channel.snapshot()?;
+                self.pin(context, &snapshot, recipe, Some(&pin.commit))?;
+                self.compare_inputs(&snapshot)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn due(&self) -> &[&'a Job] {
+        &self.due
+    }
+}
+
+/// The settings that shape a job's files. The date is among them only if the recipe says that it compiles that in.
+pub(super) fn settings_digest(job: &Job, night: Night) -> Digest {
+    let settings = &job.settings;
+    let date = (settings.build.cache == Some(false)).then_some(night);
+    let outputs = json!([job.wheels().collect::<Vec<_>>(), job.archives().collect::<Vec<_>>(), settings.publish]);
+    let source = json!([settings.source.submodules, settings.source.lfs, settings.source.patches]);
+    // With nothing to publish, the tests are what the job does.
+    let tests = (!job.has_outputs()).then_some(&settings.test);
+    Digest::of(
+        json!([
+            job.id,
+            job.cell,
+            settings.version,
+            settings.bump,
+            source,
+            job.fetches().collect::<Vec<_>>(),
+            settings.build.steps(),
+            outputs,
+            tests,
+            date
+        ])
+        .to_string(),
+    )
+}
+
+/// The pin of the nearest earlier night that has one, within a month of nights.
+fn previous_commit(snapshot: &Snapshot, night: Night, recipe: &Name) -> Result<Option<Revision>, Error> {
+    for (earlier, _) in
+        snapshot.ledger.listed_nights().rev().filter(|(earlier, entry)| *earlier < night && entry.jobs > 0).take(31)
+    {
+        if let Some(source) = snapshot.listed_manifest(earlier)?.sources.get(recipe) {
+            return Ok(Some(source.commit.clone()));
+        }
+    }
+    Ok(None)
+}
+
+fn check_request(context: &Context, plan: &Plan, request: &Request) -> Result<(), Error> {
+    if plan.recipes.is_empty() {
+        let what = format!("there is no `NAME/recipe.toml` in `{}`", context.config.recipes_folder().display());
+        return Err(Error::usage(
+            what,
+            "`nightwheel init` writes a recipe; `nightwheel upload` publishes files that were built elsewhere",
+        ));
+    }
+    let ids = || plan.jobs.iter().map(|job| job.id.as_str());
+    if let Some(pattern) = request.jobs.iter().find(|pattern| !ids().any(|id| pattern.matches(id))) {
+        let hint = nearest(pattern.as_str(), ids())
+            .map_or_else(|| "`nightwheel plan` lists the jobs".into(), |id| format!("did you mean `{id}`?"));
+        return Err(Error::usage(format!("`--job {pattern}` matches no job"), hint));
+    }
+    let chosen = plan
+        .select(|job| request.jobs.is_empty() || request.jobs.iter().any(|pattern| pattern.matches(job.id.as_str())));
+    let in_git = |recipe: &&Arc<Recipe>| {
+        recipe.base.source.git.is_some() && chosen.iter().any(|job| job.recipe.name == recipe.name)
+    };
+    let repositories: std::collections::BTreeSet<_> =
+        plan.recipes.iter().filter(in_git).map(|recipe| &recipe.base.source.git).collect();
+    for (name, revision) in &request.commits {
+        match name {
+            Some(name) if plan.recipes.iter().all(|recipe| recipe.name != *name) => {
+                return Err(Error::usage(
+                    format!("`--commit` names the recipe `{name}`, and there is none"),
+                    "`nightwheel plan` lists the recipes",
+                ));
+            }
+            None if repositories.is_empty() => {
+                return Err(Error::usage(
+                    "`--commit` needs a recipe with a `git` source",
+                    "drop it: a folder is built as it stands",
+                ));
+            }
+            None if repositories.len() > 1 => {
+                return Err(Error::usage(
+                    "the recipes build from several repositories",
+                    format!("say which one with `--commit RECIPE={revision}`"),
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,225 @@
+//! Drives a night: plan, source, checks, and then each job's build, package, test and upload, side by side.
+
+mod agenda;
+mod attempt;
+mod checks;
+mod housekeeping;
+mod job;
+mod night;
+mod outputs;
+mod report;
+mod reuse;
+mod scheduler;
+mod steps;
+mod suites;
+mod upload;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use agenda::{Action, Agenda, Item, Request};
+pub use report::{JobReport, Summary};
+pub use upload::{Upload, Uploaded, upload};
+
+use crate::channel::{self, Channel};
+use crate::config::{self, Config, Matrix, Recipe};
+use crate::model::{Cancel, Clock, Events, Name, Night, Platform, SystemClock, describe};
+use crate::plan::Plan;
+use crate::process::{self, Limit, Secrets};
+use crate::runner::Surroundings;
+use crate::sign::Signer;
+use crate::store::Location;
+use crate::{package, source};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum Error {
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Config(#[from] config::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Channel(#[from] channel::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Input(#[from] package::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Revision(source::Error),
+    #[error("{what}")]
+    Usage {
+        what: String,
+        #[help]
+        hint: String,
+    },
+    #[error("cannot use the work folder: {0}")]
+    #[diagnostic(help("check its permissions and free space, or set `work_dir`"))]
+    Work(#[from] std::io::Error),
+}
+
+impl Error {
+    fn usage(what: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::Usage { what: what.into(), hint: hint.into() }
+    }
+
+    /// Whether the command line, the config or an input is at fault, so that nothing was touched.
+    pub fn is_usage(&self) -> bool {
+        match self {
+            Self::Channel(error) => error.is_setup(),
+            Self::Work(_) | Self::Input(package::Error::Io(_)) => false,
+            _ => true,
+        }
+    }
+}
+
+/// What every run needs.
+pub struct Context {
+    pub config: Config,
+    pub channel: Channel,
+    pub events: Events,
+    pub cancel: Cancel,
+    pub secrets: Secrets,
+}
+
+impl Context {
+    pub fn new(config: Config, events: Events, cancel: Cancel) -> Result<Self, Error> {
+        let mut channel =
+            Channel::new(config.store.open().map_err(channel::Error::from)?, Arc::new(SystemClock), events.clone());
+        channel.site = Some(config.site());
+        channel.signer = Signer::from_environment().map_err(channel::Error::from)?;
+        Ok(Self { secrets: config.secrets(), config, channel, events, cancel })
+    }
+
+    /// A new folder that goes when the result is dropped.
+    pub fn scratch(&self) -> std::io::Result<tempfile::TempDir> {
+        scratch(&self.config)
+    }
+
+    fn source_cache(&self, cancel: &Cancel) -> source::Cache {
+        let store = if let Location::Folder(folder) = &self.config.store { Some(folder.clone()) } else { None };
+        source::Cache { work: self.config.work.clone(), store, cancel: cancel.clone() }
+    }
+
+    fn work(&self, part: &str) -> PathBuf {
+        self.config.work.join(part)
+    }
+}
+
+pub fn scratch(config: &Config) -> std::io::Result<tempfile::TempDir> {
+    fs_err::create_dir_all(config.work.join("tmp"))?;
+    fs_err::write(config.work.join(".gitignore"), "*\n")?;
+    tempfile::tempdir_in(config.work.join("tmp"))
+}
+
+pub fn today(config: &Config) -> Night {
+    config.file.schedule.timezone.night_at(SystemClock.now())
+}
+
+pub fn surroundings(config: &Config) -> Surroundings {
+    let (caches, config) = (config.work.join("cache"), config.clone());
+    Surroundings { caches, withheld: Arc::new(move |name| config.withholds(name)) }
+}
+
+/// Reads the recipes, runs the commands that print matrices, and plans every job.
+pub fn load_plan(config: &Config, night: Night, cancel: &Cancel) -> Result<Plan, Error> {
+    let with_matrix = |recipe: Recipe| Ok((printed_matrix(config, &recipe, night, cancel)?, recipe));
+    let recipes = config.recipes()?.into_iter().map(with_matrix).collect::<Result<Vec<_>, config::Error>>()?;
+    Ok(Plan::new(recipes.into_iter().map(|(matrix, recipe)| (recipe, matrix)).collect(), Platform::host())?)
+}
+
+fn printed_matrix(config: &Config, recipe: &Recipe, night: Night, cancel: &Cancel) -> Result<Matrix, config::Error> {
+    let matrix = recipe.base.matrix.clone();
+    let Some(line) = matrix.command.clone() else { return Ok(matrix) };
+    let failed = |why: String| {
+        recipe.error_at(
+            "matrix.command",
+            why,
+            "it runs in the recipe's folder, and must print a JSON list of cells or a table of axes",
+        )
+    };
+    let [shell, flag] = if cfg!(windows) { ["cmd", "/C"] } else { ["sh", "-ec"] };
+    let mut command = surroundings(config).command(shell);
+    command
+        .args([flag, &line])
+        .current_dir(&recipe.folder)
+        .env("NIGHTLY_DATE", night.to_string())
+        .env("RECIPE_DIR", &recipe.folder);
+    let printed = process::capture(command, &Limit::new(Duration::from_mins(5), cancel))
+        .map_err(|error| failed(format!("cannot run the command: {error}")))?;
+    if !printed.exit.is_success() {
+        return Err(failed(format!("the command {}: {}", printed.exit, config.secrets().mask(&printed.stderr))));
+    }
+    matrix.with_printed(&printed.stdout).map_err(|error| failed(format!("the command printed no matrix: {error}")))
+}
+
+/// Builds, proves, tests and publishes what a night still lacks.
+pub fn publish(context: &Context, plan: &Plan, request: &Request) -> Result<Summary, Error> {
+    let result = run_night(context, plan, request);
+    report::announce(context, request, &result);
+    result.map(|(summary, _)| summary)
+}
+
+/// Also says whether the channel was failing before.
+fn run_night(context: &Context, plan: &Plan, request: &Request) -> Result<(Summary, bool), Error> {
+    let mut agenda = Agenda::new(context, plan, request)?;
+    let before = context.channel.open_for_writing()?;
+    agenda.decide(context, &before, true)?;
+    agenda.begin(context)?;
+
+    let run = night::NightRun::new(context, &agenda);
+    let jobs = run.within_deadline(|| scheduler::run_jobs(&run, &checks::run_checks(&run)));
+    if request.close {
+        context.channel.close(request.night, "it never reported: its machine was lost, or its CI job did not start")?;
+    }
+    context.channel.render()?;
+
+    let summary = Summary::new(context, request, jobs)?;
+    housekeeping::after_night(context, request);
+    Ok((summary, report::was_failing(&before.ledger, request.night)))
+}
+
+/// `--commit [RECIPE=]REV`
+pub type CommitChoice = (Option<Name>, String);
+
+/// Why a job or a step of it failed, in words for its record.
+#[derive(Debug, Clone)]
+enum Failure {
+    Cancelled,
+    /// The runner went away, which says nothing about the build.
+    Lost(String),
+    Error(String),
+}
+
+impl Failure {
+    fn hinted(what: impl std::fmt::Display, hint: &str) -> Self {
+        Self::Error(format!("{what}\n\nhint: {hint}"))
+    }
+
+    fn of(error: impl miette::Diagnostic) -> Self {
+        Self::Error(describe(&error))
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::of(Error::Work(error))
+    }
+}
+
+macro_rules! failure_from {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Failure {
+            fn from(error: $error) -> Self {
+                Self::of(error)
+            }
+        }
+    )*};
+}
+failure_from!(
+    channel::Error,
+    package::Error,
+    source::Error,
+    crate::archive::Error,
+    crate::fetch::Error,
+    crate::store::Error
+);

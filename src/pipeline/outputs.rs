@@ -1,0 +1,281 @@
+//! Finds what a build made, packages it, and gives it build numbers.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::attempt::Try;
+use super::steps::{self, Env};
+use super::{Error, Failure};
+use crate::archive::{Container, Kind, base_name};
+use crate::audit::Expected;
+use crate::channel::{self, Numbering, Snapshot, numbering};
+use crate::config::{ArchiveSettings, Inside, PathPattern, Steps, WheelSettings};
+use crate::model::{Artifact, FileName, Listed, Night, nightly_version};
+use crate::package::{Identity, Package, Siblings, Stamp, wheel_from_folders};
+use crate::runner::{Output, Value};
+
+/// Files as they will be published.
+#[derive(Default)]
+pub(super) struct Numbered {
+    pub(super) new: Vec<Artifact>,
+    /// Those whose bytes are published already.
+    pub(super) known: Vec<Listed>,
+    /// Where each file is on this machine, whether new or known.
+    pub(super) paths: Vec<PathBuf>,
+}
+
+impl Numbered {
+    /// `plain` are the packages' files with no build number of nightwheel's.
+    pub(super) fn new(
+        snapshot: &Snapshot,
+        packages: &[Package],
+        plain: &[Artifact],
+        siblings: &Siblings,
+        force: bool,
+    ) -> Result<Self, Error> {
+        let (mut numbered, mut lists) = (Self::default(), std::collections::HashMap::new());
+        for (package, file) in packages.iter().zip(plain) {
+            let project = file.name.project();
+            if !lists.contains_key(&project) {
+                lists.insert(project.clone(), snapshot.list(&project)?);
+            }
+            let file = match numbering(&lists[&project], file, force)? {
+                Numbering::AsNamed => file.clone(),
+                Numbering::Next(build) => Artifact {
+                    unnumbered: Some(file.sha256),
+                    ..package.write(Some(build), siblings, file.path.parent().unwrap_or(&file.path))?
+                },
+                Numbering::Known(known) => {
+                    numbered.known.push(*known);
+                    numbered.paths.push(file.path.clone());
+                    continue;
+                }
+            };
+            numbered.paths.push(file.path.clone());
+            numbered.new.push(file);
+        }
+        Ok(numbered)
+    }
+
+    pub(super) fn names(&self) -> Vec<FileName> {
+        self.new.iter().map(|file| &file.name).chain(self.known.iter().map(|file| &file.name)).cloned().collect()
+    }
+}
+
+/// The wheels that are being packaged, and those that the night has.
+pub(super) fn siblings(snapshot: &Snapshot, night: Night, packages: &[Package]) -> Result<Siblings, channel::Error> {
+    let mut siblings = Siblings::default();
+    let manifest = snapshot.manifest(night)?;
+    let published =
+        manifest.iter().flat_map(|manifest| &manifest.files).map(|file| (&file.listed.name, &file.original));
+    for (name, original) in packages
+        .iter()
+        .map(|package| (&package.name, &package.original))
+        .chain(published)
+        .filter(|(name, _)| name.is_wheel())
+    {
+        siblings.add(name.project(), original.clone(), name.version().clone());
+    }
+    Ok(siblings)
+}
+
+/// Refuses two packages of one name, which would overwrite each other.
+pub(super) fn check_distinct(packages: &[Package]) -> Result<(), Error> {
+    let twice = packages
+        .iter()
+        .enumerate()
+        .find(|(at, package)| packages[..*at].iter().any(|other| other.name == package.name));
+    twice.map_or(Ok(()), |(_, package)| {
+        Err(Error::usage(
+            format!("two files would both be published as `{}`", package.name),
+            "leave one out, or give them different variants",
+        ))
+    })
+}
+
+/// Writes a job's files. Gives them plain, and as they will be published.
+pub(super) fn write(this: &Try, packages: &[Package], folder: &Path) -> Result<(Vec<Artifact>, Numbered), Failure> {
+    let (run, snapshot) = (this.run, this.run.context.channel.snapshot()?);
+    check_distinct(packages).map_err(Failure::of)?;
+    let mut siblings = siblings(&snapshot, run.night, packages)?;
+    // A job that has not finished is known only from its recipe.
+    let skips = |job: &crate::plan::Job| job.settings.skip_unchanged.unwrap_or(run.context.config.file.skip_unchanged);
+    for job in run.agenda.due().iter().filter(|job| job.publishes() && !skips(job)) {
+        for (wheel, base) in job.wheels().filter_map(|wheel| Some((wheel, job.settings.version.as_ref()?))) {
+            let stamped = nightly_version(base, job.settings.bump, run.night, job.variant.as_ref());
+            siblings.add(wheel.name.as_ref().unwrap_or(&job.recipe.name).project(), base.clone(), stamped);
+        }
+    }
+    let plain = packages.iter().map(|package| package.write(None, &siblings, folder)).collect::<Result<Vec<_>, _>>()?;
+    if !this.job.publishes() {
+        return Ok((
+            plain.clone(),
+            Numbered { paths: plain.into_iter().map(|file| file.path).collect(), ..Numbered::default() },
+        ));
+    }
+    let numbered =
+        Numbered::new(&snapshot, packages, &plain, &siblings, run.agenda.request.force).map_err(Failure::of)?;
+    Ok((plain, numbered))
+}
+
+pub(super) fn stamp(this: &Try) -> Stamp {
+    let (job, settings) = (this.job, &this.job.settings);
+    let expected =
+        Expected { platform: Some(job.platform), variant: job.variant.clone(), require: settings.require.clone() };
+    Stamp {
+        night: this.run.night,
+        commit: this.attempt.commit.clone(),
+        base: settings.version.clone(),
+        bump: settings.bump,
+        keep_version: false,
+        expected,
+    }
+}
+
+/// The paths, from the source, of the wheels that the patterns match.
+fn find_wheels(source: &Path, patterns: &[PathPattern]) -> Result<Vec<String>, Failure> {
+    let mut found = Vec::new();
+    for pattern in patterns {
+        let depth =
+            if pattern.to_string().contains("**") { usize::MAX } else { pattern.to_string().split('/').count() };
+        let files = walkdir::WalkDir::new(source.join(pattern.folder()))
+            .max_depth(depth)
+            .sort_by_file_name()
+            .into_iter()
+            .flatten();
+        let names = files.filter_map(|entry| {
+            Some(entry.path().strip_prefix(source).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
+        });
+        let before = found.len();
+        found.extend(names.filter(|name| {
+            FileName::is_wheel_name(name) && pattern.matches(name) && !name.starts_with(".nightwheel-")
+        }));
+        if found.len() == before {
+            return Err(Failure::hinted(
+                format!("`{pattern}` matches no wheel after the build"),
+                "correct `files` under `[[wheel]]`; its path is from the top of the source",
+            ));
+        }
+    }
+    found.sort();
+    found.dedup();
+    Ok(found)
+}
+
+fn repaired_folder(table: usize) -> String {
+    format!(".nightwheel-repaired-{table}")
+}
+
+/// Runs each `repair` where the build ran, since that is where the libraries to bundle are.
+pub(super) fn repair(this: &Try, runner: usize, env: &Env) -> Result<(), Failure> {
+    for (table, wheel) in this.job.wheels().enumerate().filter(|(_, wheel)| !wheel.repair.is_empty()) {
+        let folder = repaired_folder(table);
+        fs_err::create_dir_all(this.workspace.source().join(&folder))?;
+        for (at, path) in find_wheels(&this.workspace.source(), &wheel.files)?.into_iter().enumerate() {
+            let steps = Steps { run: wheel.repair.to_vec(), ..this.job.settings.build.steps() };
+            let own =
+                [("WHEEL".to_owned(), Value::InSource(path)), ("DEST_DIR".to_owned(), Value::InSource(folder.clone()))];
+            let mut task = steps::task(
+                this.run,
+                &this.workspace,
+                &format!("repair-{table}-{at}"),
+                &steps,
+                env.iter().cloned().chain(own).collect(),
+            );
+            task.outputs.push(Output::Wheels(folder.clone()));
+            steps::execute(this.run, runner, &task, &this.job.recipe, &this.log).1?;
+        }
+    }
+    Ok(())
+}
+
+fn existing(source: &Path, folder: &Inside) -> Result<PathBuf, Failure> {
+    let path = source.join(&folder.0);
+    Some(path).filter(|path| path.is_dir()).ok_or_else(|| {
+        Failure::hinted(
+            format!("there is no folder `{folder}` after the build"),
+            "correct `dir`; its path is from the top of the source",
+        )
+    })
+}
+
+fn wheel_paths(this: &Try, table: usize, wheel: &WheelSettings) -> Result<Vec<PathBuf>, Failure> {
+    let source = this.workspace.source();
+    let found = match &this.job.settings.version {
+        Some(version) if wheel.files.is_empty() => {
+            wheel.dir.iter().chain(&wheel.scripts).try_for_each(|folder| existing(&source, folder).map(drop))?;
+            return Ok(vec![wheel_from_folders(
+                wheel,
+                &source,
+                version,
+                this.run.night,
+                &this.workspace.root.join("made"),
+            )?]);
+        }
+        _ if wheel.repair.is_empty() => find_wheels(&source, &wheel.files)?,
+        _ => {
+            let entries = fs_err::read_dir(source.join(repaired_folder(table)))?.flatten();
+            let mut paths: Vec<_> = entries
+                .map(|entry| entry.path())
+                .filter(|path| FileName::is_wheel_name(&path.to_string_lossy()))
+                .collect();
+            paths.sort();
+            return Some(paths)
+                .filter(|paths| !paths.is_empty())
+                .ok_or_else(|| Failure::hinted("`repair` left no wheel", "have it write into the folder `DEST_DIR`"));
+        }
+    };
+    Ok(found.into_iter().map(|name| source.join(name)).collect())
+}
+
+fn archive_contents(source: &Path, archive: &ArchiveSettings) -> Result<Container, Failure> {
+    let (include, exclude) = (archive.include.clone(), archive.exclude.clone());
+    // As in .gitignore, a pattern with no `/` matches at any depth.
+    let covers = |patterns: &[PathPattern], name: &str| {
+        patterns.iter().any(|pattern| {
+            pattern.covers(name) || (!pattern.to_string().contains('/') && pattern.matches(base_name(name)))
+        })
+    };
+    let root = existing(source, &archive.dir)?;
+    let top = root.clone();
+    Ok(Container::open(&root)?.filtered(Arc::new(move |member| {
+        let holds_any = || {
+            let below = walkdir::WalkDir::new(top.join(&member.name)).into_iter().flatten();
+            below
+                .filter_map(|entry| {
+                    Some(entry.path().strip_prefix(&top).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
+                })
+                .any(|name| covers(&include, &name))
+        };
+        member.name != ".git"
+            && !covers(&exclude, &member.name)
+            && (include.is_empty() || covers(&include, &member.name) || (member.kind == Kind::Folder && holds_any()))
+    })))
+}
+
+/// Audits everything that the build made.
+pub(super) fn collect(this: &mut Try) -> Result<Vec<Package>, Failure> {
+    let mut packages = Vec::new();
+    for (table, wheel) in this.job.wheels().enumerate() {
+        for path in wheel_paths(this, table, wheel)? {
+            let mut package = Package::prepare(Container::open(&path)?, None, stamp(this))?;
+            // The `any` of a wheel made from folders was never a claim.
+            package.warnings.retain(|warning| !(wheel.files.is_empty() && warning.contains("its own tag is false")));
+            packages.push(package);
+        }
+    }
+    let version = this.job.settings.version.clone().or_else(|| Some(packages.first()?.original.clone()));
+    for ((name, archive), version) in this.job.archives().filter_map(|archive| Some((archive, version.clone()?))) {
+        let identity = Identity { name: name.clone(), version, format: archive.format };
+        packages.push(Package::prepare(
+            archive_contents(&this.workspace.source(), archive)?,
+            Some(identity),
+            stamp(this),
+        )?);
+    }
+    for warning in packages.iter().flat_map(|package| &package.warnings) {
+        this.log.line(&format!("warning: {warning}"));
+        this.run.context.events.warn(format!("{}: {warning}", this.job.id));
+    }
+    Ok(packages)
+}

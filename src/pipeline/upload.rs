@@ -1,0 +1,145 @@
+//! Publishes files that were built elsewhere. It joins the flow at packaging.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::outputs::{Numbered, check_distinct, siblings};
+use super::{Context, Error};
+use crate::archive::Container;
+use crate::channel::{self, Batch, Provenance};
+use crate::model::{ArchiveName, Digest, FileName, Key, Ledger, Name, Night, Version, WheelName, variant_of};
+use crate::package::{self, Identity, Package, Stamp};
+use crate::store::in_parallel;
+
+#[derive(Debug, Clone)]
+pub struct Upload {
+    pub paths: Vec<PathBuf>,
+    pub stamp: Stamp,
+    /// For archives and folders.
+    pub name: Option<Name>,
+    pub version: Option<Version>,
+    pub force: bool,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Uploaded {
+    pub name: FileName,
+    pub date: Night,
+    pub path: Key,
+    pub sha256: Digest,
+    pub size: u64,
+    /// False if these bytes were published before.
+    pub new: bool,
+}
+
+/// Reads a path's name. Every path gets this far before any is read whole.
+fn identify(path: &Path, upload: &Upload, ledger: &Ledger) -> Result<(Container, Option<Identity>, Stamp), Error> {
+    if !path.exists() {
+        let hint =
+            if path.to_string_lossy().contains(['*', '?']) { "this pattern matches nothing" } else { "check the path" };
+        return Err(Error::usage(format!("there is no `{}`", path.display()), hint));
+    }
+    let path = std::path::absolute(path)?;
+    let container = Container::open(&path).map_err(package::Error::from)?;
+    let label = path.file_name().unwrap_or_default().to_string_lossy();
+    let (identity, version) = if FileName::is_wheel_name(&label) && !path.is_dir() {
+        (None, label.parse::<WheelName>().map_err(package::Error::from)?.version)
+    } else {
+        let (name, version) = ArchiveName::guess(&label).unzip();
+        let Some((name, version)) = upload.name.clone().or(name).zip(upload.version.clone().or(version)) else {
+            let hint = format!(
+                "give `--name` and `--version`{}",
+                if path.is_dir() { "; for the wheels in a folder, name them: `FOLDER/*.whl`" } else { "" }
+            );
+            return Err(Error::usage(
+                format!("`{label}` is not a wheel, and its name says no project and version"),
+                hint,
+            ));
+        };
+        (Some(Identity { name, version: version.clone(), format: None }), version)
+    };
+    let mut stamp = upload.stamp.clone();
+    let variant = stamp
+        .expected
+        .variant
+        .clone()
+        .map_or_else(|| variant_of(&version), |variant| Ok(Some(variant)))
+        .map_err(package::Error::from)?;
+    stamp.expected.variant = variant.map(|variant| ledger.spelling(&variant));
+    Ok((container, identity, stamp))
+}
+
+/// Checks every path before it writes, and lists all of them in one commit.
+pub fn upload(context: &Context, upload: &Upload) -> Result<Vec<Uploaded>, Error> {
+    let (channel, night) = (&context.channel, upload.stamp.night);
+    let ledger = channel.snapshot()?.ledger;
+    let mut paths: Vec<&PathBuf> = Vec::new();
+    for path in &upload.paths {
+        if !paths.contains(&path) {
+            paths.push(path);
+        }
+    }
+    let inputs = paths.iter().map(|path| identify(path, upload, &ledger)).collect::<Result<Vec<_>, _>>()?;
+    // Two at a time, so that the cores are busy while one package is down to its largest member.
+    let packages = in_parallel(&inputs, 2, |(container, identity, stamp)| {
+        context.events.note(format!("checking {}", container.path().file_name().unwrap_or_default().to_string_lossy()));
+        Package::prepare(container.clone(), identity.clone(), stamp.clone())
+    })?;
+    check_distinct(&packages)?;
+    packages.iter().flat_map(|package| &package.warnings).for_each(|warning| context.events.warn(warning));
+
+    let scratch = context.scratch()?;
+    let siblings = siblings(&channel.snapshot()?, night, &packages)?;
+    let plain = in_parallel(&packages, 2, |package| package.write(None, &siblings, scratch.path()))?;
+    let source =
+        upload.stamp.commit.iter().map(|commit| json!({ "name": "source", "digest": { "gitCommit": commit } }));
+    let provenance = Provenance {
+        runner: "upload".into(),
+        parameters: json!({ "date": night }),
+        inputs: source.collect(),
+        started: channel.clock.now(),
+    };
+    let mut races = 0;
+    let files = loop {
+        let snapshot = channel.snapshot()?;
+        if snapshot.ledger.is_pruned(night) && !upload.force {
+            return Err(channel::Error::Pruned(night.to_string()).into());
+        }
+        let files = Numbered::new(&snapshot, &packages, &plain, &siblings, upload.force)?;
+        if files.new.is_empty() {
+            break files;
+        }
+        match channel.publish(&Batch {
+            night,
+            files: &files.new,
+            known: &files.known,
+            job: None,
+            provenance: &provenance,
+            force: upload.force,
+        }) {
+            // Another run took the build number in the meantime.
+            Err(channel::Error::NameTaken { .. }) if upload.force && races < 100 => races += 1,
+            result => break result.map(|_| files)?,
+        }
+    };
+    channel.render()?;
+    let new = files.new.iter().map(|file| Uploaded {
+        name: file.name.clone(),
+        date: night,
+        path: Key::file(night, file.sha256, &file.name),
+        sha256: file.sha256,
+        size: file.size,
+        new: true,
+    });
+    let known = files.known.iter().map(|file| Uploaded {
+        name: file.name.clone(),
+        date: file.date,
+        path: file.key(),
+        sha256: file.sha256,
+        size: file.size,
+        new: false,
+    });
+    Ok(new.chain(known).collect())
+}

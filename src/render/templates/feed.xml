@@ -1,0 +1,18 @@
+<?xml version="1.0" encoding="utf-8"?>
+<!-- generation {{ generation }} -->
+<feed xmlns="http://www.w3.org/2005/Atom">
+<id>urn:nightwheel:{{ id }}</id>
+<title>{{ site.title }}</title>
+<author><name>{{ site.title }}</name></author>
+<updated>{{ updated }}</updated>
+<link href="index.html"/>
+{%- for night in nights %}
+<entry>
+<id>urn:nightwheel:{{ id }}:{{ night.date }}</id>
+<title>{{ night.date }}: {{ night.entry.state }}</title>
+<updated>{{ night.entry.updated }}</updated>
+<link href="nights/{{ night.date }}/index.html"/>
+<summary>{{ night.entry.files }} files; {{ night.entry.failed }} of {{ night.entry.jobs }} jobs failed.</summary>
+</entry>
+{%- endfor %}
+</feed>
