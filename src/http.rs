@@ -165,3 +165,10 @@ pub fn download<E: From<Error>>(
         file.set_len(0).map_err(local)?;
     }
 }
+
+/// Answers requests until the process ends.
+pub fn serve(listener: std::net::TcpListener, routes: axum::Router) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await })
+}

@@ -67,6 +67,7 @@ codes! {
     SymbolVersionTooNew "symbol-version-too-new" Error "A binary needs a newer libstdc++, libgcc, libatomic or zlib than the tag allows" "build with an older toolchain, link that library statically, or use the proved tag"
     LibraryTooNew "library-too-new" Error "A binary needs a system library that only later policies allow" "bundle the library, or use the proved tag"
     ForbiddenSymbol "forbidden-symbol" Error "A binary uses a symbol that not all systems of the tag export" "avoid the symbol, or bundle its library"
+    PrivateSymbol "private-symbol" Warning "A binary uses a `GLIBC_PRIVATE` symbol, which any glibc release may drop. It does not count toward the tag" "use a public function instead"
     MuslTooNew "musl-too-new" Error "A binary needs musl 1.2 and the tag says 1.1" "use the proved tag"
     GlibcUnproved "glibc-unproved" Warning "The package holds only static libraries or objects, which name no glibc version" "ship a shared library beside them to get a manylinux tag"
     IsaLevel "isa-level" Error "A binary is marked to load only on x86-64-v3 or later, which no tag can say. Only a warning for v2" "lower `-march`, or state the level in `require.cpu`"

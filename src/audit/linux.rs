@@ -12,6 +12,7 @@ const LIMITED: [&str; 6] = ["GLIBC", "GLIBCXX", "CXXABI", "GCC", "LIBATOMIC", "Z
 /// Functions that musl gained in 1.2. Its 32-bit ports also renamed every function that takes a time.
 const SINCE_MUSL_1_2: [&str; 8] =
     ["_Fork", "gettid", "reallocarray", "qsort_r", "tcgetwinsize", "pthread_getname_np", "statx", "pwritev2"];
+const PRIVATE: &str = "GLIBC_PRIVATE";
 const NEVER: OsVersion = OsVersion(u16::MAX, 0);
 
 /// Something that a binary asks of the system.
@@ -142,7 +143,7 @@ fn demands_of<'a>(unit: &Unit<'a>, arch: Arch, libc: Libc, from_system: impl Fn(
         return demands;
     }
     for VersionNeed { library, version, symbol } in
-        image.details.versions.iter().filter(|need| from_system(&need.library))
+        image.details.versions.iter().filter(|need| from_system(&need.library) && need.version != PRIVATE)
     {
         let Some((family, number)) = version.split_once('_').filter(|(family, _)| LIMITED.contains(family)) else {
             continue;
@@ -166,6 +167,10 @@ fn loader_feature(version: &str) -> Option<OsVersion> {
 }
 
 fn check_loading(audit: &mut Audit, unit: &Unit) {
+    for need in unit.image.details.versions.iter().filter(|need| need.version == PRIVATE) {
+        let rest = format!("uses `{}@{PRIVATE}`", need.symbol.as_deref().unwrap_or_default());
+        audit.findings.push(Finding::at(Code::PrivateSymbol, unit.member, rest).symbol(need.symbol.as_deref()));
+    }
     if unit.image.details.executable_stack {
         audit.findings.push(Finding::at(Code::ExecutableStack, unit.member, "asks for an executable stack"));
     }

@@ -68,11 +68,11 @@ fn check_tags(audit: &mut Audit, name: &WheelName, folder: &str) {
         return;
     }
     // pip and uv install by the file name. Only a `WHEEL` for another machine or Python misleads them later.
-    let platforms = |name: &WheelName| name.platforms.iter().map(PlatformTag::platform).collect::<Vec<_>>();
+    let platforms = |name: &WheelName| name.platforms.iter().filter_map(PlatformTag::platform).collect::<Vec<_>>();
     let close = sets.iter().any(|set| {
         set.python.iter().any(|python| name.python.contains(python))
             && set.abi.iter().any(|abi| name.abi.contains(abi))
-            && platforms(set).iter().any(|platform| platforms(name).contains(platform))
+            && platforms(set).iter().any(|stated| platforms(name).iter().any(|named| named.runs(*stated)))
     });
     let rest = format!("says `{}`, but the file name says `{}`", lines.join(", "), name.tags().join(", "));
     audit.findings.push(Finding::at(Code::WheelTagMismatch, &member, rest).error_if(!close).about_claim());

@@ -17,6 +17,8 @@ pub enum Event {
         job: JobId,
         stage: Stage,
     },
+    /// Dropped by the listener once all earlier events are shown.
+    Flush(Sender<()>),
     /// A line of a job's log.
     Output {
         job: JobId,
@@ -44,6 +46,13 @@ impl Events {
             // Work goes on when nobody listens.
             sender.send(event).ok();
         }
+    }
+
+    /// Waits until what was sent so far has been shown.
+    pub fn flush(&self) {
+        let (done, until_done) = channel();
+        self.send(Event::Flush(done));
+        until_done.recv().ok();
     }
 
     pub fn note(&self, text: impl Into<String>) {

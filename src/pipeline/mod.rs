@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use agenda::{Action, Agenda, Item, Request};
-pub use report::{JobReport, Summary};
+pub use report::{JobReport, Summary, announce_error};
 pub use upload::{Upload, Uploaded, upload};
 
 use crate::channel::{self, Channel};
@@ -29,7 +29,7 @@ use crate::plan::Plan;
 use crate::process::{self, Limit, Secrets};
 use crate::runner::Surroundings;
 use crate::sign::Signer;
-use crate::store::Location;
+use crate::store::{Location, Store};
 use crate::{package, source};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -79,15 +79,23 @@ pub struct Context {
     pub events: Events,
     pub cancel: Cancel,
     pub secrets: Secrets,
+    /// Whether to send the config's notifications.
+    pub announces: bool,
 }
 
 impl Context {
     pub fn new(config: Config, events: Events, cancel: Cancel) -> Result<Self, Error> {
-        let mut channel =
-            Channel::new(config.store.open().map_err(channel::Error::from)?, Arc::new(SystemClock), events.clone());
+        let store = config.store.open().map_err(channel::Error::from)?;
+        let mut context = Self::with_store(config, store, events, cancel);
+        context.channel.signer = Signer::from_environment().map_err(channel::Error::from)?;
+        Ok(context)
+    }
+
+    /// With another store than the config's, and no signing key.
+    pub fn with_store(config: Config, store: Arc<dyn Store>, events: Events, cancel: Cancel) -> Self {
+        let mut channel = Channel::new(store, Arc::new(SystemClock), events.clone());
         channel.site = Some(config.site());
-        channel.signer = Signer::from_environment().map_err(channel::Error::from)?;
-        Ok(Self { secrets: config.secrets(), config, channel, events, cancel })
+        Self { secrets: config.secrets(), config, channel, events, cancel, announces: true }
     }
 
     /// A new folder that goes when the result is dropped.
@@ -154,13 +162,6 @@ fn printed_matrix(config: &Config, recipe: &Recipe, night: Night, cancel: &Cance
 
 /// Builds, proves, tests and publishes what a night still lacks.
 pub fn publish(context: &Context, plan: &Plan, request: &Request) -> Result<Summary, Error> {
-    let result = run_night(context, plan, request);
-    report::announce(context, request, &result);
-    result.map(|(summary, _)| summary)
-}
-
-/// Also says whether the channel was failing before.
-fn run_night(context: &Context, plan: &Plan, request: &Request) -> Result<(Summary, bool), Error> {
     let mut agenda = Agenda::new(context, plan, request)?;
     let before = context.channel.open_for_writing()?;
     agenda.decide(context, &before, true)?;
@@ -175,7 +176,8 @@ fn run_night(context: &Context, plan: &Plan, request: &Request) -> Result<(Summa
 
     let summary = Summary::new(context, request, jobs)?;
     housekeeping::after_night(context, request);
-    Ok((summary, report::was_failing(&before.ledger, request.night)))
+    report::announce(context, request, &summary, &before.ledger);
+    Ok(summary)
 }
 
 /// `--commit [RECIPE=]REV`

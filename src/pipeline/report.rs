@@ -77,7 +77,7 @@ impl Summary {
 }
 
 /// Whether the last word on this night, or else on the one before, was a failure.
-pub(super) fn was_failing(ledger: &Ledger, night: Night) -> bool {
+fn was_failing(ledger: &Ledger, night: Night) -> bool {
     let decided = ledger.nights.range(..=night).rev().find(|(_, entry)| {
         entry.state == NightState::Missed
             || (entry.jobs > 0 && (entry.failed > 0 || entry.state != NightState::Unfinished))
@@ -85,26 +85,25 @@ pub(super) fn was_failing(ledger: &Ledger, night: Night) -> bool {
     decided.is_some_and(|(_, entry)| entry.failed > 0 || entry.state == NightState::Missed)
 }
 
-pub(super) fn announce(context: &Context, request: &Request, result: &Result<(Summary, bool), Error>) {
-    let (targets, site) = (&context.config.file.notify, context.config.site());
-    if targets.is_empty() || context.cancel.is_cancelled() {
+fn send(context: &Context, message: &Message) {
+    notify::send(&context.config.file.notify, message, &context.secrets, &context.events);
+}
+
+/// Says that a night could not run. Whoever typed a bad command line is there to read the error.
+pub fn announce_error(context: &Context, night: Night, error: &Error) {
+    if !matches!(error, Error::Usage { .. } | Error::Revision(_)) {
+        send(context, &Message::of_error(&context.config.site(), night, describe(error)));
+    }
+}
+
+/// `before` is the ledger as the run found it.
+pub(super) fn announce(context: &Context, request: &Request, summary: &Summary, before: &Ledger) {
+    if !context.announces || context.config.file.notify.is_empty() || context.cancel.is_cancelled() {
         return;
     }
-    let message = match result {
-        Ok((summary, was_failing)) => compose(context, request, summary, *was_failing),
-        // Whoever typed a bad command line is there to read the error.
-        Err(Error::Usage { .. } | Error::Revision(_)) => return,
-        Err(error) => Ok(Some(Message::of_error(&site, request.night, describe(error)))),
-    };
-    match message {
-        Ok(Some(message)) => notify::send(targets, &message, &context.secrets, &context.events),
-        Ok(None) => {}
-        Err(error) => notify::send(
-            targets,
-            &Message::of_error(&site, request.night, describe(&error)),
-            &context.secrets,
-            &context.events,
-        ),
+    match compose(context, request, summary, was_failing(before, request.night)) {
+        Ok(message) => message.iter().for_each(|message| send(context, message)),
+        Err(error) => announce_error(context, request.night, &error),
     }
 }
 

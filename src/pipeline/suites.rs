@@ -130,7 +130,11 @@ fn run_suite(this: &mut Try, suite: &Suite, runners: &[usize], files: &Numbered)
             queued += wait;
             match result {
                 Ok(()) => {
-                    return Ok(record(suite, TestOutcome::Passed, (retries > 0).then(|| format!("on retry {retries}"))));
+                    return Ok(record(
+                        suite,
+                        TestOutcome::Passed,
+                        (retries > 0).then(|| format!("on retry {retries}")),
+                    ));
                 }
                 Err(Failure::Error(why)) => note = why.lines().next().map(|line| run.context.secrets.mask(line)),
                 Err(other) => return Err(other),
@@ -181,7 +185,7 @@ fn missing_program<'a>(this: &Try, suite: &'a Suite, runner: usize) -> Result<Op
         let (shell, command) = if run.runners[runner].is_windows() {
             (Shell::Cmd, "where \"%NIGHTLY_PROGRAM%\"")
         } else {
-            (Shell::Sh, "command -v \"$NIGHTLY_PROGRAM\"")
+            (Shell::Sh, "command -v \"$NIGHTLY_PROGRAM\" || ls \"$NIGHTLY_PROGRAM\"")
         };
         let steps = Steps { run: vec![command.into()], shell: Some(shell), ..suite.settings.steps() };
         let task = steps::task(

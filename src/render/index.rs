@@ -27,8 +27,17 @@ pub(super) fn escape(text: &str) -> String {
     escaped
 }
 
+/// The projects that an index's root lists.
+pub(super) fn projects_of<'a>(page: &Page, ledger: &'a Ledger, records: &'a Records) -> Vec<&'a ProjectName> {
+    let Page::Index { night, variant, .. } = page else { return Vec::new() };
+    match night.and_then(|night| records.manifests.get(&night)) {
+        Some(manifest) => manifest.indexes.projects(variant.as_ref(), manifest.default_variant.as_ref()),
+        None => ledger.indexes.projects(variant.as_ref(), ledger.site.default_variant.as_ref()),
+    }
+}
+
 /// The wheels that a project's index page lists.
-pub fn wheels_of<'a>(page: &Page, ledger: &Ledger, records: &'a Records) -> Vec<&'a Listed> {
+pub(super) fn wheels_of<'a>(page: &Page, ledger: &Ledger, records: &'a Records) -> Vec<&'a Listed> {
     let Page::Index { night, variant, project: Some(project) } = page else { return Vec::new() };
     let manifest = night.and_then(|night| records.manifests.get(&night));
     let default = manifest.map_or(&ledger.site.default_variant, |manifest| &manifest.default_variant);
@@ -93,11 +102,12 @@ pub(super) fn project(key: &Key, project: &ProjectName, files: &[&Listed], gener
     })
 }
 
-pub fn json_root(projects: &[&ProjectName]) -> Value {
-    json!({ "meta": { "api-version": "1.1" }, "projects": projects.iter().map(|name| json!({ "name": name })).collect::<Vec<_>>() })
-}
-
-pub fn json_project(key: &Key, project: &ProjectName, files: &[&Listed]) -> Value {
+pub fn index_json(page: &Page, ledger: &Ledger, records: &Records) -> Value {
+    let Page::Index { project: Some(project), .. } = page else {
+        let projects: Vec<_> = projects_of(page, ledger, records).iter().map(|name| json!({ "name": name })).collect();
+        return json!({ "meta": { "api-version": "1.1" }, "projects": projects });
+    };
+    let (key, files) = (&page.key(), wheels_of(page, ledger, records));
     let versions: std::collections::BTreeSet<_> = files.iter().map(|file| file.name.version()).collect();
     let entry = |file: &&Listed| {
         json!({

@@ -10,7 +10,7 @@ mod status;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-pub use index::{json_project, json_root, wheels_of};
+pub use index::index_json;
 use minijinja::Environment;
 use minijinja::value::{Serde, Value};
 use serde::Serialize;
@@ -70,14 +70,9 @@ pub fn render(
         night => night.map(|night| &*records.manifests[&night]),
     };
     let text = match (page, manifest) {
-        (Page::Index { variant, project: None, .. }, _) => {
-            let (indexes, default) = manifest.map_or((&ledger.indexes, &ledger.site.default_variant), |night| {
-                (&night.indexes, &night.default_variant)
-            });
-            index::root(&indexes.projects(variant.as_ref(), default.as_ref()), generation)
-        }
+        (Page::Index { project: None, .. }, _) => index::root(&index::projects_of(page, ledger, records), generation),
         (Page::Index { project: Some(project), .. }, _) => {
-            index::project(&page.key(), project, &wheels_of(page, ledger, records), generation)
+            index::project(&page.key(), project, &index::wheels_of(page, ledger, records), generation)
         }
         (Page::Latest(name), _) => return Ok(ledger.latest.get(name).map(|file| Content::CopyOf(file.key()))),
         (Page::Pointer { slot, .. }, _) => {

@@ -1,0 +1,231 @@
+//! The command line: one file per command, and the only code that prints.
+
+mod bisect;
+mod build;
+mod check;
+mod daemon;
+mod diff;
+mod download;
+mod generate;
+mod github;
+mod init;
+mod inspect;
+mod keep;
+mod logs;
+mod options;
+mod output;
+mod plan;
+mod progress;
+mod prune;
+mod publish;
+mod reference;
+mod serve;
+mod status;
+mod upload;
+mod verify;
+mod yank;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use output::Output;
+
+use crate::config::{self, Config};
+use crate::model::{Cancel, Events, ParseError, describe};
+use crate::pipeline::{self, Context};
+use crate::{channel, client};
+
+/// Builds, proves and publishes nightly Python wheels and native library archives.
+#[derive(Parser)]
+#[command(
+    name = "nightwheel",
+    version,
+    after_help = "Exit codes: 0, all done; 1, something failed, and what could be done was done; 2, bad usage, config or input, and nothing was touched."
+)]
+struct Cli {
+    /// The config file. Default: the nearest publish.toml, from the working folder upwards
+    #[arg(long, global = true, value_name = "PATH")]
+    config: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Print nothing unless something fails
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    quiet: bool,
+    /// Also print the builds' output
+    #[arg(short, long, global = true)]
+    verbose: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Build, prove, test and publish a night. Run again, it does only what is missing or failed
+    Publish(publish::Args),
+    /// Prove and publish wheels and archives that were built elsewhere
+    Upload(upload::Args),
+    /// Build, prove and test into a folder, with no store
+    Build(build::Args),
+    /// Publish on the schedule
+    Daemon(daemon::Args),
+    /// Say what a wheel, archive, folder or binary really needs
+    Inspect(inspect::Args),
+    /// List a night's jobs, and why each will run
+    Plan(plan::Args),
+    /// Write a config and a recipe
+    Init(init::Args),
+    /// Try the config, the recipes, the runners and the store
+    Check,
+    /// Show each platform's last good night
+    Status(status::Args),
+    /// Print a job's log
+    Logs(logs::Args),
+    /// Show what changed between two nights
+    Diff(diff::Args),
+    /// Download the file that fits this machine
+    Download(download::Args),
+    /// Find the first night on which a command fails
+    Bisect(bisect::Args),
+    /// Serve a channel over HTTP
+    Serve(serve::Args),
+    /// Check a channel's records, files, pages and links
+    Verify(verify::Args),
+    /// Remove old nights, and what interrupted runs left
+    Prune(prune::Args),
+    /// Pin a night, so that it is never pruned
+    Keep(keep::Args),
+    /// Withdraw files from installers, except those that pin them
+    Yank(yank::Args),
+    /// Print shell completions, the man page, a JSON Schema or a reference page
+    Generate(generate::Args),
+}
+
+/// Why a command stopped, and its exit code.
+struct Stop {
+    message: String,
+    code: u8,
+}
+
+impl Stop {
+    fn usage(what: impl std::fmt::Display, hint: &str) -> Self {
+        Self { message: format!("{what}\n\nhint: {hint}"), code: 2 }
+    }
+}
+
+macro_rules! stop_from {
+    ($($error:ty: $is_usage:expr,)*) => {$(
+        impl From<$error> for Stop {
+            fn from(error: $error) -> Self {
+                let is_usage: fn(&$error) -> bool = $is_usage;
+                Self { message: describe(&error), code: 1 + u8::from(is_usage(&error)) }
+            }
+        }
+    )*};
+}
+
+stop_from! {
+    ParseError: |_| true,
+    config::Error: |_| true,
+    crate::daemon::Error: |_| true,
+    pipeline::Error: pipeline::Error::is_usage,
+    channel::Error: channel::Error::is_setup,
+    client::Error: |error| matches!(error, client::Error::Choice { .. }) || matches!(error, client::Error::Channel(inner) if inner.is_setup()),
+}
+
+impl From<crate::store::Error> for Stop {
+    fn from(error: crate::store::Error) -> Self {
+        channel::Error::from(error).into()
+    }
+}
+
+impl From<std::io::Error> for Stop {
+    fn from(error: std::io::Error) -> Self {
+        Self { message: error.to_string(), code: 1 }
+    }
+}
+
+/// A command gives false if something failed that it has already reported.
+type Done = Result<bool, Stop>;
+
+struct Session {
+    config: Option<PathBuf>,
+    out: Output,
+    events: Events,
+    cancel: Cancel,
+}
+
+impl Session {
+    fn config(&self) -> Result<Config, Stop> {
+        Ok(Config::find(self.config.as_deref())?)
+    }
+
+    fn context(&self) -> Result<Context, Stop> {
+        Ok(Context::new(self.config()?, self.events.clone(), self.cancel.clone())?)
+    }
+
+    /// From here on, a first signal asks the work to stop, and a second ends the process.
+    fn catch_signals(&self) -> std::io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let _inside = runtime.enter();
+        #[cfg(unix)]
+        let mut signals = {
+            use tokio::signal::unix::{SignalKind, signal};
+            [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]
+        };
+        #[cfg(windows)]
+        let mut signals = [tokio::signal::windows::ctrl_c()?];
+        let (cancel, events) = (self.cancel.clone(), self.events.clone());
+        let listen = move || {
+            let mut next = || {
+                runtime
+                    .block_on(futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))))
+                    .0
+            };
+            next();
+            events.note("stopping: finished jobs are kept. A second signal ends the process at once");
+            cancel.cancel();
+            next();
+            std::process::exit(1);
+        };
+        std::thread::Builder::new().spawn(listen).map(drop)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { config, json, quiet, verbose, command } = Cli::parse();
+    let events = progress::start(quiet, verbose);
+    let session = Session {
+        config,
+        out: Output { json, quiet, verbose, events: events.clone() },
+        events,
+        cancel: Cancel::default(),
+    };
+    let done = match command {
+        Command::Publish(args) => publish::run(&session, &args),
+        Command::Upload(args) => upload::run(&session, args),
+        Command::Build(args) => build::run(&session, &args),
+        Command::Daemon(args) => daemon::run(&session, &args),
+        Command::Inspect(args) => inspect::run(&session, &args),
+        Command::Plan(args) => plan::run(&session, &args),
+        Command::Init(args) => init::run(&session, &args),
+        Command::Check => check::run(&session),
+        Command::Status(args) => status::run(&session, &args),
+        Command::Logs(args) => logs::run(&session, &args),
+        Command::Diff(args) => diff::run(&session, &args),
+        Command::Download(args) => download::run(&session, &args),
+        Command::Bisect(args) => bisect::run(&session, &args),
+        Command::Serve(args) => serve::run(&session, &args),
+        Command::Verify(args) => verify::run(&session, &args),
+        Command::Prune(args) => prune::run(&session, &args),
+        Command::Keep(args) => keep::run(&session, &args),
+        Command::Yank(args) => yank::run(&session, &args),
+        Command::Generate(args) => generate::run(&session, &args),
+    };
+    if let Err(stop) = &done {
+        session.events.error(&stop.message);
+    }
+    session.events.flush();
+    ExitCode::from(done.map_or_else(|stop| stop.code, |ok| u8::from(!ok)))
+}

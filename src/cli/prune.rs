@@ -1,0 +1,43 @@
+use super::output::table;
+use super::{Done, Session};
+use crate::model::ByteSize;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Show what would go, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub(super) fn run(session: &Session, args: &Args) -> Done {
+    let context = session.context()?;
+    let policy = context.config.file.retention.clone().unwrap_or_default();
+    let pruned = context.channel.prune(&policy, &[], args.dry_run)?;
+    session.out.result(&pruned, true, || {
+        let rows = pruned.unlisted.iter().map(|night| {
+            [
+                night.date.to_string(),
+                night.files.len().to_string(),
+                ByteSize(night.bytes).to_string(),
+                night.spared.len().to_string(),
+            ]
+        });
+        let mut lines = if pruned.unlisted.is_empty() {
+            Vec::new()
+        } else {
+            table(["night", "files unlisted", "size", "files spared"], rows)
+        };
+        let verb = if args.dry_run { "would be" } else { "were" };
+        lines.push(format!(
+            "{} nights {verb} pruned; their files are deleted after {}",
+            pruned.unlisted.len(),
+            policy.grace
+        ));
+        lines.push(format!(
+            "{} objects past their grace period and {} leftovers {verb} deleted",
+            pruned.deleted, pruned.swept
+        ));
+        lines
+    });
+    Ok(true)
+}

@@ -1,0 +1,41 @@
+use super::{Done, Session, options};
+use crate::audit::Severity;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Check the channel at this URL, as its users see it
+    #[arg(value_name = "URL")]
+    url: Option<String>,
+    /// Also read and hash every file
+    #[arg(long)]
+    deep: bool,
+    /// First render every page again from the ledger
+    #[arg(long, conflicts_with_all = ["url", "channel"])]
+    repair: bool,
+    #[command(flatten)]
+    reading: options::Reading,
+}
+
+pub(super) fn run(session: &Session, args: &Args) -> Done {
+    if args.repair {
+        session.context()?.channel.repair()?;
+    }
+    let verdict = crate::verify::verify(&args.reading.open(session, args.url.as_ref())?.channel, args.deep)?;
+    session.out.result(&verdict, verdict.ok, || {
+        let label = |severity| if severity == Severity::Error { "error" } else { "warning" };
+        let mut lines: Vec<_> = verdict
+            .problems
+            .iter()
+            .map(|problem| format!("{}: `{}` {}", label(problem.severity), problem.path, problem.message))
+            .collect();
+        lines.push(format!(
+            "{}: {} nights, {} files, {} pages",
+            if verdict.ok { "ok" } else { "NOT OK" },
+            verdict.nights,
+            verdict.files,
+            verdict.pages
+        ));
+        lines
+    });
+    Ok(verdict.ok)
+}

@@ -1,0 +1,157 @@
+//! What changed between two nights.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{Error, changes_between, fetch};
+use crate::archive::{Container, Kind};
+use crate::binary::Depth;
+use crate::channel::Channel;
+use crate::model::{Cancel, Change, Digest, FileName, Listed, Manifest, Night, Pattern};
+use crate::survey::{Contents, Facts};
+
+/// What came and what went.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Sets {
+    pub added: Vec<String>,
+    pub removed: Vec<String>,
+}
+
+impl Sets {
+    fn of(old: &BTreeSet<String>, new: &BTreeSet<String>) -> Self {
+        Self { added: new.difference(old).cloned().collect(), removed: old.difference(new).cloned().collect() }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct MemberChange {
+    pub name: String,
+    /// Absent where the member is.
+    pub before: Option<u64>,
+    pub after: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct FileDifference {
+    pub from: FileName,
+    pub to: FileName,
+    pub size: (u64, u64),
+    /// The largest change first.
+    pub members: Vec<MemberChange>,
+    pub tags: Sets,
+    pub libraries: Sets,
+    pub symbols: Sets,
+    pub dependencies: Sets,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Difference {
+    pub from: Night,
+    pub to: Night,
+    pub commits: Vec<Change>,
+    pub files: Sets,
+    pub changed: Vec<FileDifference>,
+}
+
+#[derive(Default)]
+struct Contained {
+    members: BTreeMap<String, (u64, Digest)>,
+    libraries: BTreeSet<String>,
+    symbols: BTreeSet<String>,
+    dependencies: BTreeSet<String>,
+}
+
+/// Names hold the night's version, which is taken out so that only real changes show.
+fn contents(channel: &Channel, file: &Listed, cancel: &Cancel) -> Result<Contained, Error> {
+    let folder = tempfile::tempdir()?;
+    let facts = Facts::gather(
+        &Container::open(&fetch(channel, file, folder.path(), cancel)?)?,
+        Depth { cpu: false, exports: true },
+    )?;
+    let top = facts.top_folder().filter(|_| !facts.is_wheel()).map(|top| format!("{top}/")).unwrap_or_default();
+    let undated = |text: &str| text.replace(&format!(".dev{}", file.date.number()), ".devDATE");
+    let mut contained = Contained::default();
+    for entry in facts.entries.iter().filter(|entry| entry.member.kind != Kind::Folder) {
+        let name = undated(entry.member.name.strip_prefix(&top).unwrap_or(&entry.member.name));
+        if let Contents::Binary(binary) = &entry.contents {
+            for image in &binary.images {
+                contained.libraries.extend(image.needed.iter().map(|needed| format!("{name}: {}", needed.name)));
+                contained.symbols.extend(image.exports.iter().map(|symbol| format!("{name}: {symbol}")));
+            }
+        }
+        if name != "nightly.json"
+            && !["METADATA", "RECORD", "WHEEL"].iter().any(|own| name.ends_with(&format!(".dist-info/{own}")))
+        {
+            contained.members.insert(name, (entry.member.size, entry.sha256));
+        }
+    }
+    contained.dependencies.extend(
+        facts
+            .dist_headers("METADATA")
+            .iter()
+            .flat_map(|metadata| metadata.all("Requires-Dist"))
+            .map(|line| undated(&line)),
+    );
+    contained.dependencies.extend(file.requires_python.as_ref().map(|range| format!("python {range}")));
+    Ok(contained)
+}
+
+fn compare(channel: &Channel, from: &Listed, to: &Listed, cancel: &Cancel) -> Result<FileDifference, Error> {
+    let (old, new) = (contents(channel, from, cancel)?, contents(channel, to, cancel)?);
+    let names: BTreeSet<&String> = old
+        .members
+        .keys()
+        .chain(new.members.keys())
+        .filter(|name| old.members.get(*name) != new.members.get(*name))
+        .collect();
+    let size = |side: &Contained, name: &str| side.members.get(name).map(|(size, _)| *size);
+    let mut members: Vec<_> = names
+        .into_iter()
+        .map(|name| MemberChange { name: name.clone(), before: size(&old, name), after: size(&new, name) })
+        .collect();
+    members.sort_by_key(|member| std::cmp::Reverse(member.before.unwrap_or(0).abs_diff(member.after.unwrap_or(0))));
+    let tags = |file: &Listed| file.name.platform_tags().iter().map(ToString::to_string).collect();
+    Ok(FileDifference {
+        from: from.name.clone(),
+        to: to.name.clone(),
+        size: (from.size, to.size),
+        members,
+        tags: Sets::of(&tags(from), &tags(to)),
+        libraries: Sets::of(&old.libraries, &new.libraries),
+        symbols: Sets::of(&old.symbols, &new.symbols),
+        dependencies: Sets::of(&old.dependencies, &new.dependencies),
+    })
+}
+
+/// The best file of each project, platform, variant and kind.
+fn by_place<'a>(manifest: &'a Manifest, only: &[Pattern]) -> BTreeMap<(String, String), &'a Listed> {
+    let chosen = |file: &&Listed| {
+        only.is_empty()
+            || only.iter().any(|pattern| pattern.matches(&file.name.to_string()) || pattern.matches(&file.target()))
+    };
+    let mut files: Vec<_> = manifest.listed().filter(chosen).collect();
+    files.sort_by_key(|file| (file.is_offered(), file.rank()));
+    files.into_iter().map(|file| ((file.target(), file.name.kind()), file)).collect()
+}
+
+/// Downloads each pair of files, one pair at a time. `only` picks among them.
+pub fn diff(channel: &Channel, from: Night, to: Night, only: &[Pattern], cancel: &Cancel) -> Result<Difference, Error> {
+    let snapshot = channel.existing()?;
+    let manifests = (snapshot.listed_manifest(from)?, snapshot.listed_manifest(to)?);
+    let (old, new) = (by_place(&manifests.0, only), by_place(&manifests.1, only));
+    let alone = |side: &BTreeMap<_, &Listed>, other: &BTreeMap<_, _>| {
+        side.iter().filter(|(place, _)| !other.contains_key(*place)).map(|(_, file)| file.name.to_string()).collect()
+    };
+    let pairs = old.iter().filter_map(|(place, file)| Some((*file, *new.get(place)?)));
+    Ok(Difference {
+        from,
+        to,
+        commits: changes_between(&snapshot, from.min(to), from.max(to))?,
+        files: Sets { added: alone(&new, &old), removed: alone(&old, &new) },
+        changed: pairs
+            .inspect(|(_, to)| channel.events.detail(format!("comparing {}", to.name)))
+            .map(|(from, to)| compare(channel, from, to, cancel))
+            .collect::<Result<_, _>>()?,
+    })
+}

@@ -1,0 +1,74 @@
+//! What a machine can run.
+
+use std::fmt;
+use std::process::Command;
+
+use crate::model::{FileName, Libc, Listed, OsVersion, Platform, PlatformTag};
+
+#[derive(Debug, Clone)]
+pub struct Machine {
+    pub platform: Platform,
+    /// Of glibc or macOS. `None`: any.
+    pub system: Option<OsVersion>,
+    /// `None`: any.
+    pub python: Option<OsVersion>,
+}
+
+/// The last word that a program prints, as a version.
+fn version_from(program: &str, arguments: &[&str]) -> Option<OsVersion> {
+    String::from_utf8(Command::new(program).args(arguments).output().ok()?.stdout)
+        .ok()?
+        .split_whitespace()
+        .last()?
+        .parse()
+        .ok()
+}
+
+impl Machine {
+    /// This machine, with the Python that `python` starts; or any machine of another platform.
+    pub fn new(platform: Option<Platform>, python: &str) -> Self {
+        let system = match (platform, Platform::host()) {
+            (None, Platform::Linux(_, Libc::Glibc)) => version_from("getconf", &["GNU_LIBC_VERSION"]),
+            (None, Platform::MacOs(_)) => version_from("sw_vers", &["-productVersion"]),
+            _ => None,
+        };
+        let python =
+            python.parse().ok().or_else(|| version_from(python, &["--version"]).filter(|_| platform.is_none()));
+        Self { platform: platform.unwrap_or_else(Platform::host), system, python }
+    }
+
+    pub(super) fn runs(&self, file: &Listed) -> bool {
+        let new_enough = |tag: &PlatformTag| match tag {
+            PlatformTag::Manylinux { glibc: needed, .. } | PlatformTag::MacOs { minimum: needed, .. } => {
+                self.system.is_none_or(|system| *needed <= system)
+            }
+            _ => true,
+        };
+        let fits = |tag: &PlatformTag| {
+            new_enough(tag)
+                && self.platform.runs(if matches!(tag, PlatformTag::Linux(_)) {
+                    file.platform
+                } else {
+                    tag.platform().unwrap_or(file.platform)
+                })
+        };
+        let python_fits = match (&file.name, self.python) {
+            (FileName::Wheel(wheel), Some(OsVersion(3, minor))) => {
+                wheel.python.iter().any(|tag| match tag.strip_prefix("cp3").and_then(|own| own.parse::<u16>().ok()) {
+                    Some(own) if wheel.abi.iter().any(|abi| abi == "abi3") => own <= minor,
+                    Some(own) => own == minor && !wheel.abi.iter().all(|abi| abi.ends_with('t')),
+                    None => tag.starts_with("py3"),
+                })
+            }
+            _ => true,
+        };
+        python_fits && file.name.platform_tags().iter().any(fits)
+    }
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.platform)?;
+        self.system.map_or(Ok(()), |version| write!(f, " (system {version})"))
+    }
+}
