@@ -81,7 +81,7 @@ fn download(
     let mut causes = Vec::new();
     for url in settings.url.iter().map(|url| &url.0) {
         let origin = http::redact(url);
-        let attempt = Http::new(Duration::from_secs(60)).and_then(|http| {
+        let attempt = Http::new(Duration::from_mins(1)).and_then(|http| {
             let missing = || http::Error::Status { url: origin.clone(), status: reqwest::StatusCode::NOT_FOUND };
             http::download(file, settings.sha256, &origin, cancel, |offset| http.open(url, offset)?.ok_or_else(missing))
         });

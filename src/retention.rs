@@ -56,8 +56,7 @@ fn kept_nights(policy: &Retention, count: usize, nights: &BTreeMap<Night, Listin
 
     let week = |night: Night| (night.date().iso_week().year(), night.date().iso_week().week());
     let month = |night: Night| (night.date().year(), night.date().month());
-    let periods: [(u32, &dyn Fn(Night) -> (i32, u32)); 2] = [(policy.weekly, &week), (policy.monthly, &month)];
-    for (wanted, period) in periods {
+    for (wanted, period) in [policy.weekly, policy.monthly].into_iter().zip([week, month]) {
         for nights in whole[count..].chunk_by(|a, b| period(a.0) == period(b.0)).take(wanted as usize) {
             kept.insert(nights.iter().find(|(_, state)| *state == NightState::Complete).unwrap_or(&nights[0]).0);
         }

@@ -77,7 +77,7 @@ impl Checker<'_> {
             Err(Error::Damaged { key, cause }) => self.report(Severity::Error, &key, format!("is damaged: {cause}")),
             Err(Error::BadSignature(key)) => self.report(Severity::Error, &key, "has no valid signature by the key"),
             Err(Error::Store(store::Error::Missing { key })) => {
-                self.report(Severity::Error, &key.parse().unwrap_or_else(|_| Key::ledger()), "is missing")
+                self.report(Severity::Error, &key.parse().unwrap_or_else(|_| Key::ledger()), "is missing");
             }
             Err(other) => return Err(other),
         }
@@ -128,7 +128,7 @@ impl Checker<'_> {
             }
             self.check_night(&manifest)?;
         }
-        listed.keys().for_each(|key| self.report(Severity::Error, key, "is in its project's list and in no manifest"));
+        for key in listed.keys() { self.report(Severity::Error, key, "is in its project's list and in no manifest"); }
         self.check_pages(&ledger.pages())
     }
 

@@ -29,7 +29,7 @@ const LONGEST_NAME: usize = 4096;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     #[error("cannot read `{}`: {cause}", path.display())]
-    #[diagnostic(help("if it was cut short or damaged, build or download it again"))]
+    #[diagnostic(help("mend what the message names; a file that was cut short must be built or downloaded again"))]
     Unreadable { path: PathBuf, cause: String },
     #[error("`{}` has {what}", path.display())]
     #[diagnostic(help("split it into several packages"))]

@@ -15,7 +15,7 @@ macro_rules! codes {
     ($($variant:ident $name:literal $severity:ident $meaning:literal $fix:literal)*) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
         pub enum Code {
-            $(#[doc = $meaning] #[serde(rename = $name)] $variant,)*
+            $(#[serde(rename = $name)] $variant,)*
         }
 
         impl Code {

@@ -30,7 +30,7 @@ impl<'a> Layout<'a> {
             match &entry.member.kind {
                 Kind::Symlink(target) => drop(layout.links.insert(layout.installed(&entry.member.name), target)),
                 Kind::HardLink(target) => {
-                    drop(layout.aliases.insert(layout.installed(&entry.member.name), layout.installed(target)))
+                    drop(layout.aliases.insert(layout.installed(&entry.member.name), layout.installed(target)));
                 }
                 _ => {}
             }
@@ -204,19 +204,16 @@ pub(super) fn report_outside(audit: &mut Audit, unit: &Unit, needed: &Needed) {
     let has_this_arch = |other: &Unit| other.slices.iter().any(|slice| slice.arch == unit.image.arch);
     let mut namesakes = audit.census.units.iter().filter(|other| base_name(other.member).eq_ignore_ascii_case(name));
     audit.findings.push(
-        match namesakes.find(|other| !has_this_arch(other) && !needed.optional && !other.names_its_machine()) {
-            Some(other) => Finding::at(
-                Code::WrongPlatform,
-                other.member,
-                format!("is needed by `{}`, and is built for another architecture", unit.member),
-            ),
-            None => {
-                let when = if needed.optional { " on demand" } else { "" };
-                let rest = format!("needs `{}`{when}, which is in neither the package nor the platform", needed.name);
-                Finding::at(Code::OutsideLibrary, unit.member, rest)
-                    .symbol(Some(&needed.name))
-                    .error_if(audit.require.external.is_some())
-            }
+        if let Some(other) = namesakes.find(|other| !has_this_arch(other) && !needed.optional && !other.names_its_machine()) { Finding::at(
+            Code::WrongPlatform,
+            other.member,
+            format!("is needed by `{}`, and is built for another architecture", unit.member),
+        ) } else {
+            let when = if needed.optional { " on demand" } else { "" };
+            let rest = format!("needs `{}`{when}, which is in neither the package nor the platform", needed.name);
+            Finding::at(Code::OutsideLibrary, unit.member, rest)
+                .symbol(Some(&needed.name))
+                .error_if(audit.require.external.is_some())
         },
     );
 }

@@ -1,4 +1,4 @@
-//! The tables in data/, which scripts/derive_policy.py writes.
+//! The tables in data/, which `scripts/derive_policy.py` writes.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;

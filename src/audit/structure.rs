@@ -52,7 +52,7 @@ fn check_collisions(audit: &mut Audit, home: Option<Platform>) {
     for name in leaves().map(|member| member.name.as_str()) {
         match seen.insert(name.to_lowercase(), name) {
             Some(other) if other == name => {
-                audit.findings.push(Finding::at(Code::DuplicateMember, name, "is in the package twice"))
+                audit.findings.push(Finding::at(Code::DuplicateMember, name, "is in the package twice"));
             }
             Some(other) => {
                 let finding =

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::{Value, json};
 
 use super::nights::record_attempt;
-use super::{Channel, Error, Transaction, WIDTH};
-use crate::model::{Artifact, Attempt, BuildTag, Digest, FileRecord, JobRecord, Listed, Night, Timestamp};
+use super::{Channel, Error, Snapshot, Transaction, WIDTH};
+use crate::model::{Artifact, Attempt, BuildTag, Digest, FileName, FileRecord, JobRecord, Listed, Night, Timestamp};
 use crate::render::{checksum_line, json};
 use crate::store::{Condition, Written, in_parallel};
 
@@ -90,6 +90,17 @@ pub struct Batch<'a> {
     pub job: Option<(&'a JobRecord, &'a Attempt)>,
     pub provenance: &'a Provenance,
     pub force: bool,
+}
+
+impl Snapshot<'_> {
+    /// Puts a published file back if the store has lost it, or with `force` whatever state it is in.
+    pub fn restore(&self, known: &Listed, file: &Artifact, force: bool) -> Result<(), Error> {
+        let (store, key) = (&self.channel.store, known.key());
+        if known.sha256 == file.sha256 {
+            if force { store.put_file(&key, &file.path, file.sha256) } else { store.ensure_file(&key, &file.path, file.sha256) }?;
+        }
+        Ok(())
+    }
 }
 
 impl Channel {
@@ -195,42 +206,33 @@ fn list_files(transaction: &mut Transaction, batch: &Batch, records: &[FileRecor
 
 /// Installers rank the tag above the build number, so an earlier wheel with another tag could still win.
 fn yank_outranking(transaction: &mut Transaction, batch: &Batch, new: &[FileRecord]) -> Result<(), Error> {
-    let mut outranking: BTreeMap<Night, Vec<(Listed, &FileRecord)>> = BTreeMap::new();
-    let is_current = |known: &Listed| {
-        new.iter().map(|file| &file.listed).chain(batch.known).any(|file| file.name.same_but_build(&known.name))
-    };
-    for file in new.iter().filter(|file| file.listed.name.is_wheel()) {
-        let list = transaction.list(&file.listed.name.project())?;
-        for known in list.iter().filter(|known| {
-            known.is_offered()
-                && known.name.is_wheel()
-                && known.name.version() == file.listed.name.version()
-                && !is_current(known)
-        }) {
-            outranking.entry(known.date).or_default().push((known.clone(), file));
+    let current: Vec<&Listed> = new.iter().map(|file| &file.listed).chain(batch.known).filter(|file| file.name.is_wheel()).collect();
+    let job = batch.job.map(|(job, _)| &job.id);
+    let mut outranking: BTreeMap<Night, Vec<(FileName, &Listed)>> = BTreeMap::new();
+    for &file in &current {
+        let is_rival = |known: &&Listed| {
+            let other_tag = current.iter().all(|file| !file.name.same_but_build(&known.name));
+            known.is_offered() && known.name.is_wheel() && known.name.version() == file.name.version() && other_tag
+        };
+        for known in transaction.list(&file.name.project())?.iter().filter(is_rival) {
+            outranking.entry(known.date).or_default().push((known.name.clone(), file));
         }
     }
     for (night, pairs) in outranking {
-        let generation = transaction.generation();
         let mut any = false;
         for earlier in &mut transaction.manifest(night)?.files {
             // A job replaces only its own wheels. An upload replaces those for the same Python and platform.
-            let replaces = |file: &FileRecord| match &file.job {
-                Some(_) => earlier.job == file.job,
-                None => {
-                    earlier.listed.platform == file.listed.platform
-                        && earlier.listed.name.kind() == file.listed.name.kind()
-                }
+            let replaces = |file: &Listed| match job {
+                Some(_) => earlier.job.as_ref() == job,
+                None => earlier.listed.platform == file.platform && earlier.listed.name.kind() == file.name.kind(),
             };
-            if let Some((_, file)) =
-                pairs.iter().find(|(known, file)| known.name == earlier.listed.name && replaces(file))
-            {
-                earlier.listed.yanked = Some(format!("replaced by {}", file.listed.name));
+            if let Some((_, file)) = pairs.iter().find(|(name, file)| *name == earlier.listed.name && replaces(file)) {
+                earlier.listed.yanked = Some(format!("replaced by {}", file.name));
                 any = true;
             }
         }
         if any {
-            transaction.ledger.withdrawn = generation;
+            transaction.ledger.withdrawn = transaction.generation();
         }
     }
     Ok(())

@@ -126,11 +126,11 @@ impl Channel {
                 Ok(Written::Done) => {}
                 Ok(Written::Conflict) => return Ok(Written::Conflict),
                 Err(store::Error::Rejected { cause, .. }) if key.is_directory() => {
-                    self.events.detail(format!("the store takes no `{key}`: {cause}"))
+                    self.events.detail(format!("the store takes no `{key}`: {cause}"));
                 }
                 // One lost archive must not stop every later page.
                 Err(error @ store::Error::Missing { .. }) => {
-                    self.events.warn(format!("cannot update `{key}`: {error}"))
+                    self.events.warn(format!("cannot update `{key}`: {error}"));
                 }
                 Err(error) => return Err(error.into()),
             }

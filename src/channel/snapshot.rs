@@ -47,7 +47,7 @@ impl Channel {
     pub fn existing(&self) -> Result<Snapshot<'_>, Error> {
         Some(self.snapshot()?)
             .filter(|snapshot| snapshot.tag.is_some())
-            .ok_or_else(|| Error::NoSuch(format!("`ledger.json` at {}", self.store)))
+            .ok_or_else(|| Error::NoLedger(self.store.to_string()))
     }
 
     pub(super) fn remember<T: Send + Sync + 'static>(&self, digest: Digest, record: Arc<T>) {

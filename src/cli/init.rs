@@ -17,7 +17,7 @@ pub(super) struct Args {
     github: bool,
 }
 
-/// A recipe for the Python or CMake project in the folder, or else for a small sample.
+/// A recipe for the Python or `CMake` project in the folder, or else for a small sample.
 fn recipe(folder: &Path) -> &'static str {
     if ["pyproject.toml", "setup.py"].iter().any(|file| folder.join(file).is_file()) {
         include_str!("templates/python.toml")

@@ -50,7 +50,7 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
 fn lines(report: &Report, verbose: bool) -> Vec<String> {
     let mut lines = vec![format!("{}: {}", report.file, if report.ok { "ok" } else { "NOT OK" })];
     let mut fact = |label: &str, items: Vec<String>| {
-        lines.extend((!items.is_empty()).then(|| format!("  {label:8} {}", items.join(" "))))
+        lines.extend((!items.is_empty()).then(|| format!("  {label:8} {}", items.join(" "))));
     };
     let cuda = &report.cuda;
     fact("claimed", report.claimed.iter().map(ToString::to_string).collect());

@@ -198,7 +198,7 @@ pub fn main() -> ExitCode {
     let events = progress::start(quiet, verbose);
     let session = Session {
         config,
-        out: Output { json, quiet, verbose, events: events.clone() },
+        out: Output { json, quiet, verbose, events: events.clone(), failed: false.into() },
         events,
         cancel: Cancel::default(),
     };
@@ -227,5 +227,5 @@ pub fn main() -> ExitCode {
         session.events.error(&stop.message);
     }
     session.events.flush();
-    ExitCode::from(done.map_or_else(|stop| stop.code, |ok| u8::from(!ok)))
+    ExitCode::from(done.map_or_else(|stop| stop.code, |ok| u8::from(!ok || session.out.failed.into_inner())))
 }

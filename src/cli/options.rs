@@ -39,7 +39,7 @@ impl Date {
 pub(super) struct Jobs {
     /// Only the jobs whose ids match, and those that they need
     #[arg(long = "job", value_name = "GLOB")]
-    pub(super) jobs: Vec<Pattern>,
+    patterns: Vec<Pattern>,
     /// Build this commit, branch or tag. The night's pin moves to it
     #[arg(long = "commit", value_name = "[RECIPE=]REV", value_delimiter = ',')]
     commits: Vec<String>,
@@ -59,7 +59,7 @@ impl Jobs {
         };
         let commits = self.commits.iter().filter(|text| !text.is_empty()).map(choice).collect::<Result<_, _>>()?;
         Ok(pipeline::Request {
-            jobs: self.jobs.clone(),
+            jobs: self.patterns.clone(),
             commits,
             here: self.here.then(|| self.labels.clone()),
             ..pipeline::Request::new(night)

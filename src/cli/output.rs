@@ -11,6 +11,8 @@ pub(super) struct Output {
     pub(super) quiet: bool,
     pub(super) verbose: bool,
     pub(super) events: Events,
+    /// Set if a result could not be written.
+    pub(super) failed: std::sync::atomic::AtomicBool,
 }
 
 /// Names and commit messages are other people's text, and must not steer the terminal.
@@ -22,7 +24,12 @@ impl Output {
     /// A closed pipe is the reader's choice, and no error.
     pub(super) fn raw(&self, bytes: &[u8]) {
         self.events.flush();
-        std::io::stdout().write_all(bytes).ok();
+        if let Err(error) = std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush())
+            && error.kind() != std::io::ErrorKind::BrokenPipe
+        {
+            self.events.error(format!("cannot write the result: {error}"));
+            self.failed.store(true, std::sync::atomic::Ordering::Relaxed);
+        }
     }
 
     /// Prints `value` as JSON, or else its text, which `-q` drops if all is `ok`.

@@ -41,7 +41,7 @@ impl Progress {
             Event::Detail(text) if self.verbose && !text.is_empty() => self.line("", &text),
             Event::Output { job, line } if self.verbose => self.line(format!("{job} | "), &line),
             Event::Output { job, line } => {
-                self.bars.get(&job).into_iter().for_each(|bar| bar.set_message(line.clone()))
+                self.bars.get(&job).into_iter().for_each(|bar| bar.set_message(line.clone()));
             }
             Event::Detail(_) => {}
             Event::Stage { job, stage } => self.stage(job, stage),

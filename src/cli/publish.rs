@@ -17,7 +17,7 @@ pub(super) struct Args {
     #[arg(long)]
     dry_run: bool,
     /// Build nothing, and mark the jobs that never reported as failed. For the last step of a CI workflow
-    #[arg(long, conflicts_with_all = ["force", "jobs", "dry_run"])]
+    #[arg(long, conflicts_with_all = ["force", "patterns", "dry_run"])]
     close: bool,
 }
 

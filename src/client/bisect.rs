@@ -102,7 +102,7 @@ impl Search<'_> {
     fn run(&self, command: Command, said: &mut Vec<u8>) -> Result<Exit, Error> {
         let program = command.get_program().to_string_lossy().into_owned();
         match process::run(command, Stdio::null(), None, &Limit::new(PATIENCE, self.cancel), &mut |bytes| {
-            said.extend(bytes.iter().take((1 << 20) - said.len()))
+            said.extend(bytes.iter().take((1 << 20) - said.len()));
         }) {
             Ok(Exit::Cancelled) => Err(Error::Io(std::io::ErrorKind::Interrupted.into())),
             other => {

@@ -259,7 +259,7 @@ impl<'de> de::DeserializeSeed<'de> for AxisSeed<'_> {
             match self.0 {
                 "platform" => drop(name.parse::<Platform>().map_err(de::Error::custom)?),
                 "variant" if !name.is_empty() && !name.contains('{') => {
-                    drop(name.parse::<Variant>().map_err(de::Error::custom)?)
+                    drop(name.parse::<Variant>().map_err(de::Error::custom)?);
                 }
                 _ => {}
             }

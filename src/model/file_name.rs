@@ -167,7 +167,9 @@ impl ArchiveName {
         let stem = extensions.iter().find_map(|extension| strip_extension(file_name, extension)).unwrap_or(file_name);
         let parts: Vec<_> = stem.split('-').collect();
         (1..parts.len()).find_map(|at| {
-            let version = parse_version(parts[at]).ok().filter(|_| parts[at].contains('.'))?;
+            // `1.0-rc1` is one version.
+            let with_mark = parts.get(at + 1).filter(|mark| mark.starts_with(char::is_alphabetic)).and_then(|mark| parse_version(&format!("{}-{mark}", parts[at])).ok());
+            let version = with_mark.or_else(|| parse_version(parts[at]).ok()).filter(|_| parts[at].contains('.'))?;
             Some((parts[..at].join("-").parse().ok()?, version))
         })
     }

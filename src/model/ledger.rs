@@ -53,6 +53,9 @@ pub struct NightEntry {
     pub jobs: usize,
     pub failed: usize,
     pub files: usize,
+    /// How many of its jobs and uploads have had all their files yanked.
+    #[serde(default)]
+    pub yanked: usize,
     /// Pinned by `keep`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
@@ -60,7 +63,7 @@ pub struct NightEntry {
 
 impl NightEntry {
     pub fn empty(state: NightState, updated: Timestamp) -> Self {
-        Self { manifest: None, state, updated, jobs: 0, failed: 0, files: 0, kept: false }
+        Self { manifest: None, state, updated, jobs: 0, failed: 0, files: 0, yanked: 0, kept: false }
     }
 
     /// Whether the night has pages that people should be led to.
@@ -130,7 +133,7 @@ impl Ledger {
     }
 
     pub fn last_complete(&self) -> Option<Night> {
-        let complete = |entry: &NightEntry| entry.state == NightState::Complete && entry.files > 0;
+        let complete = |entry: &NightEntry| entry.state == NightState::Complete && entry.files > 0 && entry.yanked == 0;
         self.listed_nights().rev().find(|(_, entry)| complete(entry)).map(|(night, _)| night)
     }
 

@@ -66,7 +66,7 @@ fn members(package: &Package) -> Vec<(String, usize)> {
         match (&entry.member.kind, real(name)) {
             (Kind::File, _) => members.push((name.clone(), at)),
             (Kind::Symlink(_), Some(target)) if files.contains_key(target.as_str()) => {
-                members.push((name.clone(), files[target.as_str()]))
+                members.push((name.clone(), files[target.as_str()]));
             }
             (Kind::Symlink(_), Some(folder)) => members.extend(entries.iter().filter_map(|inner| {
                 let rest = inner.member.name.strip_prefix(&folder)?.strip_prefix('/')?;
@@ -92,7 +92,7 @@ fn rewrite(package: &Package, name: &WheelName, replaced: &[(&str, Vec<u8>)], pa
     let mut zip = ZipWriter::new(Positioned::new(fs_err::File::create(path)?));
     let mut record = Vec::new();
     let mut note = |path: String, digest: Digest, size: u64| {
-        record.push(RecordEntry { path, hash: record_hash("sha256", digest.bytes()), size: size.to_string() })
+        record.push(RecordEntry { path, hash: record_hash("sha256", digest.bytes()), size: size.to_string() });
     };
 
     // The specification asks for the `.dist-info` last, so that it can be read from the end of the file.

@@ -169,7 +169,22 @@ impl<'a> Agenda<'a> {
                 self.pin(context, snapshot, recipe, None)?;
             }
         }
+        self.warn_of_other_sources(context);
         self.compare_inputs(snapshot)
+    }
+
+    /// A finished job stays as it is when the pin moves, a folder changes, or a forced rebuild fails.
+    fn warn_of_other_sources(&self, context: &Context) {
+        let Some(manifest) = self.manifest.as_ref().filter(|_| !self.request.force) else { return };
+        for (recipe, known) in &manifest.sources {
+            let pin = self.sources.get(recipe).map_or(&known.commit, |pinned| &pinned.source.revision);
+            let finished = manifest.jobs.iter().filter(|job| job.recipe == *recipe && job.outcome.is_success());
+            let behind: Vec<_> = finished.filter(|job| job.result().is_some_and(|result| result.commit.as_ref() != Some(pin))).map(|job| job.id.as_str()).collect();
+            if !behind.is_empty() {
+                let (jobs, pin) = (behind.join("`, `"), pin.short());
+                context.events.warn(format!("built from another source than {pin}: `{jobs}`\n\nhint: `--force` builds them again"));
+            }
+        }
     }
 
     fn named_commit(&self, recipe: &Recipe) -> Option<&'a str> {
@@ -225,19 +240,6 @@ impl<'a> Agenda<'a> {
                 return Ok(());
             }
         };
-        let finished = self
-            .manifest
-            .iter()
-            .flat_map(|manifest| &manifest.jobs)
-            .filter(|job| job.recipe == recipe.name && job.outcome.is_success());
-        let others = finished
-            .filter_map(|job| job.result()?.commit.as_ref())
-            .filter(|commit| **commit != source.revision)
-            .count();
-        if others > 0 && !self.request.force {
-            let (name, now) = (&recipe.name, source.revision.short());
-            context.events.warn(format!("{others} finished jobs of `{name}` were built from another source than {now}\n\nhint: `--force` builds them again"));
-        }
         let record = source.record(previous_commit(snapshot, night, &recipe.name)?);
         let moves = named.is_some() || recipe.base.source.git.is_none() || matches!(pinned, Some(Revision::Folder(_)));
         self.sources.insert(recipe.name.clone(), Pinned { source, record, files, moves, _scratch: scratch });

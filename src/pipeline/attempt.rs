@@ -86,16 +86,13 @@ impl<'a> Try<'a> {
             (self.attempt.outcome, self.attempt.reused) = (Outcome::Unchanged, Some(night));
             return self.publish(&[], Numbered::default());
         }
-        let (packages, passed) = match reuse::find(self, earlier)? {
-            Some(reused) => {
-                drop(slot);
-                reused
-            }
-            None => {
-                self.build(slot.runner, waited)?;
-                drop(slot);
-                (self.timed(Stage::Package, outputs::collect)?, Vec::new())
-            }
+        let (packages, passed) = if let Some(reused) = reuse::find(self, earlier)? {
+            drop(slot);
+            reused
+        } else {
+            self.build(slot.runner, waited)?;
+            drop(slot);
+            (self.timed(Stage::Package, outputs::collect)?, Vec::new())
         };
         let folder = self.workspace.root.join("packaged");
         let (plain, numbered) = self.timed(Stage::Package, |this| outputs::write(this, &packages, &folder))?;
@@ -248,7 +245,7 @@ impl<'a> Try<'a> {
             match channel.publish(&batch) {
                 // Another run took the build number in the meantime.
                 Err(crate::channel::Error::NameTaken { .. }) if force && races < 20 => {
-                    files = outputs::write(self, packages, &self.workspace.root.join("packaged"))?.1
+                    files = outputs::write(self, packages, &self.workspace.root.join("packaged"))?.1;
                 }
                 Err(error) => return Err(error.into()),
                 Ok(true) => break,

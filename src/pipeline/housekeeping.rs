@@ -16,7 +16,7 @@ pub(super) fn after_night(context: &Context, request: &Request) {
     {
         match context.channel.prune(policy, &request.spare, false) {
             Ok(pruned) => pruned.unlisted.iter().for_each(|removal| {
-                context.events.note(format!("pruned {} files of {}", removal.files.len(), removal.date))
+                context.events.note(format!("pruned {} files of {}", removal.files.len(), removal.date));
             }),
             Err(error) => context.events.warn(format!("nothing was pruned: {}", describe(&error))),
         }

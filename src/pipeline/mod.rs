@@ -197,6 +197,7 @@ impl Failure {
         Self::Error(format!("{what}\n\nhint: {hint}"))
     }
 
+    #[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
     fn of(error: impl miette::Diagnostic) -> Self {
         Self::Error(describe(&error))
     }

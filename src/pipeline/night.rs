@@ -128,7 +128,7 @@ impl<'a> NightRun<'a> {
         match self.context.channel.upload_log(self.night, id, log.path()) {
             Ok(key) => attempt.log = Some(key),
             Err(error) => {
-                self.context.events.warn(format!("the log of {id} is only in `{}`: {error}", log.path().display()))
+                self.context.events.warn(format!("the log of {id} is only in `{}`: {error}", log.path().display()));
             }
         }
     }

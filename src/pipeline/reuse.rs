@@ -17,6 +17,8 @@ use crate::plan::Job;
 use crate::runner::remove_tree;
 use crate::store::{Condition, Store};
 
+type Reused = (Vec<Package>, Vec<TestRecord>);
+
 const INDEX: &str = "built.json";
 
 /// A build's packaged files, and how their tests have gone.
@@ -115,7 +117,7 @@ fn here(this: &Try) -> PathBuf {
 }
 
 /// Packages that make a build needless, and the results of their tests. What cannot be read is built again.
-pub(super) fn find(this: &mut Try, earlier: Option<Night>) -> Result<Option<(Vec<Package>, Vec<TestRecord>)>, Failure> {
+pub(super) fn find(this: &mut Try, earlier: Option<Night>) -> Result<Option<Reused>, Failure> {
     let (run, channel) = (this.run, &this.run.context.channel);
     if run.agenda.request.force || !this.job.has_outputs() {
         return Ok(None);

@@ -32,7 +32,7 @@ pub(super) fn run_jobs(run: &NightRun, blocked: &BTreeMap<Name, Failure>) -> Vec
     for item in items {
         match item.action {
             Action::Leave(_) => {
-                drop(reports.insert(item.job.id.clone(), JobReport::left(item.job, run.agenda.manifest.as_deref())))
+                drop(reports.insert(item.job.id.clone(), JobReport::left(item.job, run.agenda.manifest.as_deref())));
             }
             _ => waiting.push((item, None)),
         }
@@ -81,7 +81,7 @@ pub(super) fn run_jobs(run: &NightRun, blocked: &BTreeMap<Name, Failure>) -> Vec
             {
                 let ((item, ready), finished) = (waiting.remove(at), finished.clone());
                 let waited = ready.map_or(Duration::ZERO, |ready| ready.elapsed());
-                scope.spawn(move || finished.send(job::run_job(run, item, slot, waited)));
+                scope.spawn(move || finished.send(job::run_job(run, item, slot, waited)).ok());
                 running += 1;
             }
             let first = results.recv_timeout(if can_start || running == 0 { Duration::ZERO } else { PATIENCE });

@@ -13,8 +13,8 @@ use crate::runner::{self, Log, Task, Value, Workspace};
 
 pub(super) type Env = Vec<(String, Value)>;
 
-pub(super) fn text(name: &str, value: impl ToString) -> (String, Value) {
-    (name.to_owned(), Value::Text(value.to_string()))
+pub(super) fn text(name: &str, value: impl std::fmt::Display) -> (String, Value) {
+    (name.to_owned(), Value::Text(format!("{value}")))
 }
 
 /// The variables that every step of a recipe gets.

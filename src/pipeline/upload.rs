@@ -67,8 +67,23 @@ fn identify(path: &Path, upload: &Upload, ledger: &Ledger) -> Result<(Container,
         .clone()
         .map_or_else(|| variant_of(&version), |variant| Ok(Some(variant)))
         .map_err(package::Error::from)?;
+    let names_cuda = |word: &&str| word.starts_with("cu") && word.parse::<crate::audit::CudaClaim>().is_ok();
+    if let Some(word) = label.split(['-', '_', '.']).skip(1).find(names_cuda).filter(|_| identity.is_some() && variant.is_none() && upload.name.is_none()) {
+        return Err(Error::usage(format!("`{word}` in `{label}` may be a variant"), "say so with `--variant`, or give `--name` to publish it with none"));
+    }
     stamp.expected.variant = variant.map(|variant| ledger.spelling(&variant));
     Ok((container, identity, stamp))
+}
+
+/// A wheel that was uploaded before the one that it pins still names the unstamped version.
+fn warn_of_stale_pins(context: &Context, night: Night, packages: &[Package]) -> Result<(), Error> {
+    let is_stale = |pin: &crate::model::Pin| packages.iter().any(|package| package.name.is_wheel() && package.name.project() == pin.project && package.original == pin.version && !pin.matches(&package.name));
+    let manifest = context.channel.snapshot()?.manifest(night)?;
+    for file in manifest.iter().flat_map(|manifest| &manifest.files).filter(|file| file.pins.iter().any(is_stale)) {
+        let name = &file.listed.name;
+        context.events.warn(format!("`{name}` pins one of these wheels at its unstamped version\n\nhint: upload it again with `--force`; next time, upload them together"));
+    }
+    Ok(())
 }
 
 /// Checks every path before it writes, and lists all of them in one commit.
@@ -108,7 +123,7 @@ pub fn upload(context: &Context, upload: &Upload) -> Result<Vec<Uploaded>, Error
             return Err(channel::Error::Pruned(night.to_string()).into());
         }
         let files = Numbered::new(&snapshot, &packages, &plain, &siblings, upload.force)?;
-        if files.new.is_empty() {
+        if files.new.is_empty() && !(upload.force && files.known.iter().any(|file| file.date == night)) {
             break files;
         }
         match channel.publish(&Batch {
@@ -125,6 +140,7 @@ pub fn upload(context: &Context, upload: &Upload) -> Result<Vec<Uploaded>, Error
         }
     };
     channel.render()?;
+    warn_of_stale_pins(context, night, &packages)?;
     let new = files.new.iter().map(|file| Uploaded {
         name: file.name.clone(),
         date: night,

@@ -117,7 +117,7 @@ pub fn run(
             (None, Some((exit, since))) if since.elapsed() > GRACE => break exit,
             (None, Some(_)) => {}
             (None, None) => {
-                stopping = limit.reached().map(|exit| (exit, Instant::now())).inspect(|_| group.ask_to_stop())
+                stopping = limit.reached().map(|exit| (exit, Instant::now())).inspect(|_| group.ask_to_stop());
             }
         }
     };

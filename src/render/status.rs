@@ -18,7 +18,7 @@ pub struct Status {
     pub title: String,
     /// The highest date that has files.
     pub latest: Option<Night>,
-    /// The highest date on which every job succeeded. Lock files should use its index.
+    /// The highest date on which every job succeeded and none was yanked. Lock files should use its index.
     pub last_complete: Option<Night>,
     /// Each job, and each uploaded project per platform.
     pub targets: Vec<TargetStatus>,

@@ -52,7 +52,7 @@ impl Runner for Local {
             if let Some(words) = prepared.cleanup.as_ref().filter(|_| !matches!(exit, Exit::Code(_))) {
                 let mut command = self.surroundings.command(&words[0]);
                 command.args(&words[1..]);
-                process::capture(command, &Limit::new(Duration::from_secs(60), &Cancel::default())).ok();
+                process::capture(command, &Limit::new(Duration::from_mins(1), &Cancel::default())).ok();
             }
             return Ok(Ran { exit, step: Some(at), queued: Duration::ZERO });
         }

@@ -24,7 +24,7 @@ impl Slurm {
     fn call(&self, program: &str, arguments: &[String]) -> Result<String, Error> {
         let mut command = self.surroundings.command(program);
         command.args(arguments);
-        let captured = process::capture(command, &Limit::new(Duration::from_secs(120), &Cancel::default()));
+        let captured = process::capture(command, &Limit::new(Duration::from_mins(2), &Cancel::default()));
         let captured = captured.map_err(|cause| Error::Start { program: program.to_owned(), cause })?;
         if captured.exit.is_success() {
             return Ok(captured.stdout.trim().to_owned());

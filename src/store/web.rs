@@ -21,7 +21,7 @@ impl WebStore {
     pub fn new(url: &Url) -> Result<Self, Error> {
         let mut root = url.clone();
         root.set_path(&format!("{}/", url.path().trim_end_matches("index.html").trim_end_matches('/')));
-        Ok(Self { root, http: Http::new(Duration::from_secs(60))? })
+        Ok(Self { root, http: Http::new(Duration::from_mins(1))? })
     }
 
     fn url(&self, key: &Key) -> Url {
@@ -39,7 +39,7 @@ fn is_absent(key: &Key, status: StatusCode) -> bool {
 impl Store for WebStore {
     fn head(&self, key: &Key) -> Result<Option<Head>, Error> {
         let url = self.url(key);
-        let response = self.http.send(&url, |client, url| client.head(url))?;
+        let response = self.http.send(&url, reqwest::blocking::Client::head)?;
         let text =
             |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
         match response.status() {

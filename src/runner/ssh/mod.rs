@@ -65,7 +65,7 @@ impl Ssh {
         let mut said = Vec::new();
         let file = fs_err::File::create(stdout)?.into_file();
         let exit = self.ssh(line, stdin, Some(file.into()), &Limit::new(TRANSFER_PATIENCE, cancel), &mut |bytes| {
-            said.extend(bytes)
+            said.extend(bytes);
         })?;
         let (runner, cause) = (self.settings.name(), format!("ssh {exit}: {}", String::from_utf8_lossy(&said).trim()));
         match exit {
