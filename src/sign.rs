@@ -84,13 +84,17 @@ impl Signer {
 
     pub fn new(text_or_path: &str, password: Option<String>) -> Result<Self, String> {
         let line = key_line(text_or_path);
-        let bytes = base64::engine::general_purpose::STANDARD.decode(&line).map_err(|_| "it is neither a key nor a readable file")?;
+        let bytes = base64::engine::general_purpose::STANDARD
+            .decode(&line)
+            .map_err(|_| "it is neither a key nor a readable file")?;
         // `minisign -W` leaves out the checksum that the crate's own loader asks for.
         let mut secret = SecretKey::from_bytes(&bytes).map_err(|error| error.to_string())?;
         if bytes.get(2..4) != Some(&[0, 0]) {
             // With no password at all, the crate would ask for one on the terminal.
             let boxed = SecretKeyBox::from_string(&format!("untrusted comment: key\n{line}\n"));
-            secret = boxed.and_then(|boxed| boxed.into_secret_key(Some(password.unwrap_or_default()))).map_err(|error| error.to_string())?;
+            secret = boxed
+                .and_then(|boxed| boxed.into_secret_key(Some(password.unwrap_or_default())))
+                .map_err(|error| error.to_string())?;
         }
         let public = minisign::PublicKey::from_secret_key(&secret).map_err(|error| error.to_string())?;
         Ok(Self { secret, public: PublicKey(public), replaces: None })

@@ -128,7 +128,9 @@ impl Checker<'_> {
             }
             self.check_night(&manifest)?;
         }
-        for key in listed.keys() { self.report(Severity::Error, key, "is in its project's list and in no manifest"); }
+        for key in listed.keys() {
+            self.report(Severity::Error, key, "is in its project's list and in no manifest");
+        }
         self.check_pages(&ledger.pages())
     }
 

@@ -204,11 +204,15 @@ pub(super) fn report_outside(audit: &mut Audit, unit: &Unit, needed: &Needed) {
     let has_this_arch = |other: &Unit| other.slices.iter().any(|slice| slice.arch == unit.image.arch);
     let mut namesakes = audit.census.units.iter().filter(|other| base_name(other.member).eq_ignore_ascii_case(name));
     audit.findings.push(
-        if let Some(other) = namesakes.find(|other| !has_this_arch(other) && !needed.optional && !other.names_its_machine()) { Finding::at(
-            Code::WrongPlatform,
-            other.member,
-            format!("is needed by `{}`, and is built for another architecture", unit.member),
-        ) } else {
+        if let Some(other) =
+            namesakes.find(|other| !has_this_arch(other) && !needed.optional && !other.names_its_machine())
+        {
+            Finding::at(
+                Code::WrongPlatform,
+                other.member,
+                format!("is needed by `{}`, and is built for another architecture", unit.member),
+            )
+        } else {
             let when = if needed.optional { " on demand" } else { "" };
             let rest = format!("needs `{}`{when}, which is in neither the package nor the platform", needed.name);
             Finding::at(Code::OutsideLibrary, unit.member, rest)

@@ -97,7 +97,11 @@ impl Snapshot<'_> {
     pub fn restore(&self, known: &Listed, file: &Artifact, force: bool) -> Result<(), Error> {
         let (store, key) = (&self.channel.store, known.key());
         if known.sha256 == file.sha256 {
-            if force { store.put_file(&key, &file.path, file.sha256) } else { store.ensure_file(&key, &file.path, file.sha256) }?;
+            if force {
+                store.put_file(&key, &file.path, file.sha256)
+            } else {
+                store.ensure_file(&key, &file.path, file.sha256)
+            }?;
         }
         Ok(())
     }
@@ -206,7 +210,8 @@ fn list_files(transaction: &mut Transaction, batch: &Batch, records: &[FileRecor
 
 /// Installers rank the tag above the build number, so an earlier wheel with another tag could still win.
 fn yank_outranking(transaction: &mut Transaction, batch: &Batch, new: &[FileRecord]) -> Result<(), Error> {
-    let current: Vec<&Listed> = new.iter().map(|file| &file.listed).chain(batch.known).filter(|file| file.name.is_wheel()).collect();
+    let current: Vec<&Listed> =
+        new.iter().map(|file| &file.listed).chain(batch.known).filter(|file| file.name.is_wheel()).collect();
     let job = batch.job.map(|(job, _)| &job.id);
     let mut outranking: BTreeMap<Night, Vec<(FileName, &Listed)>> = BTreeMap::new();
     for &file in &current {

@@ -64,7 +64,9 @@ pub enum Error {
     #[diagnostic(help("`--force` publishes it again, under the next build number"))]
     Pruned(String),
     #[error("there is no `ledger.json` at {0}")]
-    #[diagnostic(help("name the channel's root, not its index; publish a first night; or restore the ledger if it was lost"))]
+    #[diagnostic(help(
+        "name the channel's root, not its index; publish a first night; or restore the ledger if it was lost"
+    ))]
     NoLedger(String),
     #[error("the channel has no {0}")]
     #[diagnostic(help("`nightwheel status` lists its nights, and each night's page its files"))]

@@ -130,8 +130,8 @@ impl Channel {
     pub fn keep(&self, night: Night, kept: bool) -> Result<(), Error> {
         self.commit(|transaction| {
             if transaction.ledger.nights.get(&night).is_some_and(|entry| entry.state == NightState::Pruned) {
- return Err(Error::Pruned(night.to_string()));
-}
+                return Err(Error::Pruned(night.to_string()));
+            }
             let entry = transaction.ledger.nights.get_mut(&night).filter(|entry| entry.is_listed());
             let entry = entry.ok_or_else(|| Error::NoSuch(format!("night {night}")))?;
             if std::mem::replace(&mut entry.kept, kept) != kept {

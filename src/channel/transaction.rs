@@ -220,7 +220,13 @@ impl<'a> Transaction<'a> {
             _ => NightState::Complete,
         };
         let good = new.good_targets();
-        let yanked = new.files.iter().map(crate::model::FileRecord::target).filter(|target| !good.contains(target)).collect::<BTreeSet<_>>().len();
+        let yanked = new
+            .files
+            .iter()
+            .map(crate::model::FileRecord::target)
+            .filter(|target| !good.contains(target))
+            .collect::<BTreeSet<_>>()
+            .len();
         let kept = self.ledger.nights.get(&night).is_some_and(|entry| entry.kept);
         let entry = NightEntry {
             manifest: None,
@@ -228,7 +234,8 @@ impl<'a> Transaction<'a> {
             updated: self.now,
             jobs: new.jobs.len(),
             failed,
-            files: new.files.len(), yanked,
+            files: new.files.len(),
+            yanked,
             kept,
         };
         let manifest = Some(self.record(new));

@@ -22,7 +22,8 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     }
     let mut channel = args.reading.open(session, args.url.as_ref())?.channel;
     // The ledger's own key proves nothing about an intruder, but it shows lost signatures.
-    channel.trusted = channel.trusted.clone().or(channel.existing()?.ledger.public_key.and_then(|key| key.parse().ok()));
+    channel.trusted =
+        channel.trusted.clone().or(channel.existing()?.ledger.public_key.and_then(|key| key.parse().ok()));
     let verdict = crate::verify::verify(&channel, args.deep)?;
     session.out.result(&verdict, verdict.ok, || {
         let label = |severity| if severity == Severity::Error { "error" } else { "warning" };

@@ -304,7 +304,9 @@ impl Recipe {
         }
         let apply = |chosen: &[usize]| -> Result<Arc<Settings>, Error> {
             let mut table = base.clone();
-            for at in chosen { merge(table.get_mut(), overrides[*at].1.clone()); }
+            for at in chosen {
+                merge(table.get_mut(), overrides[*at].1.clone());
+            }
             let settings: Settings = document.decode(table.clone())?;
             settings.check(&self.folder, &keys).map_err(|problem| document.problem(&table, &problem))?;
             Ok(Arc::new(settings))

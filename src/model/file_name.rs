@@ -168,7 +168,10 @@ impl ArchiveName {
         let parts: Vec<_> = stem.split('-').collect();
         (1..parts.len()).find_map(|at| {
             // `1.0-rc1` is one version.
-            let with_mark = parts.get(at + 1).filter(|mark| mark.starts_with(char::is_alphabetic)).and_then(|mark| parse_version(&format!("{}-{mark}", parts[at])).ok());
+            let with_mark = parts
+                .get(at + 1)
+                .filter(|mark| mark.starts_with(char::is_alphabetic))
+                .and_then(|mark| parse_version(&format!("{}-{mark}", parts[at])).ok());
             let version = with_mark.or_else(|| parse_version(parts[at]).ok()).filter(|_| parts[at].contains('.'))?;
             Some((parts[..at].join("-").parse().ok()?, version))
         })

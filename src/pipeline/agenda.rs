@@ -179,10 +179,15 @@ impl<'a> Agenda<'a> {
         for (recipe, known) in &manifest.sources {
             let pin = self.sources.get(recipe).map_or(&known.commit, |pinned| &pinned.source.revision);
             let finished = manifest.jobs.iter().filter(|job| job.recipe == *recipe && job.outcome.is_success());
-            let behind: Vec<_> = finished.filter(|job| job.result().is_some_and(|result| result.commit.as_ref() != Some(pin))).map(|job| job.id.as_str()).collect();
+            let behind: Vec<_> = finished
+                .filter(|job| job.result().is_some_and(|result| result.commit.as_ref() != Some(pin)))
+                .map(|job| job.id.as_str())
+                .collect();
             if !behind.is_empty() {
                 let (jobs, pin) = (behind.join("`, `"), pin.short());
-                context.events.warn(format!("built from another source than {pin}: `{jobs}`\n\nhint: `--force` builds them again"));
+                context.events.warn(format!(
+                    "built from another source than {pin}: `{jobs}`\n\nhint: `--force` builds them again"
+                ));
             }
         }
     }

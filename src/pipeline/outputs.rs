@@ -48,7 +48,10 @@ impl Numbered {
                 Numbering::Known(known) => {
                     if known.variant != file.variant {
                         let what = format!("`{}` is published already, under another variant", file.name);
-                        return Err(Error::usage(what, "a name has one variant; drop `--keep-version`, so that the variant is part of the name"));
+                        return Err(Error::usage(
+                            what,
+                            "a name has one variant; drop `--keep-version`, so that the variant is part of the name",
+                        ));
                     }
                     snapshot.restore(&known, file, force)?;
                     numbered.known.push(*known);

@@ -68,8 +68,16 @@ fn identify(path: &Path, upload: &Upload, ledger: &Ledger) -> Result<(Container,
         .map_or_else(|| variant_of(&version), |variant| Ok(Some(variant)))
         .map_err(package::Error::from)?;
     let names_cuda = |word: &&str| word.starts_with("cu") && word.parse::<crate::audit::CudaClaim>().is_ok();
-    if let Some(word) = label.split(['-', '_', '.']).skip(1).find(names_cuda).filter(|_| identity.is_some() && variant.is_none() && upload.name.is_none()) {
-        return Err(Error::usage(format!("`{word}` in `{label}` may be a variant"), "say so with `--variant`, or give `--name` to publish it with none"));
+    if let Some(word) = label
+        .split(['-', '_', '.'])
+        .skip(1)
+        .find(names_cuda)
+        .filter(|_| identity.is_some() && variant.is_none() && upload.name.is_none())
+    {
+        return Err(Error::usage(
+            format!("`{word}` in `{label}` may be a variant"),
+            "say so with `--variant`, or give `--name` to publish it with none",
+        ));
     }
     stamp.expected.variant = variant.map(|variant| ledger.spelling(&variant));
     Ok((container, identity, stamp))
@@ -77,7 +85,14 @@ fn identify(path: &Path, upload: &Upload, ledger: &Ledger) -> Result<(Container,
 
 /// A wheel that was uploaded before the one that it pins still names the unstamped version.
 fn warn_of_stale_pins(context: &Context, night: Night, packages: &[Package]) -> Result<(), Error> {
-    let is_stale = |pin: &crate::model::Pin| packages.iter().any(|package| package.name.is_wheel() && package.name.project() == pin.project && package.original == pin.version && !pin.matches(&package.name));
+    let is_stale = |pin: &crate::model::Pin| {
+        packages.iter().any(|package| {
+            package.name.is_wheel()
+                && package.name.project() == pin.project
+                && package.original == pin.version
+                && !pin.matches(&package.name)
+        })
+    };
     let manifest = context.channel.snapshot()?.manifest(night)?;
     for file in manifest.iter().flat_map(|manifest| &manifest.files).filter(|file| file.pins.iter().any(is_stale)) {
         let name = &file.listed.name;

@@ -96,11 +96,13 @@ pub(super) fn expand(matrix: &Matrix, host: Platform) -> Result<Vec<Expanded>, P
         let listed: Vec<String> = listed.collect();
         for addition in product(entry)? {
             let mut selector = Axes::default();
-            selector.0.extend(addition
-                .0
-                .iter()
-                .filter(|(key, _)| is_axis(key))
-                .map(|(key, value)| (key.clone(), value.clone().into())));
+            selector.0.extend(
+                addition
+                    .0
+                    .iter()
+                    .filter(|(key, _)| is_axis(key))
+                    .map(|(key, value)| (key.clone(), value.clone().into())),
+            );
             let when = if composed || !listed.is_empty() { None } else { Some(When::of(&selector)?) };
             let mut matched = false;
             for known in

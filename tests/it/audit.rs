@@ -10,8 +10,17 @@ fn verdict(project: &Project, arguments: &str) -> String {
     let ran = project.try_sh(&format!("nightwheel inspect --json {arguments}"));
     let report = &ran.json()[0];
     assert_eq!(ran.code, i32::from(report["ok"] == false));
-    let code = |finding: &Value| if finding["severity"] == "error" { finding["code"].to_string().to_uppercase() } else { finding["code"].to_string() };
-    let mut words: Vec<String> = [report["proved"].to_string()].into_iter().chain(report["findings"].as_array().unwrap().iter().map(code)).collect();
+    let code = |finding: &Value| {
+        if finding["severity"] == "error" {
+            finding["code"].to_string().to_uppercase()
+        } else {
+            finding["code"].to_string()
+        }
+    };
+    let mut words: Vec<String> = [report["proved"].to_string()]
+        .into_iter()
+        .chain(report["findings"].as_array().unwrap().iter().map(code))
+        .collect();
     words.dedup();
     words.join(" ").replace('"', "")
 }
@@ -41,39 +50,69 @@ dll() {{
 
 #[test]
 fn the_tag_is_the_strictest_over_all_members_whatever_their_names() {
-    let project = compiled(r"
+    let project = compiled(
+        r"
 so old.so 'int f() { return 1; }'
 echo 'int main() {}' | cc -xc - -o tool
-so weak.so '__attribute__((weak)) int getrandom(); int f() { return getrandom(); }'
+so weak.so '__attribute__((weak)) int getrandom(); int f() { return getrandom(); }' -Wl,--no-as-needed
 echo '#include <filesystem>
 bool f() { return std::filesystem::exists(std::filesystem::path()); }' | c++ -O1 -std=c++17 -fPIC -shared -xc++ - -o cxx.so
-so z.so 'int uncompress2(); int f() { return uncompress2(); }'; patchelf --add-needed libz.so.1 z.so");
+so z.so 'int uncompress2(); int f() { return uncompress2(); }'; patchelf --add-needed libz.so.1 z.so",
+    );
     assert_eq!(wheel_verdict(&project, "py3-none-manylinux1_x86_64", "old.so"), "manylinux_2_5_x86_64");
-    assert_eq!(wheel_verdict(&project, "py3-none-manylinux_2_17_x86_64", "old.so data.txt=tool"), "manylinux_2_34_x86_64 GLIBC-TOO-NEW");
-    project.nw(1, "inspect p-1-py3-none-manylinux_2_17_x86_64.whl").says("`data.txt` uses `__libc_start_main@GLIBC_2.34`");
-    assert_eq!(wheel_verdict(&project, "py3-none-manylinux_2_24_x86_64", "weak.so"), "manylinux_2_26_x86_64 GLIBC-TOO-NEW");
-    assert_eq!(wheel_verdict(&project, "py3-none-manylinux_2_28_x86_64", "old.so cxx.so"), "manylinux_2_31_x86_64 SYMBOL-VERSION-TOO-NEW");
-    assert_eq!(wheel_verdict(&project, "py3-none-manylinux_2_28_x86_64", "z.so"), "manylinux_2_34_x86_64 FORBIDDEN-SYMBOL");
+    assert_eq!(
+        wheel_verdict(&project, "py3-none-manylinux_2_17_x86_64", "old.so data.txt=tool"),
+        "manylinux_2_34_x86_64 GLIBC-TOO-NEW"
+    );
+    project
+        .nw(1, "inspect p-1-py3-none-manylinux_2_17_x86_64.whl")
+        .says("`data.txt` uses `__libc_start_main@GLIBC_2.34`");
+    assert_eq!(
+        wheel_verdict(&project, "py3-none-manylinux_2_24_x86_64", "weak.so"),
+        "manylinux_2_26_x86_64 GLIBC-TOO-NEW"
+    );
+    assert_eq!(
+        wheel_verdict(&project, "py3-none-manylinux_2_28_x86_64", "old.so cxx.so"),
+        "manylinux_2_31_x86_64 SYMBOL-VERSION-TOO-NEW"
+    );
+    assert_eq!(
+        wheel_verdict(&project, "py3-none-manylinux_2_28_x86_64", "z.so"),
+        "manylinux_2_34_x86_64 FORBIDDEN-SYMBOL"
+    );
     assert_eq!(wheel_verdict(&project, "py3-none-any", "old.so"), "manylinux_2_5_x86_64 NATIVE-IN-ANY");
-    assert_eq!(wheel_verdict(&project, "py3-none-musllinux_1_2_x86_64", "tool"), "manylinux_2_34_x86_64 WRONG-PLATFORM");
+    assert_eq!(
+        wheel_verdict(&project, "py3-none-musllinux_1_2_x86_64", "tool"),
+        "manylinux_2_34_x86_64 WRONG-PLATFORM"
+    );
 
     project.write("publish.toml", "store.url = 'public'");
-    project.nw(0, "upload p-1-py3-none-manylinux_2_17_x86_64.whl").says("its own tag is false").says("none-manylinux_2_34_x86_64.whl");
+    project
+        .nw(0, "upload p-1-py3-none-manylinux_2_17_x86_64.whl")
+        .says("its own tag is false")
+        .says("none-manylinux_2_34_x86_64.whl");
     project.nw(2, "upload --require-glibc 2.28 p-1-py3-none-manylinux_2_17_x86_64.whl").says("require-glibc");
     project.nw(0, "upload p-1-py3-none-manylinux1_x86_64.whl").says("none-manylinux1_x86_64.whl");
 }
 
 #[test]
 fn libraries_are_followed_as_the_loader_would() {
-    let project = compiled(r"
+    let project = compiled(
+        r"
 so libc2.so 'int c() {}'; so libb.so 'int c(); int b() { return c(); }' -L. -lc2
 so rpath.so 'int b(); int a() { return b(); }' -L. -lb -Wl,--disable-new-dtags,-rpath,'$ORIGIN/../libs'
 so runpath.so 'int b(); int a() { return b(); }' -L. -lb -Wl,--enable-new-dtags,-rpath,'$ORIGIN/../libs:/home/build'
 so stack.so 'int f() {}' -Wl,-z,execstack; so v3.so 'int f() {}' -Wl,-z,x86-64-v3
-echo 'int puts(); int f() { return puts(0); }' >c.c; zig cc -w -O1 -shared -target aarch64-linux-musl c.c -o musl.so");
+echo 'int puts(); int f() { return puts(0); }' >c.c; zig cc -w -O1 -shared -target aarch64-linux-musl c.c -o musl.so",
+    );
     let libraries = "libs/libb.so=libb.so libs/libc2.so=libc2.so";
-    assert_eq!(wheel_verdict(&project, "py3-none-linux_x86_64", &format!("p/a.so=rpath.so {libraries}")), "manylinux_2_5_x86_64");
-    assert_eq!(wheel_verdict(&project, "py3-none-linux_x86_64", &format!("p/a.so=runpath.so {libraries}")), "manylinux_2_5_x86_64 absolute-run-path unreachable-library");
+    assert_eq!(
+        wheel_verdict(&project, "py3-none-linux_x86_64", &format!("p/a.so=rpath.so {libraries}")),
+        "manylinux_2_5_x86_64"
+    );
+    assert_eq!(
+        wheel_verdict(&project, "py3-none-linux_x86_64", &format!("p/a.so=runpath.so {libraries}")),
+        "manylinux_2_5_x86_64 absolute-run-path unreachable-library"
+    );
     assert_eq!(verdict(&project, "stack.so"), "manylinux_2_5_x86_64 executable-stack");
     assert_eq!(verdict(&project, "v3.so"), "manylinux_2_5_x86_64 ISA-LEVEL");
     assert_eq!(verdict(&project, "musl.so"), "musllinux_1_2_aarch64");
@@ -88,10 +127,16 @@ echo 'int puts(); int f() { return puts(0); }' >c.c; zig cc -w -O1 -shared -targ
 #[test]
 fn a_repair_by_auditwheel_is_proved_again() {
     need!("auditwheel", "patchelf");
-    let project = compiled("so libdep.so 'int d() { return 7; }' -Wl,-soname,libdep.so; so m.so 'int d(); int f() { return d(); }' -L. -ldep -Wl,-rpath,$PWD");
+    let project = compiled(
+        "so libdep.so 'int d() { return 7; }' -Wl,-soname,libdep.so; so m.so 'int d(); int f() { return d(); }' -L. -ldep -Wl,-rpath,$PWD",
+    );
     project.wheel_of("p-1-py3-none-linux_x86_64.whl", "p/m.so=m.so");
     project.write("publish.toml", "store.url = 'public'");
-    let recipe = |repair: &str| format!("require.external = []\nbuild.run = 'cp ROOT/p-*.whl .'\n[[wheel]]\nfiles = '*.whl'\nrepair = '{repair}'");
+    let recipe = |repair: &str| {
+        format!(
+            "require.external = []\nbuild.run = 'cp ROOT/p-*.whl .'\n[[wheel]]\nfiles = '*.whl'\nrepair = '{repair}'"
+        )
+    };
     let project = project.recipe("p", &recipe("cp \"$WHEEL\" \"$DEST_DIR\""));
     project.nw(1, "publish").says("needs `libdep.so`");
     let project = project.recipe("p", &recipe("auditwheel repair -w \"$DEST_DIR\" \"$WHEEL\""));
@@ -100,7 +145,8 @@ fn a_repair_by_auditwheel_is_proved_again() {
 
 #[test]
 fn every_slice_of_a_mac_binary_is_read() {
-    let project = compiled(r#"
+    let project = compiled(
+        r#"
 mac intel x86_64-macos.10.15 'int f() {}'; mac arm aarch64-macos.11.0 'int f() {}'; mac new aarch64-macos.13.3 'int f() {}'
 mac libdep.dylib aarch64-macos.11.0 'int d() {}' -Wl,-install_name,@rpath/libdep.dylib
 mac user aarch64-macos.11.0 'int d(); int f() { return d(); }' libdep.dylib -Wl,-rpath,@loader_path/lib
@@ -112,14 +158,15 @@ intel, arm = open("intel", "rb").read(), open("arm", "rb").read()
 head = struct.pack(">12I", 0xCAFEBABE, 2, 0x1000007, 3, 1 << 14, len(intel), 14, 0x100000C, 0, 1 << 20, len(arm), 14)
 open("fat", "wb").write((head.ljust(1 << 14, b"\0") + intel).ljust(1 << 20, b"\0") + arm)
 open("unsigned", "wb").write(arm.replace(struct.pack("<II", 0x1D, 16), struct.pack("<II", 0x26, 16)))
-P"#);
+P"#,
+    );
     for (tag, files, expected) in [
         ("macosx_10_9_x86_64", "intel", "macosx_10_15_x86_64 MACOS-TOO-NEW"),
         ("macosx_11_0_arm64", "arm new", "macosx_13_0_arm64 MACOS-TOO-NEW macos-minor"),
         ("macosx_13_0_arm64", "new", "macosx_13_0_arm64 macos-minor"),
         ("macosx_11_3_arm64", "arm", "macosx_11_0_arm64 MACOS-TAG-UNUSED"),
         ("macosx_10_15_universal2", "fat", "macosx_10_15_universal2"),
-        ("macosx_11_0_universal2", "fat arm", "macosx_11_0_arm64 MISSING-SLICE"),
+        ("macosx_11_0_universal2", "fat thin=arm", "macosx_11_0_arm64 MISSING-SLICE"),
         ("macosx_11_0_arm64", "intel", "macosx_10_15_x86_64 WRONG-PLATFORM"),
         ("macosx_11_0_arm64", "arm intel", "macosx_11_0_arm64 foreign-binary"),
         ("macosx_11_0_arm64", "unsigned", "macosx_11_0_arm64 UNSIGNED-ARM64"),
@@ -132,10 +179,12 @@ P"#);
 
 #[test]
 fn windows_imports_and_delay_imports_are_checked() {
-    let project = compiled(r"
-dll system.dll x86_64 KERNEL32.dll f; dll api.dll aarch64 api-ms-win-crt-heap-l1-1-0.dll f; dll old.dll x86 user32.dll f -safeseh:no
+    let project = compiled(
+        r"
+dll system.dll x86_64 KERNEL32.dll f; dll api.dll aarch64 api-ms-win-crt-heap-l1-1-0.dll f; dll old.dll x86 user32.dll f -safeseh:no -lldmingw
 dll own.dll x86_64 HELPER.dll f; dll delayed.dll x86_64 cudnn64_8.dll f -delayload:cudnn64_8.dll; dll debug.dll x86_64 vcruntime140d.dll f
-dll py311.pyd x86_64 python311.dll PyList_New; dll py3.pyd x86_64 python3.dll PyType_GetName; so l.so 'int f() {}'");
+dll py311.pyd x86_64 python311.dll PyList_New; dll py3.pyd x86_64 python3.dll PyType_GetName; so l.so 'int f() {}'",
+    );
     for (tags, files, expected) in [
         ("py3-none-win_amd64", "own.dll libs/helper.dll=system.dll", "win_amd64"),
         ("py3-none-win_amd64", "own.dll", "win_amd64 outside-library"),
@@ -150,12 +199,17 @@ dll py311.pyd x86_64 python311.dll PyList_New; dll py3.pyd x86_64 python3.dll Py
     ] {
         assert_eq!(wheel_verdict(&project, tags, files), expected, "{tags} of {files}");
     }
-    assert_eq!(verdict(&project, "--variant cu126_cudnn95 --external 'cud*' delayed.dll"), "win_amd64 CUDA-MISMATCH cuda-unproved");
+    assert_eq!(
+        verdict(&project, "--variant cu126_cudnn95 --external 'cud*' delayed.dll"),
+        "win_amd64 CUDA-MISMATCH cuda-unproved"
+    );
 }
 
 #[test]
 fn extension_modules_are_held_to_the_python_tags() {
-    let project = compiled("so ok.so 'int PyList_New(); int PyInit_m() { return PyList_New(); }'; so own.so 'int _PyDict_NewPresized(); int PyInit_m() { return _PyDict_NewPresized(); }'");
+    let project = compiled(
+        "so ok.so 'int PyList_New(); int PyInit_m() { return PyList_New(); }'; so own.so 'int _PyDict_NewPresized(); int PyInit_m() { return _PyDict_NewPresized(); }'",
+    );
     for (tags, files, expected) in [
         ("cp311-cp311", "m.cpython-311-x86_64-linux-gnu.so=ok.so", ""),
         ("cp312-cp312", "m.cpython-311-x86_64-linux-gnu.so=ok.so", " EXTENSION-MISMATCH"),
@@ -165,7 +219,11 @@ fn extension_modules_are_held_to_the_python_tags() {
         ("cp38-abi3", "m.abi3.so=ok.so", ""),
         ("cp38-abi3", "m.abi3.so=own.so", " NOT-STABLE-ABI"),
     ] {
-        assert_eq!(wheel_verdict(&project, &format!("{tags}-linux_x86_64"), files), format!("manylinux_2_5_x86_64{expected}"), "{tags} of {files}");
+        assert_eq!(
+            wheel_verdict(&project, &format!("{tags}-linux_x86_64"), files),
+            format!("manylinux_2_5_x86_64{expected}"),
+            "{tags} of {files}"
+        );
     }
     project.sh("cp p-1-cp311-cp311-linux_x86_64.whl p-1-py3-none-win32.whl");
     assert!(verdict(&project, "p-1-py3-none-win32.whl").contains("WHEEL-TAG-MISMATCH"));
@@ -184,15 +242,31 @@ so libcudart.so.12 'int c() {}' -Wl,-soname,libcudart.so.12
 so k.so 'asm(".section .nv_fatbin,\"a\"; .incbin \"k.fatbin\"; .text"); int c(); int f() { return c(); }' libcudart.so.12"#.replacen("for", "images=; for", 1).as_str());
     project.sh("cuobjdump -lelf k.so").says("sm_75").says("sm_90a").says("sm_100a");
     let cuda = &project.nw(0, "inspect --json k.so").json()[0]["cuda"];
-    assert_eq!(*cuda, json!({ "sass": ["sm_75", "sm_90a", "sm_100a", "sm_100f"], "ptx": ["compute_90a"], "runtime": [12], "cudnn": [] }));
-    for (options, is_right) in [("--variant cu126_sm75", true), ("--variant cu118", false), ("--variant cu126_sm86", false), ("--variant sm90", false), ("--require-cuda 12,sm_90a", true), ("--require-cuda sm_100", false)] {
-        assert_eq!(verdict(&project, &format!("--external 'libcu*' {options} k.so")).contains("CUDA-MISMATCH"), !is_right, "{options}");
+    assert_eq!(
+        *cuda,
+        json!({ "sass": ["sm_75", "sm_90a", "sm_100a", "sm_100f"], "ptx": ["compute_90a"], "runtime": [12], "cudnn": [] })
+    );
+    for (options, is_right) in [
+        ("--variant cu126_sm75", true),
+        ("--variant cu118", false),
+        ("--variant cu126_sm86", false),
+        ("--variant sm90", false),
+        ("--require-cuda 12,sm_90a", true),
+        ("--require-cuda sm_100", false),
+    ] {
+        assert_eq!(
+            verdict(&project, &format!("--external 'libcu*' {options} k.so")).contains("CUDA-MISMATCH"),
+            !is_right,
+            "{options}"
+        );
     }
 }
 
 #[test]
 fn instruction_sets_are_reported_and_are_an_error_only_on_request() {
-    let project = compiled("for march in x86-64 x86-64-v3 x86-64-v4; do so $march.so 'void f(float *restrict a, float *restrict b) { for (int i = 0; i < 999; i++) a[i] += b[i] * b[i]; }' -O3 -march=$march; done; cc -O3 -mavx2 -c c.c; ar rc libs.a c.o");
+    let project = compiled(
+        "for march in x86-64 x86-64-v3 x86-64-v4; do so $march.so 'void f(float *restrict a, float *restrict b) { for (int i = 0; i < 999; i++) a[i] += b[i] * b[i]; }' -O3 -march=$march; done; cc -O3 -mavx2 -c c.c; ar rc libs.a c.o",
+    );
     for level in ["x86-64", "x86-64-v3", "x86-64-v4"] {
         assert_eq!(project.nw(0, &format!("inspect --cpu --json {level}.so")).json()[0]["cpu"]["level"], level);
     }
@@ -214,7 +288,11 @@ fn an_archives_links_names_and_paths_are_checked() {
         ("head -c 3000 /bin/ls >cut", "any MALFORMED-BINARY"),
     ] {
         project.sh(&format!("rm -rf top; mkdir top; (cd top; {script}); tar -czf a.tar.gz top"));
-        assert_eq!((verdict(&project, "a.tar.gz"), verdict(&project, "top")), (expected.into(), expected.into()), "{script}");
+        assert_eq!(
+            (verdict(&project, "a.tar.gz"), verdict(&project, "top")),
+            (expected.into(), expected.into()),
+            "{script}"
+        );
     }
 }
 
@@ -238,11 +316,18 @@ P"#);
 #[test]
 fn damaged_binaries_never_panic_and_a_small_budget_changes_nothing() {
     use nightwheel::binary::{Depth, Reading, Stream, read};
-    let project = compiled("so a 'int puts(); int f() { puts(0); }'; mac b aarch64-macos.11.0 'int f() {}'; dll c.dll x86_64 python3.dll PyList_New; ar rc d w.obj; so big 'const char x[9000000] = {1}; int puts(); int f() { puts(x); }'");
+    let project = compiled(
+        "so a 'int puts(); int f() { puts(0); }'; mac b aarch64-macos.11.0 'int f() {}'; dll c.dll x86_64 python3.dll PyList_New; ar rc d w.obj; so big 'const char x[9000000] = {1}; int puts(); int f() { puts(x); }'",
+    );
     let parse = |bytes: &[u8], budget| {
         let copy = bytes.to_vec();
-        let reopen = move |offset| Ok(Box::new(std::io::Cursor::new(copy[usize::try_from(offset).unwrap()..].to_vec())) as _);
-        read(Stream { reader: &mut &*bytes, size: bytes.len() as u64, reopen: &reopen, budget }, Depth { cpu: true, exports: true }).unwrap()
+        let reopen =
+            move |offset| Ok(Box::new(std::io::Cursor::new(copy[usize::try_from(offset).unwrap()..].to_vec())) as _);
+        read(
+            Stream { reader: &mut &*bytes, size: bytes.len() as u64, reopen: &reopen, budget },
+            Depth { cpu: true, exports: true },
+        )
+        .unwrap()
     };
     let big = std::fs::read(project.root.join("big")).unwrap();
     assert_eq!(format!("{:?}", parse(&big, 0)), format!("{:?}", parse(&big, 1 << 30)));
@@ -262,7 +347,12 @@ fn damaged_binaries_never_panic_and_a_small_budget_changes_nothing() {
 fn real_wheels_get_the_tags_that_their_peers_give() {
     need!(".tools/wheels");
     let list = std::fs::read_to_string(format!("{ROOT}/scripts/wheels.tsv")).unwrap();
-    let rows: Vec<Vec<&str>> = list.lines().skip(1).map(|line| line.split('\t').collect()).filter(|row: &Vec<_>| row[1].parse::<u32>().unwrap() <= 4).collect();
+    let rows: Vec<Vec<&str>> = list
+        .lines()
+        .skip(1)
+        .map(|line| line.split('\t').collect())
+        .filter(|row: &Vec<_>| row[1].parse::<u32>().unwrap() <= 4)
+        .collect();
     assert!(rows.len() > 10);
     for row in rows {
         let report = Project::empty().nw(0, &format!("inspect --json $REPO/.tools/wheels/{}", row[0])).json();

@@ -1,12 +1,21 @@
 use crate::support::Project;
 
 fn ids(project: &Project) -> String {
-    project.nw(0, "plan --json").json()["jobs"].as_array().unwrap().iter().map(|job| job["id"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    project.nw(0, "plan --json").json()["jobs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|job| job["id"].as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
 fn an_unknown_key_points_at_its_line_even_in_an_override() {
-    let project = Project::new("").recipe("pkg", "[matrix]\nplatform = ['any']\n\n[[override]]\nwhen = { platform = 'windows-*' }\nbuild.timout = '1h'\n");
+    let project = Project::new("").recipe(
+        "pkg",
+        "[matrix]\nplatform = ['any']\n\n[[override]]\nwhen = { platform = 'windows-*' }\nbuild.timout = '1h'\n",
+    );
     insta::assert_snapshot!(project.nw(2, "plan").err, @r"
     error: unknown key `timout`
       --> recipes/pkg/recipe.toml:6:7
@@ -47,7 +56,10 @@ fn the_matrix_expands_in_order_and_the_later_override_wins() {
     let matrix = "[matrix]\nplatform = ['linux-x86_64', 'macos-arm64']\nvariant = ['cpu', 'noavx']\npy = ['3.12']\nexclude = [{ platform = 'macos-*', variant = 'noavx' }]\ninclude = [{ platform = 'windows-x86_64', variant = 'cu129', cuda = '12.9.0' }]";
     let overrides = "[build]\nrun = 'false'\nenv = { A = 'a', B = 'b' }\n[[override]]\nwhen.platform = '*'\nbuild = { run = 'echo $A$B$MATRIX_CUDA >>ROOT/out', env.B = 'c' }\n[[override]]\nwhen.cuda = '12.*'\nbuild.env.B = 'd'";
     let project = Project::new("").recipe("p", &format!("{matrix}\n{overrides}"));
-    assert_eq!(ids(&project), "p-linux-x86_64-cpu-3.12 p-linux-x86_64-noavx-3.12 p-macos-arm64-cpu-3.12 p-windows-x86_64-cu129");
+    assert_eq!(
+        ids(&project),
+        "p-linux-x86_64-cpu-3.12 p-linux-x86_64-noavx-3.12 p-macos-arm64-cpu-3.12 p-windows-x86_64-cu129"
+    );
     assert_eq!(project.sh("nightwheel -q publish; sort -u out").out, "ac\nad12.9.0\n");
 }
 
@@ -59,7 +71,9 @@ fn files_as_people_save_them_work() {
         let project = Project::empty();
         project.write("né here/publish.toml", "\u{feff}[store]\r\nurl = 'sortie é'\r\n");
         project.write("né here/recipes/pkg/Recipe.toml", bytes);
-        project.sh("cd 'né here/recipes'; nightwheel publish; test -e pkg/ran -a -e '../sortie é/ledger.json'").says("pkg-linux-x86_64");
+        project
+            .sh("cd 'né here/recipes'; nightwheel publish; test -e pkg/ran -a -e '../sortie é/ledger.json'")
+            .says("pkg-linux-x86_64");
     }
 }
 

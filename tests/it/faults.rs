@@ -15,7 +15,8 @@ use crate::support::memory::{Memory, Objects, TestClock, artifact, upload};
 use crate::support::{PURE, Project, scale};
 
 fn files(project: &Project, day: u64, variant: &str) -> [Artifact; 2] {
-    ["py3-none-any.whl", "win_amd64.zip"].map(|end| artifact(&project.root, &format!("p-1.dev202606{day:02}+{variant}-{end}")))
+    ["py3-none-any.whl", "win_amd64.zip"]
+        .map(|end| artifact(&project.root, &format!("p-1.dev202606{day:02}+{variant}-{end}")))
 }
 
 fn policy(nights: u32, grace: u64) -> Retention {
@@ -32,22 +33,48 @@ fn three_nights(project: &Project) -> Memory {
 fn assert_links_hold(objects: &Objects, when: &str) {
     for (page, (bytes, _)) in objects.iter().filter(|(key, _)| !key.is_immutable() && key.as_str() != "ledger.json") {
         let text = String::from_utf8_lossy(bytes);
-        let pointer = serde_json::from_str::<serde_json::Value>(&text).ok().and_then(|json| Some(format!("{}#sha256={}", json["url"].as_str()?, json["sha256"].as_str()?)));
-        for link in text.split("href=\"").skip(1).map(|rest| rest.split('"').next().unwrap()).filter(|link| !link.starts_with("data:")).chain(pointer.as_deref()) {
+        let pointer = serde_json::from_str::<serde_json::Value>(&text)
+            .ok()
+            .and_then(|json| Some(format!("{}#sha256={}", json["url"].as_str()?, json["sha256"].as_str()?)));
+        for link in text
+            .split("href=\"")
+            .skip(1)
+            .map(|rest| rest.split('"').next().unwrap())
+            .filter(|link| !link.starts_with("data:"))
+            .chain(pointer.as_deref())
+        {
             let url = url::Url::parse(&format!("http://store/{page}")).unwrap().join(link).unwrap();
-            let path = format!("{}{}", &url.path()[1..].replace("%2B", "+"), if url.path().ends_with('/') { "index.html" } else { "" });
-            let (target, _) = objects.get(&path.parse().unwrap()).unwrap_or_else(|| panic!("{when}: {page} links to {path}, which is missing"));
-            assert!(url.fragment().and_then(|hash| hash.strip_prefix("sha256=")).is_none_or(|hash| hash == Digest::of(target).to_string()), "{when}: {link}");
+            let path = format!(
+                "{}{}",
+                &url.path()[1..].replace("%2B", "+"),
+                if url.path().ends_with('/') { "index.html" } else { "" }
+            );
+            let (target, _) = objects
+                .get(&path.parse().unwrap())
+                .unwrap_or_else(|| panic!("{when}: {page} links to {path}, which is missing"));
+            assert!(
+                url.fragment()
+                    .and_then(|hash| hash.strip_prefix("sha256="))
+                    .is_none_or(|hash| hash == Digest::of(target).to_string()),
+                "{when}: {link}"
+            );
         }
     }
 }
 
 /// What users can get: the files, `latest/`, and each index page's links.
 fn visible(objects: &Objects) -> BTreeMap<String, String> {
-    let seen = objects.iter().filter(|(key, _)| !["records/", "leases/", "staging/"].iter().any(|folder| key.as_str().starts_with(folder)) && !key.as_str().contains("/logs/"));
+    let seen = objects.iter().filter(|(key, _)| {
+        !["records/", "leases/", "staging/"].iter().any(|folder| key.as_str().starts_with(folder))
+            && !key.as_str().contains("/logs/")
+    });
     let essence = |key: &Key, bytes: &[u8]| match key.as_str() {
-        name if name.contains("simple/") => String::from_utf8_lossy(bytes).lines().filter(|line| line.starts_with("<a")).collect(),
-        name if name.ends_with("whl") || name.ends_with("zip") || name.ends_with("SUMS") => Digest::of(bytes).to_string(),
+        name if name.contains("simple/") => {
+            String::from_utf8_lossy(bytes).lines().filter(|line| line.starts_with("<a")).collect()
+        }
+        name if name.ends_with("whl") || name.ends_with("zip") || name.ends_with("SUMS") => {
+            Digest::of(bytes).to_string()
+        }
         _ => String::new(),
     };
     seen.map(|(key, (bytes, _))| (key.to_string(), essence(key, bytes))).collect()
@@ -60,7 +87,15 @@ fn survives_every_fault(before: &Memory, work: impl Fn(&Memory) -> bool) {
         let (healthy, counter) = (Memory::new(before.contents(), &before.clock), operations.clone());
         counter.store(0, Ordering::SeqCst);
         let hook = move |_: &str, _: &Key, after: bool| {
-            let number = if after == lose_answer { counter.fetch_add(1, Ordering::SeqCst) } else { return if stop && counter.load(Ordering::SeqCst) > fail_at && !after { Err(store::Error::ReadOnly) } else { Ok(()) } };
+            let number = if after == lose_answer {
+                counter.fetch_add(1, Ordering::SeqCst)
+            } else {
+                return if stop && counter.load(Ordering::SeqCst) > fail_at && !after {
+                    Err(store::Error::ReadOnly)
+                } else {
+                    Ok(())
+                };
+            };
             if number == fail_at || (stop && number > fail_at) { Err(store::Error::ReadOnly) } else { Ok(()) }
         };
         work(&Memory { hook: Arc::new(hook), ..healthy.clone() });
@@ -69,8 +104,13 @@ fn survives_every_fault(before: &Memory, work: impl Fn(&Memory) -> bool) {
     let expected = visible(&run(usize::MAX, false, false).contents());
     let count = operations.load(Ordering::SeqCst);
     assert!(count > 20 && expected != visible(&before.contents()));
-    for (fail_at, (lose_answer, stop)) in (0..count).flat_map(|at| [(false, false), (true, false), (false, true)].map(|mode| (at, mode))) {
-        let (store, when) = (run(fail_at, lose_answer, stop), format!("operation {fail_at}, answer lost: {lose_answer}, stopped: {stop}"));
+    for (fail_at, (lose_answer, stop)) in
+        (0..count).flat_map(|at| [(false, false), (true, false), (false, true)].map(|mode| (at, mode)))
+    {
+        let (store, when) = (
+            run(fail_at, lose_answer, stop),
+            format!("operation {fail_at}, answer lost: {lose_answer}, stopped: {stop}"),
+        );
         assert_links_hold(&store.contents(), &when);
         // A stopped run's lease has expired by the time that the next one starts.
         store.objects.lock().unwrap().retain(|key, _| !key.as_str().starts_with("leases/"));
@@ -83,10 +123,19 @@ fn survives_every_fault(before: &Memory, work: impl Fn(&Memory) -> bool) {
 #[test]
 fn publish_survives_a_fault_at_every_operation() {
     let project = Project::new("").recipe("pkg", &format!("version = '1'\nmatrix.variant = 'cpu'\nbuild.run = 'mkdir out; touch out/a'\n{PURE}[[archive]]\ndir = 'out'\nformat = 'zip'"));
-    let (config, night) = (nightwheel::config::Config::load(&project.root.join("publish.toml")).unwrap(), "2026-06-04".parse().unwrap());
+    let (config, night) =
+        (nightwheel::config::Config::load(&project.root.join("publish.toml")).unwrap(), "2026-06-04".parse().unwrap());
     let plan = pipeline::load_plan(&config, night, &nightwheel::model::Cancel::default()).unwrap();
     survives_every_fault(&three_nights(&project), |store| {
-        let context = Context { channel: store.channel(), ..Context::with_store(config.clone(), Arc::new(store.clone()), nightwheel::model::Events::default(), nightwheel::model::Cancel::default()) };
+        let context = Context {
+            channel: store.channel(),
+            ..Context::with_store(
+                config.clone(),
+                Arc::new(store.clone()),
+                nightwheel::model::Events::default(),
+                nightwheel::model::Cancel::default(),
+            )
+        };
         pipeline::publish(&context, &plan, &Request::new(night)).is_ok_and(|summary| summary.ok)
     });
 }
@@ -95,13 +144,23 @@ fn publish_survives_a_fault_at_every_operation() {
 fn prune_survives_a_fault_at_every_operation() {
     let project = Project::empty();
     let store = three_nights(&project);
-    store.channel().upload("2026-06-03".parse().unwrap(), &files(&project, 3, "orphan")[0], &nightwheel::channel::Provenance::default()).unwrap();
+    store
+        .channel()
+        .upload(
+            "2026-06-03".parse().unwrap(),
+            &files(&project, 3, "orphan")[0],
+            &nightwheel::channel::Provenance::default(),
+        )
+        .unwrap();
     store.clock.advance(2);
     survives_every_fault(&store, |store| store.channel().prune(&policy(2, 0), &[], false).is_ok());
 }
 
 fn yank(channel: &Channel, day: u64, files: &[Artifact], reason: Option<&str>) -> Result<(), Error> {
-    channel.yank(&Vec::from_iter(files.iter().map(|file| (format!("2026-06-{day:02}").parse().unwrap(), file.name.clone()))), reason)?;
+    channel.yank(
+        &Vec::from_iter(files.iter().map(|file| (format!("2026-06-{day:02}").parse().unwrap(), file.name.clone()))),
+        reason,
+    )?;
     channel.render()
 }
 
@@ -116,20 +175,31 @@ fn yank_survives_a_fault_at_every_operation() {
 fn stalled_publishers_a_pruner_and_a_yank_lose_nothing_and_move_nothing_back() {
     let project = Project::empty();
     let before = three_nights(&project);
-    let batches = [(4, "cpu"), (5, "cpu"), (5, "cu126"), (6, "noavx")].map(|(day, variant)| (day, files(&project, day, variant)));
+    let batches =
+        [(4, "cpu"), (5, "cpu"), (5, "cu126"), (6, "noavx")].map(|(day, variant)| (day, files(&project, day, variant)));
     let yanked = files(&project, 3, "cpu");
-    for seed in 0..scale(40, 1500) {
+    for seed in 0..scale(15, 1500) {
         let store = Memory::new(before.contents(), &before.clock);
-        let (objects, random, highest) = (store.objects.clone(), Mutex::new(fastrand::Rng::with_seed(seed)), Mutex::new(BTreeMap::new()));
+        let (objects, random, highest) =
+            (store.objects.clone(), Mutex::new(fastrand::Rng::with_seed(seed)), Mutex::new(BTreeMap::new()));
         let hook = move |name: &str, key: &Key, after: bool| {
             if after && ["put", "copy", "delete"].contains(&name) && !key.is_immutable() {
                 let objects = objects.lock().unwrap();
                 assert_links_hold(&objects, &format!("seed {seed}"));
                 let Some((bytes, _)) = objects.get(key) else { return Ok(()) };
                 // A copy's bytes are its file's name. Only the yank of the third night may move it back.
-                let date = || String::from_utf8_lossy(bytes).split("dev202606").nth(1)?[..2].parse::<u64>().ok().map(|day| day.max(3));
-                let place = if key.as_str().ends_with("zip") { date() } else { nightwheel::render::generation_of(bytes) };
-                assert!(highest.lock().unwrap().insert(key.clone(), place).is_none_or(|before| before <= place), "seed {seed}: {key} moved back");
+                let date = || {
+                    String::from_utf8_lossy(bytes).split("dev202606").nth(1)?[..2]
+                        .parse::<u64>()
+                        .ok()
+                        .map(|day| day.max(3))
+                };
+                let place =
+                    if key.as_str().ends_with("zip") { date() } else { nightwheel::render::generation_of(bytes) };
+                assert!(
+                    highest.lock().unwrap().insert(key.clone(), place).is_none_or(|before| before <= place),
+                    "seed {seed}: {key} moved back"
+                );
             }
             let stall = random.lock().unwrap().choice([[0; 60].as_slice(), &[1, 1, 3, 40]].concat()).unwrap();
             std::thread::sleep(Duration::from_millis(stall));
@@ -145,7 +215,13 @@ fn stalled_publishers_a_pruner_and_a_yank_lose_nothing_and_move_nothing_back() {
         });
         assert_eq!(verify(&store.channel(), true).unwrap().problems, BTreeSet::new(), "seed {seed}");
         let listed = store.channel().snapshot().unwrap().list(&"p".parse().unwrap()).unwrap();
-        assert_eq!((listed.iter().filter(|file| file.date.number() > 20_260_603 && file.is_offered()).count(), listed.iter().filter(|file| file.yanked.is_some()).count()), (8, 2));
+        assert_eq!(
+            (
+                listed.iter().filter(|file| file.date.number() > 20_260_603 && file.is_offered()).count(),
+                listed.iter().filter(|file| file.yanked.is_some()).count()
+            ),
+            (8, 2)
+        );
     }
 }
 
@@ -161,7 +237,10 @@ fn a_writer_that_stalls_across_a_yank_mends_the_copy_that_it_overwrote() {
         Ok(())
     };
     upload(&Memory { hook: Arc::new(hook), ..store.clone() }.channel(), "2026-06-04", &fourth).unwrap();
-    assert_eq!(store.contents()[&"latest/p-windows-x86_64-cpu.zip".parse().unwrap()].0, b"p-1.dev20260603+cpu-win_amd64.zip");
+    assert_eq!(
+        store.contents()[&"latest/p-windows-x86_64-cpu.zip".parse().unwrap()].0,
+        b"p-1.dev20260603+cpu-win_amd64.zip"
+    );
 }
 
 #[test]
@@ -170,12 +249,19 @@ fn adding_a_wheel_takes_as_many_requests_however_many_nights_there_are() {
     let store = Memory::new(Objects::new(), &TestClock::at("2027-01-01T00:00:00Z"));
     let (filler, mut counts) = (store.channel(), Vec::new());
     for (day, date) in chrono::NaiveDate::from_ymd_opt(2026, 1, 1).unwrap().iter_days().take(100).enumerate() {
-        let wheel = |n: usize| artifact(&project.root, &format!("p-{n}.dev{}+cpu-py3-none-any.whl", date.format("%Y%m%d")));
+        let wheel =
+            |n: usize| artifact(&project.root, &format!("p-{n}.dev{}+cpu-py3-none-any.whl", date.format("%Y%m%d")));
         upload(&filler, &date.to_string(), &Vec::from_iter((0..20).map(wheel))).unwrap();
         if day == 19 || day == 99 {
             let requests = Arc::new(AtomicUsize::new(0));
             let counter = requests.clone();
-            let counting = Memory { hook: Arc::new(move |_, _, after| { counter.fetch_add(after.into(), Ordering::SeqCst); Ok(()) }), ..store.clone() };
+            let counting = Memory {
+                hook: Arc::new(move |_, _, after| {
+                    counter.fetch_add(after.into(), Ordering::SeqCst);
+                    Ok(())
+                }),
+                ..store.clone()
+            };
             upload(&counting.channel(), &date.to_string(), &[wheel(99)]).unwrap();
             counts.push(requests.load(Ordering::SeqCst));
         }

@@ -12,8 +12,22 @@ fn pick(random: &mut fastrand::Rng, choices: &str) -> String {
 fn sample(seed: u64) -> [String; 3] {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut join = |parts: &[&str]| parts.iter().map(|choices| pick(&mut random, choices)).collect::<String>();
-    let version = join(&["||v|2!", "0|1|01|2024", "|.0|.10|.2.3|.1.2.3.4|.x", "||a1|rc2|.RC3|b|preview4", "|||.post1|_rev2", "||.dev0|.dev5|dev", "|||+cpu|+cu12.8|+G1_x.007|+"]);
-    let tags = join(&["py3|cp311|py2.py3", "-", "none|abi3|cp311", "-", "any|win32|linux_x86_64|manylinux2014_aarch64.manylinux_2_17_aarch64|macosx_10_9_universal2|musllinux_1_2_s390x|ios_13_0_arm64"]);
+    let version = join(&[
+        "||v|2!",
+        "0|1|01|2024",
+        "|.0|.10|.2.3|.1.2.3.4|.x",
+        "||a1|rc2|.RC3|b|preview4",
+        "|||.post1|_rev2",
+        "||.dev0|.dev5|dev",
+        "|||+cpu|+cu12.8|+G1_x.007|+",
+    ]);
+    let tags = join(&[
+        "py3|cp311|py2.py3",
+        "-",
+        "none|abi3|cp311",
+        "-",
+        "any|win32|linux_x86_64|manylinux2014_aarch64.manylinux_2_17_aarch64|macosx_10_9_universal2|musllinux_1_2_s390x|ios_13_0_arm64",
+    ]);
     let name = format!("{}-{version}{}-{tags}.whl", join(&["a|My_Pkg|a.b|x9|A_b.c"]), join(&["|||-1|-17404|-2x|-x"]));
     [name, version, join(&["cpu|cu12_8|CU129-cudnn910.sm89|a.007"])]
 }
@@ -22,8 +36,13 @@ fn sample(seed: u64) -> [String; 3] {
 fn names_and_versions_agree_with_packaging() {
     let night: Night = "2026-06-20".parse().unwrap();
     let cases = (0..3000).map(sample).map(|[name, version, variant]| {
-        let parsed = name.parse::<WheelName>().ok().map(|wheel| json!([wheel.project, wheel.version, wheel.tags(), wheel.to_string()]));
-        let stamp = |bump| parse_version(&version).ok().map(|base| nightly_version(&base, bump, night, variant.parse().ok().as_ref()));
+        let parsed = name
+            .parse::<WheelName>()
+            .ok()
+            .map(|wheel| json!([wheel.project, wheel.version, wheel.tags(), wheel.to_string()]));
+        let stamp = |bump| {
+            parse_version(&version).ok().map(|base| nightly_version(&base, bump, night, variant.parse().ok().as_ref()))
+        };
         json!([name, parsed, version, variant, stamp(Bump::None), stamp(Bump::Patch)])
     });
     let project = Project::empty();

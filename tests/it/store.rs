@@ -21,15 +21,28 @@ fn noise(size: usize) -> Vec<u8> {
 }
 
 fn keeps_the_contract(store: &dyn Store) {
-    let (page, tag) = (key("a/x+y é.json"), |key: &Key| Condition::still(store.head(key).unwrap().map(|head| head.tag)));
+    let (page, tag) =
+        (key("a/x+y é.json"), |key: &Key| Condition::still(store.head(key).unwrap().map(|head| head.tag)));
     assert!(store.get(&page).unwrap().is_none());
     assert_eq!(store.put(&page, b"0", &Condition::Absent).unwrap(), Written::Done);
     assert_eq!(store.put(&page, b"1", &Condition::Absent).unwrap(), Written::Conflict);
-    assert_eq!(store.put(&page, b"0", &Condition::Absent).unwrap(), Written::Done, "a retry loses to its own first try");
+    assert_eq!(
+        store.put(&page, b"0", &Condition::Absent).unwrap(),
+        Written::Done,
+        "a retry loses to its own first try"
+    );
     let stale = tag(&page);
     let count = |_: &u32| loop {
         let (bytes, tag) = store.get(&page).unwrap().unwrap();
-        if store.put(&page, format!("{} {}", String::from_utf8(bytes).unwrap(), fastrand::u64(..)).as_bytes(), &Condition::Unchanged(tag)).unwrap() == Written::Done {
+        if store
+            .put(
+                &page,
+                format!("{} {}", String::from_utf8(bytes).unwrap(), fastrand::u64(..)).as_bytes(),
+                &Condition::Unchanged(tag),
+            )
+            .unwrap()
+            == Written::Done
+        {
             return Ok::<_, ()>(());
         }
     };
@@ -39,7 +52,10 @@ fn keeps_the_contract(store: &dyn Store) {
 
     let (project, bytes, file, copy) = (Project::empty(), noise(40 << 20), key("files/big+1"), key("latest/big"));
     project.write("big", &bytes);
-    assert!(store.put_file(&file, &project.root.join("big"), Digest::of("other")).is_err() && store.head(&file).unwrap().is_none());
+    assert!(
+        store.put_file(&file, &project.root.join("big"), Digest::of("other")).is_err()
+            && store.head(&file).unwrap().is_none()
+    );
     store.put_file(&file, &project.root.join("big"), Digest::of(&bytes)).unwrap();
     assert_eq!(store.copy(&file, &copy, &Condition::Absent).unwrap(), Written::Done);
     assert_eq!(store.copy(&page, &copy, &Condition::Absent).unwrap(), Written::Conflict);
@@ -49,7 +65,8 @@ fn keeps_the_contract(store: &dyn Store) {
     assert!(end == bytes[30 << 20..]);
     assert_eq!(store.copy(&page, &copy, &tag(&copy)).unwrap(), Written::Done);
 
-    in_parallel(&Vec::from_iter(0..1010), 8, |n| store.put(&key(&format!("many/{n}")), b"", &Condition::Always)).unwrap();
+    in_parallel(&Vec::from_iter(0..1010), 8, |n| store.put(&key(&format!("many/{n}")), b"", &Condition::Always))
+        .unwrap();
     store.delete(&key("many/0")).and_then(|()| store.delete(&key("many/0"))).unwrap();
     assert_eq!(store.list("many/").unwrap().len(), 1009);
     assert_eq!(store.sweep_unfinished(Timestamp::MAX_UTC).unwrap(), 0, "a failed upload is aborted");
@@ -83,7 +100,9 @@ fn sixteen_uploaders_at_once_lose_nothing() {
     let minio = Minio::start();
     for project in [Minio::project(minio.port, ""), Project::new("")] {
         wheels(&project, 16);
-        let uploaders: Vec<_> = (0..16).map(|n| project.start(&format!("nightwheel upload --variant v{} p-1.{n}-*", n % 3), "log")).collect();
+        let uploaders: Vec<_> = (0..16)
+            .map(|n| project.start(&format!("nightwheel upload --variant v{} p-1.{n}-*", n % 3), "log"))
+            .collect();
         assert!(uploaders.into_iter().all(|mut uploader| uploader.wait() == Some(0)), "{}", project.read("log"));
         let verdict = project.nw(0, "verify --deep --json").json();
         assert_eq!((verdict["files"].as_u64(), verdict["problems"].as_array().map(Vec::len)), (Some(16), Some(0)));
@@ -152,7 +171,10 @@ fn a_proxy_that_drops_delays_corrupts_and_throttles_changes_nothing() {
     project.write("sdk-1.0/weights", noise(20 << 20));
     project.sh("nightwheel upload sdk-1.0; for wheel in *.whl; do nightwheel upload $wheel; done");
     assert_eq!(project.nw(0, &format!("verify --deep --json {}", minio.url())).json()["files"], scale(4, 41));
-    assert!(proxy.seen("aws-chunked").is_empty() && proxy.seen(" /nightly/").len() == proxy.seen(" /nightly/ch/").len() + proxy.seen("prefix=ch").len());
+    assert!(
+        proxy.seen("aws-chunked").is_empty()
+            && proxy.seen(" /nightly/").len() == proxy.seen(" /nightly/ch/").len() + proxy.seen("prefix=ch").len()
+    );
 }
 
 #[test]
@@ -161,7 +183,13 @@ fn an_interrupted_run_builds_and_sends_nothing_twice() {
     static HOLD: AtomicBool = AtomicBool::new(true);
     let minio = Minio::start();
     let port = minio.port;
-    let proxy = Web::start(move |request, _| if request.head.contains("partNumber=3") && HOLD.load(Ordering::SeqCst) { Vec::new() } else { request.forward(port) });
+    let proxy = Web::start(move |request, _| {
+        if request.head.contains("partNumber=3") && HOLD.load(Ordering::SeqCst) {
+            Vec::new()
+        } else {
+            request.forward(port)
+        }
+    });
     let project = Minio::project(proxy.port, "").recipe("p", "version = '1'\nbuild.run = 'echo >>ROOT/builds; mkdir o; head -c 35M /dev/urandom >o/x'\n[[archive]]\ndir = 'o'\nformat = 'tar.zst'");
     let publisher = project.start("nightwheel publish", "log");
     eventually("the third part is tried again and again", || proxy.seen("partNumber=3").len() > 5);
@@ -175,7 +203,12 @@ fn an_interrupted_run_builds_and_sends_nothing_twice() {
 fn a_server_that_ignores_conditions_is_found_out_and_serves_one_publisher() {
     need!("minio");
     let minio = Minio::start();
-    Minio::project(minio.port, "").nw(0, "check").says("conditional writes: yes").says("checksums: yes").says("end in /: yes").says("anonymous reads: yes");
+    Minio::project(minio.port, "")
+        .nw(0, "check")
+        .says("conditional writes: yes")
+        .says("checksums: yes")
+        .says("end in /: yes")
+        .says("anonymous reads: yes");
     let port = minio.port;
     let careless = Web::start(move |request, _| {
         let bytes = request.forward(port);
@@ -193,14 +226,19 @@ fn a_full_disk_loses_nothing() {
     need!("unshare");
     let project = Project::new("");
     wheels(&project, 12);
-    project.write("fill.sh", r#"
+    project.write(
+        "fill.sh",
+        r#"
 mkdir public; mount -t tmpfs -o size=2m tmpfs public; nightwheel upload p-1.0-*
 for n in {1..11}; do
   cat /dev/zero >public/filler 2>/dev/null || truncate -s -$((n * 8))K public/filler
   nightwheel upload p-1.$n-* 2>>errors || true
   nightwheel verify --deep; rm public/filler
 done
-nightwheel upload p-*; nightwheel verify --deep"#);
+nightwheel upload p-*; nightwheel verify --deep"#,
+    );
     project.sh("unshare --map-root-user --mount bash -e fill.sh").says("ok: 1 nights, 12 files");
-    assert!(project.read("errors").contains("No space left on device") && project.read("errors").contains("free space"));
+    assert!(
+        project.read("errors").contains("No space left on device") && project.read("errors").contains("free space")
+    );
 }

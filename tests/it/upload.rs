@@ -42,7 +42,10 @@ fn a_missing_bucket_and_wrong_credentials_are_named() {
     let project = Minio::project(minio.port, "");
     project.wheel("a-1-py3-none-any.whl", "", "");
     project.try_sh("AWS_SECRET_ACCESS_KEY=wrong nightwheel upload a-*").exits(2).says("refused the credentials");
-    project.try_sh("sed -i s/nightly/nowhere/ publish.toml; nightwheel upload a-*").exits(2).says("the bucket `nowhere` does not exist");
+    project
+        .try_sh("sed -i s/nightly/nowhere/ publish.toml; nightwheel upload a-*")
+        .exits(2)
+        .says("the bucket `nowhere` does not exist");
 }
 
 #[test]
@@ -57,7 +60,10 @@ fn a_name_means_one_digest_for_ever() {
     assert_eq!(project.fingerprint("public"), before);
     project.nw(0, "upload --date 2026-06-20 --force My*").says("cu126-1-py3");
     project.sh("pip install --target site -i file://$PWD/public/cu126/simple my.pkg; cat site/my_pkg.py").says("v = 2");
-    assert!(project.read("public/cu126/simple/my-pkg/index.html").contains("%2Bcu126") && !project.read("public/simple/my-pkg/index.html").contains(".whl"));
+    assert!(
+        project.read("public/cu126/simple/my-pkg/index.html").contains("%2Bcu126")
+            && !project.read("public/simple/my-pkg/index.html").contains(".whl")
+    );
 
     project.wheel("kept-2-py3-none-any.whl", "1", "");
     project.sh("nightwheel upload --keep-version --date 2026-06-20 kept*; cmp kept-* public/files/*/*/kept-*.whl");
@@ -79,23 +85,37 @@ fn members_are_copied_raw_and_pins_follow_the_stamp() {
     let project = Project::new("");
     project.wheel("b-2.0-py3-none-any.whl", "", "");
     let files: [(&str, &[u8]); 2] = [("a/x, \"y\" é.txt", &[7; 5000]), ("a-1.0.data/scripts/tool", b"#!/bin/sh\n")];
-    let mut wheel = members("a-1.0-py3-none-any.whl", &files[1..], "Requires-Dist: B (==2.0) ; os_name != 'x'\r\nRequires-Dist: c==2.0; extra == 'c'\r\n\r\nVersion: in the text\n");
+    let mut wheel = members(
+        "a-1.0-py3-none-any.whl",
+        &files[1..],
+        "Requires-Dist: B (==2.0) ; os_name != 'x'\r\nRequires-Dist: c==2.0; extra == 'c'\r\n\r\nVersion: in the text\n",
+    );
     wheel.splice(..0, members("a-1.0-py3-none-any.whl", &[("a/x, é.txt", files[0].1)], "").into_iter().take(1));
     let row = members("a-1.0-py3-none-any.whl", &[("a/x, é.txt", files[0].1)], "").pop().unwrap().1;
     wheel.last_mut().unwrap().1.extend(row.split_inclusive(|byte| *byte == b'\n').next().unwrap());
     project.write("a-1.0-py3-none-any.whl", zip(&wheel));
     project.nw(0, "upload --date 2026-06-20 --bump patch *.whl");
-    project.sh("cat public/files/*/*/a-*.metadata").says("B (==2.0.1.dev20260620) ; os_name != 'x'").says("c==2.0;").says("Version: in the text");
+    project
+        .sh("cat public/files/*/*/a-*.metadata")
+        .says("B (==2.0.1.dev20260620) ; os_name != 'x'")
+        .says("c==2.0;")
+        .says("Version: in the text");
     project.sh("python -c \"import zipfile, sys; print([(i.filename, i.compress_size, oct(i.external_attr >> 16)) for i in zipfile.ZipFile(sys.argv[1]).infolist()])\" public/files/*/*/a-*.whl").says("('a/x, é.txt', 5000, '0o100755')").says("a-1.0.1.dev20260620.data/scripts/tool");
-    project.sh("pip install --target site -i file://$PWD/public/simple a; test -x site/bin/tool; ls site").says("b-2.0.1.dev20260620.dist-info");
-    project.try_sh("uv pip install --target old --exclude-newer 2020-01-01 --index-url file://$PWD/public/simple b").exits(1);
+    project
+        .sh("pip install --target site -i file://$PWD/public/simple a; test -x site/bin/tool; ls site")
+        .says("b-2.0.1.dev20260620.dist-info");
+    project
+        .try_sh("uv pip install --target old --exclude-newer 2020-01-01 --index-url file://$PWD/public/simple b")
+        .exits(1);
 }
 
 #[test]
 fn an_archive_gets_its_proved_name_and_one_top_folder() {
     let project = Project::new("");
     project.sh("mkdir -p 'sdk x'/lib; echo 'int f(){return 1;}' | cc -shared -xc - -o 'sdk x'/lib/libf.so.1; ln -s libf.so.1 'sdk x'/lib/libf.so; ln 'sdk x'/lib/libf.so.1 'sdk x'/hard; tar -czf Sdk-2.1.0-linux.TGZ 'sdk x'");
-    project.nw(0, "upload --date 2026-06-20 --commit abc1234 Sdk-*").says("Sdk-2.1.0.dev20260620-manylinux_2_5_x86_64.tar.gz");
+    project
+        .nw(0, "upload --date 2026-06-20 --commit abc1234 Sdk-*")
+        .says("Sdk-2.1.0.dev20260620-manylinux_2_5_x86_64.tar.gz");
     project.sh("mkdir un; tar -C un -xf public/latest/Sdk-linux-x86_64.tar.gz; cd un/Sdk-2.1.0.dev*; cmp hard lib/libf.so; cat nightly.json").says("abc1234");
     project.nw(0, "upload --name other --version 3 --variant cu12_8 'sdk x'").says("+cu12.8-manylinux");
 }
@@ -121,7 +141,9 @@ with zipfile.ZipFile("z-1-py3-none-any.whl", "w", zipfile.ZIP_DEFLATED, compress
     z.writestr("z-1.dist-info/RECORD", "".join(rows))
 "#));
     let check = "import zipfile, sys; z = zipfile.ZipFile(sys.argv[1]); print(z.testzip(), len(z.namelist()), z.getinfo('big').file_size)";
-    project.sh(&format!("python make.py; nightwheel upload z-*.whl; python -c \"{check}\" public/files/*/*/*.whl")).says(&format!("None 66004 {size}"));
+    project
+        .sh(&format!("python make.py; nightwheel upload z-*.whl; python -c \"{check}\" public/files/*/*/*.whl"))
+        .says(&format!("None 66004 {size}"));
 }
 
 #[test]
@@ -136,7 +158,9 @@ fn uploading_again_restores_a_lost_file_and_settles_what_it_can() {
     assert_eq!(project.read("public/simple/core/index.html").matches("data-yanked").count(), 1);
     project.nw(0, "upload --keep-version --variant a app-*");
     project.nw(2, "upload --keep-version --variant b app-*").says("under another variant");
-    project.sh("mkdir m-1.0-rc1 m-1.0-cu126; touch m-1.0-{rc1,cu126}/x; nightwheel upload m-1.0-rc1").says("m-1.0rc1.dev");
+    project
+        .sh("mkdir m-1.0-rc1 m-1.0-cu126; touch m-1.0-{rc1,cu126}/x; nightwheel upload m-1.0-rc1")
+        .says("m-1.0rc1.dev");
     project.nw(2, "upload m-1.0-cu126").says("may be a variant");
     project.nw(1, "status >/dev/full").says("cannot write the result");
 }

@@ -77,7 +77,9 @@ fn tag(bytes: &[u8]) -> Tag {
 
 impl Store for Memory {
     fn head(&self, key: &Key) -> Result<Option<Head>, Error> {
-        self.operation("head", key, |objects| objects.get(key).map(|(bytes, _)| Head { tag: tag(bytes), size: bytes.len() as u64, headers: None }))
+        self.operation("head", key, |objects| {
+            objects.get(key).map(|(bytes, _)| Head { tag: tag(bytes), size: bytes.len() as u64, headers: None })
+        })
     }
 
     fn get(&self, key: &Key) -> Result<Option<(Vec<u8>, Tag)>, Error> {
@@ -85,7 +87,9 @@ impl Store for Memory {
     }
 
     fn open(&self, key: &Key, offset: u64) -> Result<Option<Box<dyn Read + Send>>, Error> {
-        Ok(self.get(key)?.map(|(mut bytes, _)| Box::new(std::io::Cursor::new(bytes.split_off(offset.try_into().unwrap()))) as _))
+        Ok(self
+            .get(key)?
+            .map(|(mut bytes, _)| Box::new(std::io::Cursor::new(bytes.split_off(offset.try_into().unwrap()))) as _))
     }
 
     fn put(&self, key: &Key, bytes: &[u8], condition: &Condition) -> Result<Written, Error> {
@@ -93,11 +97,16 @@ impl Store for Memory {
     }
 
     fn put_file(&self, key: &Key, path: &Path, _: Digest) -> Result<(), Error> {
-        self.operation("put_file", key, |objects| self.write(objects, key, &std::fs::read(path).unwrap(), &Condition::Always)).map(drop)
+        self.operation("put_file", key, |objects| {
+            self.write(objects, key, &std::fs::read(path).unwrap(), &Condition::Always)
+        })
+        .map(drop)
     }
 
     fn copy(&self, from: &Key, to: &Key, condition: &Condition) -> Result<Written, Error> {
-        let copied = self.operation("copy", to, |objects| objects.get(from).cloned().map(|(bytes, _)| self.write(objects, to, &bytes, condition)))?;
+        let copied = self.operation("copy", to, |objects| {
+            objects.get(from).cloned().map(|(bytes, _)| self.write(objects, to, &bytes, condition))
+        })?;
         copied.ok_or_else(|| Error::Missing { key: from.to_string() })
     }
 
@@ -107,7 +116,11 @@ impl Store for Memory {
 
     fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
         self.operation("list", &folder.parse().unwrap(), |objects| {
-            objects.iter().filter(|(key, _)| key.as_str().starts_with(folder)).map(|(key, (_, modified))| Entry { key: key.clone(), modified: *modified }).collect()
+            objects
+                .iter()
+                .filter(|(key, _)| key.as_str().starts_with(folder))
+                .map(|(key, (_, modified))| Entry { key: key.clone(), modified: *modified })
+                .collect()
         })
     }
 
@@ -124,7 +137,12 @@ impl std::fmt::Display for Memory {
 
 pub(crate) fn channel(store: Arc<dyn Store>, clock: Arc<TestClock>) -> Channel {
     let mut channel = Channel::new(store, clock, Events::default());
-    channel.site = Some(Site { title: "Tinyinfer nightlies".into(), default_variant: "cpu".parse().ok(), public_url: None, retention: Some(60) });
+    channel.site = Some(Site {
+        title: "Tinyinfer nightlies".into(),
+        default_variant: "cpu".parse().ok(),
+        public_url: None,
+        retention: Some(60),
+    });
     channel
 }
 
@@ -150,6 +168,13 @@ pub(crate) fn artifact(folder: &Path, name: &str) -> Artifact {
 }
 
 pub(crate) fn upload(channel: &Channel, night: &str, files: &[Artifact]) -> Result<(), ChannelError> {
-    channel.publish(&Batch { night: night.parse().unwrap(), files, known: &[], job: None, provenance: &Provenance::default(), force: false })?;
+    channel.publish(&Batch {
+        night: night.parse().unwrap(),
+        files,
+        known: &[],
+        job: None,
+        provenance: &Provenance::default(),
+        force: false,
+    })?;
     channel.render()
 }

@@ -25,14 +25,21 @@ fn search_path() -> String {
 }
 
 pub(crate) fn find(program: &str) -> Option<PathBuf> {
-    which::which_in(program, Some(search_path()), ROOT).ok().or_else(|| Some(Path::new(ROOT).join(program)).filter(|path| program.contains('/') && path.exists()))
+    which::which_in(program, Some(search_path()), ROOT)
+        .ok()
+        .or_else(|| Some(Path::new(ROOT).join(program)).filter(|path| program.contains('/') && path.exists()))
 }
 
 pub(crate) fn have(programs: &[&str]) -> bool {
     let Some(missing) = programs.iter().find(|program| find(program).is_none()) else { return true };
     assert!(std::env::var_os("CI").is_none(), "`{missing}` is missing, and CI skips no test");
     // Past the test runner's capture, so that it is seen.
-    writeln!(std::io::stderr(), "SKIPPED {}: `{missing}` is missing", std::thread::current().name().unwrap_or("a test")).unwrap();
+    writeln!(
+        std::io::stderr(),
+        "SKIPPED {}: `{missing}` is missing",
+        std::thread::current().name().unwrap_or("a test")
+    )
+    .unwrap();
     false
 }
 
@@ -45,7 +52,9 @@ pub(crate) fn scale(quick: u64, long: u64) -> u64 {
 pub(crate) fn command(program: &str) -> Command {
     let mut command = Command::new(program);
     command.env_clear().stdin(Stdio::null()).env("PATH", search_path());
-    command.envs(["HOME", "CARGO_HOME", "RUSTUP_HOME", "TMPDIR"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command.envs(
+        ["HOME", "CARGO_HOME", "RUSTUP_HOME", "TMPDIR"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))),
+    );
     command.envs([
         ("LANG", "C.UTF-8"),
         ("AWS_EC2_METADATA_DISABLED", "true"),
@@ -56,7 +65,7 @@ pub(crate) fn command(program: &str) -> Command {
         ("PIP_CONFIG_FILE", "/dev/null"),
         ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
         ("PIP_NO_CACHE_DIR", "1"),
-        ("UV_DEFAULT_INDEX", "http://127.0.0.1:9"),
+        ("UV_INDEX_URL", "http://127.0.0.1:9"),
         ("UV_NO_CACHE", "1"),
         ("UV_PYTHON_DOWNLOADS", "never"),
         ("CARGO_NET_OFFLINE", "true"),
@@ -82,7 +91,13 @@ pub(crate) struct Ran {
 impl Ran {
     #[track_caller]
     pub(crate) fn exits(self, code: i32) -> Self {
-        assert!(self.code == code && !self.err.contains("panicked"), "exit {}, not {code}\n{}\n{}", self.code, self.out, self.err);
+        assert!(
+            self.code == code && !self.err.contains("panicked"),
+            "exit {}, not {code}\n{}\n{}",
+            self.code,
+            self.out,
+            self.err
+        );
         self
     }
 
@@ -103,7 +118,8 @@ pub(crate) struct Running(pub(crate) Child);
 
 impl Running {
     pub(crate) fn terminate(&mut self) -> Option<i32> {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), rustix::process::Signal::TERM).unwrap();
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), rustix::process::Signal::TERM)
+            .unwrap();
         self.wait()
     }
 
@@ -184,13 +200,23 @@ impl Project {
 
     #[track_caller]
     pub(crate) fn job(&self, date: &str, id: &str) -> Value {
-        self.json(&format!("public/nights/{date}/manifest.json"))["jobs"].as_array().unwrap().iter().find(|job| job["id"] == id).unwrap().clone()
+        self.json(&format!("public/nights/{date}/manifest.json"))["jobs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|job| job["id"] == id)
+            .unwrap()
+            .clone()
     }
 
     pub(crate) fn shell(&self, script: &str) -> Command {
         let binary = Path::new(env!("CARGO_BIN_EXE_nightwheel")).parent().unwrap();
         let mut command = command("bash");
-        command.args(["-euo", "pipefail", "-c", script]).current_dir(&self.root).env("PATH", format!("{}:{}", binary.display(), search_path())).env("REPO", ROOT);
+        command
+            .args(["-euo", "pipefail", "-c", script])
+            .current_dir(&self.root)
+            .env("PATH", format!("{}:{}", binary.display(), search_path()))
+            .env("REPO", ROOT);
         command
     }
 
@@ -219,7 +245,10 @@ impl Project {
     /// Commits the folder `repo` at a time, and gives the hash.
     pub(crate) fn commit(&self, repo: &str, time: &str, subject: &str) -> String {
         self.write(".subject", subject);
-        let script = format!("cd {repo}; git init -qb main; git add -A; GIT_COMMITTER_DATE={time} git commit -q --allow-empty -F '{}/.subject'; git rev-parse HEAD", self.root.display());
+        let script = format!(
+            "cd {repo}; git init -qb main; git add -A; GIT_COMMITTER_DATE={time} git commit -q --allow-empty -F '{}/.subject'; git rev-parse HEAD",
+            self.root.display()
+        );
         self.sh(&script).out.trim().to_owned()
     }
 

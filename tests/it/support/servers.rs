@@ -26,7 +26,9 @@ impl Minio {
     /// With the bucket `nightly`, which anyone may read.
     pub(crate) fn start() -> Self {
         let (data, port) = (Project::empty(), free_port());
-        let line = format!("env MINIO_ROOT_USER=testkey MINIO_ROOT_PASSWORD=testsecret MINIO_UPDATE=off MINIO_BROWSER=off MINIO_CI_CD=on minio server --quiet --address 127.0.0.1:{port} data");
+        let line = format!(
+            "env MINIO_ROOT_USER=testkey MINIO_ROOT_PASSWORD=testsecret MINIO_UPDATE=off MINIO_BROWSER=off MINIO_CI_CD=on minio server --quiet --address 127.0.0.1:{port} data"
+        );
         let minio = Self { _server: data.start(&line, "log"), data, port };
         eventually("MinIO takes a bucket", || minio.request("PUT", "", "").is_some());
         let policy = r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":"*","Action":"s3:GetObject","Resource":"arn:aws:s3:::nightly/*"}]}"#;
@@ -36,9 +38,17 @@ impl Minio {
 
     /// A signed request for a path in the bucket.
     pub(crate) fn request(&self, method: &str, path: &str, body: &str) -> Option<String> {
-        let signing = "--aws-sigv4 aws:amz:us-east-1:s3 --user testkey:testsecret -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
+        let signing =
+            "--aws-sigv4 aws:amz:us-east-1:s3 --user testkey:testsecret -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
         let data = if body.is_empty() { String::new() } else { format!("--data-binary '{body}'") };
-        Some(self.data.try_sh(&format!("curl -sf -X {method} {signing} {data} 'http://127.0.0.1:{}/nightly{path}'", self.port))).filter(|ran| ran.code == 0).map(|ran| ran.out)
+        Some(
+            self.data.try_sh(&format!(
+                "curl -sf -X {method} {signing} {data} 'http://127.0.0.1:{}/nightly{path}'",
+                self.port
+            )),
+        )
+        .filter(|ran| ran.code == 0)
+        .map(|ran| ran.out)
     }
 
     pub(crate) fn url(&self) -> String {
@@ -77,21 +87,32 @@ pub(crate) struct Request {
 
 impl Request {
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
-        self.head.lines().filter_map(|line| line.split_once(": ")).find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+        self.head
+            .lines()
+            .filter_map(|line| line.split_once(": "))
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value)
     }
 
     /// Sends it on to another server, and gives the whole answer.
     pub(crate) fn forward(&self, port: u16) -> Vec<u8> {
         let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
         let mut answer = Vec::new();
-        stream.write_all(format!("{}connection: close\r\n\r\n", self.head).as_bytes()).and_then(|()| stream.write_all(&self.body)).ok();
+        stream
+            .write_all(format!("{}connection: close\r\n\r\n", self.head).as_bytes())
+            .and_then(|()| stream.write_all(&self.body))
+            .ok();
         stream.read_to_end(&mut answer).ok();
         answer
     }
 }
 
 pub(crate) fn answer(status: &str, headers: &str, body: &[u8]) -> Vec<u8> {
-    [format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n", body.len()).as_bytes(), body].concat()
+    [
+        format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n", body.len()).as_bytes(),
+        body,
+    ]
+    .concat()
 }
 
 pub(crate) struct Web {
@@ -110,12 +131,22 @@ impl Web {
                 let (requests, respond) = (requests.clone(), respond.clone());
                 std::thread::spawn(move || -> Option<()> {
                     let mut reader = BufReader::new(&stream);
-                    let head: String = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).map(|line| line + "\r\n").collect();
+                    let head: String = (&mut reader)
+                        .lines()
+                        .map_while(Result::ok)
+                        .take_while(|line| !line.is_empty())
+                        .map(|line| line + "\r\n")
+                        .collect();
                     let mut request = Request { head, body: Vec::new() };
-                    request.body.resize(request.header("content-length").map_or(0, |length| length.parse().unwrap()), 0);
+                    request
+                        .body
+                        .resize(request.header("content-length").map_or(0, |length| length.parse().unwrap()), 0);
                     reader.read_exact(&mut request.body).ok().filter(|()| !request.head.is_empty())?;
                     let mut seen = requests.lock().unwrap();
-                    seen.push(Request { head: request.head.clone(), body: request.body.iter().copied().take(1 << 16).collect() });
+                    seen.push(Request {
+                        head: request.head.clone(),
+                        body: request.body.iter().copied().take(1 << 16).collect(),
+                    });
                     let count = seen.len() - 1;
                     drop(seen);
                     stream.write_all(&respond(request, count)).ok()

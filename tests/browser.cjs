@@ -1,0 +1,56 @@
+// Drives Chromium for tests/it/site.rs.
+//   pick URL CHOICE...   chooses by keyboard, and prints the commands that the page then shows
+//   crawl URL            checks the links and runs axe-core, saves screenshots, and prints the pages' text
+const assert = require("node:assert");
+const { execSync } = require("node:child_process");
+const { chromium } = require("../.tools/node_modules/playwright-core");
+const axe = require("../.tools/node_modules/axe-core");
+
+const [mode, url, ...choices] = process.argv.slice(2);
+
+async function pick(browser) {
+  const page = await browser.newPage();
+  await page.goto(url);
+  for (const choice of choices) await page.getByLabel(choice, { exact: true }).press("Space");
+  for (const command of await page.locator("#offers pre:visible").allInnerTexts()) console.log(command);
+}
+
+async function crawl(browser) {
+  const looks = { desktop: [1200, "light"], phone: [375, "dark"] };
+  for (const [look, [width, colorScheme]] of Object.entries(looks)) {
+    const page = await browser.newPage({ viewport: { width, height: 900 }, colorScheme });
+    page.on("request", request => assert(request.url().startsWith(url), request.url()));
+    page.on("pageerror", error => assert.fail(error));
+    for (const [name, path] of Object.entries({ front: "", night: "nights/2026-06-20/", hostile: "nights/2026-06-11/" })) {
+      await page.goto(`${url}/${path}`);
+      await page.evaluate(axe.source);
+      const { violations } = await page.evaluate(() => axe.run());
+      assert.deepEqual(violations.map(found => `${look} ${name} ${found.id}: ${found.nodes[0].html}`), []);
+      assert(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${look} ${name} is too wide`);
+      assert.notEqual(await page.title(), "hacked");
+      await page.screenshot({ path: `${name}-${look}.png`, fullPage: true });
+    }
+  }
+  const plain = await browser.newPage({ javaScriptEnabled: false });
+  const seen = new Set([`${url}/index.html`]);
+  for (const address of seen) {
+    if (!address.endsWith("index.html") || address.includes("simple/")) {
+      assert((await fetch(address, { method: "HEAD" })).ok, address);
+      continue;
+    }
+    assert((await plain.goto(address)).ok(), address);
+    console.log(await plain.innerText("body"));
+    for (const link of await plain.locator("a").evaluateAll(links => links.map(link => link.href))) seen.add(link.split("#")[0]);
+  }
+  assert(seen.size > 1000);
+}
+
+(async () => {
+  const executablePath = execSync("command -v chromium").toString().trim();
+  const browser = await chromium.launch({ executablePath, args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"] });
+  try {
+    await { pick, crawl }[mode](browser);
+  } finally {
+    await browser.close();
+  }
+})();
