@@ -107,7 +107,9 @@ def disagreements(path: Path, report: dict[str, Any], skip_auditwheel: bool) -> 
     if tag != report["proved"]:
         notes.append(f"the peer says {tag or 'nothing'}")
     if "-abi3-" in path.name:
-        passed = subprocess.run([Path(sys.executable).with_name("abi3audit"), path], capture_output=True).returncode == 0
+        passed = (
+            subprocess.run([Path(sys.executable).with_name("abi3audit"), path], capture_output=True).returncode == 0
+        )
         if passed == any("stable-abi" in finding["code"] for finding in report["findings"]):
             notes.append("abi3audit disagrees")
     return notes

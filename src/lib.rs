@@ -2,6 +2,8 @@
 //!
 //! ARCHITECTURE.md describes the modules and the order in which they may use each other.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 pub mod archive;
 pub mod audit;
 pub mod binary;

@@ -27,6 +27,9 @@ pub fn extract(container: &Container, target: &Path) -> Result<(), Error> {
         if path.ancestors().skip(1).take_while(|folder| *folder != target).any(Path::is_symlink) {
             return Err(escape(name));
         }
+        if path.is_symlink() {
+            fs_err::remove_file(&path).map_err(failed)?;
+        }
         fs_err::create_dir_all(path.parent().unwrap_or(target)).and_then(|()| symlink(to, &path)).map_err(failed)?;
     }
     Ok(())
@@ -37,6 +40,8 @@ fn write(member: &Member, content: &mut dyn io::Read, root: &Path) -> io::Result
     fs_err::create_dir_all(path.parent().unwrap_or(root))?;
     match &member.kind {
         Kind::Folder => fs_err::create_dir_all(&path),
+        // `tar` writes a path that it was given twice as a link to itself.
+        Kind::HardLink(to) if *to == member.name => Ok(()),
         Kind::HardLink(to) => fs_err::copy(root.join(to), &path).map(drop),
         Kind::File => {
             let mut file = io::BufWriter::with_capacity(1 << 18, fs_err::File::create(&path)?);

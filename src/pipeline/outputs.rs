@@ -190,7 +190,7 @@ pub(super) fn repair(this: &Try, runner: usize, env: &Env) -> Result<(), Failure
                 &steps,
                 env.iter().cloned().chain(own).collect(),
             );
-            task.outputs.push(Output::Wheels(folder.clone()));
+            task.outputs.insert(Output::Wheels(folder.clone()));
             steps::execute(this.run, runner, &task, &this.job.recipe, &this.log).1?;
         }
     }

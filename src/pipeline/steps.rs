@@ -42,7 +42,7 @@ pub(super) fn task<'a>(
         steps,
         env,
         environment: None,
-        outputs: Vec::new(),
+        outputs: std::collections::BTreeSet::new(),
         time: steps.timeout.duration(),
         cancel: &run.cancel,
     }

@@ -55,7 +55,7 @@ pub enum Value {
 }
 
 /// What a step makes that must come back from another machine.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Output {
     Folder(String),
     /// The wheels anywhere below a folder.
@@ -70,7 +70,7 @@ pub struct Task<'a> {
     pub env: Vec<(String, Value)>,
     /// A virtual environment in the source, to put on `PATH`.
     pub environment: Option<String>,
-    pub outputs: Vec<Output>,
+    pub outputs: std::collections::BTreeSet<Output>,
     /// The steps' own timeout, or less if the night's deadline comes first.
     pub time: Duration,
     pub cancel: &'a Cancel,

@@ -222,9 +222,11 @@ impl Mirror {
         if settings.lfs {
             let _lock = self.lock()?;
             here(&["lfs", "install", "--local", "--skip-smudge"])?;
-            let (storage, url) =
-                (format!("lfs.storage={}", self.path.join("lfs").display()), format!("remote.origin.url={}", self.url));
-            here(&["-c", &storage, "-c", &url, "lfs", "pull"])?;
+            here(&["config", "lfs.storage", &self.path.join("lfs").to_string_lossy()])?;
+            here(&["remote", "set-url", "origin", "--", &self.url])?;
+            let pulled = here(&["lfs", "pull"]);
+            here(&["remote", "set-url", "origin", "--", &without_credentials(&self.url)])?;
+            pulled?;
         }
         if !settings.submodules || depth == DEEPEST_SUBMODULE || !target.join(".gitmodules").is_file() {
             return Ok(());

@@ -111,7 +111,7 @@ fn each_shell_stops_at_a_failure_and_gets_values_as_they_are() {
 fn steps_run_inside_a_container_image() {
     need!("podman", "busybox");
     let project = Project::new("[[runner]]\nkind = 'local'\ncontainer_engine = 'engine'");
-    project.write("bin/engine", format!("#!/bin/sh\nverb=$1; shift\n[ $verb != run ] || set -- --network=none --cgroups=disabled --ulimit=host --pull=never \"$@\"\nexec podman --root {0}/p --runroot {0}/r --storage-driver=vfs --cgroup-manager=cgroupfs --events-backend=none $verb \"$@\"\n", project.root.display()));
+    project.write("bin/engine", format!("#!/bin/sh\nverb=$1; shift\n[ $verb != run ] || set -- --network=none --cgroups=disabled --ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024 --pull=never \"$@\"\nexec podman --root {0}/p --runroot {0}/r --storage-driver=vfs --cgroup-manager=cgroupfs --events-backend=none $verb \"$@\"\n", project.root.display()));
     project.sh("chmod +x bin/engine; mkdir -p image/bin; cp $(which busybox) image/bin; for p in sh cp mkdir sleep; do ln -s busybox image/bin/$p; done; echo inside >image/mark; tar -C image -c . | bin/engine import - tiny");
     let project = project.recipe("p", "version = '1'\n[build]\ncontainer = 'localhost/tiny'\nrun = 'mkdir o; cp /mark $RECIPE_DIR/recipe.toml o; cp /mark $CACHE_DIR/$NIGHTLY_DATE'\n[[archive]]\ndir = 'o'");
     project.sh("PATH=$PWD/bin:$PATH nightwheel publish --date 2026-06-20; cat .nightwheel/cache/p/2026-06-20; tar -tf public/latest/*.gz").says("inside").says("recipe.toml");
@@ -145,7 +145,8 @@ fn stand_in(recipe: &mut toml::Table, url: &str, digest: &str) {
         let mut list = tables(recipe, key);
         for table in &mut list {
             match key {
-                "check" | "test" => table.extend(toml::toml! { run = "test -e lib/model.c" install = false }),
+                "check" => table.extend(toml::toml! { run = "test -e lib/model.c" }),
+                "test" => table.extend(toml::toml! { run = "test -e out/include/tinyinfer.h" install = false }),
                 "fetch" => table.extend(toml::toml! { url = url sha256 = digest }),
                 "archive" => build.push(format!("mkdir -p {0}; cp -r out/. {0}", table["dir"])),
                 "wheel" => build.push(format!(

@@ -245,7 +245,7 @@ fn a_night_fires_is_stopped_in_mid_build_and_is_finished_after_a_restart() {
         (project.sh("sort builds | xargs").out.trim(), &project.json("public/status.json")["nights"][0]["state"]),
         ("quick slow slow", &json!("complete"))
     );
-    project.sh(&format!("curl -sf http://127.0.0.1:{port}/metrics | promtool check metrics; cp publish.toml sound; echo 'oops' >>publish.toml"));
+    project.sh(&format!("curl -sf http://127.0.0.1:{port}/metrics | promtool check metrics; cp publish.toml sound; printf '\\noops' >>publish.toml"));
     eventually("a broken edit is reported", || {
         get("healthz").code != 0 && project.read("log").contains("publish.toml:7")
     });

@@ -171,7 +171,7 @@ impl Runner for Ssh {
             windows: self.is_windows(),
         };
         let mut prepared = script::prepare(task, &layout, &self.settings);
-        let script = self.dialect.script(&root, &prepared, &task.outputs);
+        let script = self.dialect.script(&root, &prepared, &Vec::from_iter(task.outputs.iter().cloned()));
         prepared.files.push((self.dialect.script_name().to_owned(), script));
         self.send(task, &root, &prepared.files)?;
 

@@ -1,0 +1,129 @@
+//! The parts of scripts/benchmark.py that need the library. Each prints the seconds that its measured part took.
+#![allow(clippy::print_stdout)]
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use nightwheel::archive::{Container, open_zip};
+use nightwheel::audit::Expected;
+use nightwheel::channel::{Batch, Channel, Provenance};
+use nightwheel::config::Config;
+use nightwheel::model::{Artifact, Bump, Digest, Events, Key, Needs, Night, Page, SystemClock};
+use nightwheel::package::{Package, Siblings, Stamp};
+use rayon::prelude::*;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Inflates and hashes each member once, on all cores, with libdeflate and no limit on memory.
+fn floor(wheel: &Path) -> Result<()> {
+    let mut archive = open_zip(wheel)?;
+    let mut members = Vec::new();
+    for at in 0..archive.len() {
+        let file = archive.by_index_raw(at)?;
+        members.push((file.size(), file.data_start().unwrap_or(0), file.compressed_size(), file.compression()));
+    }
+    members.sort_by_key(|member| std::cmp::Reverse(member.0));
+    members.into_iter().par_bridge().try_for_each(|(size, start, stored, method)| {
+        let (mut file, mut bytes) = (std::fs::File::open(wheel)?, vec![0; usize::try_from(stored)?]);
+        std::io::Seek::seek(&mut file, std::io::SeekFrom::Start(start))?;
+        file.read_exact(&mut bytes)?;
+        if method == zip::CompressionMethod::Deflated {
+            let mut inflated = vec![0; usize::try_from(size)?];
+            libdeflater::Decompressor::new().deflate_decompress(&bytes, &mut inflated)?;
+            bytes = inflated;
+        }
+        std::hint::black_box(Digest::of(bytes));
+        Ok(())
+    })
+}
+
+fn channel() -> Result<Channel> {
+    let config = Config::find(None)?;
+    let mut channel = Channel::new(config.store.open()?, Arc::new(SystemClock), Events::default());
+    channel.site = Some(config.site());
+    Ok(channel)
+}
+
+/// Publishes made-up nights of 200 small wheels each.
+fn fill(nights: usize) -> Result<()> {
+    let (channel, folder) = (channel()?, tempfile::tempdir()?);
+    for night in "2025-01-01".parse::<Night>()?.through("2040-01-01".parse()?).take(nights) {
+        let file = |number: u32| -> Result<Artifact> {
+            let name = format!("p-1.{number}.dev{}-cp312-cp312-manylinux_2_28_x86_64.whl", night.number());
+            let path = folder.path().join(number.to_string());
+            std::fs::write(&path, &name)?;
+            Ok(Artifact {
+                path,
+                name: name.parse()?,
+                original: "1".parse()?,
+                sha256: Digest::of(&name),
+                size: name.len() as u64,
+                unnumbered: None,
+                platform: "linux-x86_64".parse()?,
+                variant: None,
+                commit: None,
+                metadata: Some(name.into()),
+                requires_python: Some(">=3.9".into()),
+                pins: Vec::new(),
+                needs: Needs::default(),
+            })
+        };
+        let files = (0..200).map(file).collect::<Result<Vec<_>>>()?;
+        channel.publish(&Batch {
+            night,
+            files: &files,
+            known: &[],
+            job: None,
+            provenance: &Provenance::default(),
+            force: false,
+        })?;
+        if night.number() % 10 == 0 {
+            channel.render()?;
+        }
+    }
+    Ok(channel.render()?)
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().collect();
+    let [_, work, argument] = &arguments[..] else {
+        return Err("usage: measure floor|stamp|fill|render|put ARGUMENT".into());
+    };
+    let (path, mut start) = (Path::new(argument), Instant::now());
+    match work.as_str() {
+        "floor" => floor(path)?,
+        "fill" => fill(argument.parse()?)?,
+        "stamp" => {
+            let stamp = Stamp {
+                night: "2026-01-01".parse()?,
+                commit: None,
+                base: None,
+                bump: Bump::None,
+                keep_version: false,
+                expected: Expected::default(),
+            };
+            let package = Package::prepare(Container::open(path)?, None, stamp)?;
+            start = Instant::now();
+            package.write(None, &Siblings::default(), Path::new("stamped"))?;
+        }
+        "render" => {
+            let (channel, page) = (channel()?, argument.parse::<Page>()?);
+            let snapshot = channel.snapshot()?;
+            if let Some(nightwheel::render::Content::Bytes(bytes)) =
+                nightwheel::render::render(&page, 0, &snapshot.ledger, &snapshot.records_for([&page])?)?
+            {
+                std::fs::write("rendered.html", bytes)?;
+            }
+        }
+        _ => {
+            // Packaging has the digest before an upload starts.
+            let (digest, _) = Digest::of_file(path)?;
+            start = Instant::now();
+            channel()?.store.put_file(&Key::mirrored(digest), path, digest)?;
+        }
+    }
+    println!("{}", start.elapsed().as_secs_f64());
+    Ok(())
+}
