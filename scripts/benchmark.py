@@ -19,7 +19,7 @@ import time
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Callable, NamedTuple
+from typing import Callable, NamedTuple, Optional
 
 import real_wheels
 
@@ -45,9 +45,9 @@ def run(script: str, times_itself: bool = False) -> Cost:
     return Cost(float(printed) if times_itself else time.perf_counter() - start, usage.ru_maxrss >> 10)
 
 
-def show(work: str, ours: Cost, peer: str = "", theirs: Cost = Cost(0, 0)) -> None:
+def show(work: str, ours: Cost, peer: str = "", theirs: Optional[Cost] = None) -> None:
     beside = (
-        f"; {peer} {theirs.seconds:.2f} s, {theirs.mib} MiB; ratio {theirs.seconds / ours.seconds:.2f}" if peer else ""
+        f"; {peer} {theirs.seconds:.2f} s, {theirs.mib} MiB; ratio {theirs.seconds / ours.seconds:.2f}" if theirs else ""
     )
     print(f"{work}: {ours.seconds:.2f} s, {ours.mib} MiB{beside}", flush=True)
 

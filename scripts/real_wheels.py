@@ -115,14 +115,14 @@ def disagreements(path: Path, report: dict[str, Any], skip_auditwheel: bool) -> 
     return notes
 
 
-def compare(pattern: str) -> int:
+def compare(pattern: str, auditwheel_mb: int) -> int:
     wrong = 0
     for row in (row for row in rows() if pattern in row["file"]):
         path = fetch(row)
         start = time.perf_counter()
         report = json.loads(subprocess.run([NIGHTWHEEL, "inspect", "--json", path], capture_output=True).stdout)[0]
         seconds = time.perf_counter() - start
-        notes = disagreements(path, report, skip_auditwheel=int(row["mb"]) > 500)
+        notes = disagreements(path, report, skip_auditwheel=int(row["mb"]) > auditwheel_mb)
         if row["proved"] not in ("?", report["proved"]) or row["ok"] not in ("?", str(report["ok"]).lower()):
             wrong += 1
             notes.append(f"WRONG: the list says {row['proved']}, ok {row['ok']}")
@@ -135,9 +135,10 @@ def main() -> int:
     parser.add_argument("command", choices=["fetch", "compare"])
     parser.add_argument("pattern", nargs="?", default="")
     parser.add_argument("--quick", action="store_true", help=f"only the wheels of up to {QUICK_MB} MB")
+    parser.add_argument("--auditwheel-mb", type=int, default=500, help="run auditwheel on wheels up to this size")
     arguments = parser.parse_args()
     if arguments.command == "compare":
-        return compare(arguments.pattern)
+        return compare(arguments.pattern, arguments.auditwheel_mb)
     for row in rows():
         if arguments.pattern in row["file"] and (not arguments.quick or int(row["mb"]) <= QUICK_MB):
             fetch(row)

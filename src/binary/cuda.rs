@@ -73,7 +73,9 @@ pub(super) struct Scanner {
     cursor: u64,
     /// Where the fat binary being walked ends.
     end: u64,
-    found: BTreeSet<GpuCode>,
+    /// Each with an offset inside its entry.
+    found: Vec<(GpuCode, u64)>,
+    unused: Vec<std::ops::Range<u64>>,
 }
 
 fn number(bytes: &[u8]) -> u64 {
@@ -82,15 +84,27 @@ fn number(bytes: &[u8]) -> u64 {
 
 impl Scanner {
     pub(super) fn new(size: u64) -> Self {
-        Self { size, fed: 0, carry: Vec::new(), cursor: 0, end: 0, found: BTreeSet::new() }
+        Self { size, fed: 0, carry: Vec::new(), cursor: 0, end: 0, found: Vec::new(), unused: Vec::new() }
     }
 
     pub(super) fn add(&mut self, code: GpuCode) {
-        self.found.insert(code);
+        // The cap is far above any real library, and bounds the memory that a crafted one can take.
+        if self.found.len() < 1 << 20 {
+            self.found.push((code, self.cursor.saturating_sub(1)));
+        }
+    }
+
+    /// Leaves out a linked file's relocatable device code, which is input for a linker and never runs.
+    pub(super) fn ignore(&mut self, start: u64, size: u64) {
+        self.unused.push(start..start.saturating_add(size));
     }
 
     pub(super) fn finish(self) -> BTreeSet<GpuCode> {
         self.found
+            .into_iter()
+            .filter(|(_, offset)| !self.unused.iter().any(|range| range.contains(offset)))
+            .map(|(code, _)| code)
+            .collect()
     }
 
     /// Every block but the last is longer than a header.

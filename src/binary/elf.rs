@@ -88,6 +88,17 @@ fn read_as<Elf: FileHeader<Endian = Endianness>>(view: &mut View, depth: Depth) 
     }
     image.code = code.into_iter().map(|(start, size)| start..start.saturating_add(size)).collect();
 
+    if let Some(names) = sections.get(usize::from(header.e_shstrndx(endian).0)).filter(|_| role != Role::Object) {
+        for section in sections.iter().filter(|section| section.sh_flags(endian).contains(elf::SHF_ALLOC)) {
+            match view.string(names.sh_offset(endian).into().saturating_add(section.sh_name(endian).into())) {
+                Ok(name) if name == "__nv_relfatbin" => {
+                    view.gpu().ignore(section.sh_offset(endian).into(), section.sh_size(endian).into())
+                }
+                Err(error @ Fault::Io(_)) => return Err(error),
+                _ => {}
+            }
+        }
+    }
     if !dynamic.is_empty() {
         let symbols = sections.iter().find(|section| section.sh_type(endian) == elf::SHT_DYNSYM);
         let count = symbols.map(|section| section.sh_size(endian).into() / size_of::<Elf::Sym>() as u64);

@@ -75,6 +75,9 @@ pub(super) fn read(view: &mut View, depth: Depth) -> Result<Option<Image>, Fault
     };
     for section in &file.sections {
         view.check(section.pointer_to_raw_data.get(LE).into(), section.size_of_raw_data.get(LE).into())?;
+        if section.name == *b"__nv_rel" {
+            view.gpu().ignore(section.pointer_to_raw_data.get(LE).into(), section.size_of_raw_data.get(LE).into());
+        }
     }
     if let Some(runtime) = file.directory(pe::IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR)? {
         // A .NET assembly of intermediate code alone says x86 and runs anywhere.

@@ -25,7 +25,7 @@ pub(super) fn matrix(agenda: &Agenda) -> Value {
         agenda.sources.iter().filter(|(_, pinned)| matches!(pinned.record.commit, crate::model::Revision::Commit(_)));
     let commits: Vec<_> = in_git.map(|(recipe, pinned)| format!("{recipe}={}", pinned.record.commit)).collect();
     let jobs = agenda.items.iter().filter(|item| !matches!(item.action, Action::Leave(_))).map(|item| {
-        let (job, labels) = (item.job, &item.job.settings.build.labels);
+        let (job, labels) = (item.job, Vec::from_iter(item.job.labels()));
         let runs_on = if labels.is_empty() { json!(hosted_runner(job.platform)) } else { json!(labels) };
         json!({ "id": job.id, "platform": job.platform, "date": agenda.request.night, "commits": commits.join(","), "runs_on": runs_on, "labels": labels.join(",") })
     });

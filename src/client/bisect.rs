@@ -93,7 +93,7 @@ pub fn bisect(channel: &Channel, request: &Bisect, cancel: &Cancel) -> Result<Bi
         good_commit: commit(good),
         bad_commit: commit(bad),
         skipped,
-        commits: changes_between(&search.snapshot, good, bad)?,
+        commits: changes_between(channel, &search.snapshot, good, bad)?,
         steps,
     })
 }

@@ -147,7 +147,7 @@ pub fn diff(channel: &Channel, from: Night, to: Night, only: &[Pattern], cancel:
     Ok(Difference {
         from,
         to,
-        commits: changes_between(&snapshot, from.min(to), from.max(to))?,
+        commits: changes_between(channel, &snapshot, from.min(to), from.max(to))?,
         files: Sets { added: alone(&new, &old), removed: alone(&old, &new) },
         changed: pairs
             .inspect(|(_, to)| channel.events.detail(format!("comparing {}", to.name)))

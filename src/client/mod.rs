@@ -12,7 +12,7 @@ pub use host::Machine;
 
 use crate::archive::{self, Container};
 use crate::channel::{self, Channel, Snapshot};
-use crate::model::{Cancel, Change, FileName, Listed, Manifest, Night, ProjectName, Variant};
+use crate::model::{Cancel, Change, FileName, Listed, Night, ProjectName, Revision, Variant};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -77,14 +77,14 @@ impl Wanted {
                 if all.is_empty() { names(snapshot.ledger.projects.keys()) } else { all.clone() }.join(", ")
             ),
         };
-        files.retain(|file| self.machine.runs(file));
+        let is = |file: &Listed, variant: &Variant| file.variant.as_ref().is_some_and(|own| own.same_as(variant));
+        files.retain(|file| self.machine.runs(file) && self.variant.as_ref().is_none_or(|variant| is(file, variant)));
         let wheel = self.wheel.unwrap_or_else(|| files.iter().all(|file| file.name.is_wheel()));
         files.retain(|file| file.name.is_wheel() == wheel);
         let projects = names(files.iter().map(|file| file.name.project()));
         if projects.len() > 1 {
             return Err(choice("several projects fit this machine", format!("name one of {}", projects.join(", "))));
         }
-        let is = |file: &Listed, variant: &Variant| file.variant.as_ref().is_some_and(|own| own.same_as(variant));
         let default =
             snapshot.ledger.site.default_variant.as_ref().filter(|default| files.iter().any(|file| is(file, default)));
         let variants = names(files.iter().map(|file| file.variant.as_ref().map_or("", Variant::as_str)));
@@ -144,20 +144,32 @@ pub fn unpack(path: &Path, name: &FileName) -> Result<PathBuf, Error> {
     Ok(target)
 }
 
-/// The commits of the nights after `from` and up to `to`, newest first.
-fn changes_between(snapshot: &Snapshot, from: Night, to: Night) -> Result<Vec<Change>, Error> {
-    let mut changes: Vec<Change> = Vec::new();
-    let mut seen = std::collections::HashSet::new();
-    for (night, _) in snapshot.ledger.listed_nights().rev().filter(|(night, _)| from < *night && *night <= to) {
-        let manifest: &Manifest = &*snapshot.listed_manifest(night)?;
-        changes.extend(
-            manifest
-                .sources
-                .values()
-                .flat_map(|source| &source.changes)
-                .filter(|change| seen.insert(change.commit.to_string()))
-                .cloned(),
-        );
+/// The commits after the pins of `from` and up to those of `to`, newest first. Nights can be built in any order,
+/// and pruned, so this follows each night's list back to its predecessor, and says so where that chain breaks.
+fn changes_between(channel: &Channel, snapshot: &Snapshot, from: Night, to: Night) -> Result<Vec<Change>, Error> {
+    let nights = snapshot.ledger.listed_nights().rev().filter(|(night, _)| from < *night && *night <= to);
+    let manifests = nights.map(|(night, _)| snapshot.listed_manifest(night)).collect::<Result<Vec<_>, _>>()?;
+    let (start, mut changes) = (snapshot.manifest(from)?, Vec::new());
+    let recipes: std::collections::BTreeSet<_> =
+        manifests.iter().flat_map(|manifest| manifest.sources.keys()).collect();
+    for recipe in recipes {
+        let stop = start.as_ref().and_then(|start| start.sources.get(recipe)).map(|source| &source.commit);
+        let mut sources = manifests.iter().filter_map(|manifest| manifest.sources.get(recipe)).peekable();
+        let mut next = sources.peek().map(|source| &source.commit);
+        for source in sources {
+            if next == Some(&source.commit) && next != stop {
+                let new = source.changes.iter().take_while(|change| Some(&change.commit) != stop);
+                let reached = new.clone().count() < source.changes.len();
+                let unseen: Vec<_> = new.filter(|change| !changes.contains(*change)).cloned().collect();
+                changes.extend(unseen);
+                next = if reached { stop } else { source.previous.as_ref().filter(|_| source.more == 0) };
+            }
+        }
+        if let Some(Revision::Commit(stop)) = stop.filter(|_| next != stop) {
+            channel.events.warn(format!(
+                "the channel does not record every commit of `{recipe}` since {stop}; `git log` has the rest"
+            ));
+        }
     }
     Ok(changes)
 }

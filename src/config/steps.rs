@@ -202,6 +202,9 @@ with_steps!(TestSettings, 2, {
     /// It runs on a machine of any platform, as with an emulator or a check of the files alone.
     #[serde(default)]
     pub cross: bool,
+    /// It uses the build's tree, as `ctest` does, so the job is built again whenever this suite must run.
+    #[serde(default)]
+    pub needs_build: bool,
     /// Programs that it needs. Without them it is recorded as not tested.
     #[serde(default)]
     pub requires: Many<String>,

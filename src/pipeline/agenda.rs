@@ -33,6 +33,15 @@ pub struct Request {
 }
 
 impl Request {
+    fn names(&self, job: &Job) -> bool {
+        self.jobs.is_empty() || self.jobs.iter().any(|pattern| pattern.matches(job.id.as_str()))
+    }
+
+    /// `--force` is for the jobs that were named, and not for those that they need.
+    pub(super) fn forces(&self, job: &Job) -> bool {
+        self.force && self.names(job)
+    }
+
     pub fn new(night: Night) -> Self {
         Self {
             night,
@@ -114,7 +123,7 @@ impl<'a> Agenda<'a> {
         let chosen = plan.select(|job| match request.fired_by {
             Some(time) => first_firing(job).is_some_and(|first| first <= time),
             None if request.jobs.is_empty() => is_due(job),
-            None => request.jobs.iter().any(|pattern| pattern.matches(job.id.as_str())),
+            None => request.names(job),
         });
         let due = plan.select(|job| is_due(job) || chosen.iter().any(|chosen| chosen.id == job.id));
         let listed = if request.here.is_some() { &[][..] } else { &context.config.file.runner };
@@ -148,7 +157,7 @@ impl<'a> Agenda<'a> {
             let outcome = known.map_or(Outcome::Pending, |job| job.outcome);
             item.inputs = known.and_then(|job| job.result()?.inputs);
             if request.close
-                || (outcome.is_success() && !request.force)
+                || (outcome.is_success() && !request.forces(item.job))
                 || (outcome == Outcome::Failed && !request.retry_failed)
             {
                 (item.action, item.reason) =
@@ -271,7 +280,7 @@ impl<'a> Agenda<'a> {
                     .and_then(|manifest| manifest.job(&job.id))
                     .map_or(Outcome::Pending, |job| job.outcome);
                 (item.action, item.reason) = match last {
-                    _ if self.request.force => (Action::Build, "`--force` was given".into()),
+                    _ if self.request.forces(job) => (Action::Build, "`--force` was given".into()),
                     Some((night, last)) if last.inputs == Some(inputs) => {
                         (Action::Reuse(night), format!("its inputs are those of {night}, so nothing is built"))
                     }
@@ -379,8 +388,7 @@ fn check_request(context: &Context, plan: &Plan, request: &Request) -> Result<()
             .map_or_else(|| "`nightwheel plan` lists the jobs".into(), |id| format!("did you mean `{id}`?"));
         return Err(Error::usage(format!("`--job {pattern}` matches no job"), hint));
     }
-    let chosen = plan
-        .select(|job| request.jobs.is_empty() || request.jobs.iter().any(|pattern| pattern.matches(job.id.as_str())));
+    let chosen = plan.select(|job| request.names(job));
     let in_git = |recipe: &&Arc<Recipe>| {
         recipe.base.source.git.is_some() && chosen.iter().any(|job| job.recipe.name == recipe.name)
     };

@@ -40,13 +40,17 @@ impl<'a> Try<'a> {
         let (job, channel) = (item.job, &run.context.channel);
         let (pinned, inputs) = (&run.agenda.sources[&job.recipe.name], item.inputs.unwrap_or(Digest::of("")));
         let queued = Instant::now();
-        let slot = slot.map_or_else(|| run.wait_for_slot(&item.runners), Ok)?;
+        let workspace =
+            Workspace::open(&run.context.work("jobs"), &job.id, Digest::of(format!("{} {inputs}", run.night)))?;
+        // A build that is still running on a cluster must be followed there.
+        let on_cluster = |runner: &usize| run.agenda.fleet.runners[*runner].kind == crate::config::RunnerKind::Slurm;
+        let must_follow = workspace.builds_on_cluster() && item.runners.iter().any(on_cluster);
+        let runners: Vec<usize> =
+            item.runners.iter().copied().filter(|runner| !must_follow || on_cluster(runner)).collect();
+        let slot =
+            slot.filter(|slot| runners.contains(&slot.runner)).map_or_else(|| run.wait_for_slot(&runners), Ok)?;
         let mut this = Self {
-            workspace: Workspace::open(
-                &run.context.work("jobs"),
-                &job.id,
-                Digest::of(format!("{} {inputs}", run.night)),
-            )?,
+            workspace,
             log: run.open_log(&job.id)?,
             attempt: Attempt {
                 commit: Some(pinned.source.revision.clone()),
@@ -102,7 +106,7 @@ impl<'a> Try<'a> {
             reuse::stage(self, &plain)?;
         }
         let names = self.publish(&packages, if self.job.publishes() { numbered } else { Numbered::default() })?;
-        reuse::forget_here(self);
+        reuse::forget(self);
         Ok(names)
     }
 

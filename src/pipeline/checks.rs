@@ -21,7 +21,13 @@ pub(super) fn run_checks(run: &NightRun) -> BTreeMap<Name, Failure> {
         .collect();
     let Ok(results) = in_parallel(&checks, run.slots.total, |(recipe, at, check)| {
         let name = numbered(check.name.as_ref(), "check", *at, recipe.base.check.len());
-        let failure = run_check(run, recipe, check, &name).err().map(|failure| match failure {
+        let mut result = run_check(run, recipe, check, &name);
+        for _ in 0..super::job::TRIES_AFTER_LOSS {
+            if matches!(result, Err(Failure::Lost(_))) {
+                result = run_check(run, recipe, check, &name);
+            }
+        }
+        let failure = result.err().map(|failure| match failure {
             Failure::Error(why) | Failure::Lost(why) => {
                 Failure::Error(format!("the check `{name}` of `{}` failed: {why}", recipe.name))
             }
@@ -52,7 +58,10 @@ fn run_check(run: &NightRun, recipe: &Recipe, check: &CheckSettings, name: &str)
     };
     let Some(_lease) = run.claim(&id, is_done, || {})? else { return Ok(()) };
 
-    let slot = run.wait_for_slot(&run.agenda.fleet.candidates(&steps, None, false).map_err(Failure::Error)?)?;
+    // A check names no platform. Its commands were most likely written for this machine's.
+    let fleet = &run.agenda.fleet;
+    let runners = fleet.candidates(&steps, Some(fleet.host), true).or_else(|_| fleet.candidates(&steps, None, false));
+    let slot = run.wait_for_slot(&runners.map_err(Failure::Error)?)?;
     run.context.events.send(Event::Stage { job: id.clone(), stage: Stage::Check });
     let mut attempt = Attempt {
         commit: Some(pinned.source.revision.clone()),

@@ -9,7 +9,7 @@ use crate::model::{Attempt, Event, Outcome, Span, describe};
 use crate::runner::Slot;
 
 /// A lost node or connection is no fault of the build, so it does not use up the recipe's retries.
-const TRIES_AFTER_LOSS: u32 = 3;
+pub(super) const TRIES_AFTER_LOSS: u32 = 3;
 
 fn finished(run: &NightRun, report: JobReport) -> JobReport {
     run.context.events.send(Event::Finished {
@@ -58,7 +58,7 @@ fn claim_and_try<'a>(
     let (job, channel, events) = (item.job, &run.context.channel, &run.context.events);
     let manifest = || Ok::<_, Failure>(channel.snapshot()?.manifest(run.night)?);
     let is_done = || {
-        Ok(!run.agenda.request.force
+        Ok(!run.agenda.request.forces(job)
             && manifest()?
                 .is_some_and(|manifest| manifest.job(&job.id).is_some_and(|known| known.outcome.is_success())))
     };

@@ -115,8 +115,10 @@ fn compose(
 ) -> Result<Option<Message>, Error> {
     let snapshot = context.channel.snapshot()?;
     let Some(manifest) = snapshot.manifest(request.night)? else { return Ok(None) };
-    // Where each job has a run of its own, the one that ends the night speaks for all.
-    if !request.jobs.is_empty() && manifest.jobs.iter().any(|job| job.outcome == Outcome::Pending) {
+    // Where each job has a run of its own, the one that ends the night speaks for all. In CI that is `--close`.
+    if !request.jobs.is_empty()
+        && (request.here.is_some() || manifest.jobs.iter().any(|job| job.outcome == Outcome::Pending))
+    {
         return Ok(None);
     }
     let site = &snapshot.ledger.site;

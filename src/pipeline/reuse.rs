@@ -119,7 +119,7 @@ fn here(this: &Try) -> PathBuf {
 /// Packages that make a build needless, and the results of their tests. What cannot be read is built again.
 pub(super) fn find(this: &mut Try, earlier: Option<Night>) -> Result<Option<Reused>, Failure> {
     let (run, channel) = (this.run, &this.run.context.channel);
-    if run.agenda.request.force || !this.job.has_outputs() {
+    if run.agenda.request.forces(this.job) || !this.job.has_outputs() {
         return Ok(None);
     }
     let left_here: Option<Built> =
@@ -133,7 +133,13 @@ pub(super) fn find(this: &mut Try, earlier: Option<Night>) -> Result<Option<Reus
         ),
         (None, None) => (Built::staged(&*channel.store, this.inputs)?, "a staged build".to_owned()),
     };
-    let Some(built) = built.filter(|built| !built.files.is_empty()) else { return Ok(None) };
+    let suffices = |built: &Built| {
+        this.job
+            .suites
+            .iter()
+            .all(|suite| !suite.settings.needs_build || super::suites::has_passed(suite, &built.tests))
+    };
+    let Some(built) = built.filter(|built| !built.files.is_empty() && suffices(built)) else { return Ok(None) };
     let packages = this.timed(Stage::Package, |this| {
         if folder != here(this) {
             built.download(run, &folder)?;
@@ -200,8 +206,12 @@ pub(super) fn keep_here(this: &Try, files: &[Artifact]) -> Result<(), Failure> {
     Ok(fs_err::write(folder.join(INDEX), crate::render::json(&Built::of(this, files)))?)
 }
 
-pub(super) fn forget_here(this: &Try) {
+/// Once files are published, the night's record speaks for them. A staged copy would outlive a yank.
+pub(super) fn forget(this: &Try) {
     remove_tree(&here(this)).ok();
+    if this.job.publishes() && !this.job.suites.is_empty() {
+        this.run.context.channel.store.delete(&Key::staged(this.inputs, INDEX)).ok();
+    }
 }
 
 /// Puts the files where any machine can get them and no index lists them.

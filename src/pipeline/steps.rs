@@ -13,6 +13,12 @@ use crate::runner::{self, Log, Task, Value, Workspace};
 
 pub(super) type Env = Vec<(String, Value)>;
 
+impl From<runner::Error> for Failure {
+    fn from(error: runner::Error) -> Self {
+        if matches!(error, runner::Error::Lost { .. }) { Self::Lost(describe(&error)) } else { Self::of(error) }
+    }
+}
+
 pub(super) fn text(name: &str, value: impl std::fmt::Display) -> (String, Value) {
     (name.to_owned(), Value::Text(format!("{value}")))
 }
@@ -58,8 +64,7 @@ pub(super) fn execute(
 ) -> (Duration, Result<(), Failure>) {
     let ran = match run.runners[runner].run(task, log) {
         Ok(ran) => ran,
-        Err(error @ runner::Error::Lost { .. }) => return (Duration::ZERO, Err(Failure::Lost(describe(&error)))),
-        Err(error) => return (Duration::ZERO, Err(Failure::of(error))),
+        Err(error) => return (Duration::ZERO, Err(error.into())),
     };
     let command = ran.step.and_then(|step| task.steps.run.get(step));
     let shown = command.map_or_else(

@@ -27,6 +27,13 @@ fn record(suite: &Suite, outcome: TestOutcome, note: Option<String>) -> TestReco
     TestRecord { name: suite.name.clone(), outcome, note, allow_failure: suite.settings.allow_failure, definition }
 }
 
+pub(super) fn has_passed(suite: &Suite, earlier: &[TestRecord]) -> bool {
+    let passed = record(suite, TestOutcome::Passed, None);
+    earlier.iter().any(|known| {
+        (&known.name, known.outcome, known.definition) == (&passed.name, passed.outcome, passed.definition)
+    })
+}
+
 /// `earlier` are the results that this very build has had. One suite's failure stops no other.
 pub(super) fn run_all(
     this: &mut Try,
@@ -36,12 +43,10 @@ pub(super) fn run_all(
 ) -> Result<(), Failure> {
     let (job, fleet) = (this.job, &this.run.agenda.fleet);
     for suite in &job.suites {
-        let passed = record(suite, TestOutcome::Passed, None);
-        let known = earlier.iter().any(|known| {
-            (&known.name, known.outcome, known.definition) == (&passed.name, passed.outcome, passed.definition)
-        });
         let result = match fleet.candidates(&suite.settings.steps(), Some(job.platform), !suite.settings.cross) {
-            _ if known => TestRecord { note: Some("on this same build, earlier".into()), ..passed },
+            _ if has_passed(suite, earlier) => {
+                record(suite, TestOutcome::Passed, Some("on this same build, earlier".into()))
+            }
             Err(why) => record(suite, TestOutcome::NotTested, Some(why)),
             // The build's own runner has its whole tree.
             Ok(runners) => {
@@ -93,7 +98,7 @@ pub(super) fn run_all(
     reuse::stage(this, plain)?;
     Err(Failure::hinted(
         reasons.join("\n"),
-        "its files are not published; the next run tests them again without building",
+        "its files are not published; the next run tests them again without building, unless the suite has `needs_build`",
     ))
 }
 
@@ -195,7 +200,7 @@ fn missing_program<'a>(this: &Try, suite: &'a Suite, runner: usize) -> Result<Op
             &steps,
             vec![text("NIGHTLY_PROGRAM", program)],
         );
-        if !run.runners[runner].run(&task, &this.log).map_err(Failure::of)?.exit.is_success() {
+        if !run.runners[runner].run(&task, &this.log)?.exit.is_success() {
             return if run.cancel.is_cancelled() { Err(Failure::Cancelled) } else { Ok(Some(program)) };
         }
     }

@@ -49,6 +49,13 @@ impl Job {
         self.settings.fetch.iter().filter(|fetch| fetch.when.matches(&self.cell))
     }
 
+    /// Every label that one machine would need to do the whole job.
+    pub fn labels(&self) -> BTreeSet<&str> {
+        let suites = self.suites.iter().flat_map(|suite| &suite.settings.labels);
+        let checks = self.recipe.base.check.iter().flat_map(|check| &check.labels);
+        self.settings.build.labels.iter().chain(suites).chain(checks).map(String::as_str).collect()
+    }
+
     pub fn has_outputs(&self) -> bool {
         self.wheels().next().is_some() || self.archives().next().is_some()
     }

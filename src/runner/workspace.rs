@@ -40,6 +40,11 @@ impl Workspace {
         Ok(Self { root, resumed, _lock: lock })
     }
 
+    /// Whether an earlier run handed this workspace's build to a cluster.
+    pub fn builds_on_cluster(&self) -> bool {
+        self.root.join(SUBMITTED).join("build.sh").exists()
+    }
+
     pub fn source(&self) -> PathBuf {
         self.root.join("src")
     }

@@ -238,8 +238,9 @@ for sm in 75 90a 100f 100a; do
   images+=" --image3=kind=elf,sm=$sm,file=$sm.cubin"
 done
 fatbinary --create k.fatbin -64 $images --image3=kind=ptx,sm=90a,file=90a.ptx
+printf '.version 8.8\n.target sm_80\n' >80.ptx; fatbinary --create rel.fatbin -64 --image3=kind=ptx,sm=80,file=80.ptx
 so libcudart.so.12 'int c() {}' -Wl,-soname,libcudart.so.12
-so k.so 'asm(".section .nv_fatbin,\"a\"; .incbin \"k.fatbin\"; .text"); int c(); int f() { return c(); }' libcudart.so.12"#.replacen("for", "images=; for", 1).as_str());
+so k.so 'asm(".section .nv_fatbin,\"a\"; .incbin \"k.fatbin\"; .section __nv_relfatbin,\"a\"; .incbin \"rel.fatbin\"; .text"); int c(); int f() { return c(); }' libcudart.so.12"#.replacen("for", "images=; for", 1).as_str());
     project.sh("cuobjdump -lelf k.so").says("sm_75").says("sm_90a").says("sm_100a");
     let cuda = &project.nw(0, "inspect --json k.so").json()[0]["cuda"];
     assert_eq!(

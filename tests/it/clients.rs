@@ -155,3 +155,15 @@ fn four_installers_use_a_served_bucket_and_uv_locks_without_a_wheel() {
         .says("macosx_11_0_arm64.whl");
     assert!(watched.seen(".whl HTTP").is_empty() && !watched.seen(".whl.metadata").is_empty());
 }
+
+#[test]
+fn the_commits_between_two_nights_do_not_depend_on_the_order_of_their_builds() {
+    let project = Project::new("").recipe("p", "source.git = '../../repo'");
+    project.write("repo/x", "");
+    for day in 1..=4 {
+        project.commit("repo", &format!("2026-06-0{day}T01:00:00Z"), &format!("Day {day}"));
+    }
+    project.sh("for day in 1 4 3 2; do nightwheel publish --date 2026-06-0$day; done");
+    project.nw(0, "diff 2026-06-03 2026-06-04").says("1 commits").says("Day 4");
+    project.nw(0, "diff 2026-06-01 2026-06-04").says("3 commits");
+}

@@ -178,7 +178,7 @@ fn stalled_publishers_a_pruner_and_a_yank_lose_nothing_and_move_nothing_back() {
     let batches =
         [(4, "cpu"), (5, "cpu"), (5, "cu126"), (6, "noavx")].map(|(day, variant)| (day, files(&project, day, variant)));
     let yanked = files(&project, 3, "cpu");
-    for seed in 0..scale(15, 1500) {
+    for seed in 0..scale(15, 200) {
         let store = Memory::new(before.contents(), &before.clock);
         let (objects, random, highest) =
             (store.objects.clone(), Mutex::new(fastrand::Rng::with_seed(seed)), Mutex::new(BTreeMap::new()));

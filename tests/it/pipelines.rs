@@ -111,7 +111,7 @@ fn each_shell_stops_at_a_failure_and_gets_values_as_they_are() {
 fn steps_run_inside_a_container_image() {
     need!("podman", "busybox");
     let project = Project::new("[[runner]]\nkind = 'local'\ncontainer_engine = 'engine'");
-    project.write("bin/engine", format!("#!/bin/sh\nverb=$1; shift\n[ $verb != run ] || set -- --network=none --cgroups=disabled --ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024 --pull=never \"$@\"\nexec podman --root {0}/p --runroot {0}/r --storage-driver=vfs --cgroup-manager=cgroupfs --events-backend=none $verb \"$@\"\n", project.root.display()));
+    project.write("bin/engine", format!("#!/bin/sh\nverb=$1; shift\n[ $verb != run ] || set -- --network=none --ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024 --pull=never \"$@\"\nexec podman --root {0}/p --runroot {0}/r --runtime=runc --storage-driver=vfs --cgroup-manager=cgroupfs --events-backend=none $verb \"$@\"\n", project.root.display()));
     project.sh("chmod +x bin/engine; mkdir -p image/bin; cp $(which busybox) image/bin; for p in sh cp mkdir sleep; do ln -s busybox image/bin/$p; done; echo inside >image/mark; tar -C image -c . | bin/engine import - tiny");
     let project = project.recipe("p", "version = '1'\n[build]\ncontainer = 'localhost/tiny'\nrun = 'mkdir o; cp /mark $RECIPE_DIR/recipe.toml o; cp /mark $CACHE_DIR/$NIGHTLY_DATE'\n[[archive]]\ndir = 'o'");
     project.sh("PATH=$PWD/bin:$PATH nightwheel publish --date 2026-06-20; cat .nightwheel/cache/p/2026-06-20; tar -tf public/latest/*.gz").says("inside").says("recipe.toml");

@@ -218,3 +218,22 @@ fn a_terminal_gets_live_lines() {
         .says("compiling")
         .says("1 of 1 jobs succeeded");
 }
+
+#[test]
+fn a_yanked_build_is_not_reused_and_a_suite_can_ask_for_the_builds_tree() {
+    let recipe = |suite: &str| {
+        format!("version = '1'\nbuild.run = 'echo >>ROOT/builds; mkdir out; touch out/a tree'\n{PURE}[[test]]\n{suite}")
+    };
+    let project = Project::new("").recipe("p", &recipe("run = 'ls ROOT/open'"));
+    project.nw(1, "publish --date 2026-06-01");
+    project.sh("touch open; nightwheel publish --date 2026-06-01; nightwheel yank 2026-06-01; nightwheel publish --date 2026-06-02");
+    assert_eq!(project.lines("builds"), 2);
+    project.recipe("p", &recipe("needs_build = true\nrun = 'ls tree'")).nw(0, "publish --date 2026-06-03");
+}
+
+#[test]
+fn force_spares_the_jobs_that_are_only_needed() {
+    let project = Project::new("").recipe("core", "build.run = 'echo >>ROOT/builds'").recipe("app", "needs = 'core'");
+    project.sh("nightwheel publish; nightwheel publish --force --job 'app*'");
+    assert_eq!(project.lines("builds"), 1);
+}

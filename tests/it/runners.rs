@@ -145,6 +145,7 @@ fn a_night_on_slurm_outlives_its_coordinator_and_a_node() {
     };
     let (project, publisher) = start(&cluster);
     drop(publisher);
+    project.sh("sed -i \"s/^.*runner.*/&\\nkind = 'local'\\n&/\" publish.toml");
     let mut publisher = project.start(&format!("{} nightwheel -v publish", cluster.env()), "log");
     eventually("the job is found again", || project.read("log").matches("Slurm job").count() == 2);
     project.write("go", "");

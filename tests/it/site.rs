@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nightwheel::channel::{Batch, Provenance};
-use nightwheel::model::{Attempt, Change, Clock, JobRecord, Night, Outcome, SourceRecord, Stage, StageTime};
+use nightwheel::model::{Artifact, Attempt, Change, Clock, JobRecord, Night, Outcome, SourceRecord, Stage, StageTime};
 use nightwheel::store::Store;
 
 use crate::clients::serve;
@@ -13,11 +13,7 @@ use crate::support::memory::{Memory, Objects, TestClock, artifact, channel};
 
 const HOSTILE: &str = "<img src=x onerror=\"document.title='hacked'\"></pre><script>document.title='hacked'</script>";
 
-/// Sixty made-up nights of six jobs, with failures, unchanged nights and jumps.
-fn sixty_nights(project: &Project, store: Arc<dyn Store>) {
-    let clock = TestClock::at("2026-04-22T02:00:00Z");
-    let (mut channel, mut random) = (channel(store, clock.clone()), fastrand::Rng::with_seed(3));
-    channel.site.as_mut().unwrap().public_url = Some("https://nightly.example.org".into());
+fn six_jobs(project: &Project, night: Night) -> [(JobRecord, [Artifact; 3]); 6] {
     let cells = [
         "manylinux_2_28_x86_64 cpu",
         "manylinux_2_28_x86_64 cu126",
@@ -26,35 +22,43 @@ fn sixty_nights(project: &Project, store: Arc<dyn Store>) {
         "win_amd64 cpu",
         "win_amd64 cu126",
     ];
-    for (day, night) in (0..60_u32).zip("2026-04-22".parse::<Night>().unwrap().through("2027-01-01".parse().unwrap())) {
-        let made = cells.map(|cell| {
-            let (tag, variant) = cell.split_once(' ').unwrap();
-            let files = ["cp312-cp312-", "cp313-cp313-", ""].map(|python| {
-                artifact(
-                    &project.root,
-                    &format!(
-                        "tinyinfer-0.3.0.dev{}+{variant}-{python}{tag}.{}",
-                        night.number(),
-                        if python.is_empty() { "tar.gz" } else { "whl" }
-                    ),
-                )
-            });
-            let (platform, variant) = (files[0].platform, files[0].variant.clone());
-            let id = format!("tinyinfer-{platform}-{}", variant.as_ref().unwrap()).parse().unwrap();
-            (
-                JobRecord {
-                    id,
-                    recipe: "tinyinfer".parse().unwrap(),
-                    platform,
-                    variant,
-                    outcome: Outcome::Pending,
-                    needs: Vec::new(),
-                    earlier_seconds: None,
-                    attempts: Vec::new(),
-                },
-                files,
+    cells.map(|cell| {
+        let (tag, variant) = cell.split_once(' ').unwrap();
+        let files = ["cp312-cp312-", "cp313-cp313-", ""].map(|python| {
+            artifact(
+                &project.root,
+                &format!(
+                    "tinyinfer-0.3.0.dev{}+{variant}-{python}{tag}.{}",
+                    night.number(),
+                    if python.is_empty() { "tar.gz" } else { "whl" }
+                ),
             )
         });
+        let (platform, variant) = (files[0].platform, files[0].variant.clone());
+        let id = format!("tinyinfer-{platform}-{}", variant.as_ref().unwrap()).parse().unwrap();
+        (
+            JobRecord {
+                id,
+                recipe: "tinyinfer".parse().unwrap(),
+                platform,
+                variant,
+                outcome: Outcome::Pending,
+                needs: Vec::new(),
+                earlier_seconds: None,
+                attempts: Vec::new(),
+            },
+            files,
+        )
+    })
+}
+
+/// Sixty made-up nights of six jobs, with failures, unchanged nights and jumps.
+fn sixty_nights(project: &Project, store: Arc<dyn Store>) {
+    let clock = TestClock::at("2026-04-22T02:00:00Z");
+    let (mut channel, mut random) = (channel(store, clock.clone()), fastrand::Rng::with_seed(3));
+    channel.site.as_mut().unwrap().public_url = Some("https://nightly.example.org".into());
+    for (day, night) in (0..60_u32).zip("2026-04-22".parse::<Night>().unwrap().through("2027-01-01".parse().unwrap())) {
+        let made = six_jobs(project, night);
         let jobs = made.clone().map(|(job, _)| job);
         let changes =
             ["Fuse the bias into the dense kernel", if day == 50 { HOSTILE } else { "Check a layer's width on load" }]

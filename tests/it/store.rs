@@ -179,8 +179,8 @@ fn a_proxy_that_drops_delays_corrupts_and_throttles_changes_nothing() {
 
 #[test]
 fn an_interrupted_run_builds_and_sends_nothing_twice() {
-    need!("minio");
     static HOLD: AtomicBool = AtomicBool::new(true);
+    need!("minio");
     let minio = Minio::start();
     let port = minio.port;
     let proxy = Web::start(move |request, _| {
@@ -228,14 +228,14 @@ fn a_full_disk_loses_nothing() {
     wheels(&project, 12);
     project.write(
         "fill.sh",
-        r#"
+        r"
 mkdir public; mount -t tmpfs -o size=2m tmpfs public; nightwheel upload p-1.0-*
 for n in {1..11}; do
   cat /dev/zero >public/filler 2>/dev/null || truncate -s -$((n * 8))K public/filler
   nightwheel upload p-1.$n-* 2>>errors || true
   nightwheel verify --deep; rm public/filler
 done
-nightwheel upload p-*; nightwheel verify --deep"#,
+nightwheel upload p-*; nightwheel verify --deep",
     );
     project.sh("unshare --map-root-user --mount bash -e fill.sh").says("ok: 1 nights, 12 files");
     assert!(

@@ -34,12 +34,8 @@ pub(crate) fn have(programs: &[&str]) -> bool {
     let Some(missing) = programs.iter().find(|program| find(program).is_none()) else { return true };
     assert!(std::env::var_os("CI").is_none(), "`{missing}` is missing, and CI skips no test");
     // Past the test runner's capture, so that it is seen.
-    writeln!(
-        std::io::stderr(),
-        "SKIPPED {}: `{missing}` is missing",
-        std::thread::current().name().unwrap_or("a test")
-    )
-    .unwrap();
+    let line = format!("SKIPPED {}: `{missing}` is missing\n", std::thread::current().name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
     false
 }
 
