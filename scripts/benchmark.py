@@ -47,7 +47,9 @@ def run(script: str, times_itself: bool = False) -> Cost:
 
 def show(work: str, ours: Cost, peer: str = "", theirs: Optional[Cost] = None) -> None:
     beside = (
-        f"; {peer} {theirs.seconds:.2f} s, {theirs.mib} MiB; ratio {theirs.seconds / ours.seconds:.2f}" if theirs else ""
+        f"; {peer} {theirs.seconds:.2f} s, {theirs.mib} MiB; ratio {theirs.seconds / ours.seconds:.2f}"
+        if theirs
+        else ""
     )
     print(f"{work}: {ours.seconds:.2f} s, {ours.mib} MiB{beside}", flush=True)
 
@@ -171,6 +173,8 @@ def count_requests(port: int, counts: list[int]) -> int:
             while data := source.recv(1 << 20):
                 counts.append(data.count(b" HTTP/1.1\r\n"))
                 target.sendall(data)
+        with contextlib.suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)
 
     def accept() -> None:
         while True:

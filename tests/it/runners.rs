@@ -155,6 +155,7 @@ fn a_night_on_slurm_outlives_its_coordinator_and_a_node() {
     drop(cluster.servers.remove(if project.read("builds").trim() == "n1" { 1 } else { 2 }));
     let code = publisher.wait();
     project.write("go", "");
+    eventually("the lost node's build ends", || !is_alive(&project.read("pid")));
     assert_eq!((code, project.sh("sort builds | xargs").out.trim()), (Some(0), "n1 n2"), "{}", project.read("log"));
     assert!(project.read("log").contains("NODE_FAIL"));
     project.nw(0, "verify").says("1 files");
