@@ -92,7 +92,7 @@ fn read_as<Elf: FileHeader<Endian = Endianness>>(view: &mut View, depth: Depth) 
         for section in sections.iter().filter(|section| section.sh_flags(endian).contains(elf::SHF_ALLOC)) {
             match view.string(names.sh_offset(endian).into().saturating_add(section.sh_name(endian).into())) {
                 Ok(name) if name == "__nv_relfatbin" => {
-                    view.gpu().ignore(section.sh_offset(endian).into(), section.sh_size(endian).into())
+                    view.gpu().ignore(section.sh_offset(endian).into(), section.sh_size(endian).into());
                 }
                 Err(error @ Fault::Io(_)) => return Err(error),
                 _ => {}
