@@ -51,7 +51,7 @@ impl Packer {
             ArchiveFormat::Zip => Writer::Zip(Box::new(zip::ZipWriter::new(file))),
             ArchiveFormat::TarGz => {
                 let builder = ParCompressBuilder::<Gzip>::new()
-                    .compression_level(gzp::Compression::new(7))
+                    .compression_level(gzp::Compression::new(6))
                     .buffer_size(GZIP_BLOCK)
                     .and_then(|builder| builder.num_threads(rayon::current_num_threads().min(MOST_THREADS)))
                     .map_err(io::Error::other)?;
