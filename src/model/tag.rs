@@ -14,7 +14,7 @@ impl FromStr for OsVersion {
 
     /// A third part, as in `2.2.5`, is dropped: no tag can say it.
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let parts: Result<Vec<u16>, _> = text.trim().split('.').map(str::parse).collect();
+        let parts: Result<Vec<u16>, _> = text.trim().split('.').map(str::parse::<u16>).collect();
         match parts.as_deref() {
             Ok(&[major]) => Ok(Self(major, 0)),
             Ok(&[major, minor] | &[major, minor, _]) => Ok(Self(major, minor)),
