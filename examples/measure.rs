@@ -12,6 +12,7 @@ use nightwheel::channel::{Batch, Channel, Provenance};
 use nightwheel::config::Config;
 use nightwheel::model::{Artifact, Bump, Digest, Events, Key, Needs, Night, Page, SystemClock};
 use nightwheel::package::{Package, Siblings, Stamp};
+use nightwheel::render::IndexFormat;
 use rayon::prelude::*;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -110,12 +111,9 @@ fn main() -> Result<()> {
         }
         "render" => {
             let (channel, page) = (channel()?, argument.parse::<Page>()?);
-            let snapshot = channel.snapshot()?;
-            if let Some(nightwheel::render::Content::Bytes(bytes)) =
-                nightwheel::render::render(&page, 0, &snapshot.ledger, &snapshot.records_for([&page])?)?
-            {
-                std::fs::write("rendered.html", bytes)?;
-            }
+            let rendered =
+                channel.snapshot()?.index_page(&page, 0, IndexFormat::Html)?.ok_or("name a project's index")?;
+            std::io::copy(&mut rendered.reader(), &mut std::fs::File::create("rendered.html")?)?;
         }
         _ => {
             // Packaging has the digest before an upload starts.

@@ -12,8 +12,8 @@ use base64::Engine;
 
 use crate::channel::{Channel, Error};
 use crate::model::{Digest, Key, Page};
-use crate::render;
-use crate::store::FolderStore;
+use crate::render::{self, IndexFormat};
+use crate::store::{FolderStore, Spool};
 
 const JSON: &str = "application/vnd.pypi.simple.v1+json";
 const HTML: &str = "application/vnd.pypi.simple.v1+html";
@@ -90,6 +90,10 @@ fn stream(mut reader: impl Read + Send + 'static) -> Body {
     Body::from_stream(futures::stream::poll_fn(move |context| receiver.poll_recv(context)))
 }
 
+fn whole(bytes: &Spool) -> Response {
+    ([(header::CONTENT_LENGTH, bytes.size)], stream(bytes.reader())).into_response()
+}
+
 impl Server {
     fn answer(&self, method: &Method, path: &str, headers: &HeaderMap) -> Result<Response, Error> {
         let given = text(headers, header::AUTHORIZATION)
@@ -133,8 +137,8 @@ impl Server {
             return Ok(StatusCode::NOT_ACCEPTABLE.into_response());
         };
         let json = page.filter(|_| content_type == JSON).map(|page| self.json(&page)).transpose()?;
-        let tag =
-            format!("\"{}\"", Digest::of(format!("{content_type} {}", json.as_ref().unwrap_or(&head.tag.0))).short());
+        let version = json.as_ref().map_or(head.tag.0, |json| json.digest.to_string());
+        let tag = format!("\"{}\"", Digest::of(format!("{content_type} {version}")).short());
         let caching = if self.credentials.is_some() {
             key.cache_control().replace("public", "private")
         } else {
@@ -152,7 +156,7 @@ impl Server {
             return Ok((StatusCode::NOT_MODIFIED, common).into_response());
         }
         if let Some(json) = json {
-            return Ok((common, json).into_response());
+            return Ok((common, whole(&json)).into_response());
         }
         let still_same = ["", tag.as_str()].contains(&text(headers, header::IF_RANGE));
         let part = range(text(headers, header::RANGE), head.size).filter(|_| still_same);
@@ -165,11 +169,14 @@ impl Server {
                 .into_response());
         }
         // A page can be replaced between two requests to the store, so its length comes with its bytes.
-        if part.is_none() && !key.is_immutable() && size < 64 << 20 {
-            return Ok(self.channel.store.get(key)?.map_or_else(
-                || StatusCode::NOT_FOUND.into_response(),
-                |(bytes, _)| Body::from(bytes).into_response(),
-            ));
+        let is_page = key.content_type().starts_with("text/html") || size < 64 << 20;
+        if part.is_none() && !key.is_immutable() && is_page {
+            return Ok(self
+                .channel
+                .store
+                .get_spool(key)?
+                .as_ref()
+                .map_or(StatusCode::NOT_FOUND.into_response(), whole));
         }
         let (first, length) = part.map_or((0, size), |(first, last)| (first, last + 1 - first));
         let reader = if method == Method::HEAD { None } else { self.channel.store.open(key, first)? };
@@ -184,8 +191,11 @@ impl Server {
         })
     }
 
-    fn json(&self, page: &Page) -> Result<String, Error> {
+    fn json(&self, page: &Page) -> Result<Spool, Error> {
         let snapshot = self.channel.snapshot()?;
-        Ok(render::index_json(page, &snapshot.ledger, &snapshot.records_for([page])?).to_string())
+        if let Some(json) = snapshot.index_page(page, 0, IndexFormat::Json)? {
+            return Ok(json);
+        }
+        Ok(render::index_json(page, &snapshot.ledger, &snapshot.records_for([page])?).to_string().into_bytes().into())
     }
 }

@@ -1,6 +1,6 @@
 //! minisign signatures on records.
 
-use std::io::Cursor;
+use std::io::{Cursor, Read, Seek};
 use std::str::FromStr;
 
 use base64::Engine;
@@ -35,10 +35,12 @@ pub struct PublicKey(minisign::PublicKey);
 
 impl PublicKey {
     pub fn verifies(&self, bytes: &[u8], signature: &[u8]) -> bool {
+        self.verifies_stream(Cursor::new(bytes), signature)
+    }
+
+    pub fn verifies_stream(&self, reader: impl Read + Seek, signature: &[u8]) -> bool {
         let signature = SignatureBox::from_string(&String::from_utf8_lossy(signature));
-        signature.is_ok_and(|signature| {
-            minisign::verify(&self.0, &signature, Cursor::new(bytes), true, false, false).is_ok()
-        })
+        signature.is_ok_and(|signature| minisign::verify(&self.0, &signature, reader, true, false, false).is_ok())
     }
 }
 
@@ -100,11 +102,20 @@ impl Signer {
         Ok(Self { secret, public: PublicKey(public), replaces: None })
     }
 
+    /// The keys whose signatures this signer vouches for: its own, and the one that it takes over from.
+    pub fn held_keys(&self) -> impl Iterator<Item = &PublicKey> {
+        [&self.public].into_iter().chain(&self.replaces)
+    }
+
     pub fn sign(&self, key: &Key, bytes: &[u8]) -> Result<Vec<u8>, Error> {
+        self.sign_stream(key, bytes)
+    }
+
+    pub fn sign_stream(&self, key: &Key, reader: impl Read) -> Result<Vec<u8>, Error> {
         let signature = minisign::sign(
             None,
             &self.secret,
-            bytes,
+            reader,
             Some(&format!("nightwheel {key}")),
             Some("signature of a nightwheel record"),
         );

@@ -1,15 +1,16 @@
 //! Checks a channel against its own ledger, from its store or as users see it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+use std::io::BufRead;
 use std::sync::{Mutex, PoisonError};
 
 use serde::Serialize;
 
 use crate::audit::Severity;
-use crate::channel::{Channel, Error, Snapshot};
-use crate::model::{Digest, FileRecord, Key, Listed, Manifest, Page};
-use crate::render::{self, Content, Records};
-use crate::store::{self, Head, in_parallel};
+use crate::channel::{Channel, Error, Rendered, Renderer, Snapshot};
+use crate::model::{Digest, FileRecord, Fingerprints, Key, Listed, Manifest, Page};
+use crate::render;
+use crate::store::{self, Head, Spool, in_parallel};
 
 const WIDTH: usize = 8;
 /// A mutable object that is cached for longer hides new files.
@@ -37,7 +38,7 @@ struct Checker<'a> {
     deep: bool,
     verdict: Mutex<Verdict>,
     /// Objects that have been looked at, so that a link to one costs no request.
-    seen: Mutex<HashSet<Key>>,
+    seen: Mutex<Fingerprints>,
 }
 
 pub fn verify(channel: &Channel, deep: bool) -> Result<Verdict, Error> {
@@ -94,44 +95,60 @@ impl Checker<'_> {
                 format!("has {} pages still to render; the next run or `--repair` does that", ledger.pending.len()),
             );
         }
-        let mut listed: std::collections::HashMap<Key, Listed> = std::collections::HashMap::new();
-        let mut lists_whole = true;
-        for project in ledger.projects.keys() {
-            let list = self.readable(self.snapshot.list(project))?;
-            lists_whole &= list.is_some();
-            listed.extend(list.into_iter().flatten().filter(|file| !file.pruned).map(|file| (file.key(), file)));
-        }
+        let mut listed = Fingerprints::default();
+        let lists_whole = self.each_listed(|file| listed.extend([file]))?;
         for digest in ledger.trash.iter().map(|entry| entry.record).chain(ledger.history) {
             self.readable(self.snapshot.record_bytes(digest))?;
         }
-        for (name, file) in
-            ledger.latest.iter().filter(|(_, file)| lists_whole && listed.get(&file.key()) != Some(file))
-        {
+        for (name, file) in ledger.latest.iter().filter(|(_, file)| lists_whole && !listed.contains(file)) {
             self.report(
                 Severity::Error,
                 &Key::ledger(),
                 format!("gives `{}` for `latest/{name}`, and no file list agrees", file.name),
             );
         }
+        let mut unreadable = BTreeSet::new();
         for night in ledger.nights.keys() {
             let manifest = self.readable(self.snapshot.manifest(*night))?;
-            if manifest.is_none() {
-                listed.retain(|_, file| file.date != *night);
-            }
+            unreadable.extend(manifest.is_none().then_some(*night));
             let Some(manifest) = manifest.flatten() else { continue };
-            for file in manifest
-                .files
-                .iter()
-                .filter(|file| listed.remove(&file.path).as_ref() != Some(&file.listed) && lists_whole)
-            {
-                self.report(Severity::Error, &file.path, "is not in its project's list as its night's manifest has it");
+            for file in &manifest.files {
+                if !(listed.remove(&file.listed) && file.path == file.listed.key()) && lists_whole {
+                    self.report(
+                        Severity::Error,
+                        &file.path,
+                        "is not in its project's list as its night's manifest has it",
+                    );
+                }
             }
             self.check_night(&manifest)?;
         }
-        for key in listed.keys() {
-            self.report(Severity::Error, key, "is in its project's list and in no manifest");
+        if !listed.is_empty() {
+            self.each_listed(|file| {
+                if listed.contains(file) && !unreadable.contains(&file.date) {
+                    self.report(Severity::Error, &file.key(), "is in its project's list and in no manifest");
+                }
+            })?;
         }
         self.check_pages(&ledger.pages())
+    }
+
+    /// Visits the files of every list that are not pruned. Gives whether all the lists could be read.
+    fn each_listed(&self, mut visit: impl FnMut(&Listed)) -> Result<bool, Error> {
+        let mut whole = true;
+        for project in self.snapshot.ledger.projects.keys() {
+            let visited = self.snapshot.each_listed(project, |file| {
+                Some(&file).filter(|file| !file.pruned).map(&mut visit);
+                Ok(())
+            });
+            whole &= self.readable(visited)?.is_some();
+        }
+        Ok(whole)
+    }
+
+    /// Whether this is the first look at the object.
+    fn is_new(&self, key: &Key) -> bool {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(key)
     }
 
     fn check_night(&self, manifest: &Manifest) -> Result<(), Error> {
@@ -144,7 +161,7 @@ impl Checker<'_> {
 
     /// Reports an object that is missing, or that is served with the wrong headers.
     fn head(&self, key: &Key) -> Result<Option<Head>, Error> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(key.clone());
+        self.is_new(key);
         let head = self.channel.store.head(key)?;
         match &head {
             None => self.report(Severity::Error, key, "is missing"),
@@ -185,7 +202,7 @@ impl Checker<'_> {
         if let Some(size) = size.filter(|size| *size != head.size) {
             self.report(Severity::Error, key, format!("has {} bytes, and should have {size}", head.size));
         } else if let Some(reader) = read.then(|| self.channel.store.open(key, 0)).transpose()?.flatten() {
-            let (actual, _) = Digest::of_reader(reader).map_err(store::Error::from)?;
+            let (actual, _) = Digest::of_reader(reader)?;
             if actual != digest {
                 self.report(Severity::Error, key, format!("has sha256 {actual}, and should have {digest}"));
             }
@@ -202,14 +219,14 @@ impl Checker<'_> {
     }
 
     fn check_pages(&self, pages: &BTreeSet<Page>) -> Result<(), Error> {
-        let Some(records) = self.readable(self.snapshot.records_for(pages))? else { return Ok(()) };
+        let Some(renderer) = self.readable(self.snapshot.renderer(pages))? else { return Ok(()) };
         let keys: Vec<(&Page, Key)> =
             pages.iter().flat_map(|page| self.channel.keys_of(page).into_iter().map(move |key| (page, key))).collect();
         self.verdict().pages += pages.len();
-        in_parallel(&keys, WIDTH, |(page, key)| self.check_page(page, key, &records)).map(drop)
+        in_parallel(&keys, WIDTH, |(page, key)| self.check_page(page, key, &renderer)).map(drop)
     }
 
-    fn check_page(&self, page: &Page, key: &Key, records: &Records) -> Result<(), Error> {
+    fn check_page(&self, page: &Page, key: &Key, renderer: &Renderer) -> Result<(), Error> {
         let ledger = &self.snapshot.ledger;
         // A page that awaits rendering may be old or absent. Its links must hold all the same.
         let settled = !ledger.pending.contains_key(page);
@@ -220,24 +237,37 @@ impl Checker<'_> {
                 .filter(|_| settled)
                 .map_or(Ok(()), |file| self.check_bytes(key, Some(file.size), file.sha256, self.deep));
         }
+        let store = &self.channel.store;
         if settled && self.head(key)?.is_none() {
             return Ok(());
         }
-        let Some((bytes, _)) = self.channel.store.get(key)? else { return Ok(()) };
-        let expected = match render::render(page, render::generation_of(&bytes).unwrap_or(0), ledger, records)? {
-            Some(Content::Bytes(expected)) => Digest::of(expected),
-            Some(Content::Record(digest)) => digest,
-            _ => Digest::of(""),
+        // Only `get` has the server's checksum tested on arrival, so it reads all but the pages that can be long.
+        let stored = match page.whole_project() {
+            Some(_) => store.get_spool(key)?,
+            None => store.get(key)?.map(|(bytes, _)| bytes.into()),
         };
-        // Pages for people also show the title and the release's layout, which may have changed since they were written.
-        let for_people = matches!(page, Page::Front | Page::Night(_) | Page::Feed | Page::Badge);
-        let is_whole = render::generation_of(&bytes).is_some()
-            && bytes.trim_ascii_end().ends_with(b">")
-            && memchr::memmem::rfind(&bytes, b"</").is_some();
-        if settled && if for_people { !is_whole } else { expected != Digest::of(&bytes) } {
+        let Some(stored) = stored else { return Ok(()) };
+        if settled && !self.is_current(page, &stored, renderer)? {
             self.report(Severity::Error, key, "is not what the ledger says; `--repair` renders it again");
         }
-        for link in links(&String::from_utf8_lossy(&bytes)) {
+        stored.reader().split(b'\n').try_for_each(|line| self.check_links(key, &String::from_utf8_lossy(&line?)))
+    }
+
+    fn is_current(&self, page: &Page, stored: &Spool, renderer: &Renderer) -> Result<bool, Error> {
+        let generation = render::generation_of(stored.reader().fill_buf()?);
+        // Pages for people also show the title and the release's layout, which may have changed since they were written.
+        if matches!(page, Page::Front | Page::Night(_) | Page::Feed | Page::Badge) {
+            let bytes = stored.to_vec()?;
+            let is_whole = bytes.trim_ascii_end().ends_with(b">") && memchr::memmem::rfind(&bytes, b"</").is_some();
+            return Ok(generation.is_some() && is_whole);
+        }
+        // A record that cannot be read is reported as such, and says nothing of the page.
+        let expected = self.readable(renderer.render(page, generation.unwrap_or(0)))?;
+        Ok(expected.is_none_or(|page| matches!(page, Some(Rendered::Bytes(bytes)) if bytes.digest == stored.digest)))
+    }
+
+    fn check_links(&self, key: &Key, text: &str) -> Result<(), Error> {
+        for link in links(text) {
             let folder_index = |target: Key| {
                 if target.is_directory() { format!("{target}index.html").parse().ok() } else { Some(target) }
             };
@@ -245,8 +275,7 @@ impl Checker<'_> {
                 self.report(Severity::Error, key, format!("links out of the store, to `{link}`"));
                 continue;
             };
-            let is_new = self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(target.clone());
-            if is_new && self.channel.store.head(&target)?.is_none() {
+            if self.is_new(&target) && self.channel.store.head(&target)?.is_none() {
                 self.report(Severity::Error, key, format!("links to `{target}`, which is missing"));
             }
         }

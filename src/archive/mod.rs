@@ -1,8 +1,11 @@
 //! Reads and writes zip files, tar files and folders as one kind of thing: a list of members.
 
+mod ahead;
+mod deflate;
 mod extract;
 mod folder;
 mod headers;
+mod output;
 mod pack;
 mod record;
 mod tar_reader;
@@ -12,11 +15,14 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use rayon::prelude::*;
+
 pub use extract::{extract, symlink};
 pub use folder::mode_of;
 pub use headers::Headers;
+pub use output::Output;
 pub use pack::{Packer, zip_time};
-pub use record::{RecordEntry, parse_record, record_hash, write_record};
+pub use record::{Record, RecordEntry, parse_record, record_hash, write_record};
 pub use zip_reader::open_zip;
 
 use crate::model::ByteSize;
@@ -191,7 +197,9 @@ impl Container {
         let mut order: Vec<usize> = (0..index.len()).collect();
         order.sort_by_key(|&at| std::cmp::Reverse(index[at].0.size));
         let (next, failed) = (AtomicUsize::new(0), AtomicBool::new(false));
-        let batches = rayon::broadcast(|context| {
+        let readers = rayon::current_num_threads();
+        // A thread that is busy with another package joins late or not at all, and holds nothing up.
+        let batches = (0..readers).into_par_iter().with_max_len(1).flat_map_iter(|_| {
             let mut results = Vec::new();
             while let Some(&at) =
                 order.get(next.fetch_add(1, Ordering::Relaxed)).filter(|_| !failed.load(Ordering::Relaxed))
@@ -199,14 +207,14 @@ impl Container {
                 let (member, place) = &index[at];
                 let result = place.open(0).and_then(|mut reader| {
                     let reopen = |offset| place.open(offset);
-                    visit(member, Content { reader: &mut reader, reopen: &reopen, readers: context.num_threads() })
+                    visit(member, Content { reader: &mut reader, reopen: &reopen, readers })
                 });
                 failed.fetch_or(result.is_err(), Ordering::Relaxed);
                 results.push((at, result.map_err(|error| self.member_error(member, &error))));
             }
             results
         });
-        let mut results: Vec<_> = batches.into_iter().flatten().collect();
+        let mut results: Vec<_> = batches.collect();
         results.sort_by_key(|(at, _)| *at);
         let results: Vec<T> = results.into_iter().map(|(_, result)| result).collect::<Result<_, _>>()?;
         Ok(index.into_iter().map(|(member, _)| member).zip(results).collect())

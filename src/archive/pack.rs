@@ -1,27 +1,27 @@
 //! Writes archives whose bytes depend only on their members and one time stamp.
 
-use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 
 use chrono::{Datelike, Timelike};
 use gzp::ZWriter;
-use gzp::deflate::Gzip;
-use gzp::par::compress::{ParCompress, ParCompressBuilder};
+use gzp::par::compress::ParCompress;
 use tar::EntryType;
 use zip::write::SimpleFileOptions;
 
-use super::{Kind, Member};
-use crate::model::{ArchiveFormat, Digest, Hashing, Timestamp};
+use super::deflate::{self, PrimedGzip};
+use super::{Kind, Member, Output};
+use crate::model::{ArchiveFormat, Digest, Timestamp};
 
-/// Blocks are compressed side by side. Their size is fixed, so the number of cores does not change the output.
-const GZIP_BLOCK: usize = 1 << 20;
-const MOST_THREADS: usize = 16;
-
-type Output = Hashing<BufWriter<fs_err::File>>;
+/// Deflate can grow its input a little, so a zip member switches to ZIP64 well short of 4 GiB.
+const ZIP64_FROM: u64 = 0xF000_0000;
+/// A smaller zip member is not worth more threads.
+const PARALLEL_FROM: u64 = 2 << 20;
 
 enum Writer {
-    Zip(Box<zip::ZipWriter<BufWriter<fs_err::File>>>),
-    Gzip(Box<tar::Builder<ParCompress<'static, Gzip, Output>>>),
+    /// With the folder for its temporary files.
+    Zip(Box<zip::ZipWriter<Output>>, PathBuf),
+    Gzip(Box<tar::Builder<ParCompress<'static, PrimedGzip, Output>>>),
     Zstd(Box<tar::Builder<zstd::Encoder<'static, Output>>>),
 }
 
@@ -46,19 +46,14 @@ pub fn zip_time(time: Timestamp) -> zip::DateTime {
 
 impl Packer {
     pub fn create(path: &Path, format: ArchiveFormat, time: Timestamp) -> io::Result<Self> {
-        let file = BufWriter::with_capacity(1 << 18, fs_err::File::create(path)?);
+        let file = Output::create(path)?;
         let writer = match format {
-            ArchiveFormat::Zip => Writer::Zip(Box::new(zip::ZipWriter::new(file))),
-            ArchiveFormat::TarGz => {
-                let builder = ParCompressBuilder::<Gzip>::new()
-                    .compression_level(gzp::Compression::new(6))
-                    .buffer_size(GZIP_BLOCK)
-                    .and_then(|builder| builder.num_threads(rayon::current_num_threads().min(MOST_THREADS)))
-                    .map_err(io::Error::other)?;
-                Writer::Gzip(Box::new(tar::Builder::new(builder.from_writer(Hashing::new(file)))))
+            ArchiveFormat::Zip => {
+                Writer::Zip(Box::new(zip::ZipWriter::new(file)), std::path::absolute(path)?.with_file_name(""))
             }
+            ArchiveFormat::TarGz => Writer::Gzip(Box::new(tar::Builder::new(deflate::gzip(file)?))),
             ArchiveFormat::TarZst => {
-                let mut encoder = zstd::Encoder::new(Hashing::new(file), 9)?;
+                let mut encoder = zstd::Encoder::new(file, 9)?;
                 encoder.include_checksum(true)?;
                 Writer::Zstd(Box::new(tar::Builder::new(encoder)))
             }
@@ -69,7 +64,14 @@ impl Packer {
     pub fn add(&mut self, member: &Member, content: &mut dyn Read) -> io::Result<()> {
         let mut content = io::BufReader::with_capacity(1 << 18, Exactly { inner: content, left: member.size });
         match &mut self.writer {
-            Writer::Zip(zip) => add_to_zip(zip, member, &mut content, self.time),
+            Writer::Zip(zip, folder)
+                if member.kind == Kind::File && (PARALLEL_FROM..ZIP64_FROM).contains(&member.size) =>
+            {
+                let mut entry = deflate::zip_entry(member, &mut content, tempfile::tempfile_in(folder)?)?;
+                let file = zip::read::read_zipfile_from_stream(&mut entry)?.ok_or(io::ErrorKind::InvalidData)?;
+                Ok(zip.raw_copy_file_touch(file, zip_time(self.time), Some(member.mode))?)
+            }
+            Writer::Zip(zip, _) => add_to_zip(zip, member, &mut content, self.time),
             Writer::Gzip(tar) => add_to_tar(tar, member, &mut content, self.time),
             Writer::Zstd(tar) => add_to_tar(tar, member, &mut content, self.time),
         }
@@ -77,17 +79,11 @@ impl Packer {
 
     /// Ends the archive, and gives its digest and size.
     pub fn finish(self) -> io::Result<(Digest, u64)> {
-        let mut output = match self.writer {
-            Writer::Zip(zip) => {
-                // A zip writer goes back to fill in sizes, so its output cannot be hashed on the way.
-                let file = zip.finish()?.into_inner().map_err(io::IntoInnerError::into_error)?;
-                return Digest::of_file(file.path());
-            }
-            Writer::Gzip(tar) => tar.into_inner()?.finish().map_err(io::Error::other)?,
-            Writer::Zstd(tar) => tar.into_inner()?.finish()?,
-        };
-        output.flush()?;
-        Ok(output.finish())
+        match self.writer {
+            Writer::Zip(zip, _) => zip.finish()?.finish(),
+            Writer::Gzip(tar) => tar.into_inner()?.finish().map_err(io::Error::other)?.finish(),
+            Writer::Zstd(tar) => tar.into_inner()?.finish()?.finish(),
+        }
     }
 }
 
@@ -97,12 +93,11 @@ fn add_to_zip<W: Write + io::Seek>(
     content: &mut impl Read,
     time: Timestamp,
 ) -> io::Result<()> {
-    // Deflate can grow its input a little, so switch to ZIP64 well short of 4 GiB.
     let options = SimpleFileOptions::default()
         .system(zip::System::Unix)
         .last_modified_time(zip_time(time))
         .unix_permissions(member.mode)
-        .large_file(member.size >= 0xF000_0000);
+        .large_file(member.size >= ZIP64_FROM);
     match &member.kind {
         Kind::Folder => zip.add_directory(&member.name, options)?,
         Kind::Symlink(target) => zip.add_symlink(&member.name, target, options)?,

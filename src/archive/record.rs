@@ -3,6 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
+use crate::model::Digest;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RecordEntry {
     pub path: String,
@@ -36,4 +38,25 @@ pub fn write_record(entries: &[RecordEntry]) -> std::io::Result<Vec<u8>> {
         writer.write_record([&entry.path, &entry.hash, &entry.size])?;
     }
     writer.into_inner().map_err(csv::IntoInnerError::into_error)
+}
+
+/// A `RECORD` that is written as its wheel is.
+pub struct Record(csv::Writer<Vec<u8>>);
+
+impl Default for Record {
+    fn default() -> Self {
+        Self(csv::Writer::from_writer(Vec::new()))
+    }
+}
+
+impl Record {
+    pub fn add(&mut self, path: &str, sha256: Digest, size: u64) -> std::io::Result<()> {
+        Ok(self.0.write_record([path, &record_hash("sha256", sha256.bytes()), &size.to_string()])?)
+    }
+
+    /// Ends with the row of the `RECORD` itself, which has no hash.
+    pub fn finish(mut self, own_path: &str) -> std::io::Result<Vec<u8>> {
+        self.0.write_record([own_path, "", ""])?;
+        self.0.into_inner().map_err(csv::IntoInnerError::into_error)
+    }
 }

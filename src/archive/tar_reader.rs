@@ -7,6 +7,7 @@ use std::path::Path;
 
 use tar::EntryType;
 
+use super::ahead::read_ahead;
 use super::{Content, Error, Format, Kind, Member, Tally, skip, tidy, unreadable};
 
 /// How much may stand between two members. The `tar` crate holds long names and PAX headers in memory.
@@ -15,8 +16,8 @@ const LONGEST_HEADER: u64 = 16 << 20;
 fn decompress(path: &Path, format: Format) -> io::Result<Box<dyn Read>> {
     let file = BufReader::with_capacity(1 << 17, File::open(path)?);
     Ok(match format {
-        Format::TarGz => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
-        Format::TarZst => Box::new(zstd::Decoder::with_buffer(file)?),
+        Format::TarGz => read_ahead(flate2::bufread::MultiGzDecoder::new(file))?,
+        Format::TarZst => read_ahead(zstd::Decoder::with_buffer(file)?)?,
         _ => Box::new(file),
     })
 }

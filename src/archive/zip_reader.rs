@@ -11,10 +11,14 @@ use zip::read::{ArchiveOffset, Config};
 use zip::unstable::read::ZipIterable;
 use zip::{CompressionMethod, ZipArchive};
 
+use super::ahead::read_ahead;
 use super::{Error, Kind, LONGEST_NAME, Member, Place, Tally, skip, tidy, unreadable};
 
 /// With a detected offset, a truncated file could pass for a zip file stored inside it.
 const CONFIG: Config = Config { archive_offset: ArchiveOffset::Known(0) };
+
+/// A smaller member is not worth a thread.
+const READ_AHEAD_FROM: u64 = 4 << 20;
 
 pub(super) struct Entry {
     path: Arc<Path>,
@@ -102,12 +106,13 @@ impl Entry {
         let mut file = File::open(&self.path)?;
         file.seek(SeekFrom::Start(self.start))?;
         let stored = file.take(self.stored_size);
-        let inner: Box<dyn Read> = if self.deflated {
-            let capacity = usize::try_from(self.stored_size).unwrap_or(usize::MAX).clamp(1, 1 << 17);
+        let inner: Box<dyn Read + Send> = if self.deflated {
+            let capacity = usize::try_from(self.stored_size).unwrap_or(usize::MAX).clamp(1, 1 << 18);
             Box::new(DeflateDecoder::new(BufReader::with_capacity(capacity, stored)))
         } else {
             Box::new(stored)
         };
+        let inner = if self.deflated && self.size >= READ_AHEAD_FROM { read_ahead(inner)? } else { inner };
         let checked = Checked { inner, left: self.size, crc: flate2::Crc::new(), expected: self.crc };
         Ok(Box::new(skip(checked, offset)?))
     }

@@ -70,14 +70,16 @@ fn read_as<Elf: FileHeader<Endian = Endianness>>(view: &mut View, depth: Depth) 
     if segments.is_empty() && role != Role::Object {
         return malformed("it has no program headers");
     }
-    let dynamic = read_segments::<Elf>(view, endian, &segments, &mut image)?;
+    // Going back can mean inflating the file again, and patchelf puts segments after the section headers.
+    let mut in_order = segments.clone();
+    in_order.sort_by_key(|segment| segment.file_range(endian));
+    let before_sections = |segment: &Elf::ProgramHeader| segment.file_range(endian).0 <= header.e_shoff(endian).into();
+    let (early, late) = in_order.split_at(in_order.partition_point(before_sections));
+    let mut dynamic = Vec::new();
+    read_segments::<Elf>(view, endian, early, &mut image, &mut dynamic)?;
+    let sections = read_sections(view, &header, role)?;
+    read_segments::<Elf>(view, endian, late, &mut image, &mut dynamic)?;
 
-    // The loader does not need section headers, so damaged ones are taken as absent.
-    let sections: Vec<Elf::SectionHeader> =
-        match view.table(header.e_shoff(endian).into(), header.e_shnum(endian).into()) {
-            Err(Fault::Malformed(_)) if role != Role::Object => Vec::new(),
-            other => other?,
-        };
     let is_code = |section: &&Elf::SectionHeader| section.sh_flags(endian).contains(elf::SHF_EXECINSTR);
     let mut code: Vec<_> = sections.iter().filter(is_code).filter_map(|section| section.file_range(endian)).collect();
     if sections.is_empty() {
@@ -88,6 +90,27 @@ fn read_as<Elf: FileHeader<Endian = Endianness>>(view: &mut View, depth: Depth) 
     }
     image.code = code.into_iter().map(|(start, size)| start..start.saturating_add(size)).collect();
 
+    if !dynamic.is_empty() {
+        let symbols = sections.iter().find(|section| section.sh_type(endian) == elf::SHT_DYNSYM);
+        let count = symbols.map(|section| section.sh_size(endian).into() / size_of::<Elf::Sym>() as u64);
+        Dynamic::<Elf> { endian, segments: &segments, entries: &dynamic }.read(view, count, depth, &mut image)?;
+    }
+    Ok(Some(image))
+}
+
+/// Gives the section headers, and tells the GPU scanner which sections never run.
+fn read_sections<Elf: FileHeader<Endian = Endianness>>(
+    view: &mut View,
+    header: &Elf,
+    role: Role,
+) -> Result<Vec<Elf::SectionHeader>, Fault> {
+    let endian = header.endian()?;
+    // The loader does not need section headers, so damaged ones are taken as absent.
+    let sections: Vec<Elf::SectionHeader> =
+        match view.table(header.e_shoff(endian).into(), header.e_shnum(endian).into()) {
+            Err(Fault::Malformed(_)) if role != Role::Object => Vec::new(),
+            other => other?,
+        };
     if let Some(names) = sections.get(usize::from(header.e_shstrndx(endian).0)).filter(|_| role != Role::Object) {
         for section in sections.iter().filter(|section| section.sh_flags(endian).contains(elf::SHF_ALLOC)) {
             match view.string(names.sh_offset(endian).into().saturating_add(section.sh_name(endian).into())) {
@@ -99,25 +122,18 @@ fn read_as<Elf: FileHeader<Endian = Endianness>>(view: &mut View, depth: Depth) 
             }
         }
     }
-    if !dynamic.is_empty() {
-        let symbols = sections.iter().find(|section| section.sh_type(endian) == elf::SHT_DYNSYM);
-        let count = symbols.map(|section| section.sh_size(endian).into() / size_of::<Elf::Sym>() as u64);
-        Dynamic::<Elf> { endian, segments: &segments, entries: &dynamic }.read(view, count, depth, &mut image)?;
-    }
-    Ok(Some(image))
+    Ok(sections)
 }
 
-/// Notes what the segments say, and gives the dynamic section's entries.
+/// Notes what the segments say, and the dynamic section's entries.
 fn read_segments<Elf: FileHeader<Endian = Endianness>>(
     view: &mut View,
     endian: Endianness,
     segments: &[Elf::ProgramHeader],
     image: &mut Image,
-) -> Result<Vec<(elf::DynamicTag, u64)>, Fault> {
-    let mut dynamic = Vec::new();
-    let mut in_order: Vec<_> = segments.iter().collect();
-    in_order.sort_by_key(|segment| segment.file_range(endian));
-    for segment in in_order {
+    dynamic: &mut Vec<(elf::DynamicTag, u64)>,
+) -> Result<(), Fault> {
+    for segment in segments {
         let (offset, size) = segment.file_range(endian);
         match segment.p_type(endian) {
             elf::PT_GNU_STACK => image.details.executable_stack = segment.p_flags(endian).contains(elf::PF_X),
@@ -133,7 +149,7 @@ fn read_segments<Elf: FileHeader<Endian = Endianness>>(
             elf::PT_DYNAMIC => {
                 let entries: Vec<Elf::Dyn> = view.table(offset, size / size_of::<Elf::Dyn>() as u64)?;
                 let entries = entries.iter().map(|entry| (entry.tag(endian), entry.val(endian)));
-                dynamic = entries.take_while(|(tag, _)| *tag != elf::DT_NULL).collect();
+                *dynamic = entries.take_while(|(tag, _)| *tag != elf::DT_NULL).collect();
             }
             _ => {}
         }
@@ -141,7 +157,7 @@ fn read_segments<Elf: FileHeader<Endian = Endianness>>(
     if dynamic.len() > MOST_NEEDS {
         return malformed("its dynamic section has over 4,096 entries");
     }
-    Ok(dynamic)
+    Ok(())
 }
 
 fn read_notes<Elf: FileHeader<Endian = Endianness>>(

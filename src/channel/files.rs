@@ -1,12 +1,15 @@
 //! Publishes files: first the bytes, under their hashes, and then one commit that lists them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::nights::record_attempt;
 use super::{Channel, Error, Snapshot, Transaction, WIDTH};
-use crate::model::{Artifact, Attempt, BuildTag, Digest, FileName, FileRecord, JobRecord, Listed, Night, Timestamp};
+use crate::model::{
+    Artifact, Attempt, BuildTag, Cancel, Digest, FileName, FileRecord, JobRecord, Listed, Night, Timestamp,
+};
 use crate::render::{checksum_line, json};
 use crate::store::{Condition, Written, in_parallel};
 
@@ -93,6 +96,11 @@ pub struct Batch<'a> {
 }
 
 impl Snapshot<'_> {
+    /// Copies a published file to `path`, and checks its digest.
+    pub fn download(&self, file: &Listed, path: &Path) -> Result<(), Error> {
+        Ok(self.channel.store.download(&file.key(), file.sha256, path, &Cancel::default())?)
+    }
+
     /// Puts a published file back if the store has lost it, or with `force` whatever state it is in.
     pub fn restore(&self, known: &Listed, file: &Artifact, force: bool) -> Result<(), Error> {
         let (store, key) = (&self.channel.store, known.key());
@@ -178,11 +186,12 @@ fn list_files(transaction: &mut Transaction, batch: &Batch, records: &[FileRecor
         return Err(Error::Pruned(batch.night.to_string()));
     }
     let mut new: Vec<FileRecord> = Vec::new();
-    let mut in_batch = HashMap::new();
+    let names = records.iter().map(|record| &record.listed).chain(batch.known).map(|file| &file.name);
+    let rivals: Vec<Listed> = transaction.before.rivals(names)?.into_values().flatten().collect();
+    let mut taken: HashMap<&FileName, &Listed> = rivals.iter().map(|file| (&file.name, file)).collect();
     for record in records {
         let file = &record.listed;
-        let known = transaction.list(&file.name.project())?.iter().find(|known| known.name == file.name).cloned();
-        match known.as_ref().or_else(|| in_batch.insert(&file.name, file)) {
+        match taken.insert(&file.name, file) {
             Some(known) if known.pruned => return Err(Error::Pruned(file.name.to_string())),
             Some(known) if known.sha256 == file.sha256 => {}
             Some(known) => return Err(Error::NameTaken { name: Box::new(file.name.clone()), date: known.date }),
@@ -197,7 +206,7 @@ fn list_files(transaction: &mut Transaction, batch: &Batch, records: &[FileRecor
         }
     }
     if batch.force {
-        yank_outranking(transaction, batch, &new)?;
+        yank_outranking(transaction, batch, &new, &rivals)?;
     }
     let manifest = transaction.manifest(batch.night)?;
     manifest.pruned &= new.is_empty();
@@ -209,7 +218,12 @@ fn list_files(transaction: &mut Transaction, batch: &Batch, records: &[FileRecor
 }
 
 /// Installers rank the tag above the build number, so an earlier wheel with another tag could still win.
-fn yank_outranking(transaction: &mut Transaction, batch: &Batch, new: &[FileRecord]) -> Result<(), Error> {
+fn yank_outranking(
+    transaction: &mut Transaction,
+    batch: &Batch,
+    new: &[FileRecord],
+    rivals: &[Listed],
+) -> Result<(), Error> {
     let current: Vec<&Listed> =
         new.iter().map(|file| &file.listed).chain(batch.known).filter(|file| file.name.is_wheel()).collect();
     let job = batch.job.map(|(job, _)| &job.id);
@@ -217,9 +231,11 @@ fn yank_outranking(transaction: &mut Transaction, batch: &Batch, new: &[FileReco
     for &file in &current {
         let is_rival = |known: &&Listed| {
             let other_tag = current.iter().all(|file| !file.name.same_but_build(&known.name));
-            known.is_offered() && known.name.is_wheel() && known.name.version() == file.name.version() && other_tag
+            let same_release =
+                (known.name.project(), known.name.version()) == (file.name.project(), file.name.version());
+            known.is_offered() && known.name.is_wheel() && same_release && other_tag
         };
-        for known in transaction.list(&file.name.project())?.iter().filter(is_rival) {
+        for known in rivals.iter().filter(is_rival) {
             outranking.entry(known.date).or_default().push((known.name.clone(), file));
         }
     }

@@ -77,7 +77,7 @@ impl Channel {
             std::fs::remove_file(path).ok();
             drop(alive);
         });
-        Ok(Claim::Ours(Lease { stop: Some(stop), renewer: Some(renewer.map_err(crate::store::Error::from)?) }))
+        Ok(Claim::Ours(Lease { stop: Some(stop), renewer: Some(renewer?) }))
     }
 }
 

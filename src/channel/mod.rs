@@ -3,10 +3,13 @@
 
 mod files;
 mod lease;
+mod lists;
 mod nights;
 mod pages;
 mod prune;
+mod renderer;
 mod snapshot;
+mod sweep;
 mod transaction;
 mod yank;
 
@@ -15,6 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 pub use files::{Batch, Numbering, Provenance, numbering};
 pub use lease::{Claim, Lease};
 pub use prune::Pruned;
+pub use renderer::{Rendered, Renderer};
 pub use snapshot::Snapshot;
 use transaction::Transaction;
 
@@ -76,7 +80,17 @@ pub enum Error {
     Contended,
 }
 
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Store(error.into())
+    }
+}
+
 impl Error {
+    fn damaged(key: Key, cause: &dyn std::fmt::Display) -> Self {
+        Self::Damaged { key, cause: cause.to_string() }
+    }
+
     /// Whether the config or the environment is at fault, and not this run's luck.
     pub fn is_setup(&self) -> bool {
         use store::Error::{Denied, NoBucket, ReadOnly};
@@ -136,7 +150,7 @@ impl Channel {
 
     fn check_key(&self, snapshot: &Snapshot) -> Result<(), Error> {
         let Some(known) = &snapshot.ledger.public_key else { return Ok(()) };
-        let mut held = self.signer.iter().flat_map(|signer| [&signer.public].into_iter().chain(&signer.replaces));
+        let mut held = self.signer.iter().flat_map(Signer::held_keys);
         if held.any(|key| key.to_string() == *known) { Ok(()) } else { Err(Error::WrongKey(known.clone())) }
     }
 

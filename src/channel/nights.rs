@@ -73,7 +73,7 @@ impl Channel {
     }
 
     pub fn upload_log(&self, night: Night, job: &JobId, path: &Path) -> Result<Key, Error> {
-        let (digest, _) = Digest::of_file(path).map_err(crate::store::Error::from)?;
+        let (digest, _) = Digest::of_file(path)?;
         let key = Key::log(night, job, digest);
         self.store.put_file(&key, path, digest)?;
         Ok(key)

@@ -3,9 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
 
-use super::{Channel, Error, Snapshot, WIDTH, lock};
+use super::{Channel, Error, Rendered, Snapshot, WIDTH, lock};
 use crate::model::{Key, Page};
-use crate::render::{self, Content};
 use crate::store::{self, Condition, Tag, Written, in_parallel};
 
 /// Pages per pass of a repair, which bounds the ledger's size and the memory used.
@@ -76,7 +75,7 @@ impl Channel {
         if pages.iter().any(|(page, _)| !tags.contains_key(&page.key())) {
             return Ok(None);
         }
-        let records = snapshot.records_for(pages.iter().map(|(page, _)| page))?;
+        let renderer = snapshot.renderer(pages.iter().map(|(page, _)| page))?;
         let (progress, deletions) = (Mutex::new(progress), Mutex::new(Vec::new()));
         let note = |page: &Page, generation: u64, deleted: bool| {
             let mut progress = lock(&progress);
@@ -86,11 +85,11 @@ impl Channel {
         for level in 0..=Page::Front.level() {
             let batch: Vec<_> = pages.iter().filter(|(page, _)| page.level() == level).collect();
             let written = in_parallel(&batch, WIDTH, |(page, generation)| {
-                let Some(content) = render::render(page, *generation, &snapshot.ledger, &records)? else {
+                let Some(content) = renderer.render(page, *generation)? else {
                     lock(&deletions).push((page, *generation));
                     return Ok(Written::Done);
                 };
-                let written = self.write(page, &content, &snapshot, &tags)?;
+                let written = self.write(page, &content, &tags)?;
                 note(page, if written == Written::Done { *generation } else { 0 }, false);
                 Ok::<_, Error>(written)
             })?;
@@ -108,19 +107,12 @@ impl Channel {
         Ok(Some(snapshot.ledger.generation))
     }
 
-    fn write(
-        &self,
-        page: &Page,
-        content: &Content,
-        snapshot: &Snapshot,
-        tags: &HashMap<&Key, Option<Tag>>,
-    ) -> Result<Written, Error> {
+    fn write(&self, page: &Page, content: &Rendered, tags: &HashMap<&Key, Option<Tag>>) -> Result<Written, Error> {
         for key in self.keys_of(page) {
             let condition = Condition::still(tags[&key].clone());
             let written = match content {
-                Content::Bytes(bytes) => self.store.put(&key, bytes, &condition),
-                Content::Record(digest) => self.store.put(&key, &snapshot.record_bytes(*digest)?, &condition),
-                Content::CopyOf(from) => self.store.copy(from, &key, &condition),
+                Rendered::Bytes(bytes) => self.store.put_spool(&key, bytes, &condition),
+                Rendered::CopyOf(from) => self.store.copy(from, &key, &condition),
             };
             match written {
                 Ok(Written::Done) => {}
@@ -159,8 +151,9 @@ impl Channel {
         let snapshot = self.existing()?;
         let nights: Vec<_> = snapshot.ledger.nights.keys().copied().collect();
         for batch in nights.chunks(REPAIR_NIGHTS) {
-            let manifests = in_parallel(batch, WIDTH, |night| snapshot.manifest(*night))?;
-            self.touch(&manifests.iter().flatten().flat_map(|manifest| manifest.pages()).collect())?;
+            let mut pages = BTreeSet::new();
+            snapshot.each_manifest(batch.iter().copied(), |manifest| pages.extend(manifest.pages()))?;
+            self.touch(&pages)?;
             self.render()?;
         }
         self.touch(&snapshot.ledger.pages())?;

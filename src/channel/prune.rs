@@ -1,15 +1,16 @@
 //! Removal, which runs backwards: the ledger, then the pages, and the files when the grace period has passed.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
 use serde::Serialize;
 
+use super::sweep::record_digest;
 use super::{Channel, Error, Snapshot, Transaction, WIDTH};
-use crate::model::{Digest, FileRecord, Key, Manifest, Night, NightState, Span, Timestamp, Trash, TrashEntry};
-use crate::retention::{self, Removal, Retention};
-use crate::store::{Entry, in_parallel};
+use crate::model::{Key, Night, NightState, Span, Trash, TrashEntry};
+use crate::retention::{self, Removal, Retention, Sieve};
+use crate::store::in_parallel;
 
 /// However short the grace period, an unlisted object may belong to a run that is still going, or to one that will resume.
 const UNLISTED_PATIENCE: TimeDelta = TimeDelta::days(1);
@@ -23,16 +24,19 @@ pub struct Pruned {
     pub swept: usize,
 }
 
-fn manifests(snapshot: &Snapshot) -> Result<Vec<Arc<Manifest>>, Error> {
-    let nights: Vec<Night> = snapshot.ledger.nights.keys().copied().collect();
-    Ok(in_parallel(&nights, WIDTH, |night| snapshot.manifest(*night))?.into_iter().flatten().collect())
-}
-
 fn plan(snapshot: &Snapshot, policy: &Retention, spare: &[Night]) -> Result<Vec<Removal>, Error> {
-    let manifests = if policy.nights.is_some() { manifests(snapshot)? } else { Vec::new() };
-    let listed =
-        manifests.iter().map(|manifest| (manifest.date, (&snapshot.ledger.nights[&manifest.date], &**manifest)));
-    Ok(retention::plan(policy, &listed.filter(|(_, (entry, _))| entry.is_listed()).collect(), spare)?)
+    let entries: BTreeMap<_, _> = snapshot.ledger.listed_nights().collect();
+    let expired = retention::expired(policy, &entries, spare);
+    if expired.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut manifests = Vec::new();
+    snapshot.each_manifest(expired.iter().copied(), |manifest| manifests.push(manifest))?;
+    let mut sieve = Sieve::new(manifests.iter().flat_map(|manifest| manifest.listed()));
+    let kept = entries.keys().rev().copied().filter(|night| !expired.contains(night));
+    snapshot.each_manifest(kept, |manifest| manifests.push(Arc::new(sieve.sift(&manifest))))?;
+    let nights = manifests.iter().map(|manifest| (manifest.date, (entries[&manifest.date], &**manifest)));
+    Ok(retention::plan(policy, &nights.collect(), spare)?)
 }
 
 fn discard(transaction: &mut Transaction, trash: Trash, orphans: bool) {
@@ -114,110 +118,6 @@ impl Channel {
         }
         Ok(count)
     }
-
-    /// Files and logs that were uploaded before `old` and that nothing lists. Each is recognised as nightwheel's own.
-    fn orphans(&self, snapshot: &Snapshot, old: Timestamp) -> Result<Vec<Key>, Error> {
-        let mut known: HashSet<Key> = HashSet::new();
-        for manifest in manifests(snapshot)? {
-            known.extend(manifest.files.iter().flat_map(FileRecord::keys).chain(manifest.logs().into_iter().cloned()));
-        }
-        for entry in &snapshot.ledger.trash {
-            known.extend(snapshot.record::<Trash>(entry.record)?.keys.iter().cloned());
-        }
-        let unknown = |entries: Vec<Entry>| -> BTreeMap<Key, Timestamp> {
-            entries
-                .into_iter()
-                .filter(|entry| !known.contains(&entry.key))
-                .map(|entry| (entry.key, entry.modified))
-                .collect()
-        };
-        let files = unknown(self.store.list("files/")?);
-        let mut orphans = Vec::new();
-        for (checksum, _) in files.iter().filter(|(_, modified)| **modified < old) {
-            let Some(file) = checksum.as_str().strip_suffix(".sha256").and_then(|file| file.parse::<Key>().ok()) else {
-                continue;
-            };
-            let line = self
-                .store
-                .get(checksum)?
-                .map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned())
-                .unwrap_or_default();
-            let stated = || {
-                let (digest, name) = line.trim_end().split_once("  ")?;
-                Some(Key::file(
-                    file.as_str().split('/').nth(1)?.parse().ok()?,
-                    digest.parse().ok()?,
-                    &name.parse().ok()?,
-                ))
-            };
-            if stated().as_ref() == Some(&file) {
-                orphans.extend(
-                    [file.metadata(), file.provenance(), checksum.clone(), file]
-                        .into_iter()
-                        .filter(|key| files.contains_key(key)),
-                );
-            }
-        }
-        let is_log = |key: &Key| {
-            let parts: Vec<_> = key.as_str().split('/').collect();
-            let hash = |name: &str| Some(name.strip_suffix(".log")?.rsplit_once('.')?.1.to_owned());
-            matches!(parts[..], ["nights", _, "logs", name] if hash(name).is_some_and(|hash| hash.len() == 12 && hex::decode(hash).is_ok()))
-        };
-        orphans.extend(
-            unknown(self.store.list("nights/")?)
-                .into_iter()
-                .filter(|(key, modified)| *modified < old && is_log(key))
-                .map(|(key, _)| key),
-        );
-        Ok(orphans)
-    }
-
-    /// Objects that no commit can ever come to list, so that they need no entry in the trash.
-    fn leftovers(&self, snapshot: &Snapshot, old: Timestamp) -> Result<Vec<Key>, Error> {
-        #[derive(serde::Deserialize)]
-        struct Dated {
-            generation: u64,
-        }
-        let current = snapshot.current_records()?;
-        let aged = |folder: &str| {
-            Ok::<_, Error>(
-                self.store.list(folder)?.into_iter().filter(|entry| entry.modified < old).map(|entry| entry.key),
-            )
-        };
-        let records: HashSet<Key> = aged("records/")?.collect();
-        let unused: Vec<_> = records
-            .iter()
-            .filter_map(|key| Some((key, record_digest(key).filter(|digest| !current.contains(digest))?)))
-            .collect();
-        let dead = in_parallel(&unused, WIDTH, |(key, digest)| {
-            let bytes = self.store.get(key)?.map(|(bytes, _)| bytes).filter(|bytes| Digest::of(bytes) == *digest);
-            let passed = bytes
-                .and_then(|bytes| serde_json::from_slice::<Dated>(&bytes).ok())
-                .is_some_and(|record| record.generation <= snapshot.ledger.generation);
-            Ok::<_, Error>(
-                [key.signature(), (*key).clone()]
-                    .into_iter()
-                    .filter(|key| passed && records.contains(key))
-                    .collect::<Vec<_>>(),
-            )
-        })?;
-        let mut keys: Vec<Key> = dead.into_iter().flatten().collect();
-        let second = |key: &Key| key.as_str().split('/').nth(1).unwrap_or_default().to_owned();
-        keys.extend(aged("staging/")?.filter(|key| second(key).parse::<Digest>().is_ok()));
-        keys.extend(
-            aged("leases/")?
-                .filter(|key| second(key).parse::<Night>().is_ok() && key.content_type() == "application/json"),
-        );
-        keys.extend(
-            aged("probes/")?
-                .filter(|key| u128::from_str_radix(&second(key), 16).is_ok_and(|id| Key::probe(id) == *key)),
-        );
-        Ok(keys)
-    }
-}
-
-fn record_digest(key: &Key) -> Option<Digest> {
-    key.as_str().strip_prefix("records/")?.strip_suffix(".json")?.parse().ok()
 }
 
 /// Takes the files out of their manifests. A night's pages stay, emptied, so that a stalled writer meets a changed tag.

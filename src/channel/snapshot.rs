@@ -1,15 +1,15 @@
 //! The ledger at one instant, and the records that it points to.
 
 use std::any::Any;
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 
 use super::{Channel, Error, WIDTH, lock};
-use crate::model::{Digest, FORMAT, FileList, History, Key, Ledger, Listed, Manifest, Night, Page, ProjectName};
-use crate::render::{self, Need, Records};
-use crate::store::{self, Tag, in_parallel};
+use crate::model::{Digest, FORMAT, History, Key, Ledger, Manifest, Night};
+use crate::sign::Signer;
+use crate::store::{self, Spool, Tag, in_parallel};
 
 /// The records used last. They never change, so they never go stale.
 pub(super) type Cache = Mutex<VecDeque<(Digest, Arc<dyn Any + Send + Sync>)>>;
@@ -28,7 +28,7 @@ impl Channel {
         let Some((bytes, tag)) = self.store.get(&Key::ledger())? else {
             return Ok(Snapshot { channel: self, ledger: Ledger { format: FORMAT, ..Ledger::default() }, tag: None });
         };
-        let damaged = |error: serde_json::Error| Error::Damaged { key: Key::ledger(), cause: error.to_string() };
+        let damaged = |error: serde_json::Error| Error::damaged(Key::ledger(), &error);
         let ledger = serde_json::from_slice::<Ledger>(&bytes);
         // A newer format need not parse as this one.
         let format = match &ledger {
@@ -50,6 +50,18 @@ impl Channel {
             .ok_or_else(|| Error::NoLedger(self.store.to_string()))
     }
 
+    /// The record of this digest, from the cache or else from `read`.
+    pub(super) fn cached<T: Send + Sync + 'static>(
+        &self,
+        digest: Digest,
+        read: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<Arc<T>, Error> {
+        let known = lock(&self.cache).iter().find(|(known, _)| *known == digest).map(|(_, record)| record.clone());
+        let record = known.and_then(|record| record.downcast().ok()).map_or_else(|| read().map(Arc::new), Ok)?;
+        self.remember(digest, record.clone());
+        Ok(record)
+    }
+
     pub(super) fn remember<T: Send + Sync + 'static>(&self, digest: Digest, record: Arc<T>) {
         let mut cache = lock(&self.cache);
         cache.retain(|(known, _)| *known != digest);
@@ -59,45 +71,40 @@ impl Channel {
 }
 
 impl Snapshot<'_> {
-    /// A record's bytes, checked against its name and, with a key at hand, its signature.
-    pub fn record_bytes(&self, digest: Digest) -> Result<Vec<u8>, Error> {
+    /// A record, checked against its name and, with a key at hand, its signature.
+    pub(super) fn record_spool(&self, digest: Digest) -> Result<Spool, Error> {
         let (channel, key) = (self.channel, Key::record(digest));
-        let read = || {
-            Ok::<_, Error>(channel.store.get(&key)?.ok_or_else(|| store::Error::Missing { key: key.to_string() })?.0)
-        };
-        // The first copy may have been damaged on the way.
-        let bytes = Some(read()?).filter(|bytes| Digest::of(bytes) == digest).map_or_else(read, Ok)?;
-        if Digest::of(&bytes) != digest {
-            return Err(Error::Damaged { key, cause: "its bytes do not have the digest in its name".into() });
+        let missing = || store::Error::Missing { key: key.to_string() };
+        let mut record = channel.store.get_spool(&key)?.ok_or_else(missing)?;
+        if record.digest != digest {
+            // It may have been damaged on the way.
+            record = channel.store.get(&key)?.ok_or_else(missing)?.0.into();
+        }
+        if record.digest != digest {
+            return Err(Error::damaged(key, &"its bytes do not have the digest in its name"));
         }
         // A signer checks too, or its next commit would vouch for what an intruder wrote.
-        let own = channel
-            .signer
-            .iter()
-            .filter(|_| self.ledger.public_key.is_some())
-            .flat_map(|signer| [&signer.public].into_iter().chain(&signer.replaces));
+        let own = channel.signer.iter().filter(|_| self.ledger.public_key.is_some()).flat_map(Signer::held_keys);
         let keys: Vec<_> = channel.trusted.as_ref().map_or_else(|| own.collect(), |trusted| vec![trusted]);
         if !keys.is_empty() {
             let signature = channel.store.get(&key.signature())?.map(|(signature, _)| signature).unwrap_or_default();
-            if !keys.iter().any(|public| public.verifies(&bytes, &signature)) {
+            if !keys.iter().any(|public| public.verifies_stream(record.reader(), &signature)) {
                 return Err(Error::BadSignature(key));
             }
         }
-        Ok(bytes)
+        Ok(record)
+    }
+
+    /// A record's bytes, checked against its name and, with a key at hand, its signature.
+    pub fn record_bytes(&self, digest: Digest) -> Result<Vec<u8>, Error> {
+        Ok(self.record_spool(digest)?.to_vec()?)
     }
 
     pub fn record<T: DeserializeOwned + Send + Sync + 'static>(&self, digest: Digest) -> Result<Arc<T>, Error> {
-        let cached = lock(&self.channel.cache)
-            .iter()
-            .find(|(known, _)| *known == digest)
-            .and_then(|(_, record)| record.clone().downcast::<T>().ok());
-        let read = || {
-            let record = serde_json::from_slice(&self.record_bytes(digest)?);
-            record.map(Arc::new).map_err(|error| Error::Damaged { key: Key::record(digest), cause: error.to_string() })
-        };
-        let record = cached.map_or_else(read, Ok)?;
-        self.channel.remember(digest, record.clone());
-        Ok(record)
+        self.channel.cached(digest, || {
+            serde_json::from_slice(&self.record_bytes(digest)?)
+                .map_err(|error| Error::damaged(Key::record(digest), &error))
+        })
     }
 
     pub fn manifest(&self, night: Night) -> Result<Option<Arc<Manifest>>, Error> {
@@ -118,25 +125,16 @@ impl Snapshot<'_> {
         self.manifest(night)?.filter(|_| listed).ok_or_else(|| Error::NoSuch(format!("night {night}")))
     }
 
-    /// A project's list as it is stored: its base, if it has one, and its own entries.
-    pub(super) fn list_parts(&self, project: &ProjectName) -> Result<Vec<(Digest, Arc<FileList>)>, Error> {
-        let Some(&digest) = self.ledger.projects.get(project) else { return Ok(Vec::new()) };
-        let list: Arc<FileList> = self.record(digest)?;
-        let base = list.base.map(|base| Ok::<_, Error>((base, self.record(base)?))).transpose()?;
-        Ok(base.into_iter().chain([(digest, list)]).collect())
-    }
-
-    /// Every name that a project has used, in the order of publication.
-    pub fn list(&self, project: &ProjectName) -> Result<Vec<Listed>, Error> {
-        let parts = self.list_parts(project)?;
-        let [(_, base), (_, changes)] = &parts[..] else {
-            return Ok(parts.first().map(|(_, list)| list.files.clone()).unwrap_or_default());
-        };
-        let mut changed: HashMap<_, _> = changes.files.iter().map(|file| (file.identity(), file)).collect();
-        let mut files: Vec<Listed> =
-            base.files.iter().map(|file| changed.remove(&file.identity()).unwrap_or(file).clone()).collect();
-        files.extend(changes.files.iter().filter(|file| changed.contains_key(&file.identity())).cloned());
-        Ok(files)
+    /// Visits those of the nights that have a manifest, in order, and holds only a few at a time.
+    pub(super) fn each_manifest(
+        &self,
+        nights: impl IntoIterator<Item = Night>,
+        mut visit: impl FnMut(Arc<Manifest>),
+    ) -> Result<(), Error> {
+        for batch in Vec::from_iter(nights).chunks(WIDTH) {
+            in_parallel(batch, WIDTH, |night| self.manifest(*night))?.into_iter().flatten().for_each(&mut visit);
+        }
+        Ok(())
     }
 
     pub fn history(&self) -> Result<Arc<History>, Error> {
@@ -149,25 +147,9 @@ impl Snapshot<'_> {
         let mut records: BTreeSet<_> =
             ledger.nights.values().filter_map(|entry| entry.manifest).chain(ledger.history).collect();
         records.extend(ledger.trash.iter().map(|entry| entry.record));
-        for project in ledger.projects.keys() {
-            records.extend(self.list_parts(project)?.iter().map(|(digest, _)| *digest));
+        for (project, digest) in &ledger.projects {
+            records.extend(self.stored_list(project)?.base.map(|(base, _)| base).into_iter().chain([*digest]));
         }
         Ok(records)
-    }
-
-    /// Loads what it takes to render `pages`.
-    pub fn records_for<'p>(&self, pages: impl IntoIterator<Item = &'p Page>) -> Result<Records, Error> {
-        let needs: BTreeSet<Need> = pages.into_iter().flat_map(|page| render::needs(page, &self.ledger)).collect();
-        let records = Mutex::new(Records::default());
-        in_parallel(&Vec::from_iter(needs), WIDTH, |need| match need {
-            Need::Manifest(night) => self
-                .manifest(*night)
-                .map(|manifest| lock(&records).manifests.extend(manifest.map(|manifest| (*night, manifest)))),
-            Need::List(project) => {
-                self.list(project).map(|list| drop(lock(&records).lists.insert(project.clone(), Arc::new(list))))
-            }
-            Need::History => self.history().map(|history| lock(&records).history = history),
-        })?;
-        Ok(std::mem::take(&mut lock(&records)))
     }
 }

@@ -5,24 +5,21 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::lists::{List, Part};
 use super::{Error, Snapshot, WIDTH};
 use crate::model::{
-    Cell, Digest, FileList, History, Indexes, Key, Ledger, Listed, Manifest, Night, NightEntry, NightState, Outcome,
-    Page, ProjectName, Target, Timestamp,
+    Cell, Digest, History, Indexes, Key, Ledger, Listed, Manifest, Night, NightEntry, NightState, Outcome, Page,
+    ProjectName, Target, Timestamp,
 };
-use crate::store::{Condition, Written, in_parallel};
-
-/// A list's own entries are folded into a new base when they pass this number.
-const MOST_CHANGES: usize = 256;
+use crate::store::{Condition, Spool, Written, in_parallel};
 
 pub(super) struct Transaction<'a> {
     pub(super) before: Snapshot<'a>,
     pub(super) ledger: Ledger,
     pub(super) now: Timestamp,
     manifests: BTreeMap<Night, Manifest>,
-    lists: BTreeMap<ProjectName, Vec<Listed>>,
     touched: BTreeSet<Page>,
-    records: Vec<(Digest, Vec<u8>)>,
+    records: Vec<Spool>,
 }
 
 impl<'a> Transaction<'a> {
@@ -30,15 +27,7 @@ impl<'a> Transaction<'a> {
         let mut ledger = before.ledger.clone();
         ledger.site = before.channel.site.clone().unwrap_or(ledger.site);
         let now = before.channel.clock.now();
-        Self {
-            before,
-            ledger,
-            now,
-            manifests: BTreeMap::new(),
-            lists: BTreeMap::new(),
-            touched: BTreeSet::new(),
-            records: Vec::new(),
-        }
+        Self { before, ledger, now, manifests: BTreeMap::new(), touched: BTreeSet::new(), records: Vec::new() }
     }
 
     pub(super) fn generation(&self) -> u64 {
@@ -56,23 +45,19 @@ impl<'a> Transaction<'a> {
         Ok(self.manifests.entry(night).or_insert_with(|| Manifest::new(night)))
     }
 
-    pub(super) fn list(&mut self, project: &ProjectName) -> Result<&mut Vec<Listed>, Error> {
-        if !self.lists.contains_key(project) {
-            self.lists.insert(project.clone(), self.before.list(project)?);
-        }
-        Ok(self.lists.entry(project.clone()).or_default())
-    }
-
     pub(super) fn touch(&mut self, pages: impl IntoIterator<Item = Page>) {
         self.touched.extend(pages);
     }
 
     /// Adds a record to those that this commit writes.
     pub(super) fn record<T: Serialize + Send + Sync + 'static>(&mut self, record: T) -> Digest {
-        let bytes = serde_json::to_vec(&record).unwrap_or_default();
-        let digest = Digest::of(&bytes);
+        self.add_record(serde_json::to_vec(&record).unwrap_or_default().into(), record)
+    }
+
+    fn add_record<T: Send + Sync + 'static>(&mut self, bytes: Spool, record: T) -> Digest {
+        let digest = bytes.digest;
         self.before.channel.remember(digest, Arc::new(record));
-        self.records.push((digest, bytes));
+        self.records.push(bytes);
         digest
     }
 
@@ -114,19 +99,19 @@ impl<'a> Transaction<'a> {
         (self.ledger.generation, self.ledger.updated) = (generation, self.now);
         self.ledger.pending.extend(std::mem::take(&mut self.touched).into_iter().map(|page| (page, generation)));
 
-        let sign = |digest: Digest, bytes: &[u8]| -> Result<(), Error> {
+        let sign = |record: &Spool| -> Result<(), Error> {
             let Some(signer) = &channel.signer else { return Ok(()) };
-            let key = Key::record(digest);
-            Ok(channel.store.put(&key.signature(), &signer.sign(&key, bytes)?, &Condition::Always).map(drop)?)
+            let key = Key::record(record.digest);
+            channel.store.put(&key.signature(), &signer.sign_stream(&key, record.reader())?, &Condition::Always)?;
+            Ok(())
         };
         if self.ledger.public_key != self.before.ledger.public_key {
-            in_parallel(&Vec::from_iter(self.before.current_records()?), WIDTH, |digest| {
-                sign(*digest, &self.before.record_bytes(*digest)?)
-            })?;
+            let current = Vec::from_iter(self.before.current_records()?);
+            in_parallel(&current, WIDTH, |digest| sign(&self.before.record_spool(*digest)?))?;
         }
-        in_parallel(&self.records, WIDTH, |(digest, bytes)| {
-            channel.store.put(&Key::record(*digest), bytes, &Condition::Always)?;
-            sign(*digest, bytes)
+        in_parallel(&self.records, WIDTH, |record| {
+            channel.store.put_spool(&Key::record(record.digest), record, &Condition::Always)?;
+            sign(record)
         })?;
         channel.write_ledger(&self.ledger, self.before.tag)
     }
@@ -268,59 +253,33 @@ impl<'a> Transaction<'a> {
     /// Brings a project's list and its part of `latest/` up to date.
     fn apply_files(&mut self, project: &ProjectName, files: Vec<Listed>) -> Result<(), Error> {
         let has_archives = files.iter().any(|file| !file.name.is_wheel());
-        let parts = self.before.list_parts(project)?;
-        let mut own = parts.last().filter(|_| parts.len() == 2).map(|(_, list)| list.files.clone()).unwrap_or_default();
-        let mut all = std::mem::take(self.list(project)?);
-        overlay(&mut own, files.clone());
-        overlay(&mut all, files);
+        let mut list = self.before.stored_list(project)?;
+        list.change(files);
         if has_archives {
-            self.choose_latest(project, &all);
+            self.choose_latest(project, &list)?;
         }
-        let base = parts
-            .first()
-            .filter(|(_, base)| base.files.len() > MOST_CHANGES && own.len() <= MOST_CHANGES)
-            .map(|(digest, _)| *digest);
-        let list = FileList {
-            generation: self.generation(),
-            project: project.clone(),
-            base,
-            files: if base.is_some() { own } else { all },
-        };
-        let digest = self.record(list);
+        let record = list.record(project, self.generation())?;
+        let digest = self.add_record(record.clone(), Part::read(record)?);
         self.ledger.projects.insert(project.clone(), digest);
         Ok(())
     }
 
-    fn choose_latest(&mut self, project: &ProjectName, files: &[Listed]) {
-        let mut latest: BTreeMap<String, &Listed> = BTreeMap::new();
-        for (name, file) in
-            files.iter().filter(|file| file.is_offered()).filter_map(|file| Some((file.stable_name()?, file)))
-        {
-            let known = latest.entry(name).or_insert(file);
-            if file.rank() > known.rank() {
-                *known = file;
+    fn choose_latest(&mut self, project: &ProjectName, list: &List) -> Result<(), Error> {
+        let latest = &mut self.ledger.latest;
+        latest.retain(|_, file| file.name.project() != *project);
+        list.each(&mut |file| {
+            if let Some(name) = file.stable_name().filter(|_| file.is_offered())
+                && latest.get(&name).is_none_or(|known| file.rank() > known.rank())
+            {
+                latest.insert(name, file);
             }
-        }
-        self.ledger.latest.retain(|_, file| file.name.project() != *project);
-        self.ledger.latest.extend(latest.into_iter().map(|(name, file)| (name, file.clone())));
+            Ok(())
+        })?;
         let (old, new) = (&self.before.ledger.latest, &self.ledger.latest);
         for (name, file) in old.iter().chain(new).filter(|(name, _)| old.get(*name) != new.get(*name)) {
             self.touched.extend([Page::Latest(name.clone()), Page::Pointer { night: None, slot: file.target() }]);
         }
-    }
-}
-
-/// Replaces the entries that `changes` has, and adds the rest at the end.
-fn overlay(files: &mut Vec<Listed>, changes: Vec<Listed>) {
-    let mut places: HashMap<_, Option<usize>> = changes.iter().map(|file| (file.identity(), None)).collect();
-    for (at, file) in files.iter().enumerate() {
-        places.entry(file.identity()).and_modify(|place| *place = Some(at));
-    }
-    for file in changes {
-        match places[&file.identity()] {
-            Some(at) => files[at] = file,
-            None => files.push(file),
-        }
+        Ok(())
     }
 }
 

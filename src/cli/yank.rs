@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use super::{Done, Session};
 use crate::channel::Error;
 use crate::model::{Listed, Night, Pattern};
@@ -32,30 +34,24 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         names.iter().map(|name| crate::archive::base_name(name).parse()).collect::<Result<Vec<Pattern>, _>>()?;
 
     let snapshot = context.channel.existing()?;
-    let mut files: Vec<Listed> = Vec::new();
-    for project in snapshot.ledger.projects.keys() {
-        files.extend(
-            snapshot
-                .list(project)?
-                .into_iter()
-                .filter(|file| !file.pruned && (nights.is_empty() || nights.contains(&file.date))),
-        );
-    }
     let matches = |pattern: &Pattern, file: &Listed| pattern.matches(&file.name.to_string());
+    let (mut files, mut dates) = (Vec::new(), BTreeSet::new());
+    for project in snapshot.ledger.projects.keys() {
+        files.extend(snapshot.list_where(project, |file| {
+            let in_nights = !file.pruned && (nights.is_empty() || nights.contains(&file.date));
+            dates.extend(in_nights.then_some(file.date));
+            in_nights && (patterns.is_empty() || patterns.iter().any(|pattern| matches(pattern, file)))
+        })?);
+    }
     let unmatched = patterns
         .iter()
         .find(|pattern| !files.iter().any(|file| matches(pattern, file)))
         .map(|pattern| format!("file `{pattern}`"));
-    if let Some(what) = unmatched.or_else(|| {
-        nights
-            .iter()
-            .find(|night| files.iter().all(|file| file.date != **night))
-            .map(|night| format!("files of {night}"))
-    }) {
+    if let Some(what) = unmatched
+        .or_else(|| nights.iter().find(|night| !dates.contains(night)).map(|night| format!("files of {night}")))
+    {
         return Err(Error::NoSuch(what).into());
     }
-    files.retain(|file| patterns.is_empty() || patterns.iter().any(|pattern| matches(pattern, file)));
-
     let reason = (!args.undo).then(|| args.reason.as_deref().unwrap_or_default());
     let changed =
         context.channel.yank(&Vec::from_iter(files.into_iter().map(|file| (file.date, file.name))), reason)?;

@@ -60,16 +60,18 @@ impl Wanted {
     /// Settles the project, the variant and the kind of file from the whole channel, so that every night is asked for the same thing.
     /// Gives the files that fit, best first.
     pub fn settle(&mut self, snapshot: &Snapshot) -> Result<Vec<Listed>, Error> {
-        let mut files = Vec::new();
-        for project in snapshot
-            .ledger
-            .projects
-            .keys()
-            .filter(|project| self.project.as_ref().is_none_or(|wanted| wanted == *project))
-        {
-            files.extend(snapshot.list(project)?.into_iter().filter(Listed::is_offered));
+        let is = |file: &Listed, variant: &Variant| file.variant.as_ref().is_some_and(|own| own.same_as(variant));
+        let (mut files, mut targets) = (Vec::new(), std::collections::BTreeSet::new());
+        let projects = snapshot.ledger.projects.keys();
+        for project in projects.filter(|project| self.project.as_ref().is_none_or(|wanted| wanted == *project)) {
+            files.extend(snapshot.list_where(project, |file| {
+                targets.extend(file.is_offered().then(|| file.target()));
+                file.is_offered()
+                    && self.machine.runs(file)
+                    && self.variant.as_ref().is_none_or(|variant| is(file, variant))
+            })?);
         }
-        let all = names(files.iter().map(Listed::target));
+        let all = Vec::from_iter(targets);
         let nothing = |what: String| Error::Failed {
             what: format!("the channel has no {what}"),
             hint: format!(
@@ -77,8 +79,6 @@ impl Wanted {
                 if all.is_empty() { names(snapshot.ledger.projects.keys()) } else { all.clone() }.join(", ")
             ),
         };
-        let is = |file: &Listed, variant: &Variant| file.variant.as_ref().is_some_and(|own| own.same_as(variant));
-        files.retain(|file| self.machine.runs(file) && self.variant.as_ref().is_none_or(|variant| is(file, variant)));
         let wheel = self.wheel.unwrap_or_else(|| files.iter().all(|file| file.name.is_wheel()));
         files.retain(|file| file.name.is_wheel() == wheel);
         let projects = names(files.iter().map(|file| file.name.project()));

@@ -105,7 +105,7 @@ impl<W: Write> Write for Hashing<W> {
 }
 
 /// The source that a file was built from.
-#[derive(Debug, Clone, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr)]
 pub enum Revision {
     /// `9fceb02d0ae598e95dc970b74767f19372d61af8`
     Commit(String),

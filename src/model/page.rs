@@ -49,6 +49,11 @@ impl Page {
         }
     }
 
+    /// For the index page that lists a project's wheels of all nights, that project.
+    pub fn whole_project(&self) -> Option<&ProjectName> {
+        if let Self::Index { night: None, project, .. } = self { project.as_ref() } else { None }
+    }
+
     /// A page links only to pages of a lower level, which are written first.
     pub fn level(&self) -> u8 {
         match self {

@@ -12,7 +12,7 @@ use super::{
 };
 
 /// A file as its project's list has it: all that an index page needs.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Listed {
     pub name: FileName,
     pub date: Night,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Error;
-use crate::archive::{Container, Headers, Kind, Member, Packer, RecordEntry, record_hash, write_record};
+use crate::archive::{Container, Headers, Kind, Member, Packer, Record};
 use crate::config::WheelSettings;
 use crate::model::{ArchiveFormat, Hashing, Night, Version, WheelName};
 
@@ -22,17 +22,12 @@ pub fn wheel_from_folders(
     fs_err::create_dir_all(folder)?;
     let path = folder.join(name.to_string());
     let mut packer = Packer::create(&path, ArchiveFormat::Zip, night.midnight_utc())?;
-    let mut record = Vec::new();
+    let mut record = Record::default();
     let mut add = |member: Member, content: &mut dyn std::io::Read| -> Result<(), Error> {
         let mut hashing = Hashing::new(content);
         packer.add(&member, &mut hashing)?;
         let (digest, size) = hashing.finish();
-        record.push(RecordEntry {
-            path: member.name,
-            hash: record_hash("sha256", digest.bytes()),
-            size: size.to_string(),
-        });
-        Ok(())
+        Ok(record.add(&member.name, digest, size)?)
     };
     for (inside, prefix) in
         [(&settings.dir, String::new()), (&settings.scripts, format!("{}.data/scripts/", name.stem()))]
@@ -85,8 +80,7 @@ pub fn wheel_from_folders(
     };
     add(member("METADATA", &metadata), &mut &metadata[..])?;
     add(member("WHEEL", &wheel), &mut &wheel[..])?;
-    record.push(RecordEntry { path: member("RECORD", b"").name, hash: String::new(), size: String::new() });
-    let record = write_record(&record)?;
+    let record = record.finish(&member("RECORD", b"").name)?;
     packer.add(&member("RECORD", &record), &mut &record[..])?;
     packer.finish()?;
     Ok(path)

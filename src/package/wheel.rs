@@ -1,14 +1,14 @@
 //! Rewrites a wheel under a new name. Only `METADATA`, `WHEEL` and `RECORD` are compressed again.
 
 use std::collections::HashMap;
-use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::io;
 use std::path::Path;
 
 use zip::ZipWriter;
-use zip::write::SimpleFileOptions;
+use zip::write::{PreparedZipFile, SimpleFileOptions};
 
 use super::{Error, Package, Siblings};
-use crate::archive::{self, Headers, Kind, RecordEntry, record_hash, write_record};
+use crate::archive::{self, Headers, Kind, Output, Record};
 use crate::model::{Digest, PlatformTag, WheelName};
 
 /// The new file's digest and size, and its `METADATA`.
@@ -41,12 +41,14 @@ pub(super) fn write(
     let unchanged = same_folder
         && facts.symlinks().is_empty()
         && replaced.iter().all(|(file, bytes)| facts.dist_file(file) == Some(bytes));
-    if unchanged {
-        fs_err::copy(package.container.path(), path)?;
+    let digest = if unchanged {
+        let mut copy = Output::create(path)?;
+        io::copy(&mut io::BufReader::with_capacity(1 << 20, fs_err::File::open(package.container.path())?), &mut copy)?;
+        copy.finish()?
     } else {
-        rewrite(package, name, &replaced, path)?;
-    }
-    Ok((Digest::of_file(path)?, metadata))
+        rewrite(package, name, &replaced, path)?
+    };
+    Ok((digest, metadata))
 }
 
 /// The members to write, each with the entry that holds its bytes. Installers would write a symlink as a
@@ -63,7 +65,7 @@ fn members(package: &Package) -> Vec<(String, usize)> {
     let mut members = Vec::new();
     for (at, entry) in entries.iter().enumerate() {
         let name = &entry.member.name;
-        match (&entry.member.kind, real(name)) {
+        match (&entry.member.kind, links.contains_key(name.as_str()).then(|| real(name)).flatten()) {
             (Kind::File, _) => members.push((name.clone(), at)),
             (Kind::Symlink(_), Some(target)) if files.contains_key(target.as_str()) => {
                 members.push((name.clone(), files[target.as_str()]));
@@ -78,7 +80,12 @@ fn members(package: &Package) -> Vec<(String, usize)> {
     members
 }
 
-fn rewrite(package: &Package, name: &WheelName, replaced: &[(&str, Vec<u8>)], path: &Path) -> Result<(), Error> {
+fn rewrite(
+    package: &Package,
+    name: &WheelName,
+    replaced: &[(&str, Vec<u8>)],
+    path: &Path,
+) -> Result<(Digest, u64), Error> {
     let facts = &package.facts;
     let (old_info, new_info) = (facts.dist_infos()[0], format!("{}.dist-info", name.stem()));
     let is_data = |top: &str| {
@@ -89,12 +96,8 @@ fn rewrite(package: &Package, name: &WheelName, replaced: &[(&str, Vec<u8>)], pa
         .unix_permissions(0o644)
         .last_modified_time(archive::zip_time(package.stamp.night.midnight_utc()));
     let mut source = archive::open_zip(package.container.path())?;
-    let mut zip = ZipWriter::new(Positioned::new(fs_err::File::create(path)?));
-    let mut record = Vec::new();
-    let mut note = |path: String, digest: Digest, size: u64| {
-        record.push(RecordEntry { path, hash: record_hash("sha256", digest.bytes()), size: size.to_string() });
-    };
-
+    let mut zip = ZipWriter::new(Output::create(path)?);
+    let mut record = Record::default();
     // The specification asks for the `.dist-info` last, so that it can be read from the end of the file.
     let mut members = members(package);
     members.sort_by_key(|(member, _)| member.split('/').next() == Some(old_info));
@@ -107,46 +110,16 @@ fn rewrite(package: &Package, name: &WheelName, replaced: &[(&str, Vec<u8>)], pa
             _ => member,
         };
         zip.raw_copy_file_rename(source.by_index_raw(at)?, &renamed)?;
-        note(renamed, facts.entries[at].sha256, facts.entries[at].member.size);
+        record.add(&renamed, facts.entries[at].sha256, facts.entries[at].member.size)?;
     }
+    // These are compressed first, so that the writer need not go back to fill in their sizes.
+    let mut add = |file: &str, bytes: &[u8]| {
+        zip.add_prepared_file(PreparedZipFile::from_data(format!("{new_info}/{file}"), options, bytes)?)
+    };
     for (file, bytes) in replaced {
-        zip.start_file(format!("{new_info}/{file}"), options)?;
-        zip.write_all(bytes)?;
-        note(format!("{new_info}/{file}"), Digest::of(bytes), bytes.len() as u64);
+        add(file, bytes)?;
+        record.add(&format!("{new_info}/{file}"), Digest::of(bytes), bytes.len() as u64)?;
     }
-    record.push(RecordEntry { path: format!("{new_info}/RECORD"), hash: String::new(), size: String::new() });
-    zip.start_file(format!("{new_info}/RECORD"), options)?;
-    zip.write_all(&write_record(&record)?)?;
-    Ok(zip.finish()?.flush()?)
-}
-
-/// A buffered file that knows its position. The zip writer asks for it at each member, which would empty a plain buffer.
-struct Positioned {
-    file: BufWriter<fs_err::File>,
-    position: u64,
-}
-
-impl Positioned {
-    fn new(file: fs_err::File) -> Self {
-        Self { file: BufWriter::with_capacity(1 << 20, file), position: 0 }
-    }
-}
-
-impl Write for Positioned {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).inspect(|count| self.position += *count as u64)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
-    }
-}
-
-impl Seek for Positioned {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        if to != SeekFrom::Current(0) && to != SeekFrom::Start(self.position) {
-            self.position = self.file.seek(to)?;
-        }
-        Ok(self.position)
-    }
+    add("RECORD", &record.finish(&format!("{new_info}/RECORD"))?)?;
+    Ok(zip.finish()?.finish()?)
 }

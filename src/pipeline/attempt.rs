@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::agenda::{Pinned, settings_digest};
 use super::night::NightRun;
-use super::outputs::{self, Numbered};
+use super::numbered::Numbered;
+use super::outputs;
 use super::steps::{self, Env, text};
 use super::{Action, Failure, Item, JobReport, reuse, suites};
 use crate::channel::{Batch, Provenance};

@@ -6,6 +6,7 @@ mod checks;
 mod housekeeping;
 mod job;
 mod night;
+mod numbered;
 mod outputs;
 mod report;
 mod reuse;

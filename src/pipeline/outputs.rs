@@ -1,105 +1,18 @@
-//! Finds what a build made, packages it, and gives it build numbers.
+//! Finds what a build made, and packages it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::Failure;
 use super::attempt::Try;
+use super::numbered::{Numbered, check_distinct, siblings};
 use super::steps::{self, Env};
-use super::{Error, Failure};
 use crate::archive::{Container, Kind, base_name};
 use crate::audit::Expected;
-use crate::channel::{self, Numbering, Snapshot, numbering};
 use crate::config::{ArchiveSettings, Inside, PathPattern, Steps, WheelSettings};
-use crate::model::{Artifact, FileName, Listed, Night, nightly_version};
-use crate::package::{Identity, Package, Siblings, Stamp, wheel_from_folders};
+use crate::model::{Artifact, FileName, nightly_version};
+use crate::package::{Identity, Package, Stamp, wheel_from_folders};
 use crate::runner::{Output, Value};
-
-/// Files as they will be published.
-#[derive(Default)]
-pub(super) struct Numbered {
-    pub(super) new: Vec<Artifact>,
-    /// Those whose bytes are published already.
-    pub(super) known: Vec<Listed>,
-    /// Where each file is on this machine, whether new or known.
-    pub(super) paths: Vec<PathBuf>,
-}
-
-impl Numbered {
-    /// `plain` are the packages' files with no build number of nightwheel's.
-    pub(super) fn new(
-        snapshot: &Snapshot,
-        packages: &[Package],
-        plain: &[Artifact],
-        siblings: &Siblings,
-        force: bool,
-    ) -> Result<Self, Error> {
-        let (mut numbered, mut lists) = (Self::default(), std::collections::HashMap::new());
-        for (package, file) in packages.iter().zip(plain) {
-            let project = file.name.project();
-            if !lists.contains_key(&project) {
-                lists.insert(project.clone(), snapshot.list(&project)?);
-            }
-            let file = match numbering(&lists[&project], file, force)? {
-                Numbering::AsNamed => file.clone(),
-                Numbering::Next(build) => Artifact {
-                    unnumbered: Some(file.sha256),
-                    ..package.write(Some(build), siblings, file.path.parent().unwrap_or(&file.path))?
-                },
-                Numbering::Known(known) => {
-                    if known.variant != file.variant {
-                        let what = format!("`{}` is published already, under another variant", file.name);
-                        return Err(Error::usage(
-                            what,
-                            "a name has one variant; drop `--keep-version`, so that the variant is part of the name",
-                        ));
-                    }
-                    snapshot.restore(&known, file, force)?;
-                    numbered.known.push(*known);
-                    numbered.paths.push(file.path.clone());
-                    continue;
-                }
-            };
-            numbered.paths.push(file.path.clone());
-            numbered.new.push(file);
-        }
-        Ok(numbered)
-    }
-
-    pub(super) fn names(&self) -> Vec<FileName> {
-        self.new.iter().map(|file| &file.name).chain(self.known.iter().map(|file| &file.name)).cloned().collect()
-    }
-}
-
-/// The wheels that are being packaged, and those that the night has.
-pub(super) fn siblings(snapshot: &Snapshot, night: Night, packages: &[Package]) -> Result<Siblings, channel::Error> {
-    let mut siblings = Siblings::default();
-    let manifest = snapshot.manifest(night)?;
-    let published =
-        manifest.iter().flat_map(|manifest| &manifest.files).map(|file| (&file.listed.name, &file.original));
-    for (name, original) in packages
-        .iter()
-        .map(|package| (&package.name, &package.original))
-        .chain(published)
-        .filter(|(name, _)| name.is_wheel())
-    {
-        siblings.add(name.project(), original.clone(), name.version().clone());
-    }
-    Ok(siblings)
-}
-
-/// Refuses two packages of one name, which would overwrite each other.
-pub(super) fn check_distinct(packages: &[Package]) -> Result<(), Error> {
-    let twice = packages
-        .iter()
-        .enumerate()
-        .find(|(at, package)| packages[..*at].iter().any(|other| other.name == package.name));
-    twice.map_or(Ok(()), |(_, package)| {
-        Err(Error::usage(
-            format!("two files would both be published as `{}`", package.name),
-            "leave one out, or give them different variants",
-        ))
-    })
-}
 
 /// Writes a job's files. Gives them plain, and as they will be published.
 pub(super) fn write(this: &Try, packages: &[Package], folder: &Path) -> Result<(Vec<Artifact>, Numbered), Failure> {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::attempt::Try;
-use super::outputs::Numbered;
+use super::numbered::Numbered;
 use super::steps::{self, Env, text};
 use super::{Failure, reuse};
 use crate::config::{RunnerKind, Shell, Steps};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::json;
 
-use super::outputs::{Numbered, check_distinct, siblings};
+use super::numbered::{Numbered, check_distinct, siblings};
 use super::{Context, Error};
 use crate::archive::Container;
 use crate::channel::{self, Batch, Provenance};

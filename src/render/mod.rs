@@ -10,7 +10,7 @@ mod status;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-pub use index::index_json;
+pub use index::{IndexFormat, IndexWriter, index_json};
 use minijinja::Environment;
 use minijinja::value::{Serde, Value};
 use serde::Serialize;
@@ -71,8 +71,8 @@ pub fn render(
     };
     let text = match (page, manifest) {
         (Page::Index { project: None, .. }, _) => index::root(&index::projects_of(page, ledger, records), generation),
-        (Page::Index { project: Some(project), .. }, _) => {
-            index::project(&page.key(), project, &index::wheels_of(page, ledger, records), generation)
+        (Page::Index { .. }, _) => {
+            return Ok(Some(Content::Bytes(index::project(page, IndexFormat::Html, generation, ledger, records))));
         }
         (Page::Latest(name), _) => return Ok(ledger.latest.get(name).map(|file| Content::CopyOf(file.key()))),
         (Page::Pointer { slot, .. }, _) => {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use fs_err::File;
 use tempfile::NamedTempFile;
 
-use super::{Condition, Entry, Error, Head, Store, Tag, Written};
+use super::{Condition, Entry, Error, Head, Spool, Store, Tag, Written};
 use crate::model::{Digest, Hashing, Key, Timestamp};
 
 /// Holds the lock and unfinished writes. No key can name it.
@@ -125,6 +125,10 @@ impl Store for FolderStore {
         Ok(if same { Written::Done } else { written })
     }
 
+    fn put_spool(&self, key: &Key, spool: &Spool, condition: &Condition) -> Result<Written, Error> {
+        self.install(key, self.draft(key, |file| io::copy(&mut spool.reader(), file).map(drop))?, condition)
+    }
+
     fn put_file(&self, key: &Key, path: &Path, digest: Digest) -> Result<(), Error> {
         let mut source = Hashing::new(File::open(path)?);
         let draft =
@@ -158,6 +162,10 @@ impl Store for FolderStore {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
+        self.list_where(folder, &|_| true)
+    }
+
+    fn list_where(&self, folder: &str, keep: &dyn Fn(&Entry) -> bool) -> Result<Vec<Entry>, Error> {
         let mut entries = Vec::new();
         for entry in walkdir::WalkDir::new(self.root.join(folder)).sort_by_file_name() {
             let (metadata, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
@@ -171,7 +179,7 @@ impl Store for FolderStore {
                 .filter(|_| metadata.is_file())
                 .and_then(|name| name.replace(std::path::MAIN_SEPARATOR, "/").parse().ok())
             {
-                entries.push(Entry { key, modified: metadata.modified()?.into() });
+                entries.extend(Some(Entry { key, modified: metadata.modified()?.into() }).filter(keep));
             }
         }
         Ok(entries)

@@ -3,6 +3,7 @@
 mod folder;
 mod probe;
 mod s3;
+mod spool;
 mod web;
 
 use std::fmt;
@@ -14,6 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 pub use folder::FolderStore;
 pub use probe::{Probe, honours_conditions, probe};
 pub use s3::{S3Location, S3Store};
+pub use spool::Spool;
 pub use web::WebStore;
 
 use crate::http;
@@ -98,6 +100,10 @@ pub trait Store: Send + Sync + fmt::Display {
     fn get(&self, key: &Key) -> Result<Option<(Vec<u8>, Tag)>, Error>;
     fn open(&self, key: &Key, offset: u64) -> Result<Option<Box<dyn Read + Send>>, Error>;
     fn put(&self, key: &Key, bytes: &[u8], condition: &Condition) -> Result<Written, Error>;
+    /// Like `put`, for bytes of any length. It may report a conflict with its own first try, whose answer was lost.
+    fn put_spool(&self, key: &Key, spool: &Spool, condition: &Condition) -> Result<Written, Error> {
+        self.put(key, &spool.to_vec()?, condition)
+    }
     /// Streams a file. The object appears only if the file has this digest.
     fn put_file(&self, key: &Key, path: &Path, digest: Digest) -> Result<(), Error>;
     fn copy(&self, from: &Key, to: &Key, condition: &Condition) -> Result<Written, Error>;
@@ -105,6 +111,10 @@ pub trait Store: Send + Sync + fmt::Display {
     fn delete(&self, key: &Key) -> Result<(), Error>;
     /// Every object below a folder, or an error: never a part of them.
     fn list(&self, folder: &str) -> Result<Vec<Entry>, Error>;
+    /// Those of them that `keep` accepts, without holding the rest in memory.
+    fn list_where(&self, folder: &str, keep: &dyn Fn(&Entry) -> bool) -> Result<Vec<Entry>, Error> {
+        Ok(self.list(folder)?.into_iter().filter(keep).collect())
+    }
     /// Drops what writes that began before `time` and never ended left behind. Gives their number.
     fn sweep_unfinished(&self, time: Timestamp) -> Result<usize, Error>;
 
@@ -120,6 +130,15 @@ pub trait Store: Send + Sync + fmt::Display {
 }
 
 impl dyn Store {
+    /// Reads an object of any length. One whose stream breaks off is read whole, with the retries of `get`.
+    pub fn get_spool(&self, key: &Key) -> Result<Option<Spool>, Error> {
+        let Some(mut reader) = self.open(key, 0)? else { return Ok(None) };
+        match Spool::fill(|out| io::copy(&mut reader, out).map(drop)) {
+            Ok(spool) => Ok(Some(spool)),
+            Err(_) => Ok(self.get(key)?.map(|(bytes, _)| bytes.into())),
+        }
+    }
+
     /// Copies an object to `path`, resuming if it can, and checks its digest.
     pub fn download(&self, key: &Key, digest: Digest, path: &Path, cancel: &Cancel) -> Result<(), Error> {
         http::download(path, digest, &format!("`{key}`"), cancel, |offset| {

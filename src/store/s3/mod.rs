@@ -4,7 +4,7 @@ mod multipart;
 mod retry;
 
 use std::fmt;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::time::Duration;
 
@@ -18,10 +18,12 @@ use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::ChecksumMode;
 use base64::Engine;
 use bytes::{Buf, Bytes};
+use multipart::KnownDigest;
 use retry::{Failure, patience};
 use tokio::runtime::{Handle, Runtime};
 
-use super::{Condition, Entry, Error, Head, Store, Tag, Written};
+use super::spool::Place;
+use super::{Condition, Entry, Error, Head, Spool, Store, Tag, Written};
 use crate::http::with_causes;
 use crate::model::{Digest, Key, Timestamp};
 
@@ -124,23 +126,20 @@ impl S3Store {
             && Condition::still(self.head(key)?.map(|head| head.tag)) != *condition)
     }
 
+    /// `body` has the digest `digest`. The server is told to expect `stated`.
     async fn put_once(
         &self,
         key: &Key,
-        bytes: Bytes,
-        digest: Digest,
+        body: ByteStream,
+        (digest, stated): (Digest, Digest),
         condition: &Condition,
     ) -> Result<Written, Failure> {
         let (if_match, if_none_match) = self.headers(condition);
-        let request = self.client.put_object().bucket(&self.location.bucket).key(self.name(key)).body(bytes.into());
+        let request = self.client.put_object().bucket(&self.location.bucket).key(self.name(key)).body(body);
         let request = request.content_type(key.content_type()).cache_control(key.cache_control());
         let request = request.set_if_match(if_match).set_if_none_match(if_none_match);
-        match request
-            .set_checksum_sha256(self.location.checksums.then(|| checksum(digest)))
-            .send()
-            .await
-            .map_err(Failure::from)
-        {
+        let request = request.set_checksum_sha256(self.location.checksums.then(|| checksum(stated)));
+        match request.customize().interceptor(KnownDigest(digest)).send().await.map_err(Failure::from) {
             Err(Failure::Condition | Failure::Absent) => Ok(Written::Conflict),
             other => other.map(|_| Written::Done),
         }
@@ -149,7 +148,8 @@ impl S3Store {
     /// Whether the server takes a right checksum and refuses a wrong one.
     pub(super) fn checks_checksums(&self, key: &Key) -> Result<bool, Error> {
         self.put(key, b"probe", &Condition::Always)?;
-        Ok(self.runtime.block_on(self.put_once(key, "probe".into(), Digest::of("other"), &Condition::Always)).is_err())
+        let (body, digests) = (ByteStream::from_static(b"probe"), (Digest::of("probe"), Digest::of("other")));
+        Ok(self.runtime.block_on(self.put_once(key, body, digests, &Condition::Always)).is_err())
     }
 
     fn confirm_size(&self, key: &Key, size: u64) -> Result<(), Error> {
@@ -162,6 +162,17 @@ impl S3Store {
                     cause: format!("{size} bytes were sent and {} are stored", stored.unwrap_or(0)),
                 })
             }
+        }
+    }
+}
+
+async fn body_of(place: &Place) -> io::Result<ByteStream> {
+    match place {
+        Place::Memory(bytes) => Ok(bytes.clone().into()),
+        Place::Disk(file) => {
+            let mut file = file.try_clone()?;
+            file.rewind()?;
+            ByteStream::read_from().file(file.into()).buffer_size(1 << 18).build().await.map_err(io::Error::other)
         }
     }
 }
@@ -210,17 +221,22 @@ impl Store for S3Store {
     }
 
     fn put(&self, key: &Key, bytes: &[u8], condition: &Condition) -> Result<Written, Error> {
-        let (body, digest) = (Bytes::copy_from_slice(bytes), Digest::of(bytes));
-        let written = if self.fails_unchecked(key, condition)? {
-            Written::Conflict
-        } else {
-            self.call(key, patience(bytes.len() as u64), async || {
-                self.put_once(key, body.clone(), digest, condition).await
-            })?
-        };
+        let written = self.put_spool(key, &bytes.to_vec().into(), condition)?;
         // A retry can lose to its own first attempt, whose answer was lost.
         let same = written == Written::Conflict && self.get(key)?.is_some_and(|(stored, _)| stored == bytes);
         Ok(if same { Written::Done } else { written })
+    }
+
+    fn put_spool(&self, key: &Key, spool: &Spool, condition: &Condition) -> Result<Written, Error> {
+        if self.fails_unchecked(key, condition)? {
+            return Ok(Written::Conflict);
+        }
+        // The request shares the file's position, so nothing else may read until it is done.
+        let place = spool.place();
+        self.call(key, patience(spool.size), async || {
+            let body = body_of(&place).await.map_err(|error| Failure::Passing(with_causes(&error)))?;
+            self.put_once(key, body, (spool.digest, spool.digest), condition).await
+        })
     }
 
     fn put_file(&self, key: &Key, path: &Path, digest: Digest) -> Result<(), Error> {
@@ -245,6 +261,10 @@ impl Store for S3Store {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
+        self.list_where(folder, &|_| true)
+    }
+
+    fn list_where(&self, folder: &str, keep: &dyn Fn(&Entry) -> bool) -> Result<Vec<Entry>, Error> {
         let prefix = &self.location.prefix;
         let mut request =
             self.client.list_objects_v2().bucket(&self.location.bucket).prefix(format!("{prefix}{folder}"));
@@ -256,6 +276,7 @@ impl Store for S3Store {
                     key: object.key()?.strip_prefix(prefix)?.parse().ok()?,
                     modified: time_of(object.last_modified()),
                 })
+                .filter(keep)
             }));
             match page.next_continuation_token {
                 _ if page.is_truncated != Some(true) => return Ok(entries),

@@ -39,7 +39,7 @@ impl S3Store {
             }
             return self
                 .retry(key, patience(size), async || {
-                    self.put_once(key, bytes.clone(), digest, &Condition::Always).await
+                    self.put_once(key, bytes.clone().into(), (digest, digest), &Condition::Always).await
                 })
                 .await
                 .map(drop);
@@ -255,7 +255,7 @@ fn changed(key: &Key, path: &Path) -> Error {
 
 /// Tells the signer a body's digest, which it would otherwise compute again.
 #[derive(Debug)]
-struct KnownDigest(Digest);
+pub(super) struct KnownDigest(pub(super) Digest);
 
 impl aws_sdk_s3::config::Intercept for KnownDigest {
     fn name(&self) -> &'static str {
