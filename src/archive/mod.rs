@@ -67,6 +67,17 @@ pub struct Member {
     pub size: u64,
 }
 
+impl Member {
+    /// A plain file that nightwheel itself adds.
+    pub fn file(name: String, bytes: &[u8]) -> Self {
+        Self { name, kind: Kind::File, mode: 0o644, size: bytes.len() as u64 }
+    }
+
+    pub fn folder(name: String) -> Self {
+        Self { name, kind: Kind::Folder, mode: 0o755, size: 0 }
+    }
+}
+
 /// Opens a member again, at an offset.
 pub type Reopen<'a> = &'a dyn Fn(u64) -> io::Result<Box<dyn Read>>;
 
@@ -278,6 +289,11 @@ pub fn is_absolute(path: &str) -> bool {
 /// Whether unpacking a member of this name, on any system, could write outside the target folder.
 pub fn escapes(name: &str) -> bool {
     is_absolute(name) || name.contains('\0') || name.split(['/', '\\']).any(|part| part == "..")
+}
+
+/// `path` as a member of the folder `root` is named. `None` if it is outside, or is not UTF-8.
+pub fn name_in(root: &Path, path: &Path) -> Option<String> {
+    Some(path.strip_prefix(root).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
 }
 
 /// The folder that holds `name`, which is empty at the root.

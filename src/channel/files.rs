@@ -248,7 +248,7 @@ fn yank_outranking(
                 None => earlier.listed.platform == file.platform && earlier.listed.name.kind() == file.name.kind(),
             };
             if let Some((_, file)) = pairs.iter().find(|(name, file)| *name == earlier.listed.name && replaces(file)) {
-                earlier.listed.yanked = Some(format!("replaced by {}", file.name));
+                earlier.listed.replace_by(&file.name);
                 any = true;
             }
         }

@@ -27,7 +27,7 @@ impl Sets {
 #[derive(Debug, Clone, Serialize)]
 pub struct MemberChange {
     pub name: String,
-    /// Absent where the member is.
+    /// Sizes. A night that lacks the member has none.
     pub before: Option<u64>,
     pub after: Option<u64>,
 }

@@ -55,6 +55,17 @@ impl Listed {
         self.yanked.is_none() && !self.pruned
     }
 
+    /// Yanks the file because a forced build takes its place.
+    pub fn replace_by(&mut self, other: &FileName) {
+        self.yanked = Some(format!("replaced by {other}"));
+    }
+
+    /// Whether an operator yanked it, which says that its build was bad.
+    pub fn is_condemned(&self) -> bool {
+        let is_replacement = |name: &str| name.parse::<FileName>().is_ok();
+        self.yanked.as_ref().is_some_and(|reason| !reason.strip_prefix("replaced by ").is_some_and(is_replacement))
+    }
+
     /// Newer files rank higher. The date comes first, so a backfill never wins.
     pub fn rank(&self) -> (Night, &Version, Option<&BuildTag>, Timestamp, Digest) {
         (self.date, self.name.version(), self.name.build(), self.uploaded, self.sha256)

@@ -16,7 +16,7 @@ pub(super) fn write(package: &Package, name: &ArchiveName, path: &Path) -> Resul
         format!("{top}/{}", rest.trim_matches('/'))
     };
     let mut packer = Packer::create(path, name.format, package.stamp.night.midnight_utc())?;
-    packer.add(&Member { name: top.clone(), kind: Kind::Folder, mode: 0o755, size: 0 }, &mut io::empty())?;
+    packer.add(&Member::folder(top.clone()), &mut io::empty())?;
 
     let note = serde_json::json!({
         "name": name.name,
@@ -28,10 +28,7 @@ pub(super) fn write(package: &Package, name: &ArchiveName, path: &Path) -> Resul
         "tag": name.tag,
     });
     let note = format!("{note:#}\n");
-    packer.add(
-        &Member { name: format!("{top}/{NOTE}"), kind: Kind::File, mode: 0o644, size: note.len() as u64 },
-        &mut note.as_bytes(),
-    )?;
+    packer.add(&Member::file(format!("{top}/{NOTE}"), note.as_bytes()), &mut note.as_bytes())?;
 
     package.container.for_each(|member, content| -> Result<(), Error> {
         let mut packed = Member { name: place(&member.name), ..member.clone() };

@@ -72,12 +72,7 @@ pub fn wheel_from_folders(
         ("Root-Is-Purelib", one("true")),
         ("Tag", name.tags()),
     ]);
-    let member = |file: &str, bytes: &[u8]| Member {
-        name: format!("{}.dist-info/{file}", name.stem()),
-        kind: Kind::File,
-        mode: 0o644,
-        size: bytes.len() as u64,
-    };
+    let member = |file: &str, bytes: &[u8]| Member::file(format!("{}.dist-info/{file}", name.stem()), bytes);
     add(member("METADATA", &metadata), &mut &metadata[..])?;
     add(member("WHEEL", &wheel), &mut &wheel[..])?;
     let record = record.finish(&member("RECORD", b"").name)?;

@@ -9,6 +9,7 @@ mod night;
 mod numbered;
 mod outputs;
 mod report;
+mod request;
 mod reuse;
 mod scheduler;
 mod steps;
@@ -19,8 +20,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use agenda::{Action, Agenda, Item, Request};
+pub use agenda::{Action, Agenda, Item};
 pub use report::{JobReport, Summary, announce_error};
+pub use request::Request;
 pub use upload::{Upload, Uploaded, upload};
 
 use crate::channel::{self, Channel};

@@ -7,7 +7,7 @@ use super::Failure;
 use super::attempt::Try;
 use super::numbered::{Numbered, check_distinct, siblings};
 use super::steps::{self, Env};
-use crate::archive::{Container, Kind, base_name};
+use crate::archive::{Container, Kind, base_name, name_in};
 use crate::audit::Expected;
 use crate::config::{ArchiveSettings, Inside, PathPattern, Steps, WheelSettings};
 use crate::model::{Artifact, FileName, nightly_version};
@@ -64,9 +64,7 @@ fn find_wheels(source: &Path, patterns: &[PathPattern]) -> Result<Vec<String>, F
             .sort_by_file_name()
             .into_iter()
             .flatten();
-        let names = files.filter_map(|entry| {
-            Some(entry.path().strip_prefix(source).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
-        });
+        let names = files.filter_map(|entry| name_in(source, entry.path()));
         let before = found.len();
         found.extend(names.filter(|name| {
             FileName::is_wheel_name(name) && pattern.matches(name) && !name.starts_with(".nightwheel-")
@@ -162,11 +160,7 @@ fn archive_contents(source: &Path, archive: &ArchiveSettings) -> Result<Containe
     Ok(Container::open(&root)?.filtered(Arc::new(move |member| {
         let holds_any = || {
             let below = walkdir::WalkDir::new(top.join(&member.name)).into_iter().flatten();
-            below
-                .filter_map(|entry| {
-                    Some(entry.path().strip_prefix(&top).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
-                })
-                .any(|name| covers(&include, &name))
+            below.filter_map(|entry| name_in(&top, entry.path())).any(|name| covers(&include, &name))
         };
         member.name != ".git"
             && !covers(&exclude, &member.name)

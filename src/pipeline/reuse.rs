@@ -10,7 +10,8 @@ use super::{Failure, outputs};
 use crate::archive::Container;
 use crate::channel::{self, Snapshot};
 use crate::model::{
-    Artifact, Attempt, Bump, Digest, FileName, JobId, Key, Manifest, Night, Outcome, Stage, TestRecord, Version,
+    Artifact, Attempt, Bump, Digest, FileName, FileRecord, JobId, Key, Manifest, Night, Outcome, Stage, TestRecord,
+    Version,
 };
 use crate::package::{Identity, Package, Stamp};
 use crate::plan::Job;
@@ -93,15 +94,10 @@ fn night_with_files(snapshot: &Snapshot, job: &Job, night: Night) -> Result<Opti
         Some(earlier) if job.publishes() => snapshot.manifest(earlier)?,
         _ => Some(manifest.clone()),
     };
-    // An operator's yank says that the build was bad. A yank by `--force` has a replacement.
     let sound = |holder: &Manifest| {
-        let newest = holder
-            .files
-            .iter()
-            .filter(|file| file.job.as_ref() == Some(&job.id) && file.listed.commit == result.commit);
-        let yanked =
-            newest.filter_map(|file| file.listed.yanked.as_ref()).any(|reason| !reason.starts_with("replaced by "));
-        !job.publishes() || (has_files(holder) && !yanked)
+        let is_newest = |file: &&FileRecord| file.job.as_ref() == Some(&job.id) && file.listed.commit == result.commit;
+        let condemned = holder.files.iter().filter(is_newest).any(|file| file.listed.is_condemned());
+        !job.publishes() || (has_files(holder) && !condemned)
     };
     Ok(holder.filter(|holder| sound(holder)).map(|holder| (holder.date, result.clone())))
 }

@@ -71,7 +71,7 @@ pub struct Task<'a> {
     /// A virtual environment in the source, to put on `PATH`.
     pub environment: Option<String>,
     pub outputs: std::collections::BTreeSet<Output>,
-    /// The steps' own timeout, or less if the night's deadline comes first.
+    /// For all the steps together. The night's deadline arrives through `cancel`.
     pub time: Duration,
     pub cancel: &'a Cancel,
 }

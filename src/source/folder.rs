@@ -15,9 +15,7 @@ pub fn folder_without(
     skip: impl Fn(&str) -> bool + Send + Sync + 'static,
 ) -> Result<Container, Error> {
     let root = fs_err::canonicalize(root)?;
-    let inside = |path: &Path| {
-        Some(path.canonicalize().ok()?.strip_prefix(&root).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
-    };
+    let inside = |path: &Path| archive::name_in(&root, &path.canonicalize().ok()?);
     let own: Vec<String> =
         [Some(&cache.work), cache.store.as_ref()].into_iter().flatten().filter_map(|path| inside(path)).collect();
     Ok(Container::open(&root)?.filtered(Arc::new(move |member| {

@@ -173,12 +173,9 @@ impl Store for FolderStore {
                 Err(error) if error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => continue,
                 Err(error) => return Err(io::Error::from(error).into()),
             };
-            let name = entry.path().strip_prefix(&self.root).ok().and_then(Path::to_str);
+            let name = crate::archive::name_in(&self.root, entry.path()).filter(|_| metadata.is_file());
             // A name that is no key was not written here.
-            if let Some(key) = name
-                .filter(|_| metadata.is_file())
-                .and_then(|name| name.replace(std::path::MAIN_SEPARATOR, "/").parse().ok())
-            {
+            if let Some(key) = name.and_then(|name| name.parse().ok()) {
                 entries.extend(Some(Entry { key, modified: metadata.modified()?.into() }).filter(keep));
             }
         }

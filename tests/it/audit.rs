@@ -360,3 +360,18 @@ fn real_wheels_get_the_tags_that_their_peers_give() {
         assert_eq!(report[0]["proved"], row[2], "{}", row[0]);
     }
 }
+
+#[test]
+fn a_library_with_segments_after_its_section_headers_is_read_in_one_pass() {
+    use nightwheel::binary::{Depth, Reading, Stream, read};
+    let project = compiled("so big 'const char x[9000000] = {1}; int puts(); int f() { puts(x); }'");
+    let mut bytes = std::fs::read(project.root.join("big")).unwrap();
+    // As patchelf leaves them: move the section headers into `x`, far before the dynamic segment.
+    let (start, middle) = (usize::try_from(u64::from_le_bytes(bytes[40..48].try_into().unwrap())).unwrap(), 4 << 20);
+    bytes.copy_within(start.., middle);
+    bytes[40..48].copy_from_slice(&(middle as u64).to_le_bytes());
+    let reopen = |offset| panic!("it went back to {offset}");
+    let stream = Stream { reader: &mut &*bytes, size: bytes.len() as u64, reopen: &reopen, budget: 0 };
+    let Reading::Binary(binary) = read(stream, Depth::default()).unwrap() else { panic!("it is no binary") };
+    assert!(binary.images[0].imports.iter().any(|import| import.name == "puts"));
+}

@@ -13,7 +13,7 @@ use dialect::Dialect;
 
 use super::script::{self, Layout, input_place, parse_status};
 use super::{Error, Log, Ran, Runner, Surroundings, Task, Value, Workspace};
-use crate::archive::{self, Container, Kind, Member, Packer};
+use crate::archive::{self, Container, Member, Packer};
 use crate::config::{HostShell, RunnerSettings};
 use crate::model::{ArchiveFormat, Cancel, Digest};
 use crate::process::{self, Exit, Limit};
@@ -99,8 +99,7 @@ impl Ssh {
         let mut packer = Packer::create(&bundle, ArchiveFormat::TarGz, chrono::Utc::now())?;
         let mut add = |path: &Path, place: &str| -> Result<(), Error> {
             let folder = if path.is_dir() { place } else { archive::parent(place) };
-            packer
-                .add(&Member { name: folder.to_owned(), kind: Kind::Folder, mode: 0o755, size: 0 }, &mut io::empty())?;
+            packer.add(&Member::folder(folder.to_owned()), &mut io::empty())?;
             Container::open(path).map(Container::unopened)?.for_each(|member, content| {
                 Ok(packer
                     .add(&Member { name: format!("{folder}/{}", member.name), ..member.clone() }, content.reader)?)
@@ -117,10 +116,7 @@ impl Ssh {
             }
         }
         for (name, text) in files {
-            packer.add(
-                &Member { name: name.clone(), kind: Kind::File, mode: 0o644, size: text.len() as u64 },
-                &mut text.as_bytes(),
-            )?;
+            packer.add(&Member::file(name.clone(), text.as_bytes()), &mut text.as_bytes())?;
         }
         packer.finish()?;
         self.ask(&self.dialect.receive(root), std::fs::File::open(&bundle)?.into(), task.cancel)?;
