@@ -7,6 +7,7 @@ mod audit;
 mod clients;
 mod config;
 mod faults;
+mod growth;
 mod manual;
 mod names;
 mod pipelines;

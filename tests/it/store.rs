@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use nightwheel::model::{Digest, Key, Timestamp};
-use nightwheel::store::{Condition, FolderStore, S3Store, Store, Written, in_parallel};
+use nightwheel::store::{Condition, FolderStore, S3Store, Spool, Store, Written, in_parallel};
 
 use crate::support::servers::{Minio, Web, answer};
 use crate::support::{Project, eventually, scale};
@@ -65,10 +65,16 @@ fn keeps_the_contract(store: &dyn Store) {
     assert!(end == bytes[30 << 20..]);
     assert_eq!(store.copy(&page, &copy, &tag(&copy)).unwrap(), Written::Done);
 
+    let long = Spool::fill(|out| out.write_all(&bytes[..3 * Spool::MOST_IN_MEMORY])).unwrap();
+    assert_eq!(store.put_spool(&page, &long, &stale).unwrap(), Written::Conflict);
+    assert_eq!(store.put_spool(&page, &long, &tag(&page)).unwrap(), Written::Done);
+    assert!(store.get(&page).unwrap().unwrap().0 == bytes[..3 * Spool::MOST_IN_MEMORY]);
+
     in_parallel(&Vec::from_iter(0..1010), 8, |n| store.put(&key(&format!("many/{n}")), b"", &Condition::Always))
         .unwrap();
     store.delete(&key("many/0")).and_then(|()| store.delete(&key("many/0"))).unwrap();
     assert_eq!(store.list("many/").unwrap().len(), 1009);
+    assert_eq!(store.list_where("many/", &|entry| entry.key.as_str().ends_with("99")).unwrap().len(), 10);
     assert_eq!(store.sweep_unfinished(Timestamp::MAX_UTC).unwrap(), 0, "a failed upload is aborted");
 }
 

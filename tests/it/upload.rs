@@ -1,3 +1,9 @@
+use std::sync::Arc;
+
+use nightwheel::model::{Artifact, Digest};
+use nightwheel::store::FolderStore;
+
+use crate::support::memory::{self, TestClock, artifact};
 use crate::support::servers::Minio;
 use crate::support::wheels::{members, zip};
 use crate::support::{Project, scale};
@@ -118,6 +124,52 @@ fn an_archive_gets_its_proved_name_and_one_top_folder() {
         .says("Sdk-2.1.0.dev20260620-manylinux_2_5_x86_64.tar.gz");
     project.sh("mkdir un; tar -C un -xf public/latest/Sdk-linux-x86_64.tar.gz; cd un/Sdk-2.1.0.dev*; cmp hard lib/libf.so; cat nightly.json").says("abc1234");
     project.nw(0, "upload --name other --version 3 --variant cu12_8 'sdk x'").says("+cu12.8-manylinux");
+}
+
+#[test]
+fn large_members_are_packed_alike_on_any_number_of_cores_and_other_tools_unpack_them() {
+    need!("unzip");
+    let project = Project::new("");
+    project
+        .sh("mkdir sdk-1.0; seq 900000 >sdk-1.0/grö\\ ße; chmod 755 sdk-1.0/*; head -c 3M /dev/urandom >sdk-1.0/noise");
+    let upload = "nightwheel upload --date 2026-06-20 sdk-1.0 --platform";
+    let both = format!("{upload} linux-x86_64; {upload} windows-x86_64");
+    project.sh(&format!("export RAYON_NUM_THREADS=1; {both}; mv public one; RAYON_NUM_THREADS=5; {both}"));
+    project.sh("cmp {one,public}/nights/2026-06-20/SHA256SUMS; unzip -d z public/latest/*.zip; mkdir t; tar -C t -xf public/latest/*.gz");
+    project.sh(
+        "for top in z/* t/*; do diff -r -x nightly.json sdk-1.0 $top; test -x $top/grö*; test ! -x $top/noise; done",
+    );
+    project.sh("python -m zipfile -l public/latest/*.zip | grep grö").says("2026-06-20 00:00:00");
+
+    for (format, said) in [("zip", "grö ße"), ("tar.gz", "cannot read")] {
+        let mut bytes =
+            std::fs::read(project.root.join(format!(
+                "public/latest/sdk-{}-x86_64.{format}",
+                if format == "zip" { "windows" } else { "linux" }
+            )))
+            .unwrap();
+        bytes[500_000] ^= 1;
+        project.write(&format!("bad-1.0.{format}"), bytes);
+        project.nw(2, &format!("upload bad-1.0.{format}")).says(said);
+    }
+}
+
+#[test]
+fn an_archive_that_another_release_compressed_counts_as_published() {
+    let project = Project::new("");
+    let (upload, name) = ("upload --date 2026-06-20 sdk-1.0", "sdk-1.0.dev20260620-any.tar.gz");
+    project.sh(&format!("mkdir sdk-1.0; seq 9999 >sdk-1.0/x; nightwheel {upload}; zcat public/latest/*.gz | gzip -1 >other; rm -r public"));
+    let path = project.root.join("other");
+    let (sha256, size) = Digest::of_file(&path).unwrap();
+    let file = Artifact { path, sha256, size, ..artifact(&project.root, name) };
+    let store = Arc::new(FolderStore::new(&project.root.join("public")));
+    memory::upload(&memory::channel(store, TestClock::at("2026-06-20T00:00:00Z")), "2026-06-20", &[file]).unwrap();
+    project.nw(0, upload).says("already published");
+    project.nw(0, &format!("{upload} --force")).says("already published");
+    project.sh("cmp other public/latest/*.gz; chmod +x sdk-1.0/x");
+    project.nw(1, upload).says("different bytes");
+    project.sh("chmod -x sdk-1.0/x; seq 9999 | tac >sdk-1.0/x");
+    project.nw(1, upload).says("different bytes");
 }
 
 #[test]
