@@ -1,0 +1,127 @@
+"""What benchmark.py measures with: a stopwatch, inputs, and an S3 server."""
+
+import base64
+import contextlib
+import hashlib
+import os
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, Optional
+
+import real_wheels
+
+ROOT = real_wheels.ROOT
+FOLDERS = ["target/release", "target/release/examples", ".tools/venv/bin", ".tools/bin", ".tools/peers/bin"]
+KEYS = {"AWS_ACCESS_KEY_ID": "testkey", "AWS_SECRET_ACCESS_KEY": "testsecret", "AWS_EC2_METADATA_DISABLED": "true"}
+ENV = {**KEYS, "HOME": os.environ["HOME"], "PATH": ":".join([*(str(ROOT / f) for f in FOLDERS), os.environ["PATH"]])}
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mib: int
+
+
+def run(script: str, times_itself: bool = False) -> Cost:
+    """The wall time of a shell script, and the peak memory of its largest process."""
+    # Linux counts a parent's memory toward its child's peak, so the parent is the small `time`, and not Python.
+    with tempfile.NamedTemporaryFile("r") as peak:
+        os.sync()
+        start = time.perf_counter()
+        command = ["time", "-f", "%M", "-o", peak.name, "bash", "-eo", "pipefail", "-c", script]
+        process = subprocess.run(command, env=ENV, stdout=subprocess.PIPE, check=False)
+        seconds = time.perf_counter() - start
+        if process.returncode:
+            raise SystemExit(f"failed: {script}")
+        return Cost(float(process.stdout) if times_itself else seconds, int(peak.read()) >> 10)
+
+
+def median(script: str, times_itself: bool = False) -> Cost:
+    """Of three runs."""
+    return sorted(run(script, times_itself) for _ in range(3))[1]
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return int(free.getsockname()[1])
+
+
+def show(work: str, ours: Cost, peer: str = "", theirs: Optional[Cost] = None) -> None:
+    beside = (
+        f"; {peer} {theirs.seconds:.2f} s, {theirs.mib} MiB; ratio {theirs.seconds / ours.seconds:.2f}"
+        if theirs
+        else ""
+    )
+    print(f"{work}: {ours.seconds:.2f} s, {ours.mib} MiB{beside}", flush=True)
+
+
+def wheels(*words: str, without: str = "\0") -> list[Path]:
+    rows = [row for row in real_wheels.rows() if all(word in row["file"] for word in words)]
+    return [real_wheels.fetch(row) for row in rows if without not in row["file"]]
+
+
+def use_store(url: str = "public", more: str = "") -> None:
+    Path("publish.toml").write_text(f'[store]\nurl = "{url}"\n{more}')
+
+
+def made_up_wheel(name: str, members: int, size: int) -> str:
+    """Its members do not compress, so the file is as large as they are."""
+    block, record = os.urandom(min(size, 1 << 24)), []
+    texts = {"METADATA": f"Name: {name}\nVersion: 1\n", "WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n"}
+    with zipfile.ZipFile(f"{name}-1-py3-none-any.whl", "w") as wheel:
+        files = {f"{name}/{number}": [block] * (size // len(block)) for number in range(members)}
+        files.update({f"{name}-1.dist-info/{file}": [text.encode()] for file, text in texts.items()})
+        for path, chunks in files.items():
+            digest = hashlib.sha256()
+            with wheel.open(path, "w", force_zip64=True) as member:
+                for chunk in chunks:
+                    member.write(chunk)
+                    digest.update(chunk)
+            record.append(f"{path},sha256={base64.urlsafe_b64encode(digest.digest()).decode().rstrip('=')},\n")
+        wheel.writestr(f"{name}-1.dist-info/RECORD", "".join(record))
+    return f"{name}-1-py3-none-any.whl"
+
+
+@contextlib.contextmanager
+def minio(data: str = "minio") -> Iterator[int]:
+    """Serves the bucket `bench`, which becomes the store."""
+    port = free_port()
+    os.makedirs(f"{data}/bench")
+    settings = {"ROOT_USER": "testkey", "ROOT_PASSWORD": "testsecret", "UPDATE": "off", "BROWSER": "off"}
+    env = {**ENV, **{f"MINIO_{name}": value for name, value in settings.items()}}
+    command = ["minio", "server", "--quiet", "--address", f"127.0.0.1:{port}", data]
+    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            use_store("s3://bench", f'endpoint = "http://127.0.0.1:{port}"')
+            run("for _ in {1..20}; do nightwheel check >/dev/null 2>&1 && exit; sleep 1; done; false")
+            yield port
+        finally:
+            server.kill()
+
+
+def count_requests(port: int, counts: list[int]) -> int:
+    """Relays to `port`, and adds the requests that it sees to `counts`. Gives its own port."""
+    listener = socket.create_server(("127.0.0.1", 0))
+
+    def relay(source: socket.socket, target: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(1 << 20):
+                counts.append(data.count(b" HTTP/1.1\r\n"))
+                target.sendall(data)
+        with contextlib.suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)
+
+    def accept() -> None:
+        while True:
+            ends = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+            for pair in (ends, ends[::-1]):
+                threading.Thread(target=relay, args=pair, daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
+    return int(listener.getsockname()[1])
