@@ -69,11 +69,13 @@ pub enum Error {
     Pruned(String),
     #[error("there is no `ledger.json` at {0}")]
     #[diagnostic(help(
-        "name the channel's root, not its index; publish a first night; or restore the ledger if it was lost"
+        "name the channel's root, not its index, and start a URL with `http://` or `https://`; publish a first night; or restore the ledger if it was lost"
     ))]
     NoLedger(String),
     #[error("the channel has no {0}")]
-    #[diagnostic(help("`nightwheel status` lists its nights, and each night's page its files"))]
+    #[diagnostic(help(
+        "`nightwheel status` lists its jobs, its front page its nights, and each night's page its files"
+    ))]
     NoSuch(String),
     #[error("other publishers kept changing the store first")]
     #[diagnostic(help("run the command again; if it happens with one publisher, run `nightwheel check`"))]

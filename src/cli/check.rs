@@ -1,12 +1,13 @@
 use serde_json::json;
 
+use super::output::count;
 use super::{Done, Session};
 use crate::config::Config;
 use crate::model::{Clock, Platform, SystemClock, describe};
 use crate::pipeline::{self, Context};
 use crate::plan::{Fleet, Plan};
 use crate::store::{self, Location, Probe};
-use crate::{daemon, notify, runner};
+use crate::{daemon, notify, runner, source};
 
 #[derive(Default)]
 struct Findings {
@@ -21,12 +22,19 @@ pub(super) fn run(session: &Session) -> Done {
     let plan = pipeline::load_plan(config, pipeline::today(config), &session.cancel)?;
     let mut found = Findings { warnings: plan.warnings.clone(), ..Findings::default() };
     found.lines.push(format!(
-        "config: {}, with {} recipes and {} jobs",
+        "config: {}, with {} and {}",
         config.path.display(),
-        plan.recipes.len(),
-        plan.jobs.len()
+        count(plan.recipes.len(), "recipe"),
+        count(plan.jobs.len(), "job")
     ));
     check_runners(session, config, &plan, &mut found);
+    // Only a warning: the machine that checks a config need not be the one that may read its sources.
+    let cache = context.source_cache(&session.cancel);
+    for recipe in &plan.recipes {
+        if let Err(error) = source::branch_head(recipe, &cache) {
+            found.warnings.push(format!("`{}` cannot be built here: {}", recipe.name, describe(&error)));
+        }
+    }
     found.warnings.extend(
         config
             .file
@@ -44,7 +52,7 @@ pub(super) fn run(session: &Session) -> Done {
             .is_some_and(|default| variants.iter().any(|variant| variant.same_as(default)))
     {
         found.warnings.push(
-            "`default_variant` names no variant of the jobs, so `simple/` lists only wheels that have none".into(),
+            format!("`simple/` lists only wheels that have no variant\n\nhint: set `default_variant` at the top of publish.toml to one of the jobs' variants, such as \"{}\"", variants[0]),
         );
     }
 

@@ -1,3 +1,5 @@
+use std::io::Write;
+
 use clap::CommandFactory;
 
 use super::{Cli, Done, Session, reference};
@@ -36,22 +38,32 @@ pub(super) struct Args {
     what: What,
 }
 
+/// One page for all the commands.
+fn man(page: &mut Vec<u8>) -> std::io::Result<()> {
+    let cli = Cli::command();
+    let top = clap_mangen::Man::new(cli.clone());
+    top.render_title(page)?;
+    top.render_name_section(page)?;
+    top.render_synopsis_section(page)?;
+    top.render_options_section(page)?;
+    for command in cli.get_subcommands() {
+        let (name, about) = (command.get_name().to_uppercase(), command.get_about().unwrap_or_default());
+        let mut options = Vec::new();
+        clap_mangen::Man::new(command.clone().disable_help_flag(true)).render_options_section(&mut options)?;
+        writeln!(page, ".SH \"OPTIONS OF {name}\"\n{about}.")?;
+        page.extend(String::from_utf8_lossy(&options).replace(".SH OPTIONS\n", "").bytes());
+        for inner in command.get_subcommands() {
+            writeln!(page, ".TP\n{}\n{}", reference::usage(inner), inner.get_about().unwrap_or_default())?;
+        }
+    }
+    writeln!(page, ".SH \"EXIT STATUS\"\n{}", cli.get_after_help().unwrap_or_default())
+}
+
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     let mut bytes = Vec::new();
     match args.what {
         What::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "nightwheel", &mut bytes),
-        What::Man => {
-            clap_mangen::Man::new(Cli::command()).render(&mut bytes)?;
-            for command in Cli::command().get_subcommands().filter(|command| command.get_arguments().next().is_some()) {
-                let mut options = Vec::new();
-                clap_mangen::Man::new(command.clone()).render_options_section(&mut options)?;
-                bytes.extend(
-                    String::from_utf8_lossy(&options)
-                        .replace(".SH OPTIONS", &format!(".SH \"OPTIONS OF {}\"", command.get_name().to_uppercase()))
-                        .bytes(),
-                );
-            }
-        }
+        What::Man => man(&mut bytes)?,
         What::Schema { document: Document::Publish } => bytes = json(&schemars::schema_for!(PublishFile)).into(),
         What::Schema { document: Document::Recipe } => bytes = json(&schemars::schema_for!(Settings)).into(),
         What::Schema { document: Document::Status } => bytes = json(&schemars::schema_for!(Status)).into(),

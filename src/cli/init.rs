@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Done, Session, Stop};
 use crate::config::FILE_NAME;
-use crate::model::{Name, Platform};
+use crate::model::{Name, Platform, Version, parse_version};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -26,6 +26,16 @@ fn recipe(folder: &Path) -> &'static str {
     } else {
         include_str!("templates/sample.toml")
     }
+}
+
+/// The version in `project(name VERSION 1.4.0)`.
+fn cmake_version(folder: &Path) -> Option<Version> {
+    let bytes = std::fs::read(folder.join("CMakeLists.txt")).ok()?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0.to_ascii_lowercase();
+    let code = Vec::from_iter(text.lines().filter_map(|line| line.split('#').next())).join(" ");
+    let arguments =
+        code.split(')').find_map(|call| Some(call.split_once('(')?).filter(|(name, _)| name.trim() == "project"))?.1;
+    parse_version(arguments.split_whitespace().skip_while(|word| *word != "version").nth(1)?.trim_matches('"')).ok()
 }
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
@@ -77,6 +87,13 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         ("@NAME@", name.as_str()),
         ("@MODULE@", &module),
         ("@SOURCE@", source),
+        (
+            "@BASE@",
+            &cmake_version(&folder).map_or_else(
+                || "\"0.1.0\"    # a placeholder: set your project's own".into(),
+                |version| format!("\"{version}\"    # as in CMakeLists.txt; keep the two in step"),
+            ),
+        ),
         ("@PLATFORM@", &Platform::host().to_string()),
         ("@VERSION@", env!("CARGO_PKG_VERSION")),
     ];

@@ -53,7 +53,9 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         });
         return Ok(true);
     }
-    let like = nearest(args.job.as_str(), snapshot.ledger.targets.keys().map(String::as_str))
+    let ids = || snapshot.ledger.targets.keys().map(String::as_str);
+    let like = nearest(args.job.as_str(), ids())
+        .or_else(|| ids().find(|id| id.contains(args.job.as_str())))
         .filter(|id| *id != args.job.as_str());
     Err(Error::NoSuch(format!(
         "log of `{}`{}",

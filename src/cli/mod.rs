@@ -76,7 +76,7 @@ enum Command {
     Plan(plan::Args),
     /// Write a config and a recipe
     Init(init::Args),
-    /// Try the config, the recipes, the runners and the store
+    /// Try the config, the recipes and their repositories, the runners and the store
     Check,
     /// Show each platform's last good night
     Status(status::Args),

@@ -59,6 +59,11 @@ pub(super) fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<
     rows.iter().map(line).collect()
 }
 
+/// `1 job`, `2 jobs`
+pub(super) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 pub(super) fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
 }

@@ -47,6 +47,14 @@ fn options(command: &clap::Command) -> Vec<String> {
     (!rows.is_empty()).then(|| "\n| option | meaning |\n|---|---|".to_owned()).into_iter().chain(rows).collect()
 }
 
+/// `schema publish|recipe|status`
+pub(super) fn usage(command: &clap::Command) -> String {
+    let choices = |argument: &clap::Arg| {
+        Vec::from_iter(argument.get_possible_values().iter().map(|choice| choice.get_name().to_owned())).join("|")
+    };
+    Vec::from_iter([command.get_name().to_owned()].into_iter().chain(command.get_positionals().map(choices))).join(" ")
+}
+
 pub(super) fn commands() -> String {
     let cli = Cli::command();
     let mut lines = vec![format!(
@@ -60,7 +68,7 @@ pub(super) fn commands() -> String {
         lines.extend(
             command
                 .get_subcommands()
-                .map(|inner| format!("\n`{}`: {}.", inner.get_name(), inner.get_about().unwrap_or_default())),
+                .map(|inner| format!("\n`{}`: {}.", usage(inner), inner.get_about().unwrap_or_default())),
         );
     }
     page("Commands", "commands", &lines)

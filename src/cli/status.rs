@@ -45,7 +45,15 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
             ]
         });
         let mut lines = table(["job", "last good night", "age", ""], rows);
-        lines.extend(status.nights.first().map(|night| format!("newest night: {}, {}", night.date, night.state)));
+        lines.extend(status.nights.first().map(|night| {
+            let yanked = snapshot.ledger.nights[&night.date].yanked;
+            format!(
+                "newest night: {}, {}{}",
+                night.date,
+                night.state,
+                if yanked > 0 { format!(", with {yanked} yanked") } else { String::new() }
+            )
+        }));
         lines.push(format!("last complete night: {}", or_dash(status.last_complete)));
         lines
     });

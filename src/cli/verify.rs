@@ -32,6 +32,9 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
             .iter()
             .map(|problem| format!("{}: `{}` {}", label(problem.severity), problem.path, problem.message))
             .collect();
+        if verdict.problems.iter().any(|problem| problem.path.as_str().starts_with("files/")) {
+lines.push("hint: restore a file from a backup; or `upload --force` its input again, with the same date and options; or `yank` it".into());
+}
         lines.push(format!(
             "{}: {} nights, {} files, {} pages",
             if verdict.ok { "ok" } else { "NOT OK" },

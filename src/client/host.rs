@@ -69,6 +69,7 @@ impl Machine {
 impl fmt::Display for Machine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.platform)?;
-        self.system.map_or(Ok(()), |version| write!(f, " (system {version})"))
+        let system = if matches!(self.platform, Platform::MacOs(_)) { "macOS" } else { "glibc" };
+        self.system.map_or(Ok(()), |version| write!(f, " ({system} {version})"))
     }
 }

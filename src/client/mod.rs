@@ -4,6 +4,7 @@ mod bisect;
 mod diff;
 mod host;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use bisect::{Bisect, Bisection, bisect};
@@ -53,7 +54,7 @@ pub struct Wanted {
 }
 
 fn names<T: ToString>(items: impl Iterator<Item = T>) -> Vec<String> {
-    items.map(|item| item.to_string()).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    items.map(|item| item.to_string()).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 impl Wanted {
@@ -61,11 +62,12 @@ impl Wanted {
     /// Gives the files that fit, best first.
     pub fn settle(&mut self, snapshot: &Snapshot) -> Result<Vec<Listed>, Error> {
         let is = |file: &Listed, variant: &Variant| file.variant.as_ref().is_some_and(|own| own.same_as(variant));
-        let (mut files, mut targets) = (Vec::new(), std::collections::BTreeSet::new());
+        let (mut files, mut targets, mut pythons) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         let projects = snapshot.ledger.projects.keys();
         for project in projects.filter(|project| self.project.as_ref().is_none_or(|wanted| wanted == *project)) {
             files.extend(snapshot.list_where(project, |file| {
                 targets.extend(file.is_offered().then(|| file.target()));
+                pythons.extend((file.is_offered() && file.name.is_wheel()).then(|| file.name.kind()));
                 file.is_offered()
                     && self.machine.runs(file)
                     && self.variant.as_ref().is_none_or(|variant| is(file, variant))
@@ -103,8 +105,16 @@ impl Wanted {
         if files.is_empty() {
             let variant =
                 self.variant.as_ref().map(|variant| format!(" in the variant `{variant}`")).unwrap_or_default();
+            let python = self
+                .machine
+                .python
+                .filter(|_| wheel && !pythons.is_empty())
+                .map(|python| {
+                    format!(" and Python {python}; its wheels are for {}", Vec::from_iter(pythons).join(", "))
+                })
+                .unwrap_or_default();
             return Err(nothing(format!(
-                "{} for {}{variant}",
+                "{}{variant} for {}{python}",
                 self.project.as_ref().map_or("file", ProjectName::as_str),
                 self.machine
             )));
@@ -150,8 +160,7 @@ fn changes_between(channel: &Channel, snapshot: &Snapshot, from: Night, to: Nigh
     let nights = snapshot.ledger.listed_nights().rev().filter(|(night, _)| from < *night && *night <= to);
     let manifests = nights.map(|(night, _)| snapshot.listed_manifest(night)).collect::<Result<Vec<_>, _>>()?;
     let (start, mut changes) = (snapshot.manifest(from)?, Vec::new());
-    let recipes: std::collections::BTreeSet<_> =
-        manifests.iter().flat_map(|manifest| manifest.sources.keys()).collect();
+    let recipes: BTreeSet<_> = manifests.iter().flat_map(|manifest| manifest.sources.keys()).collect();
     for recipe in recipes {
         let stop = start.as_ref().and_then(|start| start.sources.get(recipe)).map(|source| &source.commit);
         let mut sources = manifests.iter().filter_map(|manifest| manifest.sources.get(recipe)).peekable();

@@ -73,6 +73,10 @@ impl Document {
             _ if message.starts_with("invalid type") && message.ends_with("a string") => {
                 (message.to_owned(), Some("put the value in quotes".into()))
             }
+            _ if message.starts_with("invalid type: map, expected a sequence") => (
+                message.to_owned(),
+                Some("there can be several of this table, so write its name in double brackets: `[[…]]`".into()),
+            ),
             _ if message.contains("escape") || message.contains("unicode") => {
                 (message.to_owned(), Some("put a path with backslashes in 'single quotes'".into()))
             }

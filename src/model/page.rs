@@ -151,6 +151,11 @@ impl Indexes {
         self.0.values().flatten().flatten().collect()
     }
 
+    /// The variants in which a project has had wheels.
+    pub fn variants_of(&self, project: &ProjectName) -> impl Iterator<Item = &Variant> {
+        self.0.get(project).into_iter().flatten().flatten()
+    }
+
     /// The projects that an index lists.
     pub fn projects(&self, index: Option<&Variant>, default: Option<&Variant>) -> Vec<&ProjectName> {
         let shown =

@@ -107,6 +107,7 @@ impl<'a> Agenda<'a> {
             return Err(channel::Error::Pruned(request.night.to_string()).into());
         }
         self.manifest = snapshot.manifest(request.night)?;
+        let good = self.manifest.as_deref().map(Manifest::good_targets).unwrap_or_default();
         for item in &mut self.items {
             item.seconds = snapshot.ledger.targets.get(item.job.id.as_str()).and_then(|target| target.seconds);
             let known = self.manifest.as_ref().and_then(|manifest| manifest.job(&item.job.id));
@@ -118,6 +119,12 @@ impl<'a> Agenda<'a> {
             {
                 (item.action, item.reason) =
                     (Action::Leave(outcome), format!("this night already has it as {outcome}"));
+                if outcome.is_success() && !good.contains(item.job.id.as_str()) {
+                    item.reason.push_str(", and its files are yanked");
+                    context
+                        .events
+                        .warn(format!("the files of `{}` are yanked\n\nhint: `--force` builds it again", item.job.id));
+                }
             }
         }
         for recipe in &self.plan.recipes {
@@ -134,8 +141,30 @@ impl<'a> Agenda<'a> {
                 self.pin(context, snapshot, recipe, None)?;
             }
         }
+        self.warn_of_newer_commits(context);
         self.warn_of_other_sources(context);
         self.compare_inputs(snapshot)
+    }
+
+    /// Whoever has just pushed a fix expects today's run to build it.
+    fn warn_of_newer_commits(&self, context: &Context) {
+        let today = context.config.file.schedule.timezone.night_at(context.channel.clock.now());
+        let Some(manifest) = self.manifest.as_ref().filter(|_| self.request.night >= today) else { return };
+        for recipe in self.plan.recipes.iter().filter(|recipe| self.named_commit(recipe).is_none()) {
+            let builds_again = |item: &Item| {
+                let has_run = manifest.job(&item.job.id).is_some_and(|job| !job.attempts.is_empty());
+                item.job.recipe.name == recipe.name && item.action == Action::Build && has_run
+            };
+            if let Some(pin) = manifest.sources.get(&recipe.name).filter(|_| self.items.iter().any(builds_again))
+                && let Ok(Some(head)) = source::branch_head(recipe, &context.source_cache(&context.cancel))
+                && head != pin.commit
+            {
+                let (name, pin, head) = (&recipe.name, pin.commit.short(), head.short());
+                context.events.warn(format!(
+                    "this night builds `{name}` from {pin}, and its branch is now at {head}\n\nhint: `--commit {name}={head}` moves the night there"
+                ));
+            }
+        }
     }
 
     /// A finished job stays as it is when the pin moves, a folder changes, or a forced rebuild fails.
@@ -205,7 +234,10 @@ impl<'a> Agenda<'a> {
                     .iter_mut()
                     .filter(|item| item.job.recipe.name == recipe.name && !matches!(item.action, Action::Leave(_)))
                 {
-                    (item.action, item.reason) = (Action::Fail(describe(&error)), "its source cannot be had".into());
+                    (item.action, item.reason) = (
+                        Action::Fail(describe(&error)),
+                        format!("its source cannot be had: {}", error.to_string().lines().next().unwrap_or_default()),
+                    );
                 }
                 return Ok(());
             }

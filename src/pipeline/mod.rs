@@ -106,7 +106,7 @@ impl Context {
         scratch(&self.config)
     }
 
-    fn source_cache(&self, cancel: &Cancel) -> source::Cache {
+    pub fn source_cache(&self, cancel: &Cancel) -> source::Cache {
         let store = if let Location::Folder(folder) = &self.config.store { Some(folder.clone()) } else { None };
         source::Cache { work: self.config.work.clone(), store, cancel: cancel.clone() }
     }

@@ -50,7 +50,12 @@ fn identify(path: &Path, upload: &Upload, ledger: &Ledger) -> Result<(Container,
         let (name, version) = ArchiveName::guess(&label).unzip();
         let Some((name, version)) = upload.name.clone().or(name).zip(upload.version.clone().or(version)) else {
             let hint = format!(
-                "give `--name` and `--version`{}",
+                "give {}{}",
+                match (&upload.name, &upload.version) {
+                    (Some(_), _) => "`--version` too",
+                    (_, Some(_)) => "`--name` too",
+                    _ => "`--name` and `--version`",
+                },
                 if path.is_dir() { "; for the wheels in a folder, name them: `FOLDER/*.whl`" } else { "" }
             );
             return Err(Error::usage(
@@ -81,6 +86,21 @@ fn identify(path: &Path, upload: &Upload, ledger: &Ledger) -> Result<(Container,
     }
     stamp.expected.variant = variant.map(|variant| ledger.spelling(&variant));
     Ok((container, identity, stamp))
+}
+
+/// Each is most likely a slip with `--variant`.
+fn warn_of_variant(context: &Context, ledger: &Ledger, package: &Package) {
+    let (name, project) = (&package.name, package.name.project());
+    let own = variant_of(name.version()).ok().flatten();
+    match (&package.variant, own, ledger.indexes.variants_of(&project).next()) {
+        (None, _, Some(other)) if name.is_wheel() => context.events.warn(format!(
+            "`{name}` has no variant, so the index of each variant of `{project}` lists it\n\nhint: if it is one of them, yank it, and upload it with an option like `--variant {other}`"
+        )),
+        (Some(given), Some(own), _) if !given.same_as(&own) => {
+            context.events.warn(format!("`{name}` is listed under the variant `{given}`, but its version says `{own}`"));
+        }
+        _ => {}
+    }
 }
 
 /// A wheel that was uploaded before the one that it pins still names the unstamped version.
@@ -120,6 +140,9 @@ pub fn upload(context: &Context, upload: &Upload) -> Result<Vec<Uploaded>, Error
     check_distinct(&packages)?;
     packages.iter().flat_map(|package| &package.warnings).for_each(|warning| context.events.warn(warning));
 
+    for package in &packages {
+        warn_of_variant(context, &ledger, package);
+    }
     let scratch = context.scratch()?;
     let siblings = siblings(&channel.snapshot()?, night, &packages)?;
     let plain = in_parallel(&packages, 2, |package| package.write(None, &siblings, scratch.path()))?;

@@ -10,6 +10,8 @@ use crate::model::{Cancel, Change, Digest, Revision, Timestamp};
 use crate::process::{self, Limit};
 
 const PATIENCE: Duration = Duration::from_hours(2);
+/// For a question that only leads to advice.
+const GLANCE: Duration = Duration::from_secs(10);
 const MOST_CHANGES: usize = 200;
 const DEEPEST_SUBMODULE: u8 = 16;
 
@@ -25,6 +27,10 @@ fn without_credentials(text: &str) -> String {
 }
 
 fn git(folder: &Path, arguments: &[&str], cancel: &Cancel) -> Result<String, Error> {
+    git_within(folder, arguments, &Limit::new(PATIENCE, cancel))
+}
+
+fn git_within(folder: &Path, arguments: &[&str], limit: &Limit) -> Result<String, Error> {
     let mut command = Command::new("git");
     command
         .current_dir(folder)
@@ -40,8 +46,7 @@ fn git(folder: &Path, arguments: &[&str], cancel: &Cancel) -> Result<String, Err
         command: arguments.first().copied().unwrap_or_default().to_owned(),
         output: without_credentials(&output),
     };
-    let captured = process::capture(command, &Limit::new(PATIENCE, cancel))
-        .map_err(|error| failed(format!("cannot start git: {error}")))?;
+    let captured = process::capture(command, limit).map_err(|error| failed(format!("cannot start git: {error}")))?;
     if captured.exit.is_success() {
         return Ok(captured.stdout.trim_end().to_owned());
     }
@@ -138,6 +143,15 @@ impl Mirror {
 
     pub(super) fn head(&self, branch: Option<&str>) -> Result<String, Error> {
         self.find(&branch.map_or_else(|| "HEAD".into(), |branch| format!("refs/heads/{branch}")))
+    }
+
+    /// Where a branch or tag is on the server now. It fetches nothing, and soon gives up.
+    pub(super) fn glance(&self, reference: &str) -> Result<String, Error> {
+        let (arguments, limit) =
+            (["ls-remote", "--end-of-options", &self.url, reference], Limit::new(GLANCE, &self.cache.cancel));
+        let listing = git_within(&std::env::temp_dir(), &arguments, &limit)?;
+        let commit = listing.lines().find_map(|line| line.strip_suffix(reference)?.strip_suffix('\t'));
+        commit.map(str::to_owned).ok_or_else(|| self.missing(reference))
     }
 
     /// A full hash that the mirror has needs no network, so a pinned night goes on when the server is down.

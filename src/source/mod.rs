@@ -67,6 +67,19 @@ pub struct Source {
     pub time: Timestamp,
 }
 
+/// Asks a recipe's repository for its branch or tag. Gives the commit if that is a branch's, and so can move.
+pub fn branch_head(recipe: &Recipe, cache: &Cache) -> Result<Option<Revision>, Error> {
+    let settings = &recipe.base.source;
+    let Some(url) = &settings.git else { return Ok(None) };
+    let reference = match (&settings.tag, &settings.branch) {
+        (Some(tag), _) => format!("refs/tags/{tag}"),
+        (_, Some(branch)) => format!("refs/heads/{branch}"),
+        _ => "HEAD".into(),
+    };
+    let commit = Mirror::new(url, &recipe.folder, cache).glance(&reference)?;
+    Ok((settings.tag.is_none() && settings.commit.is_none()).then_some(Revision::Commit(commit)))
+}
+
 impl Source {
     /// `scratch` is a new folder that lives as long as the result.
     pub fn pin(recipe: &Recipe, choice: &Choice, night: Night, cache: &Cache, scratch: &Path) -> Result<Self, Error> {

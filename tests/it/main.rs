@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod advice;
 mod audit;
 mod clients;
 mod config;
