@@ -1,6 +1,7 @@
 //! What changed between two nights.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 
 use serde::Serialize;
 
@@ -8,8 +9,9 @@ use super::{Error, changes_between, fetch};
 use crate::archive::{Container, Kind};
 use crate::binary::Depth;
 use crate::channel::Channel;
-use crate::model::{Cancel, Change, Digest, FileName, Listed, Manifest, Night, Pattern};
-use crate::survey::{Contents, Facts};
+use crate::model::{Cancel, Change, Digest, FileName, Fingerprints, Listed, Manifest, Night, Pattern};
+use crate::store::Spool;
+use crate::survey::{Contents, Entry, Facts};
 
 /// What came and what went.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -54,11 +56,36 @@ pub struct Difference {
     pub changed: Vec<FileDifference>,
 }
 
-#[derive(Default)]
+/// A large library exports tens of megabytes of names, so they wait in a file while the other night's are read.
+struct Symbols {
+    /// JSON strings, one after another.
+    names: Spool,
+    set: Fingerprints,
+}
+
+impl Symbols {
+    fn of(names: impl Iterator<Item = String>) -> io::Result<Self> {
+        let mut set = Fingerprints::default();
+        let names = Spool::fill(|out| {
+            names
+                .filter(|name| set.insert(name))
+                .try_for_each(|name| Ok::<_, io::Error>(serde_json::to_writer(&mut *out, &name)?))
+        })?;
+        Ok(Self { names, set })
+    }
+
+    /// In order.
+    fn not_in(&self, other: &Self) -> io::Result<Vec<String>> {
+        let names = serde_json::Deserializer::from_reader(self.names.reader()).into_iter::<String>();
+        let own = names.filter(|name| !name.as_ref().is_ok_and(|name| other.set.contains(name)));
+        Ok(Vec::from_iter(own.collect::<Result<BTreeSet<_>, _>>()?))
+    }
+}
+
 struct Contained {
     members: BTreeMap<String, (u64, Digest)>,
     libraries: BTreeSet<String>,
-    symbols: BTreeSet<String>,
+    symbols: Symbols,
     dependencies: BTreeSet<String>,
 }
 
@@ -71,30 +98,31 @@ fn contents(channel: &Channel, file: &Listed, cancel: &Cancel) -> Result<Contain
     )?;
     let top = facts.top_folder().filter(|_| !facts.is_wheel()).map(|top| format!("{top}/")).unwrap_or_default();
     let undated = |text: &str| text.replace(&format!(".dev{}", file.date.number()), ".devDATE");
-    let mut contained = Contained::default();
-    for entry in facts.entries.iter().filter(|entry| entry.member.kind != Kind::Folder) {
-        let name = undated(entry.member.name.strip_prefix(&top).unwrap_or(&entry.member.name));
-        if let Contents::Binary(binary) = &entry.contents {
-            for image in &binary.images {
-                contained.libraries.extend(image.needed.iter().map(|needed| format!("{name}: {}", needed.name)));
-                contained.symbols.extend(image.exports.iter().map(|symbol| format!("{name}: {symbol}")));
-            }
-        }
-        if name != "nightly.json"
-            && !["METADATA", "RECORD", "WHEEL"].iter().any(|own| name.ends_with(&format!(".dist-info/{own}")))
-        {
-            contained.members.insert(name, (entry.member.size, entry.sha256));
-        }
-    }
-    contained.dependencies.extend(
-        facts
-            .dist_headers("METADATA")
-            .iter()
-            .flat_map(|metadata| metadata.all("Requires-Dist"))
-            .map(|line| undated(&line)),
-    );
-    contained.dependencies.extend(file.requires_python.as_ref().map(|range| format!("python {range}")));
-    Ok(contained)
+    let name_of = |entry: &Entry| undated(entry.member.name.strip_prefix(&top).unwrap_or(&entry.member.name));
+    let images = || {
+        facts.entries.iter().flat_map(|entry| {
+            let images = if let Contents::Binary(binary) = &entry.contents { &binary.images[..] } else { &[] };
+            images.iter().map(|image| (name_of(entry), image))
+        })
+    };
+    let libraries =
+        images().flat_map(|(name, image)| image.needed.iter().map(move |needed| format!("{name}: {}", needed.name)));
+    let symbols =
+        images().flat_map(|(name, image)| image.exports.iter().map(move |symbol| format!("{name}: {symbol}")));
+    let is_stamped = |name: &str| {
+        name == "nightly.json"
+            || ["METADATA", "RECORD", "WHEEL"].iter().any(|own| name.ends_with(&format!(".dist-info/{own}")))
+    };
+    let members = facts.entries.iter().filter(|entry| entry.member.kind != Kind::Folder);
+    let members = members.map(|entry| (name_of(entry), (entry.member.size, entry.sha256)));
+    let required = facts.dist_headers("METADATA").map(|metadata| metadata.all("Requires-Dist")).unwrap_or_default();
+    let python = file.requires_python.as_ref().map(|range| format!("python {range}"));
+    Ok(Contained {
+        members: members.filter(|(name, _)| !is_stamped(name)).collect(),
+        libraries: libraries.collect(),
+        symbols: Symbols::of(symbols)?,
+        dependencies: required.iter().map(|line| undated(line)).chain(python).collect(),
+    })
 }
 
 fn compare(channel: &Channel, from: &Listed, to: &Listed, cancel: &Cancel) -> Result<FileDifference, Error> {
@@ -119,7 +147,7 @@ fn compare(channel: &Channel, from: &Listed, to: &Listed, cancel: &Cancel) -> Re
         members,
         tags: Sets::of(&tags(from), &tags(to)),
         libraries: Sets::of(&old.libraries, &new.libraries),
-        symbols: Sets::of(&old.symbols, &new.symbols),
+        symbols: Sets { added: new.symbols.not_in(&old.symbols)?, removed: old.symbols.not_in(&new.symbols)? },
         dependencies: Sets::of(&old.dependencies, &new.dependencies),
     })
 }

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, Hash, RandomState};
 
-/// A set that keeps eight bytes of each value, for when it must cover every object of a store.
+/// A set that keeps eight bytes of each value, for every object of a store or every symbol of a library.
 /// It never forgets a value. Among a million, it takes a stranger for one of them once in 10¹³ times.
 #[derive(Debug, Default)]
 pub struct Fingerprints {

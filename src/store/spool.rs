@@ -1,4 +1,4 @@
-//! An object that grows with its channel's age, such as a project's file list or its index page.
+//! Bytes that may be too many to hold in memory, such as an old project's file list or its index page.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
