@@ -27,15 +27,20 @@ def total(costs: list[Cost]) -> Cost:
     return Cost(sum(cost.seconds for cost in costs), max(cost.mib for cost in costs))
 
 
+def with_and_without_slowest(costs: dict[Path, Cost]) -> list[tuple[str, list[Path]]]:
+    """One wheel can take most of a peer's time, and so decide the ratio."""
+    slowest = max(costs, key=costs.__getitem__)
+    rest = [path for path in costs if path != slowest]
+    return [(f"{len(costs)} wheels", list(costs)), (f"them less {slowest.name.split('-')[0]}", rest)]
+
+
 def inspect() -> None:
     """Both exit with 1 for some of the wheels, which is a verdict. auditwheel takes one wheel at a time."""
     paths = wheels("linux", without="oneflow")
     theirs = {path: run(f"auditwheel show {path} 2>&1 || [ $? = 1 ]") for path in paths}
-    slowest = max(paths, key=theirs.__getitem__)
-    rest = [path for path in paths if path != slowest]
-    for work, some in ((f"inspect {len(paths)} wheels", paths), (f"inspect them less {slowest.name}", rest)):
+    for label, some in with_and_without_slowest(theirs):
         ours = median(f"nightwheel inspect {words(some)} || [ $? = 1 ]")
-        show(work, ours, "auditwheel", total([theirs[path] for path in some]))
+        show(f"inspect {label}", ours, "auditwheel", total([theirs[path] for path in some]))
 
 
 def floor() -> None:
@@ -76,21 +81,17 @@ def s3() -> None:
 
 def night() -> None:
     """The ten largest manylinux wheels for x86-64, OneFlow's aside."""
+    # `wheel tags` refuses Paddle's, so the scripts unpack and pack.
     use_store()
     paths = sorted(wheels("manylinux", "x86_64", without="oneflow"), key=os.path.getsize)[-10:]
-    ours = median(f"rm -rf public; nightwheel -q upload {words(paths)}")
-    os.mkdir("work")
-    steps = {
-        "auditwheel": f"for wheel in {words(paths)}; do auditwheel show $wheel; done",
-        "wheel tags": f"cp {words(paths)} work; wheel tags --remove --build 1 work/*",
-        "sha256sum, cp and dumb-pypi": f"sha256sum work/*; cp -r work peer; ls peer >list; {DUMB_PYPI}",
-    }
-    costs = {name: run(script) for name, script in steps.items()}
-    for name, cost in costs.items():
-        show(f"ten wheels with {name}", cost)
-    show(
-        f"upload ten wheels of {sum(map(os.path.getsize, paths)) >> 20} MiB", ours, "scripts", total([*costs.values()])
-    )
+    retag = "rm -rf tree out; mkdir out; wheel unpack -d tree $wheel; wheel pack --build-number 1 -d out tree/*"
+    each = f"{retag}; sha256sum out/*; mkdir -p peer; cp out/* peer; auditwheel show $wheel"
+    theirs = {path: run(f"wheel={path}; {each}") for path in paths}
+    index = run(f"ls peer >list; {DUMB_PYPI}")
+    for label, some in with_and_without_slowest(theirs):
+        ours = median(f"rm -rf public; nightwheel -q upload {words(some)}")
+        work = f"upload {label}, {sum(map(os.path.getsize, some)) >> 20} MiB"
+        show(work, ours, "scripts", total([index, *(theirs[path] for path in some)]))
 
 
 def serving(path: str, accept: str = "*/*") -> str:
