@@ -1,4 +1,4 @@
-use super::output::{commits, count, or_dash};
+use super::output::{commits, or_dash};
 use super::{Done, Session, options};
 use crate::client::{self, FileDifference};
 use crate::model::Pattern;
@@ -29,12 +29,8 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         &session.cancel,
     )?;
     session.out.result(&difference, false, || {
-        let mut lines = vec![format!(
-            "{} from {} to {}",
-            count(difference.commits.len(), "commit"),
-            difference.from,
-            difference.to
-        )];
+        let mut lines =
+            vec![format!("{} commits from {} to {}", difference.commits.len(), difference.from, difference.to)];
         lines.extend(commits(&difference.commits));
         lines.extend(difference.files.added.iter().map(|name| format!("new:  {name}")));
         lines.extend(difference.files.removed.iter().map(|name| format!("gone: {name}")));

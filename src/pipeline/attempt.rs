@@ -65,7 +65,6 @@ impl<'a> Try<'a> {
             pinned,
             inputs,
         };
-        this.log.line(&format!("{} of {}, from {}", job.id, run.night, pinned.source.revision));
         let result = this.produce(item, slot, waited + queued.elapsed());
         if let Err(failure) = &result {
             run.fail(&mut this.attempt, failure);

@@ -18,8 +18,7 @@ fn a_second_try_says_that_it_does_not_build_the_fix_and_its_hint_works() {
     assert!(!project.nw(1, "publish").err.contains("--commit"), "the branch has not moved");
     project.write("repo/build.sh", "mkdir out; touch out/p.py");
     let hint = format!("--commit p={}", &project.commit("repo", "2026-01-02T00:00:00Z", "Mend it")[..12]);
-    project.nw(1, "publish").says(&hint);
-    project.nw(0, "logs '*'").says(&broken);
+    project.nw(1, "publish").says(&hint).says(&broken[..12]);
     project.nw(0, &format!("publish {hint}"));
 
     project.sh("nightwheel yank today; nightwheel status").says("complete, with 1 yanked");
