@@ -63,7 +63,7 @@ impl Channel {
         let current = snapshot.current_records()?;
         let aged = |folder: &str| {
             Ok::<_, Error>(
-                self.store.list(folder)?.into_iter().filter(|entry| entry.modified < old).map(|entry| entry.key),
+                self.store.list_where(folder, &|entry| entry.modified < old)?.into_iter().map(|entry| entry.key),
             )
         };
         let records: HashSet<Key> = aged("records/")?.collect();

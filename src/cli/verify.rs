@@ -1,6 +1,9 @@
 use super::{Done, Session, options};
 use crate::audit::Severity;
 
+const RESTORE: &str = "hint: restore a file from a backup; \
+    or `upload --force` its input again, with the same date and options; or `yank` it";
+
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Check the channel at this URL, as its users see it
@@ -33,8 +36,8 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
             .map(|problem| format!("{}: `{}` {}", label(problem.severity), problem.path, problem.message))
             .collect();
         if verdict.problems.iter().any(|problem| problem.path.as_str().starts_with("files/")) {
-lines.push("hint: restore a file from a backup; or `upload --force` its input again, with the same date and options; or `yank` it".into());
-}
+            lines.push(RESTORE.into());
+        }
         lines.push(format!(
             "{}: {} nights, {} files, {} pages",
             if verdict.ok { "ok" } else { "NOT OK" },

@@ -65,15 +65,18 @@ fn members(package: &Package) -> Vec<(String, usize)> {
     let mut members = Vec::new();
     for (at, entry) in entries.iter().enumerate() {
         let name = &entry.member.name;
-        match (&entry.member.kind, links.contains_key(name.as_str()).then(|| real(name)).flatten()) {
-            (Kind::File, _) => members.push((name.clone(), at)),
-            (Kind::Symlink(_), Some(target)) if files.contains_key(target.as_str()) => {
-                members.push((name.clone(), files[target.as_str()]));
+        match &entry.member.kind {
+            Kind::File => members.push((name.clone(), at)),
+            Kind::Symlink(_) => {
+                let Some(target) = real(name) else { continue };
+                match files.get(target.as_str()) {
+                    Some(&file) => members.push((name.clone(), file)),
+                    None => members.extend(entries.iter().filter_map(|inner| {
+                        let rest = inner.member.name.strip_prefix(&target)?.strip_prefix('/')?;
+                        Some((format!("{name}/{rest}"), *files.get(real(&inner.member.name)?.as_str())?))
+                    })),
+                }
             }
-            (Kind::Symlink(_), Some(folder)) => members.extend(entries.iter().filter_map(|inner| {
-                let rest = inner.member.name.strip_prefix(&folder)?.strip_prefix('/')?;
-                Some((format!("{name}/{rest}"), *files.get(real(&inner.member.name)?.as_str())?))
-            })),
             _ => {}
         }
     }

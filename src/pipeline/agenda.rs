@@ -148,8 +148,7 @@ impl<'a> Agenda<'a> {
 
     /// Whoever has just pushed a fix expects today's run to build it.
     fn warn_of_newer_commits(&self, context: &Context) {
-        let today = context.config.file.schedule.timezone.night_at(context.channel.clock.now());
-        let Some(manifest) = self.manifest.as_ref().filter(|_| self.request.night >= today) else { return };
+        let Some(manifest) = self.manifest.as_ref().filter(|_| self.request.night >= context.today()) else { return };
         for recipe in self.plan.recipes.iter().filter(|recipe| self.named_commit(recipe).is_none()) {
             let builds_again = |item: &Item| {
                 let has_run = manifest.job(&item.job.id).is_some_and(|job| !job.attempts.is_empty());
@@ -206,7 +205,7 @@ impl<'a> Agenda<'a> {
         let choice = match (named, pinned) {
             (Some(revision), _) => Choice::Named(revision.to_owned()),
             (None, Some(Revision::Commit(commit))) if recipe.base.source.git.is_some() => Choice::Named(commit.clone()),
-            _ if night >= schedule.timezone.night_at(context.channel.clock.now()) => Choice::Head,
+            _ if night >= context.today() => Choice::Head,
             _ => {
                 let cron = recipe.base.schedule.cron.as_ref().or(schedule.cron.as_ref());
                 Choice::Before(

@@ -106,6 +106,11 @@ impl Context {
         scratch(&self.config)
     }
 
+    /// By the channel's clock, in the schedule's time zone.
+    fn today(&self) -> Night {
+        self.config.file.schedule.timezone.night_at(self.channel.clock.now())
+    }
+
     pub fn source_cache(&self, cancel: &Cancel) -> source::Cache {
         let store = if let Location::Folder(folder) = &self.config.store { Some(folder.clone()) } else { None };
         source::Cache { work: self.config.work.clone(), store, cancel: cancel.clone() }
