@@ -7,14 +7,29 @@ Run it with `.tools/venv/bin/python`.
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
 from pathlib import Path
 from typing import Callable
 
-from bench_rig import ROOT, Cost, count_requests, free_port, made_up_wheel, median, minio, run, show, use_store, wheels
+from bench_rig import (
+    ENV,
+    ROOT,
+    Cost,
+    count_requests,
+    free_port,
+    made_up_wheel,
+    median,
+    minio,
+    run,
+    show,
+    use_store,
+    wheels,
+)
 
 DUMB_PYPI = "dumb-pypi --package-list list --packages-url .. --output-dir index"
 
@@ -176,7 +191,31 @@ def jobs() -> None:
         show(f"{count} jobs, {cost.seconds / count * 1000:.0f} ms each", cost)
 
 
-SECTIONS: list[Callable[[], None]] = [inspect, floor, stamp, pack, s3, night, memory, members, nights, jobs]
+def stopping() -> None:
+    """How long `publish` takes to end, and to try again, when the store accepts a connection and never answers."""
+    os.makedirs("recipes/p")
+    Path("recipes/p/recipe.toml").write_text('build.run = "true"')
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+
+        def start(more: str = "") -> tuple["subprocess.Popen[bytes]", socket.socket, float]:
+            use_store("s3://bench", f'endpoint = "http://127.0.0.1:{silent.getsockname()[1]}"\n{more}')
+            process = subprocess.Popen(["nightwheel", "publish"], env=ENV, stderr=subprocess.DEVNULL)
+            return process, silent.accept()[0], time.monotonic()
+
+        process, _connection, asked = start("[schedule]\ndeadline = '2s'")
+        process.wait()
+        print(f"from the deadline to the exit: {time.monotonic() - asked - 2:.1f} s")
+
+        process, _connection, asked = start()
+        _second = silent.accept()
+        print(f"from a request to its second try: {time.monotonic() - asked:.1f} s")
+        signalled = time.monotonic()
+        process.terminate()
+        process.wait()
+        print(f"from SIGTERM to the exit: {time.monotonic() - signalled:.1f} s")
+
+
+SECTIONS: list[Callable[[], None]] = [inspect, floor, stamp, pack, s3, night, memory, members, nights, jobs, stopping]
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 //! Downloads that a recipe pins by digest.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use crate::archive::{self, Container, Format};
 use crate::config::FetchSettings;
@@ -59,10 +58,10 @@ pub fn fetch(
             return Err(Error::NotAnArchive(settings.name.clone()));
         }
         let draft = tempfile::tempdir_in(&folder)?;
-        archive::extract(&container, draft.path())?;
+        archive::extract(&container.until(cancel), draft.path())?;
         fs_err::rename(draft.path(), &unpacked)?;
     }
-    let entries: Vec<PathBuf> = fs_err::read_dir(&unpacked)?.flatten().map(|entry| entry.path()).collect();
+    let entries = fs_err::read_dir(&unpacked)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     Ok(match &entries[..] {
         [only] if only.is_dir() && !only.is_symlink() => only.clone(),
         _ => unpacked,
@@ -75,13 +74,14 @@ fn download(
     store: &(dyn Store + 'static),
     cancel: &Cancel,
 ) -> Result<(), Error> {
+    // Whatever keeps the store's copy from arriving, the URLs come next.
     if settings.mirror && store.download(&Key::mirrored(settings.sha256), settings.sha256, file, cancel).is_ok() {
         return Ok(());
     }
     let mut causes = Vec::new();
     for url in settings.url.iter().map(|url| &url.0) {
         let origin = http::redact(url);
-        let attempt = Http::new(Duration::from_mins(1)).and_then(|http| {
+        let attempt = Http::new(http::IDLE_TIMEOUT).and_then(|http| {
             let missing = || http::Error::Status { url: origin.clone(), status: reqwest::StatusCode::NOT_FOUND };
             http::download(file, settings.sha256, &origin, cancel, |offset| http.open(url, offset)?.ok_or_else(missing))
         });

@@ -8,7 +8,10 @@ use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::{StatusCode, header};
 use url::Url;
 
-use crate::model::{Cancel, Digest};
+use crate::model::{BestEffort, Cancel, Digest};
+
+/// How long a connection may be silent before it is given up and tried again.
+pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(45);
 
 const TRIES: u32 = 5;
 
@@ -44,7 +47,9 @@ pub fn with_causes(error: &dyn std::error::Error) -> String {
 /// A URL without the parts that may hold credentials.
 pub fn redact(url: &Url) -> String {
     let mut url = url.clone();
-    url.set_username("").and_then(|()| url.set_password(None)).ok();
+    if url.set_username("").is_ok() {
+        url.set_password(None).expect("a URL that can have a user can have a password");
+    }
     url.set_query(None);
     url.into()
 }
@@ -127,7 +132,7 @@ pub fn download<E: From<Error>>(
             Ok(reader) => reader,
             Err(error) => {
                 if offset == 0 {
-                    fs_err::remove_file(&part).ok();
+                    fs_err::remove_file(&part).best_effort("it is empty, and the error below matters more");
                 }
                 return Err(error);
             }

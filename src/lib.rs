@@ -3,6 +3,8 @@
 //! ARCHITECTURE.md describes the modules and the order in which they may use each other.
 
 #![cfg_attr(not(test), warn(unused_crate_dependencies))]
+// An error is handled, reported, or ignored with `best_effort` and a reason.
+#![warn(clippy::unused_result_ok, clippy::let_underscore_must_use)]
 
 pub mod archive;
 pub mod audit;

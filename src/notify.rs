@@ -142,7 +142,9 @@ pub fn address(target: &Notify) -> Result<url::Url, String> {
 pub fn send(targets: &[Notify], message: &Message, secrets: &Secrets, events: &Events) {
     for target in targets.iter().filter(|target| wants(target, message)) {
         let mut body = match target.kind {
-            NotifyKind::Slack => json!({ "text": message.slack_text(secrets).unwrap_or_default() }),
+            NotifyKind::Slack => {
+                json!({ "text": message.slack_text(secrets).expect("writing to a string cannot fail") })
+            }
             NotifyKind::Webhook | NotifyKind::Ping => json!(message),
         };
         mask(&mut body, secrets);

@@ -26,6 +26,7 @@ pub enum Error {
 
 /// A key file's last line, given its text or its path.
 fn key_line(text_or_path: &str) -> String {
+    // What is no readable file is taken for the key's text, and refused if it is not that either.
     let text = std::fs::read_to_string(text_or_path).unwrap_or_else(|_| text_or_path.to_owned());
     text.split_whitespace().last().unwrap_or_default().trim_start_matches('\u{feff}').to_owned()
 }
@@ -34,6 +35,12 @@ fn key_line(text_or_path: &str) -> String {
 pub struct PublicKey(minisign::PublicKey);
 
 impl PublicKey {
+    /// Takes only the key itself. Text from a store must never be tried as a path.
+    pub(crate) fn from_base64(text: &str) -> Result<Self, ParseError> {
+        let invalid = |_| ParseError::new(text, "a minisign public key", "one starts with `RW`");
+        minisign::PublicKey::from_base64(text).map(Self).map_err(invalid)
+    }
+
     pub fn verifies(&self, bytes: &[u8], signature: &[u8]) -> bool {
         self.verifies_stream(Cursor::new(bytes), signature)
     }

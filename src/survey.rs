@@ -55,7 +55,10 @@ impl Facts {
         let scanned = container.scan(|member, content| read(member, content, depth))?;
         let entries =
             scanned.into_iter().map(|(member, (sha256, contents))| Entry { member, sha256, contents }).collect();
-        let size = path.metadata().ok().filter(std::fs::Metadata::is_file).map_or(0, |metadata| metadata.len());
+        let metadata = path
+            .metadata()
+            .map_err(|error| archive::Error::Unreadable { path: path.to_owned(), cause: error.to_string() })?;
+        let size = if metadata.is_file() { metadata.len() } else { 0 };
         let mut facts = Self { file_name, format, size, depth, entries, other_hashes: HashMap::new() };
         facts.other_hashes = facts.hash_again(container)?;
         Ok(facts)
@@ -111,6 +114,7 @@ impl Facts {
         let record = self.dist_file("RECORD").filter(|record| {
             memchr::memmem::find_iter(record, b",sha").any(|at| !record[at..].starts_with(b",sha256"))
         });
+        // The audit reports a `RECORD` that does not parse.
         let rows = record.and_then(|record| archive::parse_record(record).ok()).unwrap_or_default();
         let wanted: HashMap<_, _> =
             rows.iter().filter_map(|row| Some((row.path.as_str(), row.hash.split_once('=')?.0))).collect();

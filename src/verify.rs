@@ -7,9 +7,10 @@ use std::sync::{Mutex, PoisonError};
 use serde::Serialize;
 
 use crate::audit::Severity;
-use crate::channel::{Channel, Error, Rendered, Renderer, Snapshot};
+use crate::channel::{Channel, Error, Fault, Recovery, Rendered, Renderer, Snapshot};
 use crate::model::{Digest, FileRecord, Fingerprints, Key, Listed, Manifest, Page};
 use crate::render;
+use crate::retention::Retention;
 use crate::store::{self, Head, Spool, in_parallel};
 
 const WIDTH: usize = 8;
@@ -57,6 +58,22 @@ pub fn verify(channel: &Channel, deep: bool) -> Result<Verdict, Error> {
     }
 }
 
+/// Rebuilds the ledger if it needs that, and else renders the pages again if they need that.
+pub(crate) fn recover(channel: &Channel, policy: &Retention, dry_run: bool) -> Result<Recovery, Error> {
+    let mut recovery = channel.recover(policy, dry_run)?;
+    if recovery.faults.is_empty() {
+        let problems =
+            verify(channel, false)?.problems.into_iter().filter(|problem| problem.severity == Severity::Error);
+        let is_page = |path: &Key| path.is_directory() || path.as_str().parse::<Page>().is_ok();
+        let pages: BTreeSet<Key> = problems.map(|problem| problem.path).filter(is_page).collect();
+        if !pages.is_empty() && !dry_run {
+            channel.repair()?;
+        }
+        recovery.faults.extend(pages.into_iter().map(|path| Fault::PageWrong { path }));
+    }
+    Ok(recovery)
+}
+
 /// The targets of a page's `href`s. Every page is nightwheel's own, and escapes a quote in text.
 fn links(page: &str) -> impl Iterator<Item = &str> {
     page.split(" href=\"").skip(1).filter_map(|rest| rest.split('"').next()).filter(|link| !link.starts_with("data:"))
@@ -88,6 +105,14 @@ impl Checker<'_> {
     fn check_all(&self) -> Result<(), Error> {
         let ledger = &self.snapshot.ledger;
         self.head(&Key::ledger())?;
+        self.readable(self.channel.check_ledger_is_fresh())?;
+        if ledger.public_key.is_some() && ledger.format == crate::model::FORMAT {
+            self.report(
+                Severity::Warning,
+                &Key::ledger(),
+                "is not signed yet; the next change to the channel signs it",
+            );
+        }
         if !ledger.pending.is_empty() {
             self.report(
                 Severity::Warning,
@@ -201,7 +226,11 @@ impl Checker<'_> {
         let Some(head) = self.head(key)? else { return Ok(()) };
         if let Some(size) = size.filter(|size| *size != head.size) {
             self.report(Severity::Error, key, format!("has {} bytes, and should have {size}", head.size));
-        } else if let Some(reader) = read.then(|| self.channel.store.open(key, 0)).transpose()?.flatten() {
+        } else if read {
+            let Some(reader) = self.channel.store.open(key, 0)? else {
+                self.report(Severity::Error, key, "is missing");
+                return Ok(());
+            };
             let (actual, _) = Digest::of_reader(reader)?;
             if actual != digest {
                 self.report(Severity::Error, key, format!("has sha256 {actual}, and should have {digest}"));
@@ -246,7 +275,12 @@ impl Checker<'_> {
             Some(_) => store.get_spool(key)?,
             None => store.get(key)?.map(|(bytes, _)| bytes.into()),
         };
-        let Some(stored) = stored else { return Ok(()) };
+        let Some(stored) = stored else {
+            if settled {
+                self.report(Severity::Error, key, "is missing");
+            }
+            return Ok(());
+        };
         if settled && !self.is_current(page, &stored, renderer)? {
             self.report(Severity::Error, key, "is not what the ledger says; `--repair` renders it again");
         }

@@ -19,7 +19,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     reads_back::<model::Night>(text);
     reads_back::<model::Page>(text);
     reads_back::<model::Span>(text);
-    reads_back::<model::Pattern>(text);
+    // Each pattern compiles a regular expression, which takes longer than all the rest.
+    if let Some(pattern) = text.strip_prefix("glob ").filter(|pattern| pattern.len() < 40) {
+        reads_back::<model::Pattern>(pattern);
+    }
     reads_back::<schedule::Crontab>(text);
     text.parse::<audit::CudaClaim>().ok();
     model::ArchiveName::guess(text);

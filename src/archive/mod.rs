@@ -25,7 +25,7 @@ pub use pack::{Packer, zip_time};
 pub use record::{Record, RecordEntry, parse_record, record_hash, write_record};
 pub use zip_reader::open_zip;
 
-use crate::model::ByteSize;
+use crate::model::{ByteSize, Cancel};
 
 pub const MOST_MEMBERS: usize = 500_000;
 pub const MOST_BYTES: u64 = 64 << 30;
@@ -126,6 +126,16 @@ pub struct Container {
     path: PathBuf,
     format: Format,
     filter: Option<Filter>,
+    cancel: Cancel,
+}
+
+/// A member's bytes, which end with an error once the run is cancelled.
+struct UntilCancelled<'a>(&'a mut dyn Read, &'a Cancel);
+
+impl Read for UntilCancelled<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1.is_cancelled() { Err(io::Error::other("the run was told to stop")) } else { self.0.read(buffer) }
+    }
 }
 
 impl Container {
@@ -150,7 +160,12 @@ impl Container {
             })
         };
         let format = sniff().map_err(|error| unreadable(path, error))?;
-        Ok(Self { path: path.to_owned(), format, filter: None })
+        Ok(Self { path: path.to_owned(), format, filter: None, cancel: Cancel::default() })
+    }
+
+    /// Makes reading fail once `cancel` is cancelled.
+    pub(crate) fn until(self, cancel: &Cancel) -> Self {
+        Self { cancel: cancel.clone(), ..self }
     }
 
     /// Leaves out a folder's members that `filter` rejects.
@@ -182,6 +197,10 @@ impl Container {
 
     /// Visits the members in order.
     pub fn for_each<E: From<Error>>(&self, mut visit: impl FnMut(&Member, Content) -> Result<(), E>) -> Result<(), E> {
+        let mut visit = |member: &Member, content: Content| {
+            let mut reader = UntilCancelled(content.reader, &self.cancel);
+            visit(member, Content { reader: &mut reader, ..content })
+        };
         let Some(index) = self.index()? else { return tar_reader::for_each(&self.path, self.format, visit) };
         for (member, place) in &index {
             let mut reader = place.open(0).map_err(|error| self.member_error(member, &error))?;
@@ -218,7 +237,10 @@ impl Container {
                 let (member, place) = &index[at];
                 let result = place.open(0).and_then(|mut reader| {
                     let reopen = |offset| place.open(offset);
-                    visit(member, Content { reader: &mut reader, reopen: &reopen, readers })
+                    visit(
+                        member,
+                        Content { reader: &mut UntilCancelled(&mut reader, &self.cancel), reopen: &reopen, readers },
+                    )
                 });
                 failed.fetch_or(result.is_err(), Ordering::Relaxed);
                 results.push((at, result.map_err(|error| self.member_error(member, &error))));

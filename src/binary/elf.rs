@@ -166,6 +166,7 @@ fn read_notes<Elf: FileHeader<Endian = Endianness>>(
     endian: Endianness,
     image: &mut Image,
 ) {
+    // The loader ignores notes that it cannot parse, so such notes ask nothing of a machine.
     let Ok(mut notes) = NoteIterator::<Elf>::new(endian, segment.p_align(endian), bytes) else { return };
     while let Ok(Some(note)) = notes.next() {
         if note.name() == b"Android" {

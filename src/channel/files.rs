@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::nights::record_attempt;
 use super::{Channel, Error, Snapshot, Transaction, WIDTH};
 use crate::model::{
-    Artifact, Attempt, BuildTag, Cancel, Digest, FileName, FileRecord, JobRecord, Listed, Night, Timestamp,
+    Artifact, Attempt, BuildTag, Cancel, Digest, FileName, FileRecord, JobRecord, Listed, Night, Target, Timestamp,
+    Trash,
 };
 use crate::render::{checksum_line, json};
 use crate::store::{Condition, Written, in_parallel};
@@ -35,6 +36,8 @@ pub fn numbering(list: &[Listed], file: &Artifact, force: bool) -> Result<Number
             return Ok(Numbering::Known(Box::new((*known).clone())));
         }
         return match same_name().find(|known| known.name == *name) {
+            // If the store lost these bytes, they may come back. The commit decides.
+            Some(known) if known.pruned && known.sha256 == file.sha256 => Ok(Numbering::AsNamed),
             Some(known) if known.pruned => Err(Error::Pruned(name.to_string())),
             Some(known) => Err(Error::NameTaken { name: Box::new(name.clone()), date: known.date }),
             None => Ok(Numbering::AsNamed),
@@ -68,7 +71,7 @@ pub struct Provenance {
 }
 
 impl Provenance {
-    fn statement(&self, file: &Listed) -> String {
+    pub(super) fn statement(&self, file: &Listed) -> String {
         json(&json!({
             "_type": "https://in-toto.io/Statement/v1",
             "subject": [{ "name": file.name, "digest": { "sha256": file.sha256 } }],
@@ -135,15 +138,15 @@ impl Channel {
         };
         let path = listed.key();
         // The checksum goes first. It is how a sweep knows that nightwheel wrote the rest.
-        self.store.put(&path.checksum(), checksum_line(&listed).as_bytes(), &Condition::Always)?;
+        self.store.overwrite(&path.checksum(), checksum_line(&listed))?;
         self.store.ensure_file(&path, &file.path, file.sha256)?;
         if let Some(metadata) = &file.metadata {
-            self.store.put(&path.metadata(), metadata, &Condition::Always)?;
+            self.store.overwrite(&path.metadata(), metadata.clone())?;
         }
         // Two builds can give the same bytes. The statement that came first is as true as this one.
         let mut statement = provenance.statement(&listed).into_bytes();
         if self.store.put(&path.provenance(), &statement, &Condition::Absent)? == Written::Conflict {
-            statement = self.store.get(&path.provenance())?.map_or(statement, |(first, _)| first);
+            statement = self.store.get_required(&path.provenance())?;
         }
         Ok(FileRecord {
             listed,
@@ -192,6 +195,10 @@ fn list_files(transaction: &mut Transaction, batch: &Batch, records: &[FileRecor
     for record in records {
         let file = &record.listed;
         match taken.insert(&file.name, file) {
+            Some(known) if known.pruned && may_return(&transaction.before, known, record)? => {
+                let listed = Listed { pruned: false, metadata: file.metadata, ..known.clone() };
+                new.push(FileRecord { listed, job: batch.job.map(|(job, _)| job.id.clone()), ..record.clone() });
+            }
             Some(known) if known.pruned => return Err(Error::Pruned(file.name.to_string())),
             Some(known) if known.sha256 == file.sha256 => {}
             Some(known) => return Err(Error::NameTaken { name: Box::new(file.name.clone()), date: known.date }),
@@ -208,11 +215,33 @@ fn list_files(transaction: &mut Transaction, batch: &Batch, records: &[FileRecor
     if batch.force {
         yank_outranking(transaction, batch, &new, &rivals)?;
     }
+    for file in new.iter().filter(|file| file.job.is_none()) {
+        transaction.ledger.targets.entry(file.target()).or_insert_with(|| Target::of_upload(&file.listed));
+    }
     let manifest = transaction.manifest(batch.night)?;
     manifest.pruned &= new.is_empty();
     manifest.files.extend(new);
     if let Some((job, attempt)) = batch.job {
         record_attempt(manifest, job, attempt);
+    }
+    Ok(true)
+}
+
+/// Whether `upload` brings back a file that `recover` unlisted because the store had lost it.
+/// A file that retention took must not return, because its deletion may be under way.
+fn may_return(snapshot: &Snapshot, gone: &Listed, upload: &FileRecord) -> Result<bool, Error> {
+    if gone.key() != upload.path || gone.sha256 != upload.listed.sha256 || snapshot.ledger.is_pruned(gone.date) {
+        return Ok(false);
+    }
+    for entry in &snapshot.ledger.trash {
+        if snapshot.record::<Trash>(entry.record)?.keys.contains(&upload.path) {
+            return Ok(false);
+        }
+    }
+    for key in upload.keys() {
+        if snapshot.channel.store.head(&key)?.is_none() {
+            return Ok(false);
+        }
     }
     Ok(true)
 }

@@ -8,9 +8,11 @@ use std::thread::JoinHandle;
 use serde::{Deserialize, Serialize};
 
 use super::{Channel, Error};
-use crate::model::{Clock, JobId, Key, Night, Span, Timestamp};
+use crate::model::{BestEffort, Clock, JobId, Key, Night, Span, Timestamp};
 use crate::render::json;
 use crate::store::{Condition, Store, Written};
+
+const EMPTY_FILE: &str = "it is an empty file in the temporary folder";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Holder {
@@ -29,7 +31,7 @@ impl Holder {
         let path = Self::sign_of_life(self.id);
         let is_dead = std::fs::File::open(&path).is_ok_and(|file| file.try_lock_shared().is_ok());
         if is_dead {
-            std::fs::remove_file(path).ok();
+            std::fs::remove_file(path).best_effort(EMPTY_FILE);
         }
         is_dead || self.expires <= now
     }
@@ -51,6 +53,7 @@ impl Channel {
     pub fn claim(&self, night: Night, job: &JobId, length: Span) -> Result<Claim, Error> {
         let key = Key::lease(night, job);
         let seen = self.store.get(&key)?;
+        // A lease that does not parse is taken over.
         let other = seen.as_ref().and_then(|(bytes, _)| serde_json::from_slice::<Holder>(bytes).ok());
         if let Some(other) = other.filter(|other| !other.is_gone(self.clock.now())) {
             return Ok(Claim::Taken(other.host));
@@ -61,10 +64,11 @@ impl Channel {
             expires: self.clock.now() + length.delta(),
         };
         let path = Holder::sign_of_life(holder.id);
+        // Without this file, others wait until the lease expires.
         let alive = std::fs::File::create_new(&path).ok().filter(|file| file.lock().is_ok());
         let written = self.store.put(&key, json(&holder).as_bytes(), &Condition::still(seen.map(|(_, tag)| tag)));
         if !matches!(written, Ok(Written::Done)) {
-            std::fs::remove_file(path).ok();
+            std::fs::remove_file(path).best_effort(EMPTY_FILE);
             return written.map(|_| Claim::Taken("another machine".into())).map_err(Error::from);
         }
         let (store, clock) = (self.store.clone(), self.clock.clone());
@@ -74,7 +78,7 @@ impl Channel {
                 renew(&store, &clock, &key, &holder, Some(length));
             }
             renew(&store, &clock, &key, &holder, None);
-            std::fs::remove_file(path).ok();
+            std::fs::remove_file(path).best_effort(EMPTY_FILE);
             drop(alive);
         });
         Ok(Claim::Ours(Lease { stop: Some(stop), renewer: Some(renewer?) }))
@@ -91,13 +95,14 @@ fn renew(store: &Arc<dyn Store>, clock: &Arc<dyn Clock>, key: &Key, holder: &Hol
                 || store.delete(key),
                 |length| store.put(key, renewed(length).as_bytes(), &Condition::Unchanged(tag)).map(drop),
             )
-            .ok();
+            .best_effort("the lease expires by itself");
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         self.stop = None;
+        // If the renewer has panicked, that was printed, and the lease expires by itself.
         self.renewer.take().map(JoinHandle::join);
     }
 }

@@ -86,6 +86,15 @@ impl List {
         self.changes.iter().filter(|file| changed.contains_key(&file.identity())).cloned().try_for_each(visit)
     }
 
+    pub(super) fn to_vec(&self) -> Result<Vec<Listed>, Error> {
+        let mut files = Vec::new();
+        self.each(&mut |file| {
+            files.push(file);
+            Ok(())
+        })?;
+        Ok(files)
+    }
+
     pub(super) fn change(&mut self, files: Vec<Listed>) {
         let places: HashMap<_, _> = self.changes.iter().map(Listed::identity).zip(0..).collect();
         for file in files {
@@ -103,7 +112,7 @@ impl List {
         let empty =
             FileList { generation, project: project.clone(), base: base.map(|(digest, _)| *digest), files: Vec::new() };
         Spool::fill(|out| {
-            write!(out, "{}", serde_json::to_string(&empty).unwrap_or_default().trim_end_matches("]}"))?;
+            write!(out, "{}", serde_json::to_string(&empty).map_err(std::io::Error::from)?.trim_end_matches("]}"))?;
             let mut separator = "";
             let mut add = |file: Listed| {
                 out.write_all(std::mem::replace(&mut separator, ",").as_bytes())?;
@@ -120,8 +129,12 @@ impl List {
 
 impl Snapshot<'_> {
     pub(super) fn stored_list(&self, project: &ProjectName) -> Result<List, Error> {
+        self.ledger.projects.get(project).map_or_else(|| Ok(List::default()), |digest| self.list_at(*digest))
+    }
+
+    /// The list whose top record has this digest.
+    pub(super) fn list_at(&self, digest: Digest) -> Result<List, Error> {
         let part = |digest| self.channel.cached(digest, || Part::read(self.record_spool(digest)?));
-        let Some(&digest) = self.ledger.projects.get(project) else { return Ok(List::default()) };
         let top = part(digest)?;
         Ok(match &*top {
             Part::Short(FileList { base: Some(base), files, .. }) => {

@@ -2,28 +2,39 @@
 //! docs/store.md gives the invariants and the order of writes that this module keeps.
 
 mod files;
+mod freshness;
 mod lease;
+mod ledger_file;
 mod lists;
 mod nights;
 mod pages;
 mod prune;
+mod recover;
 mod renderer;
+mod roster;
+mod seen;
+mod settings;
 mod snapshot;
 mod sweep;
 mod transaction;
 mod yank;
 
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use files::{Batch, Numbering, Provenance, numbering};
 pub use lease::{Claim, Lease};
 pub use prune::Pruned;
+pub(crate) use recover::{Doubt, Fault, Recovery};
 pub use renderer::{Rendered, Renderer};
+pub(crate) use roster::Roster;
+pub(crate) use seen::SeenLedgers;
 pub use snapshot::Snapshot;
 use transaction::Transaction;
 
 use crate::http::backoff;
-use crate::model::{Clock, Events, FileName, Key, Night, Site};
+use crate::model::{Clock, Events, FileName, Key, Ledger, Night, Page, Site, SiteSettings};
 use crate::sign::{KEY_VARIABLE, OLD_KEY_VARIABLE, PublicKey, Signer};
 use crate::store::{self, Condition, Store, Written};
 
@@ -43,14 +54,18 @@ pub enum Error {
     Retention(#[from] crate::retention::WouldEmpty),
     #[error("cannot render a page: {0:#}")]
     Render(#[from] minijinja::Error),
-    #[error("the store has format {0}, and this nightwheel knows only up to {known}", known = crate::model::FORMAT)]
+    #[error("the store has format {0}, and uses something that this nightwheel does not know")]
     #[diagnostic(help("use a newer nightwheel; the store was left as it is"))]
     NewerFormat(u64),
     #[error("`{key}` is damaged: {cause}")]
-    #[diagnostic(help("restore it from a backup or an earlier version of the object"))]
+    #[diagnostic(help(
+        "the channel's owner can rebuild it with `nightwheel recover`; `--dry-run` shows what that would do"
+    ))]
     Damaged { key: Key, cause: String },
     #[error("{store} has `{page}` but no `ledger.json`")]
-    #[diagnostic(help("restore the ledger if it was lost; otherwise give nightwheel a folder or prefix of its own"))]
+    #[diagnostic(help(
+        "if the ledger was lost, `nightwheel recover` rebuilds it; otherwise give nightwheel a folder or prefix of its own"
+    ))]
     NotOurs { store: String, page: Key },
     #[error("the store ignores conditional writes, so two publishers at once would lose files")]
     #[diagnostic(help("if only one runs at a time, set `conditional_writes = false` under `[store]`"))]
@@ -69,7 +84,7 @@ pub enum Error {
     Pruned(String),
     #[error("there is no `ledger.json` at {0}")]
     #[diagnostic(help(
-        "name the channel's root, not its index, and start a URL with `http://` or `https://`; publish a first night; or restore the ledger if it was lost"
+        "name the channel's root, not its index, and start a URL with `http://` or `https://`; publish a first night; or run `nightwheel recover` if the ledger was lost"
     ))]
     NoLedger(String),
     #[error("the channel has no {0}")]
@@ -112,13 +127,24 @@ pub struct Channel {
     pub store: Arc<dyn Store>,
     pub clock: Arc<dyn Clock>,
     pub events: Events,
-    /// What commits write into the ledger. Absent: leave it as it is.
+    /// What commits write into the ledger, in place of all the settings that it has.
     pub site: Option<Site>,
     pub signer: Option<Signer>,
     /// Records are read only if this key signed them.
     pub trusted: Option<PublicKey>,
+    /// What commits change of the ledger's settings, if there is no `site`.
+    pub(crate) settings: SiteSettings,
+    pub(crate) seen: Option<SeenLedgers>,
+    warned_of_memory: AtomicBool,
     cache: snapshot::Cache,
+    /// Set once the checks that a run makes only once have passed.
     writable: OnceLock<()>,
+    /// Set once the server has been tried with a key that ends in `/`.
+    accepts_directory_keys: OnceLock<bool>,
+    /// The highest generation that this writer has read or written. The ledger never goes below it.
+    min_generation: AtomicU64,
+    /// The generations of the checkpoints, as last listed.
+    checkpoints: Mutex<BTreeSet<u64>>,
     /// Threads of one process take turns, which is cheaper than conflicts.
     committing: Mutex<()>,
     rendering: Mutex<()>,
@@ -130,24 +156,61 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Channel {
     pub fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>, events: Events) -> Self {
-        let (cache, writable, committing, rendering) = Default::default();
-        Self { store, clock, events, site: None, signer: None, trusted: None, cache, writable, committing, rendering }
+        Self {
+            store,
+            clock,
+            events,
+            site: None,
+            signer: None,
+            trusted: None,
+            settings: SiteSettings::default(),
+            seen: None,
+            warned_of_memory: AtomicBool::new(false),
+            cache: snapshot::Cache::default(),
+            writable: OnceLock::new(),
+            accepts_directory_keys: OnceLock::new(),
+            min_generation: AtomicU64::new(0),
+            checkpoints: Mutex::default(),
+            committing: Mutex::default(),
+            rendering: Mutex::default(),
+        }
+    }
+
+    /// The same channel, with its requests going through `layer`.
+    pub(crate) fn with_layer(&self, layer: impl store::Layer) -> Self {
+        Self {
+            site: self.site.clone(),
+            signer: self.signer.clone(),
+            trusted: self.trusted.clone(),
+            settings: self.settings.clone(),
+            seen: self.seen.clone(),
+            writable: self.writable.clone(),
+            ..Self::new(layer.wrap(self.store.clone()), self.clock.clone(), self.events.clone())
+        }
     }
 
     /// Reads the ledger, and refuses now what a commit would refuse after hours of building.
     pub fn open_for_writing(&self) -> Result<Snapshot<'_>, Error> {
-        let snapshot = self.snapshot()?;
+        let is_first_use = self.writable.get().is_none();
+        let snapshot = self.fresh_snapshot(is_first_use)?;
         self.check_key(&snapshot)?;
-        if self.writable.get().is_none() {
+        if is_first_use {
             if snapshot.tag.is_none() {
                 self.check_unused()?;
+                self.forget_seen_ledgers()?;
             }
-            if self.store.must_be_probed() && !store::honours_conditions(&*self.store)? {
-                return Err(Error::NoConditions);
-            }
-            self.writable.set(()).ok();
+            self.check_conditional_writes()?;
+            self.writable.get_or_init(|| ());
         }
+        self.min_generation.fetch_max(snapshot.ledger.generation, Ordering::SeqCst);
         Ok(snapshot)
+    }
+
+    fn check_conditional_writes(&self) -> Result<(), Error> {
+        if self.store.must_be_probed() && !store::honours_conditions(&*self.store)? {
+            return Err(Error::NoConditions);
+        }
+        Ok(())
     }
 
     fn check_key(&self, snapshot: &Snapshot) -> Result<(), Error> {
@@ -158,8 +221,8 @@ impl Channel {
 
     /// A new ledger would replace another site's pages, or shrink the index of a channel whose ledger was lost.
     fn check_unused(&self) -> Result<(), Error> {
-        for page in [crate::model::Page::Front, crate::model::Page::Index { night: None, variant: None, project: None }]
-        {
+        let index = Page::Index { night: None, variant: None, project: None };
+        for page in Page::SUMMARIES.into_iter().rev().chain([index]) {
             // Another publisher may have made the first commit in the meantime.
             if self.store.head(&page.key())?.is_some() && self.store.head(&Key::ledger())?.is_none() {
                 return Err(Error::NotOurs { store: self.store.to_string(), page: page.key() });
@@ -190,7 +253,12 @@ impl Channel {
         Err(Error::Contended)
     }
 
-    fn write_ledger(&self, ledger: &crate::model::Ledger, seen: Option<store::Tag>) -> Result<Written, Error> {
-        Ok(self.store.put(&Key::ledger(), crate::render::json(ledger).as_bytes(), &Condition::still(seen))?)
+    fn write_ledger(&self, ledger: &Ledger, seen: Option<store::Tag>) -> Result<Written, Error> {
+        let text = ledger_file::encode(ledger, self.signer.as_ref())?;
+        let written = self.store.put(&Key::ledger(), text.as_bytes(), &Condition::still(seen))?;
+        if written == Written::Done {
+            self.min_generation.fetch_max(ledger.generation, Ordering::SeqCst);
+        }
+        Ok(written)
     }
 }

@@ -47,15 +47,8 @@ impl Channel {
             targets.retain(|id, target| !target.recipe.as_ref().is_some_and(|recipe| is_retired(recipe, id)));
             let mut planned = Vec::new();
             for job in due {
-                let new = Target {
-                    recipe: Some(job.recipe.clone()),
-                    platform: job.platform,
-                    variant: job.variant.clone(),
-                    last_good: None,
-                    seconds: None,
-                };
                 planned.push(JobRecord {
-                    earlier_seconds: targets.entry(job.id.to_string()).or_insert(new).seconds,
+                    earlier_seconds: targets.entry(job.id.to_string()).or_insert_with(|| Target::of_job(job)).seconds,
                     ..job.clone()
                 });
             }

@@ -1,14 +1,14 @@
 //! Brings the pages up to date with the ledger, so that a stalled writer always loses.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Mutex;
 
 use super::{Channel, Error, Rendered, Snapshot, WIDTH, lock};
 use crate::model::{Key, Page};
 use crate::store::{self, Condition, Tag, Written, in_parallel};
 
-/// Pages per pass of a repair, which bounds the ledger's size and the memory used.
-const REPAIR_NIGHTS: usize = 20;
+/// How many nights are rendered at a time, which bounds the memory used.
+const NIGHTS_PER_BATCH: usize = 20;
 
 /// What this run has written, and as of which generation.
 #[derive(Default)]
@@ -16,6 +16,8 @@ struct Progress {
     done: HashMap<Page, u64>,
     /// Writes that a condition cannot fully guard: the page, the ledger's generation then, and whether it was a deletion.
     unconfirmed: Vec<(Page, u64, bool)>,
+    /// An archive that could not be copied to `latest/`. The other pages are written all the same.
+    lost_archive: Option<store::Error>,
 }
 
 impl Channel {
@@ -27,7 +29,14 @@ impl Channel {
 
     /// Renders all that is pending, whoever left it so.
     pub fn render(&self) -> Result<(), Error> {
-        let mut wanted = self.snapshot()?.ledger.generation;
+        let current = self.open_for_writing()?;
+        let mut wanted = current.ledger.generation;
+        let signing_key = self.signer.as_ref().map(|signer| signer.public.to_string());
+        let brings_changes =
+            current.ledger.site != self.wanted_site(&current.ledger.site) || current.ledger.public_key != signing_key;
+        if brings_changes && current.tag.is_some() {
+            wanted = self.touch(&BTreeSet::new())?;
+        }
         let _turn = lock(&self.rendering);
         let mut progress = Progress::default();
         self.until_done(|| {
@@ -42,6 +51,9 @@ impl Channel {
                     return Ok(Some(()));
                 }
                 let Some(generation) = self.pass(&first, &mut progress)? else { return Ok(None) };
+                if let Some(error) = progress.lost_archive.take() {
+                    return Err(error.into());
+                }
                 self.mark_rendered(generation)?;
             }
         })
@@ -75,21 +87,28 @@ impl Channel {
         if pages.iter().any(|(page, _)| !tags.contains_key(&page.key())) {
             return Ok(None);
         }
-        let renderer = snapshot.renderer(pages.iter().map(|(page, _)| page))?;
+        self.check_key(&snapshot)?;
+        self.save_checkpoint(&snapshot.ledger)?;
         let (progress, deletions) = (Mutex::new(progress), Mutex::new(Vec::new()));
         let note = |page: &Page, generation: u64, deleted: bool| {
             let mut progress = lock(&progress);
             progress.unconfirmed.push((page.clone(), snapshot.ledger.generation, deleted));
             progress.done.insert(page.clone(), generation);
         };
-        for level in 0..=Page::Front.level() {
-            let batch: Vec<_> = pages.iter().filter(|(page, _)| page.level() == level).collect();
+        for batch in batches(&pages) {
+            let renderer = snapshot.renderer(batch.iter().map(|(page, _)| page))?;
             let written = in_parallel(&batch, WIDTH, |(page, generation)| {
                 let Some(content) = renderer.render(page, *generation)? else {
                     lock(&deletions).push((page, *generation));
                     return Ok(Written::Done);
                 };
-                let written = self.write(page, &content, &tags)?;
+                let written = match self.write(page, &content, &tags) {
+                    Err(Error::Store(error @ store::Error::Missing { .. })) => {
+                        lock(&progress).lost_archive = Some(error);
+                        return Ok(Written::Done);
+                    }
+                    other => other?,
+                };
                 note(page, if written == Written::Done { *generation } else { 0 }, false);
                 Ok::<_, Error>(written)
             })?;
@@ -99,9 +118,12 @@ impl Channel {
         }
         // A page goes only after those that linked to it.
         for (page, generation) in std::mem::take(&mut *lock(&deletions)).into_iter().rev() {
-            for key in self.keys_of(page).iter().rev().filter(|key| tags[key].is_some()) {
-                self.store.delete(key)?;
-                note(page, generation, true);
+            for key in self.keys_of(page).iter().rev() {
+                // One 404 may be a gateway's, and believing it would leave a withdrawn page for good.
+                if tags[key].is_some() || self.store.head(key)?.is_some() {
+                    self.store.delete(key)?;
+                    note(page, generation, true);
+                }
             }
         }
         Ok(Some(snapshot.ledger.generation))
@@ -117,12 +139,10 @@ impl Channel {
             match written {
                 Ok(Written::Done) => {}
                 Ok(Written::Conflict) => return Ok(Written::Conflict),
-                Err(store::Error::Rejected { cause, .. }) if key.is_directory() => {
+                Err(store::Error::Rejected { cause, .. })
+                    if key.is_directory() && tags[&key].is_none() && !self.accepts_directory_keys()? =>
+                {
                     self.events.detail(format!("the store takes no `{key}`: {cause}"));
-                }
-                // One lost archive must not stop every later page.
-                Err(error @ store::Error::Missing { .. }) => {
-                    self.events.warn(format!("cannot update `{key}`: {error}"));
                 }
                 Err(error) => return Err(error.into()),
             }
@@ -130,10 +150,20 @@ impl Channel {
         Ok(Written::Done)
     }
 
+    fn accepts_directory_keys(&self) -> Result<bool, Error> {
+        if let Some(known) = self.accepts_directory_keys.get() {
+            return Ok(*known);
+        }
+        let accepts = store::accepts_directory_keys(&*self.store)?;
+        Ok(*self.accepts_directory_keys.get_or_init(|| accepts))
+    }
+
     fn mark_rendered(&self, generation: u64) -> Result<(), Error> {
         let _turn = lock(&self.committing);
         self.until_done(|| {
-            let Snapshot { mut ledger, tag, .. } = self.snapshot()?;
+            let snapshot = self.snapshot()?;
+            self.check_key(&snapshot)?;
+            let Snapshot { mut ledger, tag, .. } = snapshot;
             if ledger.rendered >= generation {
                 return Ok(Some(()));
             }
@@ -150,7 +180,7 @@ impl Channel {
     pub fn repair(&self) -> Result<(), Error> {
         let snapshot = self.existing()?;
         let nights: Vec<_> = snapshot.ledger.nights.keys().copied().collect();
-        for batch in nights.chunks(REPAIR_NIGHTS) {
+        for batch in nights.chunks(NIGHTS_PER_BATCH) {
             let mut pages = BTreeSet::new();
             snapshot.each_manifest(batch.iter().copied(), |manifest| pages.extend(manifest.pages()))?;
             self.touch(&pages)?;
@@ -159,6 +189,17 @@ impl Channel {
         self.touch(&snapshot.ledger.pages())?;
         self.render()
     }
+}
+
+/// Splits the pages by level, lowest first, and each level into groups of a few nights.
+fn batches(pages: &[(Page, u64)]) -> Vec<Vec<&(Page, u64)>> {
+    let nights: BTreeSet<_> = pages.iter().map(|(page, _)| page.night()).collect();
+    let groups: HashMap<_, usize> = nights.into_iter().zip((0..).map(|place| place / NIGHTS_PER_BATCH)).collect();
+    let mut batches: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for pending @ (page, _) in pages {
+        batches.entry((page.level(), groups[&page.night()])).or_default().push(pending);
+    }
+    batches.into_values().collect()
 }
 
 impl Progress {

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use serde::Serialize;
 
-use super::sweep::record_digest;
 use super::{Channel, Error, Snapshot, Transaction, WIDTH};
-use crate::model::{Key, Night, NightState, Span, Trash, TrashEntry};
+use crate::model::{Key, Night, NightState, Span, Timestamp, Trash, TrashEntry};
 use crate::retention::{self, Removal, Retention, Sieve};
 use crate::store::in_parallel;
 
@@ -39,16 +38,40 @@ fn plan(snapshot: &Snapshot, policy: &Retention, spare: &[Night]) -> Result<Vec<
     Ok(retention::plan(policy, &nights.collect(), spare)?)
 }
 
-fn discard(transaction: &mut Transaction, trash: Trash, orphans: bool) {
-    let generation = transaction.generation();
-    let record = transaction.record(Trash { generation, ..trash });
-    transaction.ledger.trash.push(TrashEntry { record, unlisted: None, generation, orphans });
-}
-
 impl Channel {
     /// `spare` are nights to keep this once.
     pub fn prune(&self, policy: &Retention, spare: &[Night], dry_run: bool) -> Result<Pruned, Error> {
-        let snapshot = self.existing()?;
+        match self.prune_once(policy, spare, dry_run) {
+            Err(Error::Store(error)) if error.is_full() && !dry_run => {
+                self.events.note("the store is full, so room is made for the commit first; `--grace 0s` deletes unlisted files at once");
+                let swept = self.make_room(policy.grace)?;
+                let pruned = self.prune_once(policy, spare, dry_run)?;
+                Ok(Pruned { swept: pruned.swept + swept, ..pruned })
+            }
+            other => other,
+        }
+    }
+
+    /// Deletes what needs no commit: the store's reserve, files whose grace period has passed, and
+    /// superseded records of any age. Returns the number of those records.
+    fn make_room(&self, grace: Span) -> Result<usize, Error> {
+        let snapshot = self.fresh_snapshot(true)?;
+        self.check_key(&snapshot)?;
+        self.store.release_reserve()?;
+        for entry in snapshot.ledger.trash.iter().filter(|entry| !entry.orphans && self.is_due(entry, Some(grace))) {
+            let mut keys = snapshot.record::<Trash>(entry.record)?.keys.clone();
+            // A pruned night's page still links to its logs.
+            keys.retain(|key| key.as_str().starts_with("files/"));
+            self.delete_all(&keys)?;
+        }
+        let records = self.superseded_records(&snapshot, Timestamp::MAX_UTC)?;
+        self.delete_all(&records)?;
+        Ok(records.len() + self.store.sweep_unfinished(self.clock.now() - TimeDelta::hours(1))?)
+    }
+
+    fn prune_once(&self, policy: &Retention, spare: &[Night], dry_run: bool) -> Result<Pruned, Error> {
+        self.existing()?;
+        let snapshot = self.fresh_snapshot(dry_run)?;
         let old = self.clock.now() - policy.grace.delta().max(UNLISTED_PATIENCE);
         if dry_run {
             let due = snapshot.ledger.trash.iter().filter(|entry| self.is_due(entry, Some(policy.grace)));
@@ -64,7 +87,7 @@ impl Channel {
             let count = keys.len();
             if count > 0 {
                 transaction.ledger.swept = transaction.generation();
-                discard(transaction, Trash { keys, ..Trash::default() }, true);
+                transaction.discard(Trash { keys, ..Trash::default() }, true);
             }
             Ok(count)
         })?;
@@ -84,7 +107,7 @@ impl Channel {
     /// Checksums go last, and records after their signatures, so that an interrupted run can still tell what is ours.
     fn delete_all(&self, keys: &[Key]) -> Result<(), Error> {
         let (last, first): (Vec<&Key>, Vec<&Key>) =
-            keys.iter().partition(|key| key.as_str().ends_with(".sha256") || record_digest(key).is_some());
+            keys.iter().partition(|key| key.as_str().ends_with(".sha256") || key.record_digest().is_some());
         in_parallel(&first, WIDTH, |key| self.store.delete(key))?;
         in_parallel(&last, WIDTH, |key| self.store.delete(key))?;
         Ok(())
@@ -105,7 +128,7 @@ impl Channel {
                 keys.retain(|key| {
                     !trash.nights.iter().any(|night| {
                         key.as_str().starts_with(&format!("nights/{night}/"))
-                            && now.ledger.nights[night].manifest.is_some()
+                            && now.ledger.nights.get(night).is_some_and(|entry| entry.manifest.is_some())
                     })
                 });
             }
@@ -140,7 +163,7 @@ fn unlist(transaction: &mut Transaction, policy: &Retention, spare: &[Night]) ->
     }
     if !removals.is_empty() {
         transaction.ledger.withdrawn = transaction.generation();
-        discard(transaction, trash, false);
+        transaction.discard(trash, false);
     }
     Ok(removals)
 }

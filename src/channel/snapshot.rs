@@ -2,11 +2,13 @@
 
 use std::any::Any;
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 
-use super::{Channel, Error, WIDTH, lock};
+use super::freshness::stale_ledger;
+use super::{Channel, Error, WIDTH, ledger_file, lock};
 use crate::model::{Digest, FORMAT, History, Key, Ledger, Manifest, Night};
 use crate::sign::Signer;
 use crate::store::{self, Spool, Tag, in_parallel};
@@ -25,22 +27,21 @@ pub struct Snapshot<'a> {
 
 impl Channel {
     pub fn snapshot(&self) -> Result<Snapshot<'_>, Error> {
+        // These are read first, because another thread or process may see a later ledger meanwhile.
+        let min_generation = self.min_generation.load(Ordering::SeqCst);
+        let seen = self.seen_generations();
         let Some((bytes, tag)) = self.store.get(&Key::ledger())? else {
+            if min_generation > 0 {
+                return Err(store::Error::Missing { key: Key::ledger().to_string() }.into());
+            }
             return Ok(Snapshot { channel: self, ledger: Ledger { format: FORMAT, ..Ledger::default() }, tag: None });
         };
-        let damaged = |error: serde_json::Error| Error::damaged(Key::ledger(), &error);
-        let ledger = serde_json::from_slice::<Ledger>(&bytes);
-        // A newer format need not parse as this one.
-        let format = match &ledger {
-            Ok(ledger) => ledger.format.into(),
-            Err(_) => {
-                serde_json::from_slice::<serde_json::Value>(&bytes).map_err(damaged)?["format"].as_u64().unwrap_or(0)
-            }
-        };
-        if format > FORMAT.into() {
-            return Err(Error::NewerFormat(format));
+        let file = ledger_file::decode(&Key::ledger(), &bytes, self.trusted.as_ref())?;
+        if file.ledger.generation < min_generation {
+            return Err(stale_ledger(file.ledger.generation, min_generation));
         }
-        Ok(Snapshot { channel: self, ledger: ledger.map_err(damaged)?, tag: Some(tag) })
+        self.check_rollback(&file, seen)?;
+        Ok(Snapshot { channel: self, ledger: file.ledger, tag: Some(tag) })
     }
 
     /// For commands that read: a store with no ledger is most likely a wrong address.
@@ -83,6 +84,13 @@ impl Snapshot<'_> {
         if record.digest != digest {
             return Err(Error::damaged(key, &"its bytes do not have the digest in its name"));
         }
+        self.check_signature(&record)?;
+        Ok(record)
+    }
+
+    /// Checks the signature of a record with these bytes, if there is a key at hand.
+    pub(super) fn check_signature(&self, record: &Spool) -> Result<(), Error> {
+        let (channel, key) = (self.channel, Key::record(record.digest));
         // A signer checks too, or its next commit would vouch for what an intruder wrote.
         let own = channel.signer.iter().filter(|_| self.ledger.public_key.is_some()).flat_map(Signer::held_keys);
         let keys: Vec<_> = channel.trusted.as_ref().map_or_else(|| own.collect(), |trusted| vec![trusted]);
@@ -92,7 +100,7 @@ impl Snapshot<'_> {
                 return Err(Error::BadSignature(key));
             }
         }
-        Ok(record)
+        Ok(())
     }
 
     /// A record's bytes, checked against its name and, with a key at hand, its signature.

@@ -1,10 +1,10 @@
 //! Finds the objects that nothing needs, and that nightwheel itself wrote. It deletes nothing.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{Channel, Error, Snapshot, WIDTH};
-use crate::model::{Digest, FileRecord, Fingerprints, Key, Night, Timestamp, Trash};
-use crate::store::{Entry, in_parallel};
+use super::{Channel, Error, Snapshot};
+use crate::model::{Digest, FileRecord, Fingerprints, Key, Manifest, Night, Page, Timestamp, Trash};
+use crate::store::Entry;
 
 impl Channel {
     /// Files and logs that were uploaded before `old` and that nothing lists. Each is recognised as nightwheel's own.
@@ -44,6 +44,7 @@ impl Channel {
                 );
             }
         }
+        self.check_never_published(snapshot, &orphans)?;
         let is_log = |key: &Key| {
             let parts: Vec<_> = key.as_str().split('/').collect();
             let hash = |name: &str| Some(name.strip_suffix(".log")?.rsplit_once('.')?.1.to_owned());
@@ -54,36 +55,49 @@ impl Channel {
         Ok(orphans)
     }
 
+    /// A file that the ledger does not know may be one that it has forgotten, if someone restored
+    /// an old ledger. This looks harder for signs of that than a commit does.
+    fn check_never_published(&self, snapshot: &Snapshot, orphans: &[Key]) -> Result<(), Error> {
+        if orphans.is_empty() {
+            return Ok(());
+        }
+        self.check_reached(snapshot.clone(), self.generation_proved_by_records(Timestamp::default())?)?;
+        let nights: BTreeSet<Night> =
+            orphans.iter().filter_map(|key| key.as_str().split('/').nth(1)?.parse().ok()).collect();
+        for night in nights {
+            let page = self.store.get(&Page::Manifest(night).key())?;
+            // A damaged page lists nothing.
+            let manifest = page.and_then(|(bytes, _)| serde_json::from_slice::<Manifest>(&bytes).ok());
+            if let Some(file) =
+                manifest.iter().flat_map(|manifest| &manifest.files).find(|file| orphans.contains(&file.path))
+            {
+                let cause = format!("it lacks `{}`, which the pages of {night} list", file.listed.name);
+                return Err(Error::Damaged { key: Key::ledger(), cause });
+            }
+        }
+        Ok(())
+    }
+
+    /// The records written before `old` that the ledger has left behind, with their signatures.
+    pub(super) fn superseded_records(&self, snapshot: &Snapshot, old: Timestamp) -> Result<Vec<Key>, Error> {
+        let current = snapshot.current_records()?;
+        let mut entries = self.store.list_where(Key::RECORDS, &|entry| entry.modified < old)?;
+        let stored: HashSet<Key> = entries.iter().map(|entry| entry.key.clone()).collect();
+        entries.retain(|entry| entry.key.record_digest().is_some_and(|digest| !current.contains(&digest)));
+        let headers = self.record_headers(&entries)?;
+        let superseded = headers.into_iter().filter(|(_, header)| header.generation <= snapshot.ledger.generation);
+        let keys = superseded.flat_map(|(digest, _)| [Key::record(digest).signature(), Key::record(digest)]);
+        Ok(keys.filter(|key| stored.contains(key)).collect())
+    }
+
     /// Objects that no commit can ever come to list, so that they need no entry in the trash.
     pub(super) fn leftovers(&self, snapshot: &Snapshot, old: Timestamp) -> Result<Vec<Key>, Error> {
-        #[derive(serde::Deserialize)]
-        struct Dated {
-            generation: u64,
-        }
-        let current = snapshot.current_records()?;
         let aged = |folder: &str| {
             Ok::<_, Error>(
                 self.store.list_where(folder, &|entry| entry.modified < old)?.into_iter().map(|entry| entry.key),
             )
         };
-        let records: HashSet<Key> = aged("records/")?.collect();
-        let unused: Vec<_> = records
-            .iter()
-            .filter_map(|key| Some((key, record_digest(key).filter(|digest| !current.contains(digest))?)))
-            .collect();
-        let dead = in_parallel(&unused, WIDTH, |(key, digest)| {
-            let record = self.store.get_spool(key)?.filter(|record| record.digest == *digest);
-            let passed = record
-                .and_then(|record| serde_json::from_reader::<_, Dated>(record.reader()).ok())
-                .is_some_and(|record| record.generation <= snapshot.ledger.generation);
-            Ok::<_, Error>(
-                [key.signature(), (*key).clone()]
-                    .into_iter()
-                    .filter(|key| passed && records.contains(key))
-                    .collect::<Vec<_>>(),
-            )
-        })?;
-        let mut keys: Vec<Key> = dead.into_iter().flatten().collect();
+        let mut keys = self.superseded_records(snapshot, old)?;
         let second = |key: &Key| key.as_str().split('/').nth(1).unwrap_or_default().to_owned();
         keys.extend(aged("staging/")?.filter(|key| second(key).parse::<Digest>().is_ok()));
         keys.extend(
@@ -96,8 +110,4 @@ impl Channel {
         );
         Ok(keys)
     }
-}
-
-pub(super) fn record_digest(key: &Key) -> Option<Digest> {
-    key.as_str().strip_prefix("records/")?.strip_suffix(".json")?.parse().ok()
 }

@@ -6,18 +6,25 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::lists::{List, Part};
+use super::settings::safe_default;
 use super::{Error, Snapshot, WIDTH};
 use crate::model::{
     Cell, Digest, History, Indexes, Key, Ledger, Listed, Manifest, Night, NightEntry, NightState, Outcome, Page,
-    ProjectName, Target, Timestamp,
+    ProjectName, Timestamp, Trash, TrashEntry, Variant,
 };
-use crate::store::{Condition, Spool, Written, in_parallel};
+use crate::store::{Spool, Written, in_parallel};
 
 pub(super) struct Transaction<'a> {
     pub(super) before: Snapshot<'a>,
     pub(super) ledger: Ledger,
     pub(super) now: Timestamp,
+    /// Whether a new default variant applies even if it takes a project's wheels out of `simple/`.
+    pub(super) may_empty_index: bool,
     manifests: BTreeMap<Night, Manifest>,
+    /// The entries to add to each project's list, or to replace there.
+    changed_files: BTreeMap<ProjectName, Vec<Listed>>,
+    /// Nights that are written again although nothing happened to them. They keep their time of update.
+    rewritten: BTreeSet<Night>,
     touched: BTreeSet<Page>,
     records: Vec<Spool>,
 }
@@ -25,9 +32,18 @@ pub(super) struct Transaction<'a> {
 impl<'a> Transaction<'a> {
     pub(super) fn new(before: Snapshot<'a>) -> Self {
         let mut ledger = before.ledger.clone();
-        ledger.site = before.channel.site.clone().unwrap_or(ledger.site);
-        let now = before.channel.clock.now();
-        Self { before, ledger, now, manifests: BTreeMap::new(), touched: BTreeSet::new(), records: Vec::new() }
+        ledger.site = before.channel.wanted_site(&ledger.site);
+        Self {
+            now: before.channel.clock.now(),
+            before,
+            ledger,
+            may_empty_index: false,
+            manifests: BTreeMap::new(),
+            changed_files: BTreeMap::new(),
+            rewritten: BTreeSet::new(),
+            touched: BTreeSet::new(),
+            records: Vec::new(),
+        }
     }
 
     pub(super) fn generation(&self) -> u64 {
@@ -49,9 +65,29 @@ impl<'a> Transaction<'a> {
         self.touched.extend(pages);
     }
 
+    /// Fills a ledger that has no records with these manifests and reserved names.
+    pub(super) fn restore(&mut self, manifests: BTreeMap<Night, Manifest>, reserved: Vec<Listed>) {
+        self.rewritten.extend(manifests.keys());
+        self.manifests = manifests;
+        for file in reserved {
+            if file.name.is_wheel() {
+                self.ledger.indexes.add(file.name.project(), file.variant.clone());
+            }
+            self.changed_files.entry(file.name.project()).or_default().push(file);
+        }
+    }
+
+    /// Notes objects to delete: after the grace period, or at once if they are `orphans` that were never listed.
+    pub(super) fn discard(&mut self, trash: Trash, orphans: bool) {
+        let generation = self.generation();
+        let record = self.record(Trash { generation, ..trash });
+        self.ledger.trash.push(TrashEntry { record, unlisted: None, generation, orphans });
+    }
+
     /// Adds a record to those that this commit writes.
-    pub(super) fn record<T: Serialize + Send + Sync + 'static>(&mut self, record: T) -> Digest {
-        self.add_record(serde_json::to_vec(&record).unwrap_or_default().into(), record)
+    fn record<T: Serialize + Send + Sync + 'static>(&mut self, record: T) -> Digest {
+        let bytes = serde_json::to_vec(&record).expect("records have only string keys");
+        self.add_record(bytes.into(), record)
     }
 
     fn add_record<T: Send + Sync + 'static>(&mut self, bytes: Spool, record: T) -> Digest {
@@ -64,19 +100,30 @@ impl<'a> Transaction<'a> {
     /// Writes the records, then swaps the ledger. A change that changes nothing writes nothing.
     pub(super) fn finish(mut self) -> Result<Written, Error> {
         let channel = self.before.channel;
-        let mut changed: BTreeMap<ProjectName, Vec<Listed>> = BTreeMap::new();
+        self.settle_default_variant();
+        let mut nights: BTreeSet<Night> = self.manifests.keys().copied().collect();
+        if self.ledger.site.default_variant != self.before.ledger.site.default_variant {
+            let others =
+                self.before.ledger.listed_nights().map(|(night, _)| night).filter(|night| nights.insert(*night));
+            self.rewritten.extend(others);
+        }
         let mut history: Option<History> = None;
-        for (night, manifest) in std::mem::take(&mut self.manifests) {
+        for night in nights {
             let old = self.before.manifest(night)?;
+            let Some(mut manifest) = self.manifests.remove(&night).or_else(|| old.as_deref().cloned()) else {
+                continue;
+            };
+            self.update_night_indexes(&mut manifest);
             if old.as_deref() != Some(&manifest) {
                 let history = match &mut history {
                     Some(history) => history,
                     None => history.insert(Arc::unwrap_or_clone(self.before.history()?)),
                 };
-                self.apply_manifest(old.as_deref(), manifest, &mut changed, history);
+                self.apply_manifest(old.as_deref(), manifest, history);
             }
         }
-        for (project, files) in changed {
+        for (project, mut files) in std::mem::take(&mut self.changed_files) {
+            files.sort_by_key(|file| file.uploaded);
             self.apply_files(&project, files)?;
         }
         if let Some(mut history) = history {
@@ -94,6 +141,10 @@ impl<'a> Transaction<'a> {
         if self.ledger.site.default_variant != self.before.ledger.site.default_variant {
             self.touch(self.ledger.indexes.pages(None));
         }
+        if self.ledger.site != self.before.ledger.site {
+            let nights = self.ledger.nights.iter().filter(|(_, entry)| entry.manifest.is_some());
+            self.touched.extend(nights.map(|(night, _)| Page::Night(*night)));
+        }
         self.touch(Page::SUMMARIES);
         let generation = self.generation();
         (self.ledger.generation, self.ledger.updated) = (generation, self.now);
@@ -102,18 +153,39 @@ impl<'a> Transaction<'a> {
         let sign = |record: &Spool| -> Result<(), Error> {
             let Some(signer) = &channel.signer else { return Ok(()) };
             let key = Key::record(record.digest);
-            channel.store.put(&key.signature(), &signer.sign_stream(&key, record.reader())?, &Condition::Always)?;
-            Ok(())
+            Ok(channel.store.overwrite(&key.signature(), signer.sign_stream(&key, record.reader())?)?)
         };
         if self.ledger.public_key != self.before.ledger.public_key {
             let current = Vec::from_iter(self.before.current_records()?);
             in_parallel(&current, WIDTH, |digest| sign(&self.before.record_spool(*digest)?))?;
         }
         in_parallel(&self.records, WIDTH, |record| {
-            channel.store.put_spool(&Key::record(record.digest), record, &Condition::Always)?;
+            channel.store.overwrite(&Key::record(record.digest), record.clone())?;
             sign(record)
         })?;
         channel.write_ledger(&self.ledger, self.before.tag)
+    }
+
+    /// A new default variant waits until every project in `simple/` has a wheel of it, in this commit or earlier.
+    fn settle_default_variant(&mut self) {
+        let (current, wanted) = (&self.before.ledger.site.default_variant, &self.ledger.site.default_variant);
+        if current == wanted || self.may_empty_index {
+            return;
+        }
+        let mut indexes = self.ledger.indexes.clone();
+        for wheel in self.manifests.values().flat_map(Manifest::listed).filter(|file| file.name.is_wheel()) {
+            indexes.add(wheel.name.project(), wheel.variant.clone());
+        }
+        self.ledger.site.default_variant = safe_default(&indexes, current.as_ref(), wanted.as_ref());
+    }
+
+    /// A night's own `simple/` follows the channel's default variant, unless the night has no wheels of that.
+    fn update_night_indexes(&self, manifest: &mut Manifest) {
+        for wheel in manifest.files.iter().map(|file| &file.listed).filter(|file| file.name.is_wheel()) {
+            manifest.indexes.add(wheel.name.project(), wheel.variant.clone());
+        }
+        let wanted = self.ledger.site.default_variant.as_ref();
+        manifest.default_variant = safe_default(&manifest.indexes, manifest.default_variant.as_ref(), wanted);
     }
 
     /// Pages that came or went, and the index roots that link to them.
@@ -127,54 +199,42 @@ impl<'a> Transaction<'a> {
     }
 
     /// The pages of one night, or with no night of the channel, that show `file`.
-    fn touch_file(&mut self, file: &Listed, night: Option<Night>, indexes: &Indexes) {
+    fn touch_file(&mut self, file: &Listed, night: Option<Night>, indexes: &Indexes, default: Option<&Variant>) {
         if !file.name.is_wheel() {
             self.touch(night.map(|_| Page::Pointer { night, slot: file.target() }));
             return;
         }
-        let (default, project) = (self.ledger.site.default_variant.clone(), file.name.project());
+        let project = file.name.project();
         for index in [None].into_iter().chain(indexes.variants().into_iter().map(Some)) {
-            if Indexes::shows(index, default.as_ref(), file.variant.as_ref()) {
+            if Indexes::shows(index, default, file.variant.as_ref()) {
                 self.touch([Page::Index { night, variant: index.cloned(), project: Some(project.clone()) }]);
             }
         }
     }
 
-    fn apply_manifest(
-        &mut self,
-        old: Option<&Manifest>,
-        mut new: Manifest,
-        changed: &mut BTreeMap<ProjectName, Vec<Listed>>,
-        history: &mut History,
-    ) {
+    fn apply_manifest(&mut self, old: Option<&Manifest>, mut new: Manifest, history: &mut History) {
         let night = new.date;
         new.generation = self.generation();
-        new.default_variant.clone_from(&self.ledger.site.default_variant);
         let mut gone: HashMap<_, &Listed> =
             old.into_iter().flat_map(Manifest::listed).map(|file| (file.identity(), file)).collect();
         let mut files: Vec<Listed> =
             new.listed().filter(|file| gone.remove(&file.identity()) != Some(file)).cloned().collect();
         files.extend(gone.into_values().map(|file| Listed { pruned: true, ..file.clone() }));
 
-        let old_roots = (new.indexes.clone(), self.ledger.indexes.clone());
-        for file in files.iter().filter(|file| file.name.is_wheel()) {
-            new.indexes.add(file.name.project(), file.variant.clone());
-            self.ledger.indexes.add(file.name.project(), file.variant.clone());
-        }
         // A project can join the default index without gaining a page.
         let root = |night| Page::Index { night, variant: None, project: None };
-        self.touch(
-            [
-                (old_roots.0 != new.indexes).then(|| root(Some(night))),
-                (old_roots.1 != self.ledger.indexes).then(|| root(None)),
-            ]
-            .into_iter()
-            .flatten(),
-        );
-        let all_indexes = self.ledger.indexes.clone();
+        if old.is_none_or(|old| old.indexes != new.indexes) {
+            self.touch([root(Some(night))]);
+        }
+        for file in files.iter().filter(|file| file.name.is_wheel()) {
+            if self.ledger.indexes.add(file.name.project(), file.variant.clone()) {
+                self.touch([root(None)]);
+            }
+        }
+        let (all_indexes, default) = (self.ledger.indexes.clone(), self.ledger.site.default_variant.clone());
         for file in &files {
-            self.touch_file(file, Some(night), &new.indexes);
-            self.touch_file(file, None, &all_indexes);
+            self.touch_file(file, Some(night), &new.indexes, new.default_variant.as_ref());
+            self.touch_file(file, None, &all_indexes, default.as_ref());
         }
         self.touch(
             [Page::Manifest(night), Page::Night(night)]
@@ -186,7 +246,7 @@ impl<'a> Transaction<'a> {
             self.touch(new.indexes.pages(Some(night)));
         }
         for file in files {
-            changed.entry(file.name.project()).or_default().push(file);
+            self.changed_files.entry(file.name.project()).or_default().push(file);
         }
 
         if !new.pruned {
@@ -195,15 +255,6 @@ impl<'a> Transaction<'a> {
             history.nights.insert(night, cells);
         }
         let failed = new.jobs.iter().filter(|job| job.outcome == Outcome::Failed).count();
-        let state = match (new.pruned, new.files.is_empty()) {
-            (true, true) => NightState::Pruned,
-            (true, false) => NightState::Trimmed,
-            _ if new.jobs.iter().any(|job| matches!(job.outcome, Outcome::Pending | Outcome::Cancelled)) => {
-                NightState::Unfinished
-            }
-            _ if failed > 0 => NightState::Failed,
-            _ => NightState::Complete,
-        };
         let good = new.good_targets();
         let yanked = new
             .files
@@ -212,11 +263,12 @@ impl<'a> Transaction<'a> {
             .filter(|target| !good.contains(target))
             .collect::<BTreeSet<_>>()
             .len();
-        let kept = self.ledger.nights.get(&night).is_some_and(|entry| entry.kept);
+        let earlier = self.ledger.nights.get(&night);
+        let kept = earlier.is_some_and(|entry| entry.kept);
         let entry = NightEntry {
             manifest: None,
-            state,
-            updated: self.now,
+            state: NightState::of(&new),
+            updated: earlier.filter(|_| self.rewritten.contains(&night)).map_or(self.now, |entry| entry.updated),
             jobs: new.jobs.len(),
             failed,
             files: new.files.len(),
@@ -228,16 +280,6 @@ impl<'a> Transaction<'a> {
     }
 
     fn note_targets(&mut self, manifest: &Manifest, cells: &BTreeMap<String, Cell>) {
-        for file in manifest.files.iter().filter(|file| file.job.is_none()).map(|file| &file.listed) {
-            let target = Target {
-                recipe: None,
-                platform: file.platform,
-                variant: file.variant.clone(),
-                last_good: None,
-                seconds: None,
-            };
-            self.ledger.targets.entry(file.target()).or_insert(target);
-        }
         for id in manifest.good_targets() {
             let Some(target) =
                 self.ledger.targets.get_mut(&id).filter(|target| target.last_good <= Some(manifest.date))

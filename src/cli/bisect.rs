@@ -24,12 +24,13 @@ pub(super) struct Args {
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     let opened = args.reading.open(session, None)?;
-    let mut wanted = args.choosing.wanted(None);
+    let mut wanted = args.choosing.wanted(None)?;
     // Unlike `download`, this takes a wheel where there is one.
     let wheel = client::Wanted { wheel: Some(true), ..wanted.clone() }.settle(&opened.channel.existing()?);
     wanted.wheel = wanted.wheel.or(Some(!matches!(wheel, Err(client::Error::Failed { .. }))));
+    args.choosing.check_python_is_known(&wanted)?;
     let (good, bad) = (opened.night(&args.good)?, opened.night(&args.bad)?);
-    session.catch_signals()?;
+    session.signals.stop_gracefully()?;
     let request = Bisect {
         good,
         bad,

@@ -28,8 +28,8 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         announces: false,
         ..Context::with_store(config, store, session.events.clone(), session.cancel.clone())
     };
-    session.catch_signals()?;
-    let mut summary = pipeline::publish(&context, &plan, &request)?;
+    session.signals.stop_gracefully()?;
+    let mut summary = publish::within_deadline(&context, &plan, &request)?;
 
     let manifest = context.channel.snapshot()?.manifest(request.night)?;
     for file in manifest.iter().flat_map(|manifest| manifest.listed()) {

@@ -27,6 +27,11 @@ pub(super) fn run(session: &Session) -> Done {
         count(plan.recipes.len(), "recipe"),
         count(plan.jobs.len(), "job")
     ));
+    for recipe in plan.recipes.iter().filter(|recipe| plan.is_empty_recipe(recipe)) {
+        found.errors.push(format!("`{}` will fail: {}", recipe.name, pipeline::EMPTY_RECIPE));
+    }
+    let ledger = context.channel.snapshot()?.ledger;
+    found.errors.extend(context.check_settings(&ledger, plan.variants()).err().map(|error| describe(&error)));
     check_runners(session, config, &plan, &mut found);
     // Only a warning: the machine that checks a config need not be the one that may read its sources.
     let cache = context.source_cache(&session.cancel);
@@ -45,8 +50,9 @@ pub(super) fn run(session: &Session) -> Done {
     );
     let variants: Vec<_> = plan.jobs.iter().filter_map(|job| job.variant.as_ref()).collect();
     if !variants.is_empty()
-        && !config
-            .file
+        && !context
+            .channel
+            .wanted_site(&ledger.site)
             .default_variant
             .as_ref()
             .is_some_and(|default| variants.iter().any(|variant| variant.same_as(default)))
@@ -57,6 +63,7 @@ pub(super) fn run(session: &Session) -> Done {
     }
 
     let mut next = Vec::new();
+    // The recipes have been read already, so this fails only if there is no schedule.
     if let Ok(timetable) = daemon::timetable(config) {
         let times = std::iter::successors(timetable.next(SystemClock.now()), |time| timetable.next(*time));
         next.extend(times.take(5).map(|time| time.with_timezone(&timetable.zone.0).fixed_offset()));
@@ -64,7 +71,6 @@ pub(super) fn run(session: &Session) -> Done {
         found.lines.extend(next.iter().map(|time| format!("  {}", time.format("%Y-%m-%d %H:%M %:z (%a)"))));
     }
 
-    context.channel.snapshot()?;
     let probe = store::probe(&config.store, config.file.store.public_url.as_ref().map(|url| &url.0))?;
     check_store(&context, &probe, &mut found);
 

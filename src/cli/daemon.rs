@@ -11,7 +11,7 @@ pub(super) struct Args {
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     let config = session.config()?;
-    session.catch_signals()?;
+    session.signals.stop_gracefully()?;
     crate::daemon::run(config, args.listen, &session.events, &session.cancel, &|summary| {
         let lines = publish::describe(session, summary);
         session.out.result(summary, summary.ok, || lines);

@@ -34,7 +34,12 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         .map(|date| opened.night(date))
         .transpose()?
         .or_else(|| Some(snapshot.ledger.listed_nights().next_back()?.0));
-    let files = args.choosing.wanted(args.platform).settle(&snapshot)?;
+    let mut wanted = args.choosing.wanted(args.platform)?;
+    let files = wanted.settle(&snapshot)?;
+    let depends_on_python = files.iter().any(|file| !file.name.kind().starts_with("py"));
+    if args.platform.is_none() && depends_on_python {
+        args.choosing.check_python_is_known(&wanted)?;
+    }
     let file = files.iter().find(|file| night.is_none_or(|night| file.date <= night));
     let file = file.ok_or_else(|| {
         Error::NoSuch(format!("such file on that date or before; the first is of {}", files[files.len() - 1].date))

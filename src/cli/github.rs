@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use super::{Session, publish};
-use crate::model::{Arch, MacArch, Outcome, Platform};
+use crate::model::{Arch, BestEffort, MacArch, Outcome, Platform};
 use crate::pipeline::{Action, Agenda, Summary};
 
 fn hosted_runner(platform: Platform) -> &'static str {
@@ -40,7 +40,8 @@ pub(super) fn report(session: &Session, summary: &Summary) {
     for job in summary.jobs.iter().filter(|job| job.outcome == Outcome::Failed) {
         let text =
             job.error.as_deref().unwrap_or_default().replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
-        writeln!(std::io::stderr(), "::error title={}::{text}", job.id).ok();
+        writeln!(std::io::stderr(), "::error title={}::{text}", job.id)
+            .best_effort("there is nowhere left to report it");
     }
     let mut lines = vec![format!(
         "### Night of {}\n\n| job | outcome | time | files | tests |\n|---|---|---|---|---|",

@@ -12,7 +12,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
-    let context = session.context()?;
+    let context = session.writer()?;
     let night = Night::resolve(&args.date, pipeline::today(&context.config))?;
     context.channel.keep(night, !args.undo)?;
     context.channel.render()?;

@@ -39,10 +39,10 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
                 ));
             }
         };
-        let log = attempt.log.as_ref().map(|key| opened.channel.store.get(key)).transpose()?.flatten();
+        let log = attempt.log.as_ref().map(|key| opened.channel.store.get_required(key)).transpose()?;
         let text = log.map_or_else(
             || format!("{}\n", attempt.error.as_deref().unwrap_or("it has no log")),
-            |(bytes, _)| String::from_utf8_lossy(&bytes).into_owned(),
+            |bytes| String::from_utf8_lossy(&bytes).into_owned(),
         );
         let value = serde_json::json!({ "job": id, "date": night, "outcome": attempt.outcome, "log": text });
         session.out.result(&value, false, || {

@@ -18,8 +18,12 @@ mod plan;
 mod progress;
 mod prune;
 mod publish;
+mod recover;
 mod reference;
+mod retire;
 mod serve;
+mod settings;
+mod shutdown;
 mod status;
 mod upload;
 mod verify;
@@ -34,6 +38,7 @@ use output::Output;
 use crate::config::{self, Config};
 use crate::model::{Cancel, Events, ParseError, describe};
 use crate::pipeline::{self, Context};
+use crate::store::WriteTracker;
 use crate::{channel, client};
 
 /// Builds, proves and publishes nightly Python wheels and native library archives.
@@ -92,6 +97,12 @@ enum Command {
     Serve(serve::Args),
     /// Check a channel's records, files, pages and links
     Verify(verify::Args),
+    /// Rebuild a ledger that is lost, old or broken, from the records in the store
+    Recover(recover::Args),
+    /// Apply the config's page settings to the channel, and show the channel's settings
+    Settings(settings::Args),
+    /// Stop expecting jobs that no longer run. Their files stay
+    Retire(retire::Args),
     /// Remove old nights, and what interrupted runs left
     Prune(prune::Args),
     /// Pin a night, so that it is never pruned
@@ -154,6 +165,8 @@ struct Session {
     out: Output,
     events: Events,
     cancel: Cancel,
+    signals: shutdown::Signals,
+    writes: WriteTracker,
 }
 
 impl Session {
@@ -162,46 +175,32 @@ impl Session {
     }
 
     fn context(&self) -> Result<Context, Stop> {
-        Ok(Context::new(self.config()?, self.events.clone(), self.cancel.clone())?)
+        let context = Context::new(self.config()?, self.events.clone(), self.cancel.clone())?;
+        Ok(Context { channel: context.channel.with_layer(self.writes.clone()), ..context })
     }
 
-    /// From here on, a first signal asks the work to stop, and a second ends the process.
-    fn catch_signals(&self) -> std::io::Result<()> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let _inside = runtime.enter();
-        #[cfg(unix)]
-        let mut signals = {
-            use tokio::signal::unix::{SignalKind, signal};
-            [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]
-        };
-        #[cfg(windows)]
-        let mut signals = [tokio::signal::windows::ctrl_c()?];
-        let (cancel, events) = (self.cancel.clone(), self.events.clone());
-        let listen = move || {
-            let mut next = || {
-                runtime
-                    .block_on(futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))))
-                    .0
-            };
-            next();
-            events.note("stopping: finished jobs are kept. A second signal ends the process at once");
-            cancel.cancel();
-            next();
-            std::process::exit(1);
-        };
-        std::thread::Builder::new().spawn(listen).map(drop)
+    /// The context of a command that changes the channel and publishes no file.
+    fn writer(&self) -> Result<Context, Stop> {
+        let context = self.context()?;
+        context.check_settings(&context.channel.snapshot()?.ledger, std::iter::empty())?;
+        Ok(context)
     }
 }
 
 pub fn main() -> ExitCode {
     let Cli { config, json, quiet, verbose, command } = Cli::parse();
-    let events = progress::start(quiet, verbose);
+    let (events, cancel) = (progress::start(quiet, verbose), Cancel::default());
     let session = Session {
         config,
         out: Output { json, quiet, verbose, events: events.clone(), failed: false.into() },
+        signals: shutdown::Signals::new(&cancel, &events),
         events,
-        cancel: Cancel::default(),
+        cancel,
+        writes: WriteTracker::default(),
     };
+    if let Err(error) = session.signals.handle_if_init() {
+        session.events.warn(format!("cannot handle signals: {error}"));
+    }
     let done = match command {
         Command::Publish(args) => publish::run(&session, &args),
         Command::Upload(args) => upload::run(&session, args),
@@ -218,6 +217,9 @@ pub fn main() -> ExitCode {
         Command::Bisect(args) => bisect::run(&session, &args),
         Command::Serve(args) => serve::run(&session, &args),
         Command::Verify(args) => verify::run(&session, &args),
+        Command::Recover(args) => recover::run(&session, &args),
+        Command::Settings(args) => settings::run(&session, &args),
+        Command::Retire(args) => retire::run(&session, &args),
         Command::Prune(args) => prune::run(&session, &args),
         Command::Keep(args) => keep::run(&session, &args),
         Command::Yank(args) => yank::run(&session, &args),
@@ -227,5 +229,10 @@ pub fn main() -> ExitCode {
         session.events.error(&stop.message);
     }
     session.events.flush();
-    ExitCode::from(done.map_or_else(|stop| stop.code, |ok| u8::from(!ok || session.out.failed.into_inner())))
+    ExitCode::from(match done {
+        Ok(ok) => u8::from(!ok || session.out.failed.into_inner()),
+        // Exit code 2 promises that nothing was touched.
+        Err(_) if session.writes.has_written() => 1,
+        Err(stop) => stop.code,
+    })
 }

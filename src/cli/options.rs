@@ -135,6 +135,7 @@ impl Reading {
         };
         let mut channel = Channel::new(location.open()?, Arc::new(SystemClock), session.events.clone());
         channel.trusted.clone_from(&self.key);
+        channel.seen = crate::channel::SeenLedgers::of_channel(&location.address());
         Ok(Opened { channel, location, config })
     }
 }
@@ -152,6 +153,8 @@ impl Opened {
     }
 }
 
+const DEFAULT_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
+
 #[derive(clap::Args)]
 pub(super) struct Choosing {
     /// The project or archive. Needed only if the channel has several
@@ -167,19 +170,30 @@ pub(super) struct Choosing {
     #[arg(long)]
     archive: bool,
     /// The Python that a wheel is for: a program, or a version such as 3.12
-    #[arg(long, default_value = if cfg!(windows) { "python" } else { "python3" })]
+    #[arg(long, default_value = DEFAULT_PYTHON)]
     pub(super) python: String,
 }
 
 impl Choosing {
-    pub(super) fn wanted(&self, platform: Option<Platform>) -> Wanted {
-        let wheel = (self.wheel || self.archive).then_some(self.wheel);
-        Wanted {
-            project: self.project.clone(),
-            variant: self.variant.clone(),
-            machine: Machine::new(platform, &self.python),
-            wheel,
+    pub(super) fn wanted(&self, platform: Option<Platform>) -> Result<Wanted, Stop> {
+        let mut machine = Machine::new(platform, &self.python);
+        if self.python != DEFAULT_PYTHON && machine.python.is_none() {
+            machine.python = Some(crate::client::python_version(&self.python).ok_or_else(|| self.unknown_python())?);
         }
+        let wheel = (self.wheel || self.archive).then_some(self.wheel);
+        Ok(Wanted { project: self.project.clone(), variant: self.variant.clone(), machine, wheel })
+    }
+
+    /// A machine with no Python can take an archive, but nothing shows which wheel suits it.
+    pub(super) fn check_python_is_known(&self, wanted: &Wanted) -> Result<(), Stop> {
+        if wanted.wheel == Some(true) && wanted.machine.python.is_none() { Err(self.unknown_python()) } else { Ok(()) }
+    }
+
+    fn unknown_python(&self) -> Stop {
+        Stop::usage(
+            format!("`{}` is neither a Python 3 that can be run nor a version of one", self.python),
+            "give `--python` a program, or a version such as `3.12`",
+        )
     }
 }
 

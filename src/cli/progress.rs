@@ -8,7 +8,7 @@ use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::output::printable;
-use crate::model::{Event, Events, JobId, Span, Stage};
+use crate::model::{BestEffort, Event, Events, JobId, Span, Stage};
 
 struct Progress {
     quiet: bool,
@@ -27,7 +27,9 @@ pub(super) fn start(quiet: bool, verbose: bool) -> Events {
 
 impl Progress {
     fn line(&self, label: impl std::fmt::Display, text: &str) {
-        let print = || drop(writeln!(std::io::stderr(), "{label}{}", printable(text)));
+        let print = || {
+            writeln!(std::io::stderr(), "{label}{}", printable(text)).best_effort("there is nowhere left to report it");
+        };
         self.live.as_ref().map_or_else(print, |live| live.suspend(print));
     }
 

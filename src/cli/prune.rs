@@ -1,17 +1,21 @@
 use super::output::table;
 use super::{Done, Session};
-use crate::model::ByteSize;
+use crate::model::{ByteSize, Span};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Show what would go, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// The grace period for this run. `0s` deletes unlisted files at once, as for a full disk
+    #[arg(long, value_name = "TIME")]
+    grace: Option<Span>,
 }
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
-    let context = session.context()?;
-    let policy = context.config.file.retention.clone().unwrap_or_default();
+    let context = session.writer()?;
+    let mut policy = context.config.file.retention.clone().unwrap_or_default();
+    policy.grace = args.grace.unwrap_or(policy.grace);
     let pruned = context.channel.prune(&policy, &[], args.dry_run)?;
     session.out.result(&pruned, true, || {
         let rows = pruned.unlisted.iter().map(|night| {

@@ -1,7 +1,8 @@
 use super::output::table;
-use super::{Done, Session, github, options, plan};
+use super::{Done, Session, github, options, plan, shutdown};
 use crate::model::{Night, Outcome, Span, TestOutcome};
-use crate::pipeline::{self, JobReport, Request, Summary};
+use crate::pipeline::{self, Context, JobReport, Request, Summary};
+use crate::plan::Plan;
 
 #[derive(clap::Args)]
 #[command(mut_arg("date", |date| date.help("2026-12-20, 20261220, 2026/12/20, today, yesterday, or a range such as 2026-12-01..2026-12-07. Default: today, in the schedule's time zone")))]
@@ -24,18 +25,22 @@ pub(super) struct Args {
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     let context = session.context()?;
     let nights = Night::resolve_range(args.date.text(), pipeline::today(&context.config))?;
-    session.catch_signals()?;
+    session.signals.stop_gracefully()?;
     let (mut ok, mut results) = (true, Vec::new());
     for &night in nights.iter().take_while(|_| !session.cancel.is_cancelled()) {
         let request =
             Request { force: args.force, close: args.close, spare: nights.clone(), ..args.jobs.request(night)? };
-        let done = pipeline::load_plan(&context.config, night, &session.cancel).and_then(|plan| {
+        let mut deadline = session.cancel.with_deadline(time_limit(&context));
+        let done = pipeline::load_plan(&context.config, night, &deadline).and_then(|plan| {
             if !args.dry_run {
-                let summary = pipeline::publish(&context, &plan, &request)?;
+                deadline = session.cancel.with_deadline(time_limit(&context));
+                let summary = within_deadline(&context, &plan, &request)?;
                 return Ok((summary.ok, serde_json::json!(summary), describe(session, &summary)));
             }
             let mut agenda = pipeline::Agenda::new(&context, &plan, &request)?;
-            agenda.decide(&context, &context.channel.snapshot()?, true)?;
+            let snapshot = context.channel.snapshot()?;
+            context.check_settings(&snapshot.ledger, plan.variants())?;
+            agenda.decide(&context, &snapshot, true)?;
             Ok((true, plan::json(&agenda), plan::lines(&agenda)))
         });
         match done {
@@ -48,7 +53,10 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
             }
             Err(error) => {
                 if !args.dry_run {
-                    pipeline::announce_error(&context, night, &error);
+                    pipeline::announce_error_until(&context, night, &error, &deadline);
+                }
+                if deadline.deadline_passed() {
+                    session.events.error("the night's deadline passed");
                 }
                 if nights.len() == 1 || (error.is_usage() && results.is_empty()) {
                     return Err(error.into());
@@ -62,6 +70,14 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         session.out.result(&results, ok, Vec::new);
     }
     Ok(ok && !session.cancel.is_cancelled())
+}
+
+fn time_limit(context: &Context) -> Option<std::time::Duration> {
+    context.config.file.schedule.deadline.map(Span::duration)
+}
+
+pub(super) fn within_deadline(context: &Context, plan: &Plan, request: &Request) -> Result<Summary, pipeline::Error> {
+    shutdown::enforcing_deadline(time_limit(context), &context.events, || pipeline::publish(context, plan, request))
 }
 
 pub(super) fn row(job: &JobReport) -> [String; 5] {

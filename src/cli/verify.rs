@@ -1,5 +1,9 @@
 use super::{Done, Session, options};
 use crate::audit::Severity;
+use crate::model::Key;
+use crate::sign::PublicKey;
+
+const RECOVER: &str = "hint: `nightwheel recover --dry-run` shows how the channel can be mended";
 
 const RESTORE: &str = "hint: restore a file from a backup; \
     or `upload --force` its input again, with the same date and options; or `yank` it";
@@ -21,12 +25,13 @@ pub(super) struct Args {
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     if args.repair {
-        session.context()?.channel.repair()?;
+        session.writer()?.channel.repair()?;
     }
     let mut channel = args.reading.open(session, args.url.as_ref())?.channel;
     // The ledger's own key proves nothing about an intruder, but it shows lost signatures.
-    channel.trusted =
-        channel.trusted.clone().or(channel.existing()?.ledger.public_key.and_then(|key| key.parse().ok()));
+    if channel.trusted.is_none() {
+        channel.trusted = channel.existing()?.ledger.public_key.as_deref().map(PublicKey::from_base64).transpose()?;
+    }
     let verdict = crate::verify::verify(&channel, args.deep)?;
     session.out.result(&verdict, verdict.ok, || {
         let label = |severity| if severity == Severity::Error { "error" } else { "warning" };
@@ -37,6 +42,14 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
             .collect();
         if verdict.problems.iter().any(|problem| problem.path.as_str().starts_with("files/")) {
             lines.push(RESTORE.into());
+        }
+        if !verdict.ok
+            && verdict
+                .problems
+                .iter()
+                .any(|problem| problem.path == Key::ledger() || problem.path.record_digest().is_some())
+        {
+            lines.push(RECOVER.into());
         }
         lines.push(format!(
             "{}: {} nights, {} files, {} pages",

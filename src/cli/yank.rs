@@ -22,7 +22,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
-    let context = session.context()?;
+    let context = session.writer()?;
     let today = pipeline::today(&context.config);
     let is_date = |text: &&String| {
         ["today", "yesterday"].contains(&text.as_str()) || text.chars().all(|c| c.is_ascii_digit() || "-/".contains(c))
@@ -33,7 +33,8 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     let patterns =
         names.iter().map(|name| crate::archive::base_name(name).parse()).collect::<Result<Vec<Pattern>, _>>()?;
 
-    let snapshot = context.channel.existing()?;
+    context.channel.existing()?;
+    let snapshot = context.channel.open_for_writing()?;
     let matches = |pattern: &Pattern, file: &Listed| pattern.matches(&file.name.to_string());
     let (mut files, mut dates) = (Vec::new(), BTreeSet::new());
     for project in snapshot.ledger.projects.keys() {

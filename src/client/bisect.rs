@@ -128,9 +128,9 @@ impl Search<'_> {
         let before = |variable: &str, first: PathBuf| {
             let rest = std::env::var_os(variable);
             std::env::join_paths([first].into_iter().chain(rest.iter().flat_map(std::env::split_paths)))
-                .unwrap_or_default()
+                .map_err(std::io::Error::other)
         };
-        let search_path = before("PATH", programs);
+        let search_path = before("PATH", programs)?;
         let [program, arguments @ ..] = self.request.command else {
             return Err(choice("there is no command", "give one after `--`"));
         };
@@ -144,9 +144,9 @@ impl Search<'_> {
         if file.name.is_wheel() {
             command.env("VIRTUAL_ENV", &root);
         } else {
-            command.envs(
-                ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"].map(|variable| (variable, before(variable, root.join("lib")))),
-            );
+            for variable in ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"] {
+                command.env(variable, before(variable, root.join("lib"))?);
+            }
         }
         said.clear();
         let exit = self.run(command, &mut said)?;

@@ -14,7 +14,7 @@ pub struct Machine {
     pub python: Option<OsVersion>,
 }
 
-/// The last word that a program prints, as a version.
+/// The last word that a program prints, as a version. `None` if it cannot be run, or prints none.
 fn version_from(program: &str, arguments: &[&str]) -> Option<OsVersion> {
     String::from_utf8(Command::new(program).args(arguments).output().ok()?.stdout)
         .ok()?
@@ -22,6 +22,13 @@ fn version_from(program: &str, arguments: &[&str]) -> Option<OsVersion> {
         .last()?
         .parse()
         .ok()
+}
+
+/// The version of a Python 3, given as `3.12` or as a program to ask.
+pub(crate) fn python_version(python: &str) -> Option<OsVersion> {
+    // `--version` would print `3.14.0rc1`.
+    let ask = || version_from(python, &["-c", "import sys; print('%d.%d' % sys.version_info[:2])"]);
+    python.parse().ok().or_else(ask).filter(|OsVersion(major, minor)| *major == 3 && *minor > 0)
 }
 
 impl Machine {
@@ -32,8 +39,8 @@ impl Machine {
             (None, Platform::MacOs(_)) => version_from("sw_vers", &["-productVersion"]),
             _ => None,
         };
-        let python =
-            python.parse().ok().or_else(|| version_from(python, &["--version"]).filter(|_| platform.is_none()));
+        let is_version = python.parse::<OsVersion>().is_ok();
+        let python = if is_version || platform.is_none() { python_version(python) } else { None };
         Self { platform: platform.unwrap_or_else(Platform::host), system, python }
     }
 

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 pub use bisect::{Bisect, Bisection, bisect};
 pub use diff::{Difference, FileDifference, diff};
 pub use host::Machine;
+pub(crate) use host::python_version;
 
 use crate::archive::{self, Container};
 use crate::channel::{self, Channel, Snapshot};
@@ -128,6 +129,7 @@ impl Wanted {
 pub fn fetch(channel: &Channel, file: &Listed, folder: &Path, cancel: &Cancel) -> Result<PathBuf, Error> {
     fs_err::create_dir_all(folder)?;
     let path = folder.join(file.name.to_string());
+    // A file that cannot be read is downloaded again.
     if !crate::model::Digest::of_file(&path).is_ok_and(|(digest, _)| digest == file.sha256) {
         channel.store.download(&file.key(), file.sha256, &path, cancel).map_err(channel::Error::from)?;
     }

@@ -90,6 +90,7 @@ impl Document {
         let start = before.rsplit('\n').next().unwrap_or_default();
         let rest = after.lines().next().unwrap_or_default();
         let (line, column) = (before.matches('\n').count() + 1, start.chars().count());
+        // With no working folder, the path is shown in full.
         let here = std::env::current_dir().unwrap_or_default();
         let path = self.path.strip_prefix(here).unwrap_or(&self.path).display();
         let shown: String = start.chars().chain(rest.chars()).skip(column.saturating_sub(100)).take(200).collect();

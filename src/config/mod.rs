@@ -4,7 +4,9 @@ mod document;
 mod matrix;
 mod publish;
 mod recipe;
+mod secrets;
 mod steps;
+pub(crate) mod work_folder;
 
 use std::path::{Path, PathBuf};
 
@@ -17,8 +19,7 @@ pub use publish::{
 pub use recipe::{ArchiveSettings, FetchSettings, Recipe, Settings, SourceSettings, WheelSettings};
 pub use steps::{BuildSettings, CheckSettings, Inside, PathPattern, Resources, Shell, Steps, TestSettings};
 
-use crate::model::Site;
-use crate::process::Secrets;
+use crate::model::{Name, Site, SiteSettings};
 use crate::store::Location;
 
 pub const FILE_NAME: &str = "publish.toml";
@@ -29,7 +30,7 @@ pub enum Error {
     #[diagnostic(help("run `nightwheel init` to make one, or name one with `--config`"))]
     NotFound { from: PathBuf },
     #[error("cannot read `{}`: {cause}", path.display())]
-    #[diagnostic(help("name a TOML file in UTF-8"))]
+    #[diagnostic(help("check its path and permissions; a config or recipe must be a TOML file in UTF-8"))]
     Unreadable { path: PathBuf, cause: String },
     #[error("{message}\n{excerpt}")]
     Invalid {
@@ -53,11 +54,11 @@ pub struct Config {
 impl Config {
     /// Reads the named file, or else the nearest publish.toml at or above the working folder.
     pub fn find(named: Option<&Path>) -> Result<Self, Error> {
-        let here = std::env::current_dir().unwrap_or_default();
         match named {
             Some(folder) if folder.is_dir() => Self::load(&folder.join(FILE_NAME)),
             Some(path) => Self::load(path),
             None => {
+                let here = std::env::current_dir().map_err(|error| unreadable(Path::new("."), &error))?;
                 let nearest = here.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.is_file());
                 Self::load(&nearest.ok_or(Error::NotFound { from: here.clone() })?)
             }
@@ -71,7 +72,7 @@ impl Config {
         let folder = document.folder();
         let checked = file.check().and_then(|()| file.store.location(folder));
         let store = checked.map_err(|problem| document.problem(&table, &problem))?;
-        let work = tidy(&folder.join(file.work_dir.as_deref().unwrap_or(".nightwheel")));
+        let work = work_folder::choose(tidy(&folder.join(file.work_dir.as_deref().unwrap_or(work_folder::OWN_NAME))));
         Ok(Self { path: document.path.clone(), file, store, work })
     }
 
@@ -90,54 +91,54 @@ impl Config {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound && self.file.recipes.is_none() => {
                 return Ok(Vec::new());
             }
-            other => other.map_err(|error| Error::Unreadable { path: folder.clone(), cause: error.to_string() })?,
+            other => other.map_err(|error| unreadable(&folder, &error))?,
         };
-        let recipe_in = |folder: PathBuf| {
-            let files = std::fs::read_dir(folder).ok()?.flatten();
-            files.filter(|file| file.file_name().eq_ignore_ascii_case("recipe.toml")).map(|file| file.path()).max()
-        };
-        let mut paths: Vec<_> = entries.flatten().filter_map(|entry| recipe_in(entry.path())).collect();
+        let mut paths = Vec::new();
+        for entry in entries {
+            let entry = entry.map_err(|error| unreadable(&folder, &error))?;
+            match recipe_in(&entry.path()) {
+                Ok(path) => paths.extend(path),
+                // Such as `lost+found`, which cannot be a recipe.
+                Err(_) if entry.file_name().to_string_lossy().parse::<Name>().is_err() => {}
+                Err(error) => return Err(unreadable(&entry.path(), &error)),
+            }
+        }
         paths.sort();
         paths.iter().map(|path| Recipe::load(path)).collect()
     }
 
+    /// The settings that a new channel gets from this config.
     pub fn site(&self) -> Site {
-        Site {
-            title: self.file.title.clone().unwrap_or_else(|| "Nightly builds".into()),
+        self.site_settings().applied_to(&Site { title: Site::DEFAULT_TITLE.into(), ..Site::default() })
+    }
+
+    pub(crate) fn site_settings(&self) -> SiteSettings {
+        let public_url = self.file.store.public_url.as_ref();
+        SiteSettings {
+            title: self.file.title.clone(),
             default_variant: self.file.default_variant.clone(),
-            public_url: self
-                .file
-                .store
-                .public_url
-                .as_ref()
-                .map(|url| crate::http::redact(&url.0).trim_end_matches('/').to_owned()),
+            public_url: public_url.map(|url| crate::http::redact(&url.0).trim_end_matches('/').to_owned()),
+            states_retention: self.file.retention.is_some(),
             retention: self.file.retention.as_ref().and_then(|retention| retention.nights).map(Into::into),
         }
     }
+}
 
-    /// Whether a variable is kept from every step: it opens the store, signs, or reaches people.
-    pub fn withholds(&self, variable: &str) -> bool {
-        const HARMLESS: [&str; 4] = ["AWS_CA_BUNDLE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED"];
-        let by_prefix = ["AWS_", "NIGHTWHEEL_", "ACTIONS_ID_TOKEN_"]
-            .iter()
-            .any(|prefix| variable.to_ascii_uppercase().starts_with(prefix));
-        (by_prefix && !HARMLESS.contains(&variable))
-            || self.file.notify.iter().any(|notify| notify.url_env.as_deref() == Some(variable))
-    }
+fn unreadable(path: &Path, error: &std::io::Error) -> Error {
+    Error::Unreadable { path: path.to_owned(), cause: error.to_string() }
+}
 
-    /// The values to mask: those of the variables that the config names, and of those whose names say that they are secret.
-    pub fn secrets(&self) -> Secrets {
-        const WORDS: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "KEY", "APIKEY"];
-        let variables =
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let secret = variables.filter(|(name, value)| {
-            let listed = self.file.secrets.contains(name)
-                || self.file.notify.iter().any(|notify| notify.url_env.as_ref() == Some(name));
-            let sounds_secret = name.to_ascii_uppercase().split('_').any(|word| WORDS.contains(&word));
-            listed || (sounds_secret && value.len() >= 8 && !Path::new(value).is_file())
-        });
-        Secrets::new(secret.map(|(_, value)| value))
+/// The recipe file in `folder`, in any letter case. A file beside the recipes' folders has none.
+fn recipe_in(folder: &Path) -> std::io::Result<Option<PathBuf>> {
+    if !std::fs::metadata(folder)?.is_dir() {
+        return Ok(None);
     }
+    let files = std::fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
+    Ok(files
+        .iter()
+        .filter(|file| file.file_name().eq_ignore_ascii_case("recipe.toml"))
+        .map(std::fs::DirEntry::path)
+        .max())
 }
 
 /// A fault that shows only when several keys are read together.

@@ -77,6 +77,7 @@ pub fn run(
     let today = pipeline::today(&config);
     let context = Context::new(config.clone(), events.clone(), cancel.clone())?;
     pipeline::Agenda::new(&context, &pipeline::load_plan(&config, today, cancel)?, &Request::new(today))?;
+    // Any other fault may pass. The loop reports it, and tries again.
     if let Some(error) = context.channel.open_for_writing().err().filter(crate::channel::Error::is_setup) {
         return Err(pipeline::Error::from(error).into());
     }
@@ -84,7 +85,7 @@ pub fn run(
     if let Some(address) = listen.or(config.file.daemon.listen) {
         let serve = |listener: TcpListener| {
             events.note(format!("serving /healthz and /metrics at http://{}", listener.local_addr()?));
-            monitor.serve(listener)
+            monitor.serve(listener, events.clone())
         };
         TcpListener::bind(address).and_then(serve).map_err(|error| Error::Listen(address, error))?;
     }
@@ -172,7 +173,9 @@ impl World for Service<'_> {
         let request = Request { fired_by: Some(task.now), retry_failed: task.fired, ..Request::new(task.night) };
         let result = self.context().and_then(|context| {
             let plan = pipeline::load_plan(&self.config, task.night, &self.cancel)?;
-            pipeline::publish(&context, &plan, &request)
+            // A bug must cost one night, and not every later one.
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| pipeline::publish(&context, &plan, &request)))
+                .unwrap_or_else(|_| Err(std::io::Error::other("nightwheel itself failed; please report this").into()))
         });
         self.monitor.with(|health| {
             (health.running, health.last_run) = (false, Some(SystemClock.now()));

@@ -1,13 +1,12 @@
 //! `/healthz` and Prometheus `/metrics`.
 
-use std::fmt::Write;
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 
-use crate::model::Timestamp;
+use crate::model::{Events, Timestamp};
 use crate::render::Status;
 
 #[derive(Debug, Default)]
@@ -28,13 +27,11 @@ pub(super) struct Monitor(Arc<Mutex<Health>>);
 impl Health {
     /// Ids, platforms and variants hold no character that a label would have to escape.
     fn metrics(&self) -> String {
-        let mut text = String::new();
+        let mut lines = Vec::new();
         let mut metric = |name: &str, help: &str, samples: Vec<(String, i64)>| {
             let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-            writeln!(text, "# HELP nightwheel_{name} {help}\n# TYPE nightwheel_{name} {kind}").ok();
-            for (labels, value) in samples {
-                writeln!(text, "nightwheel_{name}{labels} {value}").ok();
-            }
+            lines.push(format!("# HELP nightwheel_{name} {help}\n# TYPE nightwheel_{name} {kind}\n"));
+            lines.extend(samples.into_iter().map(|(labels, value)| format!("nightwheel_{name}{labels} {value}\n")));
         };
         let one = |value: Option<i64>| Vec::from_iter(value.map(|value| (String::new(), value)));
         metric("config_valid", "Whether the config could be read.", one(Some(self.config_error.is_none().into())));
@@ -74,7 +71,7 @@ impl Health {
             "The start, in UTC, of the date on which a target last succeeded.",
             targets.collect(),
         );
-        text
+        lines.concat()
     }
 }
 
@@ -84,7 +81,7 @@ impl Monitor {
     }
 
     /// Serves on a thread of its own, until the process ends.
-    pub(super) fn serve(&self, listener: TcpListener) -> std::io::Result<()> {
+    pub(super) fn serve(&self, listener: TcpListener, events: Events) -> std::io::Result<()> {
         let (health, metrics) = (self.clone(), self.clone());
         let healthz = async move || {
             health.with(|health| match (&health.config_error, &health.store_error) {
@@ -97,6 +94,11 @@ impl Monitor {
             ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.with(|health| health.metrics()))
         };
         let routes = axum::Router::new().route("/healthz", get(healthz)).route("/metrics", get(metrics));
-        std::thread::Builder::new().spawn(move || crate::http::serve(listener, routes)).map(drop)
+        let serve = move || {
+            if let Err(error) = crate::http::serve(listener, routes) {
+                events.error(format!("/healthz and /metrics are no longer served: {error}"));
+            }
+        };
+        std::thread::Builder::new().spawn(serve).map(drop)
     }
 }

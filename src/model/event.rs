@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use super::{JobId, Outcome, Stage};
+use super::{BestEffort, JobId, Outcome, Stage};
 
 #[derive(Debug, Clone)]
 pub enum Event {
@@ -43,8 +43,7 @@ impl Events {
 
     pub fn send(&self, event: Event) {
         if let Some(sender) = &self.0 {
-            // Work goes on when nobody listens.
-            sender.send(event).ok();
+            sender.send(event).best_effort("work goes on when nobody listens");
         }
     }
 
@@ -52,7 +51,8 @@ impl Events {
     pub fn flush(&self) {
         let (done, until_done) = channel();
         self.send(Event::Flush(done));
-        until_done.recv().ok();
+        // The listener never sends; it drops the sender, which ends this loop.
+        for () in until_done {}
     }
 
     pub fn note(&self, text: impl Into<String>) {

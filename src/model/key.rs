@@ -16,6 +16,34 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 pub struct Key(pub(super) String);
 
 impl Key {
+    pub(crate) const PROBES: &str = "probes/";
+    pub(crate) const RECORDS: &str = "records/";
+    pub(crate) const CHECKPOINTS: &str = "records/ledgers/";
+
+    /// The folder of all records.
+    pub(crate) fn records() -> Self {
+        Self(Self::RECORDS.into())
+    }
+
+    /// The copy of the ledger as of a generation.
+    pub(crate) fn checkpoint(generation: u64) -> Self {
+        Self(format!("{}{generation}.json", Self::CHECKPOINTS))
+    }
+
+    pub(crate) fn checkpoint_generation(&self) -> Option<u64> {
+        self.0.strip_prefix(Self::CHECKPOINTS)?.strip_suffix(".json")?.parse().ok()
+    }
+
+    /// The digest in a record's key.
+    pub(crate) fn record_digest(&self) -> Option<Digest> {
+        self.0.strip_prefix(Self::RECORDS)?.strip_suffix(".json")?.parse().ok()
+    }
+
+    /// Which config publishes which recipes.
+    pub(crate) fn rosters() -> Self {
+        Self("leases/recipes.json".into())
+    }
+
     pub fn ledger() -> Self {
         Self("ledger.json".into())
     }

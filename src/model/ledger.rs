@@ -5,9 +5,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Indexes, Listed, Name, Night, Page, Platform, ProjectName, Timestamp, Variant};
+use super::{
+    Digest, Indexes, JobRecord, Listed, Manifest, Name, Night, Outcome, Page, Platform, ProjectName, Timestamp, Variant,
+};
 
-/// The newest store format that this release reads and the one it writes.
+/// The format of a store that uses no optional feature. Every release opens it.
 pub const FORMAT: u32 = 1;
 
 /// The settings that pages depend on. They are in the ledger so that every machine renders the same.
@@ -20,6 +22,32 @@ pub struct Site {
     pub public_url: Option<String>,
     /// How many nights are kept.
     pub retention: Option<u32>,
+}
+
+impl Site {
+    pub(crate) const DEFAULT_TITLE: &str = "Nightly builds";
+}
+
+/// The settings that one config states. What it is silent on stays as the channel has it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SiteSettings {
+    pub(crate) title: Option<String>,
+    pub(crate) default_variant: Option<Variant>,
+    pub(crate) public_url: Option<String>,
+    /// Whether the config has a `[retention]` table. One without `nights` says to keep everything.
+    pub(crate) states_retention: bool,
+    pub(crate) retention: Option<u32>,
+}
+
+impl SiteSettings {
+    pub(crate) fn applied_to(&self, stored: &Site) -> Site {
+        Site {
+            title: self.title.clone().unwrap_or_else(|| stored.title.clone()),
+            default_variant: self.default_variant.clone().or_else(|| stored.default_variant.clone()),
+            public_url: self.public_url.clone().or_else(|| stored.public_url.clone()),
+            retention: if self.states_retention { self.retention } else { stored.retention },
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -36,6 +64,19 @@ pub enum NightState {
     /// Pruned, but for files that must stay.
     Trimmed,
     Pruned,
+}
+
+impl NightState {
+    pub(crate) fn of(manifest: &Manifest) -> Self {
+        let has = |outcome: Outcome| manifest.jobs.iter().any(|job| job.outcome == outcome);
+        match (manifest.pruned, manifest.files.is_empty()) {
+            (true, true) => Self::Pruned,
+            (true, false) => Self::Trimmed,
+            _ if has(Outcome::Pending) || has(Outcome::Cancelled) => Self::Unfinished,
+            _ if has(Outcome::Failed) => Self::Failed,
+            _ => Self::Complete,
+        }
+    }
 }
 
 impl fmt::Display for NightState {
@@ -83,6 +124,17 @@ pub struct Target {
     /// How long its last build took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seconds: Option<u64>,
+}
+
+impl Target {
+    pub(crate) fn of_job(job: &JobRecord) -> Self {
+        let recipe = Some(job.recipe.clone());
+        Self { recipe, platform: job.platform, variant: job.variant.clone(), last_good: None, seconds: None }
+    }
+
+    pub(crate) fn of_upload(file: &Listed) -> Self {
+        Self { recipe: None, platform: file.platform, variant: file.variant.clone(), last_good: None, seconds: None }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

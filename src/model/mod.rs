@@ -1,5 +1,7 @@
 //! The project's nouns. Each is parsed once, at the edge, and is valid afterwards.
 
+mod best_effort;
+mod cancel;
 mod clock;
 mod digest;
 mod event;
@@ -13,18 +15,23 @@ mod name;
 mod night;
 mod page;
 mod platform;
+#[cfg(test)]
+mod properties;
 mod record;
 mod tag;
 mod units;
 mod version;
 
-pub use clock::{Cancel, Clock, SystemClock, Timestamp};
+pub(crate) use best_effort::BestEffort;
+pub use cancel::Cancel;
+pub use clock::{Clock, SystemClock, Timestamp};
 pub use digest::{Digest, Hashing, Revision};
 pub use event::{Event, Events, describe};
 pub use file_name::{ArchiveFormat, ArchiveName, BuildTag, FileName, WheelName};
 pub use fingerprints::Fingerprints;
 pub use job::{Attempt, CheckRecord, JobRecord, Outcome, Stage, StageTime, TestOutcome, TestRecord};
 pub use key::Key;
+pub(crate) use ledger::SiteSettings;
 pub use ledger::{FORMAT, Ledger, NightEntry, NightState, Site, Target, TrashEntry};
 pub use many::Many;
 pub use name::{JobId, Name, Pattern, ProjectName, Variant};

@@ -163,6 +163,14 @@ impl Indexes {
         self.0.iter().filter(|(_, variants)| shown(variants)).map(|(project, _)| project).collect()
     }
 
+    /// The projects whose wheels would leave `simple/`, with none to replace them, if its variant changed.
+    pub(crate) fn emptied_by(&self, current: Option<&Variant>, wanted: Option<&Variant>) -> Vec<&ProjectName> {
+        let has = |project: &ProjectName, default: Option<&Variant>| {
+            default.is_some_and(|default| self.variants_of(project).any(|variant| variant.same_as(default)))
+        };
+        self.0.keys().filter(|project| has(project, current) && !has(project, wanted)).collect()
+    }
+
     /// Every index page. The default index has a page for each project, so that changing the default deletes none.
     pub fn pages(&self, night: Option<Night>) -> Vec<Page> {
         let page = |variant: Option<&Variant>, project: Option<&ProjectName>| Page::Index {

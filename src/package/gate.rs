@@ -1,7 +1,5 @@
 //! Decides from an audit whether a file is published, and under which tags.
 
-use std::fmt::Write;
-
 use super::Error;
 use crate::audit::{Code, Expected, Finding, Report};
 use crate::model::PlatformTag;
@@ -15,14 +13,11 @@ pub(super) struct Passed {
 }
 
 pub(super) fn list(findings: &[Finding]) -> String {
-    let mut text = String::new();
-    for finding in findings.iter().take(MOST_SHOWN) {
-        write!(text, "\n  {finding}").ok();
-    }
+    let mut lines: Vec<String> = findings.iter().take(MOST_SHOWN).map(|finding| format!("\n  {finding}")).collect();
     if findings.len() > MOST_SHOWN {
-        write!(text, "\n  and {} more, which `nightwheel inspect` lists", findings.len() - MOST_SHOWN).ok();
+        lines.push(format!("\n  and {} more, which `nightwheel inspect` lists", findings.len() - MOST_SHOWN));
     }
-    text
+    lines.concat()
 }
 
 pub(super) fn refusal(file: &str, findings: Vec<Finding>) -> Error {

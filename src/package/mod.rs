@@ -98,7 +98,8 @@ impl Package {
             }
         };
         let facts = Facts::gather(&container, Depth { cpu: stamp.expected.require.cpu.is_some(), exports: false })?;
-        if facts.format == crate::archive::Format::Single {
+        // A folder is no wheel, whatever its name.
+        if facts.format == crate::archive::Format::Single || (identity.is_none() && !facts.is_wheel()) {
             return Err(Error::NotAPackage(label));
         }
         if facts.entries.iter().all(|entry| entry.member.kind == crate::archive::Kind::Folder) {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::request::{Request, check_request};
-use super::{Context, Error, reuse};
-use crate::channel::{self, Snapshot};
+use super::{Context, EMPTY_RECIPE, Error, reuse};
+use crate::channel::{self, Roster, Snapshot};
 use crate::config::Recipe;
 use crate::model::{Digest, JobId, Manifest, Name, Night, Outcome, Platform, Revision, SourceRecord, describe};
 use crate::plan::{Fleet, Job, Plan};
@@ -40,6 +40,8 @@ pub struct Item<'a> {
 pub struct Pinned {
     pub source: Source,
     pub record: SourceRecord,
+    /// The pin of the night before, even if the commits since then cannot be listed.
+    pub(super) previous: Option<Revision>,
     /// The digest of the recipe's folder, less recipe.toml.
     pub(super) files: Digest,
     /// Whether it replaces a pin that the night has.
@@ -84,9 +86,14 @@ impl<'a> Agenda<'a> {
         let due = plan.select(|job| is_due(job) || chosen.iter().any(|chosen| chosen.id == job.id));
         let listed = if request.here.is_some() { &[][..] } else { &context.config.file.runner };
         let fleet = Fleet::new(listed, Platform::host(), request.here.as_deref().unwrap_or_default());
+        let empty: Vec<&Name> =
+            plan.recipes.iter().filter(|recipe| plan.is_empty_recipe(recipe)).map(|recipe| &recipe.name).collect();
         let item = |job: &'a Job| {
             let (action, reason, runners) =
                 match fleet.candidates(&job.settings.build.steps(), Some(job.platform), false) {
+                    Ok(runners) if empty.contains(&&job.recipe.name) => {
+                        (Action::Fail(EMPTY_RECIPE.into()), "its recipe has no step and no output".into(), runners)
+                    }
                     Ok(runners) => (Action::Build, "it has not been built before".to_owned(), runners),
                     Err(why) => (
                         Action::Fail(format!("{why}\n\nhint: add a `[[runner]]` for it to publish.toml")),
@@ -141,6 +148,14 @@ impl<'a> Agenda<'a> {
                 self.pin(context, snapshot, recipe, None)?;
             }
         }
+        for recipe in self
+            .plan
+            .recipes
+            .iter()
+            .filter(|recipe| pin_all && self.plan.jobs.iter().all(|job| job.recipe.name != recipe.name))
+        {
+            context.events.warn(format!("the recipe `{}` has no jobs, because its matrix has no cells", recipe.name));
+        }
         self.warn_of_newer_commits(context);
         self.warn_of_other_sources(context);
         self.compare_inputs(snapshot)
@@ -154,6 +169,7 @@ impl<'a> Agenda<'a> {
                 let has_run = manifest.job(&item.job.id).is_some_and(|job| !job.attempts.is_empty());
                 item.job.recipe.name == recipe.name && item.action == Action::Build && has_run
             };
+            // This is only advice, so a server that does not answer is no error.
             if let Some(pin) = manifest.sources.get(&recipe.name).filter(|_| self.items.iter().any(builds_again))
                 && let Ok(Some(head)) = source::branch_head(recipe, &context.source_cache(&context.cancel))
                 && head != pin.commit
@@ -241,9 +257,15 @@ impl<'a> Agenda<'a> {
                 return Ok(());
             }
         };
-        let record = source.record(previous_commit(snapshot, night, &recipe.name)?);
+        let previous = previous_commit(snapshot, night, &recipe.name)?;
+        let record = source.record_since(previous.clone()).unwrap_or_else(|error| {
+            context
+                .events
+                .warn(format!("the commits of `{}` since the night before cannot be listed: {error}", recipe.name));
+            source.record(None)
+        });
         let moves = named.is_some() || recipe.base.source.git.is_none() || matches!(pinned, Some(Revision::Folder(_)));
-        self.sources.insert(recipe.name.clone(), Pinned { source, record, files, moves, _scratch: scratch });
+        self.sources.insert(recipe.name.clone(), Pinned { source, record, previous, files, moves, _scratch: scratch });
         Ok(())
     }
 
@@ -304,6 +326,7 @@ impl<'a> Agenda<'a> {
             &records(&mut self.plan.jobs.iter()),
             &ours,
         )?;
+        self.retire_removed_recipes(context)?;
         for recipe in &self.plan.recipes {
             if let Some((_, pin)) = self
                 .sources
@@ -315,6 +338,18 @@ impl<'a> Agenda<'a> {
                 self.pin(context, &snapshot, recipe, Some(&pin.commit))?;
                 self.compare_inputs(&snapshot)?;
             }
+        }
+        Ok(())
+    }
+
+    fn retire_removed_recipes(&self, context: &Context) -> Result<(), Error> {
+        let host = gethostname::gethostname();
+        let roster = Roster {
+            origin: Digest::of(format!("{} {}", host.to_string_lossy(), context.config.path.display())),
+            recipes: self.plan.recipes.iter().map(|recipe| recipe.name.clone()).collect(),
+        };
+        for id in context.channel.retire_removed_recipes(&roster, self.request.night)? {
+            context.events.note(format!("retired {id}, whose recipe was removed"));
         }
         Ok(())
     }

@@ -11,7 +11,9 @@ use super::outputs;
 use super::steps::{self, Env, text};
 use super::{Action, Failure, Item, JobReport, reuse, suites};
 use crate::channel::{Batch, Provenance};
-use crate::model::{Attempt, Digest, Event, FileName, Outcome, Revision, Stage, StageTime, describe, nightly_version};
+use crate::model::{
+    Attempt, BestEffort, Digest, Event, FileName, Outcome, Revision, Stage, StageTime, describe, nightly_version,
+};
 use crate::package::Package;
 use crate::plan::Job;
 use crate::runner::{Log, Output, Slot, Value, Workspace};
@@ -65,7 +67,7 @@ impl<'a> Try<'a> {
             pinned,
             inputs,
         };
-        let result = this.produce(item, slot, waited + queued.elapsed());
+        let result = super::catch_panic(|| this.produce(item, slot, waited + queued.elapsed()));
         if let Err(failure) = &result {
             run.fail(&mut this.attempt, failure);
             run.publish_log(&job.id, &this.log, &mut this.attempt);
@@ -73,7 +75,7 @@ impl<'a> Try<'a> {
                 run.context.events.error(format!("cannot record that {} failed: {}", job.id, describe(&error)));
             }
         } else if this.attempt.log.is_some() {
-            std::fs::remove_file(this.log.path()).ok();
+            std::fs::remove_file(this.log.path()).best_effort("the store has it, and old logs are cleaned up");
         }
         run.runners.iter().for_each(|runner| runner.release(&this.workspace));
         this.workspace.close(this.attempt.outcome == Outcome::Failed);
@@ -159,8 +161,11 @@ impl<'a> Try<'a> {
             }));
             env.extend(job.cell.variables().iter().map(|(name, value)| text(name, value)));
             for fetch in job.fetches() {
-                let path =
-                    crate::fetch::fetch(fetch, &run.context.work("fetch"), &*run.context.channel.store, &run.cancel)?;
+                let (settings, cache) = (fetch.clone(), run.context.work("fetch"));
+                let (store, cancel) = (run.context.channel.store.clone(), run.cancel.clone());
+                // A silent server must not hold up a run that has to stop.
+                let download = move || crate::fetch::fetch(&settings, &cache, &*store, &cancel);
+                let path = run.cancel.race(download).ok_or(Failure::Cancelled)??;
                 env.push((
                     format!("FETCH_{}", fetch.name.as_str().to_ascii_uppercase().replace(['-', '.'], "_")),
                     Value::Input(path),

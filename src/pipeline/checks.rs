@@ -21,10 +21,11 @@ pub(super) fn run_checks(run: &NightRun) -> BTreeMap<Name, Failure> {
         .collect();
     let Ok(results) = in_parallel(&checks, run.slots.total, |(recipe, at, check)| {
         let name = numbered(check.name.as_ref(), "check", *at, recipe.base.check.len());
-        let mut result = run_check(run, recipe, check, &name);
+        let try_once = || super::catch_panic(|| run_check(run, recipe, check, &name));
+        let mut result = try_once();
         for _ in 0..super::job::TRIES_AFTER_LOSS {
             if matches!(result, Err(Failure::Lost(_))) {
-                result = run_check(run, recipe, check, &name);
+                result = try_once();
             }
         }
         let failure = result.err().map(|failure| match failure {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::attempt::Try;
 use super::night::NightRun;
-use super::{Failure, Item, JobReport};
-use crate::model::{Attempt, Event, Outcome, Span, describe};
+use super::{Failure, Item, JobReport, catch_panic};
+use crate::model::{Attempt, Event, Outcome, Span};
 use crate::runner::Slot;
 
 /// A lost node or connection is no fault of the build, so it does not use up the recipe's retries.
@@ -28,9 +28,11 @@ pub(super) fn fail_unstarted(run: &NightRun, jobs: &[(&Item, Failure)]) -> Vec<J
         attempt
     };
     let attempts: Vec<_> = jobs.iter().map(|(item, failure)| (item.job.record(), attempt(failure))).collect();
-    if let Some(Err(error)) = (!attempts.is_empty()).then(|| run.context.channel.record_attempts(run.night, &attempts))
+    if !attempts.is_empty()
+        && let Err(Failure::Error(why)) =
+            catch_panic(|| Ok(run.context.channel.record_attempts(run.night, &attempts)?))
     {
-        run.context.events.error(describe(&error));
+        run.context.events.error(why);
     }
     jobs.iter()
         .zip(&attempts)
@@ -39,11 +41,7 @@ pub(super) fn fail_unstarted(run: &NightRun, jobs: &[(&Item, Failure)]) -> Vec<J
 }
 
 pub(super) fn run_job<'a>(run: &'a NightRun, item: &'a Item, slot: Slot<'a>, waited: Duration) -> JobReport {
-    // A bug must cost one job, not the night.
-    let report = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| claim_and_try(run, item, slot, waited)));
-    match report.unwrap_or_else(|_| {
-        Err(Failure::hinted("nightwheel itself failed", "please report this, with the message above"))
-    }) {
+    match catch_panic(|| claim_and_try(run, item, slot, waited)) {
         Ok(report) => finished(run, report),
         Err(failure) => fail_unstarted(run, &[(item, failure)]).remove(0),
     }

@@ -12,6 +12,7 @@ mod report;
 mod request;
 mod reuse;
 mod scheduler;
+mod settings;
 mod steps;
 mod suites;
 mod upload;
@@ -21,19 +22,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use agenda::{Action, Agenda, Item};
+pub(crate) use report::announce_error_until;
 pub use report::{JobReport, Summary, announce_error};
 pub use request::Request;
+pub(crate) use settings::index_loss;
 pub use upload::{Upload, Uploaded, upload};
 
-use crate::channel::{self, Channel};
+use crate::channel::{self, Channel, SeenLedgers};
 use crate::config::{self, Config, Matrix, Recipe};
 use crate::model::{Cancel, Clock, Events, Name, Night, Platform, SystemClock, describe};
 use crate::plan::Plan;
 use crate::process::{self, Limit, Secrets};
 use crate::runner::Surroundings;
 use crate::sign::Signer;
-use crate::store::{Location, Store};
+use crate::store::{Cancellable, Location, Store};
 use crate::{package, source};
+
+/// After a signal or the deadline, how long the store has to record how the night ended.
+const TIME_TO_RECORD: Duration = Duration::from_millis(3500);
+const SCRATCH_PREFIX: &str = ".nightwheel-scratch-";
+
+pub(crate) const EMPTY_RECIPE: &str = "its recipe has no step and no output\n\nhint: the file may have been cut short; if it is meant to do nothing, write `publish = false`";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -90,6 +99,7 @@ impl Context {
     pub fn new(config: Config, events: Events, cancel: Cancel) -> Result<Self, Error> {
         let store = config.store.open().map_err(channel::Error::from)?;
         let mut context = Self::with_store(config, store, events, cancel);
+        context.channel.seen = SeenLedgers::of_channel(&context.config.store.address());
         context.channel.signer = Signer::from_environment().map_err(channel::Error::from)?;
         Ok(context)
     }
@@ -97,8 +107,26 @@ impl Context {
     /// With another store than the config's, and no signing key.
     pub fn with_store(config: Config, store: Arc<dyn Store>, events: Events, cancel: Cancel) -> Self {
         let mut channel = Channel::new(store, Arc::new(SystemClock), events.clone());
-        channel.site = Some(config.site());
+        channel.settings = config.site_settings();
         Self { secrets: config.secrets(), config, channel, events, cancel, announces: true }
+    }
+
+    /// The context of one night: it ends at the deadline, and also masks the secrets in the recipes.
+    fn for_night(&self, plan: &Plan) -> Self {
+        let cancel = self.cancel.with_deadline(self.config.file.schedule.deadline.map(crate::model::Span::duration));
+        Self {
+            config: self.config.clone(),
+            channel: self.channel.with_layer(Cancellable(cancel.delayed(TIME_TO_RECORD))),
+            events: self.events.clone(),
+            cancel,
+            secrets: self.secrets.and(plan.secrets()),
+            announces: self.announces,
+        }
+    }
+
+    /// Whether a signal, and not the deadline, has told the run to stop.
+    fn is_interrupted(&self) -> bool {
+        self.cancel.is_cancelled() && !self.cancel.deadline_passed()
     }
 
     /// A new folder that goes when the result is dropped.
@@ -122,9 +150,7 @@ impl Context {
 }
 
 pub fn scratch(config: &Config) -> std::io::Result<tempfile::TempDir> {
-    fs_err::create_dir_all(config.work.join("tmp"))?;
-    fs_err::write(config.work.join(".gitignore"), "*\n")?;
-    tempfile::tempdir_in(config.work.join("tmp"))
+    tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(config::work_folder::create(&config.work)?)
 }
 
 pub fn today(config: &Config) -> Night {
@@ -170,21 +196,26 @@ fn printed_matrix(config: &Config, recipe: &Recipe, night: Night, cancel: &Cance
 
 /// Builds, proves, tests and publishes what a night still lacks.
 pub fn publish(context: &Context, plan: &Plan, request: &Request) -> Result<Summary, Error> {
+    let context = &context.for_night(plan);
     let mut agenda = Agenda::new(context, plan, request)?;
     let before = context.channel.open_for_writing()?;
+    context.check_settings(&before.ledger, plan.variants())?;
     agenda.decide(context, &before, true)?;
     agenda.begin(context)?;
 
     let run = night::NightRun::new(context, &agenda);
-    let jobs = run.within_deadline(|| scheduler::run_jobs(&run, &checks::run_checks(&run)));
+    let jobs = scheduler::run_jobs(&run, &checks::run_checks(&run));
     if request.close {
         context.channel.close(request.night, "it never reported: its machine was lost, or its CI job did not start")?;
     }
     context.channel.render()?;
 
     let summary = Summary::new(context, request, jobs)?;
-    housekeeping::after_night(context, request);
+    if before.ledger.site != context.channel.wanted_site(&before.ledger.site) {
+        context.warn_of_deferred_settings(&context.channel.snapshot()?.ledger);
+    }
     report::announce(context, request, &summary, &before.ledger);
+    housekeeping::after_night(context, request);
     Ok(summary)
 }
 
@@ -209,6 +240,13 @@ impl Failure {
     fn of(error: impl miette::Diagnostic) -> Self {
         Self::Error(describe(&error))
     }
+}
+
+/// Runs `work`, and turns a panic into a failure. A bug must cost one job, and not the night.
+fn catch_panic<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(Failure::hinted("nightwheel itself failed", "please report this, with the message above"))
+    })
 }
 
 impl From<std::io::Error> for Failure {

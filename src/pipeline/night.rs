@@ -1,8 +1,6 @@
 //! What the jobs of one run share.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Agenda, Context, Failure, surroundings};
 use crate::channel::{Claim, Lease};
@@ -17,7 +15,6 @@ pub(super) struct NightRun<'a> {
     pub(super) slots: Slots,
     /// Set by a signal, or at the deadline.
     pub(super) cancel: Cancel,
-    past_deadline: AtomicBool,
 }
 
 impl<'a> NightRun<'a> {
@@ -25,35 +22,7 @@ impl<'a> NightRun<'a> {
         let surroundings = surroundings(&context.config);
         let runners = agenda.fleet.runners.iter().map(|settings| runner::connect(settings, &surroundings)).collect();
         let slots = Slots::new(&agenda.fleet.runners);
-        Self {
-            context,
-            agenda,
-            night: agenda.request.night,
-            runners,
-            slots,
-            cancel: Cancel::default(),
-            past_deadline: false.into(),
-        }
-    }
-
-    /// Does `work`, and tells it to stop on a signal or at the deadline.
-    pub(super) fn within_deadline<T>(&self, work: impl FnOnce() -> T) -> T {
-        let deadline = self.context.config.file.schedule.deadline.map(|span| Instant::now() + span.duration());
-        let (done, until_done) = channel::<()>();
-        std::thread::scope(|scope| {
-            scope.spawn(move || {
-                while !self.context.cancel.is_cancelled() && !self.past_deadline.load(Ordering::SeqCst) {
-                    if until_done.recv_timeout(Duration::from_millis(25)) != Err(RecvTimeoutError::Timeout) {
-                        return;
-                    }
-                    self.past_deadline
-                        .store(deadline.is_some_and(|deadline| Instant::now() >= deadline), Ordering::SeqCst);
-                }
-                self.cancel.cancel();
-            });
-            let _done = done;
-            work()
-        })
+        Self { context, agenda, night: agenda.request.night, runners, slots, cancel: context.cancel.clone() }
     }
 
     pub(super) fn runner_name(&self, runner: usize) -> String {
@@ -105,7 +74,7 @@ impl<'a> NightRun<'a> {
     /// Writes a failure into an attempt. Whatever breaks once the run is told to stop counts as stopped.
     pub(super) fn fail(&self, attempt: &mut Attempt, failure: &Failure) {
         let (outcome, text) = match failure {
-            _ if self.past_deadline.load(Ordering::SeqCst) => {
+            _ if self.cancel.deadline_passed() => {
                 (Outcome::Failed, "the night's deadline passed\n\nhint: add runners, or raise `schedule.deadline`")
             }
             Failure::Error(text) | Failure::Lost(text) if !self.context.cancel.is_cancelled() => {

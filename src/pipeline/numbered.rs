@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use super::Error;
 use crate::archive::Container;
 use crate::channel::{self, Numbering, Snapshot, numbering};
-use crate::model::{Artifact, Digest, FileName, Listed, Night};
+use crate::model::{Artifact, BestEffort, Digest, FileName, Listed, Night};
 use crate::package::{self, Package, Siblings};
+use crate::{http, store};
 
 /// Files as they will be published.
 #[derive(Default)]
@@ -103,7 +104,16 @@ fn as_published(snapshot: &Snapshot, rivals: &[Listed], file: &Artifact) -> Resu
         scanned.map_err(package::Error::from)
     };
     let copy = file.path.with_added_extension("published");
-    let is_same = snapshot.download(known, &copy).is_ok() && members(&copy)? == members(&file.path)?;
-    std::fs::remove_file(copy).ok();
+    let is_same = match snapshot.download(known, &copy) {
+        // The published archive is lost or damaged, so nothing shows that this one is the same.
+        Err(channel::Error::Store(
+            store::Error::Missing { .. } | store::Error::Http(http::Error::WrongDigest { .. }),
+        )) => false,
+        downloaded => {
+            downloaded?;
+            members(&copy)? == members(&file.path)?
+        }
+    };
+    std::fs::remove_file(copy).best_effort("its folder is temporary");
     Ok(Artifact { sha256: if is_same { known.sha256 } else { file.sha256 }, ..file.clone() })
 }

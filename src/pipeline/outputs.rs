@@ -53,17 +53,32 @@ pub(super) fn stamp(this: &Try) -> Stamp {
     }
 }
 
+/// Everything below `folder`, or an error if a part cannot be read. A folder that is not there is empty.
+fn walk(folder: &Path, depth: usize) -> Result<Vec<walkdir::DirEntry>, Failure> {
+    if !folder.try_exists()? {
+        return Ok(Vec::new());
+    }
+    let entries = walkdir::WalkDir::new(folder).max_depth(depth).sort_by_file_name().into_iter();
+    entries.collect::<Result<_, _>>().map_err(|error| {
+        Failure::hinted(
+            format!("cannot read the build's output: {error}"),
+            "check the permissions that the build gave it",
+        )
+    })
+}
+
 /// The paths, from the source, of the wheels that the patterns match.
 fn find_wheels(source: &Path, patterns: &[PathPattern]) -> Result<Vec<String>, Failure> {
     let mut found = Vec::new();
     for pattern in patterns {
-        let depth =
-            if pattern.to_string().contains("**") { usize::MAX } else { pattern.to_string().split('/').count() };
-        let files = walkdir::WalkDir::new(source.join(pattern.folder()))
-            .max_depth(depth)
-            .sort_by_file_name()
-            .into_iter()
-            .flatten();
+        let (text, folder) = (pattern.to_string(), pattern.folder());
+        let depth = if text.contains("**") {
+            usize::MAX
+        } else {
+            text[folder.len()..].trim_start_matches('/').split('/').count()
+        };
+        let files = walk(&source.join(folder), depth)?.into_iter().filter(|entry| !entry.path().is_dir());
+        // A name that is not UTF-8 is no wheel's.
         let names = files.filter_map(|entry| name_in(source, entry.path()));
         let before = found.len();
         found.extend(names.filter(|name| {
@@ -133,9 +148,9 @@ fn wheel_paths(this: &Try, table: usize, wheel: &WheelSettings) -> Result<Vec<Pa
         }
         _ if wheel.repair.is_empty() => find_wheels(&source, &wheel.files)?,
         _ => {
-            let entries = fs_err::read_dir(source.join(repaired_folder(table)))?.flatten();
+            let entries = walk(&source.join(repaired_folder(table)), 1)?.into_iter();
             let mut paths: Vec<_> = entries
-                .map(|entry| entry.path())
+                .map(walkdir::DirEntry::into_path)
                 .filter(|path| FileName::is_wheel_name(&path.to_string_lossy()))
                 .collect();
             paths.sort();
@@ -159,8 +174,10 @@ fn archive_contents(source: &Path, archive: &ArchiveSettings) -> Result<Containe
     let top = root.clone();
     Ok(Container::open(&root)?.filtered(Arc::new(move |member| {
         let holds_any = || {
-            let below = walkdir::WalkDir::new(top.join(&member.name)).into_iter().flatten();
-            below.filter_map(|entry| name_in(&top, entry.path())).any(|name| covers(&include, &name))
+            // What cannot be read may hold a match. Taking it in makes packing report why it cannot be read.
+            walkdir::WalkDir::new(top.join(&member.name)).into_iter().any(|entry| {
+                entry.map_or(true, |entry| name_in(&top, entry.path()).is_some_and(|name| covers(&include, &name)))
+            })
         };
         member.name != ".git"
             && !covers(&exclude, &member.name)
@@ -173,7 +190,7 @@ pub(super) fn collect(this: &mut Try) -> Result<Vec<Package>, Failure> {
     let mut packages = Vec::new();
     for (table, wheel) in this.job.wheels().enumerate() {
         for path in wheel_paths(this, table, wheel)? {
-            let mut package = Package::prepare(Container::open(&path)?, None, stamp(this))?;
+            let mut package = Package::prepare(Container::open(&path)?.until(&this.run.cancel), None, stamp(this))?;
             // The `any` of a wheel made from folders was never a claim.
             package.warnings.retain(|warning| !(wheel.files.is_empty() && warning.contains("its own tag is false")));
             packages.push(package);
@@ -183,7 +200,7 @@ pub(super) fn collect(this: &mut Try) -> Result<Vec<Package>, Failure> {
     for ((name, archive), version) in this.job.archives().filter_map(|archive| Some((archive, version.clone()?))) {
         let identity = Identity { name: name.clone(), version, format: archive.format };
         packages.push(Package::prepare(
-            archive_contents(&this.workspace.source(), archive)?,
+            archive_contents(&this.workspace.source(), archive)?.until(&this.run.cancel),
             Some(identity),
             stamp(this),
         )?);

@@ -1,9 +1,13 @@
 //! What a run did, for the terminal and for the people who are told.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
 use super::{Context, Error, Request};
-use crate::model::{Attempt, FileName, JobId, Key, Ledger, Manifest, Night, NightState, Outcome, TestRecord, describe};
+use crate::model::{
+    Attempt, Cancel, FileName, JobId, Key, Ledger, Manifest, Night, NightState, Outcome, TestRecord, describe,
+};
 use crate::notify::{self, FailedJob, Message, News};
 use crate::plan::Job;
 
@@ -85,24 +89,39 @@ fn was_failing(ledger: &Ledger, night: Night) -> bool {
     decided.is_some_and(|(_, entry)| entry.failed > 0 || entry.state == NightState::Missed)
 }
 
-fn send(context: &Context, message: &Message) {
-    notify::send(&context.config.file.notify, message, &context.secrets, &context.events);
+/// After a signal or the deadline, how long notifications may still take. The store has had its turn by then.
+const TIME_TO_NOTIFY: Duration = super::TIME_TO_RECORD.saturating_add(LAST_NOTICE_TIME);
+const LAST_NOTICE_TIME: Duration = Duration::from_millis(800);
+
+fn send(context: &Context, message: &Message, cancel: &Cancel) {
+    let (targets, message) = (context.config.file.notify.clone(), message.clone());
+    let (secrets, events) = (context.secrets.clone(), context.events.clone());
+    if !targets.is_empty() && cancel.race(move || notify::send(&targets, &message, &secrets, &events)).is_none() {
+        context.events.warn("a notification was not sent before the run had to stop");
+    }
 }
 
 /// Says that a night could not run. Whoever typed a bad command line is there to read the error.
 pub fn announce_error(context: &Context, night: Night, error: &Error) {
+    announce_error_until(context, night, error, &context.cancel);
+}
+
+/// The same for a night that was due to end when `deadline` is cancelled.
+pub(crate) fn announce_error_until(context: &Context, night: Night, error: &Error, deadline: &Cancel) {
     if !matches!(error, Error::Usage { .. } | Error::Revision(_)) {
-        send(context, &Message::of_error(&context.config.site(), night, describe(error)));
+        let message = Message::of_error(&context.config.site(), night, describe(error));
+        send(context, &message, &deadline.delayed(TIME_TO_NOTIFY));
     }
 }
 
 /// `before` is the ledger as the run found it.
 pub(super) fn announce(context: &Context, request: &Request, summary: &Summary, before: &Ledger) {
-    if !context.announces || context.config.file.notify.is_empty() || context.cancel.is_cancelled() {
+    if !context.announces || context.config.file.notify.is_empty() || context.is_interrupted() {
         return;
     }
     match compose(context, request, summary, was_failing(before, request.night)) {
-        Ok(message) => message.iter().for_each(|message| send(context, message)),
+        Ok(Some(message)) => send(context, &message, &context.cancel.delayed(TIME_TO_NOTIFY)),
+        Ok(None) => {}
         Err(error) => announce_error(context, request.night, &error),
     }
 }

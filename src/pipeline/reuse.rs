@@ -10,13 +10,13 @@ use super::{Failure, outputs};
 use crate::archive::Container;
 use crate::channel::{self, Snapshot};
 use crate::model::{
-    Artifact, Attempt, Bump, Digest, FileName, FileRecord, JobId, Key, Manifest, Night, Outcome, Stage, TestRecord,
-    Version,
+    Artifact, Attempt, BestEffort, Bump, Digest, FileName, FileRecord, JobId, Key, Manifest, Night, Outcome, Stage,
+    TestRecord, Version,
 };
 use crate::package::{Identity, Package, Stamp};
 use crate::plan::Job;
 use crate::runner::remove_tree;
-use crate::store::{Condition, Store};
+use crate::store::Store;
 
 type Reused = (Vec<Package>, Vec<TestRecord>);
 
@@ -69,6 +69,7 @@ impl Built {
         Self { files: files.collect(), tests: result.map(|attempt| attempt.tests.clone()).unwrap_or_default() }
     }
 
+    /// An index that does not parse counts as none, and the job is built.
     fn staged(store: &dyn Store, inputs: Digest) -> Result<Option<Self>, Failure> {
         Ok(store.get(&Key::staged(inputs, INDEX))?.and_then(|(bytes, _)| serde_json::from_slice(&bytes).ok()))
     }
@@ -172,7 +173,7 @@ fn restamp(this: &Try, file: &BuiltFile, folder: &Path) -> Result<Package, Failu
     };
     // The version has had its bump already.
     let mut package = Package::prepare(
-        Container::open(&path)?,
+        Container::open(&path)?.until(&this.run.cancel),
         identity,
         Stamp { base: None, bump: Bump::None, ..outputs::stamp(this) },
     )?;
@@ -190,13 +191,14 @@ pub(super) fn keep_here(this: &Try, files: &[Artifact]) -> Result<(), Failure> {
         return Ok(());
     }
     fs_err::create_dir_all(&folder)?;
+    // If the index cannot be read, every file is linked again.
     let kept: Option<Built> =
         std::fs::read(folder.join(INDEX)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
     for file in files.iter().filter(|file| {
         !kept.iter().flat_map(|kept| &kept.files).any(|known| known.sha256 == file.sha256 && this.builder.is_none())
     }) {
         let path = folder.join(file.name.to_string());
-        std::fs::remove_file(&path).ok();
+        std::fs::remove_file(&path).best_effort("it is usually not there");
         std::fs::hard_link(&file.path, &path).or_else(|_| fs_err::copy(&file.path, &path).map(drop))?;
     }
     Ok(fs_err::write(folder.join(INDEX), crate::render::json(&Built::of(this, files)))?)
@@ -204,9 +206,15 @@ pub(super) fn keep_here(this: &Try, files: &[Artifact]) -> Result<(), Failure> {
 
 /// Once files are published, the night's record speaks for them. A staged copy would outlive a yank.
 pub(super) fn forget(this: &Try) {
-    remove_tree(&here(this)).ok();
+    let mut result = remove_tree(&here(this)).map_err(crate::store::Error::from);
     if this.job.publishes() && !this.job.suites.is_empty() {
-        this.run.context.channel.store.delete(&Key::staged(this.inputs, INDEX)).ok();
+        result = result.and(this.run.context.channel.store.delete(&Key::staged(this.inputs, INDEX)));
+    }
+    if let Err(error) = result {
+        this.run.context.events.warn(format!(
+            "a copy of the build of {} is left, and may be used again even after a yank: {error}",
+            this.job.id
+        ));
     }
 }
 
@@ -217,7 +225,7 @@ pub(super) fn stage(this: &Try, files: &[Artifact]) -> Result<(), Failure> {
         store.ensure_file(&staged.key, &file.path, file.sha256)?;
     }
     if !files.is_empty() {
-        store.put(&Key::staged(this.inputs, INDEX), crate::render::json(&built).as_bytes(), &Condition::Always)?;
+        store.overwrite(&Key::staged(this.inputs, INDEX), crate::render::json(&built))?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::night::NightRun;
 use super::{Action, Failure, Item, JobReport, job};
-use crate::model::{JobId, Name};
+use crate::model::{BestEffort, JobId, Name};
 
 const PATIENCE: Duration = Duration::from_millis(20);
 
@@ -81,7 +81,9 @@ pub(super) fn run_jobs(run: &NightRun, blocked: &BTreeMap<Name, Failure>) -> Vec
             {
                 let ((item, ready), finished) = (waiting.remove(at), finished.clone());
                 let waited = ready.map_or(Duration::ZERO, |ready| ready.elapsed());
-                scope.spawn(move || finished.send(job::run_job(run, item, slot, waited)).ok());
+                scope.spawn(move || {
+                    finished.send(job::run_job(run, item, slot, waited)).best_effort("the receiver outlives every job");
+                });
                 running += 1;
             }
             let first = results.recv_timeout(if can_start || running == 0 { Duration::ZERO } else { PATIENCE });

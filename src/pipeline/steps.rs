@@ -28,7 +28,7 @@ pub(super) fn recipe_env(run: &NightRun, recipe: &Recipe, pinned: &Pinned) -> En
     vec![
         text("NIGHTLY_DATE", run.night),
         text("NIGHTLY_COMMIT", &pinned.source.revision),
-        text("NIGHTLY_PREVIOUS_COMMIT", pinned.record.previous.as_ref().map(ToString::to_string).unwrap_or_default()),
+        text("NIGHTLY_PREVIOUS_COMMIT", pinned.previous.as_ref().map(ToString::to_string).unwrap_or_default()),
         text("SOURCE_DATE_EPOCH", pinned.source.time.timestamp()),
         ("RECIPE_DIR".into(), Value::Input(recipe.folder.clone())),
         ("CACHE_DIR".into(), Value::Cache(recipe.name.to_string())),
@@ -94,7 +94,7 @@ pub(super) fn execute(
     (ran.queued, result)
 }
 
-/// A shell says only "not found" of a script with CRLF or a byte order mark.
+/// A shell says only "not found" of a script with CRLF or a byte order mark. A word that names no readable file is skipped.
 fn saved_on_windows(command: &str, source: &Path, recipe: &Path) -> Option<String> {
     command.split(|c: char| c.is_whitespace() || ";&|".contains(c)).find_map(|word| {
         let word = word.replace(['"', '\'', '{', '}'], "");

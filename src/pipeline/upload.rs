@@ -91,6 +91,7 @@ fn identify(path: &Path, upload: &Upload, ledger: &Ledger) -> Result<(Container,
 /// Each is most likely a slip with `--variant`.
 fn warn_of_variant(context: &Context, ledger: &Ledger, package: &Package) {
     let (name, project) = (&package.name, package.name.project());
+    // A local part that is no variant's name cannot disagree with one.
     let own = variant_of(name.version()).ok().flatten();
     match (&package.variant, own, ledger.indexes.variants_of(&project).next()) {
         (None, _, Some(other)) if name.is_wheel() => context.events.warn(format!(
@@ -104,7 +105,12 @@ fn warn_of_variant(context: &Context, ledger: &Ledger, package: &Package) {
 }
 
 /// A wheel that was uploaded before the one that it pins still names the unstamped version.
-fn warn_of_stale_pins(context: &Context, night: Night, packages: &[Package]) -> Result<(), Error> {
+fn warn_of_stale_pins(
+    context: &Context,
+    snapshot: &channel::Snapshot,
+    night: Night,
+    packages: &[Package],
+) -> Result<(), Error> {
     let is_stale = |pin: &crate::model::Pin| {
         packages.iter().any(|package| {
             package.name.is_wheel()
@@ -113,7 +119,7 @@ fn warn_of_stale_pins(context: &Context, night: Night, packages: &[Package]) -> 
                 && !pin.matches(&package.name)
         })
     };
-    let manifest = context.channel.snapshot()?.manifest(night)?;
+    let manifest = snapshot.manifest(night)?;
     for file in manifest.iter().flat_map(|manifest| &manifest.files).filter(|file| file.pins.iter().any(is_stale)) {
         let name = &file.listed.name;
         context.events.warn(format!("`{name}` pins one of these wheels at its unstamped version\n\nhint: upload it again with `--force`; next time, upload them together"));
@@ -124,7 +130,7 @@ fn warn_of_stale_pins(context: &Context, night: Night, packages: &[Package]) -> 
 /// Checks every path before it writes, and lists all of them in one commit.
 pub fn upload(context: &Context, upload: &Upload) -> Result<Vec<Uploaded>, Error> {
     let (channel, night) = (&context.channel, upload.stamp.night);
-    let ledger = channel.snapshot()?.ledger;
+    let ledger = channel.open_for_writing()?.ledger;
     let mut paths: Vec<&PathBuf> = Vec::new();
     for path in &upload.paths {
         if !paths.contains(&path) {
@@ -132,6 +138,7 @@ pub fn upload(context: &Context, upload: &Upload) -> Result<Vec<Uploaded>, Error
         }
     }
     let inputs = paths.iter().map(|path| identify(path, upload, &ledger)).collect::<Result<Vec<_>, _>>()?;
+    context.check_settings(&ledger, inputs.iter().filter_map(|(.., stamp)| stamp.expected.variant.as_ref()))?;
     // Two at a time, so that the cores are busy while one package is down to its largest member.
     let packages = in_parallel(&inputs, 2, |(container, identity, stamp)| {
         context.events.note(format!("checking {}", container.path().file_name().unwrap_or_default().to_string_lossy()));
@@ -178,7 +185,9 @@ pub fn upload(context: &Context, upload: &Upload) -> Result<Vec<Uploaded>, Error
         }
     };
     channel.render()?;
-    warn_of_stale_pins(context, night, &packages)?;
+    let after = channel.snapshot()?;
+    warn_of_stale_pins(context, &after, night, &packages)?;
+    context.warn_of_deferred_settings(&after.ledger);
     let new = files.new.iter().map(|file| Uploaded {
         name: file.name.clone(),
         date: night,

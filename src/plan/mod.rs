@@ -60,6 +60,10 @@ impl Job {
         self.wheels().next().is_some() || self.archives().next().is_some()
     }
 
+    fn does_nothing(&self) -> bool {
+        self.settings.build.run.is_empty() && !self.has_outputs() && self.suites.is_empty()
+    }
+
     pub fn publishes(&self) -> bool {
         self.has_outputs() && self.settings.publish != Some(false)
     }
@@ -268,6 +272,39 @@ impl Plan {
                 }
             }
         }
+    }
+
+    /// Whether a recipe has no step and no output, as when a save has failed, and does not say `publish = false`.
+    pub(crate) fn is_empty_recipe(&self, recipe: &Recipe) -> bool {
+        let mut jobs = self.jobs.iter().filter(|job| job.recipe.name == recipe.name);
+        recipe.base.check.is_empty() && jobs.all(|job| job.does_nothing() && job.settings.publish != Some(false))
+    }
+
+    /// The variants of the jobs that publish.
+    pub(crate) fn variants(&self) -> impl Iterator<Item = &Variant> {
+        self.jobs.iter().filter(|job| job.publishes()).filter_map(|job| job.variant.as_ref())
+    }
+
+    /// The credentials in the URLs that the recipes hold.
+    pub(crate) fn secrets(&self) -> BTreeSet<String> {
+        let mut texts: BTreeSet<&str> = BTreeSet::new();
+        for settings in self.jobs.iter().map(|job| &*job.settings) {
+            let tests = settings.test.iter().map(|test| (&test.env, &test.run));
+            let checks = settings.check.iter().map(|check| (&check.env, &check.run));
+            for (env, commands) in tests.chain(checks).chain([(&settings.build.env, &settings.build.run)]) {
+                texts.extend(env.values().chain(commands).map(String::as_str));
+            }
+            texts.extend(settings.source.git.as_deref());
+            texts.extend(settings.fetch.iter().flat_map(|fetch| &fetch.url).map(|url| url.0.as_str()));
+        }
+        let values = self.jobs.iter().flat_map(|job| &job.cell.0).map(|(_, value)| value.name.as_str());
+        // `$TOKEN` in a command is a variable's name, and no secret.
+        texts
+            .into_iter()
+            .chain(values)
+            .flat_map(crate::process::secrets_in_urls)
+            .filter(|text| !text.contains('$'))
+            .collect()
     }
 
     /// The jobs that `chosen` accepts, and all that they need.

@@ -19,6 +19,11 @@ impl Secrets {
         Self(Arc::new(all))
     }
 
+    /// These secrets, and more.
+    pub(crate) fn and(&self, more: impl IntoIterator<Item = String>) -> Self {
+        Self(Arc::new([&self.0[..], &Self::new(more).0[..]].concat()))
+    }
+
     pub fn mask(&self, text: &str) -> String {
         let mut masker = Masker::new(self.clone());
         let mut bytes = masker.push(text.as_bytes());

@@ -3,25 +3,30 @@
 mod mask;
 #[cfg(unix)]
 mod unix;
+mod url_secrets;
 #[cfg(windows)]
 mod windows;
 
 use std::fmt;
 use std::io::{self, Read};
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 pub use mask::{Masker, Secrets};
 #[cfg(unix)]
 use unix::Group;
+pub(crate) use url_secrets::secrets_in_urls;
 #[cfg(windows)]
 use windows::Group;
 
 use crate::model::Cancel;
 
-/// How long a group has to clean up after it is asked to stop.
-const GRACE: Duration = Duration::from_secs(5);
+/// How long a group has to clean up after a timeout.
+const GRACE_AFTER_TIMEOUT: Duration = Duration::from_secs(5);
+/// The same once the run is cancelled. All of nightwheel then has five seconds to end.
+const GRACE_AFTER_CANCEL: Duration = Duration::from_secs(1);
+const MAX_CAPTURED: usize = 256 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -76,6 +81,7 @@ impl Limit {
 
 fn forward(mut pipe: io::PipeReader, chunks: &SyncSender<Vec<u8>>) {
     let mut buffer = vec![0; 1 << 16];
+    // Reading a pipe fails only once its writers are gone.
     while let Ok(count @ 1..) = pipe.read(&mut buffer) {
         if chunks.send(buffer[..count].to_vec()).is_err() {
             return;
@@ -114,8 +120,12 @@ pub fn run(
         match (group.try_wait()?, stopping) {
             (Some(status), None) => break status.into(),
             (Some(_), Some((exit, _))) => break exit,
-            (None, Some((exit, since))) if since.elapsed() > GRACE => break exit,
-            (None, Some(_)) => {}
+            (None, Some((exit, since))) => {
+                let grace = if limit.cancel.is_cancelled() { GRACE_AFTER_CANCEL } else { GRACE_AFTER_TIMEOUT };
+                if since.elapsed() > grace {
+                    break exit;
+                }
+            }
             (None, None) => {
                 stopping = limit.reached().map(|exit| (exit, Instant::now())).inspect(|_| group.ask_to_stop());
             }
@@ -138,13 +148,40 @@ pub struct Captured {
     pub stderr: String,
 }
 
+/// Collects a program's output until the pipe closes, or falls silent after the program has exited.
+#[expect(clippy::needless_pass_by_value, reason = "dropping the receiver is what stops a program that prints too much")]
+fn collect(chunks: Receiver<Vec<u8>>, has_exited: &Cancel) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while bytes.len() <= MAX_CAPTURED {
+        let had_exited = has_exited.is_cancelled();
+        match chunks.recv_timeout(Duration::from_secs(2)) {
+            Ok(chunk) => bytes.extend(chunk),
+            Err(RecvTimeoutError::Timeout) if !had_exited => {}
+            Err(_) => return Ok(bytes),
+        }
+    }
+    Err(io::Error::other("it printed more than the limit of 256 MiB"))
+}
+
 pub fn capture(command: Command, limit: &Limit) -> io::Result<Captured> {
-    let mut file = tempfile::tempfile()?;
-    let mut stderr = Vec::new();
-    let exit = run(command, Stdio::null(), Some(file.try_clone()?.into()), limit, &mut |chunk| stderr.extend(chunk))?;
-    let mut stdout = Vec::new();
-    io::Seek::rewind(&mut file)?;
-    file.read_to_end(&mut stdout)?;
+    capture_with_input(command, Stdio::null(), limit)
+}
+
+/// Standard output goes through a pipe. A temporary file on a full disk would lose it, and not every program notices.
+pub(crate) fn capture_with_input(command: Command, stdin: Stdio, limit: &Limit) -> io::Result<Captured> {
+    let (pipe, writer) = io::pipe()?;
+    let (sender, chunks) = sync_channel(16);
+    std::thread::Builder::new().spawn(move || forward(pipe, &sender))?;
+    let (mut stderr, has_exited) = (Vec::new(), Cancel::default());
+    let (exit, stdout) = std::thread::scope(|scope| {
+        let collector = scope.spawn(|| collect(chunks, &has_exited));
+        let exit = run(command, stdin, Some(writer.into()), limit, &mut |chunk| {
+            stderr.extend(chunk.iter().take(MAX_CAPTURED - stderr.len()));
+        });
+        has_exited.cancel();
+        (exit, collector.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let (exit, stdout) = (exit?, stdout?);
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     Ok(Captured { exit, stdout: text(&stdout), stderr: text(&stderr).trim().to_owned() })
 }

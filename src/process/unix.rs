@@ -6,6 +6,10 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use crate::model::BestEffort;
+
+const ENDED: &str = "it has ended already";
+
 /// Only this process holds the guard's input open, so its death ends the `read`.
 const GUARD: &str = "trap '' TERM INT HUP; read _; kill -s KILL 0";
 
@@ -35,18 +39,18 @@ impl Group {
     }
 
     pub(super) fn ask_to_stop(&mut self) {
-        kill_process_group(Pid::from_child(&self.guard), Signal::TERM).ok();
+        kill_process_group(Pid::from_child(&self.guard), Signal::TERM).best_effort(ENDED);
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        kill_process_group(Pid::from_child(&self.guard), Signal::KILL).ok();
-        self.guard.wait().ok();
+        kill_process_group(Pid::from_child(&self.guard), Signal::KILL).best_effort(ENDED);
+        self.guard.wait().best_effort(ENDED);
         if let Some(child) = &mut self.child {
             // It may have left the group.
-            child.kill().ok();
-            child.wait().ok();
+            child.kill().best_effort(ENDED);
+            child.wait().best_effort(ENDED);
         }
     }
 }

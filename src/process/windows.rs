@@ -5,6 +5,10 @@ use std::process::{Command, ExitStatus};
 
 use process_wrap::std::{ChildWrapper, CommandWrap, JobObject};
 
+use crate::model::BestEffort;
+
+const ENDED: &str = "it has ended already";
+
 pub(super) struct Group(Box<dyn ChildWrapper>);
 
 impl Group {
@@ -18,13 +22,13 @@ impl Group {
 
     /// Windows has no signal that asks.
     pub(super) fn ask_to_stop(&mut self) {
-        self.0.start_kill().ok();
+        self.0.start_kill().best_effort(ENDED);
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.0.start_kill().ok();
-        self.0.inner_mut().wait().ok();
+        self.0.start_kill().best_effort(ENDED);
+        self.0.inner_mut().wait().best_effort(ENDED);
     }
 }

@@ -149,14 +149,16 @@ pub(super) fn project(
         None => records.lists.get(project).into_iter().flat_map(|list| list.iter()).collect(),
     };
     let write = |mut writer: IndexWriter| files.iter().try_for_each(|file| writer.add(file)).and(writer.finish());
-    // Writing to memory cannot fail.
-    IndexWriter::start(&mut bytes, format, page, generation, default.as_ref()).and_then(write).ok();
+    IndexWriter::start(&mut bytes, format, page, generation, default.as_ref())
+        .and_then(write)
+        .expect("writing to memory cannot fail");
     bytes
 }
 
 pub fn index_json(page: &Page, ledger: &Ledger, records: &Records) -> Value {
     if matches!(page, Page::Index { project: Some(_), .. }) {
-        return serde_json::from_slice(&project(page, IndexFormat::Json, 0, ledger, records)).unwrap_or_default();
+        return serde_json::from_slice(&project(page, IndexFormat::Json, 0, ledger, records))
+            .expect("it was just written as JSON");
     }
     let projects: Vec<_> = projects_of(page, ledger, records).iter().map(|name| json!({ "name": name })).collect();
     json!({ "meta": { "api-version": "1.1" }, "projects": projects })

@@ -112,7 +112,7 @@ pub fn generation_of(page: &[u8]) -> Option<u64> {
 }
 
 pub fn json(value: &impl Serialize) -> String {
-    serde_json::to_string_pretty(value).unwrap_or_default() + "\n"
+    serde_json::to_string_pretty(value).expect("every map has string keys") + "\n"
 }
 
 /// The word and the sign for a state, so that none is told by colour alone.

@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use super::script::{self, Layout};
-use super::{Error, Log, Ran, Runner, Surroundings, Task};
+use super::{CLEANUP_TIME, Error, Log, Ran, Runner, Surroundings, Task};
 use crate::config::RunnerSettings;
 use crate::model::{Cancel, Platform};
 use crate::process::{self, Exit, Limit};
@@ -37,10 +37,11 @@ impl Runner for Local {
             command.args(&words[1..]).current_dir(&prepared.source).envs(prepared.env.iter().cloned());
             if let Some(prefix) = &prepared.path_prefix {
                 let rest = std::env::var_os("PATH").unwrap_or_default();
+                let path = std::env::join_paths([prefix.into()].into_iter().chain(std::env::split_paths(&rest)));
+                // Without it, the test would run against whatever the machine has installed.
                 command.env(
                     "PATH",
-                    std::env::join_paths([prefix.into()].into_iter().chain(std::env::split_paths(&rest)))
-                        .unwrap_or(rest),
+                    path.map_err(|error| std::io::Error::other(format!("`{prefix}` cannot go on `PATH`: {error}")))?,
                 );
             }
             let exit = process::run(command, Stdio::null(), None, &limit, &mut |bytes| log.write(bytes));
@@ -52,7 +53,12 @@ impl Runner for Local {
             if let Some(words) = prepared.cleanup.as_ref().filter(|_| !matches!(exit, Exit::Code(_))) {
                 let mut command = self.surroundings.command(&words[0]);
                 command.args(&words[1..]);
-                process::capture(command, &Limit::new(Duration::from_mins(1), &Cancel::default())).ok();
+                match process::capture(command, &Limit::new(Duration::from_mins(1), &task.cancel.delayed(CLEANUP_TIME)))
+                {
+                    Ok(captured) if captured.exit.is_success() => {}
+                    Ok(captured) => log.line(&format!("the container may still be running: {}", captured.stderr)),
+                    Err(error) => log.line(&format!("the container may still be running: {error}")),
+                }
             }
             return Ok(Ran { exit, step: Some(at), queued: Duration::ZERO });
         }

@@ -23,6 +23,8 @@ pub struct Log {
 struct State {
     file: fs_err::File,
     written: u64,
+    /// Whether a write has failed, so that the file lacks a part.
+    has_gap: bool,
     masker: Masker,
     line: Vec<u8>,
     tail: VecDeque<String>,
@@ -35,6 +37,7 @@ impl Log {
         let state = State {
             file: fs_err::File::create(path)?,
             written: 0,
+            has_gap: false,
             masker: Masker::new(secrets.clone()),
             line: Vec::new(),
             tail: VecDeque::new(),
@@ -62,10 +65,18 @@ impl Log {
         self.write(format!("{start}{text}\n").as_bytes());
     }
 
+    /// A log that cannot be written is no reason to stop a build, but the gap is reported and marked.
+    fn append(&self, state: &mut State, bytes: &[u8]) {
+        if let Err(error) = state.file.write_all(bytes)
+            && !std::mem::replace(&mut state.has_gap, true)
+        {
+            self.events.warn(format!("the log of {} is incomplete: {error}", self.job));
+        }
+    }
+
     fn keep(&self, state: &mut State, bytes: &[u8]) {
         if state.written < LONGEST_LOG {
-            // A log that cannot be written is no reason to stop a build.
-            state.file.write_all(bytes).ok();
+            self.append(state, bytes);
             state.written += bytes.len() as u64;
         }
         for piece in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
@@ -93,12 +104,11 @@ impl Log {
             rest.push(b'\n');
         }
         self.keep(&mut state, &rest);
-        if state.written >= LONGEST_LOG {
-            let end = format!(
-                "\n[the log is past its limit; its last lines follow]\n{}\n",
-                Vec::from(state.tail.clone()).join("\n")
-            );
-            state.file.write_all(end.as_bytes()).ok();
+        if state.written >= LONGEST_LOG || state.has_gap {
+            let why =
+                if state.has_gap { "a part of the log could not be written" } else { "the log is past its limit" };
+            let end = format!("\n[{why}; its last lines follow]\n{}\n", Vec::from(state.tail.clone()).join("\n"));
+            self.append(&mut state, end.as_bytes());
         }
         state.tail.iter().cloned().collect()
     }

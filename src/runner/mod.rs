@@ -21,6 +21,9 @@ use crate::config::{RunnerKind, RunnerSettings, Steps};
 use crate::model::Cancel;
 use crate::process::Exit;
 
+/// How long a runner has to stop and remove what it started, once the run is cancelled.
+const CLEANUP_TIME: Duration = Duration::from_millis(2500);
+
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     #[error("cannot start `{program}`: {cause}")]
@@ -112,9 +115,10 @@ impl Surroundings {
     /// A command without the secrets, and without variables that would pass for the job's own.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        for (variable, _) in std::env::vars_os() {
+            let name = variable.to_string_lossy();
             if (self.withheld)(&name) || name.starts_with("NIGHTLY_") || name.starts_with("MATRIX_") {
-                command.env_remove(name);
+                command.env_remove(&variable);
             }
         }
         command

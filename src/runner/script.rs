@@ -88,7 +88,9 @@ pub(super) fn prepare(task: &Task, layout: &Layout, runner: &RunnerSettings) -> 
             .clone()
             .unwrap_or_else(|| if which::which("podman").is_ok() { "podman" } else { "docker" }.into());
         let name = format!("nightwheel-{}-{}", task.workspace.unique_name(), task.label);
-        wrapper = [&engine, "run", "--rm", "--name", &name, "--workdir", &in_root("src")].map(str::to_owned).to_vec();
+        wrapper = [&engine, "run", "--rm", "--stop-timeout=0", "--name", &name, "--workdir", &in_root("src")]
+            .map(str::to_owned)
+            .to_vec();
         wrapper.extend(mounts.iter().map(|path| format!("--volume={path}:{path}")));
         // With no value after it, the engine takes the variable from its own environment.
         wrapper.extend(env.iter().map(|(name, _)| format!("--env={name}")));

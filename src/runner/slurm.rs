@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::local::shared_layout;
 use super::script::{self, parse_status, quote};
 use super::workspace::SUBMITTED;
-use super::{Error, Log, Ran, Runner, Surroundings, Task};
+use super::{CLEANUP_TIME, Error, Log, Ran, Runner, Surroundings, Task};
 use crate::config::RunnerSettings;
-use crate::model::Cancel;
+use crate::model::{BestEffort, Cancel};
 use crate::process::{self, Exit, Limit};
 
 /// How long the controller may be silent before a job is given up.
@@ -21,10 +21,10 @@ pub(super) struct Slurm {
 
 impl Slurm {
     /// `sbatch` passes on its own environment, so that has no secrets either.
-    fn call(&self, program: &str, arguments: &[String]) -> Result<String, Error> {
+    fn call(&self, program: &str, arguments: &[String], cancel: &Cancel) -> Result<String, Error> {
         let mut command = self.surroundings.command(program);
         command.args(arguments);
-        let captured = process::capture(command, &Limit::new(Duration::from_mins(2), &Cancel::default()));
+        let captured = process::capture(command, &Limit::new(Duration::from_mins(2), &cancel.delayed(CLEANUP_TIME)));
         let captured = captured.map_err(|cause| Error::Start { program: program.to_owned(), cause })?;
         if captured.exit.is_success() {
             return Ok(captured.stdout.trim().to_owned());
@@ -36,10 +36,12 @@ impl Slurm {
     }
 
     /// The job's state, or an empty text once the controller has forgotten it. This needs no accounting database.
-    fn state(&self, id: &str) -> Result<String, Error> {
-        match self
-            .call("squeue", &["--noheader", "--states=all", "--format=%T", &format!("--jobs={id}")].map(str::to_owned))
-        {
+    fn state(&self, id: &str, cancel: &Cancel) -> Result<String, Error> {
+        match self.call(
+            "squeue",
+            &["--noheader", "--states=all", "--format=%T", &format!("--jobs={id}")].map(str::to_owned),
+            cancel,
+        ) {
             Err(Error::Unreachable { cause, .. }) if cause.contains("Invalid job id") => Ok(String::new()),
             other => other,
         }
@@ -52,14 +54,14 @@ impl Slurm {
         let script_path = files.with_added_extension("sh");
         if script_path.exists() {
             // The job writes its id when it starts. Until then the queue knows it by name.
-            let queued = self.call("squeue", &["--noheader".into(), "--format=%i".into(), by_name])?;
-            let started = std::fs::read_to_string(files.with_added_extension("id")).unwrap_or_default();
+            let queued = self.call("squeue", &["--noheader".into(), "--format=%i".into(), by_name], task.cancel)?;
+            let started = read_if_present(&files.with_added_extension("id"))?;
             if let Some(id) = queued.lines().chain(started.lines()).next() {
                 return Ok(id.to_owned());
             }
         } else {
             // A job of this name is from a run whose workspace is gone.
-            self.call("scancel", &[by_name]).ok();
+            self.call("scancel", &[by_name], task.cancel).best_effort("`sbatch` reports a controller that is down");
         }
         let prepared = script::prepare(task, &shared_layout(task, &self.surroundings), &self.settings);
         prepared.write_files(&task.workspace.root)?;
@@ -97,11 +99,19 @@ impl Slurm {
         );
         arguments.extend(self.settings.args.iter().cloned().chain([script_path.to_string_lossy().into_owned()]));
         // The id may be followed by `;CLUSTER`.
-        Ok(self.call("sbatch", &arguments)?.split(';').next().unwrap_or_default().to_owned())
+        Ok(self.call("sbatch", &arguments, task.cancel)?.split(';').next().unwrap_or_default().to_owned())
     }
 }
 
-/// Copies what is new in the batch job's log, and gives the new offset.
+/// The text of a file that the batch job may not have written yet.
+fn read_if_present(path: &std::path::Path) -> std::io::Result<String> {
+    match fs_err::read_to_string(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
+        other => other,
+    }
+}
+
+/// Copies what is new in the batch job's log, and returns the new offset. What cannot be read now is left for the next call.
 fn follow(path: &std::path::Path, mut offset: u64, log: &Log) -> u64 {
     let Ok(mut file) = std::fs::File::open(path) else { return offset };
     let mut buffer = vec![0; 1 << 16];
@@ -124,8 +134,9 @@ impl Runner for Slurm {
         let (mut started, mut heard, mut offset) = (None, submitted, 0);
         let (mut stopped, mut pause) = (None, Duration::from_millis(100));
         let state = loop {
-            match self.state(&id) {
+            match self.state(&id, task.cancel) {
                 Err(error) if heard.elapsed() > CONTROLLER_PATIENCE || stopped.is_some() => return Err(error),
+                // The controller may be restarting, and the job goes on meanwhile.
                 Err(_) => {}
                 Ok(state) => {
                     heard = Instant::now();
@@ -144,7 +155,7 @@ impl Runner for Slurm {
             let timed_out = started.is_some_and(|started| started.elapsed() > task.time);
             if stopped.is_none() && (timed_out || task.cancel.is_cancelled()) {
                 stopped = Some(if timed_out { Exit::TimedOut } else { Exit::Cancelled });
-                self.call("scancel", std::slice::from_ref(&id))?;
+                self.call("scancel", std::slice::from_ref(&id), task.cancel)?;
             }
             // A busy controller should not be asked often about a job that takes hours.
             if !task.cancel.wait(pause) {
@@ -155,7 +166,7 @@ impl Runner for Slurm {
         follow(&files.with_added_extension("log"), offset, log);
 
         let queued = started.map_or(Duration::ZERO, |started| started - submitted);
-        let status = std::fs::read_to_string(files.with_added_extension("status")).unwrap_or_default();
+        let status = read_if_present(&files.with_added_extension("status"))?;
         let lost = |cause: String| Err(Error::Lost { runner: self.settings.name(), cause });
         let (exit, step) = match (stopped, state.as_str(), parse_status(&status)) {
             (Some(exit), ..) => (exit, None),
@@ -175,11 +186,12 @@ impl Runner for Slurm {
         Ok(Ran { exit, step, queued })
     }
 
-    fn check(&self, _: &Cancel) -> Result<String, Error> {
+    fn check(&self, cancel: &Cancel) -> Result<String, Error> {
         let partition = self.settings.partition.iter().map(|partition| format!("--partition={partition}"));
         let nodes = self.call(
             "sinfo",
             &Vec::from_iter(["--noheader".into(), "--format=%D %T".into()].into_iter().chain(partition)),
+            cancel,
         )?;
         if nodes.is_empty() {
             return Err(Error::Unreachable {

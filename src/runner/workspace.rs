@@ -3,7 +3,11 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::model::{Digest, JobId};
+use crate::config::work_folder;
+use crate::model::{BestEffort, Digest, JobId};
+
+/// Names the work that a workspace is for, and shows that nightwheel made the folder.
+const KEY: &str = "key";
 
 /// Marks a workspace whose work goes on elsewhere when this process dies.
 pub(super) const SUBMITTED: &str = "submitted";
@@ -23,6 +27,10 @@ impl Workspace {
         let mut number = 1;
         let (root, lock) = loop {
             let name = if number == 1 { job.to_string() } else { format!("{job}~{number}") };
+            if Self::is_someone_elses(&jobs.join(&name))? {
+                number += 1;
+                continue;
+            }
             let lock = fs_err::File::create(jobs.join(format!("{name}.lock")))?.into_file();
             match lock.try_lock() {
                 Ok(()) => break (jobs.join(name), lock),
@@ -31,13 +39,28 @@ impl Workspace {
             }
         };
         let resumed = root.join(SUBMITTED).is_dir()
-            && std::fs::read_to_string(root.join("key")).is_ok_and(|known| known == key.to_string());
+            && std::fs::read_to_string(root.join(KEY)).is_ok_and(|known| known == key.to_string());
         if !resumed {
-            remove_tree(&root)?;
+            remove_workspace(&root)?;
             fs_err::create_dir_all(&root)?;
-            fs_err::write(root.join("key"), key.to_string())?;
+            fs_err::write(root.join(KEY), key.to_string())?;
         }
         Ok(Self { root, resumed, _lock: lock })
+    }
+
+    /// Whether nightwheel made this folder as a workspace.
+    pub(crate) fn is_one(path: &Path) -> bool {
+        let has_key = std::fs::read_to_string(path.join(KEY)).is_ok_and(|key| key.parse::<Digest>().is_ok());
+        has_key && path.with_added_extension("lock").is_file()
+    }
+
+    fn is_someone_elses(path: &Path) -> io::Result<bool> {
+        if !path.try_exists()? || Self::is_one(path) {
+            return Ok(false);
+        }
+        let is_empty_folder = std::fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+        let is_in_own_folder = path.ancestors().nth(2).is_some_and(|work| work.ends_with(work_folder::OWN_NAME));
+        Ok(!is_empty_folder && !is_in_own_folder)
     }
 
     /// Whether an earlier run handed this workspace's build to a cluster.
@@ -58,18 +81,36 @@ impl Workspace {
 
     /// After a failure the folder stays, to be looked at, and the next try starts afresh.
     pub fn close(self, keep: bool) {
-        remove_tree(&if keep { self.root.join(SUBMITTED) } else { self.root.clone() }).ok();
+        let removed = if keep { remove_tree(&self.root.join(SUBMITTED)) } else { remove_workspace(&self.root) };
+        removed.best_effort("the job's next try removes it, or says why it cannot");
     }
+}
+
+/// The key goes last, so that a workspace which is only partly removed is still known for one.
+fn remove_workspace(root: &Path) -> io::Result<()> {
+    if root.is_dir() {
+        for entry in fs_err::read_dir(root)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                remove_tree(&entry.path())?;
+            } else if entry.file_name() != KEY {
+                fs_err::remove_file(entry.path())?;
+            }
+        }
+    }
+    remove_tree(root)
 }
 
 /// Removes a folder, even one in which a build left folders that cannot be written.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
-    if !path.exists() || std::fs::remove_dir_all(path).is_ok() {
+    if !path.try_exists()? || std::fs::remove_dir_all(path).is_ok() {
         return Ok(());
     }
+    // What cannot be reached or changed here makes the last line fail, with the reason.
     #[cfg(unix)]
     for folder in walkdir::WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {
-        std::fs::set_permissions(folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700)).ok();
+        std::fs::set_permissions(folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .best_effort("see above");
     }
     fs_err::remove_dir_all(path)
 }

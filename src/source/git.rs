@@ -2,16 +2,20 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Cache, Error};
 use crate::config::SourceSettings;
-use crate::model::{Cancel, Change, Digest, Revision, Timestamp};
-use crate::process::{self, Limit};
+use crate::http::IDLE_TIMEOUT;
+use crate::model::{BestEffort, Cancel, Change, Digest, Revision, Timestamp};
+use crate::process::{self, Captured, Exit, Limit};
 
 const PATIENCE: Duration = Duration::from_hours(2);
 /// For a question that only leads to advice.
 const GLANCE: Duration = Duration::from_secs(10);
+const MAX_FETCH_TRIES: u32 = 3;
+/// Gives up on an ssh server that has been silent for about as long as `IDLE_TIMEOUT`.
+const SSH: &str = "ssh -o ConnectTimeout=45 -o ServerAliveInterval=15 -o ServerAliveCountMax=2";
 const MOST_CHANGES: usize = 200;
 const DEEPEST_SUBMODULE: u8 = 16;
 
@@ -31,10 +35,36 @@ fn git(folder: &Path, arguments: &[&str], cancel: &Cancel) -> Result<String, Err
 }
 
 fn git_within(folder: &Path, arguments: &[&str], limit: &Limit) -> Result<String, Error> {
+    output_of(arguments, run(folder, arguments, limit)?)
+}
+
+/// For a command that exits with 1 when it finds nothing. Any other failure is an error.
+fn git_lookup(folder: &Path, arguments: &[&str], cancel: &Cancel) -> Result<Option<String>, Error> {
+    match run(folder, arguments, &Limit::new(PATIENCE, cancel))? {
+        Captured { exit: Exit::Code(1), .. } => Ok(None),
+        captured => output_of(arguments, captured).map(Some),
+    }
+}
+
+fn failed(arguments: &[&str], output: &str) -> Error {
+    let command = arguments.iter().find(|word| !word.starts_with('-') && !word.contains('='));
+    Error::Git { command: command.copied().unwrap_or_default().to_owned(), output: without_credentials(output) }
+}
+
+fn output_of(arguments: &[&str], captured: Captured) -> Result<String, Error> {
+    match captured {
+        Captured { exit: Exit::Code(0), stdout, .. } => Ok(stdout.trim_end().to_owned()),
+        Captured { exit, stderr, .. } if stderr.is_empty() => Err(failed(arguments, &format!("it {exit}"))),
+        Captured { stderr, .. } => Err(failed(arguments, &stderr)),
+    }
+}
+
+fn run(folder: &Path, arguments: &[&str], limit: &Limit) -> Result<Captured, Error> {
     let mut command = Command::new("git");
     command
         .current_dir(folder)
         .args(["-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.longpaths=true"])
+        .args(["-c", "http.lowSpeedLimit=1", "-c", &format!("http.lowSpeedTime={}", IDLE_TIMEOUT.as_secs())])
         .args(arguments);
     command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_LFS_SKIP_SMUDGE", "1");
     // The work folder is often inside another repository, and a hook or CI may have pointed git at that.
@@ -42,15 +72,7 @@ fn git_within(folder: &Path, arguments: &[&str], limit: &Limit) -> Result<String
     for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
         command.env_remove(variable);
     }
-    let failed = |output: String| Error::Git {
-        command: arguments.first().copied().unwrap_or_default().to_owned(),
-        output: without_credentials(&output),
-    };
-    let captured = process::capture(command, limit).map_err(|error| failed(format!("cannot start git: {error}")))?;
-    if captured.exit.is_success() {
-        return Ok(captured.stdout.trim_end().to_owned());
-    }
-    Err(failed(if captured.stderr.is_empty() { format!("it {}", captured.exit) } else { captured.stderr }))
+    process::capture(command, limit).map_err(|error| failed(arguments, &format!("cannot run git: {error}")))
 }
 
 pub(super) fn apply(patch: &Path, folder: &Path, cancel: &Cancel) -> Result<(), Error> {
@@ -64,7 +86,7 @@ pub(super) fn apply(patch: &Path, folder: &Path, cancel: &Cancel) -> Result<(), 
     let plain: Vec<u8> = lines
         .flat_map(|line| line.strip_suffix(b"\r\n").map_or_else(|| line.to_vec(), |line| [line, b"\n"].concat()))
         .collect();
-    let copy = tempfile::NamedTempFile::new()?;
+    let copy = tempfile::NamedTempFile::new_in(folder)?;
     fs_err::write(copy.path(), plain)?;
     git(folder, &["apply", "--whitespace=nowarn", &copy.path().to_string_lossy()], cancel).map(drop).map_err(|_| {
         match error {
@@ -77,12 +99,15 @@ pub(super) fn apply(patch: &Path, folder: &Path, cancel: &Cancel) -> Result<(), 
 pub(super) struct Mirror {
     url: String,
     path: PathBuf,
+    /// A folder that exists, for the commands that need no repository.
+    base: PathBuf,
     cache: Cache,
 }
 
 impl Mirror {
     /// A relative path is from `base`.
     pub(super) fn new(url: &str, base: &Path, cache: &Cache) -> Self {
+        // What is no path on this machine is a URL.
         let local = base
             .join(url)
             .canonicalize()
@@ -94,6 +119,7 @@ impl Mirror {
         Self {
             path: cache.work.join("mirrors").join(format!("{}.git", Digest::of(without_credentials(&url)).short())),
             url,
+            base: base.to_owned(),
             cache: cache.clone(),
         }
     }
@@ -111,30 +137,66 @@ impl Mirror {
     fn lock(&self) -> Result<std::fs::File, Error> {
         fs_err::create_dir_all(&self.path)?;
         let lock = fs_err::File::create(self.path.with_extension("lock"))?.into_file();
-        lock.lock()?;
+        while let Err(error) = lock.try_lock() {
+            let is_held = matches!(error, std::fs::TryLockError::WouldBlock);
+            if !is_held || !self.cache.cancel.wait(Duration::from_millis(10)) {
+                return Err(std::io::Error::from(error).into());
+            }
+        }
         self.git(&["init", "--quiet", "--bare", "."])?;
         // Nobody else writes now, so git's own locks were left by a run that was killed.
-        let entries = walkdir::WalkDir::new(&self.path)
-            .into_iter()
-            .filter_entry(|entry| entry.file_name() != "objects")
-            .flatten();
-        for stale in entries.filter(|entry| entry.path().extension().is_some_and(|end| end == "lock")) {
-            fs_err::remove_file(stale.path())?;
+        for entry in walkdir::WalkDir::new(&self.path).into_iter().filter_entry(|entry| entry.file_name() != "objects")
+        {
+            let entry = entry.map_err(std::io::Error::from)?;
+            if entry.path().extension().is_some_and(|end| end == "lock") {
+                fs_err::remove_file(entry.path())?;
+            }
         }
         Ok(lock)
     }
 
     fn fetch(&self, references: &[&str]) -> Result<(), Error> {
         let options = ["fetch", "--quiet", "--force", "--prune", "--update-shallow", "--end-of-options", &self.url];
-        self.git(&[&options, references].concat()).map(drop)
+        let ssh = self.ssh_setting()?;
+        let arguments: Vec<&str> =
+            ssh.iter().flat_map(|ssh| ["-c", ssh]).chain(options).chain(references.iter().copied()).collect();
+        let mut tries = 0;
+        loop {
+            let start = Instant::now();
+            tries += 1;
+            match self.git(&arguments) {
+                // A refusal comes at once. A failure after this long is a connection that went silent or broke.
+                Err(_) if start.elapsed() > IDLE_TIMEOUT / 2 && tries < MAX_FETCH_TRIES => {}
+                result => return result.map(drop),
+            }
+        }
+    }
+
+    /// The setting that gives ssh its timeouts, unless the user has chosen how git runs ssh.
+    fn ssh_setting(&self) -> Result<Option<String>, Error> {
+        let is_chosen = self.public_url().is_none()
+            || std::env::var_os("GIT_SSH").is_some()
+            || git_lookup(&self.path, &["config", "--get", "core.sshCommand"], &self.cache.cancel)?.is_some();
+        Ok((!is_chosen).then(|| format!("core.sshCommand={SSH}")))
+    }
+
+    /// Fetches one reference that the server may not have, and returns its commit.
+    fn fetch_one(&self, reference: &str, local: &str) -> Result<Option<String>, Error> {
+        let Err(error) = self.fetch(&[&format!("+{reference}:{local}")]) else { return self.parse(local) };
+        match self.glance(reference) {
+            // The server answers, and has no such thing.
+            Err(Error::NoRevision { .. }) => Ok(None),
+            _ => Err(error),
+        }
     }
 
     fn update(&self) -> Result<(), Error> {
         self.fetch(&["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])
     }
 
-    fn parse(&self, revision: &str) -> Option<String> {
-        self.git(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")]).ok()
+    fn parse(&self, revision: &str) -> Result<Option<String>, Error> {
+        let arguments = ["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")];
+        git_lookup(&self.path, &arguments, &self.cache.cancel)
     }
 
     fn missing(&self, revision: &str) -> Error {
@@ -149,7 +211,7 @@ impl Mirror {
     pub(super) fn glance(&self, reference: &str) -> Result<String, Error> {
         let (arguments, limit) =
             (["ls-remote", "--end-of-options", &self.url, reference], Limit::new(GLANCE, &self.cache.cancel));
-        let listing = git_within(&std::env::temp_dir(), &arguments, &limit)?;
+        let listing = git_within(&self.base, &arguments, &limit)?;
         let commit = listing.lines().find_map(|line| line.strip_suffix(reference)?.strip_suffix('\t'));
         commit.map(str::to_owned).ok_or_else(|| self.missing(reference))
     }
@@ -158,23 +220,21 @@ impl Mirror {
     pub(super) fn find(&self, revision: &str) -> Result<String, Error> {
         let _lock = self.lock()?;
         let is_hash = revision.len() >= 40 && revision.parse::<Revision>().is_ok();
-        if let Some(commit) = self.parse(revision).filter(|_| is_hash) {
+        if let Some(commit) = self.parse(revision)?.filter(|_| is_hash) {
             return Ok(commit);
         }
         self.update()?;
         if let Some(steps) =
             revision.strip_prefix("HEAD").filter(|steps| steps.is_empty() || steps.starts_with(['~', '^']))
         {
-            self.fetch(&["+HEAD:refs/nightwheel/head"]).map_err(|_| self.missing(revision))?;
-            return self.parse(&format!("refs/nightwheel/head{steps}")).ok_or_else(|| self.missing(revision));
+            let head = self.fetch_one("HEAD", "refs/nightwheel/head")?.ok_or_else(|| self.missing(revision))?;
+            return self.parse(&format!("{head}{steps}"))?.ok_or_else(|| self.missing(revision));
         }
-        // A pull request's commit is on no branch.
-        let direct = || {
-            self.fetch(&[&format!("+{revision}:refs/nightwheel/named")])
-                .ok()
-                .and_then(|()| self.parse("refs/nightwheel/named"))
-        };
-        self.parse(revision).or_else(direct).ok_or_else(|| self.missing(revision))
+        match self.parse(revision)? {
+            Some(commit) => Ok(commit),
+            // A pull request's commit is on no branch.
+            None => self.fetch_one(revision, "refs/nightwheel/named")?.ok_or_else(|| self.missing(revision)),
+        }
     }
 
     pub(super) fn last_before(&self, head: &str, time: Timestamp) -> Result<String, Error> {
@@ -184,12 +244,19 @@ impl Mirror {
     }
 
     pub(super) fn time_of(&self, commit: &str) -> Result<Timestamp, Error> {
-        let seconds = self.git(&["log", "-1", "--no-show-signature", "--format=%ct", commit])?.parse().unwrap_or(0);
-        Ok(Timestamp::from_timestamp(seconds, 0).unwrap_or_default())
+        let seconds = self.git(&["log", "-1", "--no-show-signature", "--format=%ct", commit])?;
+        let time = seconds.parse().ok().and_then(|seconds| Timestamp::from_timestamp(seconds, 0));
+        time.ok_or_else(|| failed(&["log"], &format!("it gives `{seconds}` as the time of {commit}")))
     }
 
     /// The newest commits of the range, and how many more it has.
     pub(super) fn changes(&self, from: &Revision, to: &Revision) -> Result<(Vec<Change>, usize), Error> {
+        if let Revision::Commit(commit) = from
+            && self.parse(commit)?.is_none()
+        {
+            // After a forced push it is on no branch, but the server may still have it.
+            self.find(commit)?;
+        }
         let log = self.git(&[
             "log",
             "--first-parent",
@@ -242,12 +309,18 @@ impl Mirror {
             here(&["remote", "set-url", "origin", "--", &without_credentials(&self.url)])?;
             pulled?;
         }
-        if !settings.submodules || depth == DEEPEST_SUBMODULE || !target.join(".gitmodules").is_file() {
+        if !settings.submodules || !target.join(".gitmodules").is_file() {
             return Ok(());
         }
+        if depth == DEEPEST_SUBMODULE {
+            return Err(failed(
+                &["submodule"],
+                &format!("they are nested deeper than the limit of {DEEPEST_SUBMODULE}"),
+            ));
+        }
         here(&["submodule", "--quiet", "init"])?;
-        let paths = here(&["config", "--null", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$"])
-            .unwrap_or_default();
+        let list_paths = ["config", "--null", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$"];
+        let paths = git_lookup(target, &list_paths, &self.cache.cancel)?.unwrap_or_default();
         for (key, path) in paths.split('\0').filter_map(|entry| entry.split_once('\n')) {
             let entry = here(&["ls-tree", "HEAD", "--", path])?;
             let Some(pinned) = entry.strip_prefix("160000 commit ").and_then(|rest| rest.split('\t').next()) else {
@@ -276,7 +349,11 @@ impl Mirror {
             && (own.host(), own.port()) == (other.host(), other.port())
             && other.username().is_empty()
         {
-            other.set_username(own.username()).and_then(|()| other.set_password(own.password())).ok();
+            other
+                .set_username(own.username())
+                .and_then(|()| other.set_password(own.password()))
+                .map_err(|()| "no host")
+                .best_effort("such a URL needs no credentials");
         }
         other.into()
     }

@@ -92,8 +92,8 @@ impl Source {
             let patterns = settings.exclude.clone();
             let original =
                 folder_without(&root, cache, move |name| patterns.iter().any(|pattern| pattern.matches(name)))?;
-            folder::copy(&original, scratch)?;
-            let revision = Revision::Folder(digest_of(&Container::open(scratch)?)?);
+            folder::copy(&original, scratch, &cache.cancel)?;
+            let revision = Revision::Folder(digest_of(&Container::open(scratch)?.until(&cache.cancel))?);
             return Ok(Self { origin: Origin::Snapshot(scratch.to_owned()), revision, time: night.midnight_utc() });
         };
         let mirror = Mirror::new(url, &recipe.folder, cache);
@@ -106,16 +106,26 @@ impl Source {
         Ok(Self { time: mirror.time_of(&commit)?, revision: Revision::Commit(commit), origin: Origin::Git(mirror) })
     }
 
+    /// The record of this pin. If the commits since `previous` cannot be listed, it names no
+    /// previous commit, so that nobody takes the empty list for the whole.
     pub fn record(&self, previous: Option<Revision>) -> SourceRecord {
-        let mut record =
-            SourceRecord { commit: self.revision.clone(), url: None, previous, changes: Vec::new(), more: 0 };
-        if let Origin::Git(mirror) = &self.origin {
-            record.url = mirror.public_url();
-            // After a forced push the earlier commit may be gone, and then there is no list.
-            let changes = record.previous.as_ref().and_then(|previous| mirror.changes(previous, &self.revision).ok());
-            (record.changes, record.more) = changes.unwrap_or_default();
+        self.record_since(previous).unwrap_or_else(|_| self.bare_record())
+    }
+
+    pub(crate) fn record_since(&self, previous: Option<Revision>) -> Result<SourceRecord, Error> {
+        let mut record = SourceRecord { previous, ..self.bare_record() };
+        if let (Origin::Git(mirror), Some(previous)) = (&self.origin, &record.previous) {
+            (record.changes, record.more) = mirror.changes(previous, &self.revision)?;
         }
-        record
+        Ok(record)
+    }
+
+    fn bare_record(&self) -> SourceRecord {
+        let url = match &self.origin {
+            Origin::Git(mirror) => mirror.public_url(),
+            Origin::Snapshot(_) => None,
+        };
+        SourceRecord { commit: self.revision.clone(), url, previous: None, changes: Vec::new(), more: 0 }
     }
 
     /// Makes a job's own copy in the new folder `target`, and applies its patches.
@@ -128,7 +138,7 @@ impl Source {
     ) -> Result<(), Error> {
         match &self.origin {
             Origin::Git(mirror) => mirror.check_out(&self.revision.to_string(), target, settings, 0)?,
-            Origin::Snapshot(snapshot) => folder::copy(&Container::open(snapshot)?, target)?,
+            Origin::Snapshot(snapshot) => folder::copy(&Container::open(snapshot)?, target, cancel)?,
         }
         settings.patches.iter().try_for_each(|patch| git::apply(&recipe.folder.join(patch), target, cancel))
     }

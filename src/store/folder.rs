@@ -3,23 +3,30 @@
 use std::fmt;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use fs_err::File;
 use tempfile::NamedTempFile;
 
 use super::{Condition, Entry, Error, Head, Spool, Store, Tag, Written};
-use crate::model::{Digest, Hashing, Key, Timestamp};
+use crate::model::{BestEffort, Digest, Hashing, Key, Timestamp};
 
 /// Holds the lock and unfinished writes. No key can name it.
 const PRIVATE: &str = ".nightwheel";
 
+/// A file that pruning deletes on a full disk, to make room for the commit that frees the rest.
+const RESERVE: &str = "reserve";
+const RESERVE_SIZE: usize = 256 << 10;
+
 pub struct FolderStore {
     root: PathBuf,
+    /// Completed once this process has set the reserve aside, or has released it.
+    reserved: Once,
 }
 
 impl FolderStore {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned() }
+        Self { root: root.to_owned(), reserved: Once::new() }
     }
 
     fn path(&self, key: &Key) -> PathBuf {
@@ -78,15 +85,49 @@ impl FolderStore {
         }
         let new_folders = folder.ancestors().take_while(|folder| !folder.exists()).count();
         fs_err::create_dir_all(folder)?;
-        fs_err::rename(draft.into_temp_path().keep().map_err(|error| error.error)?, &path)?;
+        let draft = draft.into_temp_path();
+        fs_err::rename(&draft, &path)?;
         drop(lock);
         // A rename outlives a power cut only once its folder, and each new folder's parent, is synced.
         if cfg!(unix) {
             for folder in folder.ancestors().take(new_folders + 1) {
-                std::fs::File::open(folder).and_then(|folder| folder.sync_all()).ok();
+                sync_folder(folder)?;
             }
         }
+        if *key == Key::ledger() {
+            self.reserved.call_once(|| self.set_reserve_aside().best_effort("the disk is nearly full already"));
+        }
         Ok(Written::Done)
+    }
+
+    fn set_reserve_aside(&self) -> io::Result<()> {
+        let path = self.private()?.join(RESERVE);
+        if path.exists() {
+            return Ok(());
+        }
+        // A file system that compresses would set nothing aside for zeros.
+        let mut noise = vec![0; RESERVE_SIZE];
+        fastrand::fill(&mut noise);
+        let draft = self.draft(&Key::ledger(), |file| file.write_all(&noise))?;
+        fs_err::rename(draft.into_temp_path(), path)
+    }
+}
+
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, NotFound, Unsupported};
+    // The parent of a relative path's first part is the empty path.
+    match File::open(folder.join(".")).and_then(|folder| folder.sync_all()) {
+        // Some network file systems cannot sync a folder, and a concurrent prune may have removed it.
+        Err(error) if matches!(error.kind(), InvalidInput | Unsupported | NotFound) => Ok(()),
+        other => other,
+    }
+}
+
+/// Removes a file. Returns whether it was there.
+fn remove_if_present(path: &Path) -> io::Result<bool> {
+    match fs_err::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        other => other.map(|()| true),
     }
 }
 
@@ -150,13 +191,9 @@ impl Store for FolderStore {
     fn delete(&self, key: &Key) -> Result<(), Error> {
         let path = self.path(key);
         let _lock = self.lock()?;
-        match fs_err::remove_file(&path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
-            _ => {}
-        }
-        // Only an empty folder can be removed.
+        remove_if_present(&path)?;
         for folder in path.ancestors().skip(1).take_while(|folder| *folder != self.root) {
-            std::fs::remove_dir(folder).ok();
+            std::fs::remove_dir(folder).best_effort("only an empty folder is meant to go");
         }
         Ok(())
     }
@@ -183,13 +220,27 @@ impl Store for FolderStore {
     }
 
     fn sweep_unfinished(&self, time: Timestamp) -> Result<usize, Error> {
-        let Ok(entries) = fs_err::read_dir(self.root.join(PRIVATE)) else { return Ok(0) };
-        let is_old_draft = |entry: &fs_err::DirEntry| {
-            let modified = entry.metadata().and_then(|metadata| metadata.modified());
-            entry.file_name().to_string_lossy().starts_with("draft-")
-                && modified.is_ok_and(|modified| Timestamp::from(modified) < time)
+        let entries = match fs_err::read_dir(self.root.join(PRIVATE)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
+            other => other?,
         };
-        Ok(entries.flatten().filter(is_old_draft).filter(|entry| std::fs::remove_file(entry.path()).is_ok()).count())
+        let mut removed = 0;
+        for entry in entries {
+            let entry = entry?;
+            // A draft that cannot be looked at has just been renamed into place.
+            let modified = entry.metadata().and_then(|metadata| metadata.modified());
+            let is_old = modified.is_ok_and(|modified| Timestamp::from(modified) < time);
+            if is_old && entry.file_name().to_string_lossy().starts_with("draft-") {
+                removed += usize::from(remove_if_present(&entry.path())?);
+            }
+        }
+        Ok(removed)
+    }
+
+    fn release_reserve(&self) -> Result<(), Error> {
+        self.reserved.call_once(|| ());
+        remove_if_present(&self.root.join(PRIVATE).join(RESERVE))?;
+        Ok(())
     }
 }
 

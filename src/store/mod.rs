@@ -1,6 +1,7 @@
 //! Bytes by key: in a folder, in an S3 bucket, or read-only at a URL.
 
 mod folder;
+mod layer;
 mod probe;
 mod s3;
 mod spool;
@@ -13,6 +14,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use folder::FolderStore;
+pub(crate) use layer::{Cancellable, Layer, WriteTracker};
+pub(crate) use probe::accepts_directory_keys;
 pub use probe::{Probe, honours_conditions, probe};
 pub use s3::{S3Location, S3Store};
 pub use spool::Spool;
@@ -44,7 +47,7 @@ pub enum Error {
     #[diagnostic(help("run the command again; nothing lists the object"))]
     Damaged { key: String, cause: String },
     #[error("`{key}` is missing from the store")]
-    #[diagnostic(help("`nightwheel verify` lists all that is missing"))]
+    #[diagnostic(help("`nightwheel verify` lists all that is missing, and `nightwheel recover` mends the channel"))]
     Missing { key: String },
     #[error("a channel's URL can only be read")]
     #[diagnostic(help("use the config of the channel, with `--config`"))]
@@ -52,6 +55,14 @@ pub enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Http(#[from] http::Error),
+}
+
+impl Error {
+    /// Whether the store has run out of space, or its user out of quota.
+    pub(crate) fn is_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io(error) if matches!(error.kind(), StorageFull | QuotaExceeded))
+    }
 }
 
 /// Changes whenever the object does.
@@ -118,6 +129,11 @@ pub trait Store: Send + Sync + fmt::Display {
     /// Drops what writes that began before `time` and never ended left behind. Gives their number.
     fn sweep_unfinished(&self, time: Timestamp) -> Result<usize, Error>;
 
+    /// Frees any space that the store keeps in reserve, so that pruning can commit on a full disk.
+    fn release_reserve(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Whether an index page is also written under the key that ends in `/`.
     fn has_directory_keys(&self) -> bool {
         false
@@ -130,6 +146,21 @@ pub trait Store: Send + Sync + fmt::Display {
 }
 
 impl dyn Store {
+    /// Writes an object whatever was there before.
+    pub(crate) fn overwrite(&self, key: &Key, bytes: impl Into<Spool>) -> Result<(), Error> {
+        match self.put_spool(key, &bytes.into(), &Condition::Always)? {
+            Written::Done => Ok(()),
+            Written::Conflict => Err(Error::Damaged {
+                key: key.to_string(),
+                cause: "the store reported a conflict for a write with no condition".into(),
+            }),
+        }
+    }
+
+    pub(crate) fn get_required(&self, key: &Key) -> Result<Vec<u8>, Error> {
+        self.get(key)?.map(|(bytes, _)| bytes).ok_or_else(|| Error::Missing { key: key.to_string() })
+    }
+
     /// Reads an object of any length. One whose stream breaks off is read whole, with the retries of `get`.
     pub fn get_spool(&self, key: &Key) -> Result<Option<Spool>, Error> {
         let Some(mut reader) = self.open(key, 0)? else { return Ok(None) };
@@ -171,6 +202,18 @@ impl Location {
             Self::S3(location) => Arc::new(S3Store::connect(location)?),
             Self::Web(url) => Arc::new(WebStore::new(url)?),
         })
+    }
+
+    /// Tells this store from every other, whatever the working folder.
+    pub(crate) fn address(&self) -> String {
+        match self {
+            // A path that cannot be made absolute is still the same on the next run.
+            Self::Folder(path) => {
+                std::path::absolute(path).as_ref().unwrap_or(path).components().as_path().display().to_string()
+            }
+            Self::S3(s3) => format!("{}/{}/{}", s3.endpoint.as_deref().unwrap_or("s3:/"), s3.bucket, s3.prefix),
+            Self::Web(url) => http::redact(url).trim_end_matches("index.html").trim_end_matches('/').to_owned(),
+        }
     }
 
     /// Reads a channel's address: `https://…`, `file://…` or a folder.

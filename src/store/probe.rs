@@ -3,7 +3,9 @@
 use serde::Serialize;
 
 use super::{Condition, Error, Location, S3Store, Store, Tag, WebStore, Written};
-use crate::model::Key;
+use crate::model::{BestEffort, Key};
+
+const PAGE: &[u8] = b"<!DOCTYPE html><title>probe</title>";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Probe {
@@ -16,12 +18,19 @@ pub struct Probe {
     pub anonymous_reads: Option<bool>,
 }
 
-/// A request that the server turns down shows a missing feature. Any other error is a fault.
-fn supported(result: Result<bool, Error>) -> Result<bool, Error> {
-    match result {
-        Err(Error::Rejected { .. } | Error::Damaged { .. }) => Ok(false),
-        other => other,
+/// Tries a feature on a new key, and deletes what that wrote. A request that the server turns down
+/// shows a missing feature, but only the second time: one odd answer proves nothing.
+fn supports(store: &dyn Store, trial: impl Fn(&Key) -> Result<bool, Error>) -> Result<bool, Error> {
+    for _ in 0..2 {
+        let key = Key::probe(fastrand::u128(..));
+        let result = trial(&key);
+        store.delete(&key).best_effort("`prune` sweeps old probes");
+        match result {
+            Ok(false) | Err(Error::Rejected { .. } | Error::Damaged { .. }) => {}
+            other => return other,
+        }
     }
+    Ok(false)
 }
 
 fn try_conditions(store: &dyn Store, key: &Key) -> Result<bool, Error> {
@@ -37,15 +46,28 @@ fn try_conditions(store: &dyn Store, key: &Key) -> Result<bool, Error> {
 }
 
 pub fn honours_conditions(store: &dyn Store) -> Result<bool, Error> {
+    if supports(store, |key| try_conditions(store, key))? {
+        return Ok(true);
+    }
+    // A store that turns down every write has another fault, and this reports it.
     let key = Key::probe(fastrand::u128(..));
-    let result = supported(try_conditions(store, &key));
-    store.delete(&key).ok();
-    result
+    store.put(&key, PAGE, &Condition::Always)?;
+    store.delete(&key).best_effort("`prune` sweeps old probes");
+    Ok(false)
+}
+
+/// Whether a key that ends in `/` can hold a page.
+pub(crate) fn accepts_directory_keys(store: &dyn Store) -> Result<bool, Error> {
+    supports(store, |key| {
+        let directory = key.directory().unwrap_or_else(|| key.clone());
+        let stored = store.put(&directory, PAGE, &Condition::Always).and_then(|_| store.get(&directory));
+        store.delete(&directory).best_effort("it may be a key that this store cannot have");
+        Ok(stored?.is_some_and(|(bytes, _)| bytes == PAGE))
+    })
 }
 
 /// Tries every feature, whatever the config turns off, and leaves nothing behind.
 pub fn probe(location: &Location, public_url: Option<&url::Url>) -> Result<Probe, Error> {
-    const PAGE: &[u8] = b"<!DOCTYPE html><title>probe</title>";
     let key = Key::probe(fastrand::u128(..));
     let store = location.open()?;
     store.get(&Key::ledger())?;
@@ -68,19 +90,15 @@ pub fn probe(location: &Location, public_url: Option<&url::Url>) -> Result<Probe
         };
         let plain = with(true, false)?;
         plain.put(&key, PAGE, &Condition::Always)?;
-        let twin = key.directory().unwrap_or_else(|| key.clone());
-        let directory_keys = plain
-            .put(&twin, PAGE, &Condition::Always)
-            .and_then(|_| Ok(plain.get(&twin)?.is_some_and(|(bytes, _)| bytes == PAGE)));
-        plain.delete(&twin).ok();
+        let checked = with(false, true)?;
         Ok(Probe {
             conditional_writes: honours_conditions(&plain)?,
             anonymous_reads: public_url.cloned().or_else(|| plain.url()).as_ref().map(readable),
-            directory_keys: Some(supported(directory_keys)?),
-            checksums: supported(with(false, true)?.checks_checksums(&key))?,
+            directory_keys: Some(accepts_directory_keys(&plain)?),
+            checksums: supports(&checked, |key| checked.checks_checksums(key))?,
         })
     };
     let result = run();
-    store.delete(&key).ok();
+    store.delete(&key).best_effort("`prune` sweeps old probes");
     result
 }

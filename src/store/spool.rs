@@ -51,6 +51,12 @@ impl From<Vec<u8>> for Spool {
     }
 }
 
+impl From<String> for Spool {
+    fn from(text: String) -> Self {
+        text.into_bytes().into()
+    }
+}
+
 impl Write for Place {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let explain = |error: io::Error| {

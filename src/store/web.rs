@@ -3,7 +3,6 @@
 use std::fmt;
 use std::io::Read;
 use std::path::Path;
-use std::time::Duration;
 
 use reqwest::{StatusCode, header};
 use url::Url;
@@ -21,7 +20,7 @@ impl WebStore {
     pub fn new(url: &Url) -> Result<Self, Error> {
         let mut root = url.clone();
         root.set_path(&format!("{}/", url.path().trim_end_matches("index.html").trim_end_matches('/')));
-        Ok(Self { root, http: Http::new(Duration::from_mins(1))? })
+        Ok(Self { root, http: Http::new(http::IDLE_TIMEOUT)? })
     }
 
     fn url(&self, key: &Key) -> Url {
@@ -66,6 +65,9 @@ impl Store for WebStore {
             let Some(body) = self.open(key, 0)? else { return Ok(None) };
             let mut bytes = Vec::new();
             match body.take(LONGEST).read_to_end(&mut bytes) {
+                Ok(length) if length as u64 == LONGEST => {
+                    return Err(Error::Rejected { key: key.to_string(), cause: "it is longer than 1 GiB".into() });
+                }
                 Ok(_) => return Ok(Some((bytes, Tag(String::new())))),
                 Err(error) if failures == 4 => {
                     return Err(Error::Unreachable { key: key.to_string(), cause: http::with_causes(&error) });

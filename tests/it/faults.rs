@@ -6,20 +6,21 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use nightwheel::channel::{Channel, Error};
-use nightwheel::model::{Artifact, Digest, Key, Span};
+use nightwheel::model::{Artifact, Key, Span};
 use nightwheel::pipeline::{self, Context, Request};
 use nightwheel::retention::Retention;
 use nightwheel::{store, verify::verify};
 
+use crate::support::invariants::{assert_links_hold, visible};
 use crate::support::memory::{Memory, Objects, TestClock, artifact, upload};
 use crate::support::{PURE, Project, scale};
 
-fn files(project: &Project, day: u64, variant: &str) -> [Artifact; 2] {
+pub(crate) fn files(project: &Project, day: u64, variant: &str) -> [Artifact; 2] {
     ["py3-none-any.whl", "win_amd64.zip"]
         .map(|end| artifact(&project.root, &format!("p-1.dev202606{day:02}+{variant}-{end}")))
 }
 
-fn policy(nights: u32, grace: u64) -> Retention {
+pub(crate) fn policy(nights: u32, grace: u64) -> Retention {
     Retention { nights: nights.try_into().ok(), grace: Span::seconds(grace), ..Retention::default() }
 }
 
@@ -27,57 +28,6 @@ fn three_nights(project: &Project) -> Memory {
     let store = Memory::new(Objects::new(), &TestClock::at("2026-06-20T00:00:00Z"));
     (1..=3).for_each(|day| upload(&store.channel(), &format!("2026-06-0{day}"), &files(project, day, "cpu")).unwrap());
     store
-}
-
-/// Promise 3, checked without nightwheel's own `verify`: each link resolves, to bytes with the hash that it states.
-fn assert_links_hold(objects: &Objects, when: &str) {
-    for (page, (bytes, _)) in objects.iter().filter(|(key, _)| !key.is_immutable() && key.as_str() != "ledger.json") {
-        let text = String::from_utf8_lossy(bytes);
-        let pointer = serde_json::from_str::<serde_json::Value>(&text)
-            .ok()
-            .and_then(|json| Some(format!("{}#sha256={}", json["url"].as_str()?, json["sha256"].as_str()?)));
-        for link in text
-            .split("href=\"")
-            .skip(1)
-            .map(|rest| rest.split('"').next().unwrap())
-            .filter(|link| !link.starts_with("data:"))
-            .chain(pointer.as_deref())
-        {
-            let url = url::Url::parse(&format!("http://store/{page}")).unwrap().join(link).unwrap();
-            let path = format!(
-                "{}{}",
-                &url.path()[1..].replace("%2B", "+"),
-                if url.path().ends_with('/') { "index.html" } else { "" }
-            );
-            let (target, _) = objects
-                .get(&path.parse().unwrap())
-                .unwrap_or_else(|| panic!("{when}: {page} links to {path}, which is missing"));
-            assert!(
-                url.fragment()
-                    .and_then(|hash| hash.strip_prefix("sha256="))
-                    .is_none_or(|hash| hash == Digest::of(target).to_string()),
-                "{when}: {link}"
-            );
-        }
-    }
-}
-
-/// What users can get: the files, `latest/`, and each index page's links.
-fn visible(objects: &Objects) -> BTreeMap<String, String> {
-    let seen = objects.iter().filter(|(key, _)| {
-        !["records/", "leases/", "staging/"].iter().any(|folder| key.as_str().starts_with(folder))
-            && !key.as_str().contains("/logs/")
-    });
-    let essence = |key: &Key, bytes: &[u8]| match key.as_str() {
-        name if name.contains("simple/") => {
-            String::from_utf8_lossy(bytes).lines().filter(|line| line.starts_with("<a")).collect()
-        }
-        name if name.ends_with("whl") || name.ends_with("zip") || name.ends_with("SUMS") => {
-            Digest::of(bytes).to_string()
-        }
-        _ => String::new(),
-    };
-    seen.map(|(key, (bytes, _))| (key.to_string(), essence(key, bytes))).collect()
 }
 
 /// Fails each operation in turn: alone, with its answer lost, and for good, as a killed process does.
@@ -156,7 +106,7 @@ fn prune_survives_a_fault_at_every_operation() {
     survives_every_fault(&store, |store| store.channel().prune(&policy(2, 0), &[], false).is_ok());
 }
 
-fn yank(channel: &Channel, day: u64, files: &[Artifact], reason: Option<&str>) -> Result<(), Error> {
+pub(crate) fn yank(channel: &Channel, day: u64, files: &[Artifact], reason: Option<&str>) -> Result<(), Error> {
     channel.yank(
         &Vec::from_iter(files.iter().map(|file| (format!("2026-06-{day:02}").parse().unwrap(), file.name.clone()))),
         reason,

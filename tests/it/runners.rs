@@ -111,10 +111,37 @@ fn a_cut_connection_leaves_no_process_and_an_unknown_host_key_fails_only_its_job
 
     cluster.folder.sh("echo >known_hosts; echo 'StrictHostKeyChecking no' >>ssh_config");
     let runners = format!("{}platforms = 'linux-*'\n[[runner]]\nkind = 'local'\nplatforms = 'any'", cluster.ssh("sh"));
-    let project = Project::new(&runners).recipe("p", "matrix.platform = ['any', 'linux-x86_64', 'macos-arm64']");
+    let project = Project::new(&runners)
+        .recipe("p", "matrix.platform = ['any', 'linux-x86_64', 'macos-arm64']\nbuild.run = 'true'");
     project.nw(1, "check").says("`p-macos-arm64` will fail");
     project.nw(0, "plan").says("no runner builds for macos-arm64");
     project.nw(1, "publish").says("Host key verification failed").says("1 of 3");
+}
+
+#[test]
+fn only_what_an_ssh_host_sends_back_is_published() {
+    need!("sshd");
+    let cluster = Cluster::start(&["sshd"]);
+    let recipe = "version = '1'\nbuild.run = 'rm out/stale; touch out/built'\n[[archive]]\ndir = 'out'";
+    let project = Project::new(&cluster.ssh("sh")).recipe("p", recipe);
+    project.write("recipes/p/out/stale", "");
+    let members = project.sh("nightwheel -q publish --date 2026-06-01; tar -tf public/latest/*.gz").out;
+    assert!(members.contains("built") && !members.contains("stale"), "{members}");
+
+    // The host's `PATH` is cut down to what the docs ask for, less the programs that hash.
+    cluster.folder.sh(
+        r#"mkdir bin; for program in bash sh tar gzip mkdir rm chmod cat touch sleep find; do ln -s $(which $program) bin; done
+        printf '#!/bin/sh\nexec %s "$@"\n' "$(which ssh)" >real-ssh; chmod +x real-ssh"#,
+    );
+    let root = cluster.folder.root.display();
+    project
+        .write("wrap/ssh", format!("#!/bin/bash\nexec {root}/real-ssh \"${{@:1:$#-1}}\" \"PATH={root}/bin; ${{!#}}\""));
+    let with_poor_host =
+        |command: &str| project.try_sh(&format!("chmod +x wrap/ssh; PATH=$PWD/wrap:$PATH nightwheel {command}"));
+    with_poor_host("check").exits(1).warns("neither sha256sum nor shasum");
+    with_poor_host("publish --force").exits(1).warns("neither sha256sum nor shasum");
+    cluster.folder.sh("ln -s $(which false) bin/sha256sum");
+    with_poor_host("publish --force").exits(1).warns("gave no sha256");
 }
 
 #[test]

@@ -11,6 +11,8 @@ use crate::runner::script::{Prepared, quote, quote_all};
 /// How long the host waits for a sign of life from the coordinator.
 pub(super) const SILENCE_SECONDS: u64 = 45;
 
+pub(super) const NO_OUTPUTS: &str = "none";
+
 /// PowerShell also takes typographic apostrophes for quotes.
 fn literal(text: &str) -> String {
     let doubled = text.chars().flat_map(|c| std::iter::repeat_n(c, if "'‘’‚‛".contains(c) { 2 } else { 1 }));
@@ -38,10 +40,13 @@ impl Dialect {
         )
     }
 
-    /// Makes a folder, and prints its full path as the last line.
+    /// Checks that the host can hash its outputs, makes a folder, and prints its full path as the last line.
     pub(super) fn locate(self, folder: &str) -> String {
         self.line(
-            &format!("mkdir -p {0} && cd {0} && pwd", quote(folder)),
+            &format!(
+                "if ! {{ command -v sha256sum || command -v shasum; }} >/dev/null; then echo 'the host has neither sha256sum nor shasum' >&2; exit 1; fi; mkdir -p {0} && cd {0} && pwd",
+                quote(folder)
+            ),
             &format!("(New-Item -Force -ItemType Directory -Path {}).FullName", literal(folder)),
         )
     }
@@ -91,6 +96,7 @@ impl Dialect {
     }
 
     /// Runs the steps, packs the outputs, and writes `CODE STEP SHA256` to `status`.
+    /// If the steps made none of the outputs, [`NO_OUTPUTS`] stands for the digest.
     pub(super) fn script(self, root: &str, prepared: &Prepared, outputs: &[Output]) -> String {
         if self.0 == HostShell::Sh { posix(root, prepared, outputs) } else { powershell(root, prepared, outputs) }
     }
@@ -98,8 +104,10 @@ impl Dialect {
 
 fn posix(root: &str, prepared: &Prepared, outputs: &[Output]) -> String {
     let find = |output: &Output| match output {
-        Output::Folder(folder) => format!("[ -e {0} ] && printf '%s\\n' {0}", quote(&format!("./{folder}"))),
-        Output::Wheels(folder) => format!("find {} -name '*.whl' 2>/dev/null", quote(&format!("./{folder}"))),
+        Output::Folder(folder) => format!("{{ [ ! -e {0} ] || printf '%s\\n' {0}; }}", quote(&format!("./{folder}"))),
+        Output::Wheels(folder) => {
+            format!("{{ [ ! -e {0} ] || find {0} -name '*.whl'; }}", quote(&format!("./{folder}")))
+        }
     };
     let finds: Vec<_> = outputs.iter().map(find).chain([":".into()]).collect();
     let cleanup = prepared.cleanup.as_deref().map_or_else(|| ":".into(), quote_all);
@@ -112,8 +120,8 @@ stop() {{ kill -s TERM 0; {cleanup}; sleep 3; kill -s KILL 0; }}
 (trap '' TERM HUP PIPE; while sleep {SILENCE_SECONDS} && rm "$root/alive"; do :; done; stop) >/dev/null 2>&1 &
 exec 3<&-
 {steps}
-sum=
-{{ {finds}; }} >"$root/outputs"
+sum={NO_OUTPUTS}
+if [ $code = 0 ]; then {{ {finds}; }} >"$root/outputs" || code=$?; fi
 if [ $code = 0 ] && [ -s "$root/outputs" ]; then
   COPYFILE_DISABLE=1 tar -cf "$root/out.tar" -T "$root/outputs" || code=$?
   sum=$(sha256sum <"$root/out.tar" 2>/dev/null || shasum -a 256 <"$root/out.tar")
@@ -123,7 +131,7 @@ kill -s KILL 0
 "#,
         root = quote(root),
         steps = prepared.posix(""),
-        finds = finds.join("; "),
+        finds = finds.join(" && "),
     )
 }
 
@@ -162,7 +170,7 @@ function Invoke-Step($heading, $program, $arguments) {{
   }}
   $process.ExitCode
 }}
-$code = 0; $step = 0; $sum = ''; $outputs = @()"
+$code = 0; $step = 0; $sum = '{NO_OUTPUTS}'; $outputs = @()"
     ));
     for (at, (command, heading)) in prepared.commands.iter().zip(&prepared.headings).enumerate() {
         // The arguments are options and paths, and a Windows path cannot hold a quote.
@@ -181,7 +189,7 @@ $code = 0; $step = 0; $sum = ''; $outputs = @()"
         lines.push(match output {
             Output::Folder(folder) => format!("if (Test-Path -LiteralPath {0}) {{ $outputs += {0} }}", literal(&format!("./{folder}"))),
             Output::Wheels(folder) => format!(
-                "if (Test-Path -LiteralPath {0}) {{ $outputs += Get-ChildItem -Force -Recurse -File -Filter *.whl -LiteralPath {0} | ForEach-Object {{ '.' + $_.FullName.Substring($PWD.Path.Length).Replace('\\', '/') }} }}",
+                "if (Test-Path -LiteralPath {0}) {{ $outputs += Get-ChildItem -ErrorAction Stop -Force -Recurse -File -Filter *.whl -LiteralPath {0} | ForEach-Object {{ '.' + $_.FullName.Substring($PWD.Path.Length).Replace('\\', '/') }} }}",
                 literal(&format!("./{folder}"))
             ),
         });

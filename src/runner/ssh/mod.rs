@@ -2,20 +2,20 @@
 
 mod dialect;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use dialect::Dialect;
 
 use super::script::{self, Layout, input_place, parse_status};
-use super::{Error, Log, Ran, Runner, Surroundings, Task, Value, Workspace};
+use super::{CLEANUP_TIME, Error, Log, Output, Ran, Runner, Surroundings, Task, Value, Workspace, remove_tree};
 use crate::archive::{self, Container, Member, Packer};
 use crate::config::{HostShell, RunnerSettings};
-use crate::model::{ArchiveFormat, Cancel, Digest};
+use crate::model::{ArchiveFormat, BestEffort, Cancel, Digest};
 use crate::process::{self, Exit, Limit};
 
 const TRANSFER_PATIENCE: Duration = Duration::from_hours(3);
@@ -26,8 +26,8 @@ pub(super) struct Ssh {
     dialect: Dialect,
     /// The full path of the folder on the host.
     base: OnceLock<String>,
-    /// The workspaces whose source the host has.
-    sent: Mutex<HashSet<PathBuf>>,
+    /// The workspaces whose source the host has, each with its run's cancellation token.
+    sent: Mutex<HashMap<PathBuf, Cancel>>,
 }
 
 impl Ssh {
@@ -39,14 +39,7 @@ impl Ssh {
         Self { settings, surroundings, dialect, base: OnceLock::new(), sent: Mutex::default() }
     }
 
-    fn ssh(
-        &self,
-        line: &str,
-        stdin: Stdio,
-        stdout: Option<Stdio>,
-        limit: &Limit,
-        output: &mut dyn FnMut(&[u8]),
-    ) -> Result<Exit, Error> {
+    fn command(&self, line: &str) -> Command {
         // The first value of an option wins, so the user's own cannot turn host key checks off.
         const FIRM: [&str; 2] = ["BatchMode=yes", "StrictHostKeyChecking=yes"];
         const USUAL: [&str; 3] = ["ConnectTimeout=20", "ServerAliveInterval=10", "ServerAliveCountMax=4"];
@@ -56,18 +49,12 @@ impl Ssh {
             .args(&self.settings.args)
             .args(USUAL.iter().flat_map(|option| ["-o", option]));
         command.args(["-T", "--", self.settings.host.as_deref().unwrap_or_default(), line]);
-        process::run(command, stdin, stdout, limit, output)
-            .map_err(|cause| Error::Start { program: "ssh".into(), cause })
+        command
     }
 
-    /// Runs a command that is not the user's, so that any failure is the connection's or the host's.
-    fn call(&self, line: &str, stdin: Stdio, stdout: &Path, cancel: &Cancel) -> Result<(), Error> {
-        let mut said = Vec::new();
-        let file = fs_err::File::create(stdout)?.into_file();
-        let exit = self.ssh(line, stdin, Some(file.into()), &Limit::new(TRANSFER_PATIENCE, cancel), &mut |bytes| {
-            said.extend(bytes);
-        })?;
-        let (runner, cause) = (self.settings.name(), format!("ssh {exit}: {}", String::from_utf8_lossy(&said).trim()));
+    /// For a command that is not the user's, any failure is the connection's or the host's.
+    fn require_success(&self, exit: Exit, stderr: &str) -> Result<(), Error> {
+        let (runner, cause) = (self.settings.name(), format!("ssh {exit}: {}", stderr.trim()));
         match exit {
             Exit::Code(0) => Ok(()),
             _ if self.base.get().is_none() => Err(Error::Unreachable { runner, cause }),
@@ -77,9 +64,17 @@ impl Ssh {
 
     /// The last line that a command prints. A login script may print others before it.
     fn ask(&self, line: &str, stdin: Stdio, cancel: &Cancel) -> Result<String, Error> {
-        let answer = tempfile::NamedTempFile::new()?;
-        self.call(line, stdin, answer.path(), cancel)?;
-        Ok(String::from_utf8_lossy(&fs_err::read(answer.path())?).lines().last().unwrap_or_default().trim().to_owned())
+        let limit = Limit::new(TRANSFER_PATIENCE, cancel);
+        let answer = process::capture_with_input(self.command(line), stdin, &limit).map_err(cannot_start)?;
+        self.require_success(answer.exit, &answer.stderr)?;
+        Ok(answer.stdout.lines().last().unwrap_or_default().trim().to_owned())
+    }
+
+    fn download(&self, remote: &str, local: &Path, cancel: &Cancel) -> Result<(), Error> {
+        let (command, file) = (self.command(&self.dialect.print(remote)), fs_err::File::create(local)?.into_file());
+        let (limit, mut stderr) = (Limit::new(TRANSFER_PATIENCE, cancel), Vec::new());
+        let exit = process::run(command, Stdio::null(), Some(file.into()), &limit, &mut |bytes| stderr.extend(bytes));
+        self.require_success(exit.map_err(cannot_start)?, &String::from_utf8_lossy(&stderr))
     }
 
     fn base(&self, cancel: &Cancel) -> Result<&str, Error> {
@@ -100,13 +95,17 @@ impl Ssh {
         let mut add = |path: &Path, place: &str| -> Result<(), Error> {
             let folder = if path.is_dir() { place } else { archive::parent(place) };
             packer.add(&Member::folder(folder.to_owned()), &mut io::empty())?;
-            Container::open(path).map(Container::unopened)?.for_each(|member, content| {
+            Container::open(path)?.unopened().until(task.cancel).for_each(|member, content| {
                 Ok(packer
                     .add(&Member { name: format!("{folder}/{}", member.name), ..member.clone() }, content.reader)?)
             })
         };
-        let is_new = self.sent.lock().unwrap_or_else(PoisonError::into_inner).insert(task.workspace.root.clone());
-        if is_new {
+        let earlier = self
+            .sent
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(task.workspace.root.clone(), task.cancel.clone());
+        if earlier.is_none() {
             self.ask(&self.dialect.remove(root), Stdio::null(), task.cancel)?;
             add(&task.workspace.source(), "src")?;
         }
@@ -133,27 +132,57 @@ impl Ssh {
                 && until_done.recv_timeout(beat) == Err(std::sync::mpsc::RecvTimeoutError::Timeout)
             {}
         })?;
-        let exit = self.ssh(
-            &self.dialect.start(root),
+        let exit = process::run(
+            self.command(&self.dialect.start(root)),
             input.into(),
             None,
             &Limit::new(task.time, task.cancel),
             &mut |bytes| log.write(bytes),
         );
         drop(done);
-        exit
+        exit.map_err(cannot_start)
     }
 
     fn fetch_outputs(&self, task: &Task, root: &str, expected: Digest) -> Result<(), Error> {
         let bundle = task.workspace.root.join("out.tar");
-        self.call(&self.dialect.print(&format!("{root}/out.tar")), Stdio::null(), &bundle, task.cancel)?;
+        self.download(&format!("{root}/out.tar"), &bundle, task.cancel)?;
         if Digest::of_file(&bundle)?.0 != expected {
             let cause = "the outputs arrived with the wrong sha256; a login script that prints can cause this".into();
             return Err(Error::Lost { runner: self.settings.name(), cause });
         }
-        archive::extract(&Container::open(&bundle)?, &task.workspace.source())?;
+        archive::extract(&Container::open(&bundle)?.until(task.cancel), &task.workspace.source())?;
         Ok(fs_err::remove_file(bundle)?)
     }
+}
+
+fn cannot_start(cause: io::Error) -> Error {
+    Error::Start { program: "ssh".into(), cause }
+}
+
+/// Removes what the local checkout has in the outputs' places, so that only what the host sends is packaged.
+fn clear_outputs(task: &Task) -> io::Result<()> {
+    let source = task.workspace.source();
+    for output in &task.outputs {
+        let (Output::Folder(folder) | Output::Wheels(folder)) = output;
+        let path = source.join(folder);
+        // A symlink in the checkout must not lead this to anyone's files.
+        if let Some(link) = path.ancestors().take_while(|part| *part != source).filter(|part| part.is_symlink()).last()
+        {
+            fs_err::remove_file(link)?;
+        } else if matches!(output, Output::Folder(_)) {
+            remove_tree(&path)?;
+        } else if path.is_dir() {
+            for entry in walkdir::WalkDir::new(&path) {
+                let entry = entry?;
+                if !entry.file_type().is_dir()
+                    && entry.path().extension().is_some_and(|end| end.eq_ignore_ascii_case("whl"))
+                {
+                    fs_err::remove_file(entry.path())?;
+                }
+            }
+        }
+    }
+    Ok(())
 }
 
 impl Runner for Ssh {
@@ -176,15 +205,20 @@ impl Runner for Ssh {
             return Ok(Ran { exit, step: None, queued: Duration::ZERO });
         }
         // ssh's own exit code cannot tell a failed step from a failed connection. The status file can.
-        let status =
-            self.ask(&self.dialect.print(&format!("{root}/status")), Stdio::null(), task.cancel).unwrap_or_default();
-        let Some((code, step, digest)) = parse_status(&status) else {
-            return Err(Error::Lost {
-                runner: self.settings.name(),
-                cause: "the connection ended before the steps did".into(),
-            });
-        };
-        if let (0, Ok(digest)) = (code, digest.parse()) {
+        let status = self.ask(&self.dialect.print(&format!("{root}/status")), Stdio::null(), task.cancel);
+        let lost = |cause: String| Error::Lost { runner: self.settings.name(), cause };
+        let status = status.map_err(|error| match error {
+            Error::Lost { cause, .. } => lost(format!("the connection ended before the steps did ({cause})")),
+            other => other,
+        })?;
+        let (code, step, digest) =
+            parse_status(&status).ok_or_else(|| lost("the host wrote no status; its disk may be full".into()))?;
+        if code == 0 {
+            clear_outputs(task)?;
+        }
+        if code == 0 && digest != dialect::NO_OUTPUTS {
+            let cause = "it gave no sha256 for the outputs; check that `sha256sum` or `shasum` works there".into();
+            let digest = digest.parse().map_err(|_| Error::Unreachable { runner: self.settings.name(), cause })?;
             self.fetch_outputs(task, &root, digest)?;
         }
         Ok(Ran { exit: Exit::Code(code), step: Some(step), queued: Duration::ZERO })
@@ -195,14 +229,11 @@ impl Runner for Ssh {
     }
 
     fn release(&self, workspace: &Workspace) {
-        let was_sent = self.sent.lock().unwrap_or_else(PoisonError::into_inner).remove(&workspace.root);
-        if let Some(base) = self.base.get().filter(|_| was_sent) {
-            self.ask(
-                &self.dialect.remove(&format!("{base}/{}", workspace.unique_name())),
-                Stdio::null(),
-                &Cancel::default(),
-            )
-            .ok();
+        let cancel = self.sent.lock().unwrap_or_else(PoisonError::into_inner).remove(&workspace.root);
+        if let (Some(base), Some(cancel)) = (self.base.get(), cancel) {
+            let remove = self.dialect.remove(&format!("{base}/{}", workspace.unique_name()));
+            self.ask(&remove, Stdio::null(), &cancel.delayed(CLEANUP_TIME))
+                .best_effort("the job's next run removes it first");
         }
     }
 

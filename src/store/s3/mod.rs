@@ -1,5 +1,6 @@
 //! A store in an S3 bucket, on AWS or a server like it.
 
+mod idle;
 mod multipart;
 mod retry;
 
@@ -19,12 +20,12 @@ use aws_sdk_s3::types::ChecksumMode;
 use base64::Engine;
 use bytes::{Buf, Bytes};
 use multipart::KnownDigest;
-use retry::{Failure, patience};
+use retry::Failure;
 use tokio::runtime::{Handle, Runtime};
 
 use super::spool::Place;
 use super::{Condition, Entry, Error, Head, Spool, Store, Tag, Written};
-use crate::http::with_causes;
+use crate::http::{IDLE_TIMEOUT, with_causes};
 use crate::model::{Digest, Key, Timestamp};
 
 #[derive(Debug, Clone)]
@@ -49,7 +50,7 @@ pub struct S3Store {
     location: S3Location,
     /// Bounds the parts in memory, over all uploads.
     parts: tokio::sync::Semaphore,
-    /// Whether the server has ever answered. Until it has, a wrong address is likelier than an outage.
+    /// Whether the server has ever answered.
     answered: std::sync::atomic::AtomicBool,
 }
 
@@ -82,7 +83,8 @@ impl S3Store {
             // Checksums go in plain headers: some servers store the SDK's trailers as part of the body.
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
-            // `retry` takes the place of both. The SDK's stall protection aborts a slow upload that is making progress.
+            // The modules `idle` and `retry` take the place of these two.
+            .interceptor(idle::ReportProgress)
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
             .retry_config(RetryConfig::disabled())
             .timeout_config(TimeoutConfig::builder().connect_timeout(Duration::from_secs(15)).build());
@@ -135,34 +137,79 @@ impl S3Store {
         condition: &Condition,
     ) -> Result<Written, Failure> {
         let (if_match, if_none_match) = self.headers(condition);
+        let (must_match, must_be_absent) = (if_match.is_some(), if_none_match.is_some());
         let request = self.client.put_object().bucket(&self.location.bucket).key(self.name(key)).body(body);
         let request = request.content_type(key.content_type()).cache_control(key.cache_control());
         let request = request.set_if_match(if_match).set_if_none_match(if_none_match);
         let request = request.set_checksum_sha256(self.location.checksums.then(|| checksum(stated)));
         match request.customize().interceptor(KnownDigest(digest)).send().await.map_err(Failure::from) {
-            Err(Failure::Condition | Failure::Absent) => Ok(Written::Conflict),
-            other => other.map(|_| Written::Done),
+            Ok(answer) if answer.e_tag.is_some() => Ok(Written::Done),
+            Ok(_) => self.confirm_write(key, digest).await,
+            Err(Failure::Condition) if must_match || must_be_absent => Ok(Written::Conflict),
+            // AWS answers `If-Match` on a key that is gone with 404.
+            Err(Failure::Absent) if must_match => Ok(Written::Conflict),
+            Err(Failure::Condition | Failure::Absent) => {
+                Err(Failure::Transient("it answered 404 or 412, which no condition explains".into()))
+            }
+            Err(other) => Err(other),
         }
+    }
+
+    /// A success with no ETag may be a gateway's own, so the object is read back.
+    async fn confirm_write(&self, key: &Key, digest: Digest) -> Result<Written, Failure> {
+        if self.get_once(key).await?.is_some_and(|(stored, _)| Digest::of(stored) == digest) {
+            return Ok(Written::Done);
+        }
+        Err(Failure::Rejected("it reported success for a write that did not take effect".into()))
+    }
+
+    /// An empty `If-Match` is no condition at all, so where conditions are used an ETag is required.
+    fn tag(&self, e_tag: Option<String>) -> Result<Tag, Failure> {
+        match e_tag {
+            None if self.location.conditional_writes => Err(Failure::not_from_s3("ETag")),
+            e_tag => Ok(Tag(e_tag.unwrap_or_default())),
+        }
+    }
+
+    async fn head_once(&self, key: &Key) -> Result<Option<Head>, Failure> {
+        let request = self.client.head_object().bucket(&self.location.bucket).key(self.name(key));
+        let Some(head) = absent_as_none(request.send().await.map_err(Failure::from))? else { return Ok(None) };
+        Ok(Some(Head {
+            tag: self.tag(head.e_tag)?,
+            size: head.content_length.ok_or_else(|| Failure::not_from_s3("Content-Length"))?.unsigned_abs(),
+            headers: Some((head.content_type.unwrap_or_default(), head.cache_control.unwrap_or_default())),
+        }))
+    }
+
+    async fn get_once(&self, key: &Key) -> Result<Option<(Vec<u8>, Tag)>, Failure> {
+        let request = self.client.get_object().bucket(&self.location.bucket).key(self.name(key));
+        let request = request.set_checksum_mode(self.location.checksums.then_some(ChecksumMode::Enabled));
+        let Some(answer) = absent_as_none(request.send().await.map_err(Failure::from))? else { return Ok(None) };
+        let body = answer.body.collect().await.map_err(|error| Failure::Transient(with_causes(&error)))?;
+        Ok(Some((body.to_vec(), self.tag(answer.e_tag)?)))
     }
 
     /// Whether the server takes a right checksum and refuses a wrong one.
     pub(super) fn checks_checksums(&self, key: &Key) -> Result<bool, Error> {
         self.put(key, b"probe", &Condition::Always)?;
-        let (body, digests) = (ByteStream::from_static(b"probe"), (Digest::of("probe"), Digest::of("other")));
-        Ok(self.runtime.block_on(self.put_once(key, body, digests, &Condition::Always)).is_err())
+        let digests = (Digest::of("probe"), Digest::of("other"));
+        self.call(key, async || {
+            match self.put_once(key, ByteStream::from_static(b"probe"), digests, &Condition::Always).await {
+                Err(Failure::BadChecksum(_) | Failure::Rejected(_)) => Ok(true),
+                other => other.map(|_| false),
+            }
+        })
     }
 
+    /// A bad object is never deleted here: by then another uploader may have written and listed a
+    /// good one. The next upload overwrites it, or garbage collection removes it.
     fn confirm_size(&self, key: &Key, size: u64) -> Result<(), Error> {
-        match self.head(key)?.map(|head| head.size) {
-            Some(stored) if stored == size => Ok(()),
-            stored => {
-                self.delete(key)?;
-                Err(Error::Damaged {
-                    key: key.to_string(),
-                    cause: format!("{size} bytes were sent and {} are stored", stored.unwrap_or(0)),
-                })
-            }
-        }
+        let cause = match self.head(key)? {
+            Some(head) if head.size == size => return Ok(()),
+            Some(head) => format!("{size} bytes were sent and {} are stored", head.size),
+            None => "the store does not have it after the upload".into(),
+        };
+        Err(Error::Damaged { key: key.to_string(), cause })
     }
 }
 
@@ -179,43 +226,28 @@ async fn body_of(place: &Place) -> io::Result<ByteStream> {
 
 fn absent_as_none<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
     match result {
-        Err(Failure::Absent) => Ok(None),
+        Err(Failure::Absent | Failure::NotFound(_)) => Ok(None),
         other => other.map(Some),
     }
 }
 
 impl Store for S3Store {
     fn head(&self, key: &Key) -> Result<Option<Head>, Error> {
-        let request = self.client.head_object().bucket(&self.location.bucket).key(self.name(key));
-        let answer =
-            self.call(key, patience(0), async || absent_as_none(request.clone().send().await.map_err(Failure::from)))?;
-        Ok(answer.map(|head| Head {
-            tag: Tag(head.e_tag.unwrap_or_default()),
-            size: head.content_length.unwrap_or(0).unsigned_abs(),
-            headers: Some((head.content_type.unwrap_or_default(), head.cache_control.unwrap_or_default())),
-        }))
+        self.call(key, async || self.head_once(key).await)
     }
 
     fn get(&self, key: &Key) -> Result<Option<(Vec<u8>, Tag)>, Error> {
-        let request = self.client.get_object().bucket(&self.location.bucket).key(self.name(key));
-        let request = request.set_checksum_mode(self.location.checksums.then_some(ChecksumMode::Enabled));
-        self.call(key, patience(16 << 20), async || {
-            let Some(answer) = absent_as_none(request.clone().send().await.map_err(Failure::from))? else {
-                return Ok(None);
-            };
-            let body = answer.body.collect().await.map_err(|error| Failure::Passing(with_causes(&error)))?;
-            Ok(Some((body.to_vec(), Tag(answer.e_tag.unwrap_or_default()))))
-        })
+        self.call(key, async || self.get_once(key).await)
     }
 
     fn open(&self, key: &Key, offset: u64) -> Result<Option<Box<dyn Read + Send>>, Error> {
         let request = self.client.get_object().bucket(&self.location.bucket).key(self.name(key));
         let request = request.set_range((offset > 0).then(|| format!("bytes={offset}-")));
-        let stream =
-            self.call(key, patience(0), async || match request.clone().send().await.map_err(Failure::from) {
-                Err(Failure::PastEnd) => Ok(Some(ByteStream::default())),
-                other => Ok(absent_as_none(other)?.map(|answer| answer.body)),
-            })?;
+        let stream = self.call(key, async || match request.clone().send().await.map_err(Failure::from) {
+            Err(Failure::PastEnd) if offset > 0 => Ok(Some(ByteStream::default())),
+            Ok(answer) => self.tag(answer.e_tag).map(|_| Some(answer.body)),
+            Err(failure) => absent_as_none(Err(failure)),
+        })?;
         Ok(stream
             .map(|stream| Box::new(Body { stream, chunk: Bytes::new(), runtime: self.runtime.handle().clone() }) as _))
     }
@@ -233,8 +265,8 @@ impl Store for S3Store {
         }
         // The request shares the file's position, so nothing else may read until it is done.
         let place = spool.place();
-        self.call(key, patience(spool.size), async || {
-            let body = body_of(&place).await.map_err(|error| Failure::Passing(with_causes(&error)))?;
+        self.call(key, async || {
+            let body = body_of(&place).await.map_err(|error| Failure::Transient(with_causes(&error)))?;
             self.put_once(key, body, (spool.digest, spool.digest), condition).await
         })
     }
@@ -256,8 +288,14 @@ impl Store for S3Store {
     fn delete(&self, key: &Key) -> Result<(), Error> {
         // One by one: servers disagree on the checksum that a batch delete needs.
         let request = self.client.delete_object().bucket(&self.location.bucket).key(self.name(key));
-        self.call(key, patience(0), async || absent_as_none(request.clone().send().await.map_err(Failure::from)))
-            .map(drop)
+        self.call(key, async || match request.clone().send().await.map_err(Failure::from) {
+            // Some servers answer 404 for a key that is gone, and so does a gateway that lost the request.
+            Err(Failure::Absent | Failure::NotFound(_)) => match self.head_once(key).await? {
+                Some(_) => Err(Failure::Transient("it answered 404, and still has the object".into())),
+                None => Ok(()),
+            },
+            other => other.map(drop),
+        })
     }
 
     fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
@@ -270,7 +308,11 @@ impl Store for S3Store {
             self.client.list_objects_v2().bucket(&self.location.bucket).prefix(format!("{prefix}{folder}"));
         let mut entries = Vec::new();
         loop {
-            let page = self.call(&folder, patience(1 << 20), async || Ok(request.clone().send().await?))?;
+            let page = self.call(&folder, async || match request.clone().send().await? {
+                page if page.name.is_none() && page.is_truncated.is_none() => Err(Failure::not_from_s3("listing")),
+                page => Ok(page),
+            })?;
+            // A name that is no key was not written by nightwheel.
             entries.extend(page.contents().iter().filter_map(|object| {
                 Some(Entry {
                     key: object.key()?.strip_prefix(prefix)?.parse().ok()?,
@@ -320,7 +362,7 @@ struct Body {
 impl Read for Body {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() {
-            match self.runtime.block_on(async { tokio::time::timeout(patience(0), self.stream.next()).await })? {
+            match self.runtime.block_on(async { tokio::time::timeout(IDLE_TIMEOUT, self.stream.next()).await })? {
                 Some(chunk) => self.chunk = chunk.map_err(io::Error::other)?,
                 None => return Ok(0),
             }

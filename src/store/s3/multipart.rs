@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::io::Read;
 use std::path::Path;
-use std::time::Duration;
 
 use aws_sdk_s3::types::{
     ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, MetadataDirective, MultipartUpload,
@@ -11,16 +10,15 @@ use aws_sdk_s3::types::{
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::retry::{Failure, patience};
+use super::retry::{Failure, Pace};
 use super::{Condition, Error, S3Store, Written, absent_as_none, checksum, time_of};
-use crate::model::{Digest, Hashing, Key, Timestamp};
+use crate::http::IDLE_TIMEOUT;
+use crate::model::{BestEffort, Digest, Hashing, Key, Timestamp};
 
 /// With S3's 10,000 parts, this covers 156 GiB: more than the largest package allowed.
 const PART: u64 = 16 << 20;
 pub(super) const PARTS_IN_MEMORY: usize = 5;
 const COPY_PART: u64 = 512 << 20;
-/// Joining or copying parts moves no bytes here, but can take the server minutes.
-const SERVER_WORK: Duration = Duration::from_mins(20);
 
 /// Each part's number, offset and length.
 fn parts(size: u64, length: u64) -> impl Iterator<Item = (i32, u64, u64)> {
@@ -38,7 +36,7 @@ impl S3Store {
                 return Err(changed(key, path));
             }
             return self
-                .retry(key, patience(size), async || {
+                .retry(key, Pace::Prompt, async || {
                     self.put_once(key, bytes.clone().into(), (digest, digest), &Condition::Always).await
                 })
                 .await
@@ -89,7 +87,7 @@ impl S3Store {
                 let request = request.set_checksum_sha256(sum.clone()).body(bytes.clone().into());
                 Ok(request.customize().interceptor(KnownDigest(digest)).send().await?)
             };
-            let answer = self.retry(key, patience(PART), send).await?;
+            let answer = self.retry(key, Pace::Prompt, send).await?;
             Ok(CompletedPart::builder().part_number(number).set_e_tag(answer.e_tag).set_checksum_sha256(sum).build())
         });
         let finished = match send.try_buffer_unordered(PARTS_IN_MEMORY).try_collect().await {
@@ -98,7 +96,7 @@ impl S3Store {
             Err(error) => Err(error),
         };
         if finished.is_err() {
-            self.abort(&self.name(key), id).await.ok();
+            self.abort(&self.name(key), id).await.best_effort("`prune` aborts old uploads");
         }
         finished
     }
@@ -122,10 +120,11 @@ impl S3Store {
                 .metadata_directive(MetadataDirective::Replace)
                 .content_type(to.content_type())
                 .cache_control(to.cache_control());
-            return self
-                .retry(to, SERVER_WORK, async || Ok(request.clone().send().await?))
-                .await
-                .map(|_| Written::Done);
+            let copy = async || match request.clone().send().await?.copy_object_result {
+                Some(result) if result.e_tag.is_some() => Ok(Written::Done),
+                _ => Err(Failure::not_from_s3("ETag")),
+            };
+            return self.retry(to, Pace::Slow, copy).await;
         }
         let id = self.begin(to, false).await?;
         let copies = stream::iter(parts(size, COPY_PART)).map(async |(number, offset, length)| {
@@ -133,7 +132,7 @@ impl S3Store {
                 self.client.upload_part_copy().bucket(bucket).key(self.name(to)).upload_id(&id).part_number(number);
             let range = (length < size).then(|| format!("bytes={offset}-{}", offset + length - 1));
             let request = request.copy_source(&source).set_copy_source_range(range);
-            let answer = self.retry(to, SERVER_WORK, async || Ok(request.clone().send().await?)).await?;
+            let answer = self.retry(to, Pace::Slow, async || Ok(request.clone().send().await?)).await?;
             Ok::<_, Error>(
                 CompletedPart::builder()
                     .part_number(number)
@@ -146,7 +145,7 @@ impl S3Store {
             Err(error) => Err(error),
         };
         if !matches!(written, Ok(Written::Done)) {
-            self.abort(&self.name(to), &id).await.ok();
+            self.abort(&self.name(to), &id).await.best_effort("`prune` aborts old uploads");
         }
         written
     }
@@ -155,11 +154,8 @@ impl S3Store {
         let request = self.client.create_multipart_upload().bucket(&self.location.bucket).key(self.name(key));
         let request = request.content_type(key.content_type()).cache_control(key.cache_control());
         let request = request.set_checksum_algorithm(checksums.then_some(ChecksumAlgorithm::Sha256));
-        Ok(self
-            .retry(key, patience(0), async || Ok(request.clone().send().await?))
-            .await?
-            .upload_id
-            .unwrap_or_default())
+        let begin = async || request.clone().send().await?.upload_id.ok_or_else(|| Failure::not_from_s3("upload id"));
+        self.retry(key, Pace::Prompt, begin).await
     }
 
     async fn complete(
@@ -178,14 +174,15 @@ impl S3Store {
         let complete = async || match request.clone().send().await.map_err(Failure::from) {
             // The upload is gone if an earlier try went through. The caller looks at the object again.
             Err(Failure::Condition | Failure::Absent) => Ok(Written::Conflict),
+            Ok(answer) if answer.e_tag.is_none() => Err(Failure::not_from_s3("ETag")),
             other => other.map(|_| Written::Done),
         };
-        self.retry(key, SERVER_WORK, complete).await
+        self.retry(key, Pace::Slow, complete).await
     }
 
     async fn abort(&self, name: &str, id: &str) -> Result<(), Error> {
         let request = self.client.abort_multipart_upload().bucket(&self.location.bucket).key(name).upload_id(id);
-        self.retry(&name, patience(0), async || absent_as_none(request.clone().send().await.map_err(Failure::from)))
+        self.retry(&name, Pace::Prompt, async || absent_as_none(request.clone().send().await.map_err(Failure::from)))
             .await
             .map(drop)
     }
@@ -194,7 +191,7 @@ impl S3Store {
         let mut request = self.client.list_multipart_uploads().bucket(&self.location.bucket).prefix(prefix);
         let mut uploads = Vec::new();
         loop {
-            let page = self.retry(&prefix, patience(0), async || Ok(request.clone().send().await?)).await?;
+            let page = self.retry(&prefix, Pace::Prompt, async || Ok(request.clone().send().await?)).await?;
             uploads.extend(page.uploads.unwrap_or_default());
             if page.is_truncated != Some(true) || page.next_key_marker.is_none() {
                 return Ok(uploads);
@@ -216,14 +213,15 @@ impl S3Store {
             .into_paginator()
             .items()
             .send();
-        let parts =
-            tokio::time::timeout(patience(0), listing.try_collect()).await.ok()?.ok()?.into_iter().filter_map(|part| {
+        let parts = tokio::time::timeout(IDLE_TIMEOUT, listing.try_collect()).await.ok()?.ok()?.into_iter().filter_map(
+            |part| {
                 let completed = CompletedPart::builder()
                     .part_number(part.part_number?)
                     .set_e_tag(part.e_tag)
                     .set_checksum_sha256(part.checksum_sha256);
                 Some((part.part_number?, completed.build()))
-            });
+            },
+        );
         Some((id, parts.collect()))
     }
 
@@ -232,7 +230,11 @@ impl S3Store {
         let mut uploads = self.uploads(&self.location.prefix).await?;
         if uploads.is_empty() && !self.location.prefix.is_empty() {
             // MinIO lists uploads for one exact key or for the whole bucket, but not for a prefix.
-            uploads = self.uploads("").await.unwrap_or_default();
+            uploads = match self.uploads("").await {
+                // The credentials may reach only the prefix, whose listing then stands.
+                Err(Error::Denied { .. }) => Vec::new(),
+                other => other?,
+            };
         }
         let mut aborted = 0;
         for upload in uploads.iter().filter(|upload| time_of(upload.initiated()) < time) {

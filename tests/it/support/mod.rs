@@ -1,4 +1,6 @@
+pub(crate) mod invariants;
 pub(crate) mod memory;
+pub(crate) mod scripted_s3;
 pub(crate) mod servers;
 pub(crate) mod wheels;
 
@@ -103,6 +105,30 @@ impl Ran {
         self
     }
 
+    /// Expects `text` on standard output.
+    #[track_caller]
+    pub(crate) fn prints(self, text: &str) -> Self {
+        assert!(
+            self.out.contains(text),
+            "no `{text}` on standard output:\n{}\nstandard error:\n{}",
+            self.out,
+            self.err
+        );
+        self
+    }
+
+    /// Expects `text` on standard error.
+    #[track_caller]
+    pub(crate) fn warns(self, text: &str) -> Self {
+        assert!(
+            self.err.contains(text),
+            "no `{text}` on standard error:\n{}\nstandard output:\n{}",
+            self.err,
+            self.out
+        );
+        self
+    }
+
     #[track_caller]
     pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}\n{}\n{}", self.out, self.err))
@@ -113,9 +139,14 @@ impl Ran {
 pub(crate) struct Running(pub(crate) Child);
 
 impl Running {
-    pub(crate) fn terminate(&mut self) -> Option<i32> {
+    /// Sends SIGTERM.
+    pub(crate) fn signal(&self) {
         rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), rustix::process::Signal::TERM)
             .unwrap();
+    }
+
+    pub(crate) fn terminate(&mut self) -> Option<i32> {
+        self.signal();
         self.wait()
     }
 
@@ -212,6 +243,7 @@ impl Project {
             .args(["-euo", "pipefail", "-c", script])
             .current_dir(&self.root)
             .env("PATH", format!("{}:{}", binary.display(), search_path()))
+            .env("XDG_STATE_HOME", self.root.join(".state"))
             .env("REPO", ROOT);
         command
     }

@@ -1,0 +1,69 @@
+//! Retires jobs, so that they stop counting as stale.
+//!
+//! Several configs may publish to one channel, so a recipe that a config lacks was not always
+//! removed. Each config therefore keeps a roster of its recipes in the store. A recipe that is on
+//! a config's last roster, and no longer in that config, was removed.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Channel, Error};
+use crate::model::{Digest, Key, Name, Night, Target};
+use crate::render::json;
+use crate::store::{Condition, Written};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Roster {
+    /// The digest of the config's machine and path.
+    pub(crate) origin: Digest,
+    pub(crate) recipes: BTreeSet<Name>,
+}
+
+impl Roster {
+    /// A config moves between machines, so sharing a recipe counts too.
+    fn is_same_config(&self, other: &Self) -> bool {
+        self.origin == other.origin || !self.recipes.is_disjoint(&other.recipes)
+    }
+}
+
+impl Channel {
+    /// Retires the jobs of the recipes that have left this config since its last run. Returns their ids.
+    pub(crate) fn retire_removed_recipes(&self, roster: &Roster, night: Night) -> Result<Vec<String>, Error> {
+        let mut retired = Vec::new();
+        self.until_done(|| {
+            let (bytes, tag) = self.store.get(&Key::rosters())?.unzip();
+            // Damaged rosters are written afresh. That only leaves a removed recipe to `retire`.
+            let rosters: Vec<Roster> = bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+            let (earlier, mut others): (Vec<_>, Vec<_>) =
+                rosters.into_iter().partition(|other| other.is_same_config(roster));
+            if earlier == std::slice::from_ref(roster) {
+                return Ok(Some(()));
+            }
+            let removed: BTreeSet<&Name> =
+                earlier.iter().flat_map(|old| old.recipes.difference(&roster.recipes)).collect();
+            if !removed.is_empty() {
+                let is_removed =
+                    |_: &str, target: &Target| target.recipe.as_ref().is_some_and(|name| removed.contains(name));
+                retired.extend(self.retire(is_removed, night)?);
+            }
+            others.push(roster.clone());
+            let written = self.store.put(&Key::rosters(), json(&others).as_bytes(), &Condition::still(tag))?;
+            Ok((written == Written::Done).then_some(()))
+        })?;
+        Ok(retired)
+    }
+
+    /// Stops expecting the chosen targets, and takes their unfinished jobs out of `night`. Their files stay.
+    pub(crate) fn retire(&self, chosen: impl Fn(&str, &Target) -> bool, night: Night) -> Result<Vec<String>, Error> {
+        self.commit(|transaction| {
+            let retired = transaction.ledger.targets.extract_if(.., |id, target| chosen(id, target));
+            let ids: Vec<String> = retired.map(|(id, _)| id).collect();
+            if transaction.before.manifest(night)?.is_some() {
+                let jobs = &mut transaction.manifest(night)?.jobs;
+                jobs.retain(|job| job.outcome.is_success() || !ids.contains(&job.id.to_string()));
+            }
+            Ok(ids)
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! Rollback protection: this user's memory of the newest signed ledger of a channel.
+//!
+//! An old ledger still has a good signature, so only a reader who remembers a later one can refuse it.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use etcetera::BaseStrategy;
+
+use crate::model::Digest;
+
+/// The highest generation that each public key was seen to sign.
+pub(super) type Generations = BTreeMap<String, u64>;
+
+#[derive(Debug, Clone)]
+pub(crate) struct SeenLedgers {
+    pub(super) path: PathBuf,
+}
+
+impl SeenLedgers {
+    /// Returns `None` for a user who has no home folder.
+    pub(crate) fn of_channel(address: &str) -> Option<Self> {
+        let folders = etcetera::choose_base_strategy().ok()?;
+        let folder = folders.state_dir().unwrap_or_else(|| folders.data_dir());
+        Some(Self { path: folder.join("nightwheel").join("seen").join(format!("{}.json", Digest::of(address))) })
+    }
+
+    pub(super) fn read(&self) -> io::Result<Generations> {
+        match fs_err::read(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Generations::new()),
+            bytes => Ok(serde_json::from_slice(&bytes?)?),
+        }
+    }
+
+    pub(super) fn write(&self, generations: &Generations) -> io::Result<()> {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        fs_err::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(&serde_json::to_vec(generations)?)?;
+        fs_err::rename(draft.into_temp_path(), &self.path)
+    }
+}

@@ -1,0 +1,107 @@
+//! An idle timeout for requests: one may take any time, as long as bytes keep moving.
+//!
+//! The SDK's read timeout includes the whole upload, and its stall protection aborts an upload that
+//! is slow but making progress. So this module watches the request and response bodies itself.
+
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use aws_sdk_s3::config::interceptors::{
+    BeforeDeserializationInterceptorContextMut, BeforeTransmitInterceptorContextMut,
+};
+use aws_sdk_s3::config::{ConfigBag, Intercept, RuntimeComponents};
+use aws_sdk_s3::error::BoxError;
+use aws_sdk_s3::primitives::SdkBody;
+use bytes::Bytes;
+use futures::future::{Either, select};
+use http_body::{Body, Frame, SizeHint};
+use tokio::sync::Notify;
+
+/// A body in memory is handed over in pieces of this size, so that its progress can be seen.
+const MAX_FRAME: usize = 64 << 10;
+
+tokio::task_local! {
+    /// Notified whenever bytes of the current request or its response move.
+    static PROGRESS: Arc<Notify>;
+}
+
+/// Runs `request`. Returns `None` if no bytes moved for `limit`.
+pub(super) async fn unless_idle<T>(limit: Duration, request: impl Future<Output = T>) -> Option<T> {
+    let progress = Arc::new(Notify::new());
+    let went_idle = async { while tokio::time::timeout(limit, progress.notified()).await.is_ok() {} };
+    match select(pin!(PROGRESS.scope(progress.clone(), request)), pin!(went_idle)).await {
+        Either::Left((value, _)) => Some(value),
+        Either::Right(_) => None,
+    }
+}
+
+/// Makes every body report its progress to [`unless_idle`].
+#[derive(Debug)]
+pub(super) struct ReportProgress;
+
+impl Intercept for ReportProgress {
+    fn name(&self) -> &'static str {
+        "ReportProgress"
+    }
+
+    fn modify_before_transmit(
+        &self,
+        context: &mut BeforeTransmitInterceptorContextMut<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        watch(context.request_mut().body_mut());
+        Ok(())
+    }
+
+    fn modify_before_deserialization(
+        &self,
+        context: &mut BeforeDeserializationInterceptorContextMut<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        watch(context.response_mut().body_mut());
+        Ok(())
+    }
+}
+
+fn watch(body: &mut SdkBody) {
+    if body.content_length() != Some(0)
+        && let Ok(progress) = PROGRESS.try_with(Arc::clone)
+    {
+        let inner = std::mem::replace(body, SdkBody::taken());
+        *body = SdkBody::from_body_1_x(Watched { inner, unsent: Bytes::new(), progress });
+    }
+}
+
+struct Watched {
+    inner: SdkBody,
+    unsent: Bytes,
+    progress: Arc<Notify>,
+}
+
+impl Body for Watched {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        if self.unsent.is_empty() {
+            match ready!(Pin::new(&mut self.inner).poll_frame(context)).map(|frame| frame.map(Frame::into_data)) {
+                Some(Ok(Ok(data))) => self.unsent = data,
+                Some(Ok(Err(trailers))) => return Poll::Ready(Some(Ok(trailers))),
+                Some(Err(error)) => return Poll::Ready(Some(Err(error))),
+                None => return Poll::Ready(None),
+            }
+        }
+        self.progress.notify_one();
+        let length = self.unsent.len().min(MAX_FRAME);
+        Poll::Ready(Some(Ok(Frame::data(self.unsent.split_to(length)))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let length = self.inner.size_hint().exact().map(|rest| rest + self.unsent.len() as u64);
+        length.map_or_else(SizeHint::default, SizeHint::with_exact)
+    }
+}
