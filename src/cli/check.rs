@@ -27,7 +27,7 @@ pub(super) fn run(session: &Session) -> Done {
         count(plan.recipes.len(), "recipe"),
         count(plan.jobs.len(), "job")
     ));
-    for recipe in plan.recipes.iter().filter(|recipe| plan.is_empty_recipe(recipe)) {
+    for recipe in plan.recipes.iter().filter(|recipe| recipe.is_blank()) {
         found.errors.push(format!("`{}` will fail: {}", recipe.name, pipeline::EMPTY_RECIPE));
     }
     let ledger = context.channel.snapshot()?.ledger;

@@ -24,7 +24,7 @@ fn lines(recovery: &Recovery, dry_run: bool) -> Vec<String> {
     let mut lines: Vec<String> =
         recovery.faults.iter().map(|fault| format!("found: {}", describe_fault(fault))).collect();
     // With no ledger at all, every file is restored, and the total below says so.
-    if recovery.restored.len() < recovery.files {
+    if recovery.faults.iter().any(|fault| matches!(fault, Fault::LedgerOld { .. } | Fault::FilesForgotten)) {
         lines.extend(recovery.restored.iter().map(|name| format!("listed again: {name}")));
     }
     lines.extend(recovery.doubts.iter().map(|doubt| format!("could not know: {}", describe_doubt(doubt))));

@@ -278,6 +278,11 @@ impl Recipe {
         Ok(Self { name, folder, base, document: Arc::new(document) })
     }
 
+    /// Whether the file has no key at all, as after a failed save.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.document.parse().is_ok_and(|table| table.get_ref().is_empty())
+    }
+
     /// An error that points at a key, such as `matrix.variant`.
     pub fn error_at(&self, keys: &str, message: impl Into<String>, hint: impl Into<String>) -> Error {
         match self.document.parse() {

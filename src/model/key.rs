@@ -41,7 +41,7 @@ impl Key {
 
     /// Which config publishes which recipes.
     pub(crate) fn rosters() -> Self {
-        Self("leases/recipes.json".into())
+        Self("records/recipes.json".into())
     }
 
     pub fn ledger() -> Self {
@@ -164,7 +164,7 @@ impl Key {
         let mut parts = self.0.split('/');
         match parts.next() {
             Some("files" | "mirror") => true,
-            Some("records") => self.content_type() == "application/json",
+            Some("records") => self.content_type() == "application/json" && *self != Self::rosters(),
             Some("nights") => parts.nth(1) == Some("logs"),
             _ => false,
         }

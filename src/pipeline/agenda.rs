@@ -87,12 +87,12 @@ impl<'a> Agenda<'a> {
         let listed = if request.here.is_some() { &[][..] } else { &context.config.file.runner };
         let fleet = Fleet::new(listed, Platform::host(), request.here.as_deref().unwrap_or_default());
         let empty: Vec<&Name> =
-            plan.recipes.iter().filter(|recipe| plan.is_empty_recipe(recipe)).map(|recipe| &recipe.name).collect();
+            plan.recipes.iter().filter(|recipe| recipe.is_blank()).map(|recipe| &recipe.name).collect();
         let item = |job: &'a Job| {
             let (action, reason, runners) =
                 match fleet.candidates(&job.settings.build.steps(), Some(job.platform), false) {
                     Ok(runners) if empty.contains(&&job.recipe.name) => {
-                        (Action::Fail(EMPTY_RECIPE.into()), "its recipe has no step and no output".into(), runners)
+                        (Action::Fail(EMPTY_RECIPE.into()), "its recipe is empty".into(), runners)
                     }
                     Ok(runners) => (Action::Build, "it has not been built before".to_owned(), runners),
                     Err(why) => (
@@ -148,13 +148,8 @@ impl<'a> Agenda<'a> {
                 self.pin(context, snapshot, recipe, None)?;
             }
         }
-        for recipe in self
-            .plan
-            .recipes
-            .iter()
-            .filter(|recipe| pin_all && self.plan.jobs.iter().all(|job| job.recipe.name != recipe.name))
-        {
-            context.events.warn(format!("the recipe `{}` has no jobs, because its matrix has no cells", recipe.name));
+        for recipe in self.plan.recipes.iter().filter(|recipe| pin_all && self.plan.is_idle(recipe)) {
+            context.events.warn(format!("no job of the recipe `{}` runs or publishes anything\n\nhint: if that is meant, write `publish = false`", recipe.name));
         }
         self.warn_of_newer_commits(context);
         self.warn_of_other_sources(context);

@@ -42,7 +42,7 @@ use crate::{package, source};
 const TIME_TO_RECORD: Duration = Duration::from_millis(3500);
 const SCRATCH_PREFIX: &str = ".nightwheel-scratch-";
 
-pub(crate) const EMPTY_RECIPE: &str = "its recipe has no step and no output\n\nhint: the file may have been cut short; if it is meant to do nothing, write `publish = false`";
+pub(crate) const EMPTY_RECIPE: &str = "its recipe is empty\n\nhint: a save may have failed; if the recipe is meant to do nothing, write `publish = false`";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {

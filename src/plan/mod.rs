@@ -274,10 +274,11 @@ impl Plan {
         }
     }
 
-    /// Whether a recipe has no step and no output, as when a save has failed, and does not say `publish = false`.
-    pub(crate) fn is_empty_recipe(&self, recipe: &Recipe) -> bool {
+    /// Whether a recipe has no step, no output and no `needs`, and does not say `publish = false`.
+    pub(crate) fn is_idle(&self, recipe: &Recipe) -> bool {
         let mut jobs = self.jobs.iter().filter(|job| job.recipe.name == recipe.name);
-        recipe.base.check.is_empty() && jobs.all(|job| job.does_nothing() && job.settings.publish != Some(false))
+        let is_idle = |job: &Job| job.does_nothing() && job.needs.is_empty() && job.settings.publish != Some(false);
+        !recipe.is_blank() && recipe.base.check.is_empty() && jobs.all(is_idle)
     }
 
     /// The variants of the jobs that publish.

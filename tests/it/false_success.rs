@@ -41,8 +41,9 @@ fn an_empty_recipe_fails_and_costs_no_other_job() {
     let project =
         Project::new("").recipe("empty", "").recipe("idle", "publish = false").recipe("p", "build.run = 'true'");
     project.nw(1, "check").warns("`empty` will fail");
-    project.nw(1, "publish").warns("no step and no output").prints("2 of 3 jobs succeeded");
+    project.nw(1, "publish").warns("its recipe is empty").prints("2 of 3 jobs succeeded");
     project.nw(1, "status --max-age 1h");
+    project.recipe("empty", "version = '1'").nw(0, "publish").warns("no job of the recipe `empty` runs or publishes");
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod clients;
 mod config;
 mod false_success;
 mod faults;
+mod golden;
 mod growth;
 mod manual;
 mod names;

@@ -31,7 +31,7 @@ fn a_source_has_its_submodules_lfs_files_and_patches_from_one_mirror_each() {
 #[test]
 fn checks_run_once_and_a_blocking_one_stops_only_its_recipe() {
     let checks = "matrix.variant = ['a', 'b']\n[[check]]\nname = 'gate'\nrun = 'echo >>ROOT/gates; cat ROOT/open'\n[[check]]\nblocking = false\nrun = 'echo >>ROOT/advice; false'";
-    let project = Project::new("").recipe("p", checks).recipe("q", "");
+    let project = Project::new("").recipe("p", checks).recipe("q", "build.run = 'true'");
     project.nw(1, "publish").says("the check `gate` of `p` failed").says("1 of 3 jobs");
     project
         .sh("touch open; nightwheel publish --job '*-a'; nightwheel publish; nightwheel logs p.check-2")

@@ -275,7 +275,8 @@ fn the_daemon_catches_up_newest_first_and_records_the_rest_as_missed() {
 
 #[test]
 fn a_night_is_complete_without_a_recipe_that_is_not_due() {
-    let project = Project::new("").recipe("daily", "").recipe("weekly", "schedule.cron = '0 4 * * sat'");
+    let project =
+        Project::new("").recipe("daily", "build.run = 'true'").recipe("weekly", "schedule.cron = '0 4 * * sat'");
     project.nw(0, "publish --date 2026-06-19..2026-06-20").says("2026-06-19: 1 of 1").says("2026-06-20: 2 of 2");
     assert_eq!(project.json("public/status.json")["nights"][1]["state"], "complete");
 }

@@ -21,11 +21,18 @@ struct Known<'a> {
     generation: u64,
     is_committed: bool,
     record: Option<&'a FileRecord>,
+    /// The generation of the newest manifest that has the file.
+    record_generation: u64,
 }
 
 pub(super) fn merge(evidence: &Evidence, doubts: &mut Vec<Doubt>) -> State {
     let mut manifests: BTreeMap<Night, Manifest> =
         evidence.manifests.iter().filter_map(|(night, versions)| Some((*night, merge_jobs(versions)?))).collect();
+    // The pages of such a night are gone, and a manifest from before that is only an old record.
+    if let Some(newest) = evidence.ledgers.last() {
+        let was_dropped = |night: &Night| newest.nights.get(night).is_some_and(|entry| entry.manifest.is_none());
+        manifests.retain(|night, manifest| !was_dropped(night) || manifest.generation > newest.generation);
+    }
     let mut files: Vec<Known> = newest_word_on_each_file(evidence, doubts).into_values().collect();
     files.sort_by_cached_key(|file| (file.listed.uploaded, file.listed.name.to_string()));
 
@@ -36,6 +43,10 @@ pub(super) fn merge(evidence: &Evidence, doubts: &mut Vec<Doubt>) -> State {
         let left_out_by_pruning =
             manifests.get(&night).is_some_and(|manifest| manifest.pruned && manifest.generation > file.generation);
         if file.listed.pruned || left_out_by_pruning {
+            // The manifest that shows the pruning may be the record that was lost.
+            if let Some(manifest) = manifests.get_mut(&night).filter(|_| file.record.is_some()) {
+                manifest.pruned |= file.record_generation >= manifest.generation && file.listed.pruned;
+            }
             reserved.push(Listed { pruned: true, ..file.listed.clone() });
             continue;
         }
@@ -76,6 +87,7 @@ fn newest_word_on_each_file<'a>(evidence: &'a Evidence, doubts: &mut Vec<Doubt>)
             generation: *generation,
             is_committed: *is_committed,
             record: Some(record),
+            record_generation: *generation,
         }));
     }
     for Version { generation, is_committed, content } in evidence.lists.values().flatten() {
@@ -84,6 +96,7 @@ fn newest_word_on_each_file<'a>(evidence: &'a Evidence, doubts: &mut Vec<Doubt>)
             generation: *generation,
             is_committed: *is_committed,
             record: None,
+            record_generation: 0,
         }));
     }
     // The first statement on a name decides its bytes: a committed one if there is any, and else the newest.
@@ -105,7 +118,10 @@ fn newest_word_on_each_file<'a>(evidence: &'a Evidence, doubts: &mut Vec<Doubt>)
             }
             continue;
         }
-        known.record = known.record.or(statement.record);
+        if statement.record_generation > known.record_generation {
+            known.record = statement.record;
+            known.record_generation = statement.record_generation;
+        }
         if statement.generation > known.generation {
             known.generation = statement.generation;
             known.listed = statement.listed;
