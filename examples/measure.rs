@@ -23,26 +23,41 @@ fn floor(wheel: &Path) -> Result<()> {
     let mut members = Vec::new();
     for at in 0..archive.len() {
         let file = archive.by_index_raw(at)?;
-        members.push((file.size(), file.data_start().unwrap_or(0), file.compressed_size(), file.compression()));
+        members.push((
+            file.size(),
+            file.data_start().unwrap_or(0),
+            file.compressed_size(),
+            file.compression(),
+        ));
     }
     members.sort_by_key(|member| std::cmp::Reverse(member.0));
-    members.into_iter().par_bridge().try_for_each(|(size, start, stored, method)| {
-        let (mut file, mut bytes) = (std::fs::File::open(wheel)?, vec![0; usize::try_from(stored)?]);
-        std::io::Seek::seek(&mut file, std::io::SeekFrom::Start(start))?;
-        file.read_exact(&mut bytes)?;
-        if method == zip::CompressionMethod::Deflated {
-            let mut inflated = vec![0; usize::try_from(size)?];
-            libdeflater::Decompressor::new().deflate_decompress(&bytes, &mut inflated)?;
-            bytes = inflated;
-        }
-        std::hint::black_box(Digest::of(bytes));
-        Ok(())
-    })
+    members
+        .into_iter()
+        .par_bridge()
+        .try_for_each(|(size, start, stored, method)| {
+            let (mut file, mut bytes) = (
+                std::fs::File::open(wheel)?,
+                vec![0; usize::try_from(stored)?],
+            );
+            std::io::Seek::seek(&mut file, std::io::SeekFrom::Start(start))?;
+            file.read_exact(&mut bytes)?;
+            if method == zip::CompressionMethod::Deflated {
+                let mut inflated = vec![0; usize::try_from(size)?];
+                libdeflater::Decompressor::new().deflate_decompress(&bytes, &mut inflated)?;
+                bytes = inflated;
+            }
+            std::hint::black_box(Digest::of(bytes));
+            Ok(())
+        })
 }
 
 fn channel() -> Result<Channel> {
     let config = Config::find(None)?;
-    let mut channel = Channel::new(config.store.open()?, Arc::new(SystemClock), Events::default());
+    let mut channel = Channel::new(
+        config.store.open()?,
+        Arc::new(SystemClock),
+        Events::default(),
+    );
     channel.site = Some(config.site());
     Ok(channel)
 }
@@ -50,9 +65,16 @@ fn channel() -> Result<Channel> {
 /// Publishes made-up nights of 200 small wheels each.
 fn fill(nights: usize) -> Result<()> {
     let (channel, folder) = (channel()?, tempfile::tempdir()?);
-    for night in "2025-01-01".parse::<Night>()?.through("2040-01-01".parse()?).take(nights) {
+    for night in "2025-01-01"
+        .parse::<Night>()?
+        .through("2040-01-01".parse()?)
+        .take(nights)
+    {
         let file = |number: u32| -> Result<Artifact> {
-            let name = format!("p-1.{number}.dev{}-cp312-cp312-manylinux_2_28_x86_64.whl", night.number());
+            let name = format!(
+                "p-1.{number}.dev{}-cp312-cp312-manylinux_2_28_x86_64.whl",
+                night.number()
+            );
             let path = folder.path().join(number.to_string());
             std::fs::write(&path, &name)?;
             Ok(Artifact {
@@ -111,15 +133,22 @@ fn main() -> Result<()> {
         }
         "render" => {
             let (channel, page) = (channel()?, argument.parse::<Page>()?);
-            let rendered =
-                channel.snapshot()?.index_page(&page, 0, IndexFormat::Html)?.ok_or("name a project's index")?;
-            std::io::copy(&mut rendered.reader(), &mut std::fs::File::create("rendered.html")?)?;
+            let rendered = channel
+                .snapshot()?
+                .index_page(&page, 0, IndexFormat::Html)?
+                .ok_or("name a project's index")?;
+            std::io::copy(
+                &mut rendered.reader(),
+                &mut std::fs::File::create("rendered.html")?,
+            )?;
         }
         _ => {
             // Packaging has the digest before an upload starts.
             let (digest, _) = Digest::of_file(path)?;
             start = Instant::now();
-            channel()?.store.put_file(&Key::mirrored(digest), path, digest)?;
+            channel()?
+                .store
+                .put_file(&Key::mirrored(digest), path, digest)?;
         }
     }
     println!("{}", start.elapsed().as_secs_f64());

@@ -25,7 +25,11 @@ pub enum Error {
     Status { url: String, status: StatusCode },
     #[error("{url} has sha256 {actual}, but {expected} was expected")]
     #[diagnostic(help("the file changed or was damaged on the way; nothing of it was kept"))]
-    WrongDigest { url: String, expected: Digest, actual: Digest },
+    WrongDigest {
+        url: String,
+        expected: Digest,
+        actual: Digest,
+    },
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -38,8 +42,9 @@ pub fn backoff(failures: u32) -> Duration {
 
 /// An error with its causes, which is where HTTP libraries put the reason.
 pub fn with_causes(error: &dyn std::error::Error) -> String {
-    let mut parts: Vec<String> =
-        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
+    let mut parts: Vec<String> = std::iter::successors(Some(error), |error| error.source())
+        .map(ToString::to_string)
+        .collect();
     parts.dedup();
     parts.join(": ")
 }
@@ -48,7 +53,8 @@ pub fn with_causes(error: &dyn std::error::Error) -> String {
 pub fn redact(url: &Url) -> String {
     let mut url = url.clone();
     if url.set_username("").is_ok() {
-        url.set_password(None).expect("a URL that can have a user can have a password");
+        url.set_password(None)
+            .expect("a URL that can have a user can have a password");
     }
     url.set_query(None);
     url.into()
@@ -63,17 +69,25 @@ impl Http {
             .user_agent(concat!("nightwheel/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(patience)
             .timeout(patience);
-        builder.build().map(Self).map_err(|error| Error::Io(io::Error::other(with_causes(&error))))
+        builder
+            .build()
+            .map(Self)
+            .map_err(|error| Error::Io(io::Error::other(with_causes(&error))))
     }
 
     /// Sends a request until its answer is one that another try would not change.
-    pub fn send(&self, url: &Url, request: impl Fn(&Client, Url) -> RequestBuilder) -> Result<Response, Error> {
+    pub fn send(
+        &self,
+        url: &Url,
+        request: impl Fn(&Client, Url) -> RequestBuilder,
+    ) -> Result<Response, Error> {
         let mut failures = 0;
         loop {
             let mut wait = backoff(failures);
             let error = match request(&self.0, url.clone()).send() {
                 Ok(response)
-                    if !response.status().is_server_error() && ![408, 429].contains(&response.status().as_u16()) =>
+                    if !response.status().is_server_error()
+                        && ![408, 429].contains(&response.status().as_u16()) =>
                 {
                     return Ok(response);
                 }
@@ -83,9 +97,15 @@ impl Http {
                         .get(header::RETRY_AFTER)
                         .and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
                     wait = wait.max(Duration::from_secs(asked.unwrap_or(0).min(30)));
-                    Error::Status { url: redact(url), status: response.status() }
+                    Error::Status {
+                        url: redact(url),
+                        status: response.status(),
+                    }
                 }
-                Err(error) => Error::Unreachable { url: redact(url), cause: with_causes(&error.without_url()) },
+                Err(error) => Error::Unreachable {
+                    url: redact(url),
+                    cause: with_causes(&error.without_url()),
+                },
             };
             failures += 1;
             if failures == TRIES {
@@ -99,14 +119,24 @@ impl Http {
     pub fn open(&self, url: &Url, offset: u64) -> Result<Option<Box<dyn Read + Send>>, Error> {
         let mut response = self.send(url, |client, url| match offset {
             0 => client.get(url),
-            _ => client.get(url).header(header::RANGE, format!("bytes={offset}-")),
+            _ => client
+                .get(url)
+                .header(header::RANGE, format!("bytes={offset}-")),
         })?;
         match response.status() {
             StatusCode::PARTIAL_CONTENT => {}
-            StatusCode::OK => drop(io::copy(&mut (&mut response).take(offset), &mut io::sink())?),
+            StatusCode::OK => drop(io::copy(
+                &mut (&mut response).take(offset),
+                &mut io::sink(),
+            )?),
             StatusCode::RANGE_NOT_SATISFIABLE => return Ok(Some(Box::new(io::empty()))),
             StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(None),
-            status => return Err(Error::Status { url: redact(url), status }),
+            status => {
+                return Err(Error::Status {
+                    url: redact(url),
+                    status,
+                });
+            }
         }
         Ok(Some(Box::new(response)))
     }
@@ -123,7 +153,12 @@ pub fn download<E: From<Error>>(
 ) -> Result<(), E> {
     let local = |error: io::Error| E::from(Error::Io(error));
     let part = path.with_added_extension("part");
-    let mut file = fs_err::OpenOptions::new().create(true).read(true).write(true).open(&part).map_err(local)?;
+    let mut file = fs_err::OpenOptions::new()
+        .create(true)
+        .read(true)
+        .write(true)
+        .open(&part)
+        .map_err(local)?;
     let (mut failures, mut may_restart) = (0, file.metadata().map_err(local)?.len() > 0);
     let mut buffer = vec![0; 1 << 18];
     loop {
@@ -132,7 +167,8 @@ pub fn download<E: From<Error>>(
             Ok(reader) => reader,
             Err(error) => {
                 if offset == 0 {
-                    fs_err::remove_file(&part).best_effort("it is empty, and the error below matters more");
+                    fs_err::remove_file(&part)
+                        .best_effort("it is empty, and the error below matters more");
                 }
                 return Err(error);
             }
@@ -151,7 +187,11 @@ pub fn download<E: From<Error>>(
         if let Some(error) = broke {
             failures += 1;
             if failures == TRIES {
-                return Err(Error::Unreachable { url: origin.to_owned(), cause: with_causes(&error) }.into());
+                return Err(Error::Unreachable {
+                    url: origin.to_owned(),
+                    cause: with_causes(&error),
+                }
+                .into());
             }
             std::thread::sleep(backoff(failures));
             continue;
@@ -165,7 +205,12 @@ pub fn download<E: From<Error>>(
         if !std::mem::take(&mut may_restart) {
             drop(file);
             fs_err::remove_file(&part).map_err(local)?;
-            return Err(Error::WrongDigest { url: origin.to_owned(), expected, actual }.into());
+            return Err(Error::WrongDigest {
+                url: origin.to_owned(),
+                expected,
+                actual,
+            }
+            .into());
         }
         file.set_len(0).map_err(local)?;
     }
@@ -174,6 +219,9 @@ pub fn download<E: From<Error>>(
 /// Answers requests until the process ends.
 pub fn serve(listener: std::net::TcpListener, routes: axum::Router) -> io::Result<()> {
     listener.set_nonblocking(true)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await })
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    runtime
+        .block_on(async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await })
 }

@@ -71,7 +71,12 @@ impl Message {
     /// In Slack's markup. Users' text is escaped, so a commit's subject cannot mention a channel.
     fn slack_text(&self, secrets: &Secrets) -> Result<String, std::fmt::Error> {
         let plain = |text: &str| {
-            secrets.mask(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace("```", "'''")
+            secrets
+                .mask(text)
+                .replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('>', "&gt;")
+                .replace("```", "'''")
         };
         let state = match (self.event, &self.error) {
             (_, Some(_)) => "could not run".to_owned(),
@@ -80,13 +85,22 @@ impl Message {
             (News::Success, _) => "every job succeeded".to_owned(),
         };
         let mut text = format!("*{}*, {}: {state}", plain(&self.title), self.date);
-        self.url.iter().try_for_each(|url| write!(text, "\n<{url}>"))?;
-        self.error.iter().try_for_each(|error| write!(text, "\n```{}```", plain(error)))?;
+        self.url
+            .iter()
+            .try_for_each(|url| write!(text, "\n<{url}>"))?;
+        self.error
+            .iter()
+            .try_for_each(|error| write!(text, "\n```{}```", plain(error)))?;
         for (at, job) in self.failed.iter().enumerate() {
             write!(text, "\n• `{}`", job.id)?;
             if at < JOBS_IN_TEXT {
                 let tail = job.tail[job.tail.len().saturating_sub(LINES_IN_TEXT)..].join("\n");
-                write!(text, "\n```{}\n{}```", plain(&tail), plain(job.error.lines().next().unwrap_or_default()))?;
+                write!(
+                    text,
+                    "\n```{}\n{}```",
+                    plain(&tail),
+                    plain(job.error.lines().next().unwrap_or_default())
+                )?;
             }
         }
         if !self.commits.is_empty() {
@@ -94,11 +108,18 @@ impl Message {
                 text,
                 "\n{} commits since {}:",
                 self.commits.len(),
-                self.last_good.map_or_else(|| "the first night".into(), |night| night.to_string())
+                self.last_good
+                    .map_or_else(|| "the first night".into(), |night| night.to_string())
             )?;
         }
         for change in self.commits.iter().take(COMMITS_IN_TEXT) {
-            write!(text, "\n`{}` {} ({})", change.commit.short(), plain(&change.subject), plain(&change.author))?;
+            write!(
+                text,
+                "\n`{}` {} ({})",
+                change.commit.short(),
+                plain(&change.subject),
+                plain(&change.author)
+            )?;
         }
         Ok(text)
     }
@@ -115,7 +136,11 @@ fn mask(value: &mut Value, secrets: &Secrets) {
 
 fn wants(target: &Notify, message: &Message) -> bool {
     let is_ping = target.kind == NotifyKind::Ping;
-    let usual: &[Trigger] = if is_ping { &[Trigger::Success] } else { &[Trigger::Failure, Trigger::Recovery] };
+    let usual: &[Trigger] = if is_ping {
+        &[Trigger::Success]
+    } else {
+        &[Trigger::Failure, Trigger::Recovery]
+    };
     let fits = |trigger: &Trigger| {
         matches!(
             (trigger, message.event),
@@ -131,7 +156,11 @@ fn wants(target: &Notify, message: &Message) -> bool {
 /// The URL of a target, or why it has none.
 pub fn address(target: &Notify) -> Result<url::Url, String> {
     let Some(name) = &target.url_env else {
-        return target.url.clone().map(|url| url.0).ok_or_else(|| "it has no URL".into());
+        return target
+            .url
+            .clone()
+            .map(|url| url.0)
+            .ok_or_else(|| "it has no URL".into());
     };
     std::env::var(name)
         .ok()
@@ -152,17 +181,28 @@ pub fn send(targets: &[Notify], message: &Message, secrets: &Secrets, events: &E
         let sent = address(target).and_then(|url| {
             let post = |client: &reqwest::blocking::Client, url| match target.kind {
                 NotifyKind::Ping => client.get(url),
-                _ => client.post(url).header("content-type", "application/json").body(body.to_string()),
+                _ => client
+                    .post(url)
+                    .header("content-type", "application/json")
+                    .body(body.to_string()),
             };
-            match Http::new(PATIENCE).and_then(|http| http.send(&url, post)).map(|response| response.status()) {
+            match Http::new(PATIENCE)
+                .and_then(|http| http.send(&url, post))
+                .map(|response| response.status())
+            {
                 Ok(status) if status.is_success() => Ok(()),
-                Ok(status) | Err(http::Error::Status { status, .. }) => Err(format!("it answered {status}")),
+                Ok(status) | Err(http::Error::Status { status, .. }) => {
+                    Err(format!("it answered {status}"))
+                }
                 Err(http::Error::Unreachable { cause, .. }) => Err(cause),
                 Err(other) => Err(other.to_string()),
             }
         });
         if let Err(why) = sent {
-            events.warn(format!("a {} notification was not sent: {why}", format!("{:?}", target.kind).to_lowercase()));
+            events.warn(format!(
+                "a {} notification was not sent: {why}",
+                format!("{:?}", target.kind).to_lowercase()
+            ));
         }
     }
 }

@@ -35,13 +35,46 @@ const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
-const WEEKDAYS: [&str; 7] = ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];
+const WEEKDAYS: [&str; 7] = [
+    "sunday",
+    "monday",
+    "tuesday",
+    "wednesday",
+    "thursday",
+    "friday",
+    "saturday",
+];
 const FIELDS: [Field; 5] = [
-    Field { name: "minute", low: 0, high: 59, names: &[] },
-    Field { name: "hour", low: 0, high: 23, names: &[] },
-    Field { name: "day of month", low: 1, high: 31, names: &[] },
-    Field { name: "month", low: 1, high: 12, names: &MONTHS },
-    Field { name: "weekday", low: 0, high: 7, names: &WEEKDAYS },
+    Field {
+        name: "minute",
+        low: 0,
+        high: 59,
+        names: &[],
+    },
+    Field {
+        name: "hour",
+        low: 0,
+        high: 23,
+        names: &[],
+    },
+    Field {
+        name: "day of month",
+        low: 1,
+        high: 31,
+        names: &[],
+    },
+    Field {
+        name: "month",
+        low: 1,
+        high: 12,
+        names: &MONTHS,
+    },
+    Field {
+        name: "weekday",
+        low: 0,
+        high: 7,
+        names: &WEEKDAYS,
+    },
 ];
 /// Days of the month and of the week fall together in the same way every 28 years, within a century.
 const CYCLE_DAYS: usize = 28 * 366;
@@ -52,14 +85,23 @@ impl Field {
             .zip(self.names)
             .find(|(_, name)| text.len() >= 3 && name.starts_with(text))
             .map(|(value, _)| value);
-        let value = named.or_else(|| text.parse().ok()).filter(|value| (self.low..=self.high).contains(value));
-        value.ok_or_else(|| format!("the {} `{text}` is not from {} to {}", self.name, self.low, self.high))
+        let value = named
+            .or_else(|| text.parse().ok())
+            .filter(|value| (self.low..=self.high).contains(value));
+        value.ok_or_else(|| {
+            format!(
+                "the {} `{text}` is not from {} to {}",
+                self.name, self.low, self.high
+            )
+        })
     }
 
     fn values(&self, text: &str) -> Result<BTreeSet<u32>, String> {
         let mut values = BTreeSet::new();
         for item in text.split(',') {
-            let (range, step) = item.split_once('/').map_or((item, None), |(range, step)| (range, Some(step)));
+            let (range, step) = item
+                .split_once('/')
+                .map_or((item, None), |(range, step)| (range, Some(step)));
             let (first, mut last) = match range.split_once('-') {
                 _ if range == "*" => (self.low, self.high),
                 Some((first, last)) => (self.value(first)?, self.value(last)?),
@@ -71,12 +113,15 @@ impl Field {
                 last = 7;
             }
             if first > last {
-                return Err(format!("the {} range `{range}` runs backwards; write it as two", self.name));
+                return Err(format!(
+                    "the {} range `{range}` runs backwards; write it as two",
+                    self.name
+                ));
             }
             let step = step.map_or(Some(1), |step| step.parse().ok().filter(|step| *step > 0));
-            values.extend(
-                (first..=last).step_by(step.ok_or_else(|| format!("the step in `{item}` is not a positive number"))?),
-            );
+            values.extend((first..=last).step_by(
+                step.ok_or_else(|| format!("the step in `{item}` is not a positive number"))?,
+            ));
         }
         Ok(values)
     }
@@ -102,7 +147,10 @@ impl Crontab {
             "@monthly" => "0 0 1 * *",
             "@yearly" | "@annually" => "0 0 1 1 *",
             other if other.starts_with('@') => {
-                return Err("use `@hourly`, `@daily`, `@midnight`, `@weekly`, `@monthly` or `@yearly`".into());
+                return Err(
+                    "use `@hourly`, `@daily`, `@midnight`, `@weekly`, `@monthly` or `@yearly`"
+                        .into(),
+                );
             }
             other => other,
         };
@@ -113,34 +161,58 @@ impl Crontab {
                 fields.len()
             ));
         }
-        let mut sets =
-            FIELDS.iter().zip(&fields).map(|(field, text)| field.values(text)).collect::<Result<Vec<_>, _>>()?;
+        let mut sets = FIELDS
+            .iter()
+            .zip(&fields)
+            .map(|(field, text)| field.values(text))
+            .collect::<Result<Vec<_>, _>>()?;
         sets[4] = sets[4].iter().map(|day| day % 7 + 1).collect();
-        let list = |at: usize| sets[at].iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+        let list = |at: usize| {
+            sets[at]
+                .iter()
+                .map(u32::to_string)
+                .collect::<Vec<_>>()
+                .join(",")
+        };
         // As in cron itself, a day field that starts with `*` counts as unrestricted, even `*/2`.
         let days = if fields[2].starts_with('*') || fields[4].starts_with('*') {
             vec![(list(2), list(4))]
         } else {
             vec![(list(2), "*".into()), ("*".into(), list(4))]
         };
-        let schedules =
-            days.iter().map(|(day, weekday)| format!("0 {} {} {day} {} {weekday}", list(0), list(1), list(3)).parse());
+        let schedules = days.iter().map(|(day, weekday)| {
+            format!("0 {} {} {day} {} {weekday}", list(0), list(1), list(3)).parse()
+        });
         let first = |at: usize| sets[at].first().copied().unwrap_or(0);
         let crontab = Self {
             text: text.trim().to_owned(),
-            schedules: schedules.collect::<Result<_, cron::error::Error>>().map_err(|error| error.to_string())?,
+            schedules: schedules
+                .collect::<Result<_, cron::error::Error>>()
+                .map_err(|error| error.to_string())?,
             first_time: (first(1), first(0)),
         };
         let start = NaiveDate::from_ymd_opt(2024, 1, 1).unwrap_or_default();
-        if !start.iter_days().take(CYCLE_DAYS).any(|date| crontab.fires_on(date.into())) {
+        if !start
+            .iter_days()
+            .take(CYCLE_DAYS)
+            .any(|date| crontab.fires_on(date.into()))
+        {
             return Err("it never fires, because none of its months has such a day".into());
         }
         Ok(crontab)
     }
 
     fn on(&self, night: Night) -> Option<(&cron::Schedule, Timestamp)> {
-        let first = night.date().and_hms_opt(self.first_time.0, self.first_time.1, 0)?.and_utc();
-        Some((self.schedules.iter().find(|schedule| schedule.includes(first))?, first))
+        let first = night
+            .date()
+            .and_hms_opt(self.first_time.0, self.first_time.1, 0)?
+            .and_utc();
+        Some((
+            self.schedules
+                .iter()
+                .find(|schedule| schedule.includes(first))?,
+            first,
+        ))
     }
 
     pub fn fires_on(&self, night: Night) -> bool {
@@ -149,21 +221,30 @@ impl Crontab {
 
     /// A night's firings, in order. A time that the clocks skip fires when they have changed; one that they repeat fires once.
     pub fn firings(&self, night: Night, zone: Zone) -> Vec<Timestamp> {
-        let Some((schedule, first)) = self.on(night) else { return Vec::new() };
-        let later = schedule.after(&first).take_while(|time| time.date_naive() == night.date());
-        let mut firings: Vec<_> =
-            std::iter::once(first).chain(later).map(|time| zone.instant(time.naive_utc())).collect();
+        let Some((schedule, first)) = self.on(night) else {
+            return Vec::new();
+        };
+        let later = schedule
+            .after(&first)
+            .take_while(|time| time.date_naive() == night.date());
+        let mut firings: Vec<_> = std::iter::once(first)
+            .chain(later)
+            .map(|time| zone.instant(time.naive_utc()))
+            .collect();
         firings.dedup();
         firings
     }
 
     pub fn first_firing(&self, night: Night, zone: Zone) -> Option<Timestamp> {
-        self.on(night).map(|(_, first)| zone.instant(first.naive_utc()))
+        self.on(night)
+            .map(|(_, first)| zone.instant(first.naive_utc()))
     }
 
     /// The firings after `time`.
     pub fn after(&self, time: Timestamp, zone: Zone) -> impl Iterator<Item = Timestamp> {
-        let nights = std::iter::successors(Some(zone.night_at(time).previous()), |night| Some(night.next()));
+        let nights = std::iter::successors(Some(zone.night_at(time).previous()), |night| {
+            Some(night.next())
+        });
         nights
             .take(8 * CYCLE_DAYS)
             .flat_map(move |night| self.firings(night, zone))
@@ -197,7 +278,8 @@ impl Zone {
     /// The first instant at which the clocks show `local` or later.
     pub fn instant(self, local: NaiveDateTime) -> Timestamp {
         // The longest gap on record is a whole day.
-        let mut minutes = (0..=25 * 60).filter_map(|minutes| local.checked_add_signed(TimeDelta::minutes(minutes)));
+        let mut minutes = (0..=25 * 60)
+            .filter_map(|minutes| local.checked_add_signed(TimeDelta::minutes(minutes)));
         minutes
             .find_map(|local| self.0.from_local_datetime(&local).earliest())
             .map_or(local.and_utc(), |time| time.to_utc())
@@ -212,10 +294,16 @@ impl FromStr for Zone {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let zone = chrono_tz::TZ_VARIANTS.iter().find(|zone| zone.name().eq_ignore_ascii_case(text.trim()));
-        zone.copied()
-            .map(Self)
-            .ok_or_else(|| ParseError::new(text, "a time zone", "write an IANA name, like `UTC` or `Asia/Shanghai`"))
+        let zone = chrono_tz::TZ_VARIANTS
+            .iter()
+            .find(|zone| zone.name().eq_ignore_ascii_case(text.trim()));
+        zone.copied().map(Self).ok_or_else(|| {
+            ParseError::new(
+                text,
+                "a time zone",
+                "write an IANA name, like `UTC` or `Asia/Shanghai`",
+            )
+        })
     }
 }
 

@@ -19,7 +19,10 @@ pub enum Error {
     #[diagnostic(help(
         "give it the text or path of a key from `minisign -G`, and put the key's password, if any, in `{PASSWORD_VARIABLE}`"
     ))]
-    BadKey { variable: &'static str, cause: String },
+    BadKey {
+        variable: &'static str,
+        cause: String,
+    },
     #[error("cannot sign a record: {0}")]
     Failed(String),
 }
@@ -28,7 +31,11 @@ pub enum Error {
 fn key_line(text_or_path: &str) -> String {
     // What is no readable file is taken for the key's text, and refused if it is not that either.
     let text = std::fs::read_to_string(text_or_path).unwrap_or_else(|_| text_or_path.to_owned());
-    text.split_whitespace().last().unwrap_or_default().trim_start_matches('\u{feff}').to_owned()
+    text.split_whitespace()
+        .last()
+        .unwrap_or_default()
+        .trim_start_matches('\u{feff}')
+        .to_owned()
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,7 +45,9 @@ impl PublicKey {
     /// Takes only the key itself. Text from a store must never be tried as a path.
     pub(crate) fn from_base64(text: &str) -> Result<Self, ParseError> {
         let invalid = |_| ParseError::new(text, "a minisign public key", "one starts with `RW`");
-        minisign::PublicKey::from_base64(text).map(Self).map_err(invalid)
+        minisign::PublicKey::from_base64(text)
+            .map(Self)
+            .map_err(invalid)
     }
 
     pub fn verifies(&self, bytes: &[u8], signature: &[u8]) -> bool {
@@ -47,7 +56,9 @@ impl PublicKey {
 
     pub fn verifies_stream(&self, reader: impl Read + Seek, signature: &[u8]) -> bool {
         let signature = SignatureBox::from_string(&String::from_utf8_lossy(signature));
-        signature.is_ok_and(|signature| minisign::verify(&self.0, &signature, reader, true, false, false).is_ok())
+        signature.is_ok_and(|signature| {
+            minisign::verify(&self.0, &signature, reader, true, false, false).is_ok()
+        })
     }
 }
 
@@ -56,13 +67,15 @@ impl FromStr for PublicKey {
 
     /// Takes the key itself, a key file's text, or its path.
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        minisign::PublicKey::from_base64(&key_line(text)).map(Self).map_err(|_| {
-            ParseError::new(
-                text,
-                "a minisign public key",
-                "give the line that starts with `RW`, or the path of `minisign.pub`",
-            )
-        })
+        minisign::PublicKey::from_base64(&key_line(text))
+            .map(Self)
+            .map_err(|_| {
+                ParseError::new(
+                    text,
+                    "a minisign public key",
+                    "give the line that starts with `RW`, or the path of `minisign.pub`",
+                )
+            })
     }
 }
 
@@ -82,10 +95,15 @@ pub struct Signer {
 
 impl Signer {
     pub fn from_environment() -> Result<Option<Self>, Error> {
-        let value = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let value = |name| {
+            std::env::var(name)
+                .ok()
+                .filter(|value| !value.trim().is_empty())
+        };
         let load = |variable| {
             let key = value(variable).map(|text| Self::new(&text, value(PASSWORD_VARIABLE)));
-            key.transpose().map_err(|cause| Error::BadKey { variable, cause })
+            key.transpose()
+                .map_err(|cause| Error::BadKey { variable, cause })
         };
         let replaces = load(OLD_KEY_VARIABLE)?.map(|old| old.public);
         Ok(load(KEY_VARIABLE)?.map(|signer| Self { replaces, ..signer }))
@@ -105,8 +123,13 @@ impl Signer {
                 .and_then(|boxed| boxed.into_secret_key(Some(password.unwrap_or_default())))
                 .map_err(|error| error.to_string())?;
         }
-        let public = minisign::PublicKey::from_secret_key(&secret).map_err(|error| error.to_string())?;
-        Ok(Self { secret, public: PublicKey(public), replaces: None })
+        let public =
+            minisign::PublicKey::from_secret_key(&secret).map_err(|error| error.to_string())?;
+        Ok(Self {
+            secret,
+            public: PublicKey(public),
+            replaces: None,
+        })
     }
 
     /// The keys whose signatures this signer vouches for: its own, and the one that it takes over from.
@@ -126,6 +149,8 @@ impl Signer {
             Some(&format!("nightwheel {key}")),
             Some("signature of a nightwheel record"),
         );
-        signature.map(|signature| signature.to_bytes()).map_err(|error| Error::Failed(error.to_string()))
+        signature
+            .map(|signature| signature.to_bytes())
+            .map_err(|error| Error::Failed(error.to_string()))
     }
 }

@@ -45,21 +45,50 @@ pub struct Facts {
 impl Facts {
     pub fn gather(container: &Container, depth: Depth) -> Result<Self, archive::Error> {
         let path = container.path();
-        let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let file_name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         let format = container.format();
-        let promised_zip =
-            FileName::is_wheel_name(&file_name) || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip"));
+        let promised_zip = FileName::is_wheel_name(&file_name)
+            || path
+                .extension()
+                .is_some_and(|end| end.eq_ignore_ascii_case("zip"));
         if promised_zip && !matches!(format, Format::Zip | Format::Folder) {
-            return Err(archive::Error::Unreadable { path: path.to_owned(), cause: "it is not a zip file".into() });
+            return Err(archive::Error::Unreadable {
+                path: path.to_owned(),
+                cause: "it is not a zip file".into(),
+            });
         }
         let scanned = container.scan(|member, content| read(member, content, depth))?;
-        let entries =
-            scanned.into_iter().map(|(member, (sha256, contents))| Entry { member, sha256, contents }).collect();
+        let entries = scanned
+            .into_iter()
+            .map(|(member, (sha256, contents))| Entry {
+                member,
+                sha256,
+                contents,
+            })
+            .collect();
         let metadata = path
             .metadata()
-            .map_err(|error| archive::Error::Unreadable { path: path.to_owned(), cause: error.to_string() })?;
-        let size = if metadata.is_file() { metadata.len() } else { 0 };
-        let mut facts = Self { file_name, format, size, depth, entries, other_hashes: HashMap::new() };
+            .map_err(|error| archive::Error::Unreadable {
+                path: path.to_owned(),
+                cause: error.to_string(),
+            })?;
+        let size = if metadata.is_file() {
+            metadata.len()
+        } else {
+            0
+        };
+        let mut facts = Self {
+            file_name,
+            format,
+            size,
+            depth,
+            entries,
+            other_hashes: HashMap::new(),
+        };
         facts.other_hashes = facts.hash_again(container)?;
         Ok(facts)
     }
@@ -70,7 +99,10 @@ impl Facts {
 
     /// The top-level `.dist-info` folders. A sound wheel has one.
     pub fn dist_infos(&self) -> Vec<&str> {
-        let tops = self.entries.iter().filter_map(|entry| Some(entry.member.name.split_once('/')?.0));
+        let tops = self
+            .entries
+            .iter()
+            .filter_map(|entry| Some(entry.member.name.split_once('/')?.0));
         let mut folders: Vec<_> = tops.filter(|top| top.ends_with(".dist-info")).collect();
         folders.sort_unstable();
         folders.dedup();
@@ -80,7 +112,12 @@ impl Facts {
     /// `METADATA`, `WHEEL` or `RECORD`.
     pub fn dist_file(&self, name: &str) -> Option<&[u8]> {
         let path = format!("{}/{name}", self.dist_infos().first()?);
-        match &self.entries.iter().find(|entry| entry.member.name == path)?.contents {
+        match &self
+            .entries
+            .iter()
+            .find(|entry| entry.member.name == path)?
+            .contents
+        {
             Contents::Text(bytes) => Some(bytes),
             _ => None,
         }
@@ -92,32 +129,48 @@ impl Facts {
 
     /// Each symlink's target, by the link's name.
     pub fn symlinks(&self) -> HashMap<&str, &str> {
-        let links = self.entries.iter().filter_map(|entry| match &entry.member.kind {
-            Kind::Symlink(target) => Some((entry.member.name.as_str(), target.as_str())),
-            _ => None,
-        });
+        let links = self
+            .entries
+            .iter()
+            .filter_map(|entry| match &entry.member.kind {
+                Kind::Symlink(target) => Some((entry.member.name.as_str(), target.as_str())),
+                _ => None,
+            });
         links.collect()
     }
 
     /// The one folder that holds everything, unless it is part of an install tree, such as `lib`.
     pub fn top_folder(&self) -> Option<&str> {
-        let top = self.entries.first()?.member.name.split(['/', '\\']).next()?;
+        let top = self
+            .entries
+            .first()?
+            .member
+            .name
+            .split(['/', '\\'])
+            .next()?;
         let inside = |entry: &Entry| match entry.member.name.strip_prefix(top) {
             Some("") => entry.member.kind == Kind::Folder,
             rest => rest.is_some_and(|rest| rest.starts_with(['/', '\\'])),
         };
-        let part_of_tree = ["lib", "lib64", "bin", "include", "share"].contains(&top.to_ascii_lowercase().as_str());
-        (self.format != Format::Folder && !part_of_tree && self.entries.iter().all(inside)).then_some(top)
+        let part_of_tree = ["lib", "lib64", "bin", "include", "share"]
+            .contains(&top.to_ascii_lowercase().as_str());
+        (self.format != Format::Folder && !part_of_tree && self.entries.iter().all(inside))
+            .then_some(top)
     }
 
     fn hash_again(&self, container: &Container) -> Result<HashMap<String, String>, archive::Error> {
         let record = self.dist_file("RECORD").filter(|record| {
-            memchr::memmem::find_iter(record, b",sha").any(|at| !record[at..].starts_with(b",sha256"))
+            memchr::memmem::find_iter(record, b",sha")
+                .any(|at| !record[at..].starts_with(b",sha256"))
         });
         // The audit reports a `RECORD` that does not parse.
-        let rows = record.and_then(|record| archive::parse_record(record).ok()).unwrap_or_default();
-        let wanted: HashMap<_, _> =
-            rows.iter().filter_map(|row| Some((row.path.as_str(), row.hash.split_once('=')?.0))).collect();
+        let rows = record
+            .and_then(|record| archive::parse_record(record).ok())
+            .unwrap_or_default();
+        let wanted: HashMap<_, _> = rows
+            .iter()
+            .filter_map(|row| Some((row.path.as_str(), row.hash.split_once('=')?.0)))
+            .collect();
         if wanted.is_empty() {
             return Ok(HashMap::new());
         }
@@ -126,11 +179,18 @@ impl Facts {
             Some(&"sha512") => hash_with(Sha512::new(), "sha512", content.reader).map(Some),
             _ => Ok(None),
         })?;
-        Ok(hashes.into_iter().filter_map(|(member, hash)| Some((member.name, hash?))).collect())
+        Ok(hashes
+            .into_iter()
+            .filter_map(|(member, hash)| Some((member.name, hash?)))
+            .collect())
     }
 }
 
-fn hash_with(mut hasher: impl sha2::Digest, algorithm: &str, reader: &mut dyn Read) -> io::Result<String> {
+fn hash_with(
+    mut hasher: impl sha2::Digest,
+    algorithm: &str,
+    reader: &mut dyn Read,
+) -> io::Result<String> {
     let mut buffer = vec![0; 1 << 16];
     loop {
         match reader.read(&mut buffer)? {
@@ -142,19 +202,37 @@ fn hash_with(mut hasher: impl sha2::Digest, algorithm: &str, reader: &mut dyn Re
 
 fn is_wanted_as_text(member: &Member) -> bool {
     match member.name.split_once('/') {
-        Some((top, "METADATA" | "WHEEL" | "RECORD")) if top.ends_with(".dist-info") => member.size <= LONGEST_TEXT,
-        _ => matches!(member.name.rsplit_once('.'), Some((_, "cmake" | "pc"))) && member.size <= 1 << 20,
+        Some((top, "METADATA" | "WHEEL" | "RECORD")) if top.ends_with(".dist-info") => {
+            member.size <= LONGEST_TEXT
+        }
+        _ => {
+            matches!(member.name.rsplit_once('.'), Some((_, "cmake" | "pc")))
+                && member.size <= 1 << 20
+        }
     }
 }
 
-fn read(member: &Member, content: archive::Content, depth: Depth) -> io::Result<(Digest, Contents)> {
-    let archive::Content { reader, reopen, readers } = content;
+fn read(
+    member: &Member,
+    content: archive::Content,
+    depth: Depth,
+) -> io::Result<(Digest, Contents)> {
+    let archive::Content {
+        reader,
+        reopen,
+        readers,
+    } = content;
     let mut hashing = Hashing::new(reader);
     let mut start = Vec::new();
     (&mut hashing).take(8).read_to_end(&mut start)?;
     let contents = if member.kind == Kind::File && binary::has_magic(&start) {
         let mut reader = start.as_slice().chain(&mut hashing);
-        let stream = binary::Stream { reader: &mut reader, size: member.size, reopen, budget: BUDGET / readers };
+        let stream = binary::Stream {
+            reader: &mut reader,
+            size: member.size,
+            reopen,
+            budget: BUDGET / readers,
+        };
         match binary::read(stream, depth)? {
             Reading::NotBinary => Contents::Other,
             Reading::Malformed(what) => Contents::Malformed(what),
@@ -164,8 +242,13 @@ fn read(member: &Member, content: archive::Content, depth: Depth) -> io::Result<
         hashing.read_to_end(&mut start)?;
         Contents::Text(start)
     } else {
-        let capacity = usize::try_from(member.size).unwrap_or(usize::MAX).clamp(8192, 1 << 18);
-        io::copy(&mut io::BufReader::with_capacity(capacity, &mut hashing), &mut io::sink())?;
+        let capacity = usize::try_from(member.size)
+            .unwrap_or(usize::MAX)
+            .clamp(8192, 1 << 18);
+        io::copy(
+            &mut io::BufReader::with_capacity(capacity, &mut hashing),
+            &mut io::sink(),
+        )?;
         Contents::Other
     };
     Ok((hashing.finish().0, contents))

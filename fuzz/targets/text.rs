@@ -8,7 +8,10 @@ use nightwheel::{archive, audit, model, schedule};
 
 fn reads_back<T: FromStr + Display>(text: &str) {
     if let Ok(printed) = text.parse::<T>().map(|value| value.to_string()) {
-        assert_eq!(printed.parse::<T>().ok().map(|value| value.to_string()), Some(printed));
+        assert_eq!(
+            printed.parse::<T>().ok().map(|value| value.to_string()),
+            Some(printed)
+        );
     }
 }
 
@@ -20,7 +23,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     reads_back::<model::Page>(text);
     reads_back::<model::Span>(text);
     // Each pattern compiles a regular expression, which takes longer than all the rest.
-    if let Some(pattern) = text.strip_prefix("glob ").filter(|pattern| pattern.len() < 40) {
+    if let Some(pattern) = text
+        .strip_prefix("glob ")
+        .filter(|pattern| pattern.len() < 40)
+    {
         reads_back::<model::Pattern>(pattern);
     }
     reads_back::<schedule::Crontab>(text);

@@ -32,17 +32,27 @@ pub(super) fn read_ahead(mut source: impl Read + Send + 'static) -> io::Result<B
             }
         }
     })?;
-    Ok(Box::new(Ahead { full, used, block: io::Cursor::default(), is_at_end: false }))
+    Ok(Box::new(Ahead {
+        full,
+        used,
+        block: io::Cursor::default(),
+        is_at_end: false,
+    }))
 }
 
 impl Read for Ahead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.block.position() == self.block.get_ref().len() as u64 && !self.is_at_end {
             // Only an empty block ends the stream. A thread that is gone has failed or panicked.
-            let next = self.full.recv().map_err(|_| io::Error::other("the thread that reads it has failed"))??;
+            let next = self
+                .full
+                .recv()
+                .map_err(|_| io::Error::other("the thread that reads it has failed"))??;
             self.is_at_end = next.is_empty();
             let used = std::mem::replace(&mut self.block, io::Cursor::new(next)).into_inner();
-            self.used.send(used).best_effort("the thread has read all there is");
+            self.used
+                .send(used)
+                .best_effort("the thread has read all there is");
         }
         self.block.read(buffer)
     }

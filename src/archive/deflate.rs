@@ -44,7 +44,9 @@ impl FormatSpec for PrimedGzip {
         is_last: bool,
     ) -> Result<Vec<u8>, GzpError> {
         let mut compressor = Gzip::new().create_compressor(level)?;
-        before.map(|before| compressor.set_dictionary(before)).transpose()?;
+        before
+            .map(|before| compressor.set_dictionary(before))
+            .transpose()?;
         Gzip::new().encode(input, &mut compressor, level, None, is_last)
     }
 
@@ -57,7 +59,9 @@ impl FormatSpec for PrimedGzip {
     }
 }
 
-pub(super) fn gzip<W: Write + Send + 'static>(output: W) -> io::Result<ParCompress<'static, PrimedGzip, W>> {
+pub(super) fn gzip<W: Write + Send + 'static>(
+    output: W,
+) -> io::Result<ParCompress<'static, PrimedGzip, W>> {
     let builder = ParCompressBuilder::<PrimedGzip>::new()
         .compression_level(Compression::new(6))
         .buffer_size(BLOCK)
@@ -67,7 +71,11 @@ pub(super) fn gzip<W: Write + Send + 'static>(output: W) -> io::Result<ParCompre
 
 /// A member of under 4 GiB as it stands in a zip file: its local header, then its deflated bytes.
 /// The `zip` crate compresses on one core, but takes an entry that is ready. `scratch` is an empty file.
-pub(super) fn zip_entry(member: &Member, content: &mut impl Read, scratch: std::fs::File) -> io::Result<impl Read> {
+pub(super) fn zip_entry(
+    member: &Member,
+    content: &mut impl Read,
+    scratch: std::fs::File,
+) -> io::Result<impl Read> {
     const GZIP_HEADER: u64 = 10;
     /// Made on Unix for version 2.0, with a UTF-8 name, deflated, and with no time yet.
     const START: [u8; 14] = [b'P', b'K', 3, 4, 20, 3, 0, 8, 8, 0, 0, 0, 0x21, 0];
@@ -77,10 +85,24 @@ pub(super) fn zip_entry(member: &Member, content: &mut impl Read, scratch: std::
     // A gzip file ends with the CRC-32 and the size that a zip header needs too.
     let deflated = file.seek(SeekFrom::End(-8))? - GZIP_HEADER;
     let (mut crc, mut size) = ([0; 4], [0; 4]);
-    file.read_exact(&mut crc).and_then(|()| file.read_exact(&mut size))?;
+    file.read_exact(&mut crc)
+        .and_then(|()| file.read_exact(&mut size))?;
     file.seek(SeekFrom::Start(GZIP_HEADER))?;
-    let stored = u32::try_from(deflated).map_err(io::Error::other)?.to_le_bytes();
-    let name = u16::try_from(member.name.len()).map_err(io::Error::other)?.to_le_bytes();
-    let header = [&START[..], &crc, &stored, &size, &name, &[0, 0], member.name.as_bytes()].concat();
+    let stored = u32::try_from(deflated)
+        .map_err(io::Error::other)?
+        .to_le_bytes();
+    let name = u16::try_from(member.name.len())
+        .map_err(io::Error::other)?
+        .to_le_bytes();
+    let header = [
+        &START[..],
+        &crc,
+        &stored,
+        &size,
+        &name,
+        &[0, 0],
+        member.name.as_bytes(),
+    ]
+    .concat();
     Ok(io::Cursor::new(header).chain(io::BufReader::with_capacity(1 << 18, file.take(deflated))))
 }

@@ -11,7 +11,10 @@ pub fn extract(container: &Container, target: &Path) -> Result<(), Error> {
     fs_err::create_dir_all(target).map_err(failed)?;
     // Symlinks come last, so that nothing is written through one.
     let mut links: Vec<(String, String)> = Vec::new();
-    let escape = |member: &str| Error::Escapes { path: container.path().to_owned(), member: member.to_owned() };
+    let escape = |member: &str| Error::Escapes {
+        path: container.path().to_owned(),
+        member: member.to_owned(),
+    };
     container.for_each(|member, content| {
         if escapes(&member.name) || matches!(&member.kind, Kind::HardLink(to) if escapes(to)) {
             return Err(escape(&member.name));
@@ -24,13 +27,20 @@ pub fn extract(container: &Container, target: &Path) -> Result<(), Error> {
     })?;
     for (name, to) in &links {
         let path = target.join(name);
-        if path.ancestors().skip(1).take_while(|folder| *folder != target).any(Path::is_symlink) {
+        if path
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| *folder != target)
+            .any(Path::is_symlink)
+        {
             return Err(escape(name));
         }
         if path.is_symlink() {
             fs_err::remove_file(&path).map_err(failed)?;
         }
-        fs_err::create_dir_all(path.parent().unwrap_or(target)).and_then(|()| symlink(to, &path)).map_err(failed)?;
+        fs_err::create_dir_all(path.parent().unwrap_or(target))
+            .and_then(|()| symlink(to, &path))
+            .map_err(failed)?;
     }
     Ok(())
 }
@@ -48,7 +58,10 @@ fn write(member: &Member, content: &mut dyn io::Read, root: &Path) -> io::Result
             io::copy(content, &mut file)?;
             io::Write::flush(&mut file)?;
             #[cfg(unix)]
-            fs_err::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(member.mode | 0o600))?;
+            fs_err::set_permissions(
+                &path,
+                std::os::unix::fs::PermissionsExt::from_mode(member.mode | 0o600),
+            )?;
             Ok(())
         }
         Kind::Symlink(_) | Kind::Special => Ok(()),
@@ -68,5 +81,6 @@ pub fn symlink(target: &str, link: &Path) -> io::Result<()> {
     if real.is_dir() {
         return fs_err::os::windows::fs::symlink_dir(target, link);
     }
-    fs_err::os::windows::fs::symlink_file(target, link).or_else(|_| fs_err::copy(real, link).map(drop))
+    fs_err::os::windows::fs::symlink_file(target, link)
+        .or_else(|_| fs_err::copy(real, link).map(drop))
 }

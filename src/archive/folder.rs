@@ -16,9 +16,13 @@ pub(super) fn index(root: &Path, filter: Option<&Filter>) -> Result<Vec<(Member,
         .into_iter();
     while let Some(entry) = walk.next() {
         let entry = entry.map_err(|error| unreadable(root, error))?;
-        let base = if is_folder { root } else { root.parent().unwrap_or(root) };
-        let name =
-            text(entry.path().strip_prefix(base).unwrap_or(entry.path())).map_err(|error| unreadable(root, error))?;
+        let base = if is_folder {
+            root
+        } else {
+            root.parent().unwrap_or(root)
+        };
+        let name = text(entry.path().strip_prefix(base).unwrap_or(entry.path()))
+            .map_err(|error| unreadable(root, error))?;
         let metadata = entry.metadata().map_err(|error| unreadable(root, error))?;
         let kind = if metadata.is_symlink() {
             Kind::Symlink(
@@ -33,9 +37,17 @@ pub(super) fn index(root: &Path, filter: Option<&Filter>) -> Result<Vec<(Member,
         } else {
             Kind::Special
         };
-        let (size, place) =
-            if kind == Kind::File { (metadata.len(), Place::File(entry.into_path())) } else { (0, Place::Nowhere) };
-        let member = Member { name, kind, mode: mode_of(&metadata), size };
+        let (size, place) = if kind == Kind::File {
+            (metadata.len(), Place::File(entry.into_path()))
+        } else {
+            (0, Place::Nowhere)
+        };
+        let member = Member {
+            name,
+            kind,
+            mode: mode_of(&metadata),
+            size,
+        };
         if filter.is_some_and(|filter| !filter(&member)) {
             if member.kind == Kind::Folder {
                 walk.skip_current_dir();
@@ -49,7 +61,9 @@ pub(super) fn index(root: &Path, filter: Option<&Filter>) -> Result<Vec<(Member,
 }
 
 fn text(path: &Path) -> io::Result<String> {
-    let text = path.to_str().ok_or_else(|| io::Error::other(format!("the name `{}` is not UTF-8", path.display())))?;
+    let text = path
+        .to_str()
+        .ok_or_else(|| io::Error::other(format!("the name `{}` is not UTF-8", path.display())))?;
     Ok(text.replace(std::path::MAIN_SEPARATOR, "/"))
 }
 

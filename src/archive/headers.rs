@@ -10,8 +10,12 @@ pub struct Headers {
 
 fn value_of(field: &[u8], name: &str) -> Option<String> {
     let (key, value) = field.split_at(memchr::memchr(b':', field)?);
-    key.eq_ignore_ascii_case(name.as_bytes())
-        .then(|| String::from_utf8_lossy(&value[1..]).replace(['\r', '\n'], "").trim().to_owned())
+    key.eq_ignore_ascii_case(name.as_bytes()).then(|| {
+        String::from_utf8_lossy(&value[1..])
+            .replace(['\r', '\n'], "")
+            .trim()
+            .to_owned()
+    })
 }
 
 impl Headers {
@@ -30,7 +34,10 @@ impl Headers {
         if let Some(last) = fields.last_mut().filter(|last| !last.ends_with(b"\n")) {
             last.push(b'\n');
         }
-        Self { fields, body: bytes[used..].to_vec() }
+        Self {
+            fields,
+            body: bytes[used..].to_vec(),
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<String> {
@@ -38,7 +45,10 @@ impl Headers {
     }
 
     pub fn all(&self, name: &str) -> Vec<String> {
-        self.fields.iter().filter_map(|field| value_of(field, name)).collect()
+        self.fields
+            .iter()
+            .filter_map(|field| value_of(field, name))
+            .collect()
     }
 
     /// Replaces every field of this name with `values`, where the first one stood.
@@ -46,10 +56,27 @@ impl Headers {
         if self.all(name) == values {
             return;
         }
-        let ending = if self.fields.first().is_some_and(|field| field.ends_with(b"\r\n")) { "\r\n" } else { "\n" };
-        let at = self.fields.iter().position(|field| value_of(field, name).is_some()).unwrap_or(self.fields.len());
+        let ending = if self
+            .fields
+            .first()
+            .is_some_and(|field| field.ends_with(b"\r\n"))
+        {
+            "\r\n"
+        } else {
+            "\n"
+        };
+        let at = self
+            .fields
+            .iter()
+            .position(|field| value_of(field, name).is_some())
+            .unwrap_or(self.fields.len());
         self.fields.retain(|field| value_of(field, name).is_none());
-        self.fields.splice(at..at, values.iter().map(|value| format!("{name}: {value}{ending}").into_bytes()));
+        self.fields.splice(
+            at..at,
+            values
+                .iter()
+                .map(|value| format!("{name}: {value}{ending}").into_bytes()),
+        );
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {

@@ -35,7 +35,9 @@ const LONGEST_NAME: usize = 4096;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     #[error("cannot read `{}`: {cause}", path.display())]
-    #[diagnostic(help("mend what the message names; a file that was cut short must be built or downloaded again"))]
+    #[diagnostic(help(
+        "mend what the message names; a file that was cut short must be built or downloaded again"
+    ))]
     Unreadable { path: PathBuf, cause: String },
     #[error("`{}` has {what}", path.display())]
     #[diagnostic(help("split it into several packages"))]
@@ -70,11 +72,21 @@ pub struct Member {
 impl Member {
     /// A plain file that nightwheel itself adds.
     pub fn file(name: String, bytes: &[u8]) -> Self {
-        Self { name, kind: Kind::File, mode: 0o644, size: bytes.len() as u64 }
+        Self {
+            name,
+            kind: Kind::File,
+            mode: 0o644,
+            size: bytes.len() as u64,
+        }
     }
 
     pub fn folder(name: String) -> Self {
-        Self { name, kind: Kind::Folder, mode: 0o755, size: 0 }
+        Self {
+            name,
+            kind: Kind::Folder,
+            mode: 0o755,
+            size: 0,
+        }
     }
 }
 
@@ -134,7 +146,11 @@ struct UntilCancelled<'a>(&'a mut dyn Read, &'a Cancel);
 
 impl Read for UntilCancelled<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1.is_cancelled() { Err(io::Error::other("the run was told to stop")) } else { self.0.read(buffer) }
+        if self.1.is_cancelled() {
+            Err(io::Error::other("the run was told to stop"))
+        } else {
+            self.0.read(buffer)
+        }
     }
 }
 
@@ -150,7 +166,9 @@ impl Container {
                 return Err(io::Error::other("it is neither a file nor a folder"));
             }
             let mut start = Vec::new();
-            std::fs::File::open(path)?.take(512).read_to_end(&mut start)?;
+            std::fs::File::open(path)?
+                .take(512)
+                .read_to_end(&mut start)?;
             Ok(match start[..] {
                 [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Format::Zip,
                 [0x1f, 0x8b, ..] => Format::TarGz,
@@ -160,22 +178,40 @@ impl Container {
             })
         };
         let format = sniff().map_err(|error| unreadable(path, error))?;
-        Ok(Self { path: path.to_owned(), format, filter: None, cancel: Cancel::default() })
+        Ok(Self {
+            path: path.to_owned(),
+            format,
+            filter: None,
+            cancel: Cancel::default(),
+        })
     }
 
     /// Makes reading fail once `cancel` is cancelled.
     pub(crate) fn until(self, cancel: &Cancel) -> Self {
-        Self { cancel: cancel.clone(), ..self }
+        Self {
+            cancel: cancel.clone(),
+            ..self
+        }
     }
 
     /// Leaves out a folder's members that `filter` rejects.
     pub fn filtered(self, filter: Filter) -> Self {
-        Self { filter: Some(filter), ..self }
+        Self {
+            filter: Some(filter),
+            ..self
+        }
     }
 
     /// Takes an archive as the one file that it is.
     pub fn unopened(self) -> Self {
-        Self { format: if self.format == Format::Folder { Format::Folder } else { Format::Single }, ..self }
+        Self {
+            format: if self.format == Format::Folder {
+                Format::Folder
+            } else {
+                Format::Single
+            },
+            ..self
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -190,21 +226,43 @@ impl Container {
     fn index(&self) -> Result<Option<Vec<(Member, Place)>>, Error> {
         match self.format {
             Format::Zip => zip_reader::index(&self.path).map(Some),
-            Format::Folder | Format::Single => folder::index(&self.path, self.filter.as_ref()).map(Some),
+            Format::Folder | Format::Single => {
+                folder::index(&self.path, self.filter.as_ref()).map(Some)
+            }
             Format::Tar | Format::TarGz | Format::TarZst => Ok(None),
         }
     }
 
     /// Visits the members in order.
-    pub fn for_each<E: From<Error>>(&self, mut visit: impl FnMut(&Member, Content) -> Result<(), E>) -> Result<(), E> {
+    pub fn for_each<E: From<Error>>(
+        &self,
+        mut visit: impl FnMut(&Member, Content) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut visit = |member: &Member, content: Content| {
             let mut reader = UntilCancelled(content.reader, &self.cancel);
-            visit(member, Content { reader: &mut reader, ..content })
+            visit(
+                member,
+                Content {
+                    reader: &mut reader,
+                    ..content
+                },
+            )
         };
-        let Some(index) = self.index()? else { return tar_reader::for_each(&self.path, self.format, visit) };
+        let Some(index) = self.index()? else {
+            return tar_reader::for_each(&self.path, self.format, visit);
+        };
         for (member, place) in &index {
-            let mut reader = place.open(0).map_err(|error| self.member_error(member, &error))?;
-            visit(member, Content { reader: &mut reader, reopen: &|offset| place.open(offset), readers: 1 })?;
+            let mut reader = place
+                .open(0)
+                .map_err(|error| self.member_error(member, &error))?;
+            visit(
+                member,
+                Content {
+                    reader: &mut reader,
+                    reopen: &|offset| place.open(offset),
+                    readers: 1,
+                },
+            )?;
         }
         Ok(())
     }
@@ -217,7 +275,8 @@ impl Container {
         let Some(index) = self.index()? else {
             let mut results = Vec::new();
             self.for_each(|member, content| -> Result<(), Error> {
-                let result = visit(member, content).map_err(|error| self.member_error(member, &error))?;
+                let result =
+                    visit(member, content).map_err(|error| self.member_error(member, &error))?;
                 results.push((member.clone(), result));
                 Ok(())
             })?;
@@ -229,37 +288,61 @@ impl Container {
         let (next, failed) = (AtomicUsize::new(0), AtomicBool::new(false));
         let readers = rayon::current_num_threads();
         // A thread that is busy with another package joins late or not at all, and holds nothing up.
-        let batches = (0..readers).into_par_iter().with_max_len(1).flat_map_iter(|_| {
-            let mut results = Vec::new();
-            while let Some(&at) =
-                order.get(next.fetch_add(1, Ordering::Relaxed)).filter(|_| !failed.load(Ordering::Relaxed))
-            {
-                let (member, place) = &index[at];
-                let result = place.open(0).and_then(|mut reader| {
-                    let reopen = |offset| place.open(offset);
-                    visit(
-                        member,
-                        Content { reader: &mut UntilCancelled(&mut reader, &self.cancel), reopen: &reopen, readers },
-                    )
-                });
-                failed.fetch_or(result.is_err(), Ordering::Relaxed);
-                results.push((at, result.map_err(|error| self.member_error(member, &error))));
-            }
-            results
-        });
+        let batches = (0..readers)
+            .into_par_iter()
+            .with_max_len(1)
+            .flat_map_iter(|_| {
+                let mut results = Vec::new();
+                while let Some(&at) = order
+                    .get(next.fetch_add(1, Ordering::Relaxed))
+                    .filter(|_| !failed.load(Ordering::Relaxed))
+                {
+                    let (member, place) = &index[at];
+                    let result = place.open(0).and_then(|mut reader| {
+                        let reopen = |offset| place.open(offset);
+                        visit(
+                            member,
+                            Content {
+                                reader: &mut UntilCancelled(&mut reader, &self.cancel),
+                                reopen: &reopen,
+                                readers,
+                            },
+                        )
+                    });
+                    failed.fetch_or(result.is_err(), Ordering::Relaxed);
+                    results.push((
+                        at,
+                        result.map_err(|error| self.member_error(member, &error)),
+                    ));
+                }
+                results
+            });
         let mut results: Vec<_> = batches.collect();
         results.sort_by_key(|(at, _)| *at);
-        let results: Vec<T> = results.into_iter().map(|(_, result)| result).collect::<Result<_, _>>()?;
-        Ok(index.into_iter().map(|(member, _)| member).zip(results).collect())
+        let results: Vec<T> = results
+            .into_iter()
+            .map(|(_, result)| result)
+            .collect::<Result<_, _>>()?;
+        Ok(index
+            .into_iter()
+            .map(|(member, _)| member)
+            .zip(results)
+            .collect())
     }
 
     fn member_error(&self, member: &Member, error: &io::Error) -> Error {
-        unreadable(&self.path, format!("in `{}`: {error}", member.name.escape_debug()))
+        unreadable(
+            &self.path,
+            format!("in `{}`: {error}", member.name.escape_debug()),
+        )
     }
 }
 
 fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::Unreadable { path: path.to_owned(), cause: cause.to_string() }
+    Error::Unreadable {
+        path: path.to_owned(),
+        cause: cause.to_string(),
+    }
 }
 
 /// Counts members against the limits, before their bytes are read.
@@ -271,11 +354,17 @@ struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     fn new(path: &'a Path) -> Self {
-        Self { path, members: 0, bytes: 0 }
+        Self {
+            path,
+            members: 0,
+            bytes: 0,
+        }
     }
 
     fn count(&self, members: usize) -> Result<(), Error> {
-        self.require(members <= MOST_MEMBERS, || format!("more members than the limit of {MOST_MEMBERS}"))
+        self.require(members <= MOST_MEMBERS, || {
+            format!("more members than the limit of {MOST_MEMBERS}")
+        })
     }
 
     fn add(&mut self, member: &Member) -> Result<(), Error> {
@@ -283,7 +372,10 @@ impl<'a> Tally<'a> {
         self.bytes = self.bytes.saturating_add(member.size);
         self.count(self.members)?;
         self.require(self.bytes <= MOST_BYTES, || {
-            format!("more than the limit of {} when unpacked", ByteSize(MOST_BYTES))
+            format!(
+                "more than the limit of {} when unpacked",
+                ByteSize(MOST_BYTES)
+            )
         })?;
         self.require(member.name.len() <= LONGEST_NAME, || {
             format!("a name longer than the limit of {LONGEST_NAME} bytes")
@@ -294,18 +386,30 @@ impl<'a> Tally<'a> {
     }
 
     fn require(&self, holds: bool, what: impl FnOnce() -> String) -> Result<(), Error> {
-        if holds { Ok(()) } else { Err(Error::PastLimit { path: self.path.to_owned(), what: what() }) }
+        if holds {
+            Ok(())
+        } else {
+            Err(Error::PastLimit {
+                path: self.path.to_owned(),
+                what: what(),
+            })
+        }
     }
 }
 
 fn tidy(name: &str) -> String {
     let name = name.trim_start_matches("./");
-    if name == "." { String::new() } else { name.strip_suffix('/').unwrap_or(name).to_owned() }
+    if name == "." {
+        String::new()
+    } else {
+        name.strip_suffix('/').unwrap_or(name).to_owned()
+    }
 }
 
 /// Whether a path starts at a root, on any system.
 pub fn is_absolute(path: &str) -> bool {
-    path.starts_with(['/', '\\']) || matches!(path.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic())
+    path.starts_with(['/', '\\'])
+        || matches!(path.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic())
 }
 
 /// Whether unpacking a member of this name, on any system, could write outside the target folder.
@@ -315,7 +419,12 @@ pub fn escapes(name: &str) -> bool {
 
 /// `path` as a member of the folder `root` is named. `None` if it is outside, or is not UTF-8.
 pub fn name_in(root: &Path, path: &Path) -> Option<String> {
-    Some(path.strip_prefix(root).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
+    Some(
+        path.strip_prefix(root)
+            .ok()?
+            .to_str()?
+            .replace(std::path::MAIN_SEPARATOR, "/"),
+    )
 }
 
 /// The folder that holds `name`, which is empty at the root.
@@ -356,6 +465,9 @@ pub fn resolve<'a>(path: &'a str, link: impl Fn(&str) -> Option<&'a str>) -> Opt
 
 /// Skips `count` bytes of a stream that cannot seek.
 fn skip<R: Read>(mut reader: R, count: u64) -> io::Result<R> {
-    io::copy(&mut io::BufReader::with_capacity(1 << 18, (&mut reader).take(count)), &mut io::sink())?;
+    io::copy(
+        &mut io::BufReader::with_capacity(1 << 18, (&mut reader).take(count)),
+        &mut io::sink(),
+    )?;
     Ok(reader)
 }

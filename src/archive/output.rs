@@ -26,27 +26,47 @@ struct Tee {
 impl Output {
     pub fn create(path: &Path) -> io::Result<Self> {
         let (sender, blocks) = sync_channel::<Vec<u8>>(BLOCKS_BEHIND);
-        let file = Tee { file: fs_err::File::create(path)?, to_hasher: Some(sender) };
+        let file = Tee {
+            file: fs_err::File::create(path)?,
+            to_hasher: Some(sender),
+        };
         let hasher = std::thread::Builder::new().spawn(move || {
             let mut hashing = Hashing::new(io::sink());
-            blocks.iter().try_for_each(|block| hashing.write_all(&block)).map(|()| hashing.finish())
+            blocks
+                .iter()
+                .try_for_each(|block| hashing.write_all(&block))
+                .map(|()| hashing.finish())
         })?;
-        Ok(Self { file: BufWriter::with_capacity(BLOCK, file), position: 0, hasher })
+        Ok(Self {
+            file: BufWriter::with_capacity(BLOCK, file),
+            position: 0,
+            hasher,
+        })
     }
 
     /// The file's digest and size.
     pub fn finish(self) -> io::Result<(Digest, u64)> {
-        let Tee { file, to_hasher } = self.file.into_inner().map_err(io::IntoInnerError::into_error)?;
-        let Some(sender) = to_hasher else { return Digest::of_file(file.path()) };
+        let Tee { file, to_hasher } = self
+            .file
+            .into_inner()
+            .map_err(io::IntoInnerError::into_error)?;
+        let Some(sender) = to_hasher else {
+            return Digest::of_file(file.path());
+        };
         drop(sender);
-        self.hasher.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        self.hasher
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
 impl Write for Tee {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.file.write(bytes)?;
-        self.to_hasher.iter().try_for_each(|sender| sender.send(bytes[..count].to_vec())).map_err(io::Error::other)?;
+        self.to_hasher
+            .iter()
+            .try_for_each(|sender| sender.send(bytes[..count].to_vec()))
+            .map_err(io::Error::other)?;
         Ok(count)
     }
 
@@ -57,7 +77,9 @@ impl Write for Tee {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).inspect(|count| self.position += *count as u64)
+        self.file
+            .write(bytes)
+            .inspect(|count| self.position += *count as u64)
     }
 
     fn flush(&mut self) -> io::Result<()> {

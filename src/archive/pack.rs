@@ -48,9 +48,10 @@ impl Packer {
     pub fn create(path: &Path, format: ArchiveFormat, time: Timestamp) -> io::Result<Self> {
         let file = Output::create(path)?;
         let writer = match format {
-            ArchiveFormat::Zip => {
-                Writer::Zip(Box::new(zip::ZipWriter::new(file)), std::path::absolute(path)?.with_file_name(""))
-            }
+            ArchiveFormat::Zip => Writer::Zip(
+                Box::new(zip::ZipWriter::new(file)),
+                std::path::absolute(path)?.with_file_name(""),
+            ),
             ArchiveFormat::TarGz => Writer::Gzip(Box::new(tar::Builder::new(deflate::gzip(file)?))),
             ArchiveFormat::TarZst => {
                 let mut encoder = zstd::Encoder::new(file, 9)?;
@@ -62,13 +63,22 @@ impl Packer {
     }
 
     pub fn add(&mut self, member: &Member, content: &mut dyn Read) -> io::Result<()> {
-        let mut content = io::BufReader::with_capacity(1 << 18, Exactly { inner: content, left: member.size });
+        let mut content = io::BufReader::with_capacity(
+            1 << 18,
+            Exactly {
+                inner: content,
+                left: member.size,
+            },
+        );
         match &mut self.writer {
             Writer::Zip(zip, folder)
-                if member.kind == Kind::File && (PARALLEL_FROM..ZIP64_FROM).contains(&member.size) =>
+                if member.kind == Kind::File
+                    && (PARALLEL_FROM..ZIP64_FROM).contains(&member.size) =>
             {
-                let mut entry = deflate::zip_entry(member, &mut content, tempfile::tempfile_in(folder)?)?;
-                let file = zip::read::read_zipfile_from_stream(&mut entry)?.ok_or(io::ErrorKind::InvalidData)?;
+                let mut entry =
+                    deflate::zip_entry(member, &mut content, tempfile::tempfile_in(folder)?)?;
+                let file = zip::read::read_zipfile_from_stream(&mut entry)?
+                    .ok_or(io::ErrorKind::InvalidData)?;
                 Ok(zip.raw_copy_file_touch(file, zip_time(self.time), Some(member.mode))?)
             }
             Writer::Zip(zip, _) => add_to_zip(zip, member, &mut content, self.time),
@@ -81,7 +91,11 @@ impl Packer {
     pub fn finish(self) -> io::Result<(Digest, u64)> {
         match self.writer {
             Writer::Zip(zip, _) => zip.finish()?.finish(),
-            Writer::Gzip(tar) => tar.into_inner()?.finish().map_err(io::Error::other)?.finish(),
+            Writer::Gzip(tar) => tar
+                .into_inner()?
+                .finish()
+                .map_err(io::Error::other)?
+                .finish(),
             Writer::Zstd(tar) => tar.into_inner()?.finish()?.finish(),
         }
     }
@@ -102,7 +116,10 @@ fn add_to_zip<W: Write + io::Seek>(
         Kind::Folder => zip.add_directory(&member.name, options)?,
         Kind::Symlink(target) => zip.add_symlink(&member.name, target, options)?,
         Kind::File => {
-            zip.start_file(&member.name, options.compression_method(zip::CompressionMethod::Deflated))?;
+            zip.start_file(
+                &member.name,
+                options.compression_method(zip::CompressionMethod::Deflated),
+            )?;
             io::copy(content, zip)?;
         }
         Kind::HardLink(_) | Kind::Special => {
@@ -145,7 +162,10 @@ fn add_to_tar<W: Write>(
             });
             tar.append_link(&mut header, &member.name, target)
         }
-        Kind::Special => Err(io::Error::other(format!("`{}` is a device, pipe or socket", member.name))),
+        Kind::Special => Err(io::Error::other(format!(
+            "`{}` is a device, pipe or socket",
+            member.name
+        ))),
     }
 }
 
@@ -158,8 +178,12 @@ struct Exactly<'a> {
 impl Read for Exactly<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
-        let left = self.left.checked_sub(count as u64).filter(|left| count > 0 || *left == 0 || buffer.is_empty());
-        self.left = left.ok_or_else(|| io::Error::other("a file changed size while it was being packed"))?;
+        let left = self
+            .left
+            .checked_sub(count as u64)
+            .filter(|left| count > 0 || *left == 0 || buffer.is_empty());
+        self.left =
+            left.ok_or_else(|| io::Error::other("a file changed size while it was being packed"))?;
         Ok(count)
     }
 }

@@ -18,16 +18,26 @@ pub fn record_hash(algorithm: &str, digest: &[u8]) -> String {
 }
 
 pub fn parse_record(bytes: &[u8]) -> Result<Vec<RecordEntry>, String> {
-    let mut reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(bytes);
+    let mut reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(bytes);
     let mut entries = Vec::new();
     for row in reader.records() {
         let row = row.map_err(|error| error.to_string())?;
         if row.len() > 3 {
             let line = row.position().map_or(0, csv::Position::line);
-            return Err(format!("line {line} has {} fields; a path with a comma needs quotes", row.len()));
+            return Err(format!(
+                "line {line} has {} fields; a path with a comma needs quotes",
+                row.len()
+            ));
         }
         let field = |at| row.get(at).unwrap_or_default().to_owned();
-        entries.push(RecordEntry { path: field(0), hash: field(1), size: field(2) });
+        entries.push(RecordEntry {
+            path: field(0),
+            hash: field(1),
+            size: field(2),
+        });
     }
     Ok(entries)
 }
@@ -51,7 +61,11 @@ impl Default for Record {
 
 impl Record {
     pub fn add(&mut self, path: &str, sha256: Digest, size: u64) -> std::io::Result<()> {
-        Ok(self.0.write_record([path, &record_hash("sha256", sha256.bytes()), &size.to_string()])?)
+        Ok(self.0.write_record([
+            path,
+            &record_hash("sha256", sha256.bytes()),
+            &size.to_string(),
+        ])?)
     }
 
     /// Ends with the row of the `RECORD` itself, which has no hash.

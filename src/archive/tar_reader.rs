@@ -32,7 +32,9 @@ impl Read for Allowance<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
         let left = self.left.get().checked_sub(count as u64);
-        self.left.set(left.ok_or_else(|| io::Error::other("a header is longer than the limit of 16 MiB"))?);
+        self.left.set(
+            left.ok_or_else(|| io::Error::other("a header is longer than the limit of 16 MiB"))?,
+        );
         Ok(count)
     }
 }
@@ -44,19 +46,35 @@ pub(super) fn for_each<E: From<Error>>(
 ) -> Result<(), E> {
     let broken = |error: io::Error| {
         // The crate quotes a bad header, which may be any bytes.
-        let cause: String = error.to_string().chars().take(80).filter(|c| c.is_ascii() && !c.is_control()).collect();
+        let cause: String = error
+            .to_string()
+            .chars()
+            .take(80)
+            .filter(|c| c.is_ascii() && !c.is_control())
+            .collect();
         unreadable(path, format!("it is not a whole tar file ({cause})"))
     };
     let left = Cell::new(LONGEST_HEADER);
-    let mut archive = tar::Archive::new(Allowance { inner: decompress(path, format).map_err(broken)?, left: &left });
+    let mut archive = tar::Archive::new(Allowance {
+        inner: decompress(path, format).map_err(broken)?,
+        left: &left,
+    });
     let mut tally = Tally::new(path);
     for entry in archive.entries().map_err(broken)? {
         let mut entry = entry.map_err(broken)?;
         let text = |bytes: &[u8]| {
             let lossy = || {
-                unreadable(path, format!("the name `{}` is not UTF-8", String::from_utf8_lossy(bytes).escape_debug()))
+                unreadable(
+                    path,
+                    format!(
+                        "the name `{}` is not UTF-8",
+                        String::from_utf8_lossy(bytes).escape_debug()
+                    ),
+                )
             };
-            str::from_utf8(bytes).map(str::to_owned).map_err(|_| lossy())
+            str::from_utf8(bytes)
+                .map(str::to_owned)
+                .map_err(|_| lossy())
         };
         let target = || text(&entry.link_name_bytes().unwrap_or_default());
         let kind = match entry.header().entry_type() {
@@ -68,7 +86,12 @@ pub(super) fn for_each<E: From<Error>>(
             _ => Kind::Special,
         };
         let mode = entry.header().mode().unwrap_or(0o644) & 0o777;
-        let member = Member { name: tidy(&text(&entry.path_bytes())?), kind, mode, size: entry.size() };
+        let member = Member {
+            name: tidy(&text(&entry.path_bytes())?),
+            kind,
+            mode,
+            size: entry.size(),
+        };
         tally.add(&member)?;
         left.set(member.size + LONGEST_HEADER);
         if member.name.is_empty() && member.kind == Kind::Folder {
@@ -77,9 +100,18 @@ pub(super) fn for_each<E: From<Error>>(
         let start = entry.raw_file_position();
         let reopen = |offset: u64| -> io::Result<Box<dyn Read>> {
             let rest = member.size.saturating_sub(offset);
-            Ok(Box::new(skip(decompress(path, format)?, start + offset)?.take(rest)))
+            Ok(Box::new(
+                skip(decompress(path, format)?, start + offset)?.take(rest),
+            ))
         };
-        visit(&member, Content { reader: &mut entry, reopen: &reopen, readers: 1 })?;
+        visit(
+            &member,
+            Content {
+                reader: &mut entry,
+                reopen: &reopen,
+                readers: 1,
+            },
+        )?;
     }
     // The compressed stream's checksum is at its very end.
     io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(broken)?;

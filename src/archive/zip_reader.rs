@@ -15,7 +15,9 @@ use super::ahead::read_ahead;
 use super::{Error, Kind, LONGEST_NAME, Member, Place, Tally, skip, tidy, unreadable};
 
 /// With a detected offset, a truncated file could pass for a zip file stored inside it.
-const CONFIG: Config = Config { archive_offset: ArchiveOffset::Known(0) };
+const CONFIG: Config = Config {
+    archive_offset: ArchiveOffset::Known(0),
+};
 
 /// A smaller member is not worth a thread.
 const READ_AHEAD_FROM: u64 = 4 << 20;
@@ -31,7 +33,11 @@ pub(super) struct Entry {
 
 /// Opens a zip file, and refuses one that is past the member limit or names a member twice.
 pub fn open_zip(path: &Path) -> Result<ZipArchive<BufReader<File>>, Error> {
-    let open = || File::open(path).map(BufReader::new).map_err(|error| unreadable(path, error));
+    let open = || {
+        File::open(path)
+            .map(BufReader::new)
+            .map_err(|error| unreadable(path, error))
+    };
     let not_zip = |error| unreadable(path, format!("it is not a whole zip file ({error})"));
     let mut listing = ZipIterable::try_new(open()?, CONFIG).map_err(not_zip)?;
     Tally::new(path).count(listing.len())?;
@@ -46,7 +52,10 @@ pub fn open_zip(path: &Path) -> Result<ZipArchive<BufReader<File>>, Error> {
                 twice = String::from_utf8_lossy(file.name_raw()).into_owned();
             }
         }
-        return Err(unreadable(path, format!("it has two members named `{}`", twice.escape_debug())));
+        return Err(unreadable(
+            path,
+            format!("it has two members named `{}`", twice.escape_debug()),
+        ));
     }
     Ok(archive)
 }
@@ -58,7 +67,9 @@ pub(super) fn index(path: &Path) -> Result<Vec<(Member, Place)>, Error> {
     let mut index = Vec::with_capacity(archive.len());
     let mut ranges = Vec::with_capacity(archive.len());
     for at in 0..archive.len() {
-        let file = archive.by_index_raw(at).map_err(|error| unreadable(path, error))?;
+        let file = archive
+            .by_index_raw(at)
+            .map_err(|error| unreadable(path, error))?;
         let name = file.name().map_err(|error| unreadable(path, error))?;
         let refuse = |why: &str| unreadable(path, format!("`{}` {why}", name.escape_debug()));
         if file.encrypted() {
@@ -83,14 +94,25 @@ pub(super) fn index(path: &Path) -> Result<Vec<(Member, Place)>, Error> {
             (Kind::Folder, 0o755)
         } else if file.is_symlink() {
             let mut target = String::new();
-            let read = entry.open(0).and_then(|reader| reader.take(LONGEST_NAME as u64).read_to_string(&mut target));
+            let read = entry
+                .open(0)
+                .and_then(|reader| reader.take(LONGEST_NAME as u64).read_to_string(&mut target));
             read.map_err(|error| refuse(&format!("is a damaged symlink: {error}")))?;
             (Kind::Symlink(target), 0o777)
         } else {
             (Kind::File, 0o644)
         };
-        let mode = file.unix_mode().map(|mode| mode & 0o777).filter(|mode| *mode != 0).unwrap_or(usual_mode);
-        let member = Member { name: tidy(&name), kind, mode, size: entry.size };
+        let mode = file
+            .unix_mode()
+            .map(|mode| mode & 0o777)
+            .filter(|mode| *mode != 0)
+            .unwrap_or(usual_mode);
+        let member = Member {
+            name: tidy(&name),
+            kind,
+            mode,
+            size: entry.size,
+        };
         tally.add(&member)?;
         index.push((member, Place::Zip(entry)));
     }
@@ -107,13 +129,26 @@ impl Entry {
         file.seek(SeekFrom::Start(self.start))?;
         let stored = file.take(self.stored_size);
         let inner: Box<dyn Read + Send> = if self.deflated {
-            let capacity = usize::try_from(self.stored_size).unwrap_or(usize::MAX).clamp(1, 1 << 18);
-            Box::new(DeflateDecoder::new(BufReader::with_capacity(capacity, stored)))
+            let capacity = usize::try_from(self.stored_size)
+                .unwrap_or(usize::MAX)
+                .clamp(1, 1 << 18);
+            Box::new(DeflateDecoder::new(BufReader::with_capacity(
+                capacity, stored,
+            )))
         } else {
             Box::new(stored)
         };
-        let inner = if self.deflated && self.size >= READ_AHEAD_FROM { read_ahead(inner)? } else { inner };
-        let checked = Checked { inner, left: self.size, crc: flate2::Crc::new(), expected: self.crc };
+        let inner = if self.deflated && self.size >= READ_AHEAD_FROM {
+            read_ahead(inner)?
+        } else {
+            inner
+        };
+        let checked = Checked {
+            inner,
+            left: self.size,
+            crc: flate2::Crc::new(),
+            expected: self.crc,
+        };
         Ok(Box::new(skip(checked, offset)?))
     }
 }
@@ -130,8 +165,10 @@ impl Read for Checked {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
         self.crc.update(&buffer[..count]);
-        self.left =
-            self.left.checked_sub(count as u64).ok_or_else(|| io::Error::other("it is longer than its stated size"))?;
+        self.left = self
+            .left
+            .checked_sub(count as u64)
+            .ok_or_else(|| io::Error::other("it is longer than its stated size"))?;
         if count == 0 && !buffer.is_empty() && (self.left != 0 || self.crc.sum() != self.expected) {
             return Err(io::Error::other("its bytes do not match its checksum"));
         }

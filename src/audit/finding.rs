@@ -123,19 +123,35 @@ impl Finding {
 
     /// A finding whose message starts with the member at fault.
     pub(super) fn at(code: Code, member: &str, rest: impl fmt::Display) -> Self {
-        Self { member: Some(member.to_owned()), ..Self::new(code, format!("`{member}` {rest}")) }
+        Self {
+            member: Some(member.to_owned()),
+            ..Self::new(code, format!("`{member}` {rest}"))
+        }
     }
 
     pub(super) fn symbol(self, symbol: Option<&str>) -> Self {
-        Self { symbol: symbol.map(str::to_owned), ..self }
+        Self {
+            symbol: symbol.map(str::to_owned),
+            ..self
+        }
     }
 
     pub(super) fn error_if(self, error: bool) -> Self {
-        Self { severity: if error { Severity::Error } else { Severity::Warning }, ..self }
+        Self {
+            severity: if error {
+                Severity::Error
+            } else {
+                Severity::Warning
+            },
+            ..self
+        }
     }
 
     pub(super) fn about_claim(self) -> Self {
-        Self { about_claim: true, ..self }
+        Self {
+            about_claim: true,
+            ..self
+        }
     }
 
     pub fn is_error(&self) -> bool {

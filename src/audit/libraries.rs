@@ -28,14 +28,25 @@ impl<'a> Layout<'a> {
         };
         for entry in &audit.facts.entries {
             match &entry.member.kind {
-                Kind::Symlink(target) => drop(layout.links.insert(layout.installed(&entry.member.name), target)),
+                Kind::Symlink(target) => drop(
+                    layout
+                        .links
+                        .insert(layout.installed(&entry.member.name), target),
+                ),
                 Kind::HardLink(target) => {
-                    drop(layout.aliases.insert(layout.installed(&entry.member.name), layout.installed(target)));
+                    drop(layout.aliases.insert(
+                        layout.installed(&entry.member.name),
+                        layout.installed(target),
+                    ));
                 }
                 _ => {}
             }
         }
-        layout.units = units.iter().enumerate().map(|(at, unit)| (layout.installed(unit.member), at)).collect();
+        layout.units = units
+            .iter()
+            .enumerate()
+            .map(|(at, unit)| (layout.installed(unit.member), at))
+            .collect();
         layout
     }
 
@@ -67,15 +78,24 @@ impl<'a> Layout<'a> {
     }
 
     fn find(&self, needed: &str, unit: &Unit, folders: &[String]) -> Option<usize> {
-        let candidates = match (self.expand(needed, unit.member), needed.strip_prefix("@rpath/")) {
+        let candidates = match (
+            self.expand(needed, unit.member),
+            needed.strip_prefix("@rpath/"),
+        ) {
             (Some(path), _) => vec![path],
-            (None, Some(rest)) => folders.iter().map(|folder| format!("{folder}/{rest}")).collect(),
-            _ if unit.image.os == Os::Linux && !needed.contains('/') => {
-                folders.iter().map(|folder| format!("{folder}/{needed}")).collect()
-            }
+            (None, Some(rest)) => folders
+                .iter()
+                .map(|folder| format!("{folder}/{rest}"))
+                .collect(),
+            _ if unit.image.os == Os::Linux && !needed.contains('/') => folders
+                .iter()
+                .map(|folder| format!("{folder}/{needed}"))
+                .collect(),
             _ => Vec::new(),
         };
-        candidates.iter().find_map(|path| self.units.get(&self.real(path)?).copied())
+        candidates
+            .iter()
+            .find_map(|path| self.units.get(&self.real(path)?).copied())
     }
 }
 
@@ -92,10 +112,18 @@ fn load(
     let mut queue = VecDeque::from([(root, Vec::<String>::new())]);
     while let Some((at, inherited)) = queue.pop_front() {
         let unit = units[at];
-        let mut folders: Vec<String> =
-            unit.image.run_paths.iter().filter_map(|path| layout.expand(path, unit.member)).collect();
+        let mut folders: Vec<String> = unit
+            .image
+            .run_paths
+            .iter()
+            .filter_map(|path| layout.expand(path, unit.member))
+            .collect();
         if unit.image.passes_on_paths {
-            let more: Vec<_> = inherited.iter().filter(|folder| !folders.contains(folder)).cloned().collect();
+            let more: Vec<_> = inherited
+                .iter()
+                .filter(|folder| !folders.contains(folder))
+                .cloned()
+                .collect();
             folders.extend(more);
         }
         for (index, needed) in unit.image.needed.iter().enumerate() {
@@ -108,7 +136,14 @@ fn load(
             };
             loaded_names.extend(units[found].image.name.as_deref());
             if seen.insert(found) {
-                queue.push_back((found, if unit.image.passes_on_paths { folders.clone() } else { inherited.clone() }));
+                queue.push_back((
+                    found,
+                    if unit.image.passes_on_paths {
+                        folders.clone()
+                    } else {
+                        inherited.clone()
+                    },
+                ));
             }
         }
     }
@@ -124,10 +159,18 @@ pub(super) fn resolve<'u>(
 ) -> HashSet<(&'u str, &'u str)> {
     let layout = Layout::new(audit, units);
     let names = |unit: &&'u Unit| {
-        [Some(base_name(unit.member)), unit.image.name.as_deref().map(base_name)].into_iter().flatten()
+        [
+            Some(base_name(unit.member)),
+            unit.image.name.as_deref().map(base_name),
+        ]
+        .into_iter()
+        .flatten()
     };
-    let wanted: HashSet<&str> =
-        units.iter().flat_map(|unit| &unit.image.needed).map(|needed| base_name(&needed.name)).collect();
+    let wanted: HashSet<&str> = units
+        .iter()
+        .flat_map(|unit| &unit.image.needed)
+        .map(|needed| base_name(&needed.name))
+        .collect();
 
     // A library inherits from what loads it, so start from the binaries that nothing else needs.
     let mut order: Vec<usize> = (0..units.len()).collect();
@@ -139,8 +182,10 @@ pub(super) fn resolve<'u>(
         }
     }
 
-    let bundled: HashMap<&str, &str> =
-        units.iter().flat_map(|unit| names(unit).map(|name| (name, unit.member))).collect();
+    let bundled: HashMap<&str, &str> = units
+        .iter()
+        .flat_map(|unit| names(unit).map(|name| (name, unit.member)))
+        .collect();
     let mut from_system = HashSet::new();
     for (at, index) in unmet {
         let (unit, needed) = (units[at], &units[at].image.needed[index]);
@@ -156,8 +201,13 @@ pub(super) fn resolve<'u>(
             ));
         }
         if let Some(member) = bundled.get(base_name(&needed.name)) {
-            let rest = format!("needs `{}`, but no run path leads to `{member}`", needed.name);
-            audit.findings.push(Finding::at(Code::UnreachableLibrary, unit.member, rest));
+            let rest = format!(
+                "needs `{}`, but no run path leads to `{member}`",
+                needed.name
+            );
+            audit
+                .findings
+                .push(Finding::at(Code::UnreachableLibrary, unit.member, rest));
         } else if is_inside(&layout, unit, needed) && !audit.require.declares(&needed.name) {
             audit.findings.push(Finding::at(
                 Code::MissingLibrary,
@@ -170,9 +220,16 @@ pub(super) fn resolve<'u>(
     }
     for unit in units {
         let outside = |path: &&String| {
-            layout.expand(path, unit.member).is_none() && !(unit.image.os == Os::MacOs && path.starts_with("/usr/lib"))
+            layout.expand(path, unit.member).is_none()
+                && !(unit.image.os == Os::MacOs && path.starts_with("/usr/lib"))
         };
-        let paths: Vec<_> = unit.image.run_paths.iter().filter(outside).map(|path| format!("`{path}`")).collect();
+        let paths: Vec<_> = unit
+            .image
+            .run_paths
+            .iter()
+            .filter(outside)
+            .map(|path| format!("`{path}`"))
+            .collect();
         if !paths.is_empty() {
             audit.findings.push(Finding::at(
                 Code::AbsoluteRunPath,
@@ -187,7 +244,9 @@ pub(super) fn resolve<'u>(
 /// Whether the need names a path under the member's own top folder, where no other package could put the library.
 fn is_inside(layout: &Layout, unit: &Unit, needed: &Needed) -> bool {
     let own = layout.installed(unit.member.split('/').next().unwrap_or_default());
-    let path = layout.expand(&needed.name, unit.member).and_then(|path| layout.real(&path));
+    let path = layout
+        .expand(&needed.name, unit.member)
+        .and_then(|path| layout.real(&path));
     let inside = |path: String| !layout.is_wheel || path.starts_with(&format!("{own}/"));
     !needed.optional
         && !needed.name.starts_with("@executable_path")
@@ -201,20 +260,35 @@ pub(super) fn report_outside(audit: &mut Audit, unit: &Unit, needed: &Needed) {
         return;
     }
     let name = base_name(&needed.name);
-    let has_this_arch = |other: &Unit| other.slices.iter().any(|slice| slice.arch == unit.image.arch);
-    let mut namesakes = audit.census.units.iter().filter(|other| base_name(other.member).eq_ignore_ascii_case(name));
+    let has_this_arch = |other: &Unit| {
+        other
+            .slices
+            .iter()
+            .any(|slice| slice.arch == unit.image.arch)
+    };
+    let mut namesakes = audit
+        .census
+        .units
+        .iter()
+        .filter(|other| base_name(other.member).eq_ignore_ascii_case(name));
     audit.findings.push(
-        if let Some(other) =
-            namesakes.find(|other| !has_this_arch(other) && !needed.optional && !other.names_its_machine())
+        if let Some(other) = namesakes
+            .find(|other| !has_this_arch(other) && !needed.optional && !other.names_its_machine())
         {
             Finding::at(
                 Code::WrongPlatform,
                 other.member,
-                format!("is needed by `{}`, and is built for another architecture", unit.member),
+                format!(
+                    "is needed by `{}`, and is built for another architecture",
+                    unit.member
+                ),
             )
         } else {
             let when = if needed.optional { " on demand" } else { "" };
-            let rest = format!("needs `{}`{when}, which is in neither the package nor the platform", needed.name);
+            let rest = format!(
+                "needs `{}`{when}, which is in neither the package nor the platform",
+                needed.name
+            );
             Finding::at(Code::OutsideLibrary, unit.member, rest)
                 .symbol(Some(&needed.name))
                 .error_if(audit.require.external.is_some())

@@ -22,7 +22,9 @@ pub use require::Require;
 use serde::Serialize;
 
 use crate::archive;
-use crate::model::{ArchiveName, Cuda, Needs, Platform, PlatformTag, Variant, WheelName, variant_of};
+use crate::model::{
+    ArchiveName, Cuda, Needs, Platform, PlatformTag, Variant, WheelName, variant_of,
+};
 use crate::survey::Facts;
 
 /// What the package is meant to be.
@@ -54,9 +56,21 @@ pub struct Report {
 
 impl Report {
     pub fn unreadable(file: String, error: &archive::Error) -> Self {
-        let code = if matches!(error, archive::Error::PastLimit { .. }) { Code::PastLimit } else { Code::Unreadable };
-        let claimed = file.parse::<WheelName>().map(|name| name.platforms).unwrap_or_default();
-        Self { file, claimed, findings: vec![Finding::new(code, error.to_string())], ..Self::default() }
+        let code = if matches!(error, archive::Error::PastLimit { .. }) {
+            Code::PastLimit
+        } else {
+            Code::Unreadable
+        };
+        let claimed = file
+            .parse::<WheelName>()
+            .map(|name| name.platforms)
+            .unwrap_or_default();
+        Self {
+            file,
+            claimed,
+            findings: vec![Finding::new(code, error.to_string())],
+            ..Self::default()
+        }
     }
 }
 
@@ -71,15 +85,22 @@ struct Audit<'a> {
 }
 
 pub fn judge(facts: &Facts, expected: &Expected) -> Report {
-    let wheel = facts.is_wheel().then(|| facts.file_name.parse::<WheelName>());
+    let wheel = facts
+        .is_wheel()
+        .then(|| facts.file_name.parse::<WheelName>());
     let name = wheel.as_ref().and_then(|parsed| parsed.as_ref().ok());
     let archive = facts.file_name.parse::<ArchiveName>().ok();
     let claimed = name
         .map(|name| name.platforms.clone())
         .or_else(|| Some(vec![archive.as_ref()?.tag.clone()]))
         .unwrap_or_default();
-    let version = name.map(|name| &name.version).or(archive.as_ref().map(|archive| &archive.version));
-    let variant = expected.variant.clone().or_else(|| variant_of(version?).ok()?);
+    let version = name
+        .map(|name| &name.version)
+        .or(archive.as_ref().map(|archive| &archive.version));
+    let variant = expected
+        .variant
+        .clone()
+        .or_else(|| variant_of(version?).ok()?);
 
     let census = Census::take(facts);
     let mut audit = Audit {
@@ -95,10 +116,16 @@ pub fn judge(facts: &Facts, expected: &Expected) -> Report {
 
     let mut tags = Vec::new();
     for &platform in &placement.served {
-        let claims: Vec<_> = claimed.iter().filter(|claim| census.platform_of(claim) == Some(platform)).collect();
+        let claims: Vec<_> = claimed
+            .iter()
+            .filter(|claim| census.platform_of(claim) == Some(platform))
+            .collect();
         tags.push(audit.prove(platform, &claims, expected.platform == Some(platform)));
     }
-    let fitting = tags.into_iter().next().or_else(|| placement.home.map(policy::lowest_tag));
+    let fitting = tags
+        .into_iter()
+        .next()
+        .or_else(|| placement.home.map(policy::lowest_tag));
     let proved = match &fitting {
         Some(_) if native.is_empty() => Some(PlatformTag::Any),
         Some(PlatformTag::MacOs { .. }) => macos::widest(&census).or_else(|| fitting.clone()),
@@ -111,21 +138,45 @@ pub fn judge(facts: &Facts, expected: &Expected) -> Report {
             wheel::check(&mut audit, name);
             python::check(&mut audit, name, &native);
         }
-        Some(Err(error)) => audit.findings.push(Finding::new(Code::BadWheelName, error.to_string())),
+        Some(Err(error)) => audit
+            .findings
+            .push(Finding::new(Code::BadWheelName, error.to_string())),
         None => {}
     }
     let cuda = hardware::check_cuda(&mut audit, &native, variant.as_ref());
     let cpu = hardware::check_cpu(&mut audit, &native);
-    audit.findings.extend(expected.require.check_size(&facts.file_name, facts.size));
+    audit
+        .findings
+        .extend(expected.require.check_size(&facts.file_name, facts.size));
 
-    let findings: Vec<_> = audit.findings.into_iter().collect::<BTreeSet<_>>().into_iter().collect();
+    let findings: Vec<_> = audit
+        .findings
+        .into_iter()
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect();
     let ok = !findings.iter().any(Finding::is_error);
-    Report { file: facts.file_name.clone(), claimed, proved, ok, findings, cuda, cpu, needs: audit.needs, fitting }
+    Report {
+        file: facts.file_name.clone(),
+        claimed,
+        proved,
+        ok,
+        findings,
+        cuda,
+        cpu,
+        needs: audit.needs,
+        fitting,
+    }
 }
 
 impl Audit<'_> {
     /// Proves the tag for one platform, and checks the claims that name that platform.
-    fn prove(&mut self, platform: Platform, claims: &[&PlatformTag], is_the_jobs: bool) -> PlatformTag {
+    fn prove(
+        &mut self,
+        platform: Platform,
+        claims: &[&PlatformTag],
+        is_the_jobs: bool,
+    ) -> PlatformTag {
         let units: Vec<&Unit> = self.census.native(&[platform]);
         match platform {
             Platform::Linux(arch, libc) => linux::prove(self, &units, arch, libc, claims),

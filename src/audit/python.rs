@@ -21,17 +21,24 @@ enum Suffix {
 impl Suffix {
     fn of(member: &str) -> Self {
         let parts: Vec<_> = base_name(member).split('.').collect();
-        let [_, tag, _] = parts[..] else { return Self::Plain };
+        let [_, tag, _] = parts[..] else {
+            return Self::Plain;
+        };
         let words: Vec<_> = tag.split('-').collect();
         match words[..] {
             [stable, ..] if stable.starts_with("abi3") => Self::Stable(stable.to_owned()),
-            ["cpython", version, ref machine @ ..] => {
-                Self::Exact { abi: format!("cp{version}"), machine: machine.join("-") }
-            }
-            [pypy, abi, ref machine @ ..] if pypy.starts_with("pypy") => {
-                Self::Exact { abi: format!("{pypy}_{abi}"), machine: machine.join("-") }
-            }
-            [abi, machine] if abi.starts_with("cp") => Self::Exact { abi: abi.to_owned(), machine: machine.to_owned() },
+            ["cpython", version, ref machine @ ..] => Self::Exact {
+                abi: format!("cp{version}"),
+                machine: machine.join("-"),
+            },
+            [pypy, abi, ref machine @ ..] if pypy.starts_with("pypy") => Self::Exact {
+                abi: format!("{pypy}_{abi}"),
+                machine: machine.join("-"),
+            },
+            [abi, machine] if abi.starts_with("cp") => Self::Exact {
+                abi: abi.to_owned(),
+                machine: machine.to_owned(),
+            },
             _ => Self::Plain,
         }
     }
@@ -42,14 +49,21 @@ impl Suffix {
             Self::Stable(stable) => stable == "abi3t" || !tag.ends_with('t'),
             // Windows leaves the `m` of `cp37m` out of its suffixes.
             Self::Exact { abi, .. } => {
-                abi.trim_end_matches('m') == if tag == "none" { python } else { tag.trim_end_matches('m') }
+                abi.trim_end_matches('m')
+                    == if tag == "none" {
+                        python
+                    } else {
+                        tag.trim_end_matches('m')
+                    }
             }
         }
     }
 
     /// A cross build often names the build machine here.
     fn fits_machine(&self, unit: &Unit) -> bool {
-        let (Self::Exact { machine, .. }, Ok(arch)) = (self, &unit.image.arch) else { return true };
+        let (Self::Exact { machine, .. }, Ok(arch)) = (self, &unit.image.arch) else {
+            return true;
+        };
         let prefix = match (unit.image.os, arch) {
             (Os::MacOs, _) => "darwin",
             (Os::Windows, Arch::I686) => "win32",
@@ -91,25 +105,36 @@ fn check_suffixes(audit: &mut Audit, name: &WheelName, native: &[&Unit]) {
     for files in modules.values() {
         let serves = |python: &str, abi: &str| {
             files.iter().any(|unit| {
-                Suffix::of(unit.member).imported_by(python, abi) && Suffix::of(unit.member).fits_machine(unit)
+                Suffix::of(unit.member).imported_by(python, abi)
+                    && Suffix::of(unit.member).fits_machine(unit)
             })
         };
-        let pairs = name.python.iter().flat_map(|python| name.abi.iter().map(move |abi| (python, abi)));
+        let pairs = name
+            .python
+            .iter()
+            .flat_map(|python| name.abi.iter().map(move |abi| (python, abi)));
         // `cp310.cp311-cp310.cp311` also spells pairs that no interpreter has.
-        let mut real = pairs
-            .filter(|(python, abi)| !abi.starts_with("cp") || name.abi.len() == 1 || abi.starts_with(python.as_str()));
+        let mut real = pairs.filter(|(python, abi)| {
+            !abi.starts_with("cp") || name.abi.len() == 1 || abi.starts_with(python.as_str())
+        });
         if let Some((python, abi)) = real.find(|(python, abi)| !serves(python, abi)) {
             // One file for each of several Pythons is a known way to ship a `py3-none` wheel.
-            let several = files.iter().any(|unit| unit.member != files[0].member) && !abi.starts_with("cp");
-            let rest = format!("has a suffix that `{python}-{abi}` on its platform does not import");
-            audit.findings.push(Finding::at(Code::ExtensionMismatch, files[0].member, rest).error_if(!several));
+            let several =
+                files.iter().any(|unit| unit.member != files[0].member) && !abi.starts_with("cp");
+            let rest =
+                format!("has a suffix that `{python}-{abi}` on its platform does not import");
+            audit.findings.push(
+                Finding::at(Code::ExtensionMismatch, files[0].member, rest).error_if(!several),
+            );
         }
     }
 }
 
 fn check_python_dll(audit: &mut Audit, name: &WheelName, unit: &Unit) {
     for needed in &unit.image.needed {
-        let Some(version) = windows::python_dll(&needed.name) else { continue };
+        let Some(version) = windows::python_dll(&needed.name) else {
+            continue;
+        };
         let abis = match Suffix::of(unit.member) {
             Suffix::Exact { abi, .. } => vec![abi],
             _ if name.abi == ["none"] => name.python.clone(),
@@ -123,21 +148,45 @@ fn check_python_dll(audit: &mut Audit, name: &WheelName, unit: &Unit) {
         if !abis.iter().all(fits) {
             // A helper DLL in a wheel for any Python may be one of several, chosen at run time.
             let certain = name.abi != ["none"] || unit.extension_module().is_some();
-            let rest = format!("imports `{}`, but the tag says `{}`", needed.name, name.interpreter());
+            let rest = format!(
+                "imports `{}`, but the tag says `{}`",
+                needed.name,
+                name.interpreter()
+            );
             audit.findings.push(
-                Finding::at(Code::PythonDllMismatch, unit.member, rest).symbol(Some(&needed.name)).error_if(certain),
+                Finding::at(Code::PythonDllMismatch, unit.member, rest)
+                    .symbol(Some(&needed.name))
+                    .error_if(certain),
             );
         }
     }
 }
 
 fn check_stable_abi(audit: &mut Audit, name: &WheelName, native: &[&Unit]) {
-    let oldest = name.python.iter().filter_map(|tag| python_version(tag)).min();
+    let oldest = name
+        .python
+        .iter()
+        .filter_map(|tag| python_version(tag))
+        .min();
     // Binding libraries define `Py…` functions of their own.
-    let bundled: HashSet<&str> = native.iter().flat_map(|unit| &unit.image.exports).map(String::as_str).collect();
-    for unit in native.iter().filter(|unit| !matches!(Suffix::of(unit.member), Suffix::Exact { .. })) {
-        let used = unit.image.imports.iter().filter(|import| !import.weak && is_python_symbol(&import.name));
-        for symbol in used.map(|import| import.name.as_str()).filter(|symbol| !bundled.contains(symbol)) {
+    let bundled: HashSet<&str> = native
+        .iter()
+        .flat_map(|unit| &unit.image.exports)
+        .map(String::as_str)
+        .collect();
+    for unit in native
+        .iter()
+        .filter(|unit| !matches!(Suffix::of(unit.member), Suffix::Exact { .. }))
+    {
+        let used = unit
+            .image
+            .imports
+            .iter()
+            .filter(|import| !import.weak && is_python_symbol(&import.name));
+        for symbol in used
+            .map(|import| import.name.as_str())
+            .filter(|symbol| !bundled.contains(symbol))
+        {
             let finding = match (policy::stable_since(symbol), oldest) {
                 (None, _) => Finding::at(
                     Code::NotStableAbi,
@@ -147,7 +196,9 @@ fn check_stable_abi(audit: &mut Audit, name: &WheelName, native: &[&Unit]) {
                 (Some(since), Some(oldest)) if since > oldest => Finding::at(
                     Code::StableAbiTooNew,
                     unit.member,
-                    format!("uses `{symbol}`, stable since Python {since}, but the tag says {oldest}"),
+                    format!(
+                        "uses `{symbol}`, stable since Python {since}, but the tag says {oldest}"
+                    ),
                 ),
                 _ => continue,
             };

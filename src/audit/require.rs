@@ -32,7 +32,10 @@ impl Require {
         let limit = self.max_size.filter(|limit| size > limit.0)?;
         Some(Finding::new(
             Code::TooLarge,
-            format!("`{name}` has {size} bytes, and `require.max_size` allows {}", limit.0),
+            format!(
+                "`{name}` has {size} bytes, and `require.max_size` allows {}",
+                limit.0
+            ),
         ))
     }
 
@@ -47,6 +50,9 @@ impl Require {
 
     pub(super) fn declares(&self, library: &str) -> bool {
         let name = crate::archive::base_name(library);
-        self.external.iter().flatten().any(|pattern| pattern.matches(library) || pattern.matches(name))
+        self.external
+            .iter()
+            .flatten()
+            .any(|pattern| pattern.matches(library) || pattern.matches(name))
     }
 }

@@ -26,12 +26,20 @@ fn is_debug_runtime(name: &str) -> bool {
 pub(super) fn python_dll(name: &str) -> Option<String> {
     let lower = name.to_ascii_lowercase();
     let version = lower.strip_prefix("python")?.strip_suffix(".dll")?;
-    version.strip_suffix('t').unwrap_or(version).parse::<u16>().ok().map(|_| version.to_owned())
+    version
+        .strip_suffix('t')
+        .unwrap_or(version)
+        .parse::<u16>()
+        .ok()
+        .map(|_| version.to_owned())
 }
 
 pub(super) fn prove(audit: &mut Audit, units: &[&Unit], arch: Arch) -> PlatformTag {
     // A package can add any of its folders to the search path, so a DLL counts wherever it is.
-    let bundled: HashSet<String> = units.iter().map(|unit| base_name(unit.member).to_ascii_lowercase()).collect();
+    let bundled: HashSet<String> = units
+        .iter()
+        .map(|unit| base_name(unit.member).to_ascii_lowercase())
+        .collect();
     for unit in units {
         for needed in &unit.image.needed {
             let mut name = needed.name.to_ascii_lowercase();
@@ -45,8 +53,12 @@ pub(super) fn prove(audit: &mut Audit, units: &[&Unit], arch: Arch) -> PlatformT
             let never_loaded = needed.optional && name == "concrt140.dll";
             if is_debug_runtime(&name) && !audit.require.declares(&name) {
                 audit.findings.push(
-                    Finding::at(Code::DebugRuntime, unit.member, format!("imports `{}`", needed.name))
-                        .symbol(Some(&needed.name)),
+                    Finding::at(
+                        Code::DebugRuntime,
+                        unit.member,
+                        format!("imports `{}`", needed.name),
+                    )
+                    .symbol(Some(&needed.name)),
                 );
             } else if !(bundled.contains(&name)
                 || policy::is_windows_own(&name, arch)

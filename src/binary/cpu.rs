@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::str::FromStr;
 
-use iced_x86::{CpuidFeature as Feature, Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic};
+use iced_x86::{
+    CpuidFeature as Feature, Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic,
+};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::input::View;
@@ -18,7 +20,9 @@ const LONGEST_INSTRUCTION: u64 = 15;
 const MARGIN: u64 = 24;
 
 /// The x86-64 levels of the psABI, with the first generation of AVX between two of them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr,
+)]
 pub enum CpuLevel {
     /// `x86-64`: SSE2
     Baseline,
@@ -80,9 +84,12 @@ fn level(feature: Feature, instruction: &Instruction) -> Option<CpuLevel> {
         // Compilers emit `tzcnt` for any processor: old ones run it as `bsf`.
         _ if instruction.mnemonic() == Mnemonic::Tzcnt => None,
         _ if instruction.encoding() == EncodingKind::EVEX => Some(CpuLevel::V4),
-        Feature::SSE3 | Feature::SSSE3 | Feature::SSE4_1 | Feature::SSE4_2 | Feature::POPCNT | Feature::CMPXCHG16B => {
-            Some(CpuLevel::V2)
-        }
+        Feature::SSE3
+        | Feature::SSSE3
+        | Feature::SSE4_1
+        | Feature::SSE4_2
+        | Feature::POPCNT
+        | Feature::CMPXCHG16B => Some(CpuLevel::V2),
         Feature::AVX => Some(CpuLevel::Avx),
         Feature::AVX2
         | Feature::FMA
@@ -106,7 +113,10 @@ fn is_nonsense(instruction: &Instruction) -> bool {
     use Mnemonic::{Enter, Hlt, Iret, Iretd, Loope, Loopne, Retf, Xlatb};
     instruction.is_invalid()
         || (instruction.is_privileged() && instruction.mnemonic() != Hlt)
-        || matches!(instruction.mnemonic(), Enter | Iret | Iretd | Loope | Loopne | Retf | Xlatb)
+        || matches!(
+            instruction.mnemonic(),
+            Enter | Iret | Iretd | Loope | Loopne | Retf | Xlatb
+        )
 }
 
 pub(super) fn scan(view: &mut View, image: &Image) -> Result<BTreeMap<String, Sighting>, Fault> {
@@ -124,7 +134,10 @@ pub(super) fn scan(view: &mut View, image: &Image) -> Result<BTreeMap<String, Si
         let (mut count, mut trusted_from) = (0, 0);
         let mut offset = range.start;
         while offset < range.end {
-            let bytes = view.bytes(offset, (range.end - offset).min(CHUNK + LONGEST_INSTRUCTION))?;
+            let bytes = view.bytes(
+                offset,
+                (range.end - offset).min(CHUNK + LONGEST_INSTRUCTION),
+            )?;
             let mut decoder = Decoder::with_ip(bits, &bytes, offset, DecoderOptions::NONE);
             let mut instruction = Instruction::default();
             while decoder.can_decode() && (decoder.position() as u64) < CHUNK {
@@ -135,16 +148,28 @@ pub(super) fn scan(view: &mut View, image: &Image) -> Result<BTreeMap<String, Si
                     waiting.clear();
                     trusted_from = count + MARGIN;
                 }
-                while let Some((_, feature, sighting)) = waiting.pop_front_if(|(at, ..)| *at + MARGIN <= count) {
+                while let Some((_, feature, sighting)) =
+                    waiting.pop_front_if(|(at, ..)| *at + MARGIN <= count)
+                {
                     found.entry(feature).or_insert(sighting);
                 }
-                for &feature in instruction.cpuid_features().iter().filter(|_| count > trusted_from) {
-                    if let Some(level) = level(feature, &instruction).filter(|_| !found.contains_key(&feature)) {
+                for &feature in instruction
+                    .cpuid_features()
+                    .iter()
+                    .filter(|_| count > trusted_from)
+                {
+                    if let Some(level) =
+                        level(feature, &instruction).filter(|_| !found.contains_key(&feature))
+                    {
                         let mnemonic = format!("{:?}", instruction.mnemonic()).to_lowercase();
                         waiting.push_back((
                             count,
                             feature,
-                            Sighting { level, mnemonic, offset: view.start() + instruction.ip() },
+                            Sighting {
+                                level,
+                                mnemonic,
+                                offset: view.start() + instruction.ip(),
+                            },
                         ));
                     }
                 }
@@ -155,5 +180,8 @@ pub(super) fn scan(view: &mut View, image: &Image) -> Result<BTreeMap<String, Si
             found.entry(feature).or_insert(sighting);
         }
     }
-    Ok(found.into_iter().map(|(feature, sighting)| (format!("{feature:?}").to_lowercase(), sighting)).collect())
+    Ok(found
+        .into_iter()
+        .map(|(feature, sighting)| (format!("{feature:?}").to_lowercase(), sighting))
+        .collect())
 }

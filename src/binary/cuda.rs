@@ -50,15 +50,30 @@ impl FromStr for GpuCode {
                 .or_else(|| Some((true, text.strip_prefix("compute")?)))?;
             let rest = rest.strip_prefix('_').unwrap_or(rest);
             let suffix = rest.chars().last().filter(|last| "af".contains(*last));
-            Some(Self { ptx, number: rest.strip_suffix(['a', 'f']).unwrap_or(rest).parse().ok()?, suffix })
+            Some(Self {
+                ptx,
+                number: rest.strip_suffix(['a', 'f']).unwrap_or(rest).parse().ok()?,
+                suffix,
+            })
         };
-        parse().ok_or_else(|| ParseError::new(text, "a GPU architecture", "write one like `sm_75` or `compute_90`"))
+        parse().ok_or_else(|| {
+            ParseError::new(
+                text,
+                "a GPU architecture",
+                "write one like `sm_75` or `compute_90`",
+            )
+        })
     }
 }
 
 impl fmt::Display for GpuCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}_{}", if self.ptx { "compute" } else { "sm" }, self.number)?;
+        write!(
+            f,
+            "{}_{}",
+            if self.ptx { "compute" } else { "sm" },
+            self.number
+        )?;
         self.suffix.map_or(Ok(()), |suffix| write!(f, "{suffix}"))
     }
 }
@@ -79,12 +94,23 @@ pub(super) struct Scanner {
 }
 
 fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+    bytes
+        .iter()
+        .rev()
+        .fold(0, |sum, byte| sum << 8 | u64::from(*byte))
 }
 
 impl Scanner {
     pub(super) fn new(size: u64) -> Self {
-        Self { size, fed: 0, carry: Vec::new(), cursor: 0, end: 0, found: Vec::new(), unused: Vec::new() }
+        Self {
+            size,
+            fed: 0,
+            carry: Vec::new(),
+            cursor: 0,
+            end: 0,
+            found: Vec::new(),
+            unused: Vec::new(),
+        }
     }
 
     pub(super) fn add(&mut self, code: GpuCode) {
@@ -120,9 +146,15 @@ impl Scanner {
 
     /// Moves the cursor as far as whole headers in `bytes`, which start at offset `start`, allow.
     fn walk(&mut self, bytes: &[u8], start: u64) {
-        while let Some(rest) = self.cursor.checked_sub(start).and_then(|at| bytes.get(usize::try_from(at).ok()?..)) {
+        while let Some(rest) = self
+            .cursor
+            .checked_sub(start)
+            .and_then(|at| bytes.get(usize::try_from(at).ok()?..))
+        {
             if self.cursor < self.end {
-                let Some(entry) = rest.get(..ENTRY) else { return };
+                let Some(entry) = rest.get(..ENTRY) else {
+                    return;
+                };
                 self.entry(entry);
                 continue;
             }
@@ -131,25 +163,47 @@ impl Scanner {
                 return;
             };
             self.cursor += at as u64;
-            let Some(header) = rest.get(at..at + HEADER) else { return };
+            let Some(header) = rest.get(at..at + HEADER) else {
+                return;
+            };
             self.cursor += HEADER as u64;
-            self.end = self.cursor.checked_add(number(&header[8..])).filter(|end| *end <= self.size).unwrap_or(0);
+            self.end = self
+                .cursor
+                .checked_add(number(&header[8..]))
+                .filter(|end| *end <= self.size)
+                .unwrap_or(0);
         }
     }
 
     fn entry(&mut self, entry: &[u8]) {
-        let (kind, header, flags) = (number(&entry[..2]), number(&entry[4..8]), number(&entry[40..48]));
-        let next = self.cursor.checked_add(header).and_then(|at| at.checked_add(number(&entry[8..16])));
+        let (kind, header, flags) = (
+            number(&entry[..2]),
+            number(&entry[4..8]),
+            number(&entry[40..48]),
+        );
+        let next = self
+            .cursor
+            .checked_add(header)
+            .and_then(|at| at.checked_add(number(&entry[8..16])));
         let Some(next) = next.filter(|next| header >= ENTRY as u64 && *next <= self.end) else {
             // The magic number was a coincidence.
             self.end = 0;
             return;
         };
         self.cursor = next;
-        if let (PTX | SASS, Ok(architecture @ 10..1000)) = (kind, u32::try_from(number(&entry[28..32]))) {
+        if let (PTX | SASS, Ok(architecture @ 10..1000)) =
+            (kind, u32::try_from(number(&entry[28..32])))
+        {
             let suffixes = [(ARCHITECTURE_SPECIFIC, 'a'), (FAMILY_SPECIFIC, 'f')];
-            let suffix = suffixes.into_iter().find(|(flag, _)| flags & flag != 0).map(|(_, suffix)| suffix);
-            self.add(GpuCode { ptx: kind == PTX, number: architecture, suffix });
+            let suffix = suffixes
+                .into_iter()
+                .find(|(flag, _)| flags & flag != 0)
+                .map(|(_, suffix)| suffix);
+            self.add(GpuCode {
+                ptx: kind == PTX,
+                number: architecture,
+                suffix,
+            });
         }
     }
 }

@@ -47,7 +47,11 @@ impl<'a> Input<'a> {
     }
 
     pub(super) fn view(&mut self) -> View<'_, 'a> {
-        View { start: 0, size: self.stream.size, input: self }
+        View {
+            start: 0,
+            size: self.stream.size,
+            input: self,
+        }
     }
 
     /// Reads what is left, and gives the GPU code seen on the way.
@@ -82,12 +86,18 @@ impl<'a> Input<'a> {
             self.recent.push_back(index);
         }
         if self.recent.len() as u64 > half {
-            self.spare = self.recent.pop_front().and_then(|oldest| self.blocks.remove(&oldest)).unwrap_or_default();
+            self.spare = self
+                .recent
+                .pop_front()
+                .and_then(|oldest| self.blocks.remove(&oldest))
+                .unwrap_or_default();
         }
     }
 
     fn spend(&mut self, bytes: u64) -> Result<(), Fault> {
-        let Some(left) = self.effort.checked_sub(bytes) else { return malformed("its tables overlap or loop") };
+        let Some(left) = self.effort.checked_sub(bytes) else {
+            return malformed("its tables overlap or loop");
+        };
         self.effort = left;
         Ok(())
     }
@@ -101,7 +111,10 @@ impl<'a> Input<'a> {
             }
         };
         self.spend((index + 1 - next) * BLOCK)?;
-        io::copy(&mut (&mut reader).take((index - next) * BLOCK), &mut io::sink())?;
+        io::copy(
+            &mut (&mut reader).take((index - next) * BLOCK),
+            &mut io::sink(),
+        )?;
         let mut block = self.buffer(index);
         reader.read_exact(&mut block)?;
         self.again = Some((reader, index + 1));
@@ -150,7 +163,10 @@ impl<'a> View<'_, 'a> {
     }
 
     pub(super) fn check(&self, offset: u64, length: u64) -> Result<(), Fault> {
-        if offset.checked_add(length).is_some_and(|end| end <= self.size) {
+        if offset
+            .checked_add(length)
+            .is_some_and(|end| end <= self.size)
+        {
             return Ok(());
         }
         malformed("it is cut short, or a table lies past its end")
@@ -158,7 +174,11 @@ impl<'a> View<'_, 'a> {
 
     pub(super) fn part(&mut self, offset: u64, size: u64) -> Result<View<'_, 'a>, Fault> {
         self.check(offset, size)?;
-        Ok(View { input: self.input, start: self.start + offset, size })
+        Ok(View {
+            input: self.input,
+            start: self.start + offset,
+            size,
+        })
     }
 
     pub(super) fn bytes(&mut self, offset: u64, length: u64) -> Result<Vec<u8>, Fault> {
@@ -178,11 +198,15 @@ impl<'a> View<'_, 'a> {
 
     pub(super) fn table<T: Pod>(&mut self, offset: u64, count: u64) -> Result<Vec<T>, Fault> {
         let bytes = self.bytes(offset, count.saturating_mul(size_of::<T>() as u64))?;
-        object::pod::slice_from_all_bytes(&bytes).map(<[T]>::to_vec).or_else(|()| malformed("a table is misaligned"))
+        object::pod::slice_from_all_bytes(&bytes)
+            .map(<[T]>::to_vec)
+            .or_else(|()| malformed("a table is misaligned"))
     }
 
     pub(super) fn read<T: Pod>(&mut self, offset: u64) -> Result<T, Fault> {
-        self.table(offset, 1)?.pop().map_or_else(|| malformed("a table is empty"), Ok)
+        self.table(offset, 1)?
+            .pop()
+            .map_or_else(|| malformed("a table is empty"), Ok)
     }
 
     /// Visits a table of any length, with each row's index.
@@ -197,7 +221,9 @@ impl<'a> View<'_, 'a> {
         self.check(offset, count.saturating_mul(row))?;
         for first in (0..count).step_by(STEP.into()) {
             let rows = self.table::<T>(offset + first * row, (count - first).min(STEP.into()))?;
-            (first..).zip(&rows).for_each(|(index, row)| visit(index, row));
+            (first..)
+                .zip(&rows)
+                .for_each(|(index, row)| visit(index, row));
         }
         Ok(())
     }
@@ -218,6 +244,7 @@ impl<'a> View<'_, 'a> {
         }
         // Linkers let one name be the tail of another, so a table can give more text than it holds.
         self.input.spend(bytes.len() as u64 / 4)?;
-        Ok(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+        Ok(String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
     }
 }

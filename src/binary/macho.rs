@@ -20,9 +20,15 @@ pub(super) fn read_fat(view: &mut View, depth: Depth, nesting: u8) -> Result<Vec
     let header = view.bytes(0, 8)?;
     let count = header[7].into();
     let mut slices: Vec<(u64, u64)> = if header[3] == 0xbf {
-        view.table::<macho::FatArch64>(8, count)?.iter().map(FatArch::file_range).collect()
+        view.table::<macho::FatArch64>(8, count)?
+            .iter()
+            .map(FatArch::file_range)
+            .collect()
     } else {
-        view.table::<macho::FatArch32>(8, count)?.iter().map(FatArch::file_range).collect()
+        view.table::<macho::FatArch32>(8, count)?
+            .iter()
+            .map(FatArch::file_range)
+            .collect()
     };
     slices.sort_unstable();
     let mut all = Vec::new();
@@ -45,7 +51,10 @@ fn version(packed: macho::Version) -> OsVersion {
     OsVersion(u16::from_be_bytes([high, low]), minor.into())
 }
 
-fn read_as<Mach: MachHeader<Endian = Endianness>>(view: &mut View, depth: Depth) -> Result<Option<Image>, Fault> {
+fn read_as<Mach: MachHeader<Endian = Endianness>>(
+    view: &mut View,
+    depth: Depth,
+) -> Result<Option<Image>, Fault> {
     let header: Mach = view.read(0)?;
     let endian = header.endian()?;
     let role = match header.filetype(endian) {
@@ -60,26 +69,42 @@ fn read_as<Mach: MachHeader<Endian = Endianness>>(view: &mut View, depth: Depth)
         other => Err(format!("Mach-O CPU type {}", other.0)),
     };
     let mut image = Image::new(Os::MacOs, arch, role);
-    let bytes = view.bytes(0, size_of::<Mach>() as u64 + u64::from(header.sizeofcmds(endian)))?;
+    let bytes = view.bytes(
+        0,
+        size_of::<Mach>() as u64 + u64::from(header.sizeofcmds(endian)),
+    )?;
     let mut commands = header.load_commands(endian, &bytes[..], 0)?;
     let mut symbols = None;
     let mut other_system = false;
     while let Some(command) = commands.next()? {
-        let text = |name| command.string(endian, name).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        let text = |name| {
+            command
+                .string(endian, name)
+                .map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+        };
         match command.variant()? {
             LoadCommandVariant::Dylib(library) => {
                 let optional = command.cmd() == macho::LC_LOAD_WEAK_DYLIB;
-                image.needed.push(Needed { name: text(library.dylib.name)?, optional });
+                image.needed.push(Needed {
+                    name: text(library.dylib.name)?,
+                    optional,
+                });
             }
             LoadCommandVariant::IdDylib(library) => image.name = Some(text(library.dylib.name)?),
             LoadCommandVariant::Rpath(path) => image.run_paths.push(text(path.path)?),
-            LoadCommandVariant::BuildVersion(build, _) if build.platform.get(endian) == macho::PLATFORM_MACOS => {
+            LoadCommandVariant::BuildVersion(build, _)
+                if build.platform.get(endian) == macho::PLATFORM_MACOS =>
+            {
                 image.details.minimum_macos = Some(version(build.minos.get(endian)));
             }
-            LoadCommandVariant::VersionMin(minimum) if command.cmd() == macho::LC_VERSION_MIN_MACOSX => {
+            LoadCommandVariant::VersionMin(minimum)
+                if command.cmd() == macho::LC_VERSION_MIN_MACOSX =>
+            {
                 image.details.minimum_macos = Some(version(minimum.version.get(endian)));
             }
-            LoadCommandVariant::BuildVersion(..) | LoadCommandVariant::VersionMin(_) => other_system = true,
+            LoadCommandVariant::BuildVersion(..) | LoadCommandVariant::VersionMin(_) => {
+                other_system = true
+            }
             LoadCommandVariant::LinkeditData(data) if command.cmd() == macho::LC_CODE_SIGNATURE => {
                 image.details.signed = data.datasize.get(endian) > 0;
             }
@@ -90,7 +115,9 @@ fn read_as<Mach: MachHeader<Endian = Endianness>>(view: &mut View, depth: Depth)
                 let is_code = |section: &&macho::Section64<Endianness>| section.name() == b"__text";
                 for section in segment.sections(endian, sections)?.iter().filter(is_code) {
                     let start = u64::from(section.offset.get(endian));
-                    image.code.push(start..start.saturating_add(section.size.get(endian)));
+                    image
+                        .code
+                        .push(start..start.saturating_add(section.size.get(endian)));
                 }
             }
             _ => {}
@@ -116,11 +143,19 @@ fn read_symbols<Mach: MachHeader<Endian = Endianness>>(
     const EXTERNAL: u8 = 0x01;
     const WEAK_REFERENCE: u16 = 0x40;
     let mut symbols = Vec::new();
-    view.rows(table.symoff.get(endian).into(), table.nsyms.get(endian).into(), |_, symbol: &Mach::Nlist| {
-        if symbol.n_type().0 & DEBUGGING_OR_EXTERNAL == EXTERNAL {
-            symbols.push((symbol.n_strx(endian), symbol.is_undefined(), symbol.n_desc(endian).0 & WEAK_REFERENCE != 0));
-        }
-    })?;
+    view.rows(
+        table.symoff.get(endian).into(),
+        table.nsyms.get(endian).into(),
+        |_, symbol: &Mach::Nlist| {
+            if symbol.n_type().0 & DEBUGGING_OR_EXTERNAL == EXTERNAL {
+                symbols.push((
+                    symbol.n_strx(endian),
+                    symbol.is_undefined(),
+                    symbol.n_desc(endian).0 & WEAK_REFERENCE != 0,
+                ));
+            }
+        },
+    )?;
     symbols.sort_unstable();
     for (offset, undefined, weak) in symbols {
         let name = view.string(u64::from(table.stroff.get(endian)) + u64::from(offset))?;

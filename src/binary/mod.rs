@@ -116,7 +116,11 @@ impl Image {
 
     fn import(&mut self, name: &str, weak: bool, library: Option<&str>) {
         if !name.starts_with("_Z") && !name.starts_with('?') {
-            self.imports.push(Import { name: name.to_owned(), weak, library: library.map(str::to_owned) });
+            self.imports.push(Import {
+                name: name.to_owned(),
+                weak,
+                library: library.map(str::to_owned),
+            });
         }
     }
 
@@ -179,7 +183,9 @@ pub struct Stream<'a> {
 
 /// Whether a file that starts so may be a binary. Eight bytes are enough.
 pub fn has_magic(start: &[u8]) -> bool {
-    [&b"\x7fELF"[..], b"MZ", b"!<arch>\n", &cuda::MAGIC].iter().any(|magic| start.starts_with(magic))
+    [&b"\x7fELF"[..], b"MZ", b"!<arch>\n", &cuda::MAGIC]
+        .iter()
+        .any(|magic| start.starts_with(magic))
         || macho::has_magic(start)
 }
 
@@ -209,13 +215,17 @@ fn images(view: &mut View, depth: Depth, nesting: u8) -> Result<Vec<Image>, Faul
     let image = match start[..] {
         [0x7f, b'E', b'L', b'F', ..] => elf::read(view, depth)?,
         [b'M', b'Z', ..] => pe::read(view, depth)?,
-        [0xca, 0xfe, ..] if macho::has_magic(&start) => return macho::read_fat(view, depth, nesting),
+        [0xca, 0xfe, ..] if macho::has_magic(&start) => {
+            return macho::read_fat(view, depth, nesting);
+        }
         _ if macho::has_magic(&start) => macho::read(view, depth)?,
         _ if start == b"!<arch>\n" => return static_library::read(view, depth, nesting),
         _ if nesting > 0 => pe::read_object(view)?,
         _ => None,
     };
-    let Some(mut image) = image else { return Ok(Vec::new()) };
+    let Some(mut image) = image else {
+        return Ok(Vec::new());
+    };
     if depth.cpu {
         image.cpu = cpu::scan(view, &image)?;
     }

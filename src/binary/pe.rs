@@ -18,8 +18,12 @@ fn architecture(machine: u16) -> Result<Arch, String> {
 }
 
 fn code(sections: &[pe::ImageSectionHeader]) -> Vec<std::ops::Range<u64>> {
-    let executable =
-        sections.iter().filter(|section| section.characteristics.get(LE).contains(pe::IMAGE_SCN_MEM_EXECUTE));
+    let executable = sections.iter().filter(|section| {
+        section
+            .characteristics
+            .get(LE)
+            .contains(pe::IMAGE_SCN_MEM_EXECUTE)
+    });
     let range = |section: &pe::ImageSectionHeader| {
         let start = u64::from(section.pointer_to_raw_data.get(LE));
         start..start + u64::from(section.size_of_raw_data.get(LE))
@@ -32,17 +36,29 @@ pub(super) fn read_object(view: &mut View) -> Result<Option<Image>, Fault> {
     if view.size() < size_of::<pe::ImageFileHeader>() as u64 {
         return Ok(None);
     }
-    let words: Vec<u16> = view.table::<U16<LE>>(0, 4)?.iter().map(|word| word.get(LE)).collect();
+    let words: Vec<u16> = view
+        .table::<U16<LE>>(0, 4)?
+        .iter()
+        .map(|word| word.get(LE))
+        .collect();
     let (machine, table) = match words[..] {
         [0, 0xffff, 2, machine] => {
             let header: pe::AnonObjectHeaderBigobj = view.read(0)?;
-            (machine, (size_of_val(&header), header.number_of_sections.get(LE)))
+            (
+                machine,
+                (size_of_val(&header), header.number_of_sections.get(LE)),
+            )
         }
         // An import stub, or link-time code.
         [0, 0xffff, _, machine] => (machine, (0, 0)),
-        _ => (words[0], (size_of::<pe::ImageFileHeader>(), words[1].into())),
+        _ => (
+            words[0],
+            (size_of::<pe::ImageFileHeader>(), words[1].into()),
+        ),
     };
-    let Ok(arch) = architecture(machine) else { return Ok(None) };
+    let Ok(arch) = architecture(machine) else {
+        return Ok(None);
+    };
     let mut image = Image::new(Os::Windows, Ok(arch), Role::Object);
     image.code = code(&view.table(table.0 as u64, table.1.into())?);
     Ok(Some(image))
@@ -64,7 +80,10 @@ pub(super) fn read(view: &mut View, depth: Depth) -> Result<Option<Image>, Fault
         0x20b => (true, size_of::<pe::ImageOptionalHeader64>() as u64),
         _ => return malformed("its optional header is neither PE32 nor PE32+"),
     };
-    let count = view.read::<U32<LE>>(optional + fixed_part - 4)?.get(LE).min(16);
+    let count = view
+        .read::<U32<LE>>(optional + fixed_part - 4)?
+        .get(LE)
+        .min(16);
     let file = File {
         wide,
         directories: view.table(optional + fixed_part, count.into())?,
@@ -74,9 +93,15 @@ pub(super) fn read(view: &mut View, depth: Depth) -> Result<Option<Image>, Fault
         )?,
     };
     for section in &file.sections {
-        view.check(section.pointer_to_raw_data.get(LE).into(), section.size_of_raw_data.get(LE).into())?;
+        view.check(
+            section.pointer_to_raw_data.get(LE).into(),
+            section.size_of_raw_data.get(LE).into(),
+        )?;
         if section.name == *b"__nv_rel" {
-            view.gpu().ignore(section.pointer_to_raw_data.get(LE).into(), section.size_of_raw_data.get(LE).into());
+            view.gpu().ignore(
+                section.pointer_to_raw_data.get(LE).into(),
+                section.size_of_raw_data.get(LE).into(),
+            );
         }
     }
     if let Some(runtime) = file.directory(pe::IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR)? {
@@ -85,7 +110,11 @@ pub(super) fn read(view: &mut View, depth: Depth) -> Result<Option<Image>, Fault
             return Ok(None);
         }
     }
-    let role = if header.characteristics.get(LE).contains(pe::IMAGE_FILE_DLL) { Role::Library } else { Role::Program };
+    let role = if header.characteristics.get(LE).contains(pe::IMAGE_FILE_DLL) {
+        Role::Library
+    } else {
+        Role::Program
+    };
     let mut image = Image::new(Os::Windows, architecture(header.machine.get(LE).0), role);
     image.code = code(&file.sections);
     file.read_exports(view, depth, &mut image)?;
@@ -110,18 +139,29 @@ impl File {
     }
 
     fn directory(&self, index: usize) -> Result<Option<u64>, Fault> {
-        let address = self.directories.get(index).map(|directory| directory.virtual_address.get(LE));
-        address.filter(|address| *address != 0).map(|address| self.offset(address)).transpose()
+        let address = self
+            .directories
+            .get(index)
+            .map(|directory| directory.virtual_address.get(LE));
+        address
+            .filter(|address| *address != 0)
+            .map(|address| self.offset(address))
+            .transpose()
     }
 
     fn read_exports(&self, view: &mut View, depth: Depth, image: &mut Image) -> Result<(), Fault> {
-        let Some(offset) = self.directory(pe::IMAGE_DIRECTORY_ENTRY_EXPORT)? else { return Ok(()) };
+        let Some(offset) = self.directory(pe::IMAGE_DIRECTORY_ENTRY_EXPORT)? else {
+            return Ok(());
+        };
         let directory: pe::ImageExportDirectory = view.read(offset)?;
         let count = directory.number_of_names.get(LE);
         if count == 0 {
             return Ok(());
         }
-        let names: Vec<U32<LE>> = view.table(self.offset(directory.address_of_names.get(LE))?, count.into())?;
+        let names: Vec<U32<LE>> = view.table(
+            self.offset(directory.address_of_names.get(LE))?,
+            count.into(),
+        )?;
         let mut names: Vec<u32> = names.iter().map(|name| name.get(LE)).collect();
         names.sort_unstable();
         for name in names {
@@ -133,10 +173,13 @@ impl File {
     fn read_imports(&self, view: &mut View, image: &mut Image) -> Result<(), Fault> {
         // Each is the address of a name, the address of a symbol list, and whether it is delay-loaded.
         let mut libraries: Vec<(u32, u32, bool)> = Vec::new();
-        for (index, delayed) in
-            [(pe::IMAGE_DIRECTORY_ENTRY_IMPORT, false), (pe::IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT, true)]
-        {
-            let Some(mut offset) = self.directory(index)? else { continue };
+        for (index, delayed) in [
+            (pe::IMAGE_DIRECTORY_ENTRY_IMPORT, false),
+            (pe::IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT, true),
+        ] {
+            let Some(mut offset) = self.directory(index)? else {
+                continue;
+            };
             loop {
                 let (name, symbols) = if delayed {
                     let row: pe::ImageDelayloadDescriptor = view.read(offset)?;
@@ -146,7 +189,14 @@ impl File {
                     let row: pe::ImageImportDescriptor = view.read(offset)?;
                     offset += size_of_val(&row) as u64;
                     let lookup = row.original_first_thunk.get(LE);
-                    (row.name.get(LE), if lookup == 0 { row.first_thunk.get(LE) } else { lookup })
+                    (
+                        row.name.get(LE),
+                        if lookup == 0 {
+                            row.first_thunk.get(LE)
+                        } else {
+                            lookup
+                        },
+                    )
                 };
                 if name == 0 {
                     break;
@@ -165,7 +215,10 @@ impl File {
                     image.import(&symbol, false, Some(&name));
                 }
             }
-            image.needed.push(Needed { name, optional: delayed });
+            image.needed.push(Needed {
+                name,
+                optional: delayed,
+            });
         }
         Ok(())
     }
@@ -182,7 +235,9 @@ impl File {
             offset += if self.wide { 8 } else { 4 };
             match u32::try_from(thunk) {
                 Ok(0) => return Ok(names),
-                Ok(address) if address < 1 << 31 => names.push(view.string(self.offset(address)? + 2)?),
+                Ok(address) if address < 1 << 31 => {
+                    names.push(view.string(self.offset(address)? + 2)?)
+                }
                 // Imported by number.
                 _ => {}
             }

@@ -11,7 +11,9 @@ pub(super) fn read(view: &mut View, depth: Depth, nesting: u8) -> Result<Vec<Ima
     // The last member may be followed by a byte of padding.
     while offset + 1 < view.size() {
         let header: object::archive::Header = view.read(offset)?;
-        let Some(size) = number(&header.size).filter(|_| header.terminator == object::archive::TERMINATOR) else {
+        let Some(size) =
+            number(&header.size).filter(|_| header.terminator == object::archive::TERMINATOR)
+        else {
             return malformed("a member of the static library has a damaged header");
         };
         let start = offset + size_of_val(&header) as u64;
@@ -22,14 +24,28 @@ pub(super) fn read(view: &mut View, depth: Depth, nesting: u8) -> Result<Vec<Ima
             continue;
         }
         // BSD puts a long name in front of the data.
-        let name = header.name.strip_prefix(b"#1/").and_then(number).unwrap_or(0).min(size);
-        if header.name.starts_with(b"__.SYMDEF") || view.bytes(start, name.min(9))? == b"__.SYMDEF" {
+        let name = header
+            .name
+            .strip_prefix(b"#1/")
+            .and_then(number)
+            .unwrap_or(0)
+            .min(size);
+        if header.name.starts_with(b"__.SYMDEF") || view.bytes(start, name.min(9))? == b"__.SYMDEF"
+        {
             continue;
         }
-        for image in images(&mut view.part(start + name, size - name)?, depth, nesting + 1)? {
-            match merged.iter_mut().find(|known| (known.os, &known.arch) == (image.os, &image.arch)) {
+        for image in images(
+            &mut view.part(start + name, size - name)?,
+            depth,
+            nesting + 1,
+        )? {
+            match merged
+                .iter_mut()
+                .find(|known| (known.os, &known.arch) == (image.os, &image.arch))
+            {
                 Some(known) => {
-                    known.details.minimum_macos = known.details.minimum_macos.max(image.details.minimum_macos);
+                    known.details.minimum_macos =
+                        known.details.minimum_macos.max(image.details.minimum_macos);
                     for (set, sighting) in image.cpu {
                         known.cpu.entry(set).or_insert(sighting);
                     }

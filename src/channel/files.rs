@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::nights::record_attempt;
 use super::{Channel, Error, Snapshot, Transaction, WIDTH};
 use crate::model::{
-    Artifact, Attempt, BuildTag, Cancel, Digest, FileName, FileRecord, JobRecord, Listed, Night, Target, Timestamp,
-    Trash,
+    Artifact, Attempt, BuildTag, Cancel, Digest, FileName, FileRecord, JobRecord, Listed, Night,
+    Target, Timestamp, Trash,
 };
 use crate::render::{checksum_line, json};
 use crate::store::{Condition, Written, in_parallel};
@@ -29,8 +29,13 @@ pub fn numbering(list: &[Listed], file: &Artifact, force: bool) -> Result<Number
         .iter()
         .filter(|known| known.name.version() == name.version() && known.name.kind() == name.kind())
         .collect();
-    let same_name = || rivals.iter().filter(|known| known.name.same_but_build(name));
-    let same_bytes = |known: &Listed| known.sha256 == file.sha256 || known.unnumbered == Some(file.sha256);
+    let same_name = || {
+        rivals
+            .iter()
+            .filter(|known| known.name.same_but_build(name))
+    };
+    let same_bytes =
+        |known: &Listed| known.sha256 == file.sha256 || known.unnumbered == Some(file.sha256);
     if !force {
         if let Some(known) = same_name().rfind(|known| same_bytes(known) && !known.pruned) {
             return Ok(Numbering::Known(Box::new((*known).clone())));
@@ -39,13 +44,17 @@ pub fn numbering(list: &[Listed], file: &Artifact, force: bool) -> Result<Number
             // If the store lost these bytes, they may come back. The commit decides.
             Some(known) if known.pruned && known.sha256 == file.sha256 => Ok(Numbering::AsNamed),
             Some(known) if known.pruned => Err(Error::Pruned(name.to_string())),
-            Some(known) => Err(Error::NameTaken { name: Box::new(name.clone()), date: known.date }),
+            Some(known) => Err(Error::NameTaken {
+                name: Box::new(name.clone()),
+                date: known.date,
+            }),
             None => Ok(Numbering::AsNamed),
         };
     }
     // Going back to earlier bytes takes a new number too, or installers would not choose them.
-    if let Some(newest) =
-        same_name().max_by_key(|known| known.name.build()).filter(|known| same_bytes(known) && known.is_offered())
+    if let Some(newest) = same_name()
+        .max_by_key(|known| known.name.build())
+        .filter(|known| same_bytes(known) && known.is_offered())
     {
         return Ok(Numbering::Known(Box::new((*newest).clone())));
     }
@@ -54,9 +63,14 @@ pub fn numbering(list: &[Listed], file: &Artifact, force: bool) -> Result<Number
         .filter(|known| known.platform == file.platform)
         .chain(same_name())
         .map(|known| known.name.build().map_or(0, |build| build.number));
-    let next = numbers.max().filter(|highest| name.build().is_none_or(|own| own.number <= *highest));
+    let next = numbers
+        .max()
+        .filter(|highest| name.build().is_none_or(|own| own.number <= *highest));
     Ok(next.map_or(Numbering::AsNamed, |highest| {
-        Numbering::Next(BuildTag { number: highest.saturating_add(1), suffix: String::new() })
+        Numbering::Next(BuildTag {
+            number: highest.saturating_add(1),
+            suffix: String::new(),
+        })
     }))
 }
 
@@ -101,7 +115,10 @@ pub struct Batch<'a> {
 impl Snapshot<'_> {
     /// Copies a published file to `path`, and checks its digest.
     pub fn download(&self, file: &Listed, path: &Path) -> Result<(), Error> {
-        Ok(self.channel.store.download(&file.key(), file.sha256, path, &Cancel::default())?)
+        Ok(self
+            .channel
+            .store
+            .download(&file.key(), file.sha256, path, &Cancel::default())?)
     }
 
     /// Puts a published file back if the store has lost it, or with `force` whatever state it is in.
@@ -120,7 +137,12 @@ impl Snapshot<'_> {
 
 impl Channel {
     /// Uploads a file and its companions, unless they are there. Nothing lists them yet.
-    pub fn upload(&self, night: Night, file: &Artifact, provenance: &Provenance) -> Result<FileRecord, Error> {
+    pub fn upload(
+        &self,
+        night: Night,
+        file: &Artifact,
+        provenance: &Provenance,
+    ) -> Result<FileRecord, Error> {
         let listed = Listed {
             name: file.name.clone(),
             date: night,
@@ -138,14 +160,19 @@ impl Channel {
         };
         let path = listed.key();
         // The checksum goes first. It is how a sweep knows that nightwheel wrote the rest.
-        self.store.overwrite(&path.checksum(), checksum_line(&listed))?;
+        self.store
+            .overwrite(&path.checksum(), checksum_line(&listed))?;
         self.store.ensure_file(&path, &file.path, file.sha256)?;
         if let Some(metadata) = &file.metadata {
             self.store.overwrite(&path.metadata(), metadata.clone())?;
         }
         // Two builds can give the same bytes. The statement that came first is as true as this one.
         let mut statement = provenance.statement(&listed).into_bytes();
-        if self.store.put(&path.provenance(), &statement, &Condition::Absent)? == Written::Conflict {
+        if self
+            .store
+            .put(&path.provenance(), &statement, &Condition::Absent)?
+            == Written::Conflict
+        {
             statement = self.store.get_required(&path.provenance())?;
         }
         Ok(FileRecord {
@@ -167,7 +194,9 @@ impl Channel {
             if before.ledger.trash.iter().any(|entry| entry.orphans) {
                 return self.empty_trash(None).map(|_| None);
             }
-            let records = in_parallel(batch.files, WIDTH / 2, |file| self.upload(batch.night, file, batch.provenance))?;
+            let records = in_parallel(batch.files, WIDTH / 2, |file| {
+                self.upload(batch.night, file, batch.provenance)
+            })?;
             self.commit(|transaction| {
                 if transaction.ledger.swept > before.ledger.generation {
                     return Ok(None);
@@ -178,37 +207,75 @@ impl Channel {
     }
 }
 
-fn list_files(transaction: &mut Transaction, batch: &Batch, records: &[FileRecord]) -> Result<bool, Error> {
+fn list_files(
+    transaction: &mut Transaction,
+    batch: &Batch,
+    records: &[FileRecord],
+) -> Result<bool, Error> {
     let manifest = transaction.manifest(batch.night)?;
-    if let Some(known) =
-        batch.job.and_then(|(job, _)| manifest.job(&job.id)).filter(|known| known.outcome.is_success() && !batch.force)
+    if let Some(known) = batch
+        .job
+        .and_then(|(job, _)| manifest.job(&job.id))
+        .filter(|known| known.outcome.is_success() && !batch.force)
     {
-        return Ok(batch.job.is_some_and(|(_, attempt)| known.attempts.contains(attempt)));
+        return Ok(batch
+            .job
+            .is_some_and(|(_, attempt)| known.attempts.contains(attempt)));
     }
     if manifest.pruned && !batch.force {
         return Err(Error::Pruned(batch.night.to_string()));
     }
     let mut new: Vec<FileRecord> = Vec::new();
-    let names = records.iter().map(|record| &record.listed).chain(batch.known).map(|file| &file.name);
-    let rivals: Vec<Listed> = transaction.before.rivals(names)?.into_values().flatten().collect();
-    let mut taken: HashMap<&FileName, &Listed> = rivals.iter().map(|file| (&file.name, file)).collect();
+    let names = records
+        .iter()
+        .map(|record| &record.listed)
+        .chain(batch.known)
+        .map(|file| &file.name);
+    let rivals: Vec<Listed> = transaction
+        .before
+        .rivals(names)?
+        .into_values()
+        .flatten()
+        .collect();
+    let mut taken: HashMap<&FileName, &Listed> =
+        rivals.iter().map(|file| (&file.name, file)).collect();
     for record in records {
         let file = &record.listed;
         match taken.insert(&file.name, file) {
             Some(known) if known.pruned && may_return(&transaction.before, known, record)? => {
-                let listed = Listed { pruned: false, metadata: file.metadata, ..known.clone() };
-                new.push(FileRecord { listed, job: batch.job.map(|(job, _)| job.id.clone()), ..record.clone() });
+                let listed = Listed {
+                    pruned: false,
+                    metadata: file.metadata,
+                    ..known.clone()
+                };
+                new.push(FileRecord {
+                    listed,
+                    job: batch.job.map(|(job, _)| job.id.clone()),
+                    ..record.clone()
+                });
             }
             Some(known) if known.pruned => return Err(Error::Pruned(file.name.to_string())),
             Some(known) if known.sha256 == file.sha256 => {}
-            Some(known) => return Err(Error::NameTaken { name: Box::new(file.name.clone()), date: known.date }),
+            Some(known) => {
+                return Err(Error::NameTaken {
+                    name: Box::new(file.name.clone()),
+                    date: known.date,
+                });
+            }
             None => {
                 let listed = Listed {
                     uploaded: transaction.now,
-                    variant: file.variant.as_ref().map(|variant| transaction.ledger.spelling(variant)),
+                    variant: file
+                        .variant
+                        .as_ref()
+                        .map(|variant| transaction.ledger.spelling(variant)),
                     ..file.clone()
                 };
-                new.push(FileRecord { listed, job: batch.job.map(|(job, _)| job.id.clone()), ..record.clone() });
+                new.push(FileRecord {
+                    listed,
+                    job: batch.job.map(|(job, _)| job.id.clone()),
+                    ..record.clone()
+                });
             }
         }
     }
@@ -216,7 +283,11 @@ fn list_files(transaction: &mut Transaction, batch: &Batch, records: &[FileRecor
         yank_outranking(transaction, batch, &new, &rivals)?;
     }
     for file in new.iter().filter(|file| file.job.is_none()) {
-        transaction.ledger.targets.entry(file.target()).or_insert_with(|| Target::of_upload(&file.listed));
+        transaction
+            .ledger
+            .targets
+            .entry(file.target())
+            .or_insert_with(|| Target::of_upload(&file.listed));
     }
     let manifest = transaction.manifest(batch.night)?;
     manifest.pruned &= new.is_empty();
@@ -230,11 +301,18 @@ fn list_files(transaction: &mut Transaction, batch: &Batch, records: &[FileRecor
 /// Whether `upload` brings back a file that `recover` unlisted because the store had lost it.
 /// A file that retention took must not return, because its deletion may be under way.
 fn may_return(snapshot: &Snapshot, gone: &Listed, upload: &FileRecord) -> Result<bool, Error> {
-    if gone.key() != upload.path || gone.sha256 != upload.listed.sha256 || snapshot.ledger.is_pruned(gone.date) {
+    if gone.key() != upload.path
+        || gone.sha256 != upload.listed.sha256
+        || snapshot.ledger.is_pruned(gone.date)
+    {
         return Ok(false);
     }
     for entry in &snapshot.ledger.trash {
-        if snapshot.record::<Trash>(entry.record)?.keys.contains(&upload.path) {
+        if snapshot
+            .record::<Trash>(entry.record)?
+            .keys
+            .contains(&upload.path)
+        {
             return Ok(false);
         }
     }
@@ -253,19 +331,28 @@ fn yank_outranking(
     new: &[FileRecord],
     rivals: &[Listed],
 ) -> Result<(), Error> {
-    let current: Vec<&Listed> =
-        new.iter().map(|file| &file.listed).chain(batch.known).filter(|file| file.name.is_wheel()).collect();
+    let current: Vec<&Listed> = new
+        .iter()
+        .map(|file| &file.listed)
+        .chain(batch.known)
+        .filter(|file| file.name.is_wheel())
+        .collect();
     let job = batch.job.map(|(job, _)| &job.id);
     let mut outranking: BTreeMap<Night, Vec<(FileName, &Listed)>> = BTreeMap::new();
     for &file in &current {
         let is_rival = |known: &&Listed| {
-            let other_tag = current.iter().all(|file| !file.name.same_but_build(&known.name));
-            let same_release =
-                (known.name.project(), known.name.version()) == (file.name.project(), file.name.version());
+            let other_tag = current
+                .iter()
+                .all(|file| !file.name.same_but_build(&known.name));
+            let same_release = (known.name.project(), known.name.version())
+                == (file.name.project(), file.name.version());
             known.is_offered() && known.name.is_wheel() && same_release && other_tag
         };
         for known in rivals.iter().filter(is_rival) {
-            outranking.entry(known.date).or_default().push((known.name.clone(), file));
+            outranking
+                .entry(known.date)
+                .or_default()
+                .push((known.name.clone(), file));
         }
     }
     for (night, pairs) in outranking {
@@ -274,9 +361,15 @@ fn yank_outranking(
             // A job replaces only its own wheels. An upload replaces those for the same Python and platform.
             let replaces = |file: &Listed| match job {
                 Some(_) => earlier.job.as_ref() == job,
-                None => earlier.listed.platform == file.platform && earlier.listed.name.kind() == file.name.kind(),
+                None => {
+                    earlier.listed.platform == file.platform
+                        && earlier.listed.name.kind() == file.name.kind()
+                }
             };
-            if let Some((_, file)) = pairs.iter().find(|(name, file)| *name == earlier.listed.name && replaces(file)) {
+            if let Some((_, file)) = pairs
+                .iter()
+                .find(|(name, file)| *name == earlier.listed.name && replaces(file))
+            {
                 earlier.listed.replace_by(&file.name);
                 any = true;
             }

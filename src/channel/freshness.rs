@@ -29,9 +29,13 @@ pub(super) struct RecordHeader {
 }
 
 pub(super) fn stale_ledger(generation: u64, reached: u64) -> Error {
-    let cause =
-        format!("it is older than the store: it has generation {generation}, and the store has reached {reached}");
-    Error::Damaged { key: Key::ledger(), cause }
+    let cause = format!(
+        "it is older than the store: it has generation {generation}, and the store has reached {reached}"
+    );
+    Error::Damaged {
+        key: Key::ledger(),
+        cause,
+    }
 }
 
 impl Channel {
@@ -51,14 +55,23 @@ impl Channel {
     }
 
     /// Another writer may have committed since `snapshot` was read, so the ledger is read again before it is refused.
-    pub(super) fn check_reached<'a>(&'a self, snapshot: Snapshot<'a>, reached: u64) -> Result<Snapshot<'a>, Error> {
+    pub(super) fn check_reached<'a>(
+        &'a self,
+        snapshot: Snapshot<'a>,
+        reached: u64,
+    ) -> Result<Snapshot<'a>, Error> {
         if snapshot.ledger.generation >= reached {
             return Ok(snapshot);
         }
         let snapshot = self.snapshot()?;
         match snapshot.tag {
-            None => Err(Error::NotOurs { store: self.store.to_string(), page: Key::records() }),
-            Some(_) if snapshot.ledger.generation < reached => Err(stale_ledger(snapshot.ledger.generation, reached)),
+            None => Err(Error::NotOurs {
+                store: self.store.to_string(),
+                page: Key::records(),
+            }),
+            Some(_) if snapshot.ledger.generation < reached => {
+                Err(stale_ledger(snapshot.ledger.generation, reached))
+            }
             Some(_) => Ok(snapshot),
         }
     }
@@ -66,7 +79,9 @@ impl Channel {
     /// The same check for a reader, who may be unable to list the store.
     pub(crate) fn check_ledger_is_fresh(&self) -> Result<(), Error> {
         match self.fresh_snapshot(true) {
-            Err(Error::Store(crate::store::Error::ReadOnly | crate::store::Error::Denied { .. })) => {
+            Err(Error::Store(
+                crate::store::Error::ReadOnly | crate::store::Error::Denied { .. },
+            )) => {
                 let reached = self.status_generation()?;
                 self.check_reached(self.snapshot()?, reached).map(drop)
             }
@@ -76,7 +91,10 @@ impl Channel {
 
     pub(super) fn list_checkpoints(&self) -> Result<BTreeSet<u64>, Error> {
         let entries = self.store.list(Key::CHECKPOINTS)?;
-        let generations: BTreeSet<u64> = entries.iter().filter_map(|entry| entry.key.checkpoint_generation()).collect();
+        let generations: BTreeSet<u64> = entries
+            .iter()
+            .filter_map(|entry| entry.key.checkpoint_generation())
+            .collect();
         lock(&self.checkpoints).clone_from(&generations);
         Ok(generations)
     }
@@ -85,11 +103,17 @@ impl Channel {
     pub(super) fn save_checkpoint(&self, ledger: &Ledger) -> Result<(), Error> {
         if !lock(&self.checkpoints).contains(&ledger.generation) {
             let text = ledger_file::encode(ledger, self.signer.as_ref())?;
-            self.store.overwrite(&Key::checkpoint(ledger.generation), text)?;
+            self.store
+                .overwrite(&Key::checkpoint(ledger.generation), text)?;
         }
-        let known = std::mem::replace(&mut *lock(&self.checkpoints), BTreeSet::from([ledger.generation]));
+        let known = std::mem::replace(
+            &mut *lock(&self.checkpoints),
+            BTreeSet::from([ledger.generation]),
+        );
         for earlier in known.range(..ledger.generation) {
-            self.store.delete(&Key::checkpoint(*earlier)).best_effort("the next writer deletes it");
+            self.store
+                .delete(&Key::checkpoint(*earlier))
+                .best_effort("the next writer deletes it");
         }
         Ok(())
     }
@@ -97,7 +121,8 @@ impl Channel {
     /// Returns 0 if `status.json` is absent or damaged. Then it proves nothing, and `verify` reports it.
     pub(super) fn status_generation(&self) -> Result<u64, Error> {
         let status = self.store.get(&Page::Status.key())?;
-        let header = status.and_then(|(bytes, _)| serde_json::from_slice::<RecordHeader>(&bytes).ok());
+        let header =
+            status.and_then(|(bytes, _)| serde_json::from_slice::<RecordHeader>(&bytes).ok());
         Ok(header.map_or(0, |header| header.generation))
     }
 
@@ -105,16 +130,31 @@ impl Channel {
     pub(super) fn generation_proved_by_records(&self, time: Timestamp) -> Result<u64, Error> {
         // The store's clock need not agree with a writer's.
         let since = time - chrono::TimeDelta::minutes(5);
-        let entries = self.store.list_where(Key::RECORDS, &|entry| entry.modified >= since)?;
+        let entries = self
+            .store
+            .list_where(Key::RECORDS, &|entry| entry.modified >= since)?;
         let headers = self.record_headers(&entries)?;
-        Ok(headers.iter().map(|(_, header)| header.generation.saturating_sub(1)).max().unwrap_or(0))
+        Ok(headers
+            .iter()
+            .map(|(_, header)| header.generation.saturating_sub(1))
+            .max()
+            .unwrap_or(0))
     }
 
     /// Reads the headers of those entries that are intact records. Any other is damaged or someone else's.
-    pub(super) fn record_headers(&self, entries: &[Entry]) -> Result<Vec<(Digest, RecordHeader)>, Error> {
-        let digests: Vec<Digest> = entries.iter().filter_map(|entry| entry.key.record_digest()).collect();
+    pub(super) fn record_headers(
+        &self,
+        entries: &[Entry],
+    ) -> Result<Vec<(Digest, RecordHeader)>, Error> {
+        let digests: Vec<Digest> = entries
+            .iter()
+            .filter_map(|entry| entry.key.record_digest())
+            .collect();
         let headers = in_parallel(&digests, WIDTH, |digest| {
-            let record = self.store.get_spool(&Key::record(*digest))?.filter(|record| record.digest == *digest);
+            let record = self
+                .store
+                .get_spool(&Key::record(*digest))?
+                .filter(|record| record.digest == *digest);
             let header = record.and_then(|record| serde_json::from_reader(record.reader()).ok());
             Ok::<_, Error>(header.map(|header| (*digest, header)))
         })?;
@@ -123,7 +163,9 @@ impl Channel {
 
     /// What this user had seen of the channel before now.
     pub(super) fn seen_generations(&self) -> Generations {
-        let Some(seen) = &self.seen else { return Generations::new() };
+        let Some(seen) = &self.seen else {
+            return Generations::new();
+        };
         seen.read().unwrap_or_else(|error| {
             self.warn_of_no_rollback_protection(&error);
             Generations::new()
@@ -131,24 +173,50 @@ impl Channel {
     }
 
     /// Refuses a ledger that is earlier than one in `seen`, and remembers a later one.
-    pub(super) fn check_rollback(&self, file: &LedgerFile, mut seen: Generations) -> Result<(), Error> {
-        let Some(memory) = &self.seen else { return Ok(()) };
+    pub(super) fn check_rollback(
+        &self,
+        file: &LedgerFile,
+        mut seen: Generations,
+    ) -> Result<(), Error> {
+        let Some(memory) = &self.seen else {
+            return Ok(());
+        };
         let generation = file.ledger.generation;
-        let signing_key = self.trusted.as_ref().map(ToString::to_string).or_else(|| file.ledger.public_key.clone());
-        let held_keys = self.signer.iter().flat_map(Signer::held_keys).map(ToString::to_string);
-        let newest = held_keys.chain(signing_key.clone()).filter_map(|key| seen.get(&key).copied()).max();
+        let signing_key = self
+            .trusted
+            .as_ref()
+            .map(ToString::to_string)
+            .or_else(|| file.ledger.public_key.clone());
+        let held_keys = self
+            .signer
+            .iter()
+            .flat_map(Signer::held_keys)
+            .map(ToString::to_string);
+        let newest = held_keys
+            .chain(signing_key.clone())
+            .filter_map(|key| seen.get(&key).copied())
+            .max();
         if let Some(newest) = newest.filter(|newest| !file.is_signed || generation < *newest) {
             let cause = format!(
                 "it was rolled back: it has generation {generation}{}, and this user has seen a signed ledger of generation {newest}. If the channel was started afresh, delete `{}`",
-                if file.is_signed { "" } else { " and no signature" },
+                if file.is_signed {
+                    ""
+                } else {
+                    " and no signature"
+                },
                 memory.path.display()
             );
-            return Err(Error::Damaged { key: Key::ledger(), cause });
+            return Err(Error::Damaged {
+                key: Key::ledger(),
+                cause,
+            });
         }
         if let Some(key) = signing_key.filter(|_| file.is_signed)
             && seen.insert(key, generation) != Some(generation)
         {
-            memory.write(&seen).unwrap_or_else(|error| self.warn_of_no_rollback_protection(&error));
+            memory
+                .write(&seen)
+                .unwrap_or_else(|error| self.warn_of_no_rollback_protection(&error));
         }
         Ok(())
     }

@@ -54,7 +54,9 @@ impl Channel {
         let key = Key::lease(night, job);
         let seen = self.store.get(&key)?;
         // A lease that does not parse is taken over.
-        let other = seen.as_ref().and_then(|(bytes, _)| serde_json::from_slice::<Holder>(bytes).ok());
+        let other = seen
+            .as_ref()
+            .and_then(|(bytes, _)| serde_json::from_slice::<Holder>(bytes).ok());
         if let Some(other) = other.filter(|other| !other.is_gone(self.clock.now())) {
             return Ok(Claim::Taken(other.host));
         }
@@ -65,11 +67,19 @@ impl Channel {
         };
         let path = Holder::sign_of_life(holder.id);
         // Without this file, others wait until the lease expires.
-        let alive = std::fs::File::create_new(&path).ok().filter(|file| file.lock().is_ok());
-        let written = self.store.put(&key, json(&holder).as_bytes(), &Condition::still(seen.map(|(_, tag)| tag)));
+        let alive = std::fs::File::create_new(&path)
+            .ok()
+            .filter(|file| file.lock().is_ok());
+        let written = self.store.put(
+            &key,
+            json(&holder).as_bytes(),
+            &Condition::still(seen.map(|(_, tag)| tag)),
+        );
         if !matches!(written, Ok(Written::Done)) {
             std::fs::remove_file(path).best_effort(EMPTY_FILE);
-            return written.map(|_| Claim::Taken("another machine".into())).map_err(Error::from);
+            return written
+                .map(|_| Claim::Taken("another machine".into()))
+                .map_err(Error::from);
         }
         let (store, clock) = (self.store.clone(), self.clock.clone());
         let (stop, stopped) = channel();
@@ -81,19 +91,39 @@ impl Channel {
             std::fs::remove_file(path).best_effort(EMPTY_FILE);
             drop(alive);
         });
-        Ok(Claim::Ours(Lease { stop: Some(stop), renewer: Some(renewer?) }))
+        Ok(Claim::Ours(Lease {
+            stop: Some(stop),
+            renewer: Some(renewer?),
+        }))
     }
 }
 
 /// Extends the lease, or with no length ends it, if it is still ours. If this fails, the lease expires by itself.
-fn renew(store: &Arc<dyn Store>, clock: &Arc<dyn Clock>, key: &Key, holder: &Holder, length: Option<Span>) {
-    let Ok(Some((bytes, tag))) = store.get(key) else { return };
+fn renew(
+    store: &Arc<dyn Store>,
+    clock: &Arc<dyn Clock>,
+    key: &Key,
+    holder: &Holder,
+    length: Option<Span>,
+) {
+    let Ok(Some((bytes, tag))) = store.get(key) else {
+        return;
+    };
     if serde_json::from_slice::<Holder>(&bytes).is_ok_and(|current| current.id == holder.id) {
-        let renewed = |length: Span| json(&Holder { expires: clock.now() + length.delta(), ..holder.clone() });
+        let renewed = |length: Span| {
+            json(&Holder {
+                expires: clock.now() + length.delta(),
+                ..holder.clone()
+            })
+        };
         length
             .map_or_else(
                 || store.delete(key),
-                |length| store.put(key, renewed(length).as_bytes(), &Condition::Unchanged(tag)).map(drop),
+                |length| {
+                    store
+                        .put(key, renewed(length).as_bytes(), &Condition::Unchanged(tag))
+                        .map(drop)
+                },
             )
             .best_effort("the lease expires by itself");
     }

@@ -44,7 +44,8 @@ impl Part {
             Self::Long(record, offset) => {
                 let mut reader = record.reader();
                 reader.seek(SeekFrom::Start(*offset))?;
-                let visited = serde_json::Deserializer::from_reader(reader).deserialize_seq(Entries(visit));
+                let visited =
+                    serde_json::Deserializer::from_reader(reader).deserialize_seq(Entries(visit));
                 visited.map_err(|error| Error::damaged(Key::record(record.digest), &error))?
             }
         }
@@ -79,11 +80,21 @@ pub(super) struct List {
 impl List {
     /// In the order of publication.
     pub(super) fn each(&self, visit: Visit) -> Result<(), Error> {
-        let mut changed: HashMap<_, _> = self.changes.iter().map(|file| (file.identity(), file)).collect();
+        let mut changed: HashMap<_, _> = self
+            .changes
+            .iter()
+            .map(|file| (file.identity(), file))
+            .collect();
         if let Some((_, base)) = &self.base {
-            base.each(&mut |file| visit(changed.remove(&file.identity()).cloned().unwrap_or(file)))?;
+            base.each(&mut |file| {
+                visit(changed.remove(&file.identity()).cloned().unwrap_or(file))
+            })?;
         }
-        self.changes.iter().filter(|file| changed.contains_key(&file.identity())).cloned().try_for_each(visit)
+        self.changes
+            .iter()
+            .filter(|file| changed.contains_key(&file.identity()))
+            .cloned()
+            .try_for_each(visit)
     }
 
     pub(super) fn to_vec(&self) -> Result<Vec<Listed>, Error> {
@@ -107,12 +118,26 @@ impl List {
 
     /// The record that holds this list: its changes alone while they are few, and else all of it.
     pub(super) fn record(&self, project: &ProjectName, generation: u64) -> Result<Spool, Error> {
-        let is_long = |base: &Part| !matches!(base, Part::Short(list) if list.files.len() <= MOST_CHANGES);
-        let base = self.base.as_ref().filter(|(_, base)| is_long(base) && self.changes.len() <= MOST_CHANGES);
-        let empty =
-            FileList { generation, project: project.clone(), base: base.map(|(digest, _)| *digest), files: Vec::new() };
+        let is_long =
+            |base: &Part| !matches!(base, Part::Short(list) if list.files.len() <= MOST_CHANGES);
+        let base = self
+            .base
+            .as_ref()
+            .filter(|(_, base)| is_long(base) && self.changes.len() <= MOST_CHANGES);
+        let empty = FileList {
+            generation,
+            project: project.clone(),
+            base: base.map(|(digest, _)| *digest),
+            files: Vec::new(),
+        };
         Spool::fill(|out| {
-            write!(out, "{}", serde_json::to_string(&empty).map_err(std::io::Error::from)?.trim_end_matches("]}"))?;
+            write!(
+                out,
+                "{}",
+                serde_json::to_string(&empty)
+                    .map_err(std::io::Error::from)?
+                    .trim_end_matches("]}")
+            )?;
             let mut separator = "";
             let mut add = |file: Listed| {
                 out.write_all(std::mem::replace(&mut separator, ",").as_bytes())?;
@@ -129,18 +154,32 @@ impl List {
 
 impl Snapshot<'_> {
     pub(super) fn stored_list(&self, project: &ProjectName) -> Result<List, Error> {
-        self.ledger.projects.get(project).map_or_else(|| Ok(List::default()), |digest| self.list_at(*digest))
+        self.ledger
+            .projects
+            .get(project)
+            .map_or_else(|| Ok(List::default()), |digest| self.list_at(*digest))
     }
 
     /// The list whose top record has this digest.
     pub(super) fn list_at(&self, digest: Digest) -> Result<List, Error> {
-        let part = |digest| self.channel.cached(digest, || Part::read(self.record_spool(digest)?));
+        let part = |digest| {
+            self.channel
+                .cached(digest, || Part::read(self.record_spool(digest)?))
+        };
         let top = part(digest)?;
         Ok(match &*top {
-            Part::Short(FileList { base: Some(base), files, .. }) => {
-                List { base: Some((*base, part(*base)?)), changes: files.clone() }
-            }
-            _ => List { base: Some((digest, top)), changes: Vec::new() },
+            Part::Short(FileList {
+                base: Some(base),
+                files,
+                ..
+            }) => List {
+                base: Some((*base, part(*base)?)),
+                changes: files.clone(),
+            },
+            _ => List {
+                base: Some((digest, top)),
+                changes: Vec::new(),
+            },
         })
     }
 
@@ -179,10 +218,14 @@ impl Snapshot<'_> {
     ) -> Result<BTreeMap<ProjectName, Vec<Listed>>, Error> {
         let mut versions: BTreeMap<ProjectName, HashSet<&Version>> = BTreeMap::new();
         for name in names {
-            versions.entry(name.project()).or_default().insert(name.version());
+            versions
+                .entry(name.project())
+                .or_default()
+                .insert(name.version());
         }
         let of_project = |(project, versions): (ProjectName, HashSet<&Version>)| {
-            self.list_where(&project, |file| versions.contains(file.name.version())).map(|files| (project, files))
+            self.list_where(&project, |file| versions.contains(file.name.version()))
+                .map(|files| (project, files))
         };
         versions.into_iter().map(of_project).collect()
     }

@@ -68,16 +68,24 @@ pub enum Error {
     ))]
     NotOurs { store: String, page: Key },
     #[error("the store ignores conditional writes, so two publishers at once would lose files")]
-    #[diagnostic(help("if only one runs at a time, set `conditional_writes = false` under `[store]`"))]
+    #[diagnostic(help(
+        "if only one runs at a time, set `conditional_writes = false` under `[store]`"
+    ))]
     NoConditions,
     #[error("the channel is signed with the key {0}, and this run does not have that key")]
-    #[diagnostic(help("put it in `{KEY_VARIABLE}`, or in `{OLD_KEY_VARIABLE}` to hand over to a new one"))]
+    #[diagnostic(help(
+        "put it in `{KEY_VARIABLE}`, or in `{OLD_KEY_VARIABLE}` to hand over to a new one"
+    ))]
     WrongKey(String),
     #[error("`{0}` has no valid signature by the key")]
-    #[diagnostic(help("check that the key is the channel's; if it is, someone without it has changed the store"))]
+    #[diagnostic(help(
+        "check that the key is the channel's; if it is, someone without it has changed the store"
+    ))]
     BadSignature(Key),
     #[error("`{name}` was published on {date} with different bytes")]
-    #[diagnostic(help("a published file never changes; `--force` publishes these bytes under the next build number"))]
+    #[diagnostic(help(
+        "a published file never changes; `--force` publishes these bytes under the next build number"
+    ))]
     NameTaken { name: Box<FileName>, date: Night },
     #[error("`{0}` has been pruned")]
     #[diagnostic(help("`--force` publishes it again, under the next build number"))]
@@ -93,7 +101,9 @@ pub enum Error {
     ))]
     NoSuch(String),
     #[error("other publishers kept changing the store first")]
-    #[diagnostic(help("run the command again; if it happens with one publisher, run `nightwheel check`"))]
+    #[diagnostic(help(
+        "run the command again; if it happens with one publisher, run `nightwheel check`"
+    ))]
     Contended,
 }
 
@@ -105,7 +115,10 @@ impl From<std::io::Error> for Error {
 
 impl Error {
     fn damaged(key: Key, cause: &dyn std::fmt::Display) -> Self {
-        Self::Damaged { key, cause: cause.to_string() }
+        Self::Damaged {
+            key,
+            cause: cause.to_string(),
+        }
     }
 
     /// Whether the config or the environment is at fault, and not this run's luck.
@@ -185,7 +198,11 @@ impl Channel {
             settings: self.settings.clone(),
             seen: self.seen.clone(),
             writable: self.writable.clone(),
-            ..Self::new(layer.wrap(self.store.clone()), self.clock.clone(), self.events.clone())
+            ..Self::new(
+                layer.wrap(self.store.clone()),
+                self.clock.clone(),
+                self.events.clone(),
+            )
         }
     }
 
@@ -202,7 +219,8 @@ impl Channel {
             self.check_conditional_writes()?;
             self.writable.get_or_init(|| ());
         }
-        self.min_generation.fetch_max(snapshot.ledger.generation, Ordering::SeqCst);
+        self.min_generation
+            .fetch_max(snapshot.ledger.generation, Ordering::SeqCst);
         Ok(snapshot)
     }
 
@@ -214,18 +232,32 @@ impl Channel {
     }
 
     fn check_key(&self, snapshot: &Snapshot) -> Result<(), Error> {
-        let Some(known) = &snapshot.ledger.public_key else { return Ok(()) };
+        let Some(known) = &snapshot.ledger.public_key else {
+            return Ok(());
+        };
         let mut held = self.signer.iter().flat_map(Signer::held_keys);
-        if held.any(|key| key.to_string() == *known) { Ok(()) } else { Err(Error::WrongKey(known.clone())) }
+        if held.any(|key| key.to_string() == *known) {
+            Ok(())
+        } else {
+            Err(Error::WrongKey(known.clone()))
+        }
     }
 
     /// A new ledger would replace another site's pages, or shrink the index of a channel whose ledger was lost.
     fn check_unused(&self) -> Result<(), Error> {
-        let index = Page::Index { night: None, variant: None, project: None };
+        let index = Page::Index {
+            night: None,
+            variant: None,
+            project: None,
+        };
         for page in Page::SUMMARIES.into_iter().rev().chain([index]) {
             // Another publisher may have made the first commit in the meantime.
-            if self.store.head(&page.key())?.is_some() && self.store.head(&Key::ledger())?.is_none() {
-                return Err(Error::NotOurs { store: self.store.to_string(), page: page.key() });
+            if self.store.head(&page.key())?.is_some() && self.store.head(&Key::ledger())?.is_none()
+            {
+                return Err(Error::NotOurs {
+                    store: self.store.to_string(),
+                    page: page.key(),
+                });
             }
         }
         Ok(())
@@ -233,7 +265,10 @@ impl Channel {
 
     /// Applies `change` to the newest ledger, again and again until no other commit comes between.
     /// It may also run on a ledger that already has its effect, when the answer to a write was lost.
-    fn commit<T>(&self, mut change: impl FnMut(&mut Transaction) -> Result<T, Error>) -> Result<T, Error> {
+    fn commit<T>(
+        &self,
+        mut change: impl FnMut(&mut Transaction) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let _turn = lock(&self.committing);
         self.until_done(|| {
             let mut transaction = Transaction::new(self.open_for_writing()?);
@@ -243,21 +278,28 @@ impl Channel {
     }
 
     /// Each conflict is another writer's success, so the limit is only for a store that always says no.
-    fn until_done<T>(&self, mut attempt: impl FnMut() -> Result<Option<T>, Error>) -> Result<T, Error> {
+    fn until_done<T>(
+        &self,
+        mut attempt: impl FnMut() -> Result<Option<T>, Error>,
+    ) -> Result<T, Error> {
         for conflicts in 0..1000 {
             if let Some(value) = attempt()? {
                 return Ok(value);
             }
-            self.clock.sleep(backoff(conflicts.min(4)).mul_f32(fastrand::f32() / 2.0));
+            self.clock
+                .sleep(backoff(conflicts.min(4)).mul_f32(fastrand::f32() / 2.0));
         }
         Err(Error::Contended)
     }
 
     fn write_ledger(&self, ledger: &Ledger, seen: Option<store::Tag>) -> Result<Written, Error> {
         let text = ledger_file::encode(ledger, self.signer.as_ref())?;
-        let written = self.store.put(&Key::ledger(), text.as_bytes(), &Condition::still(seen))?;
+        let written = self
+            .store
+            .put(&Key::ledger(), text.as_bytes(), &Condition::still(seen))?;
         if written == Written::Done {
-            self.min_generation.fetch_max(ledger.generation, Ordering::SeqCst);
+            self.min_generation
+                .fetch_max(ledger.generation, Ordering::SeqCst);
         }
         Ok(written)
     }

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::{Channel, Error};
 use crate::model::{
-    Attempt, CheckRecord, Digest, JobId, JobRecord, Key, Manifest, Name, Night, NightEntry, NightState, Outcome, Page,
-    SourceRecord, Target,
+    Attempt, CheckRecord, Digest, JobId, JobRecord, Key, Manifest, Name, Night, NightEntry,
+    NightState, Outcome, Page, SourceRecord, Target,
 };
 
 const MOST_ATTEMPTS: usize = 20;
@@ -16,13 +16,20 @@ pub(super) fn record_attempt(manifest: &mut Manifest, job: &JobRecord, attempt: 
     if manifest.job(&job.id).is_none() {
         manifest.jobs.push(job.clone());
     }
-    for known in manifest.jobs.iter_mut().filter(|known| known.id == job.id && !known.attempts.contains(attempt)) {
+    for known in manifest
+        .jobs
+        .iter_mut()
+        .filter(|known| known.id == job.id && !known.attempts.contains(attempt))
+    {
         if attempt.outcome.is_success() || !known.outcome.is_success() {
             known.outcome = attempt.outcome;
         }
         known.attempts.push(attempt.clone());
         if known.attempts.len() > MOST_ATTEMPTS {
-            let oldest_failure = known.attempts.iter().position(|attempt| !attempt.outcome.is_success());
+            let oldest_failure = known
+                .attempts
+                .iter()
+                .position(|attempt| !attempt.outcome.is_success());
             known.attempts.remove(oldest_failure.unwrap_or(0));
         }
     }
@@ -41,23 +48,38 @@ impl Channel {
         self.commit(|transaction| {
             // Another config may publish other recipes here, so only this config's recipes lose jobs.
             let is_retired = |recipe: &Name, id: &str| {
-                all.iter().any(|job| job.recipe == *recipe) && all.iter().all(|job| job.id.as_str() != id)
+                all.iter().any(|job| job.recipe == *recipe)
+                    && all.iter().all(|job| job.id.as_str() != id)
             };
             let targets = &mut transaction.ledger.targets;
-            targets.retain(|id, target| !target.recipe.as_ref().is_some_and(|recipe| is_retired(recipe, id)));
+            targets.retain(|id, target| {
+                !target
+                    .recipe
+                    .as_ref()
+                    .is_some_and(|recipe| is_retired(recipe, id))
+            });
             let mut planned = Vec::new();
             for job in due {
                 planned.push(JobRecord {
-                    earlier_seconds: targets.entry(job.id.to_string()).or_insert_with(|| Target::of_job(job)).seconds,
+                    earlier_seconds: targets
+                        .entry(job.id.to_string())
+                        .or_insert_with(|| Target::of_job(job))
+                        .seconds,
                     ..job.clone()
                 });
             }
             let manifest = transaction.manifest(night)?;
-            manifest.jobs.retain(|job| job.outcome.is_success() || !is_retired(&job.recipe, job.id.as_str()));
+            manifest.jobs.retain(|job| {
+                job.outcome.is_success() || !is_retired(&job.recipe, job.id.as_str())
+            });
             planned.retain(|job| manifest.job(&job.id).is_none());
             manifest.jobs.extend(planned);
             for (recipe, (source, moves)) in sources {
-                if manifest.sources.get(recipe).is_none_or(|pinned| *moves && pinned.commit != source.commit) {
+                if manifest
+                    .sources
+                    .get(recipe)
+                    .is_none_or(|pinned| *moves && pinned.commit != source.commit)
+                {
                     manifest.sources.insert(recipe.clone(), source.clone());
                 }
             }
@@ -73,7 +95,11 @@ impl Channel {
     }
 
     /// Records attempts that publish no file.
-    pub fn record_attempts(&self, night: Night, attempts: &[(JobRecord, Attempt)]) -> Result<(), Error> {
+    pub fn record_attempts(
+        &self,
+        night: Night,
+        attempts: &[(JobRecord, Attempt)],
+    ) -> Result<(), Error> {
         self.commit(|transaction| {
             let manifest = transaction.manifest(night)?;
             for (job, attempt) in attempts {
@@ -95,10 +121,16 @@ impl Channel {
     /// Marks the jobs that never finished as failed.
     pub fn close(&self, night: Night, reason: &str) -> Result<(), Error> {
         self.commit(|transaction| {
-            let attempt = Attempt { error: Some(reason.to_owned()), ..Attempt::new(Outcome::Failed, transaction.now) };
+            let attempt = Attempt {
+                error: Some(reason.to_owned()),
+                ..Attempt::new(Outcome::Failed, transaction.now)
+            };
             let manifest = transaction.manifest(night)?;
-            for job in
-                manifest.jobs.clone().iter().filter(|job| matches!(job.outcome, Outcome::Pending | Outcome::Cancelled))
+            for job in manifest
+                .jobs
+                .clone()
+                .iter()
+                .filter(|job| matches!(job.outcome, Outcome::Pending | Outcome::Cancelled))
             {
                 record_attempt(manifest, job, &attempt);
             }
@@ -122,10 +154,19 @@ impl Channel {
     /// Pins a night against retention, or lets it go again.
     pub fn keep(&self, night: Night, kept: bool) -> Result<(), Error> {
         self.commit(|transaction| {
-            if transaction.ledger.nights.get(&night).is_some_and(|entry| entry.state == NightState::Pruned) {
+            if transaction
+                .ledger
+                .nights
+                .get(&night)
+                .is_some_and(|entry| entry.state == NightState::Pruned)
+            {
                 return Err(Error::Pruned(night.to_string()));
             }
-            let entry = transaction.ledger.nights.get_mut(&night).filter(|entry| entry.is_listed());
+            let entry = transaction
+                .ledger
+                .nights
+                .get_mut(&night)
+                .filter(|entry| entry.is_listed());
             let entry = entry.ok_or_else(|| Error::NoSuch(format!("night {night}")))?;
             if std::mem::replace(&mut entry.kept, kept) != kept {
                 transaction.touch([Page::Night(night)]);

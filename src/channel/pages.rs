@@ -23,7 +23,10 @@ struct Progress {
 impl Channel {
     /// A page's keys: its own, and where the store has no directory index, the one that ends in `/`.
     pub fn keys_of(&self, page: &Page) -> Vec<Key> {
-        let twin = page.key().directory().filter(|twin| self.store.has_directory_keys() && !twin.as_str().is_empty());
+        let twin = page
+            .key()
+            .directory()
+            .filter(|twin| self.store.has_directory_keys() && !twin.as_str().is_empty());
         [page.key()].into_iter().chain(twin).collect()
     }
 
@@ -32,8 +35,8 @@ impl Channel {
         let current = self.open_for_writing()?;
         let mut wanted = current.ledger.generation;
         let signing_key = self.signer.as_ref().map(|signer| signer.public.to_string());
-        let brings_changes =
-            current.ledger.site != self.wanted_site(&current.ledger.site) || current.ledger.public_key != signing_key;
+        let brings_changes = current.ledger.site != self.wanted_site(&current.ledger.site)
+            || current.ledger.public_key != signing_key;
         if brings_changes && current.tag.is_some() {
             wanted = self.touch(&BTreeSet::new())?;
         }
@@ -50,7 +53,9 @@ impl Channel {
                 if first.ledger.rendered >= wanted || first.ledger.pending.is_empty() {
                     return Ok(Some(()));
                 }
-                let Some(generation) = self.pass(&first, &mut progress)? else { return Ok(None) };
+                let Some(generation) = self.pass(&first, &mut progress)? else {
+                    return Ok(None);
+                };
                 if let Some(error) = progress.lost_archive.take() {
                     return Err(error.into());
                 }
@@ -77,14 +82,23 @@ impl Channel {
                 .map(|(page, at)| (page.clone(), *at))
                 .collect()
         };
-        let keys: Vec<Key> = todo(first).iter().flat_map(|(page, _)| self.keys_of(page)).collect();
+        let keys: Vec<Key> = todo(first)
+            .iter()
+            .flat_map(|(page, _)| self.keys_of(page))
+            .collect();
         let tags = in_parallel(&keys, WIDTH, |key| self.store.head(key))?;
-        let tags: HashMap<&Key, Option<Tag>> =
-            keys.iter().zip(tags).map(|(key, head)| (key, head.map(|head| head.tag))).collect();
+        let tags: HashMap<&Key, Option<Tag>> = keys
+            .iter()
+            .zip(tags)
+            .map(|(key, head)| (key, head.map(|head| head.tag)))
+            .collect();
 
         let snapshot = self.snapshot()?;
         let pages = todo(&snapshot);
-        if pages.iter().any(|(page, _)| !tags.contains_key(&page.key())) {
+        if pages
+            .iter()
+            .any(|(page, _)| !tags.contains_key(&page.key()))
+        {
             return Ok(None);
         }
         self.check_key(&snapshot)?;
@@ -92,7 +106,9 @@ impl Channel {
         let (progress, deletions) = (Mutex::new(progress), Mutex::new(Vec::new()));
         let note = |page: &Page, generation: u64, deleted: bool| {
             let mut progress = lock(&progress);
-            progress.unconfirmed.push((page.clone(), snapshot.ledger.generation, deleted));
+            progress
+                .unconfirmed
+                .push((page.clone(), snapshot.ledger.generation, deleted));
             progress.done.insert(page.clone(), generation);
         };
         for batch in batches(&pages) {
@@ -109,7 +125,15 @@ impl Channel {
                     }
                     other => other?,
                 };
-                note(page, if written == Written::Done { *generation } else { 0 }, false);
+                note(
+                    page,
+                    if written == Written::Done {
+                        *generation
+                    } else {
+                        0
+                    },
+                    false,
+                );
                 Ok::<_, Error>(written)
             })?;
             if written.contains(&Written::Conflict) {
@@ -129,7 +153,12 @@ impl Channel {
         Ok(Some(snapshot.ledger.generation))
     }
 
-    fn write(&self, page: &Page, content: &Rendered, tags: &HashMap<&Key, Option<Tag>>) -> Result<Written, Error> {
+    fn write(
+        &self,
+        page: &Page,
+        content: &Rendered,
+        tags: &HashMap<&Key, Option<Tag>>,
+    ) -> Result<Written, Error> {
         for key in self.keys_of(page) {
             let condition = Condition::still(tags[&key].clone());
             let written = match content {
@@ -140,9 +169,12 @@ impl Channel {
                 Ok(Written::Done) => {}
                 Ok(Written::Conflict) => return Ok(Written::Conflict),
                 Err(store::Error::Rejected { cause, .. })
-                    if key.is_directory() && tags[&key].is_none() && !self.accepts_directory_keys()? =>
+                    if key.is_directory()
+                        && tags[&key].is_none()
+                        && !self.accepts_directory_keys()? =>
                 {
-                    self.events.detail(format!("the store takes no `{key}`: {cause}"));
+                    self.events
+                        .detail(format!("the store takes no `{key}`: {cause}"));
                 }
                 Err(error) => return Err(error.into()),
             }
@@ -163,13 +195,19 @@ impl Channel {
         self.until_done(|| {
             let snapshot = self.snapshot()?;
             self.check_key(&snapshot)?;
-            let Snapshot { mut ledger, tag, .. } = snapshot;
+            let Snapshot {
+                mut ledger, tag, ..
+            } = snapshot;
             if ledger.rendered >= generation {
                 return Ok(Some(()));
             }
             ledger.rendered = generation;
             ledger.pending.retain(|_, affected| *affected > generation);
-            for entry in ledger.trash.iter_mut().filter(|entry| entry.generation <= generation) {
+            for entry in ledger
+                .trash
+                .iter_mut()
+                .filter(|entry| entry.generation <= generation)
+            {
                 entry.unlisted.get_or_insert(self.clock.now());
             }
             Ok((self.write_ledger(&ledger, tag)? == Written::Done).then_some(()))
@@ -182,7 +220,9 @@ impl Channel {
         let nights: Vec<_> = snapshot.ledger.nights.keys().copied().collect();
         for batch in nights.chunks(NIGHTS_PER_BATCH) {
             let mut pages = BTreeSet::new();
-            snapshot.each_manifest(batch.iter().copied(), |manifest| pages.extend(manifest.pages()))?;
+            snapshot.each_manifest(batch.iter().copied(), |manifest| {
+                pages.extend(manifest.pages())
+            })?;
             self.touch(&pages)?;
             self.render()?;
         }
@@ -194,10 +234,16 @@ impl Channel {
 /// Splits the pages by level, lowest first, and each level into groups of a few nights.
 fn batches(pages: &[(Page, u64)]) -> Vec<Vec<&(Page, u64)>> {
     let nights: BTreeSet<_> = pages.iter().map(|(page, _)| page.night()).collect();
-    let groups: HashMap<_, usize> = nights.into_iter().zip((0..).map(|place| place / NIGHTS_PER_BATCH)).collect();
+    let groups: HashMap<_, usize> = nights
+        .into_iter()
+        .zip((0..).map(|place| place / NIGHTS_PER_BATCH))
+        .collect();
     let mut batches: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for pending @ (page, _) in pages {
-        batches.entry((page.level(), groups[&page.night()])).or_default().push(pending);
+        batches
+            .entry((page.level(), groups[&page.night()]))
+            .or_default()
+            .push(pending);
     }
     batches.into_values().collect()
 }
@@ -209,6 +255,10 @@ impl Progress {
         let overtaken = |(_, then, deleted): &(Page, u64, bool)| {
             now.ledger.withdrawn > *then || (*deleted && now.ledger.generation > *then)
         };
-        self.unconfirmed.drain(..).filter(overtaken).map(|(page, ..)| page).collect()
+        self.unconfirmed
+            .drain(..)
+            .filter(overtaken)
+            .map(|(page, ..)| page)
+            .collect()
     }
 }

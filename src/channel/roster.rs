@@ -29,35 +29,59 @@ impl Roster {
 
 impl Channel {
     /// Retires the jobs of the recipes that have left this config since its last run. Returns their ids.
-    pub(crate) fn retire_removed_recipes(&self, roster: &Roster, night: Night) -> Result<Vec<String>, Error> {
+    pub(crate) fn retire_removed_recipes(
+        &self,
+        roster: &Roster,
+        night: Night,
+    ) -> Result<Vec<String>, Error> {
         let mut retired = Vec::new();
         self.until_done(|| {
             let (bytes, tag) = self.store.get(&Key::rosters())?.unzip();
             // Damaged rosters are written afresh. That only leaves a removed recipe to `retire`.
-            let rosters: Vec<Roster> = bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-            let (earlier, mut others): (Vec<_>, Vec<_>) =
-                rosters.into_iter().partition(|other| other.is_same_config(roster));
+            let rosters: Vec<Roster> = bytes
+                .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+                .unwrap_or_default();
+            let (earlier, mut others): (Vec<_>, Vec<_>) = rosters
+                .into_iter()
+                .partition(|other| other.is_same_config(roster));
             if earlier == std::slice::from_ref(roster) {
                 return Ok(Some(()));
             }
-            let removed: BTreeSet<&Name> =
-                earlier.iter().flat_map(|old| old.recipes.difference(&roster.recipes)).collect();
+            let removed: BTreeSet<&Name> = earlier
+                .iter()
+                .flat_map(|old| old.recipes.difference(&roster.recipes))
+                .collect();
             if !removed.is_empty() {
-                let is_removed =
-                    |_: &str, target: &Target| target.recipe.as_ref().is_some_and(|name| removed.contains(name));
+                let is_removed = |_: &str, target: &Target| {
+                    target
+                        .recipe
+                        .as_ref()
+                        .is_some_and(|name| removed.contains(name))
+                };
                 retired.extend(self.retire(is_removed, night)?);
             }
             others.push(roster.clone());
-            let written = self.store.put(&Key::rosters(), json(&others).as_bytes(), &Condition::still(tag))?;
+            let written = self.store.put(
+                &Key::rosters(),
+                json(&others).as_bytes(),
+                &Condition::still(tag),
+            )?;
             Ok((written == Written::Done).then_some(()))
         })?;
         Ok(retired)
     }
 
     /// Stops expecting the chosen targets, and takes their unfinished jobs out of `night`. Their files stay.
-    pub(crate) fn retire(&self, chosen: impl Fn(&str, &Target) -> bool, night: Night) -> Result<Vec<String>, Error> {
+    pub(crate) fn retire(
+        &self,
+        chosen: impl Fn(&str, &Target) -> bool,
+        night: Night,
+    ) -> Result<Vec<String>, Error> {
         self.commit(|transaction| {
-            let retired = transaction.ledger.targets.extract_if(.., |id, target| chosen(id, target));
+            let retired = transaction
+                .ledger
+                .targets
+                .extract_if(.., |id, target| chosen(id, target));
             let ids: Vec<String> = retired.map(|(id, _)| id).collect();
             if transaction.before.manifest(night)?.is_some() {
                 let jobs = &mut transaction.manifest(night)?.jobs;

@@ -23,7 +23,12 @@ impl SeenLedgers {
     pub(crate) fn of_channel(address: &str) -> Option<Self> {
         let folders = etcetera::choose_base_strategy().ok()?;
         let folder = folders.state_dir().unwrap_or_else(|| folders.data_dir());
-        Some(Self { path: folder.join("nightwheel").join("seen").join(format!("{}.json", Digest::of(address))) })
+        Some(Self {
+            path: folder
+                .join("nightwheel")
+                .join("seen")
+                .join(format!("{}.json", Digest::of(address))),
+        })
     }
 
     pub(super) fn read(&self) -> io::Result<Generations> {

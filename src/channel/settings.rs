@@ -6,7 +6,10 @@ use crate::model::{Site, Variant};
 impl Channel {
     /// The channel's settings as this run wants them, given the stored ones.
     pub(crate) fn wanted_site(&self, stored: &Site) -> Site {
-        let mut site = self.site.clone().unwrap_or_else(|| self.settings.applied_to(stored));
+        let mut site = self
+            .site
+            .clone()
+            .unwrap_or_else(|| self.settings.applied_to(stored));
         if site.title.is_empty() {
             site.title = Site::DEFAULT_TITLE.into();
         }
@@ -29,5 +32,9 @@ pub(super) fn safe_default(
     current: Option<&Variant>,
     wanted: Option<&Variant>,
 ) -> Option<Variant> {
-    if indexes.emptied_by(current, wanted).is_empty() { wanted.cloned() } else { current.cloned() }
+    if indexes.emptied_by(current, wanted).is_empty() {
+        wanted.cloned()
+    } else {
+        current.cloned()
+    }
 }

@@ -32,16 +32,30 @@ impl Channel {
         let seen = self.seen_generations();
         let Some((bytes, tag)) = self.store.get(&Key::ledger())? else {
             if min_generation > 0 {
-                return Err(store::Error::Missing { key: Key::ledger().to_string() }.into());
+                return Err(store::Error::Missing {
+                    key: Key::ledger().to_string(),
+                }
+                .into());
             }
-            return Ok(Snapshot { channel: self, ledger: Ledger { format: FORMAT, ..Ledger::default() }, tag: None });
+            return Ok(Snapshot {
+                channel: self,
+                ledger: Ledger {
+                    format: FORMAT,
+                    ..Ledger::default()
+                },
+                tag: None,
+            });
         };
         let file = ledger_file::decode(&Key::ledger(), &bytes, self.trusted.as_ref())?;
         if file.ledger.generation < min_generation {
             return Err(stale_ledger(file.ledger.generation, min_generation));
         }
         self.check_rollback(&file, seen)?;
-        Ok(Snapshot { channel: self, ledger: file.ledger, tag: Some(tag) })
+        Ok(Snapshot {
+            channel: self,
+            ledger: file.ledger,
+            tag: Some(tag),
+        })
     }
 
     /// For commands that read: a store with no ledger is most likely a wrong address.
@@ -57,8 +71,13 @@ impl Channel {
         digest: Digest,
         read: impl FnOnce() -> Result<T, Error>,
     ) -> Result<Arc<T>, Error> {
-        let known = lock(&self.cache).iter().find(|(known, _)| *known == digest).map(|(_, record)| record.clone());
-        let record = known.and_then(|record| record.downcast().ok()).map_or_else(|| read().map(Arc::new), Ok)?;
+        let known = lock(&self.cache)
+            .iter()
+            .find(|(known, _)| *known == digest)
+            .map(|(_, record)| record.clone());
+        let record = known
+            .and_then(|record| record.downcast().ok())
+            .map_or_else(|| read().map(Arc::new), Ok)?;
         self.remember(digest, record.clone());
         Ok(record)
     }
@@ -75,14 +94,19 @@ impl Snapshot<'_> {
     /// A record, checked against its name and, with a key at hand, its signature.
     pub(super) fn record_spool(&self, digest: Digest) -> Result<Spool, Error> {
         let (channel, key) = (self.channel, Key::record(digest));
-        let missing = || store::Error::Missing { key: key.to_string() };
+        let missing = || store::Error::Missing {
+            key: key.to_string(),
+        };
         let mut record = channel.store.get_spool(&key)?.ok_or_else(missing)?;
         if record.digest != digest {
             // It may have been damaged on the way.
             record = channel.store.get(&key)?.ok_or_else(missing)?.0.into();
         }
         if record.digest != digest {
-            return Err(Error::damaged(key, &"its bytes do not have the digest in its name"));
+            return Err(Error::damaged(
+                key,
+                &"its bytes do not have the digest in its name",
+            ));
         }
         self.check_signature(&record)?;
         Ok(record)
@@ -92,11 +116,25 @@ impl Snapshot<'_> {
     pub(super) fn check_signature(&self, record: &Spool) -> Result<(), Error> {
         let (channel, key) = (self.channel, Key::record(record.digest));
         // A signer checks too, or its next commit would vouch for what an intruder wrote.
-        let own = channel.signer.iter().filter(|_| self.ledger.public_key.is_some()).flat_map(Signer::held_keys);
-        let keys: Vec<_> = channel.trusted.as_ref().map_or_else(|| own.collect(), |trusted| vec![trusted]);
+        let own = channel
+            .signer
+            .iter()
+            .filter(|_| self.ledger.public_key.is_some())
+            .flat_map(Signer::held_keys);
+        let keys: Vec<_> = channel
+            .trusted
+            .as_ref()
+            .map_or_else(|| own.collect(), |trusted| vec![trusted]);
         if !keys.is_empty() {
-            let signature = channel.store.get(&key.signature())?.map(|(signature, _)| signature).unwrap_or_default();
-            if !keys.iter().any(|public| public.verifies_stream(record.reader(), &signature)) {
+            let signature = channel
+                .store
+                .get(&key.signature())?
+                .map(|(signature, _)| signature)
+                .unwrap_or_default();
+            if !keys
+                .iter()
+                .any(|public| public.verifies_stream(record.reader(), &signature))
+            {
                 return Err(Error::BadSignature(key));
             }
         }
@@ -108,7 +146,10 @@ impl Snapshot<'_> {
         Ok(self.record_spool(digest)?.to_vec()?)
     }
 
-    pub fn record<T: DeserializeOwned + Send + Sync + 'static>(&self, digest: Digest) -> Result<Arc<T>, Error> {
+    pub fn record<T: DeserializeOwned + Send + Sync + 'static>(
+        &self,
+        digest: Digest,
+    ) -> Result<Arc<T>, Error> {
         self.channel.cached(digest, || {
             serde_json::from_slice(&self.record_bytes(digest)?)
                 .map_err(|error| Error::damaged(Key::record(digest), &error))
@@ -116,7 +157,14 @@ impl Snapshot<'_> {
     }
 
     pub fn manifest(&self, night: Night) -> Result<Option<Arc<Manifest>>, Error> {
-        let Some(digest) = self.ledger.nights.get(&night).and_then(|entry| entry.manifest) else { return Ok(None) };
+        let Some(digest) = self
+            .ledger
+            .nights
+            .get(&night)
+            .and_then(|entry| entry.manifest)
+        else {
+            return Ok(None);
+        };
         let manifest: Arc<Manifest> = self.record(digest)?;
         if manifest.date != night {
             return Err(Error::Damaged {
@@ -129,8 +177,14 @@ impl Snapshot<'_> {
 
     /// The manifest of a night that has pages.
     pub fn listed_manifest(&self, night: Night) -> Result<Arc<Manifest>, Error> {
-        let listed = self.ledger.nights.get(&night).is_some_and(crate::model::NightEntry::is_listed);
-        self.manifest(night)?.filter(|_| listed).ok_or_else(|| Error::NoSuch(format!("night {night}")))
+        let listed = self
+            .ledger
+            .nights
+            .get(&night)
+            .is_some_and(crate::model::NightEntry::is_listed);
+        self.manifest(night)?
+            .filter(|_| listed)
+            .ok_or_else(|| Error::NoSuch(format!("night {night}")))
     }
 
     /// Visits those of the nights that have a manifest, in order, and holds only a few at a time.
@@ -140,23 +194,38 @@ impl Snapshot<'_> {
         mut visit: impl FnMut(Arc<Manifest>),
     ) -> Result<(), Error> {
         for batch in Vec::from_iter(nights).chunks(WIDTH) {
-            in_parallel(batch, WIDTH, |night| self.manifest(*night))?.into_iter().flatten().for_each(&mut visit);
+            in_parallel(batch, WIDTH, |night| self.manifest(*night))?
+                .into_iter()
+                .flatten()
+                .for_each(&mut visit);
         }
         Ok(())
     }
 
     pub fn history(&self) -> Result<Arc<History>, Error> {
-        self.ledger.history.map_or_else(|| Ok(Arc::default()), |digest| self.record(digest))
+        self.ledger
+            .history
+            .map_or_else(|| Ok(Arc::default()), |digest| self.record(digest))
     }
 
     /// Every record that the ledger points to, directly or through a list.
     pub fn current_records(&self) -> Result<BTreeSet<Digest>, Error> {
         let ledger = &self.ledger;
-        let mut records: BTreeSet<_> =
-            ledger.nights.values().filter_map(|entry| entry.manifest).chain(ledger.history).collect();
+        let mut records: BTreeSet<_> = ledger
+            .nights
+            .values()
+            .filter_map(|entry| entry.manifest)
+            .chain(ledger.history)
+            .collect();
         records.extend(ledger.trash.iter().map(|entry| entry.record));
         for (project, digest) in &ledger.projects {
-            records.extend(self.stored_list(project)?.base.map(|(base, _)| base).into_iter().chain([*digest]));
+            records.extend(
+                self.stored_list(project)?
+                    .base
+                    .map(|(base, _)| base)
+                    .into_iter()
+                    .chain([*digest]),
+            );
         }
         Ok(records)
     }

@@ -7,7 +7,11 @@ use crate::model::{FileName, Night};
 
 impl Channel {
     /// Yanks files with a reason, or with `None` takes a yank back. Gives the files whose state changed.
-    pub fn yank(&self, files: &[(Night, FileName)], reason: Option<&str>) -> Result<Vec<FileName>, Error> {
+    pub fn yank(
+        &self,
+        files: &[(Night, FileName)],
+        reason: Option<&str>,
+    ) -> Result<Vec<FileName>, Error> {
         let nights: BTreeSet<Night> = files.iter().map(|(night, _)| *night).collect();
         self.commit(|transaction| {
             let (mut changed, mut targets) = (Vec::new(), BTreeSet::new());
@@ -38,9 +42,18 @@ fn find_last_good(
     mut targets: BTreeSet<String>,
     edited: &BTreeSet<Night>,
 ) -> Result<(), Error> {
-    let nights: Vec<Night> = transaction.ledger.listed_nights().rev().map(|(night, _)| night).collect();
+    let nights: Vec<Night> = transaction
+        .ledger
+        .listed_nights()
+        .rev()
+        .map(|(night, _)| night)
+        .collect();
     for id in &targets {
-        transaction.ledger.targets.entry(id.clone()).and_modify(|target| target.last_good = None);
+        transaction
+            .ledger
+            .targets
+            .entry(id.clone())
+            .and_modify(|target| target.last_good = None);
     }
     for night in nights {
         if targets.is_empty() {
@@ -52,7 +65,11 @@ fn find_last_good(
             transaction.before.listed_manifest(night)?.good_targets()
         };
         for id in good.into_iter().filter(|id| targets.remove(id)) {
-            transaction.ledger.targets.entry(id).and_modify(|target| target.last_good = Some(night));
+            transaction
+                .ledger
+                .targets
+                .entry(id)
+                .and_modify(|target| target.last_good = Some(night));
         }
     }
     Ok(())

@@ -26,8 +26,14 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     let opened = args.reading.open(session, None)?;
     let mut wanted = args.choosing.wanted(None)?;
     // Unlike `download`, this takes a wheel where there is one.
-    let wheel = client::Wanted { wheel: Some(true), ..wanted.clone() }.settle(&opened.channel.existing()?);
-    wanted.wheel = wanted.wheel.or(Some(!matches!(wheel, Err(client::Error::Failed { .. }))));
+    let wheel = client::Wanted {
+        wheel: Some(true),
+        ..wanted.clone()
+    }
+    .settle(&opened.channel.existing()?);
+    wanted.wheel = wanted
+        .wheel
+        .or(Some(!matches!(wheel, Err(client::Error::Failed { .. }))));
     args.choosing.check_python_is_known(&wanted)?;
     let (good, bad) = (opened.night(&args.good)?, opened.night(&args.bad)?);
     session.signals.stop_gracefully()?;
@@ -41,9 +47,16 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     };
     let found = client::bisect(&opened.channel, &request, &session.cancel)?;
     session.out.result(&found, false, || {
-        let mut lines =
-            vec![format!("first bad night: {}", found.first_bad), format!("last good night: {}", found.last_good)];
-        lines.extend(found.skipped.iter().map(|night| format!("skipped between them: {night}")));
+        let mut lines = vec![
+            format!("first bad night: {}", found.first_bad),
+            format!("last good night: {}", found.last_good),
+        ];
+        lines.extend(
+            found
+                .skipped
+                .iter()
+                .map(|night| format!("skipped between them: {night}")),
+        );
         lines.extend(
             found
                 .good_commit

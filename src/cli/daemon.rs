@@ -12,9 +12,15 @@ pub(super) struct Args {
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     let config = session.config()?;
     session.signals.stop_gracefully()?;
-    crate::daemon::run(config, args.listen, &session.events, &session.cancel, &|summary| {
-        let lines = publish::describe(session, summary);
-        session.out.result(summary, summary.ok, || lines);
-    })?;
+    crate::daemon::run(
+        config,
+        args.listen,
+        &session.events,
+        &session.cancel,
+        &|summary| {
+            let lines = publish::describe(session, summary);
+            session.out.result(summary, summary.ok, || lines);
+        },
+    )?;
     Ok(true)
 }

@@ -29,35 +29,73 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         &session.cancel,
     )?;
     session.out.result(&difference, false, || {
-        let mut lines =
-            vec![format!("{} commits from {} to {}", difference.commits.len(), difference.from, difference.to)];
+        let mut lines = vec![format!(
+            "{} commits from {} to {}",
+            difference.commits.len(),
+            difference.from,
+            difference.to
+        )];
         lines.extend(commits(&difference.commits));
-        lines.extend(difference.files.added.iter().map(|name| format!("new:  {name}")));
-        lines.extend(difference.files.removed.iter().map(|name| format!("gone: {name}")));
         lines.extend(
             difference
-                .changed
+                .files
+                .added
                 .iter()
-                .flat_map(|file| describe(file, if session.out.verbose { usize::MAX } else { MOST_SHOWN })),
+                .map(|name| format!("new:  {name}")),
         );
+        lines.extend(
+            difference
+                .files
+                .removed
+                .iter()
+                .map(|name| format!("gone: {name}")),
+        );
+        lines.extend(difference.changed.iter().flat_map(|file| {
+            describe(
+                file,
+                if session.out.verbose {
+                    usize::MAX
+                } else {
+                    MOST_SHOWN
+                },
+            )
+        }));
         lines
     });
     Ok(true)
 }
 
 fn describe(file: &FileDifference, most: usize) -> Vec<String> {
-    let mut lines = vec![format!("{}: {} -> {} bytes", file.to, file.size.0, file.size.1)];
+    let mut lines = vec![format!(
+        "{}: {} -> {} bytes",
+        file.to, file.size.0, file.size.1
+    )];
     let mut list = |label: &str, items: Vec<String>| {
-        lines.extend(items.iter().take(most).map(|item| format!("  {label:10} {item}")));
         lines.extend(
-            (items.len() > most).then(|| format!("  {label:10} and {} more, which -v lists", items.len() - most)),
+            items
+                .iter()
+                .take(most)
+                .map(|item| format!("  {label:10} {item}")),
         );
+        lines.extend((items.len() > most).then(|| {
+            format!(
+                "  {label:10} and {} more, which -v lists",
+                items.len() - most
+            )
+        }));
     };
     list(
         "member",
         file.members
             .iter()
-            .map(|member| format!("{}: {} -> {} bytes", member.name, or_dash(member.before), or_dash(member.after)))
+            .map(|member| {
+                format!(
+                    "{}: {} -> {} bytes",
+                    member.name,
+                    or_dash(member.before),
+                    or_dash(member.after)
+                )
+            })
             .collect(),
     );
     for (label, sets) in [

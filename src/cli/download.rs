@@ -40,12 +40,20 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     if args.platform.is_none() && depends_on_python {
         args.choosing.check_python_is_known(&wanted)?;
     }
-    let file = files.iter().find(|file| night.is_none_or(|night| file.date <= night));
+    let file = files
+        .iter()
+        .find(|file| night.is_none_or(|night| file.date <= night));
     let file = file.ok_or_else(|| {
-        Error::NoSuch(format!("such file on that date or before; the first is of {}", files[files.len() - 1].date))
+        Error::NoSuch(format!(
+            "such file on that date or before; the first is of {}",
+            files[files.len() - 1].date
+        ))
     })?;
     if let Some(night) = night.filter(|night| *night != file.date) {
-        session.events.warn(format!("{night} has no such file; taking that of {}", file.date));
+        session.events.warn(format!(
+            "{night} has no such file; taking that of {}",
+            file.date
+        ));
     }
     let mut path = client::fetch(&opened.channel, file, &args.out, &session.cancel)?;
     if args.extract {
@@ -53,6 +61,8 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     }
     let shown = path.to_string_lossy();
     let value = serde_json::json!({ "path": shown, "name": file.name, "date": file.date, "sha256": file.sha256, "size": file.size, "commit": file.commit });
-    session.out.result(&value, false, || vec![shown.to_string()]);
+    session
+        .out
+        .result(&value, false, || vec![shown.to_string()]);
     Ok(true)
 }

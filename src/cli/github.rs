@@ -21,9 +21,13 @@ fn hosted_runner(platform: Platform) -> &'static str {
 
 /// The jobs that are left to do. A job's labels, if it has any, choose its machine.
 pub(super) fn matrix(agenda: &Agenda) -> Value {
-    let in_git =
-        agenda.sources.iter().filter(|(_, pinned)| matches!(pinned.record.commit, crate::model::Revision::Commit(_)));
-    let commits: Vec<_> = in_git.map(|(recipe, pinned)| format!("{recipe}={}", pinned.record.commit)).collect();
+    let in_git = agenda
+        .sources
+        .iter()
+        .filter(|(_, pinned)| matches!(pinned.record.commit, crate::model::Revision::Commit(_)));
+    let commits: Vec<_> = in_git
+        .map(|(recipe, pinned)| format!("{recipe}={}", pinned.record.commit))
+        .collect();
     let jobs = agenda.items.iter().filter(|item| !matches!(item.action, Action::Leave(_))).map(|item| {
         let (job, labels) = (item.job, Vec::from_iter(item.job.labels()));
         let runs_on = if labels.is_empty() { json!(hosted_runner(job.platform)) } else { json!(labels) };
@@ -37,9 +41,18 @@ pub(super) fn report(session: &Session, summary: &Summary) {
         return;
     }
     session.events.flush();
-    for job in summary.jobs.iter().filter(|job| job.outcome == Outcome::Failed) {
-        let text =
-            job.error.as_deref().unwrap_or_default().replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    for job in summary
+        .jobs
+        .iter()
+        .filter(|job| job.outcome == Outcome::Failed)
+    {
+        let text = job
+            .error
+            .as_deref()
+            .unwrap_or_default()
+            .replace('%', "%25")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A");
         writeln!(std::io::stderr(), "::error title={}::{text}", job.id)
             .best_effort("there is nowhere left to report it");
     }
@@ -47,8 +60,17 @@ pub(super) fn report(session: &Session, summary: &Summary) {
         "### Night of {}\n\n| job | outcome | time | files | tests |\n|---|---|---|---|---|",
         summary.date
     )];
-    lines.extend(summary.jobs.iter().map(|job| format!("| {} |", publish::row(job).join(" | "))));
-    for job in summary.jobs.iter().filter(|job| job.outcome == Outcome::Failed) {
+    lines.extend(
+        summary
+            .jobs
+            .iter()
+            .map(|job| format!("| {} |", publish::row(job).join(" | "))),
+    );
+    for job in summary
+        .jobs
+        .iter()
+        .filter(|job| job.outcome == Outcome::Failed)
+    {
         // An indented block has no closing mark that a log could forge.
         lines.push(format!("\n`{}` failed:\n", job.id));
         lines.extend(

@@ -19,7 +19,10 @@ pub(super) struct Args {
 
 /// A recipe for the Python or `CMake` project in the folder, or else for a small sample.
 fn recipe(folder: &Path) -> &'static str {
-    if ["pyproject.toml", "setup.py"].iter().any(|file| folder.join(file).is_file()) {
+    if ["pyproject.toml", "setup.py"]
+        .iter()
+        .any(|file| folder.join(file).is_file())
+    {
         include_str!("templates/python.toml")
     } else if folder.join("CMakeLists.txt").is_file() {
         include_str!("templates/cmake.toml")
@@ -33,17 +36,37 @@ fn cmake_version(folder: &Path) -> Option<Version> {
     let bytes = std::fs::read(folder.join("CMakeLists.txt")).ok()?;
     let text = encoding_rs::UTF_8.decode(&bytes).0.to_ascii_lowercase();
     let code = Vec::from_iter(text.lines().filter_map(|line| line.split('#').next())).join(" ");
-    let arguments =
-        code.split(')').find_map(|call| Some(call.split_once('(')?).filter(|(name, _)| name.trim() == "project"))?.1;
-    parse_version(arguments.split_whitespace().skip_while(|word| *word != "version").nth(1)?.trim_matches('"')).ok()
+    let arguments = code
+        .split(')')
+        .find_map(|call| Some(call.split_once('(')?).filter(|(name, _)| name.trim() == "project"))?
+        .1;
+    parse_version(
+        arguments
+            .split_whitespace()
+            .skip_while(|word| *word != "version")
+            .nth(1)?
+            .trim_matches('"'),
+    )
+    .ok()
 }
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
-    let beside_config =
-        session.config.as_deref().and_then(Path::parent).filter(|folder| !folder.as_os_str().is_empty());
-    let folder = std::path::absolute(args.folder.as_deref().or(beside_config).unwrap_or(Path::new(".")))?;
-    let config =
-        session.config.as_deref().and_then(Path::file_name).map_or(FILE_NAME.into(), |name| name.to_string_lossy());
+    let beside_config = session
+        .config
+        .as_deref()
+        .and_then(Path::parent)
+        .filter(|folder| !folder.as_os_str().is_empty());
+    let folder = std::path::absolute(
+        args.folder
+            .as_deref()
+            .or(beside_config)
+            .unwrap_or(Path::new(".")),
+    )?;
+    let config = session
+        .config
+        .as_deref()
+        .and_then(Path::file_name)
+        .map_or(FILE_NAME.into(), |name| name.to_string_lossy());
     let own = folder
         .file_name()
         .unwrap_or_default()
@@ -54,7 +77,11 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     let name = args
         .name
         .clone()
-        .or_else(|| own.parse().ok().filter(|_| own.starts_with(char::is_alphabetic)))
+        .or_else(|| {
+            own.parse()
+                .ok()
+                .filter(|_| own.starts_with(char::is_alphabetic))
+        })
         .map_or_else(|| "sample".into(), |name: Name| name.to_string());
     let module = name.to_lowercase().replace(['-', '.'], "_");
     let source = if folder.join(".git").exists() {
@@ -75,7 +102,10 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         }
     }
     if args.github {
-        files.push((".github/workflows/nightly.yml".into(), include_str!("templates/nightly.yml")));
+        files.push((
+            ".github/workflows/nightly.yml".into(),
+            include_str!("templates/nightly.yml"),
+        ));
     }
     if let Some((path, _)) = files.iter().find(|(path, _)| folder.join(path).exists()) {
         return Err(Stop::usage(
@@ -102,16 +132,22 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         fs_err::create_dir_all(path.parent().unwrap_or(&folder))?;
         fs_err::write(
             path,
-            values.iter().fold((*template).to_owned(), |text, (mark, value)| text.replace(mark, value)),
+            values
+                .iter()
+                .fold((*template).to_owned(), |text, (mark, value)| {
+                    text.replace(mark, value)
+                }),
         )?;
     }
     let paths: Vec<_> = files.iter().map(|(path, _)| path).collect();
-    session.out.result(&serde_json::json!({ "files": paths }), true, || {
-        paths
-            .iter()
-            .map(|path| format!("wrote {path}"))
-            .chain(["next: `nightwheel publish`, and open public/index.html".into()])
-            .collect()
-    });
+    session
+        .out
+        .result(&serde_json::json!({ "files": paths }), true, || {
+            paths
+                .iter()
+                .map(|path| format!("wrote {path}"))
+                .chain(["next: `nightwheel publish`, and open public/index.html".into()])
+                .collect()
+        });
     Ok(true)
 }

@@ -25,9 +25,23 @@ pub(super) struct Args {
 
 fn inspect(path: &Path, expected: &Expected, cpu: bool) -> Report {
     let full = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    match Container::open(&full).and_then(|container| Facts::gather(&container, Depth { cpu, exports: false })) {
+    match Container::open(&full).and_then(|container| {
+        Facts::gather(
+            &container,
+            Depth {
+                cpu,
+                exports: false,
+            },
+        )
+    }) {
         Ok(facts) => audit::judge(&facts, expected),
-        Err(error) => Report::unreadable(full.file_name().unwrap_or_default().to_string_lossy().into_owned(), &error),
+        Err(error) => Report::unreadable(
+            full.file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
+            &error,
+        ),
     }
 }
 
@@ -40,40 +54,84 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     }
     let expected = args.requirements.expected();
     let reports = in_parallel(&args.paths, 2, |path| {
-        Ok::<_, Stop>(inspect(path, &expected, args.cpu || expected.require.cpu.is_some()))
+        Ok::<_, Stop>(inspect(
+            path,
+            &expected,
+            args.cpu || expected.require.cpu.is_some(),
+        ))
     })?;
     let ok = reports.iter().all(|report| report.ok);
-    session.out.result(&reports, ok, || reports.iter().flat_map(|report| lines(report, session.out.verbose)).collect());
+    session.out.result(&reports, ok, || {
+        reports
+            .iter()
+            .flat_map(|report| lines(report, session.out.verbose))
+            .collect()
+    });
     Ok(ok)
 }
 
 fn lines(report: &Report, verbose: bool) -> Vec<String> {
-    let mut lines = vec![format!("{}: {}", report.file, if report.ok { "ok" } else { "NOT OK" })];
+    let mut lines = vec![format!(
+        "{}: {}",
+        report.file,
+        if report.ok { "ok" } else { "NOT OK" }
+    )];
     let mut fact = |label: &str, items: Vec<String>| {
         lines.extend((!items.is_empty()).then(|| format!("  {label:8} {}", items.join(" "))));
     };
     let cuda = &report.cuda;
-    fact("claimed", report.claimed.iter().map(ToString::to_string).collect());
+    fact(
+        "claimed",
+        report.claimed.iter().map(ToString::to_string).collect(),
+    );
     fact("proved", vec![or_dash(report.proved.as_ref())]);
     let linked = cuda
         .runtime
         .iter()
         .map(|major| format!("cuda{major}"))
         .chain(cuda.cudnn.iter().map(|major| format!("cudnn{major}")));
-    fact("cuda", linked.chain(cuda.sass.iter().chain(&cuda.ptx).cloned()).collect());
+    fact(
+        "cuda",
+        linked
+            .chain(cuda.sass.iter().chain(&cuda.ptx).cloned())
+            .collect(),
+    );
     fact(
         "cpu",
-        report.cpu.iter().flat_map(|cpu| [cpu.level.to_string()].into_iter().chain(cpu.sets.iter().cloned())).collect(),
+        report
+            .cpu
+            .iter()
+            .flat_map(|cpu| {
+                [cpu.level.to_string()]
+                    .into_iter()
+                    .chain(cpu.sets.iter().cloned())
+            })
+            .collect(),
     );
     fact("outside", report.needs.external.iter().cloned().collect());
-    for same in report.findings.chunk_by(|a, b| (a.severity, a.code) == (b.severity, b.code)) {
-        let shown = if verbose { same.len() } else { same.len().min(MOST_SHOWN) };
+    for same in report
+        .findings
+        .chunk_by(|a, b| (a.severity, a.code) == (b.severity, b.code))
+    {
+        let shown = if verbose {
+            same.len()
+        } else {
+            same.len().min(MOST_SHOWN)
+        };
+        lines.extend(same[..shown].iter().map(|finding| {
+            format!(
+                "  {}: {finding}",
+                if finding.is_error() {
+                    "error"
+                } else {
+                    "warning"
+                }
+            )
+        }));
         lines.extend(
-            same[..shown]
-                .iter()
-                .map(|finding| format!("  {}: {finding}", if finding.is_error() { "error" } else { "warning" })),
+            (shown < same.len())
+                .then(|| format!("    and {} more, which -v lists", same.len() - shown)),
         );
-        lines.extend((shown < same.len()).then(|| format!("    and {} more, which -v lists", same.len() - shown)));
         lines.push(format!("    hint: {}", same[0].fix));
     }
     lines

@@ -17,6 +17,11 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     context.channel.keep(night, !args.undo)?;
     context.channel.render()?;
     let value = serde_json::json!({ "date": night, "kept": !args.undo });
-    session.out.result(&value, true, || vec![format!("{night} {}", if args.undo { "may expire" } else { "is kept" })]);
+    session.out.result(&value, true, || {
+        vec![format!(
+            "{night} {}",
+            if args.undo { "may expire" } else { "is kept" }
+        )]
+    });
     Ok(true)
 }

@@ -15,8 +15,15 @@ pub(super) struct Args {
 }
 
 fn last_attempts(manifest: &Manifest) -> impl Iterator<Item = (String, &Attempt)> {
-    let checks = manifest.checks.iter().map(|check| (format!("{}.{}", check.recipe, check.name), &check.attempt));
-    manifest.jobs.iter().filter_map(|job| Some((job.id.to_string(), job.attempts.last()?))).chain(checks)
+    let checks = manifest
+        .checks
+        .iter()
+        .map(|check| (format!("{}.{}", check.recipe, check.name), &check.attempt));
+    manifest
+        .jobs
+        .iter()
+        .filter_map(|job| Some((job.id.to_string(), job.attempts.last()?)))
+        .chain(checks)
 }
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
@@ -24,22 +31,37 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     let snapshot = opened.channel.existing()?;
     let nights: Vec<_> = match &args.date {
         Some(date) => vec![opened.night(date)?],
-        None => snapshot.ledger.listed_nights().rev().map(|(night, _)| night).take(31).collect(),
+        None => snapshot
+            .ledger
+            .listed_nights()
+            .rev()
+            .map(|(night, _)| night)
+            .take(31)
+            .collect(),
     };
     for night in nights {
         let manifest = snapshot.listed_manifest(night)?;
-        let found: Vec<_> = last_attempts(&manifest).filter(|(id, _)| args.job.matches(id)).collect();
+        let found: Vec<_> = last_attempts(&manifest)
+            .filter(|(id, _)| args.job.matches(id))
+            .collect();
         let (id, attempt) = match &found[..] {
             [] => continue,
             [one] => one,
             _ => {
                 return Err(Stop::usage(
                     format!("`{}` matches several jobs", args.job),
-                    &format!("name one of {}", Vec::from_iter(found.iter().map(|(id, _)| id.as_str())).join(", ")),
+                    &format!(
+                        "name one of {}",
+                        Vec::from_iter(found.iter().map(|(id, _)| id.as_str())).join(", ")
+                    ),
                 ));
             }
         };
-        let log = attempt.log.as_ref().map(|key| opened.channel.store.get_required(key)).transpose()?;
+        let log = attempt
+            .log
+            .as_ref()
+            .map(|key| opened.channel.store.get_required(key))
+            .transpose()?;
         let text = log.map_or_else(
             || format!("{}\n", attempt.error.as_deref().unwrap_or("it has no log")),
             |bytes| String::from_utf8_lossy(&bytes).into_owned(),
@@ -60,7 +82,8 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     Err(Error::NoSuch(format!(
         "log of `{}`{}",
         args.job,
-        like.map(|id| format!("; did you mean `{id}`?")).unwrap_or_default()
+        like.map(|id| format!("; did you mean `{id}`?"))
+            .unwrap_or_default()
     ))
     .into())
 }

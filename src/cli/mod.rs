@@ -121,7 +121,10 @@ struct Stop {
 
 impl Stop {
     fn usage(what: impl std::fmt::Display, hint: &str) -> Self {
-        Self { message: format!("{what}\n\nhint: {hint}"), code: 2 }
+        Self {
+            message: format!("{what}\n\nhint: {hint}"),
+            code: 2,
+        }
     }
 }
 
@@ -153,7 +156,10 @@ impl From<crate::store::Error> for Stop {
 
 impl From<std::io::Error> for Stop {
     fn from(error: std::io::Error) -> Self {
-        Self { message: error.to_string(), code: 1 }
+        Self {
+            message: error.to_string(),
+            code: 1,
+        }
     }
 }
 
@@ -176,7 +182,10 @@ impl Session {
 
     fn context(&self) -> Result<Context, Stop> {
         let context = Context::new(self.config()?, self.events.clone(), self.cancel.clone())?;
-        Ok(Context { channel: context.channel.with_layer(self.writes.clone()), ..context })
+        Ok(Context {
+            channel: context.channel.with_layer(self.writes.clone()),
+            ..context
+        })
     }
 
     /// The context of a command that changes the channel and publishes no file.
@@ -188,18 +197,32 @@ impl Session {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { config, json, quiet, verbose, command } = Cli::parse();
+    let Cli {
+        config,
+        json,
+        quiet,
+        verbose,
+        command,
+    } = Cli::parse();
     let (events, cancel) = (progress::start(quiet, verbose), Cancel::default());
     let session = Session {
         config,
-        out: Output { json, quiet, verbose, events: events.clone(), failed: false.into() },
+        out: Output {
+            json,
+            quiet,
+            verbose,
+            events: events.clone(),
+            failed: false.into(),
+        },
         signals: shutdown::Signals::new(&cancel, &events),
         events,
         cancel,
         writes: WriteTracker::default(),
     };
     if let Err(error) = session.signals.handle_if_init() {
-        session.events.warn(format!("cannot handle signals: {error}"));
+        session
+            .events
+            .warn(format!("cannot handle signals: {error}"));
     }
     let done = match command {
         Command::Publish(args) => publish::run(&session, &args),

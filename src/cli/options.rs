@@ -10,7 +10,8 @@ use crate::channel::Channel;
 use crate::client::{Machine, Wanted};
 use crate::config::Config;
 use crate::model::{
-    ByteSize, Clock, Many, Night, OsVersion, ParseError, Pattern, Platform, ProjectName, SystemClock, Variant,
+    ByteSize, Clock, Many, Night, OsVersion, ParseError, Pattern, Platform, ProjectName,
+    SystemClock, Variant,
 };
 use crate::pipeline::{self, CommitChoice};
 use crate::schedule::Zone;
@@ -20,14 +21,22 @@ use crate::store::Location;
 #[derive(clap::Args)]
 pub(super) struct Date {
     /// 2026-12-20, 20261220, 2026/12/20, today or yesterday. Default: today, in the schedule's time zone
-    #[arg(long, env = "NIGHTLY_DATE", hide_env_values = true, value_name = "DATE")]
+    #[arg(
+        long,
+        env = "NIGHTLY_DATE",
+        hide_env_values = true,
+        value_name = "DATE"
+    )]
     pub(super) date: Option<String>,
 }
 
 impl Date {
     /// CI passes an input that was left blank as an empty variable.
     pub(super) fn text(&self) -> &str {
-        self.date.as_deref().filter(|text| !text.trim().is_empty()).unwrap_or("today")
+        self.date
+            .as_deref()
+            .filter(|text| !text.trim().is_empty())
+            .unwrap_or("today")
     }
 
     pub(super) fn night(&self, config: &Config) -> Result<Night, ParseError> {
@@ -47,7 +56,12 @@ pub(super) struct Jobs {
     #[arg(long)]
     here: bool,
     /// With --here: a label that this machine has
-    #[arg(long = "label", value_name = "LABEL", value_delimiter = ',', requires = "here")]
+    #[arg(
+        long = "label",
+        value_name = "LABEL",
+        value_delimiter = ',',
+        requires = "here"
+    )]
     labels: Vec<String>,
 }
 
@@ -55,9 +69,16 @@ impl Jobs {
     pub(super) fn request(&self, night: Night) -> Result<pipeline::Request, ParseError> {
         let choice = |text: &String| -> Result<CommitChoice, ParseError> {
             text.split_once('=')
-                .map_or(Ok((None, text.clone())), |(recipe, revision)| Ok((Some(recipe.parse()?), revision.to_owned())))
+                .map_or(Ok((None, text.clone())), |(recipe, revision)| {
+                    Ok((Some(recipe.parse()?), revision.to_owned()))
+                })
         };
-        let commits = self.commits.iter().filter(|text| !text.is_empty()).map(choice).collect::<Result<_, _>>()?;
+        let commits = self
+            .commits
+            .iter()
+            .filter(|text| !text.is_empty())
+            .map(choice)
+            .collect::<Result<_, _>>()?;
         Ok(pipeline::Request {
             jobs: self.patterns.clone(),
             commits,
@@ -106,14 +127,23 @@ impl Requirements {
             external: (!self.external.is_empty()).then(|| Many(self.external.clone())),
             tested: false,
         };
-        crate::audit::Expected { platform: self.platform, variant: self.variant.clone(), require }
+        crate::audit::Expected {
+            platform: self.platform,
+            variant: self.variant.clone(),
+            require,
+        }
     }
 }
 
 #[derive(clap::Args)]
 pub(super) struct Reading {
     /// Read the channel at this URL or folder, with no config
-    #[arg(long, env = "NIGHTWHEEL_CHANNEL", hide_env_values = true, value_name = "URL")]
+    #[arg(
+        long,
+        env = "NIGHTWHEEL_CHANNEL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
     pub(super) channel: Option<String>,
     /// Trust only records that this minisign public key signed: the key, or its file
     #[arg(long, value_name = "KEY")]
@@ -131,25 +161,42 @@ impl Reading {
     pub(super) fn open(&self, session: &Session, address: Option<&String>) -> Result<Opened, Stop> {
         let (location, config) = match address.or(self.channel.as_ref()) {
             Some(address) => (Location::of_channel(address), None),
-            None => session.config().map(|config| (config.store.clone(), Some(config)))?,
+            None => session
+                .config()
+                .map(|config| (config.store.clone(), Some(config)))?,
         };
-        let mut channel = Channel::new(location.open()?, Arc::new(SystemClock), session.events.clone());
+        let mut channel = Channel::new(
+            location.open()?,
+            Arc::new(SystemClock),
+            session.events.clone(),
+        );
         channel.trusted.clone_from(&self.key);
         channel.seen = crate::channel::SeenLedgers::of_channel(&location.address());
-        Ok(Opened { channel, location, config })
+        Ok(Opened {
+            channel,
+            location,
+            config,
+        })
     }
 }
 
 impl Opened {
     pub(super) fn zone(&self) -> Zone {
-        self.config.as_ref().map(|config| config.file.schedule.timezone).unwrap_or_default()
+        self.config
+            .as_ref()
+            .map(|config| config.file.schedule.timezone)
+            .unwrap_or_default()
     }
 
     /// With no config the zone is unknown, and the channel may be a day ahead of UTC.
     pub(super) fn night(&self, text: &str) -> Result<Night, ParseError> {
         let today = self.zone().night_at(SystemClock.now());
-        Night::resolve(text, today)
-            .or_else(|error| Night::resolve(text, today.next()).ok().filter(|_| self.config.is_none()).ok_or(error))
+        Night::resolve(text, today).or_else(|error| {
+            Night::resolve(text, today.next())
+                .ok()
+                .filter(|_| self.config.is_none())
+                .ok_or(error)
+        })
     }
 }
 
@@ -178,20 +225,34 @@ impl Choosing {
     pub(super) fn wanted(&self, platform: Option<Platform>) -> Result<Wanted, Stop> {
         let mut machine = Machine::new(platform, &self.python);
         if self.python != DEFAULT_PYTHON && machine.python.is_none() {
-            machine.python = Some(crate::client::python_version(&self.python).ok_or_else(|| self.unknown_python())?);
+            machine.python = Some(
+                crate::client::python_version(&self.python).ok_or_else(|| self.unknown_python())?,
+            );
         }
         let wheel = (self.wheel || self.archive).then_some(self.wheel);
-        Ok(Wanted { project: self.project.clone(), variant: self.variant.clone(), machine, wheel })
+        Ok(Wanted {
+            project: self.project.clone(),
+            variant: self.variant.clone(),
+            machine,
+            wheel,
+        })
     }
 
     /// A machine with no Python can take an archive, but nothing shows which wheel suits it.
     pub(super) fn check_python_is_known(&self, wanted: &Wanted) -> Result<(), Stop> {
-        if wanted.wheel == Some(true) && wanted.machine.python.is_none() { Err(self.unknown_python()) } else { Ok(()) }
+        if wanted.wheel == Some(true) && wanted.machine.python.is_none() {
+            Err(self.unknown_python())
+        } else {
+            Ok(())
+        }
     }
 
     fn unknown_python(&self) -> Stop {
         Stop::usage(
-            format!("`{}` is neither a Python 3 that can be run nor a version of one", self.python),
+            format!(
+                "`{}` is neither a Python 3 that can be run nor a version of one",
+                self.python
+            ),
             "give `--python` a program, or a version such as `3.12`",
         )
     }
@@ -204,6 +265,11 @@ pub(super) fn address(text: &str) -> Result<SocketAddr, ParseError> {
         .trim_start_matches(':')
         .parse::<u16>()
         .map(|port| (Ipv4Addr::LOCALHOST, port).into());
-    port.or_else(|_| text.parse())
-        .map_err(|_| ParseError::new(text, "an address", "write a port, or one like `0.0.0.0:8080`"))
+    port.or_else(|_| text.parse()).map_err(|_| {
+        ParseError::new(
+            text,
+            "an address",
+            "write a port, or one like `0.0.0.0:8080`",
+        )
+    })
 }

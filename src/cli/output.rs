@@ -17,36 +17,64 @@ pub(super) struct Output {
 
 /// Names and commit messages are other people's text, and must not steer the terminal.
 pub(super) fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+    text.replace(
+        |c: char| c.is_control() && c != '\n' && c != '\t',
+        "\u{fffd}",
+    )
 }
 
 impl Output {
     /// A closed pipe is the reader's choice, and no error.
     pub(super) fn raw(&self, bytes: &[u8]) {
         self.events.flush();
-        if let Err(error) = std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush())
+        if let Err(error) = std::io::stdout()
+            .write_all(bytes)
+            .and_then(|()| std::io::stdout().flush())
             && error.kind() != std::io::ErrorKind::BrokenPipe
         {
-            self.events.error(format!("cannot write the result: {error}"));
-            self.failed.store(true, std::sync::atomic::Ordering::Relaxed);
+            self.events
+                .error(format!("cannot write the result: {error}"));
+            self.failed
+                .store(true, std::sync::atomic::Ordering::Relaxed);
         }
     }
 
     /// Prints `value` as JSON, or else its text, which `-q` drops if all is `ok`.
-    pub(super) fn result(&self, value: &impl Serialize, ok: bool, text: impl FnOnce() -> Vec<String>) {
+    pub(super) fn result(
+        &self,
+        value: &impl Serialize,
+        ok: bool,
+        text: impl FnOnce() -> Vec<String>,
+    ) {
         if self.json {
             self.raw(crate::render::json(value).as_bytes());
         } else if !(self.quiet && ok) {
-            self.raw(text().iter().flat_map(|line| [printable(line), "\n".into()]).collect::<String>().as_bytes());
+            self.raw(
+                text()
+                    .iter()
+                    .flat_map(|line| [printable(line), "\n".into()])
+                    .collect::<String>()
+                    .as_bytes(),
+            );
         }
     }
 }
 
 /// Lines with their columns aligned.
-pub(super) fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
-    let rows: Vec<[String; N]> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+pub(super) fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Vec<String> {
+    let rows: Vec<[String; N]> = [heading.map(str::to_owned)]
+        .into_iter()
+        .chain(rows)
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     let line = |row: &[String; N]| {
         row.iter()
             .zip(widths)
@@ -69,5 +97,12 @@ pub(super) fn or_dash(value: Option<impl ToString>) -> String {
 }
 
 pub(super) fn commits(changes: &[crate::model::Change]) -> impl Iterator<Item = String> {
-    changes.iter().map(|change| format!("  {} {} ({})", change.commit.short(), change.subject, change.author))
+    changes.iter().map(|change| {
+        format!(
+            "  {} {} ({})",
+            change.commit.short(),
+            change.subject,
+            change.author
+        )
+    })
 }

@@ -31,12 +31,19 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     let mut request = args.jobs.request(args.date.night(&context.config)?)?;
     let plan = pipeline::load_plan(&context.config, request.night, &session.cancel)?;
     if args.format == Format::Github {
-        request.here = Some(plan.jobs.iter().flat_map(|job| job.settings.build.labels.to_vec()).collect());
+        request.here = Some(
+            plan.jobs
+                .iter()
+                .flat_map(|job| job.settings.build.labels.to_vec())
+                .collect(),
+        );
     }
     let mut agenda = Agenda::new(&context, &plan, &request)?;
     if args.format == Format::Github {
         agenda.decide(&context, &context.channel.snapshot()?, true)?;
-        session.out.raw(format!("{}\n", github::matrix(&agenda)).as_bytes());
+        session
+            .out
+            .raw(format!("{}\n", github::matrix(&agenda)).as_bytes());
         return Ok(true);
     }
     if !args.offline
@@ -46,11 +53,17 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
             .map_err(pipeline::Error::from)
             .and_then(|snapshot| agenda.decide(&context, &snapshot, false))
     {
-        session.events.warn(format!("the plan takes no account of the store: {error}"));
+        session
+            .events
+            .warn(format!("the plan takes no account of the store: {error}"));
     }
-    plan.warnings.iter().for_each(|warning| session.events.warn(warning));
+    plan.warnings
+        .iter()
+        .for_each(|warning| session.events.warn(warning));
     if args.format == Format::Json {
-        session.out.raw(crate::render::json(&json(&agenda)).as_bytes());
+        session
+            .out
+            .raw(crate::render::json(&json(&agenda)).as_bytes());
     } else {
         session.out.result(&json(&agenda), false, || lines(&agenda));
     }
@@ -90,11 +103,24 @@ pub(super) fn json(agenda: &Agenda) -> Value {
 pub(super) fn lines(agenda: &Agenda) -> Vec<String> {
     let mut lines = table(
         ["job", "action", "why"],
-        agenda.items.iter().map(|item| [item.job.id.to_string(), verb(&item.action).into(), item.reason.clone()]),
+        agenda.items.iter().map(|item| {
+            [
+                item.job.id.to_string(),
+                verb(&item.action).into(),
+                item.reason.clone(),
+            ]
+        }),
     );
     lines.extend(
-        agenda.sources.iter().map(|(recipe, pinned)| format!("{recipe} is at {}", pinned.record.commit.short())),
+        agenda
+            .sources
+            .iter()
+            .map(|(recipe, pinned)| format!("{recipe} is at {}", pinned.record.commit.short())),
     );
-    lines.push(format!("{}: {} jobs", agenda.request.night, agenda.items.len()));
+    lines.push(format!(
+        "{}: {} jobs",
+        agenda.request.night,
+        agenda.items.len()
+    ));
     lines
 }

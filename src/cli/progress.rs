@@ -19,8 +19,15 @@ struct Progress {
 
 pub(super) fn start(quiet: bool, verbose: bool) -> Events {
     let (events, receiver) = Events::channel();
-    let live = (std::io::stderr().is_terminal() && !quiet).then(MultiProgress::new).filter(|live| !live.is_hidden());
-    let mut progress = Progress { quiet, verbose, live, bars: HashMap::new() };
+    let live = (std::io::stderr().is_terminal() && !quiet)
+        .then(MultiProgress::new)
+        .filter(|live| !live.is_hidden());
+    let mut progress = Progress {
+        quiet,
+        verbose,
+        live,
+        bars: HashMap::new(),
+    };
     std::thread::spawn(move || receiver.into_iter().for_each(|event| progress.show(event)));
     events
 }
@@ -28,9 +35,12 @@ pub(super) fn start(quiet: bool, verbose: bool) -> Events {
 impl Progress {
     fn line(&self, label: impl std::fmt::Display, text: &str) {
         let print = || {
-            writeln!(std::io::stderr(), "{label}{}", printable(text)).best_effort("there is nowhere left to report it");
+            writeln!(std::io::stderr(), "{label}{}", printable(text))
+                .best_effort("there is nowhere left to report it");
         };
-        self.live.as_ref().map_or_else(print, |live| live.suspend(print));
+        self.live
+            .as_ref()
+            .map_or_else(print, |live| live.suspend(print));
     }
 
     fn show(&mut self, event: Event) {
@@ -38,28 +48,46 @@ impl Progress {
             Event::Error(text) => self.line(style("error: ").for_stderr().red().bold(), &text),
             Event::Flush(done) => drop(done),
             _ if self.quiet => {}
-            Event::Warning(text) => self.line(style("warning: ").for_stderr().yellow().bold(), &text),
+            Event::Warning(text) => {
+                self.line(style("warning: ").for_stderr().yellow().bold(), &text)
+            }
             Event::Note(text) => self.line("", &text),
             Event::Detail(text) if self.verbose && !text.is_empty() => self.line("", &text),
             Event::Output { job, line } if self.verbose => self.line(format!("{job} | "), &line),
             Event::Output { job, line } => {
-                self.bars.get(&job).into_iter().for_each(|bar| bar.set_message(line.clone()));
+                self.bars
+                    .get(&job)
+                    .into_iter()
+                    .for_each(|bar| bar.set_message(line.clone()));
             }
             Event::Detail(_) => {}
             Event::Stage { job, stage } => self.stage(job, stage),
-            Event::Finished { job, outcome, seconds } => {
-                self.bars.remove(&job).iter().for_each(ProgressBar::finish_and_clear);
-                self.line(format!("{job}: "), &format!("{outcome} in {}", Span::rounded(seconds)));
+            Event::Finished {
+                job,
+                outcome,
+                seconds,
+            } => {
+                self.bars
+                    .remove(&job)
+                    .iter()
+                    .for_each(ProgressBar::finish_and_clear);
+                self.line(
+                    format!("{job}: "),
+                    &format!("{outcome} in {}", Span::rounded(seconds)),
+                );
             }
         }
     }
 
     fn stage(&mut self, job: JobId, stage: Stage) {
-        let Some(live) = &self.live else { return self.line(format!("{job}: "), &stage.to_string()) };
+        let Some(live) = &self.live else {
+            return self.line(format!("{job}: "), &stage.to_string());
+        };
         let prefix = format!("{job} {stage:7}");
         let bar = self.bars.entry(job).or_insert_with(|| {
-            let look = ProgressStyle::with_template("{spinner} {prefix} {elapsed:>4} {wide_msg:.dim}")
-                .unwrap_or_else(|_| ProgressStyle::default_spinner());
+            let look =
+                ProgressStyle::with_template("{spinner} {prefix} {elapsed:>4} {wide_msg:.dim}")
+                    .unwrap_or_else(|_| ProgressStyle::default_spinner());
             let bar = live.add(ProgressBar::new_spinner().with_style(look));
             bar.enable_steady_tick(Duration::from_millis(120));
             bar

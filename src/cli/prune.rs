@@ -31,7 +31,12 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         } else {
             table(["night", "files unlisted", "size", "files spared"], rows)
         };
-        lines.extend(policy.nights.is_none().then(|| "`retention.nights` is not set, so every night is kept".into()));
+        lines.extend(
+            policy
+                .nights
+                .is_none()
+                .then(|| "`retention.nights` is not set, so every night is kept".into()),
+        );
         let verb = if args.dry_run { "would be" } else { "were" };
         lines.push(format!(
             "{} nights {verb} pruned; their files are deleted after {}",

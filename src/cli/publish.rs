@@ -28,14 +28,22 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     session.signals.stop_gracefully()?;
     let (mut ok, mut results) = (true, Vec::new());
     for &night in nights.iter().take_while(|_| !session.cancel.is_cancelled()) {
-        let request =
-            Request { force: args.force, close: args.close, spare: nights.clone(), ..args.jobs.request(night)? };
+        let request = Request {
+            force: args.force,
+            close: args.close,
+            spare: nights.clone(),
+            ..args.jobs.request(night)?
+        };
         let mut deadline = session.cancel.with_deadline(time_limit(&context));
         let done = pipeline::load_plan(&context.config, night, &deadline).and_then(|plan| {
             if !args.dry_run {
                 deadline = session.cancel.with_deadline(time_limit(&context));
                 let summary = within_deadline(&context, &plan, &request)?;
-                return Ok((summary.ok, serde_json::json!(summary), describe(session, &summary)));
+                return Ok((
+                    summary.ok,
+                    serde_json::json!(summary),
+                    describe(session, &summary),
+                ));
             }
             let mut agenda = pipeline::Agenda::new(&context, &plan, &request)?;
             let snapshot = context.channel.snapshot()?;
@@ -76,16 +84,33 @@ fn time_limit(context: &Context) -> Option<std::time::Duration> {
     context.config.file.schedule.deadline.map(Span::duration)
 }
 
-pub(super) fn within_deadline(context: &Context, plan: &Plan, request: &Request) -> Result<Summary, pipeline::Error> {
-    shutdown::enforcing_deadline(time_limit(context), &context.events, || pipeline::publish(context, plan, request))
+pub(super) fn within_deadline(
+    context: &Context,
+    plan: &Plan,
+    request: &Request,
+) -> Result<Summary, pipeline::Error> {
+    shutdown::enforcing_deadline(time_limit(context), &context.events, || {
+        pipeline::publish(context, plan, request)
+    })
 }
 
 pub(super) fn row(job: &JobReport) -> [String; 5] {
-    let count = |outcome| job.tests.iter().filter(|test| test.outcome == outcome).count();
-    let outcomes = [TestOutcome::Passed, TestOutcome::Failed, TestOutcome::NotTested]
-        .into_iter()
-        .filter(|outcome| count(*outcome) > 0);
-    let tests: Vec<_> = outcomes.map(|outcome| format!("{} {outcome}", count(outcome))).collect();
+    let count = |outcome| {
+        job.tests
+            .iter()
+            .filter(|test| test.outcome == outcome)
+            .count()
+    };
+    let outcomes = [
+        TestOutcome::Passed,
+        TestOutcome::Failed,
+        TestOutcome::NotTested,
+    ]
+    .into_iter()
+    .filter(|outcome| count(*outcome) > 0);
+    let tests: Vec<_> = outcomes
+        .map(|outcome| format!("{} {outcome}", count(outcome)))
+        .collect();
     let outcome = format!(
         "{}{}{}",
         job.outcome,
@@ -97,31 +122,55 @@ pub(super) fn row(job: &JobReport) -> [String; 5] {
         outcome,
         Span::rounded(job.seconds),
         job.files.len().to_string(),
-        if tests.is_empty() { "-".into() } else { tests.join(", ") },
+        if tests.is_empty() {
+            "-".into()
+        } else {
+            tests.join(", ")
+        },
     ]
 }
 
 /// Reports each failure, and gives the closing table.
 pub(super) fn describe(session: &Session, summary: &Summary) -> Vec<String> {
-    for job in summary.jobs.iter().filter(|job| job.outcome == Outcome::Failed) {
+    for job in summary
+        .jobs
+        .iter()
+        .filter(|job| job.outcome == Outcome::Failed)
+    {
         let error = job.error.as_deref().unwrap_or_default();
-        let (what, hint) =
-            error.split_once("\n\nhint: ").map_or((error, None), |(what, hint)| (what, Some(hint.to_owned())));
+        let (what, hint) = error
+            .split_once("\n\nhint: ")
+            .map_or((error, None), |(what, hint)| (what, Some(hint.to_owned())));
         let tail: String = job.tail.iter().flat_map(|line| ["\n  | ", line]).collect();
         let hint = hint.or_else(|| {
-            job.log
-                .as_ref()
-                .map(|_| format!("`nightwheel logs {} --date {}` prints the whole log", job.id, summary.date))
+            job.log.as_ref().map(|_| {
+                format!(
+                    "`nightwheel logs {} --date {}` prints the whole log",
+                    job.id, summary.date
+                )
+            })
         });
         session.events.error(format!(
             "`{}` failed: {what}{tail}{}\n",
             job.id,
-            hint.map(|hint| format!("\n\nhint: {hint}")).unwrap_or_default()
+            hint.map(|hint| format!("\n\nhint: {hint}"))
+                .unwrap_or_default()
         ));
     }
     github::report(session, summary);
-    let mut lines = table(["job", "outcome", "time", "files", "tests"], summary.jobs.iter().map(row));
-    let good = summary.jobs.iter().filter(|job| job.outcome.is_success()).count();
-    lines.push(format!("{}: {good} of {} jobs succeeded", summary.date, summary.jobs.len()));
+    let mut lines = table(
+        ["job", "outcome", "time", "files", "tests"],
+        summary.jobs.iter().map(row),
+    );
+    let good = summary
+        .jobs
+        .iter()
+        .filter(|job| job.outcome.is_success())
+        .count();
+    lines.push(format!(
+        "{}: {good} of {} jobs succeeded",
+        summary.date,
+        summary.jobs.len()
+    ));
     lines
 }

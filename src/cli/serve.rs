@@ -11,7 +11,12 @@ pub(super) struct Args {
     #[arg(long, value_name = "ADDRESS", default_value = "8080", value_parser = options::address)]
     listen: SocketAddr,
     /// Ask for basic auth. The variable keeps the password out of the process list
-    #[arg(long, env = "NIGHTWHEEL_SERVE_AUTH", hide_env_values = true, value_name = "USER:PASSWORD")]
+    #[arg(
+        long,
+        env = "NIGHTWHEEL_SERVE_AUTH",
+        hide_env_values = true,
+        value_name = "USER:PASSWORD"
+    )]
     auth: Option<String>,
     #[command(flatten)]
     reading: options::Reading,
@@ -19,15 +24,38 @@ pub(super) struct Args {
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     if args.auth.as_ref().is_some_and(|auth| !auth.contains(':')) {
-        return Err(Stop::usage("the credentials have no `:`", "write them as `USER:PASSWORD`"));
+        return Err(Stop::usage(
+            "the credentials have no `:`",
+            "write them as `USER:PASSWORD`",
+        ));
     }
-    let options::Opened { channel, location, .. } = args.reading.open(session, None)?;
+    let options::Opened {
+        channel, location, ..
+    } = args.reading.open(session, None)?;
     channel.existing()?;
     let listener = TcpListener::bind(args.listen).map_err(|error| {
-        Stop::usage(format!("cannot listen on {}: {error}", args.listen), "choose another port with `--listen`")
+        Stop::usage(
+            format!("cannot listen on {}: {error}", args.listen),
+            "choose another port with `--listen`",
+        )
     })?;
-    session.events.note(format!("serving {} at http://{}/", channel.store, listener.local_addr()?));
-    let folder = if let Location::Folder(path) = &location { Some(FolderStore::new(path)) } else { None };
-    serve(listener, Server { channel, folder, credentials: args.auth.as_ref().map(Digest::of) })?;
+    session.events.note(format!(
+        "serving {} at http://{}/",
+        channel.store,
+        listener.local_addr()?
+    ));
+    let folder = if let Location::Folder(path) = &location {
+        Some(FolderStore::new(path))
+    } else {
+        None
+    };
+    serve(
+        listener,
+        Server {
+            channel,
+            folder,
+            credentials: args.auth.as_ref().map(Digest::of),
+        },
+    )?;
     Ok(true)
 }

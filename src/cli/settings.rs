@@ -48,8 +48,16 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         ("title", site.title.clone()),
         ("default_variant", or_dash(site.default_variant.as_ref())),
         ("public_url", or_dash(site.public_url.as_ref())),
-        ("retention", or_dash(site.retention.map(|nights| format!("{nights} nights")))),
+        (
+            "retention",
+            or_dash(site.retention.map(|nights| format!("{nights} nights"))),
+        ),
     ];
-    session.out.result(&site, true, || table(["setting", "value"], rows.map(|(key, value)| [key.to_owned(), value])));
+    session.out.result(&site, true, || {
+        table(
+            ["setting", "value"],
+            rows.map(|(key, value)| [key.to_owned(), value]),
+        )
+    });
     Ok(true)
 }

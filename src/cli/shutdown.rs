@@ -24,12 +24,21 @@ pub(super) struct Signals {
 
 impl Signals {
     pub(super) fn new(cancel: &Cancel, events: &Events) -> Self {
-        Self { cancel: cancel.clone(), events: events.clone(), is_graceful: Arc::default(), listening: Once::new() }
+        Self {
+            cancel: cancel.clone(),
+            events: events.clone(),
+            is_graceful: Arc::default(),
+            listening: Once::new(),
+        }
     }
 
     /// The first process of a container ignores any signal that it does not handle.
     pub(super) fn handle_if_init(&self) -> std::io::Result<()> {
-        if std::process::id() == 1 { self.listen() } else { Ok(()) }
+        if std::process::id() == 1 {
+            self.listen()
+        } else {
+            Ok(())
+        }
     }
 
     /// From here on, a first signal asks the work to stop, and a second ends the process.
@@ -45,23 +54,37 @@ impl Signals {
     }
 
     fn spawn_listener(&self) -> std::io::Result<()> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let _inside = runtime.enter();
         #[cfg(unix)]
         let mut signals = {
             use tokio::signal::unix::{SignalKind, signal};
-            [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]
+            [
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::terminate())?,
+            ]
         };
         #[cfg(windows)]
         let mut signals = [tokio::signal::windows::ctrl_c()?];
-        let (cancel, events, is_graceful) = (self.cancel.clone(), self.events.clone(), self.is_graceful.clone());
+        let (cancel, events, is_graceful) = (
+            self.cancel.clone(),
+            self.events.clone(),
+            self.is_graceful.clone(),
+        );
         let listen = async move {
             let mut next_signal = async || {
-                futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+                futures::future::select_all(
+                    signals.iter_mut().map(|signal| Box::pin(signal.recv())),
+                )
+                .await;
             };
             next_signal().await;
             if is_graceful.load(Ordering::SeqCst) {
-                events.note("stopping: finished jobs are kept. A second signal ends the process at once");
+                events.note(
+                    "stopping: finished jobs are kept. A second signal ends the process at once",
+                );
                 cancel.cancel();
                 if tokio::time::timeout(GRACE, next_signal()).await.is_err() {
                     exit_with(&events, "the run did not stop in time, and was ended");
@@ -69,18 +92,29 @@ impl Signals {
             }
             std::process::exit(1)
         };
-        std::thread::Builder::new().spawn(move || runtime.block_on(listen)).map(drop)
+        std::thread::Builder::new()
+            .spawn(move || runtime.block_on(listen))
+            .map(drop)
     }
 }
 
 /// Runs `work`, which stops by itself at `deadline`. Ends the process if it does not.
-pub(super) fn enforcing_deadline<T>(deadline: Option<Duration>, events: &Events, work: impl FnOnce() -> T) -> T {
-    let Some(deadline) = deadline else { return work() };
+pub(super) fn enforcing_deadline<T>(
+    deadline: Option<Duration>,
+    events: &Events,
+    work: impl FnOnce() -> T,
+) -> T {
+    let Some(deadline) = deadline else {
+        return work();
+    };
     let (working, until_done) = channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
             if until_done.recv_timeout(deadline + GRACE) == Err(RecvTimeoutError::Timeout) {
-                exit_with(events, "the night's deadline passed, and the run did not stop in time");
+                exit_with(
+                    events,
+                    "the night's deadline passed, and the run did not stop in time",
+                );
             }
         });
         let _working = working;
@@ -89,9 +123,13 @@ pub(super) fn enforcing_deadline<T>(deadline: Option<Duration>, events: &Events,
 }
 
 fn exit_with(events: &Events, message: &str) -> ! {
-    events.error(format!("{message}\n\nhint: nothing is lost; the next run finishes what this one left"));
+    events.error(format!(
+        "{message}\n\nhint: nothing is lost; the next run finishes what this one left"
+    ));
     // Standard error may be what is blocked.
     let events = events.clone();
-    Cancel::default().with_deadline(Some(FLUSH_TIMEOUT)).race(move || events.flush());
+    Cancel::default()
+        .with_deadline(Some(FLUSH_TIMEOUT))
+        .race(move || events.flush());
     std::process::exit(1)
 }

@@ -21,27 +21,46 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     let opened = args.reading.open(session, None)?;
     let snapshot = opened.channel.existing()?;
     let mut status = Status::of(&snapshot.ledger, snapshot.ledger.generation);
-    status.targets.retain(|target| args.jobs.is_empty() || args.jobs.iter().any(|pattern| pattern.matches(&target.id)));
+    status.targets.retain(|target| {
+        args.jobs.is_empty() || args.jobs.iter().any(|pattern| pattern.matches(&target.id))
+    });
     // A night is as old as its files, but a backfill does not make an old night young.
     let age = |night: Night| {
         let end = opened.zone().end_of(night);
-        SystemClock.now() - snapshot.ledger.nights.get(&night).map_or(end, |entry| entry.updated.min(end))
+        SystemClock.now()
+            - snapshot
+                .ledger
+                .nights
+                .get(&night)
+                .map_or(end, |entry| entry.updated.min(end))
     };
-    let too_old =
-        |night: Option<Night>| args.max_age.is_some_and(|limit| night.is_none_or(|night| age(night) > limit.delta()));
-    let stale: Vec<_> =
-        status.targets.iter().filter(|target| too_old(target.last_good)).map(|target| &target.id).collect();
+    let too_old = |night: Option<Night>| {
+        args.max_age
+            .is_some_and(|limit| night.is_none_or(|night| age(night) > limit.delta()))
+    };
+    let stale: Vec<_> = status
+        .targets
+        .iter()
+        .filter(|target| too_old(target.last_good))
+        .map(|target| &target.id)
+        .collect();
     let ok = stale.is_empty() && !(args.max_age.is_some() && status.targets.is_empty());
     let mut value = json!(status);
     (value["ok"], value["stale"]) = (json!(ok), json!(stale));
     session.out.result(&value, ok, || {
         let rows = status.targets.iter().map(|target| {
-            let hours = target.last_good.map(|night| format!("{}h", age(night).num_hours().max(0)));
+            let hours = target
+                .last_good
+                .map(|night| format!("{}h", age(night).num_hours().max(0)));
             [
                 target.id.clone(),
                 or_dash(target.last_good),
                 or_dash(hours),
-                if stale.contains(&&target.id) { "too old".into() } else { String::new() },
+                if stale.contains(&&target.id) {
+                    "too old".into()
+                } else {
+                    String::new()
+                },
             ]
         });
         let mut lines = table(["job", "last good night", "age", ""], rows);
@@ -51,10 +70,17 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
                 "newest night: {}, {}{}",
                 night.date,
                 night.state,
-                if yanked > 0 { format!(", with {yanked} yanked") } else { String::new() }
+                if yanked > 0 {
+                    format!(", with {yanked} yanked")
+                } else {
+                    String::new()
+                }
             )
         }));
-        lines.push(format!("last complete night: {}", or_dash(status.last_complete)));
+        lines.push(format!(
+            "last complete night: {}",
+            or_dash(status.last_complete)
+        ));
         lines
     });
     Ok(ok)

@@ -48,16 +48,36 @@ pub(super) fn run(session: &Session, args: Args) -> Done {
     };
     let files = pipeline::upload(
         &context,
-        &Upload { paths: args.paths, stamp, name: args.name, version: args.version, force: args.force },
+        &Upload {
+            paths: args.paths,
+            stamp,
+            name: args.name,
+            version: args.version,
+            force: args.force,
+        },
     )?;
-    session.out.result(&serde_json::json!({ "date": night, "files": files }), true, || {
-        let outcome = |file: &pipeline::Uploaded| {
-            if file.new { "published".into() } else { format!("already published on {}", file.date) }
-        };
-        table(
-            ["file", "size", "outcome"],
-            files.iter().map(|file| [file.name.to_string(), ByteSize(file.size).to_string(), outcome(file)]),
-        )
-    });
+    session.out.result(
+        &serde_json::json!({ "date": night, "files": files }),
+        true,
+        || {
+            let outcome = |file: &pipeline::Uploaded| {
+                if file.new {
+                    "published".into()
+                } else {
+                    format!("already published on {}", file.date)
+                }
+            };
+            table(
+                ["file", "size", "outcome"],
+                files.iter().map(|file| {
+                    [
+                        file.name.to_string(),
+                        ByteSize(file.size).to_string(),
+                        outcome(file),
+                    ]
+                }),
+            )
+        },
+    );
     Ok(true)
 }

@@ -30,24 +30,46 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     let mut channel = args.reading.open(session, args.url.as_ref())?.channel;
     // The ledger's own key proves nothing about an intruder, but it shows lost signatures.
     if channel.trusted.is_none() {
-        channel.trusted = channel.existing()?.ledger.public_key.as_deref().map(PublicKey::from_base64).transpose()?;
+        channel.trusted = channel
+            .existing()?
+            .ledger
+            .public_key
+            .as_deref()
+            .map(PublicKey::from_base64)
+            .transpose()?;
     }
     let verdict = crate::verify::verify(&channel, args.deep)?;
     session.out.result(&verdict, verdict.ok, || {
-        let label = |severity| if severity == Severity::Error { "error" } else { "warning" };
+        let label = |severity| {
+            if severity == Severity::Error {
+                "error"
+            } else {
+                "warning"
+            }
+        };
         let mut lines: Vec<_> = verdict
             .problems
             .iter()
-            .map(|problem| format!("{}: `{}` {}", label(problem.severity), problem.path, problem.message))
+            .map(|problem| {
+                format!(
+                    "{}: `{}` {}",
+                    label(problem.severity),
+                    problem.path,
+                    problem.message
+                )
+            })
             .collect();
-        if verdict.problems.iter().any(|problem| problem.path.as_str().starts_with("files/")) {
+        if verdict
+            .problems
+            .iter()
+            .any(|problem| problem.path.as_str().starts_with("files/"))
+        {
             lines.push(RESTORE.into());
         }
         if !verdict.ok
-            && verdict
-                .problems
-                .iter()
-                .any(|problem| problem.path == Key::ledger() || problem.path.record_digest().is_some())
+            && verdict.problems.iter().any(|problem| {
+                problem.path == Key::ledger() || problem.path.record_digest().is_some()
+            })
         {
             lines.push(RECOVER.into());
         }

@@ -50,15 +50,28 @@ pub fn bisect(channel: &Channel, request: &Bisect, cancel: &Cancel) -> Result<Bi
             "to find a fix, swap the two and negate the command",
         ));
     }
-    let search = Search { channel, snapshot: channel.existing()?, request, cancel };
+    let search = Search {
+        channel,
+        snapshot: channel.existing()?,
+        request,
+        cancel,
+    };
     let mut files = request.wanted.clone().settle(&search.snapshot)?;
     files.dedup_by_key(|file| file.date);
     files.reverse();
     let on = |night: Night| files.iter().find(|file| file.date == night);
     let mut steps = 0;
-    for (night, expected) in [(request.good, true), (request.bad, false)].into_iter().filter(|_| request.check_ends) {
+    for (night, expected) in [(request.good, true), (request.bad, false)]
+        .into_iter()
+        .filter(|_| request.check_ends)
+    {
         steps += 1;
-        if on(night).map(|file| search.judge(file)).transpose()?.flatten() != Some(expected) {
+        if on(night)
+            .map(|file| search.judge(file))
+            .transpose()?
+            .flatten()
+            != Some(expected)
+        {
             return Err(Error::Failed {
                 what: format!("{night} is not {}", if expected { "good" } else { "bad" }),
                 hint: "check the command and the dates".into(),
@@ -68,10 +81,18 @@ pub fn bisect(channel: &Channel, request: &Bisect, cancel: &Cancel) -> Result<Bi
 
     let (mut good, mut bad, mut skipped) = (request.good, request.bad, Vec::new());
     loop {
-        let left: Vec<_> =
-            files.iter().filter(|file| good < file.date && file.date < bad && !skipped.contains(&file.date)).collect();
-        let Some(file) = left.get(left.len() / 2) else { break };
-        channel.events.note(format!("{} nights are left; trying {}", left.len(), file.date));
+        let left: Vec<_> = files
+            .iter()
+            .filter(|file| good < file.date && file.date < bad && !skipped.contains(&file.date))
+            .collect();
+        let Some(file) = left.get(left.len() / 2) else {
+            break;
+        };
+        channel.events.note(format!(
+            "{} nights are left; trying {}",
+            left.len(),
+            file.date
+        ));
         steps += 1;
         match search.judge(file)? {
             Some(true) => good = file.date,
@@ -101,22 +122,47 @@ pub fn bisect(channel: &Channel, request: &Bisect, cancel: &Cancel) -> Result<Bi
 impl Search<'_> {
     fn run(&self, command: Command, said: &mut Vec<u8>) -> Result<Exit, Error> {
         let program = command.get_program().to_string_lossy().into_owned();
-        match process::run(command, Stdio::null(), None, &Limit::new(PATIENCE, self.cancel), &mut |bytes| {
-            said.extend(bytes.iter().take((1 << 20) - said.len()));
-        }) {
+        match process::run(
+            command,
+            Stdio::null(),
+            None,
+            &Limit::new(PATIENCE, self.cancel),
+            &mut |bytes| {
+                said.extend(bytes.iter().take((1 << 20) - said.len()));
+            },
+        ) {
             Ok(Exit::Cancelled) => Err(Error::Io(std::io::ErrorKind::Interrupted.into())),
-            other => {
-                other.map_err(|error| choice(format!("cannot start `{program}`: {error}"), "check its name and `PATH`"))
-            }
+            other => other.map_err(|error| {
+                choice(
+                    format!("cannot start `{program}`: {error}"),
+                    "check its name and `PATH`",
+                )
+            }),
         }
     }
 
     /// Whether the night is good. `None` if it cannot be judged.
     fn judge(&self, file: &Listed) -> Result<Option<bool>, Error> {
         let (scratch, events) = (tempfile::tempdir()?, &self.channel.events);
-        let (path, mut said) = (fetch(self.channel, file, &scratch.path().join("files"), self.cancel)?, Vec::new());
-        let root = if file.name.is_wheel() { scratch.path().join("venv") } else { unpack(&path, &file.name)? };
-        let programs = root.join(if cfg!(windows) && file.name.is_wheel() { "Scripts" } else { "bin" });
+        let (path, mut said) = (
+            fetch(
+                self.channel,
+                file,
+                &scratch.path().join("files"),
+                self.cancel,
+            )?,
+            Vec::new(),
+        );
+        let root = if file.name.is_wheel() {
+            scratch.path().join("venv")
+        } else {
+            unpack(&path, &file.name)?
+        };
+        let programs = root.join(if cfg!(windows) && file.name.is_wheel() {
+            "Scripts"
+        } else {
+            "bin"
+        });
         if file.name.is_wheel() && !self.install(file, &path, &root, &programs, &mut said)? {
             events.warn(format!(
                 "{} cannot be installed, and is skipped:\n{}",
@@ -127,15 +173,20 @@ impl Search<'_> {
         }
         let before = |variable: &str, first: PathBuf| {
             let rest = std::env::var_os(variable);
-            std::env::join_paths([first].into_iter().chain(rest.iter().flat_map(std::env::split_paths)))
-                .map_err(std::io::Error::other)
+            std::env::join_paths(
+                [first]
+                    .into_iter()
+                    .chain(rest.iter().flat_map(std::env::split_paths)),
+            )
+            .map_err(std::io::Error::other)
         };
         let search_path = before("PATH", programs)?;
         let [program, arguments @ ..] = self.request.command else {
             return Err(choice("there is no command", "give one after `--`"));
         };
-        let mut command =
-            Command::new(which::which_in(program, Some(&search_path), ".").unwrap_or_else(|_| program.into()));
+        let mut command = Command::new(
+            which::which_in(program, Some(&search_path), ".").unwrap_or_else(|_| program.into()),
+        );
         command
             .args(arguments)
             .env("PATH", search_path)
@@ -169,18 +220,23 @@ impl Search<'_> {
         programs: &Path,
         said: &mut Vec<u8>,
     ) -> Result<bool, Error> {
-        let (manifest, folder) = (self.snapshot.listed_manifest(file.date)?, path.parent().unwrap_or(path));
-        let mut todo: Vec<_> = manifest.files.iter().filter(|known| known.listed.name == file.name).collect();
+        let (manifest, folder) = (
+            self.snapshot.listed_manifest(file.date)?,
+            path.parent().unwrap_or(path),
+        );
+        let mut todo: Vec<_> = manifest
+            .files
+            .iter()
+            .filter(|known| known.listed.name == file.name)
+            .collect();
         while let Some(next) = todo.pop() {
             let suits = |other: &Listed| {
                 self.request.wanted.machine.runs(other)
                     && Indexes::shows(file.variant.as_ref(), None, other.variant.as_ref())
             };
-            for pinned in manifest
-                .files
-                .iter()
-                .filter(|other| suits(&other.listed) && next.pins.iter().any(|pin| pin.matches(&other.listed.name)))
-            {
+            for pinned in manifest.files.iter().filter(|other| {
+                suits(&other.listed) && next.pins.iter().any(|pin| pin.matches(&other.listed.name))
+            }) {
                 if !folder.join(pinned.listed.name.to_string()).exists() {
                     fetch(self.channel, &pinned.listed, folder, self.cancel)?;
                     todo.push(pinned);
@@ -193,10 +249,18 @@ impl Search<'_> {
         } else {
             python.to_owned()
         };
-        let (mut create, mut install) = (Command::new(program), Command::new(programs.join("python")));
+        let (mut create, mut install) =
+            (Command::new(program), Command::new(programs.join("python")));
         create.args(["-m", "venv"]).arg(root);
         install
-            .args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--find-links"])
+            .args([
+                "-m",
+                "pip",
+                "install",
+                "--quiet",
+                "--disable-pip-version-check",
+                "--find-links",
+            ])
             .arg(folder)
             .arg(path);
         Ok(self.run(create, said)?.is_success() && self.run(install, said)?.is_success())

@@ -9,7 +9,9 @@ use super::{Error, changes_between, fetch};
 use crate::archive::{Container, Kind};
 use crate::binary::Depth;
 use crate::channel::Channel;
-use crate::model::{Cancel, Change, Digest, FileName, Fingerprints, Listed, Manifest, Night, Pattern};
+use crate::model::{
+    Cancel, Change, Digest, FileName, Fingerprints, Listed, Manifest, Night, Pattern,
+};
 use crate::store::Spool;
 use crate::survey::{Contents, Entry, Facts};
 
@@ -22,7 +24,10 @@ pub struct Sets {
 
 impl Sets {
     fn of(old: &BTreeSet<String>, new: &BTreeSet<String>) -> Self {
-        Self { added: new.difference(old).cloned().collect(), removed: old.difference(new).cloned().collect() }
+        Self {
+            added: new.difference(old).cloned().collect(),
+            removed: old.difference(new).cloned().collect(),
+        }
     }
 }
 
@@ -76,7 +81,8 @@ impl Symbols {
 
     /// In order.
     fn not_in(&self, other: &Self) -> io::Result<Vec<String>> {
-        let names = serde_json::Deserializer::from_reader(self.names.reader()).into_iter::<String>();
+        let names =
+            serde_json::Deserializer::from_reader(self.names.reader()).into_iter::<String>();
         let own = names.filter(|name| !name.as_ref().is_ok_and(|name| other.set.contains(name)));
         Ok(Vec::from_iter(own.collect::<Result<BTreeSet<_>, _>>()?))
     }
@@ -94,39 +100,89 @@ fn contents(channel: &Channel, file: &Listed, cancel: &Cancel) -> Result<Contain
     let folder = tempfile::tempdir()?;
     let facts = Facts::gather(
         &Container::open(&fetch(channel, file, folder.path(), cancel)?)?,
-        Depth { cpu: false, exports: true },
+        Depth {
+            cpu: false,
+            exports: true,
+        },
     )?;
-    let top = facts.top_folder().filter(|_| !facts.is_wheel()).map(|top| format!("{top}/")).unwrap_or_default();
+    let top = facts
+        .top_folder()
+        .filter(|_| !facts.is_wheel())
+        .map(|top| format!("{top}/"))
+        .unwrap_or_default();
     let undated = |text: &str| text.replace(&format!(".dev{}", file.date.number()), ".devDATE");
-    let name_of = |entry: &Entry| undated(entry.member.name.strip_prefix(&top).unwrap_or(&entry.member.name));
+    let name_of = |entry: &Entry| {
+        undated(
+            entry
+                .member
+                .name
+                .strip_prefix(&top)
+                .unwrap_or(&entry.member.name),
+        )
+    };
     let images = || {
         facts.entries.iter().flat_map(|entry| {
-            let images = if let Contents::Binary(binary) = &entry.contents { &binary.images[..] } else { &[] };
+            let images = if let Contents::Binary(binary) = &entry.contents {
+                &binary.images[..]
+            } else {
+                &[]
+            };
             images.iter().map(|image| (name_of(entry), image))
         })
     };
-    let libraries =
-        images().flat_map(|(name, image)| image.needed.iter().map(move |needed| format!("{name}: {}", needed.name)));
-    let symbols =
-        images().flat_map(|(name, image)| image.exports.iter().map(move |symbol| format!("{name}: {symbol}")));
+    let libraries = images().flat_map(|(name, image)| {
+        image
+            .needed
+            .iter()
+            .map(move |needed| format!("{name}: {}", needed.name))
+    });
+    let symbols = images().flat_map(|(name, image)| {
+        image
+            .exports
+            .iter()
+            .map(move |symbol| format!("{name}: {symbol}"))
+    });
     let is_stamped = |name: &str| {
         name == "nightly.json"
-            || ["METADATA", "RECORD", "WHEEL"].iter().any(|own| name.ends_with(&format!(".dist-info/{own}")))
+            || ["METADATA", "RECORD", "WHEEL"]
+                .iter()
+                .any(|own| name.ends_with(&format!(".dist-info/{own}")))
     };
-    let members = facts.entries.iter().filter(|entry| entry.member.kind != Kind::Folder);
+    let members = facts
+        .entries
+        .iter()
+        .filter(|entry| entry.member.kind != Kind::Folder);
     let members = members.map(|entry| (name_of(entry), (entry.member.size, entry.sha256)));
-    let required = facts.dist_headers("METADATA").map(|metadata| metadata.all("Requires-Dist")).unwrap_or_default();
-    let python = file.requires_python.as_ref().map(|range| format!("python {range}"));
+    let required = facts
+        .dist_headers("METADATA")
+        .map(|metadata| metadata.all("Requires-Dist"))
+        .unwrap_or_default();
+    let python = file
+        .requires_python
+        .as_ref()
+        .map(|range| format!("python {range}"));
     Ok(Contained {
         members: members.filter(|(name, _)| !is_stamped(name)).collect(),
         libraries: libraries.collect(),
         symbols: Symbols::of(symbols)?,
-        dependencies: required.iter().map(|line| undated(line)).chain(python).collect(),
+        dependencies: required
+            .iter()
+            .map(|line| undated(line))
+            .chain(python)
+            .collect(),
     })
 }
 
-fn compare(channel: &Channel, from: &Listed, to: &Listed, cancel: &Cancel) -> Result<FileDifference, Error> {
-    let (old, new) = (contents(channel, from, cancel)?, contents(channel, to, cancel)?);
+fn compare(
+    channel: &Channel,
+    from: &Listed,
+    to: &Listed,
+    cancel: &Cancel,
+) -> Result<FileDifference, Error> {
+    let (old, new) = (
+        contents(channel, from, cancel)?,
+        contents(channel, to, cancel)?,
+    );
     let names: BTreeSet<&String> = old
         .members
         .keys()
@@ -136,10 +192,27 @@ fn compare(channel: &Channel, from: &Listed, to: &Listed, cancel: &Cancel) -> Re
     let size = |side: &Contained, name: &str| side.members.get(name).map(|(size, _)| *size);
     let mut members: Vec<_> = names
         .into_iter()
-        .map(|name| MemberChange { name: name.clone(), before: size(&old, name), after: size(&new, name) })
+        .map(|name| MemberChange {
+            name: name.clone(),
+            before: size(&old, name),
+            after: size(&new, name),
+        })
         .collect();
-    members.sort_by_key(|member| std::cmp::Reverse(member.before.unwrap_or(0).abs_diff(member.after.unwrap_or(0))));
-    let tags = |file: &Listed| file.name.platform_tags().iter().map(ToString::to_string).collect();
+    members.sort_by_key(|member| {
+        std::cmp::Reverse(
+            member
+                .before
+                .unwrap_or(0)
+                .abs_diff(member.after.unwrap_or(0)),
+        )
+    });
+    let tags = |file: &Listed| {
+        file.name
+            .platform_tags()
+            .iter()
+            .map(ToString::to_string)
+            .collect()
+    };
     Ok(FileDifference {
         from: from.name.clone(),
         to: to.name.clone(),
@@ -147,36 +220,64 @@ fn compare(channel: &Channel, from: &Listed, to: &Listed, cancel: &Cancel) -> Re
         members,
         tags: Sets::of(&tags(from), &tags(to)),
         libraries: Sets::of(&old.libraries, &new.libraries),
-        symbols: Sets { added: new.symbols.not_in(&old.symbols)?, removed: old.symbols.not_in(&new.symbols)? },
+        symbols: Sets {
+            added: new.symbols.not_in(&old.symbols)?,
+            removed: old.symbols.not_in(&new.symbols)?,
+        },
         dependencies: Sets::of(&old.dependencies, &new.dependencies),
     })
 }
 
 /// The best file of each project, platform, variant and kind.
-fn by_place<'a>(manifest: &'a Manifest, only: &[Pattern]) -> BTreeMap<(String, String), &'a Listed> {
+fn by_place<'a>(
+    manifest: &'a Manifest,
+    only: &[Pattern],
+) -> BTreeMap<(String, String), &'a Listed> {
     let chosen = |file: &&Listed| {
         only.is_empty()
-            || only.iter().any(|pattern| pattern.matches(&file.name.to_string()) || pattern.matches(&file.target()))
+            || only.iter().any(|pattern| {
+                pattern.matches(&file.name.to_string()) || pattern.matches(&file.target())
+            })
     };
     let mut files: Vec<_> = manifest.listed().filter(chosen).collect();
     files.sort_by_key(|file| (file.is_offered(), file.rank()));
-    files.into_iter().map(|file| ((file.target(), file.name.kind()), file)).collect()
+    files
+        .into_iter()
+        .map(|file| ((file.target(), file.name.kind()), file))
+        .collect()
 }
 
 /// Downloads each pair of files, one pair at a time. `only` picks among them.
-pub fn diff(channel: &Channel, from: Night, to: Night, only: &[Pattern], cancel: &Cancel) -> Result<Difference, Error> {
+pub fn diff(
+    channel: &Channel,
+    from: Night,
+    to: Night,
+    only: &[Pattern],
+    cancel: &Cancel,
+) -> Result<Difference, Error> {
     let snapshot = channel.existing()?;
-    let manifests = (snapshot.listed_manifest(from)?, snapshot.listed_manifest(to)?);
+    let manifests = (
+        snapshot.listed_manifest(from)?,
+        snapshot.listed_manifest(to)?,
+    );
     let (old, new) = (by_place(&manifests.0, only), by_place(&manifests.1, only));
     let alone = |side: &BTreeMap<_, &Listed>, other: &BTreeMap<_, _>| {
-        side.iter().filter(|(place, _)| !other.contains_key(*place)).map(|(_, file)| file.name.to_string()).collect()
+        side.iter()
+            .filter(|(place, _)| !other.contains_key(*place))
+            .map(|(_, file)| file.name.to_string())
+            .collect()
     };
-    let pairs = old.iter().filter_map(|(place, file)| Some((*file, *new.get(place)?)));
+    let pairs = old
+        .iter()
+        .filter_map(|(place, file)| Some((*file, *new.get(place)?)));
     Ok(Difference {
         from,
         to,
         commits: changes_between(channel, &snapshot, from.min(to), from.max(to))?,
-        files: Sets { added: alone(&new, &old), removed: alone(&old, &new) },
+        files: Sets {
+            added: alone(&new, &old),
+            removed: alone(&old, &new),
+        },
         changed: pairs
             .inspect(|(_, to)| channel.events.detail(format!("comparing {}", to.name)))
             .map(|(from, to)| compare(channel, from, to, cancel))

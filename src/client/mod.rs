@@ -41,7 +41,10 @@ pub enum Error {
 }
 
 fn choice(what: impl Into<String>, hint: impl Into<String>) -> Error {
-    Error::Choice { what: what.into(), hint: hint.into() }
+    Error::Choice {
+        what: what.into(),
+        hint: hint.into(),
+    }
 }
 
 /// Which file someone wants.
@@ -55,23 +58,39 @@ pub struct Wanted {
 }
 
 fn names<T: ToString>(items: impl Iterator<Item = T>) -> Vec<String> {
-    items.map(|item| item.to_string()).collect::<BTreeSet<_>>().into_iter().collect()
+    items
+        .map(|item| item.to_string())
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 impl Wanted {
     /// Settles the project, the variant and the kind of file from the whole channel, so that every night is asked for the same thing.
     /// Gives the files that fit, best first.
     pub fn settle(&mut self, snapshot: &Snapshot) -> Result<Vec<Listed>, Error> {
-        let is = |file: &Listed, variant: &Variant| file.variant.as_ref().is_some_and(|own| own.same_as(variant));
+        let is = |file: &Listed, variant: &Variant| {
+            file.variant
+                .as_ref()
+                .is_some_and(|own| own.same_as(variant))
+        };
         let (mut files, mut targets, mut pythons) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         let projects = snapshot.ledger.projects.keys();
-        for project in projects.filter(|project| self.project.as_ref().is_none_or(|wanted| wanted == *project)) {
+        for project in projects.filter(|project| {
+            self.project
+                .as_ref()
+                .is_none_or(|wanted| wanted == *project)
+        }) {
             files.extend(snapshot.list_where(project, |file| {
                 targets.extend(file.is_offered().then(|| file.target()));
-                pythons.extend((file.is_offered() && file.name.is_wheel()).then(|| file.name.kind()));
+                pythons
+                    .extend((file.is_offered() && file.name.is_wheel()).then(|| file.name.kind()));
                 file.is_offered()
                     && self.machine.runs(file)
-                    && self.variant.as_ref().is_none_or(|variant| is(file, variant))
+                    && self
+                        .variant
+                        .as_ref()
+                        .is_none_or(|variant| is(file, variant))
             })?);
         }
         let all = Vec::from_iter(targets);
@@ -79,21 +98,41 @@ impl Wanted {
             what: format!("the channel has no {what}"),
             hint: format!(
                 "it has {}",
-                if all.is_empty() { names(snapshot.ledger.projects.keys()) } else { all.clone() }.join(", ")
+                if all.is_empty() {
+                    names(snapshot.ledger.projects.keys())
+                } else {
+                    all.clone()
+                }
+                .join(", ")
             ),
         };
-        let wheel = self.wheel.unwrap_or_else(|| files.iter().all(|file| file.name.is_wheel()));
+        let wheel = self
+            .wheel
+            .unwrap_or_else(|| files.iter().all(|file| file.name.is_wheel()));
         files.retain(|file| file.name.is_wheel() == wheel);
         let projects = names(files.iter().map(|file| file.name.project()));
         if projects.len() > 1 {
-            return Err(choice("several projects fit this machine", format!("name one of {}", projects.join(", "))));
+            return Err(choice(
+                "several projects fit this machine",
+                format!("name one of {}", projects.join(", ")),
+            ));
         }
-        let default =
-            snapshot.ledger.site.default_variant.as_ref().filter(|default| files.iter().any(|file| is(file, default)));
-        let variants = names(files.iter().map(|file| file.variant.as_ref().map_or("", Variant::as_str)));
+        let default = snapshot
+            .ledger
+            .site
+            .default_variant
+            .as_ref()
+            .filter(|default| files.iter().any(|file| is(file, default)));
+        let variants = names(
+            files
+                .iter()
+                .map(|file| file.variant.as_ref().map_or("", Variant::as_str)),
+        );
         match self.variant.as_ref().or(default) {
             Some(variant) => files.retain(|file| is(file, variant)),
-            None if variants.contains(&String::new()) => files.retain(|file| file.variant.is_none()),
+            None if variants.contains(&String::new()) => {
+                files.retain(|file| file.variant.is_none())
+            }
             None if variants.len() > 1 => {
                 return Err(choice(
                     "several variants fit this machine",
@@ -104,14 +143,20 @@ impl Wanted {
         }
         files.sort_by(|a, b| b.rank().cmp(&a.rank()));
         if files.is_empty() {
-            let variant =
-                self.variant.as_ref().map(|variant| format!(" in the variant `{variant}`")).unwrap_or_default();
+            let variant = self
+                .variant
+                .as_ref()
+                .map(|variant| format!(" in the variant `{variant}`"))
+                .unwrap_or_default();
             let python = self
                 .machine
                 .python
                 .filter(|_| wheel && !pythons.is_empty())
                 .map(|python| {
-                    format!(" and Python {python}; its wheels are for {}", Vec::from_iter(pythons).join(", "))
+                    format!(
+                        " and Python {python}; its wheels are for {}",
+                        Vec::from_iter(pythons).join(", ")
+                    )
                 })
                 .unwrap_or_default();
             return Err(nothing(format!(
@@ -126,12 +171,20 @@ impl Wanted {
 }
 
 /// Downloads a file into `folder`, unless it is there, and checks its digest.
-pub fn fetch(channel: &Channel, file: &Listed, folder: &Path, cancel: &Cancel) -> Result<PathBuf, Error> {
+pub fn fetch(
+    channel: &Channel,
+    file: &Listed,
+    folder: &Path,
+    cancel: &Cancel,
+) -> Result<PathBuf, Error> {
     fs_err::create_dir_all(folder)?;
     let path = folder.join(file.name.to_string());
     // A file that cannot be read is downloaded again.
     if !crate::model::Digest::of_file(&path).is_ok_and(|(digest, _)| digest == file.sha256) {
-        channel.store.download(&file.key(), file.sha256, &path, cancel).map_err(channel::Error::from)?;
+        channel
+            .store
+            .download(&file.key(), file.sha256, &path, cancel)
+            .map_err(channel::Error::from)?;
     }
     Ok(path)
 }
@@ -151,29 +204,66 @@ pub fn unpack(path: &Path, name: &FileName) -> Result<PathBuf, Error> {
     }
     let draft = tempfile::tempdir_in(path.parent().unwrap_or(path))?;
     let inner = draft.path().join(&stem);
-    archive::extract(&Container::open(path)?, if name.is_wheel() { &inner } else { draft.path() })?;
+    archive::extract(
+        &Container::open(path)?,
+        if name.is_wheel() {
+            &inner
+        } else {
+            draft.path()
+        },
+    )?;
     fs_err::rename(inner, &target)?;
     Ok(target)
 }
 
 /// The commits after the pins of `from` and up to those of `to`, newest first. Nights can be built in any order,
 /// and pruned, so this follows each night's list back to its predecessor, and says so where that chain breaks.
-fn changes_between(channel: &Channel, snapshot: &Snapshot, from: Night, to: Night) -> Result<Vec<Change>, Error> {
-    let nights = snapshot.ledger.listed_nights().rev().filter(|(night, _)| from < *night && *night <= to);
-    let manifests = nights.map(|(night, _)| snapshot.listed_manifest(night)).collect::<Result<Vec<_>, _>>()?;
+fn changes_between(
+    channel: &Channel,
+    snapshot: &Snapshot,
+    from: Night,
+    to: Night,
+) -> Result<Vec<Change>, Error> {
+    let nights = snapshot
+        .ledger
+        .listed_nights()
+        .rev()
+        .filter(|(night, _)| from < *night && *night <= to);
+    let manifests = nights
+        .map(|(night, _)| snapshot.listed_manifest(night))
+        .collect::<Result<Vec<_>, _>>()?;
     let (start, mut changes) = (snapshot.manifest(from)?, Vec::new());
-    let recipes: BTreeSet<_> = manifests.iter().flat_map(|manifest| manifest.sources.keys()).collect();
+    let recipes: BTreeSet<_> = manifests
+        .iter()
+        .flat_map(|manifest| manifest.sources.keys())
+        .collect();
     for recipe in recipes {
-        let stop = start.as_ref().and_then(|start| start.sources.get(recipe)).map(|source| &source.commit);
-        let mut sources = manifests.iter().filter_map(|manifest| manifest.sources.get(recipe)).peekable();
+        let stop = start
+            .as_ref()
+            .and_then(|start| start.sources.get(recipe))
+            .map(|source| &source.commit);
+        let mut sources = manifests
+            .iter()
+            .filter_map(|manifest| manifest.sources.get(recipe))
+            .peekable();
         let mut next = sources.peek().map(|source| &source.commit);
         for source in sources {
             if next == Some(&source.commit) && next != stop {
-                let new = source.changes.iter().take_while(|change| Some(&change.commit) != stop);
+                let new = source
+                    .changes
+                    .iter()
+                    .take_while(|change| Some(&change.commit) != stop);
                 let reached = new.clone().count() < source.changes.len();
-                let unseen: Vec<_> = new.filter(|change| !changes.contains(*change)).cloned().collect();
+                let unseen: Vec<_> = new
+                    .filter(|change| !changes.contains(*change))
+                    .cloned()
+                    .collect();
                 changes.extend(unseen);
-                next = if reached { stop } else { source.previous.as_ref().filter(|_| source.more == 0) };
+                next = if reached {
+                    stop
+                } else {
+                    source.previous.as_ref().filter(|_| source.more == 0)
+                };
             }
         }
         if let Some(Revision::Commit(stop)) = stop.filter(|_| next != stop) {

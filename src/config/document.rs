@@ -22,7 +22,10 @@ pub(super) struct Document {
 
 impl Document {
     pub(super) fn read(path: &Path) -> Result<Self, Error> {
-        let unreadable = |cause: String| Error::Unreadable { path: path.to_owned(), cause };
+        let unreadable = |cause: String| Error::Unreadable {
+            path: path.to_owned(),
+            cause,
+        };
         let mut bytes = Vec::new();
         std::fs::File::open(path)
             .and_then(|file| file.take(LONGEST + 1).read_to_end(&mut bytes))
@@ -33,11 +36,20 @@ impl Document {
         // Windows editors add a byte order mark, and PowerShell's `>` writes UTF-16.
         let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
         if damaged || text.contains('\0') {
-            let line = text.split(['\u{fffd}', '\0']).next().unwrap_or_default().matches('\n').count() + 1;
+            let line = text
+                .split(['\u{fffd}', '\0'])
+                .next()
+                .unwrap_or_default()
+                .matches('\n')
+                .count()
+                + 1;
             return Err(unreadable(format!("line {line} is not UTF-8")));
         }
         let path = std::path::absolute(path).map_err(|error| unreadable(error.to_string()))?;
-        Ok(Self { path, text: text.replace("\r\n", "\n") })
+        Ok(Self {
+            path,
+            text: text.replace("\r\n", "\n"),
+        })
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -52,8 +64,12 @@ impl Document {
         T::deserialize(toml::Deserializer::from(table)).map_err(|error| self.explain(&error))
     }
 
-    pub(super) fn decode_value<T: DeserializeOwned>(&self, value: Spanned<DeValue>) -> Result<T, Error> {
-        T::deserialize(toml::de::ValueDeserializer::from(value)).map_err(|error| self.explain(&error))
+    pub(super) fn decode_value<T: DeserializeOwned>(
+        &self,
+        value: Spanned<DeValue>,
+    ) -> Result<T, Error> {
+        T::deserialize(toml::de::ValueDeserializer::from(value))
+            .map_err(|error| self.explain(&error))
     }
 
     fn explain(&self, error: &toml::de::Error) -> Error {
@@ -86,31 +102,60 @@ impl Document {
     }
 
     pub(super) fn error(&self, span: Range<usize>, message: String, hint: Option<String>) -> Error {
-        let (before, after) = self.text.split_at(self.text.floor_char_boundary(span.start));
+        let (before, after) = self
+            .text
+            .split_at(self.text.floor_char_boundary(span.start));
         let start = before.rsplit('\n').next().unwrap_or_default();
         let rest = after.lines().next().unwrap_or_default();
         let (line, column) = (before.matches('\n').count() + 1, start.chars().count());
         // With no working folder, the path is shown in full.
         let here = std::env::current_dir().unwrap_or_default();
         let path = self.path.strip_prefix(here).unwrap_or(&self.path).display();
-        let shown: String = start.chars().chain(rest.chars()).skip(column.saturating_sub(100)).take(200).collect();
-        let width = rest.get(..span.len()).unwrap_or(rest).chars().count().clamp(1, 100);
+        let shown: String = start
+            .chars()
+            .chain(rest.chars())
+            .skip(column.saturating_sub(100))
+            .take(200)
+            .collect();
+        let width = rest
+            .get(..span.len())
+            .unwrap_or(rest)
+            .chars()
+            .count()
+            .clamp(1, 100);
         let mark = format!("{}{}", " ".repeat(column.min(100)), "^".repeat(width));
-        let excerpt =
-            format!("  --> {path}:{line}:{}\n{line:>4} | {}\n     | {mark}", column + 1, shown.replace('\t', " "));
-        Error::Invalid { message, excerpt, hint }
+        let excerpt = format!(
+            "  --> {path}:{line}:{}\n{line:>4} | {}\n     | {mark}",
+            column + 1,
+            shown.replace('\t', " ")
+        );
+        Error::Invalid {
+            message,
+            excerpt,
+            hint,
+        }
     }
 
     /// Points at the deepest of the problem's keys that the table has.
     pub(super) fn problem(&self, table: &Table, problem: &Problem) -> Error {
-        let mut found = problem.keys.first().and_then(|key| table.get_ref().get(key.as_str()));
+        let mut found = problem
+            .keys
+            .first()
+            .and_then(|key| table.get_ref().get(key.as_str()));
         for key in problem.keys.iter().skip(1) {
             let next = found.and_then(|value| {
-                key.parse::<usize>().map_or_else(|_| value.get_ref().get(key.as_str()), |at| value.get_ref().get(at))
+                key.parse::<usize>().map_or_else(
+                    |_| value.get_ref().get(key.as_str()),
+                    |at| value.get_ref().get(at),
+                )
             });
             found = next.or(found);
         }
-        self.error(found.map_or(0..0, Spanned::span), problem.message.clone(), Some(problem.hint.clone()))
+        self.error(
+            found.map_or(0..0, Spanned::span),
+            problem.message.clone(),
+            Some(problem.hint.clone()),
+        )
     }
 }
 
@@ -118,7 +163,10 @@ impl Document {
 pub(super) fn merge<'a>(base: &mut DeTable<'a>, changes: DeTable<'a>) {
     for (key, value) in changes {
         let span = value.span();
-        match (base.get_mut(key.get_ref().as_ref()).map(Spanned::get_mut), value.into_inner()) {
+        match (
+            base.get_mut(key.get_ref().as_ref()).map(Spanned::get_mut),
+            value.into_inner(),
+        ) {
             (Some(DeValue::Table(known)), DeValue::Table(changes)) => merge(known, changes),
             (_, value) => drop(base.insert(key, Spanned::new(span, value))),
         }

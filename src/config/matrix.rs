@@ -21,7 +21,10 @@ impl<T> Default for Ordered<T> {
 
 impl<T> Ordered<T> {
     pub fn get(&self, key: &str) -> Option<&T> {
-        self.0.iter().find(|(known, _)| known == key).map(|(_, value)| value)
+        self.0
+            .iter()
+            .find(|(known, _)| known == key)
+            .map(|(_, value)| value)
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
@@ -32,11 +35,15 @@ impl<T> Ordered<T> {
 /// Keys become parts of variables' names, so letter case cannot tell two apart.
 fn key<E: de::Error>(text: &str) -> Result<String, E> {
     if text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
     {
         return Ok(text.to_ascii_lowercase());
     }
-    Err(E::custom(format!("`{text}` cannot be a key of the matrix: use letters, digits, `_` and `-`")))
+    Err(E::custom(format!(
+        "`{text}` cannot be a key of the matrix: use letters, digits, `_` and `-`"
+    )))
 }
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Ordered<T> {
@@ -93,7 +100,10 @@ impl<'de> Deserialize<'de> for Values {
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Values, E> {
-                Ok(Values(vec![AxisValue { name: text.to_owned(), fields: Vec::new() }]))
+                Ok(Values(vec![AxisValue {
+                    name: text.to_owned(),
+                    fields: Vec::new(),
+                }]))
             }
 
             fn visit_i64<E: de::Error>(self, number: i64) -> Result<Values, E> {
@@ -109,11 +119,14 @@ impl<'de> Deserialize<'de> for Values {
             }
 
             fn visit_f64<E: de::Error>(self, _: f64) -> Result<Values, E> {
-                Err(E::custom("put this number in quotes: without them, 3.10 is the same as 3.1"))
+                Err(E::custom(
+                    "put this number in quotes: without them, 3.10 is the same as 3.1",
+                ))
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Values, A::Error> {
-                let lists = Vec::<Values>::deserialize(de::value::SeqAccessDeserializer::new(items))?;
+                let lists =
+                    Vec::<Values>::deserialize(de::value::SeqAccessDeserializer::new(items))?;
                 if lists.is_empty() {
                     return Err(de::Error::custom(
                         "this list is empty, which would leave no cells: give it a value, or remove it",
@@ -126,15 +139,24 @@ impl<'de> Deserialize<'de> for Values {
                 let table = Axes::deserialize(de::value::MapAccessDeserializer::new(map))?;
                 let field = |(key, values): (String, Values)| match &values.0[..] {
                     [one] if one.fields.is_empty() => Ok((key, one.name.clone())),
-                    _ => Err(de::Error::custom(format!("`{key}` must be one string or number"))),
+                    _ => Err(de::Error::custom(format!(
+                        "`{key}` must be one string or number"
+                    ))),
                 };
-                let fields = table.0.into_iter().map(field).collect::<Result<Vec<_>, A::Error>>()?;
+                let fields = table
+                    .0
+                    .into_iter()
+                    .map(field)
+                    .collect::<Result<Vec<_>, A::Error>>()?;
                 let name = fields
                     .iter()
                     .find(|(key, _)| key == "name")
                     .or(fields.first())
                     .ok_or_else(|| de::Error::custom("this table is empty"))?;
-                Ok(Values(vec![AxisValue { name: name.1.clone(), fields }]))
+                Ok(Values(vec![AxisValue {
+                    name: name.1.clone(),
+                    fields,
+                }]))
             }
         }
 
@@ -152,9 +174,12 @@ impl Cell {
     pub fn text(&self, path: &str) -> Option<&str> {
         match path.split_once('.') {
             None => self.get(path).map(|value| value.name.as_str()),
-            Some((key, field)) => {
-                self.get(key)?.fields.iter().find(|(known, _)| known == field).map(|(_, value)| value.as_str())
-            }
+            Some((key, field)) => self
+                .get(key)?
+                .fields
+                .iter()
+                .find(|(known, _)| known == field)
+                .map(|(_, value)| value.as_str()),
         }
     }
 
@@ -164,7 +189,12 @@ impl Cell {
         let mut variables = Vec::new();
         for (key, value) in &self.0 {
             variables.push((name(key), value.name.clone()));
-            variables.extend(value.fields.iter().map(|(field, text)| (name(&format!("{key}_{field}")), text.clone())));
+            variables.extend(
+                value
+                    .fields
+                    .iter()
+                    .map(|(field, text)| (name(&format!("{key}_{field}")), text.clone())),
+            );
         }
         variables
     }
@@ -192,19 +222,26 @@ impl When {
                 }
                 _ => value.name.parse(),
             };
-            conditions.push((key.clone(), values.0.iter().map(pattern).collect::<Result<_, _>>()?));
+            conditions.push((
+                key.clone(),
+                values.0.iter().map(pattern).collect::<Result<_, _>>()?,
+            ));
         }
         Ok(Self(conditions))
     }
 
     pub fn matches(&self, cell: &Cell) -> bool {
-        self.0
-            .iter()
-            .all(|(path, patterns)| patterns.iter().any(|pattern| pattern.matches(cell.text(path).unwrap_or_default())))
+        self.0.iter().all(|(path, patterns)| {
+            patterns
+                .iter()
+                .any(|pattern| pattern.matches(cell.text(path).unwrap_or_default()))
+        })
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|(path, _)| path.split('.').next().unwrap_or(path))
+        self.0
+            .iter()
+            .map(|(path, _)| path.split('.').next().unwrap_or(path))
     }
 }
 
@@ -231,10 +268,15 @@ impl Matrix {
     pub fn with_printed(mut self, json: &str) -> Result<Self, serde_json::Error> {
         let json = json.trim_start_matches('\u{feff}').trim_start();
         if json.starts_with('[') {
-            return Ok(Self { cells: serde_json::from_str(json)?, ..self });
+            return Ok(Self {
+                cells: serde_json::from_str(json)?,
+                ..self
+            });
         }
         let printed: Self = serde_json::from_str(json)?;
-        self.axes.0.retain(|(key, _)| printed.axes.get(key).is_none());
+        self.axes
+            .0
+            .retain(|(key, _)| printed.axes.get(key).is_none());
         self.axes.0.extend(printed.axes.0);
         self.exclude.extend(printed.exclude);
         self.include.extend(printed.include);
@@ -242,8 +284,13 @@ impl Matrix {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        let tables = [&self.axes].into_iter().chain(&self.include).chain(&self.cells);
-        ["platform", "variant"].into_iter().chain(tables.flat_map(Ordered::keys))
+        let tables = [&self.axes]
+            .into_iter()
+            .chain(&self.include)
+            .chain(&self.cells);
+        ["platform", "variant"]
+            .into_iter()
+            .chain(tables.flat_map(Ordered::keys))
     }
 }
 
@@ -275,7 +322,11 @@ impl<'de> Deserialize<'de> for MatrixKey {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         const OWN: &[&str] = &["platform", "variant", "include", "exclude", "command"];
         let name = key(&String::deserialize(deserializer)?)?;
-        if !OWN.contains(&name.as_str()) && OWN.iter().any(|own| strsim::damerau_levenshtein(own, &name) == 1) {
+        if !OWN.contains(&name.as_str())
+            && OWN
+                .iter()
+                .any(|own| strsim::damerau_levenshtein(own, &name) == 1)
+        {
             return Err(de::Error::unknown_field(&name, OWN));
         }
         Ok(Self(name))
@@ -300,7 +351,10 @@ impl<'de> Deserialize<'de> for Matrix {
                         "exclude" => matrix.exclude = map.next_value()?,
                         "include" => matrix.include = map.next_value()?,
                         "command" => matrix.command = Some(map.next_value()?),
-                        _ => matrix.axes.0.push((key.clone(), map.next_value_seed(AxisSeed(&key))?)),
+                        _ => matrix
+                            .axes
+                            .0
+                            .push((key.clone(), map.next_value_seed(AxisSeed(&key))?)),
                     }
                 }
                 Ok(matrix)

@@ -13,11 +13,13 @@ use std::path::{Path, PathBuf};
 use document::Document;
 pub use matrix::{Axes, AxisValue, Cell, Matrix, When};
 pub use publish::{
-    HostShell, Notify, NotifyKind, PublishFile, RunnerKind, RunnerSettings, ScheduleSettings, StoreSettings, Trigger,
-    WebUrl,
+    HostShell, Notify, NotifyKind, PublishFile, RunnerKind, RunnerSettings, ScheduleSettings,
+    StoreSettings, Trigger, WebUrl,
 };
 pub use recipe::{ArchiveSettings, FetchSettings, Recipe, Settings, SourceSettings, WheelSettings};
-pub use steps::{BuildSettings, CheckSettings, Inside, PathPattern, Resources, Shell, Steps, TestSettings};
+pub use steps::{
+    BuildSettings, CheckSettings, Inside, PathPattern, Resources, Shell, Steps, TestSettings,
+};
 
 use crate::model::{Name, Site, SiteSettings};
 use crate::store::Location;
@@ -30,7 +32,9 @@ pub enum Error {
     #[diagnostic(help("run `nightwheel init` to make one, or name one with `--config`"))]
     NotFound { from: PathBuf },
     #[error("cannot read `{}`: {cause}", path.display())]
-    #[diagnostic(help("check its path and permissions; a config or recipe must be a TOML file in UTF-8"))]
+    #[diagnostic(help(
+        "check its path and permissions; a config or recipe must be a TOML file in UTF-8"
+    ))]
     Unreadable { path: PathBuf, cause: String },
     #[error("{message}\n{excerpt}")]
     Invalid {
@@ -58,8 +62,12 @@ impl Config {
             Some(folder) if folder.is_dir() => Self::load(&folder.join(FILE_NAME)),
             Some(path) => Self::load(path),
             None => {
-                let here = std::env::current_dir().map_err(|error| unreadable(Path::new("."), &error))?;
-                let nearest = here.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.is_file());
+                let here =
+                    std::env::current_dir().map_err(|error| unreadable(Path::new("."), &error))?;
+                let nearest = here
+                    .ancestors()
+                    .map(|folder| folder.join(FILE_NAME))
+                    .find(|path| path.is_file());
                 Self::load(&nearest.ok_or(Error::NotFound { from: here.clone() })?)
             }
         }
@@ -72,8 +80,15 @@ impl Config {
         let folder = document.folder();
         let checked = file.check().and_then(|()| file.store.location(folder));
         let store = checked.map_err(|problem| document.problem(&table, &problem))?;
-        let work = work_folder::choose(tidy(&folder.join(file.work_dir.as_deref().unwrap_or(work_folder::OWN_NAME))));
-        Ok(Self { path: document.path.clone(), file, store, work })
+        let work = work_folder::choose(tidy(
+            &folder.join(file.work_dir.as_deref().unwrap_or(work_folder::OWN_NAME)),
+        ));
+        Ok(Self {
+            path: document.path.clone(),
+            file,
+            store,
+            work,
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -81,14 +96,17 @@ impl Config {
     }
 
     pub fn recipes_folder(&self) -> PathBuf {
-        self.folder().join(self.file.recipes.as_deref().unwrap_or("recipes"))
+        self.folder()
+            .join(self.file.recipes.as_deref().unwrap_or("recipes"))
     }
 
     /// Every `NAME/recipe.toml` directly in the recipes folder, by name.
     pub fn recipes(&self) -> Result<Vec<Recipe>, Error> {
         let folder = self.recipes_folder();
         let entries = match std::fs::read_dir(&folder) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound && self.file.recipes.is_none() => {
+            Err(error)
+                if error.kind() == std::io::ErrorKind::NotFound && self.file.recipes.is_none() =>
+            {
                 return Ok(Vec::new());
             }
             other => other.map_err(|error| unreadable(&folder, &error))?,
@@ -109,7 +127,10 @@ impl Config {
 
     /// The settings that a new channel gets from this config.
     pub fn site(&self) -> Site {
-        self.site_settings().applied_to(&Site { title: Site::DEFAULT_TITLE.into(), ..Site::default() })
+        self.site_settings().applied_to(&Site {
+            title: Site::DEFAULT_TITLE.into(),
+            ..Site::default()
+        })
     }
 
     pub(crate) fn site_settings(&self) -> SiteSettings {
@@ -117,15 +138,24 @@ impl Config {
         SiteSettings {
             title: self.file.title.clone(),
             default_variant: self.file.default_variant.clone(),
-            public_url: public_url.map(|url| crate::http::redact(&url.0).trim_end_matches('/').to_owned()),
+            public_url: public_url
+                .map(|url| crate::http::redact(&url.0).trim_end_matches('/').to_owned()),
             states_retention: self.file.retention.is_some(),
-            retention: self.file.retention.as_ref().and_then(|retention| retention.nights).map(Into::into),
+            retention: self
+                .file
+                .retention
+                .as_ref()
+                .and_then(|retention| retention.nights)
+                .map(Into::into),
         }
     }
 }
 
 fn unreadable(path: &Path, error: &std::io::Error) -> Error {
-    Error::Unreadable { path: path.to_owned(), cause: error.to_string() }
+    Error::Unreadable {
+        path: path.to_owned(),
+        cause: error.to_string(),
+    }
 }
 
 /// The recipe file in `folder`, in any letter case. A file beside the recipes' folders has none.
@@ -151,11 +181,19 @@ struct Problem {
 
 impl Problem {
     fn new(keys: &str, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { keys: keys.split('.').map(str::to_owned).collect(), message: message.into(), hint: hint.into() }
+        Self {
+            keys: keys.split('.').map(str::to_owned).collect(),
+            message: message.into(),
+            hint: hint.into(),
+        }
     }
 
     fn unless(holds: bool, keys: &str, message: &str, hint: &str) -> Result<(), Self> {
-        if holds { Ok(()) } else { Err(Self::new(keys, message, hint)) }
+        if holds {
+            Ok(())
+        } else {
+            Err(Self::new(keys, message, hint))
+        }
     }
 }
 
@@ -163,9 +201,16 @@ impl Problem {
 pub fn nearest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_ascii_lowercase();
     let scored = names.into_iter().map(|name| {
-        (strsim::normalized_damerau_levenshtein(&word, name).max(strsim::jaro_winkler(&word, name) - 0.3), name)
+        (
+            strsim::normalized_damerau_levenshtein(&word, name)
+                .max(strsim::jaro_winkler(&word, name) - 0.3),
+            name,
+        )
     });
-    scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+    scored
+        .filter(|(score, _)| *score >= 0.5)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
 }
 
 /// Without `.` parts, so that paths compare and print well.

@@ -54,8 +54,11 @@ impl FromStr for WebUrl {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let url = url::Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-        url.map(Self).ok_or_else(|| ParseError::new(text, "a URL", "start it with `https://` or `http://`"))
+        let url = url::Url::parse(text)
+            .ok()
+            .filter(|url| ["http", "https"].contains(&url.scheme()));
+        url.map(Self)
+            .ok_or_else(|| ParseError::new(text, "a URL", "start it with `https://` or `http://`"))
     }
 }
 
@@ -112,19 +115,27 @@ impl StoreSettings {
         };
         let Some((scheme, rest)) = url.split_once("://") else {
             if url.is_empty() || url.starts_with('~') {
-                return Err(invalid("`store.url` is empty or starts with `~`, which is not expanded"));
+                return Err(invalid(
+                    "`store.url` is empty or starts with `~`, which is not expanded",
+                ));
             }
             return Ok(Location::Folder(tidy(&folder.join(url.replace('\\', "/")))));
         };
         match scheme.to_ascii_lowercase().as_str() {
             "s3" => {}
             "file" => return Ok(Location::of_channel(url)),
-            _ => return Err(invalid(&format!("a store cannot be at a `{scheme}://` URL"))),
+            _ => {
+                return Err(invalid(&format!(
+                    "a store cannot be at a `{scheme}://` URL"
+                )));
+            }
         }
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         let parts: Vec<_> = prefix.split('/').filter(|part| !part.is_empty()).collect();
         if bucket.is_empty()
-            || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+            || !bucket
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
             || parts.iter().any(|part| part.starts_with('.'))
         {
             return Err(invalid("`store.url` has no valid bucket and prefix"));
@@ -132,7 +143,10 @@ impl StoreSettings {
         Ok(Location::S3(S3Location {
             bucket: bucket.to_owned(),
             prefix: parts.iter().flat_map(|part| [part, "/"]).collect(),
-            endpoint: self.endpoint.as_ref().map(|url| url.to_string().trim_end_matches('/').to_owned()),
+            endpoint: self
+                .endpoint
+                .as_ref()
+                .map(|url| url.to_string().trim_end_matches('/').to_owned()),
             region: self.region.clone(),
             path_style: self.path_style,
             conditional_writes: self.conditional_writes,
@@ -158,7 +172,12 @@ pub struct ScheduleSettings {
 
 impl Default for ScheduleSettings {
     fn default() -> Self {
-        Self { cron: None, timezone: Zone::default(), catch_up: 3, deadline: None }
+        Self {
+            cron: None,
+            timezone: Zone::default(),
+            catch_up: 3,
+            deadline: None,
+        }
     }
 }
 
@@ -250,7 +269,10 @@ pub struct RunnerSettings {
 
 impl RunnerSettings {
     pub fn name(&self) -> String {
-        self.name.as_ref().map_or_else(|| format!("{:?}", self.kind).to_lowercase(), Name::to_string)
+        self.name.as_ref().map_or_else(
+            || format!("{:?}", self.kind).to_lowercase(),
+            Name::to_string,
+        )
     }
 }
 
@@ -273,7 +295,9 @@ impl PublishFile {
         }
         for (at, runner) in self.runner.iter().enumerate() {
             let keys = format!("runner.{at}");
-            let unique = self.runner[..at].iter().all(|other| other.name() != runner.name());
+            let unique = self.runner[..at]
+                .iter()
+                .all(|other| other.name() != runner.name());
             Problem::unless(
                 unique,
                 &keys,

@@ -11,7 +11,8 @@ use toml::de::{DeTable, DeValue};
 use super::document::{Document, Table, merge};
 use super::publish::WebUrl;
 use super::{
-    BuildSettings, Cell, CheckSettings, Error, Inside, Matrix, PathPattern, Problem, TestSettings, When, nearest,
+    BuildSettings, Cell, CheckSettings, Error, Inside, Matrix, PathPattern, Problem, TestSettings,
+    When, nearest,
 };
 use crate::audit::Require;
 use crate::model::{ArchiveFormat, Bump, Digest, Many, Name, Version, parse_version};
@@ -65,7 +66,9 @@ pub struct Settings {
 }
 
 fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Version>, D::Error> {
-    parse_version(&String::deserialize(deserializer)?).map(Some).map_err(serde::de::Error::custom)
+    parse_version(&String::deserialize(deserializer)?)
+        .map(Some)
+        .map_err(serde::de::Error::custom)
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -174,7 +177,10 @@ impl Settings {
             "the source has both `git` and `path`",
             "keep one of them",
         )?;
-        let references = [&source.branch, &source.tag, &source.commit].into_iter().flatten().count();
+        let references = [&source.branch, &source.tag, &source.commit]
+            .into_iter()
+            .flatten()
+            .count();
         Problem::unless(
             references <= source.git.iter().count(),
             "source",
@@ -206,7 +212,8 @@ impl Settings {
                 "a wheel needs either `files`, or `dir` or `scripts`",
                 "write `files = \"dist/*.whl\"`",
             )?;
-            let described = wheel.name.is_some() && self.version.is_some() && wheel.repair.is_empty();
+            let described =
+                wheel.name.is_some() && self.version.is_some() && wheel.repair.is_empty();
             Problem::unless(
                 described || !from_folder,
                 &place,
@@ -214,8 +221,9 @@ impl Settings {
                 "set both",
             )?;
             let tag = wheel.tag.as_deref().unwrap_or("py3-none");
-            let valid =
-                format!("x-0-{tag}-any.whl").parse::<crate::model::WheelName>().is_ok_and(|name| name.build.is_none());
+            let valid = format!("x-0-{tag}-any.whl")
+                .parse::<crate::model::WheelName>()
+                .is_ok_and(|name| name.build.is_none());
             Problem::unless(
                 valid,
                 &format!("{place}.tag"),
@@ -240,21 +248,41 @@ impl Settings {
             )?;
         }
         let places = |table: &str, whens: Vec<&When>| -> Result<(), Problem> {
-            whens.iter().enumerate().try_for_each(|(at, when)| check_keys(when, keys, &format!("{table}.{at}.when")))
+            whens
+                .iter()
+                .enumerate()
+                .try_for_each(|(at, when)| check_keys(when, keys, &format!("{table}.{at}.when")))
         };
-        places("wheel", self.wheel.iter().map(|wheel| &wheel.when).collect())?;
-        places("archive", self.archive.iter().map(|archive| &archive.when).collect())?;
-        places("fetch", self.fetch.iter().map(|fetch| &fetch.when).collect())?;
+        places(
+            "wheel",
+            self.wheel.iter().map(|wheel| &wheel.when).collect(),
+        )?;
+        places(
+            "archive",
+            self.archive.iter().map(|archive| &archive.when).collect(),
+        )?;
+        places(
+            "fetch",
+            self.fetch.iter().map(|fetch| &fetch.when).collect(),
+        )?;
         places("test", self.test.iter().map(|test| &test.when).collect())?;
         places("matrix.exclude", self.matrix.exclude.iter().collect())
     }
 }
 
 fn check_keys(when: &When, keys: &[&str], place: &str) -> Result<(), Problem> {
-    let Some(unknown) = when.keys().find(|key| !keys.contains(key)) else { return Ok(()) };
-    let hint = nearest(unknown, keys.iter().copied())
-        .map_or_else(|| "add it to `[matrix]`".into(), |key| format!("did you mean `{key}`?"));
-    Err(Problem::new(place, format!("the matrix has no key `{unknown}`"), hint))
+    let Some(unknown) = when.keys().find(|key| !keys.contains(key)) else {
+        return Ok(());
+    };
+    let hint = nearest(unknown, keys.iter().copied()).map_or_else(
+        || "add it to `[matrix]`".into(),
+        |key| format!("did you mean `{key}`?"),
+    );
+    Err(Problem::new(
+        place,
+        format!("the matrix has no key `{unknown}`"),
+        hint,
+    ))
 }
 
 #[derive(Debug, Clone)]
@@ -270,29 +298,55 @@ impl Recipe {
     pub fn load(path: &Path) -> Result<Self, Error> {
         let document = Document::read(path)?;
         let folder = document.folder().to_owned();
-        let name = folder.file_name().unwrap_or_default().to_string_lossy().parse::<Name>();
+        let name = folder
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .parse::<Name>();
         let name = name.map_err(|error| {
-            document.error(0..0, error.to_string(), Some("a recipe is named by its folder; rename that".into()))
+            document.error(
+                0..0,
+                error.to_string(),
+                Some("a recipe is named by its folder; rename that".into()),
+            )
         })?;
         let base = document.decode(document.parse()?)?;
-        Ok(Self { name, folder, base, document: Arc::new(document) })
+        Ok(Self {
+            name,
+            folder,
+            base,
+            document: Arc::new(document),
+        })
     }
 
     /// Whether the file has no key at all, as after a failed save.
     pub(crate) fn is_blank(&self) -> bool {
-        self.document.parse().is_ok_and(|table| table.get_ref().is_empty())
+        self.document
+            .parse()
+            .is_ok_and(|table| table.get_ref().is_empty())
     }
 
     /// An error that points at a key, such as `matrix.variant`.
-    pub fn error_at(&self, keys: &str, message: impl Into<String>, hint: impl Into<String>) -> Error {
+    pub fn error_at(
+        &self,
+        keys: &str,
+        message: impl Into<String>,
+        hint: impl Into<String>,
+    ) -> Error {
         match self.document.parse() {
-            Ok(table) => self.document.problem(&table, &Problem::new(keys, message, hint)),
+            Ok(table) => self
+                .document
+                .problem(&table, &Problem::new(keys, message, hint)),
             Err(error) => error,
         }
     }
 
     /// Each cell's settings, and the numbers of the overrides that match no cell. Those are checked all the same.
-    pub fn settings(&self, matrix: &Matrix, cells: &[&Cell]) -> Result<(Vec<Arc<Settings>>, Vec<usize>), Error> {
+    pub fn settings(
+        &self,
+        matrix: &Matrix,
+        cells: &[&Cell],
+    ) -> Result<(Vec<Arc<Settings>>, Vec<usize>), Error> {
         let document = &self.document;
         let base = document.parse()?;
         let keys: Vec<&str> = matrix.keys().collect();
@@ -313,20 +367,26 @@ impl Recipe {
                 merge(table.get_mut(), overrides[*at].1.clone());
             }
             let settings: Settings = document.decode(table.clone())?;
-            settings.check(&self.folder, &keys).map_err(|problem| document.problem(&table, &problem))?;
+            settings
+                .check(&self.folder, &keys)
+                .map_err(|problem| document.problem(&table, &problem))?;
             Ok(Arc::new(settings))
         };
-        let mut known: std::collections::HashMap<Vec<usize>, Arc<Settings>> = std::collections::HashMap::new();
+        let mut known: std::collections::HashMap<Vec<usize>, Arc<Settings>> =
+            std::collections::HashMap::new();
         let mut settings = Vec::new();
         for cell in cells {
-            let chosen: Vec<usize> = (0..overrides.len()).filter(|at| overrides[*at].0.matches(cell)).collect();
+            let chosen: Vec<usize> = (0..overrides.len())
+                .filter(|at| overrides[*at].0.matches(cell))
+                .collect();
             if !known.contains_key(&chosen) {
                 known.insert(chosen.clone(), apply(&chosen)?);
             }
             settings.push(known[&chosen].clone());
         }
-        let unused: Vec<usize> =
-            (0..overrides.len()).filter(|at| !known.keys().any(|chosen| chosen.contains(at))).collect();
+        let unused: Vec<usize> = (0..overrides.len())
+            .filter(|at| !known.keys().any(|chosen| chosen.contains(at)))
+            .collect();
         unused.iter().try_for_each(|at| apply(&[*at]).map(drop))?;
         Ok((settings, unused))
     }
@@ -350,7 +410,11 @@ impl Recipe {
         let when: When = self.document.decode_value(when)?;
         check_keys(&when, keys, &format!("override.{at}.when")).map_err(fault)?;
         for shared in SHARED {
-            if shared.split('.').try_fold(entry, |value, key| value.get_ref().get(key)).is_some() {
+            if shared
+                .split('.')
+                .try_fold(entry, |value, key| value.get_ref().get(key))
+                .is_some()
+            {
                 let message = format!("`{shared}` is the same for every cell of a recipe");
                 return Err(fault(Problem::new(
                     &format!("override.{at}.{shared}"),

@@ -8,12 +8,25 @@ use crate::store::Location;
 
 /// Variables that open any S3 store, sign, or stand for a CI job's identity.
 const WITHHELD_PREFIXES: [&str; 3] = ["AWS_", "NIGHTWHEEL_", "ACTIONS_ID_TOKEN_"];
-const HARMLESS: [&str; 4] = ["AWS_CA_BUNDLE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED"];
+const HARMLESS: [&str; 4] = [
+    "AWS_CA_BUNDLE",
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+    "AWS_EC2_METADATA_DISABLED",
+];
 
 /// For the domain of a store's endpoint, the prefixes of the variables that its provider's own tools
 /// take credentials from. Those open the same bucket.
 const PROVIDER_PREFIXES: [(&str, &[&str]); 8] = [
-    ("", &["MINIO_ROOT_", "MINIO_ACCESS_KEY", "MINIO_SECRET_KEY", "MC_HOST_"]),
+    (
+        "",
+        &[
+            "MINIO_ROOT_",
+            "MINIO_ACCESS_KEY",
+            "MINIO_SECRET_KEY",
+            "MC_HOST_",
+        ],
+    ),
     (
         "googleapis.com",
         &[
@@ -25,8 +38,20 @@ const PROVIDER_PREFIXES: [(&str, &[&str]); 8] = [
             "CLOUDSDK_AUTH_",
         ],
     ),
-    ("cloudflarestorage.com", &["CLOUDFLARE_API_", "CF_API_", "R2_"]),
-    ("aliyuncs.com", &["ALIBABA_CLOUD_", "ALICLOUD_", "ALIYUN_", "OSS_ACCESS_KEY", "OSS_SESSION_TOKEN"]),
+    (
+        "cloudflarestorage.com",
+        &["CLOUDFLARE_API_", "CF_API_", "R2_"],
+    ),
+    (
+        "aliyuncs.com",
+        &[
+            "ALIBABA_CLOUD_",
+            "ALICLOUD_",
+            "ALIYUN_",
+            "OSS_ACCESS_KEY",
+            "OSS_SESSION_TOKEN",
+        ],
+    ),
     ("bcebos.com", &["BCE_", "BOS_", "BAIDUCLOUD_"]),
     ("backblazeb2.com", &["B2_"]),
     ("digitaloceanspaces.com", &["DIGITALOCEAN_", "SPACES_"]),
@@ -34,7 +59,11 @@ const PROVIDER_PREFIXES: [(&str, &[&str]); 8] = [
 ];
 
 /// A variable that holds the same value as one of these is a copy of it.
-const STORE_SECRETS: [&str; 3] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "NIGHTWHEEL_SIGNING_KEY"];
+const STORE_SECRETS: [&str; 3] = [
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "NIGHTWHEEL_SIGNING_KEY",
+];
 
 /// Words in a variable's name which say that its value is secret.
 const SECRET_WORDS: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "KEY", "APIKEY"];
@@ -50,7 +79,8 @@ impl Config {
     pub fn withholds(&self, variable: &str) -> bool {
         let name = variable.to_ascii_uppercase();
         let mut prefixes = WITHHELD_PREFIXES.iter().chain(self.provider_prefixes());
-        let by_name = prefixes.any(|prefix| name.starts_with(prefix)) && !HARMLESS.contains(&name.as_str());
+        let by_name =
+            prefixes.any(|prefix| name.starts_with(prefix)) && !HARMLESS.contains(&name.as_str());
         by_name || self.is_notification_url(variable) || holds_store_secret(variable)
     }
 
@@ -63,12 +93,22 @@ impl Config {
                 .or_else(|| value_of("AWS_ENDPOINT_URL")),
             Location::Folder(_) | Location::Web(_) => None,
         };
-        let serves_store = move |domain: &str| endpoint.as_ref().is_some_and(|endpoint| endpoint.contains(domain));
-        PROVIDER_PREFIXES.iter().filter(move |(domain, _)| serves_store(domain)).flat_map(|(_, prefixes)| *prefixes)
+        let serves_store = move |domain: &str| {
+            endpoint
+                .as_ref()
+                .is_some_and(|endpoint| endpoint.contains(domain))
+        };
+        PROVIDER_PREFIXES
+            .iter()
+            .filter(move |(domain, _)| serves_store(domain))
+            .flat_map(|(_, prefixes)| *prefixes)
     }
 
     fn is_notification_url(&self, variable: &str) -> bool {
-        self.file.notify.iter().any(|notify| notify.url_env.as_deref() == Some(variable))
+        self.file
+            .notify
+            .iter()
+            .any(|notify| notify.url_env.as_deref() == Some(variable))
     }
 
     /// The values to mask: those of the variables that the config names or whose names say that
@@ -76,17 +116,24 @@ impl Config {
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Vec::new();
         for (name, value) in std::env::vars_os() {
-            let (name, value) = (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned());
+            let (name, value) = (
+                name.to_string_lossy().into_owned(),
+                value.to_string_lossy().into_owned(),
+            );
             let upper_name = name.to_ascii_uppercase();
             secrets.extend(secrets_in_urls(&value));
             // A proxy's address may leave out its scheme.
             if upper_name.ends_with("_PROXY") && !value.contains("://") {
                 secrets.extend(secrets_in_urls(&format!("http://{value}")));
             }
-            let sounds_secret = upper_name.split('_').any(|word| SECRET_WORDS.contains(&word));
+            let sounds_secret = upper_name
+                .split('_')
+                .any(|word| SECRET_WORDS.contains(&word));
             if self.file.secrets.contains(&name)
                 || self.is_notification_url(&name)
-                || (sounds_secret && value.len() >= MIN_SECRET_LENGTH && !Path::new(&value).is_file())
+                || (sounds_secret
+                    && value.len() >= MIN_SECRET_LENGTH
+                    && !Path::new(&value).is_file())
             {
                 secrets.push(value);
             }
@@ -96,7 +143,12 @@ impl Config {
 }
 
 fn holds_store_secret(variable: &str) -> bool {
-    let Some(value) = value_of(variable) else { return false };
-    let mut secrets = STORE_SECRETS.into_iter().filter_map(value_of).filter(|secret| secret.len() >= MIN_SECRET_LENGTH);
+    let Some(value) = value_of(variable) else {
+        return false;
+    };
+    let mut secrets = STORE_SECRETS
+        .into_iter()
+        .filter_map(value_of)
+        .filter(|secret| secret.len() >= MIN_SECRET_LENGTH);
     secrets.any(|secret| value == secret || secrets_in_urls(&value).contains(&secret))
 }

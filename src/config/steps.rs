@@ -22,9 +22,18 @@ impl FromStr for Inside {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         if crate::archive::escapes(text) {
-            return Err(ParseError::new(text, "a path in the job's source", "make it relative, with no `..`"));
+            return Err(ParseError::new(
+                text,
+                "a path in the job's source",
+                "make it relative, with no `..`",
+            ));
         }
-        Ok(Self(text.split(['/', '\\']).filter(|part| !["", "."].contains(part)).collect::<Vec<_>>().join("/")))
+        Ok(Self(
+            text.split(['/', '\\'])
+                .filter(|part| !["", "."].contains(part))
+                .collect::<Vec<_>>()
+                .join("/"),
+        ))
     }
 }
 
@@ -45,7 +54,10 @@ impl PathPattern {
 
     /// Whether it matches the path or a folder above it.
     pub fn covers(&self, path: &str) -> bool {
-        self.matches(path) || path.match_indices('/').any(|(at, _)| self.matches(&path[..at]))
+        self.matches(path)
+            || path
+                .match_indices('/')
+                .any(|(at, _)| self.matches(&path[..at]))
     }
 
     /// The folder that holds every match.
@@ -60,7 +72,9 @@ impl FromStr for PathPattern {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         text.parse::<crate::model::Pattern>()?;
-        let glob = GlobBuilder::new(&text.parse::<Inside>()?.0).literal_separator(true).build();
+        let glob = GlobBuilder::new(&text.parse::<Inside>()?.0)
+            .literal_separator(true)
+            .build();
         glob.map(|glob| Self(glob.compile_matcher()))
             .map_err(|error| ParseError::new(text, "a pattern", error.kind().to_string()))
     }
@@ -82,9 +96,9 @@ impl FromStr for VariableName {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let valid = text.starts_with(|c: char| !c.is_ascii_digit())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        valid
-            .then(|| Self(text.to_owned()))
-            .ok_or_else(|| ParseError::new(text, "a variable's name", "use letters, digits and `_`"))
+        valid.then(|| Self(text.to_owned())).ok_or_else(|| {
+            ParseError::new(text, "a variable's name", "use letters, digits and `_`")
+        })
     }
 }
 

@@ -10,13 +10,19 @@ const GITIGNORE: &str = "*\n";
 /// Returns `work_dir`, or a folder inside it if it already holds someone else's files.
 pub(super) fn choose(work_dir: PathBuf) -> PathBuf {
     // A folder that cannot be read is taken as it is. Its first use then reports why.
-    let is_occupied = std::fs::read_dir(&work_dir).is_ok_and(|mut entries| entries.next().is_some());
-    if is_occupied && !is_work_folder(&work_dir) { work_dir.join(OWN_NAME) } else { work_dir }
+    let is_occupied =
+        std::fs::read_dir(&work_dir).is_ok_and(|mut entries| entries.next().is_some());
+    if is_occupied && !is_work_folder(&work_dir) {
+        work_dir.join(OWN_NAME)
+    } else {
+        work_dir
+    }
 }
 
 /// Whether some release of nightwheel has called [`create`] on this folder.
 fn is_work_folder(folder: &Path) -> bool {
-    let ignores_all = std::fs::read(folder.join(".gitignore")).is_ok_and(|bytes| bytes == GITIGNORE.as_bytes());
+    let ignores_all =
+        std::fs::read(folder.join(".gitignore")).is_ok_and(|bytes| bytes == GITIGNORE.as_bytes());
     folder.ends_with(OWN_NAME) || (ignores_all && folder.join("tmp").is_dir())
 }
 

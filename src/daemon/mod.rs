@@ -30,13 +30,20 @@ pub enum Error {
 
 pub fn timetable(config: &Config) -> Result<Timetable, Error> {
     let schedule = &config.file.schedule;
-    let own =
-        config.recipes().map_err(pipeline::Error::from)?.into_iter().filter_map(|recipe| recipe.base.schedule.cron);
+    let own = config
+        .recipes()
+        .map_err(pipeline::Error::from)?
+        .into_iter()
+        .filter_map(|recipe| recipe.base.schedule.cron);
     let crontabs: Vec<_> = schedule.cron.clone().into_iter().chain(own).collect();
     if crontabs.is_empty() {
         Err(Error::NoSchedule)
     } else {
-        Ok(Timetable { crontabs, zone: schedule.timezone, catch_up: schedule.catch_up })
+        Ok(Timetable {
+            crontabs,
+            zone: schedule.timezone,
+            catch_up: schedule.catch_up,
+        })
     }
 }
 
@@ -76,18 +83,32 @@ pub fn run(
     let (timetable, monitor) = (timetable(&config)?, Monitor::default());
     let today = pipeline::today(&config);
     let context = Context::new(config.clone(), events.clone(), cancel.clone())?;
-    pipeline::Agenda::new(&context, &pipeline::load_plan(&config, today, cancel)?, &Request::new(today))?;
+    pipeline::Agenda::new(
+        &context,
+        &pipeline::load_plan(&config, today, cancel)?,
+        &Request::new(today),
+    )?;
     // Any other fault may pass. The loop reports it, and tries again.
-    if let Some(error) = context.channel.open_for_writing().err().filter(crate::channel::Error::is_setup) {
+    if let Some(error) = context
+        .channel
+        .open_for_writing()
+        .err()
+        .filter(crate::channel::Error::is_setup)
+    {
         return Err(pipeline::Error::from(error).into());
     }
     drop(context);
     if let Some(address) = listen.or(config.file.daemon.listen) {
         let serve = |listener: TcpListener| {
-            events.note(format!("serving /healthz and /metrics at http://{}", listener.local_addr()?));
+            events.note(format!(
+                "serving /healthz and /metrics at http://{}",
+                listener.local_addr()?
+            ));
             monitor.serve(listener, events.clone())
         };
-        TcpListener::bind(address).and_then(serve).map_err(|error| Error::Listen(address, error))?;
+        TcpListener::bind(address)
+            .and_then(serve)
+            .map_err(|error| Error::Listen(address, error))?;
     }
     let mut service = Service {
         config,
@@ -104,12 +125,22 @@ pub fn run(
 
 impl Service<'_> {
     fn context(&self) -> Result<Context, pipeline::Error> {
-        Context::new(self.config.clone(), self.events.clone(), self.cancel.clone())
+        Context::new(
+            self.config.clone(),
+            self.events.clone(),
+            self.cancel.clone(),
+        )
     }
 
     /// Reports a fault once, for as long as it stays the same.
-    fn report(&self, place: fn(&mut monitor::Health) -> &mut Option<String>, fault: Option<String>) {
-        let before = self.monitor.with(|health| std::mem::replace(place(health), fault.clone()));
+    fn report(
+        &self,
+        place: fn(&mut monitor::Health) -> &mut Option<String>,
+        fault: Option<String>,
+    ) {
+        let before = self
+            .monitor
+            .with(|health| std::mem::replace(place(health), fault.clone()));
         if let Some(fault) = fault.filter(|fault| Some(fault) != before.as_ref()) {
             self.events.error(fault);
         }
@@ -132,16 +163,28 @@ impl World for Service<'_> {
         let loaded = Config::load(&self.config.path)
             .map_err(|error| Error::Setup(error.into()))
             .and_then(|config| Ok((timetable(&config)?, config)));
-        let fault = loaded.map(|(timetable, config)| (self.timetable, self.config) = (timetable, config)).err();
-        self.report(|health| &mut health.config_error, fault.map(|error| describe(&error)));
+        let fault = loaded
+            .map(|(timetable, config)| (self.timetable, self.config) = (timetable, config))
+            .err();
+        self.report(
+            |health| &mut health.config_error,
+            fault.map(|error| describe(&error)),
+        );
         self.timetable.clone()
     }
 
     fn ledger(&mut self) -> Option<Ledger> {
-        let ledger = self.context().and_then(|context| Ok(context.channel.snapshot()?.ledger));
-        self.report(|health| &mut health.store_error, ledger.as_ref().err().map(|error| describe(error)));
+        let ledger = self
+            .context()
+            .and_then(|context| Ok(context.channel.snapshot()?.ledger));
+        self.report(
+            |health| &mut health.store_error,
+            ledger.as_ref().err().map(|error| describe(error)),
+        );
         match &ledger {
-            Ok(ledger) => self.monitor.with(|health| health.channel = Some(Status::of(ledger, ledger.generation))),
+            Ok(ledger) => self
+                .monitor
+                .with(|health| health.channel = Some(Status::of(ledger, ledger.generation))),
             Err(error) => self.announce(pipeline::today(&self.config), describe(error)),
         }
         ledger.ok()
@@ -153,10 +196,15 @@ impl World for Service<'_> {
             nights.len(),
             nights[0]
         ));
-        let marked = self
-            .context()
-            .and_then(|context| Ok(context.channel.mark_missed(nights).and_then(|()| context.channel.render())?));
-        marked.map_err(|error| self.events.error(describe(&error))).is_ok()
+        let marked = self.context().and_then(|context| {
+            Ok(context
+                .channel
+                .mark_missed(nights)
+                .and_then(|()| context.channel.render())?)
+        });
+        marked
+            .map_err(|error| self.events.error(describe(&error)))
+            .is_ok()
     }
 
     fn publish(&mut self, task: Task) -> bool {
@@ -166,16 +214,28 @@ impl World for Service<'_> {
         }
         self.events.note(format!(
             "{} the night of {}",
-            if task.fired { "starting" } else { "catching up on" },
+            if task.fired {
+                "starting"
+            } else {
+                "catching up on"
+            },
             task.night
         ));
         self.monitor.with(|health| health.running = true);
-        let request = Request { fired_by: Some(task.now), retry_failed: task.fired, ..Request::new(task.night) };
+        let request = Request {
+            fired_by: Some(task.now),
+            retry_failed: task.fired,
+            ..Request::new(task.night)
+        };
         let result = self.context().and_then(|context| {
             let plan = pipeline::load_plan(&self.config, task.night, &self.cancel)?;
             // A bug must cost one night, and not every later one.
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| pipeline::publish(&context, &plan, &request)))
-                .unwrap_or_else(|_| Err(std::io::Error::other("nightwheel itself failed; please report this").into()))
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                pipeline::publish(&context, &plan, &request)
+            }))
+            .unwrap_or_else(|_| {
+                Err(std::io::Error::other("nightwheel itself failed; please report this").into())
+            })
         });
         self.monitor.with(|health| {
             (health.running, health.last_run) = (false, Some(SystemClock.now()));
@@ -188,16 +248,23 @@ impl World for Service<'_> {
                 self.announce(task.night, describe(error));
             }
         }
-        result.is_ok() || matches!(result, Err(pipeline::Error::Channel(crate::channel::Error::Pruned(_))))
+        result.is_ok()
+            || matches!(
+                result,
+                Err(pipeline::Error::Channel(crate::channel::Error::Pruned(_)))
+            )
     }
 
     fn waiting(&mut self, until: Option<Timestamp>) {
-        if let Some(time) =
-            until.filter(|_| self.monitor.with(|health| std::mem::replace(&mut health.next, until)) != until)
-        {
+        if let Some(time) = until.filter(|_| {
+            self.monitor
+                .with(|health| std::mem::replace(&mut health.next, until))
+                != until
+        }) {
             self.events.note(format!(
                 "the next run is at {}",
-                time.with_timezone(&self.timetable.zone.0).format("%Y-%m-%d %H:%M %Z")
+                time.with_timezone(&self.timetable.zone.0)
+                    .format("%Y-%m-%d %H:%M %Z")
             ));
         }
     }

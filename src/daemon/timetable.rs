@@ -44,7 +44,10 @@ pub trait World {
 
 impl Timetable {
     pub fn next(&self, now: Timestamp) -> Option<Timestamp> {
-        self.crontabs.iter().filter_map(|crontab| crontab.after(now, self.zone).next()).min()
+        self.crontabs
+            .iter()
+            .filter_map(|crontab| crontab.after(now, self.zone).next())
+            .min()
     }
 
     /// The last firing after `since` and up to `now`. One of an earlier date is for catching up, unless it has only just passed.
@@ -71,11 +74,17 @@ impl Timetable {
         now: Timestamp,
         firing: Option<Night>,
     ) -> (Vec<Night>, Vec<Night>) {
-        let first = ledger.nights.iter().find(|(_, entry)| entry.jobs > 0).map(|(night, _)| *night);
+        let first = ledger
+            .nights
+            .iter()
+            .find(|(_, entry)| entry.jobs > 0)
+            .map(|(night, _)| *night);
         let (mut build, mut missed, mut room) = (Vec::new(), Vec::new(), self.catch_up);
-        for (age, night) in std::iter::successors(Some(self.zone.night_at(now)), |night| Some(night.previous()))
-            .take(MISSED_DAYS)
-            .enumerate()
+        for (age, night) in std::iter::successors(Some(self.zone.night_at(now)), |night| {
+            Some(night.previous())
+        })
+        .take(MISSED_DAYS)
+        .enumerate()
         {
             let due = self
                 .crontabs
@@ -84,14 +93,20 @@ impl Timetable {
                 .filter(|time| *time <= now)
                 .max();
             if firing == Some(night)
-                || !due.is_some_and(|due| due > started || first.is_some_and(|first| first <= night))
+                || !due
+                    .is_some_and(|due| due > started || first.is_some_and(|first| first <= night))
             {
                 continue;
             }
             match ledger.nights.get(&night) {
-                Some(entry) if entry.state == NightState::Unfinished && age < INTERRUPTED_DAYS => build.push(night),
+                Some(entry) if entry.state == NightState::Unfinished && age < INTERRUPTED_DAYS => {
+                    build.push(night)
+                }
                 // Uploads alone do not make a night's builds.
-                Some(entry) if entry.jobs > 0 || entry.state != NightState::Complete || age > self.catch_up => {}
+                Some(entry)
+                    if entry.jobs > 0
+                        || entry.state != NightState::Complete
+                        || age > self.catch_up => {}
                 _ if room > 0 => {
                     room -= 1;
                     build.push(night);
@@ -114,7 +129,10 @@ pub fn keep_time(world: &mut dyn World, clock: &dyn Clock, cancel: &Cancel) {
     let mut tried: Option<BTreeSet<Night>> = Some(BTreeSet::new());
     while !cancel.is_cancelled() {
         let (timetable, now) = (world.timetable(), clock.now());
-        if let Some((_, night)) = timetable.fired(last_look, now).filter(|(time, _)| seen.insert(*time)) {
+        if let Some((_, night)) = timetable
+            .fired(last_look, now)
+            .filter(|(time, _)| seen.insert(*time))
+        {
             (firing, tried, retry_at) = (Some(night), Some(BTreeSet::new()), None);
             seen.retain(|time| (now - *time).abs() < TimeDelta::days(3));
         } else if now - last_look > TimeDelta::hours(1) {
@@ -130,9 +148,17 @@ pub fn keep_time(world: &mut dyn World, clock: &dyn Clock, cancel: &Cancel) {
                 .ledger()
                 .map(|ledger| timetable.backlog(&ledger, started, now, firing))
                 .filter(|(_, missed)| missed.is_empty() || world.mark_missed(missed));
-            match next.map(|(build, _)| firing.or_else(|| build.into_iter().find(|night| !done.contains(night)))) {
+            match next.map(|(build, _)| {
+                firing.or_else(|| build.into_iter().find(|night| !done.contains(night)))
+            }) {
                 Some(None) => tried = None,
-                Some(Some(night)) if world.publish(Task { night, now, fired: firing.is_some() }) => {
+                Some(Some(night))
+                    if world.publish(Task {
+                        night,
+                        now,
+                        fired: firing.is_some(),
+                    }) =>
+                {
                     done.insert(night);
                     firing = None;
                 }
@@ -143,7 +169,8 @@ pub fn keep_time(world: &mut dyn World, clock: &dyn Clock, cancel: &Cancel) {
         let next = timetable.next(now);
         world.waiting(next);
         clock.sleep(
-            next.and_then(|next| (next - now).to_std().ok()).map_or(LONGEST_SLEEP, |left| left.min(LONGEST_SLEEP)),
+            next.and_then(|next| (next - now).to_std().ok())
+                .map_or(LONGEST_SLEEP, |left| left.min(LONGEST_SLEEP)),
         );
     }
 }

@@ -46,12 +46,20 @@ impl Cancel {
     /// Returns a token that is cancelled with this one, and also once `limit` has passed.
     pub(crate) fn with_deadline(&self, limit: Option<Duration>) -> Self {
         let deadline = limit.map(|limit| Instant::now() + limit);
-        Self(Arc::new(State { deadline, parent: Some(self.clone()), ..State::default() }))
+        Self(Arc::new(State {
+            deadline,
+            parent: Some(self.clone()),
+            ..State::default()
+        }))
     }
 
     /// Returns a token that is cancelled `delay` after this one, for the work of shutting down.
     pub(crate) fn delayed(&self, delay: Duration) -> Self {
-        Self(Arc::new(State { delay, parent: Some(self.clone()), ..State::default() }))
+        Self(Arc::new(State {
+            delay,
+            parent: Some(self.clone()),
+            ..State::default()
+        }))
     }
 
     /// Whether this token's own deadline is what cancelled it.
@@ -61,17 +69,26 @@ impl Cancel {
 
     /// Runs a call that cannot be interrupted, on a thread of its own. Returns `None` if this token
     /// is cancelled first. The thread is then left to finish by itself.
-    pub(crate) fn race<T: Send + 'static>(&self, call: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    pub(crate) fn race<T: Send + 'static>(
+        &self,
+        call: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
         if self.is_cancelled() {
             return None;
         }
         let (sender, receiver) = channel();
-        let thread = std::thread::spawn(move || sender.send(call()).best_effort("the caller has stopped waiting"));
+        let thread = std::thread::spawn(move || {
+            sender
+                .send(call())
+                .best_effort("the caller has stopped waiting")
+        });
         while !self.is_cancelled() {
             match receiver.recv_timeout(POLL_INTERVAL) {
                 Ok(value) => return Some(value),
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => std::panic::resume_unwind(thread.join().err()?),
+                Err(RecvTimeoutError::Disconnected) => {
+                    std::panic::resume_unwind(thread.join().err()?)
+                }
             }
         }
         None
@@ -79,8 +96,16 @@ impl Cancel {
 
     /// When this token was or will be cancelled, as far as is known now.
     fn time(&self) -> Option<Instant> {
-        let inherited = self.0.parent.as_ref().and_then(Self::time).map(|time| time + self.0.delay);
-        [self.0.requested.get().copied(), self.0.deadline, inherited].into_iter().flatten().min()
+        let inherited = self
+            .0
+            .parent
+            .as_ref()
+            .and_then(Self::time)
+            .map(|time| time + self.0.delay);
+        [self.0.requested.get().copied(), self.0.deadline, inherited]
+            .into_iter()
+            .flatten()
+            .min()
     }
 }
 
@@ -93,7 +118,10 @@ mod tests {
     #[test]
     fn a_deadline_is_told_from_a_request() {
         let signal = Cancel::default();
-        let (expired, distant) = (signal.with_deadline(Some(Duration::ZERO)), signal.with_deadline(Some(HOUR)));
+        let (expired, distant) = (
+            signal.with_deadline(Some(Duration::ZERO)),
+            signal.with_deadline(Some(HOUR)),
+        );
         assert!(expired.deadline_passed() && !distant.is_cancelled() && !signal.is_cancelled());
         signal.cancel();
         assert!(distant.is_cancelled() && !distant.deadline_passed());

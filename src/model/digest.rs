@@ -9,7 +9,9 @@ use sha2::{Digest as _, Sha256};
 use super::ParseError;
 
 /// A SHA-256 digest.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
+)]
 pub struct Digest([u8; 32]);
 
 impl Digest {
@@ -20,7 +22,10 @@ impl Digest {
     /// The digest and length of all that `reader` gives.
     pub fn of_reader(reader: impl Read) -> io::Result<(Self, u64)> {
         let mut sink = Hashing::new(io::sink());
-        io::copy(&mut io::BufReader::with_capacity(1 << 18, reader), &mut sink)?;
+        io::copy(
+            &mut io::BufReader::with_capacity(1 << 18, reader),
+            &mut sink,
+        )?;
         Ok(sink.finish())
     }
 
@@ -72,7 +77,11 @@ pub struct Hashing<T> {
 
 impl<T> Hashing<T> {
     pub fn new(inner: T) -> Self {
-        Self { inner, hasher: Sha256::new(), length: 0 }
+        Self {
+            inner,
+            hasher: Sha256::new(),
+            length: 0,
+        }
     }
 
     pub fn finish(self) -> (Digest, u64) {
@@ -132,7 +141,11 @@ impl FromStr for Revision {
         if (4..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Ok(Self::Commit(text.to_ascii_lowercase()));
         }
-        Err(ParseError::new(text, "a commit hash", "give what `git rev-parse HEAD` prints"))
+        Err(ParseError::new(
+            text,
+            "a commit hash",
+            "give what `git rev-parse HEAD` prints",
+        ))
     }
 }
 

@@ -43,7 +43,9 @@ impl Events {
 
     pub fn send(&self, event: Event) {
         if let Some(sender) = &self.0 {
-            sender.send(event).best_effort("work goes on when nobody listens");
+            sender
+                .send(event)
+                .best_effort("work goes on when nobody listens");
         }
     }
 

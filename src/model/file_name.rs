@@ -17,9 +17,18 @@ pub struct BuildTag {
 
 impl BuildTag {
     fn parse(text: &str) -> Option<Self> {
-        let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-        suffix.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c)).then_some(())?;
-        Some(Self { number: number.parse().ok()?, suffix: suffix.to_owned() })
+        let (number, suffix) = text.split_at(
+            text.find(|c: char| !c.is_ascii_digit())
+                .unwrap_or(text.len()),
+        );
+        suffix
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
+            .then_some(())?;
+        Some(Self {
+            number: number.parse().ok()?,
+            suffix: suffix.to_owned(),
+        })
     }
 }
 
@@ -46,7 +55,11 @@ impl WheelName {
         let mut tags = Vec::new();
         for python in &self.python {
             for abi in &self.abi {
-                tags.extend(self.platforms.iter().map(|platform| format!("{python}-{abi}-{platform}")));
+                tags.extend(
+                    self.platforms
+                        .iter()
+                        .map(|platform| format!("{python}-{abi}-{platform}")),
+                );
             }
         }
         tags
@@ -67,21 +80,42 @@ impl FromStr for WheelName {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let invalid =
-            || ParseError::new(text, "a wheel's name", "name it `NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl`");
-        let stem = strip_extension(text, ".whl").filter(|_| text.len() <= 255).ok_or_else(invalid)?;
+        let invalid = || {
+            ParseError::new(
+                text,
+                "a wheel's name",
+                "name it `NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl`",
+            )
+        };
+        let stem = strip_extension(text, ".whl")
+            .filter(|_| text.len() <= 255)
+            .ok_or_else(invalid)?;
         let parts: Vec<_> = stem.split('-').collect();
         let (project, version, build, python, abi, platforms) = match parts[..] {
-            [project, version, python, abi, platforms] => (project, version, None, python, abi, platforms),
-            [project, version, build, python, abi, platforms] => {
-                (project, version, Some(BuildTag::parse(build).ok_or_else(invalid)?), python, abi, platforms)
+            [project, version, python, abi, platforms] => {
+                (project, version, None, python, abi, platforms)
             }
+            [project, version, build, python, abi, platforms] => (
+                project,
+                version,
+                Some(BuildTag::parse(build).ok_or_else(invalid)?),
+                python,
+                abi,
+                platforms,
+            ),
             _ => return Err(invalid()),
         };
         let words = |set: &str| -> Result<Vec<String>, ParseError> {
-            let valid = |word: &&str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            let valid = |word: &&str| {
+                !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            };
             set.split('.')
-                .map(|word| Some(word).filter(valid).map(str::to_ascii_lowercase).ok_or_else(invalid))
+                .map(|word| {
+                    Some(word)
+                        .filter(valid)
+                        .map(str::to_ascii_lowercase)
+                        .ok_or_else(invalid)
+                })
                 .collect()
         };
         Ok(Self {
@@ -90,7 +124,10 @@ impl FromStr for WheelName {
             build,
             python: words(python)?,
             abi: words(abi)?,
-            platforms: words(platforms)?.iter().map(|tag| tag.parse()).collect::<Result<_, _>>()?,
+            platforms: words(platforms)?
+                .iter()
+                .map(|tag| tag.parse())
+                .collect::<Result<_, _>>()?,
         })
     }
 }
@@ -111,7 +148,19 @@ fn strip_extension<'a>(name: &'a str, extension: &str) -> Option<&'a str> {
     end.eq_ignore_ascii_case(extension).then_some(stem)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+)]
 pub enum ArchiveFormat {
     #[serde(rename = "tar.zst")]
     TarZst,
@@ -123,7 +172,11 @@ pub enum ArchiveFormat {
 
 impl ArchiveFormat {
     pub fn usual_for(platform: Platform) -> Self {
-        if matches!(platform, Platform::Windows(_)) { Self::Zip } else { Self::TarGz }
+        if matches!(platform, Platform::Windows(_)) {
+            Self::Zip
+        } else {
+            Self::TarGz
+        }
     }
 
     pub fn extension(self) -> &'static str {
@@ -137,7 +190,9 @@ impl ArchiveFormat {
     /// A file's name without its extension, and the format that the extension names.
     pub fn split(name: &str) -> Option<(&str, Self)> {
         let formats = [Self::TarGz, Self::TarZst, Self::Zip];
-        formats.into_iter().find_map(|format| Some((strip_extension(name, format.extension())?, format)))
+        formats
+            .into_iter()
+            .find_map(|format| Some((strip_extension(name, format.extension())?, format)))
     }
 }
 
@@ -154,7 +209,11 @@ pub struct ArchiveName {
 impl ArchiveName {
     /// The name without its extension, which is also the archive's top folder.
     pub fn stem(&self) -> String {
-        let build = self.build.as_ref().map(|build| format!("-{build}")).unwrap_or_default();
+        let build = self
+            .build
+            .as_ref()
+            .map(|build| format!("-{build}"))
+            .unwrap_or_default();
         format!("{}-{}{build}-{}", self.name, self.version, self.tag)
     }
 
@@ -164,7 +223,10 @@ impl ArchiveName {
             return Some((exact.name, exact.version));
         }
         let extensions = [".tar.gz", ".tar.zst", ".tgz", ".tar", ".zip"];
-        let stem = extensions.iter().find_map(|extension| strip_extension(file_name, extension)).unwrap_or(file_name);
+        let stem = extensions
+            .iter()
+            .find_map(|extension| strip_extension(file_name, extension))
+            .unwrap_or(file_name);
         let parts: Vec<_> = stem.split('-').collect();
         (1..parts.len()).find_map(|at| {
             // `1.0-rc1` is one version.
@@ -172,7 +234,9 @@ impl ArchiveName {
                 .get(at + 1)
                 .filter(|mark| mark.starts_with(char::is_alphabetic))
                 .and_then(|mark| parse_version(&format!("{}-{mark}", parts[at])).ok());
-            let version = with_mark.or_else(|| parse_version(parts[at]).ok()).filter(|_| parts[at].contains('.'))?;
+            let version = with_mark
+                .or_else(|| parse_version(parts[at]).ok())
+                .filter(|_| parts[at].contains('.'))?;
             Some((parts[..at].join("-").parse().ok()?, version))
         })
     }
@@ -193,10 +257,23 @@ impl FromStr for ArchiveName {
                 let build = BuildTag::parse(last).filter(|build| build.suffix.is_empty())?;
                 Some((name, parse_version(version).ok()?, Some(build)))
             };
-            let (name, version, build) = numbered().or_else(|| Some((before, parse_version(last).ok()?, None)))?;
-            Some(Self { name: name.parse().ok()?, version, build, tag, format })
+            let (name, version, build) =
+                numbered().or_else(|| Some((before, parse_version(last).ok()?, None)))?;
+            Some(Self {
+                name: name.parse().ok()?,
+                version,
+                build,
+                tag,
+                format,
+            })
         };
-        parse().ok_or_else(|| ParseError::new(text, "an archive's name", "name it `NAME-VERSION-PLATFORMTAG.tar.gz`"))
+        parse().ok_or_else(|| {
+            ParseError::new(
+                text,
+                "an archive's name",
+                "name it `NAME-VERSION-PLATFORMTAG.tar.gz`",
+            )
+        })
     }
 }
 
@@ -271,7 +348,11 @@ impl FromStr for FileName {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        if Self::is_wheel_name(text) { text.parse().map(Self::Wheel) } else { text.parse().map(Self::Archive) }
+        if Self::is_wheel_name(text) {
+            text.parse().map(Self::Wheel)
+        } else {
+            text.parse().map(Self::Archive)
+        }
     }
 }
 

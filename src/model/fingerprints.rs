@@ -31,6 +31,7 @@ impl Fingerprints {
 
 impl<T: Hash> Extend<T> for Fingerprints {
     fn extend<I: IntoIterator<Item = T>>(&mut self, values: I) {
-        self.hashes.extend(values.into_iter().map(|value| self.hasher.hash_one(value)));
+        self.hashes
+            .extend(values.into_iter().map(|value| self.hasher.hash_one(value)));
     }
 }

@@ -139,7 +139,10 @@ impl Attempt {
     /// How long it ran, without waiting, and at least one.
     pub fn whole_seconds(&self) -> u64 {
         let waited: f64 = self.stages.iter().skip(1).map(|stage| stage.waited).sum();
-        std::time::Duration::try_from_secs_f64(self.seconds - waited).unwrap_or_default().as_secs().max(1)
+        std::time::Duration::try_from_secs_f64(self.seconds - waited)
+            .unwrap_or_default()
+            .as_secs()
+            .max(1)
     }
 
     pub fn new(outcome: Outcome, started: Timestamp) -> Self {
@@ -180,12 +183,18 @@ pub struct JobRecord {
 impl JobRecord {
     /// The attempt that decided the outcome.
     pub fn result(&self) -> Option<&Attempt> {
-        self.attempts.iter().rev().find(|attempt| attempt.outcome == self.outcome)
+        self.attempts
+            .iter()
+            .rev()
+            .find(|attempt| attempt.outcome == self.outcome)
     }
 
     /// Whether the job succeeded only after it had failed.
     pub fn retried(&self) -> bool {
-        let mut before = self.attempts.iter().take_while(|attempt| !attempt.outcome.is_success());
+        let mut before = self
+            .attempts
+            .iter()
+            .take_while(|attempt| !attempt.outcome.is_success());
         self.outcome.is_success() && before.any(|attempt| attempt.outcome == Outcome::Failed)
     }
 }

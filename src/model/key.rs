@@ -9,10 +9,17 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 use super::{Digest, FileName, JobId, Night, ParseError};
 
 /// All but the unreserved characters. S3 reads a bare `+` in a path as a space.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'/');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~')
+    .remove(b'/');
 
 /// An object's path below the store's root. It cannot leave the root.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
+)]
 pub struct Key(pub(super) String);
 
 impl Key {
@@ -31,12 +38,20 @@ impl Key {
     }
 
     pub(crate) fn checkpoint_generation(&self) -> Option<u64> {
-        self.0.strip_prefix(Self::CHECKPOINTS)?.strip_suffix(".json")?.parse().ok()
+        self.0
+            .strip_prefix(Self::CHECKPOINTS)?
+            .strip_suffix(".json")?
+            .parse()
+            .ok()
     }
 
     /// The digest in a record's key.
     pub(crate) fn record_digest(&self) -> Option<Digest> {
-        self.0.strip_prefix(Self::RECORDS)?.strip_suffix(".json")?.parse().ok()
+        self.0
+            .strip_prefix(Self::RECORDS)?
+            .strip_suffix(".json")?
+            .parse()
+            .ok()
     }
 
     /// Which config publishes which recipes.
@@ -114,13 +129,19 @@ impl Key {
     /// The relative, percent-encoded link to this key from the page at `page`.
     pub fn link_from(&self, page: &Self) -> String {
         let (mut from, mut to) = (page.0.as_str(), self.0.as_str());
-        while let (Some((left, from_rest)), Some((right, to_rest))) = (from.split_once('/'), to.split_once('/')) {
+        while let (Some((left, from_rest)), Some((right, to_rest))) =
+            (from.split_once('/'), to.split_once('/'))
+        {
             if left != right {
                 break;
             }
             (from, to) = (from_rest, to_rest);
         }
-        format!("{}{}", "../".repeat(from.matches('/').count()), utf8_percent_encode(to, ESCAPED))
+        format!(
+            "{}{}",
+            "../".repeat(from.matches('/').count()),
+            utf8_percent_encode(to, ESCAPED)
+        )
     }
 
     /// The key that a relative link on this page leads to, if it stays in the store.
@@ -131,7 +152,9 @@ impl Key {
         }
         let mut parts: Vec<&str> = self.0.split('/').collect();
         parts.pop();
-        let decoded = percent_encoding::percent_decode_str(path).decode_utf8().ok()?;
+        let decoded = percent_encoding::percent_decode_str(path)
+            .decode_utf8()
+            .ok()?;
         for part in decoded.split('/') {
             match part {
                 ".." => drop(parts.pop()?),
@@ -154,7 +177,9 @@ impl Key {
             Some("gz") => "application/gzip",
             Some("zst") => "application/zstd",
             Some("zip" | "whl") => "application/zip",
-            Some("log" | "sha256" | "metadata" | "minisig" | "SHA256SUMS") => "text/plain; charset=utf-8",
+            Some("log" | "sha256" | "metadata" | "minisig" | "SHA256SUMS") => {
+                "text/plain; charset=utf-8"
+            }
             _ => "application/octet-stream",
         }
     }
@@ -164,14 +189,20 @@ impl Key {
         let mut parts = self.0.split('/');
         match parts.next() {
             Some("files" | "mirror") => true,
-            Some("records") => self.content_type() == "application/json" && *self != Self::rosters(),
+            Some("records") => {
+                self.content_type() == "application/json" && *self != Self::rosters()
+            }
             Some("nights") => parts.nth(1) == Some("logs"),
             _ => false,
         }
     }
 
     pub fn cache_control(&self) -> &'static str {
-        if self.is_immutable() { "public, max-age=31536000, immutable" } else { "no-cache" }
+        if self.is_immutable() {
+            "public, max-age=31536000, immutable"
+        } else {
+            "no-cache"
+        }
     }
 }
 
@@ -180,12 +211,18 @@ impl FromStr for Key {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let plain = |part: &str| {
-            !part.is_empty() && !part.starts_with('.') && !part.contains(|c: char| c.is_control() || "\\:".contains(c))
+            !part.is_empty()
+                && !part.starts_with('.')
+                && !part.contains(|c: char| c.is_control() || "\\:".contains(c))
         };
         if text.is_empty() || text.strip_suffix('/').unwrap_or(text).split('/').all(plain) {
             return Ok(Self(text.to_owned()));
         }
-        Err(ParseError::new(text, "a path in a store", "it must stay below the store's root"))
+        Err(ParseError::new(
+            text,
+            "a path in a store",
+            "it must stay below the store's root",
+        ))
     }
 }
 

@@ -6,7 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Digest, Indexes, JobRecord, Listed, Manifest, Name, Night, Outcome, Page, Platform, ProjectName, Timestamp, Variant,
+    Digest, Indexes, JobRecord, Listed, Manifest, Name, Night, Outcome, Page, Platform,
+    ProjectName, Timestamp, Variant,
 };
 
 /// The format of a store that uses no optional feature. Every release opens it.
@@ -43,9 +44,19 @@ impl SiteSettings {
     pub(crate) fn applied_to(&self, stored: &Site) -> Site {
         Site {
             title: self.title.clone().unwrap_or_else(|| stored.title.clone()),
-            default_variant: self.default_variant.clone().or_else(|| stored.default_variant.clone()),
-            public_url: self.public_url.clone().or_else(|| stored.public_url.clone()),
-            retention: if self.states_retention { self.retention } else { stored.retention },
+            default_variant: self
+                .default_variant
+                .clone()
+                .or_else(|| stored.default_variant.clone()),
+            public_url: self
+                .public_url
+                .clone()
+                .or_else(|| stored.public_url.clone()),
+            retention: if self.states_retention {
+                self.retention
+            } else {
+                stored.retention
+            },
         }
     }
 }
@@ -104,7 +115,16 @@ pub struct NightEntry {
 
 impl NightEntry {
     pub fn empty(state: NightState, updated: Timestamp) -> Self {
-        Self { manifest: None, state, updated, jobs: 0, failed: 0, files: 0, yanked: 0, kept: false }
+        Self {
+            manifest: None,
+            state,
+            updated,
+            jobs: 0,
+            failed: 0,
+            files: 0,
+            yanked: 0,
+            kept: false,
+        }
     }
 
     /// Whether the night has pages that people should be led to.
@@ -129,11 +149,23 @@ pub struct Target {
 impl Target {
     pub(crate) fn of_job(job: &JobRecord) -> Self {
         let recipe = Some(job.recipe.clone());
-        Self { recipe, platform: job.platform, variant: job.variant.clone(), last_good: None, seconds: None }
+        Self {
+            recipe,
+            platform: job.platform,
+            variant: job.variant.clone(),
+            last_good: None,
+            seconds: None,
+        }
     }
 
     pub(crate) fn of_upload(file: &Listed) -> Self {
-        Self { recipe: None, platform: file.platform, variant: file.variant.clone(), last_good: None, seconds: None }
+        Self {
+            recipe: None,
+            platform: file.platform,
+            variant: file.variant.clone(),
+            last_good: None,
+            seconds: None,
+        }
     }
 }
 
@@ -181,35 +213,59 @@ pub struct Ledger {
 impl Ledger {
     /// The nights that have pages, oldest first.
     pub fn listed_nights(&self) -> impl DoubleEndedIterator<Item = (Night, &NightEntry)> {
-        self.nights.iter().filter(|(_, entry)| entry.is_listed()).map(|(night, entry)| (*night, entry))
+        self.nights
+            .iter()
+            .filter(|(_, entry)| entry.is_listed())
+            .map(|(night, entry)| (*night, entry))
     }
 
     pub fn last_complete(&self) -> Option<Night> {
-        let complete = |entry: &NightEntry| entry.state == NightState::Complete && entry.files > 0 && entry.yanked == 0;
-        self.listed_nights().rev().find(|(_, entry)| complete(entry)).map(|(night, _)| night)
+        let complete = |entry: &NightEntry| {
+            entry.state == NightState::Complete && entry.files > 0 && entry.yanked == 0
+        };
+        self.listed_nights()
+            .rev()
+            .find(|(_, entry)| complete(entry))
+            .map(|(night, _)| night)
     }
 
     /// Whether the night has lost files to retention, in whole or in part.
     pub fn is_pruned(&self, night: Night) -> bool {
-        self.nights.get(&night).is_some_and(|entry| matches!(entry.state, NightState::Pruned | NightState::Trimmed))
+        self.nights
+            .get(&night)
+            .is_some_and(|entry| matches!(entry.state, NightState::Pruned | NightState::Trimmed))
     }
 
     /// The spelling of `variant` that this channel already uses, if it has one.
     pub fn spelling(&self, variant: &Variant) -> Variant {
-        let known = self
-            .indexes
-            .variants()
+        let known = self.indexes.variants().into_iter().chain(
+            self.targets
+                .values()
+                .filter_map(|target| target.variant.as_ref()),
+        );
+        known
             .into_iter()
-            .chain(self.targets.values().filter_map(|target| target.variant.as_ref()));
-        known.into_iter().find(|known| known.same_as(variant)).unwrap_or(variant).clone()
+            .find(|known| known.same_as(variant))
+            .unwrap_or(variant)
+            .clone()
     }
 
     /// Every page that belongs to no one night.
     pub fn pages(&self) -> BTreeSet<Page> {
-        let latest = self
-            .latest
-            .iter()
-            .flat_map(|(name, file)| [Page::Latest(name.clone()), Page::Pointer { night: None, slot: file.target() }]);
-        self.indexes.pages(None).into_iter().chain(latest).chain(Page::SUMMARIES).collect()
+        let latest = self.latest.iter().flat_map(|(name, file)| {
+            [
+                Page::Latest(name.clone()),
+                Page::Pointer {
+                    night: None,
+                    slot: file.target(),
+                },
+            ]
+        });
+        self.indexes
+            .pages(None)
+            .into_iter()
+            .chain(latest)
+            .chain(Page::SUMMARIES)
+            .collect()
     }
 }

@@ -29,7 +29,9 @@ pub use digest::{Digest, Hashing, Revision};
 pub use event::{Event, Events, describe};
 pub use file_name::{ArchiveFormat, ArchiveName, BuildTag, FileName, WheelName};
 pub use fingerprints::Fingerprints;
-pub use job::{Attempt, CheckRecord, JobRecord, Outcome, Stage, StageTime, TestOutcome, TestRecord};
+pub use job::{
+    Attempt, CheckRecord, JobRecord, Outcome, Stage, StageTime, TestOutcome, TestRecord,
+};
 pub use key::Key;
 pub(crate) use ledger::SiteSettings;
 pub use ledger::{FORMAT, Ledger, NightEntry, NightState, Site, Target, TrashEntry};
@@ -39,8 +41,8 @@ pub use night::Night;
 pub use page::{Indexes, Page};
 pub use platform::{Arch, Libc, MacArch, Os, Platform};
 pub use record::{
-    Artifact, Cell, Change, Cuda, FileList, FileRecord, History, Listed, Manifest, Needs, Pin, Pointer, SourceRecord,
-    Trash,
+    Artifact, Cell, Change, Cuda, FileList, FileRecord, History, Listed, Manifest, Needs, Pin,
+    Pointer, SourceRecord, Trash,
 };
 pub use tag::{OsVersion, PlatformTag};
 pub use units::{ByteSize, Span};
@@ -57,7 +59,11 @@ pub struct ParseError {
 
 impl ParseError {
     pub fn new(text: &str, what: &'static str, fix: impl Into<String>) -> Self {
-        Self { text: text.chars().take(300).collect(), what, fix: fix.into() }
+        Self {
+            text: text.chars().take(300).collect(),
+            what,
+            fix: fix.into(),
+        }
     }
 }
 
@@ -81,4 +87,16 @@ macro_rules! string_schema {
 }
 pub(crate) use string_schema;
 
-string_schema!(ByteSize, Digest, JobId, Name, Night, OsVersion, Pattern, Platform, ProjectName, Span, Variant);
+string_schema!(
+    ByteSize,
+    Digest,
+    JobId,
+    Name,
+    Night,
+    OsVersion,
+    Pattern,
+    Platform,
+    ProjectName,
+    Span,
+    Variant
+);

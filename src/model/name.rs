@@ -37,14 +37,18 @@ fn check(text: &str, what: &'static str, longest: usize) -> Result<(), ParseErro
     if valid {
         return Ok(());
     }
-    let fix =
-        format!("use up to {longest} ASCII letters, digits, `-`, `_` and `.`, with a letter or digit at each end");
+    let fix = format!(
+        "use up to {longest} ASCII letters, digits, `-`, `_` and `.`, with a letter or digit at each end"
+    );
     Err(ParseError::new(text, what, fix))
 }
 
 /// Lower case, with each run of `-`, `_` and `.` replaced by `separator`.
 fn normalise(text: &str, separator: &str) -> String {
-    let parts: Vec<_> = text.split(['-', '_', '.']).filter(|part| !part.is_empty()).collect();
+    let parts: Vec<_> = text
+        .split(['-', '_', '.'])
+        .filter(|part| !part.is_empty())
+        .collect();
     parts.join(separator).to_ascii_lowercase()
 }
 
@@ -134,7 +138,10 @@ impl Variant {
         let normal = normalise(&self.0, ".");
         let parts: Vec<_> = normal
             .split('.')
-            .map(|part| part.parse::<u64>().map_or_else(|_| part.to_owned(), |n| n.to_string()))
+            .map(|part| {
+                part.parse::<u64>()
+                    .map_or_else(|_| part.to_owned(), |n| n.to_string())
+            })
             .collect();
         parts.join(".")
     }
@@ -163,12 +170,16 @@ impl FromStr for Pattern {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let glob = GlobBuilder::new(text).case_insensitive(true).backslash_escape(true).build();
+        let glob = GlobBuilder::new(text)
+            .case_insensitive(true)
+            .backslash_escape(true)
+            .build();
         let invalid = |why: String| ParseError::new(text, "a pattern", why);
         if text.len() > 1000 {
             return Err(invalid("keep it under 1,000 characters".into()));
         }
-        glob.map(|glob| Self(glob.compile_matcher())).map_err(|error| invalid(error.kind().to_string()))
+        glob.map(|glob| Self(glob.compile_matcher()))
+            .map_err(|error| invalid(error.kind().to_string()))
     }
 }
 

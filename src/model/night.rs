@@ -7,7 +7,9 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 use super::{ParseError, Timestamp};
 
 /// A night's date: `2026-12-20`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
+)]
 pub struct Night(NaiveDate);
 
 impl Night {
@@ -54,12 +56,16 @@ impl Night {
     }
 
     pub fn through(self, last: Self) -> impl Iterator<Item = Self> {
-        self.0.iter_days().map(Self).take_while(move |night| *night <= last)
+        self.0
+            .iter_days()
+            .map(Self)
+            .take_while(move |night| *night <= last)
     }
 
     /// `20261220`
     pub fn number(self) -> u64 {
-        u64::from(self.0.year().unsigned_abs()) * 10_000 + u64::from(self.0.month() * 100 + self.0.day())
+        u64::from(self.0.year().unsigned_abs()) * 10_000
+            + u64::from(self.0.month() * 100 + self.0.day())
     }
 
     pub fn midnight_utc(self) -> Timestamp {
@@ -85,12 +91,18 @@ impl FromStr for Night {
         } else {
             text.split(['-', '/', '.']).collect()
         };
-        let [year, month, day] = parts[..] else { return Err(invalid(forms)) };
+        let [year, month, day] = parts[..] else {
+            return Err(invalid(forms));
+        };
         if !parts.iter().all(|part| digits(part)) {
             return Err(invalid(forms));
         }
         // Zip files cannot hold a date before 1980.
-        let Some(year) = year.parse().ok().filter(|year| (1980..=9999).contains(year)) else {
+        let Some(year) = year
+            .parse()
+            .ok()
+            .filter(|year| (1980..=9999).contains(year))
+        else {
             return Err(invalid(
                 "start with the year, as in `2026-12-20`, since day and month could be read either way",
             ));

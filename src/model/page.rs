@@ -9,10 +9,16 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::{Key, Night, ParseError, ProjectName, Variant};
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
+)]
 pub enum Page {
     /// `cpu/simple/tinyinfer/index.html`, or with no project, `cpu/simple/index.html`
-    Index { night: Option<Night>, variant: Option<Variant>, project: Option<ProjectName> },
+    Index {
+        night: Option<Night>,
+        variant: Option<Variant>,
+        project: Option<ProjectName>,
+    },
     /// `latest/tinyinfer-linux-x86_64-cpu.tar.gz`
     Latest(String),
     /// `latest/tinyinfer-linux-x86_64-cpu.json`, or the same in a night's folder
@@ -51,7 +57,16 @@ impl Page {
 
     /// For the index page that lists a project's wheels of all nights, that project.
     pub fn whole_project(&self) -> Option<&ProjectName> {
-        if let Self::Index { night: None, project, .. } = self { project.as_ref() } else { None }
+        if let Self::Index {
+            night: None,
+            project,
+            ..
+        } = self
+        {
+            project.as_ref()
+        } else {
+            None
+        }
     }
 
     /// A page links only to pages of a lower level, which are written first.
@@ -73,16 +88,29 @@ impl Page {
         };
         let index = |variant: Option<&str>, project: Option<&str>| {
             let variant = variant.map(str::parse).transpose().ok()?;
-            Some(Self::Index { night, variant, project: project.map(str::parse).transpose().ok()? })
+            Some(Self::Index {
+                night,
+                variant,
+                project: project.map(str::parse).transpose().ok()?,
+            })
         };
-        let pointer = |name: &str| Some(Self::Pointer { night, slot: name.strip_suffix(".json")?.to_owned() });
+        let pointer = |name: &str| {
+            Some(Self::Pointer {
+                night,
+                slot: name.strip_suffix(".json")?.to_owned(),
+            })
+        };
         match (night, rest) {
             (_, ["simple", "index.html"]) => index(None, None),
             (_, ["simple", project, "index.html"]) => index(None, Some(project)),
             (_, [variant, "simple", "index.html"]) => index(Some(variant), None),
             (_, [variant, "simple", project, "index.html"]) => index(Some(variant), Some(project)),
-            (None, ["latest", name]) => pointer(name).or_else(|| Some(Self::Latest((*name).to_owned()))),
-            (None, _) => Self::SUMMARIES.into_iter().find(|page| page.to_string() == text),
+            (None, ["latest", name]) => {
+                pointer(name).or_else(|| Some(Self::Latest((*name).to_owned())))
+            }
+            (None, _) => Self::SUMMARIES
+                .into_iter()
+                .find(|page| page.to_string() == text),
             (Some(night), ["manifest.json"]) => Some(Self::Manifest(night)),
             (Some(night), ["SHA256SUMS"]) => Some(Self::Sums(night)),
             (Some(night), ["index.html"]) => Some(Self::Night(night)),
@@ -97,7 +125,9 @@ impl FromStr for Page {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         text.parse::<Key>()?;
-        Self::parse(text).ok_or_else(|| ParseError::new(text, "a page of a store", "a newer nightwheel may know it"))
+        Self::parse(text).ok_or_else(|| {
+            ParseError::new(text, "a page of a store", "a newer nightwheel may know it")
+        })
     }
 }
 
@@ -107,7 +137,9 @@ impl fmt::Display for Page {
             write!(f, "nights/{night}/")?;
         }
         match self {
-            Self::Index { variant, project, .. } => {
+            Self::Index {
+                variant, project, ..
+            } => {
                 if let Some(variant) = variant {
                     write!(f, "{variant}/")?;
                 }
@@ -135,7 +167,11 @@ pub struct Indexes(BTreeMap<ProjectName, BTreeSet<Option<Variant>>>);
 
 impl Indexes {
     /// Whether the index of `index` lists a wheel of `variant`.
-    pub fn shows(index: Option<&Variant>, default: Option<&Variant>, variant: Option<&Variant>) -> bool {
+    pub fn shows(
+        index: Option<&Variant>,
+        default: Option<&Variant>,
+        variant: Option<&Variant>,
+    ) -> bool {
         match (variant, index) {
             (None, _) => true,
             (Some(variant), Some(index)) => variant == index,
@@ -157,18 +193,39 @@ impl Indexes {
     }
 
     /// The projects that an index lists.
-    pub fn projects(&self, index: Option<&Variant>, default: Option<&Variant>) -> Vec<&ProjectName> {
-        let shown =
-            |variants: &BTreeSet<Option<Variant>>| variants.iter().any(|v| Self::shows(index, default, v.as_ref()));
-        self.0.iter().filter(|(_, variants)| shown(variants)).map(|(project, _)| project).collect()
+    pub fn projects(
+        &self,
+        index: Option<&Variant>,
+        default: Option<&Variant>,
+    ) -> Vec<&ProjectName> {
+        let shown = |variants: &BTreeSet<Option<Variant>>| {
+            variants
+                .iter()
+                .any(|v| Self::shows(index, default, v.as_ref()))
+        };
+        self.0
+            .iter()
+            .filter(|(_, variants)| shown(variants))
+            .map(|(project, _)| project)
+            .collect()
     }
 
     /// The projects whose wheels would leave `simple/`, with none to replace them, if its variant changed.
-    pub(crate) fn emptied_by(&self, current: Option<&Variant>, wanted: Option<&Variant>) -> Vec<&ProjectName> {
+    pub(crate) fn emptied_by(
+        &self,
+        current: Option<&Variant>,
+        wanted: Option<&Variant>,
+    ) -> Vec<&ProjectName> {
         let has = |project: &ProjectName, default: Option<&Variant>| {
-            default.is_some_and(|default| self.variants_of(project).any(|variant| variant.same_as(default)))
+            default.is_some_and(|default| {
+                self.variants_of(project)
+                    .any(|variant| variant.same_as(default))
+            })
         };
-        self.0.keys().filter(|project| has(project, current) && !has(project, wanted)).collect()
+        self.0
+            .keys()
+            .filter(|project| has(project, current) && !has(project, wanted))
+            .collect()
     }
 
     /// Every index page. The default index has a page for each project, so that changing the default deletes none.
@@ -183,7 +240,9 @@ impl Indexes {
         for variant in self.variants() {
             pages.push(page(Some(variant), None));
             pages.extend(
-                self.projects(Some(variant), None).into_iter().map(|project| page(Some(variant), Some(project))),
+                self.projects(Some(variant), None)
+                    .into_iter()
+                    .map(|project| page(Some(variant), Some(project))),
             );
         }
         pages

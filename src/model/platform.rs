@@ -98,7 +98,9 @@ impl MacArch {
     }
 
     pub fn from_tag(text: &str) -> Option<Self> {
-        [Self::Arm64, Self::X86_64, Self::Universal2].into_iter().find(|arch| arch.as_str() == text)
+        [Self::Arm64, Self::X86_64, Self::Universal2]
+            .into_iter()
+            .find(|arch| arch.as_str() == text)
     }
 }
 
@@ -116,7 +118,9 @@ pub enum Os {
 }
 
 /// What a job builds for. A tag adds the oldest system that will do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
+)]
 pub enum Platform {
     /// `linux-x86_64`, `linux-musl-aarch64`
     Linux(Arch, Libc),
@@ -170,7 +174,11 @@ impl Platform {
 
     /// Whether a machine of this platform runs programs built for `target`.
     pub fn runs(self, target: Self) -> bool {
-        self == target || matches!((self, target), (_, Self::Any) | (Self::MacOs(_), Self::MacOs(MacArch::Universal2)))
+        self == target
+            || matches!(
+                (self, target),
+                (_, Self::Any) | (Self::MacOs(_), Self::MacOs(MacArch::Universal2))
+            )
     }
 }
 
@@ -183,7 +191,9 @@ impl FromStr for Platform {
         let platform = match lower.rsplit_once('-') {
             None if lower == "any" => Some(Self::Any),
             Some(("linux", arch)) => on(Os::Linux, arch),
-            Some(("linux-musl", arch)) => Arch::from_any_spelling(arch).map(|arch| Self::Linux(arch, Libc::Musl)),
+            Some(("linux-musl", arch)) => {
+                Arch::from_any_spelling(arch).map(|arch| Self::Linux(arch, Libc::Musl))
+            }
             Some(("windows", arch)) => on(Os::Windows, arch),
             Some(("macos", "universal2")) => Some(Self::MacOs(MacArch::Universal2)),
             Some(("macos", arch)) => on(Os::MacOs, arch),

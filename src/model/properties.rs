@@ -7,13 +7,12 @@ use chrono::{Datelike, NaiveDate};
 use proptest::prelude::*;
 
 use super::{
-    ArchiveName, Bump, FileName, JobId, Key, Night, Page, Platform, PlatformTag, ProjectName, Variant, WheelName,
-    nightly_version, parse_version,
+    ArchiveName, Bump, FileName, JobId, Key, Night, Page, Platform, PlatformTag, ProjectName,
+    Variant, WheelName, nightly_version, parse_version,
 };
 
 const NAME: &str = "[A-Za-z0-9]{1,5}([-_.]{1,2}[A-Za-z0-9]{1,5}){0,3}";
-const VERSION: &str =
-    r"([1-3]!)?[0-9]{1,4}(\.[0-9]{1,3}){0,3}((a|b|rc)[0-9])?(\.post[0-9])?(\.dev[0-9]{1,8})?(\+[a-z0-9]{1,6})?";
+const VERSION: &str = r"([1-3]!)?[0-9]{1,4}(\.[0-9]{1,3}){0,3}((a|b|rc)[0-9])?(\.post[0-9])?(\.dev[0-9]{1,8})?(\+[a-z0-9]{1,6})?";
 const VARIANT: &str = "(cpu|cu1[0-9]{2}|CU12[-_.][0-9])(_sm[0-9]{2})?";
 const TAG: &str = "any|win32|win_(amd64|arm64)|(linux|manylinux2014|manylinux_2_[1-4][0-9]|musllinux_1_[12])_(x86_64|aarch64|i686|s390x)|macosx_1[0-5]_[0-9]_(arm64|x86_64|universal2)";
 

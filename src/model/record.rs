@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ArchiveFormat, BuildTag, CheckRecord, Digest, FileName, Indexes, JobId, JobRecord, Key, Name, Night, OsVersion,
-    Page, Platform, ProjectName, Revision, Timestamp, Variant, Version,
+    ArchiveFormat, BuildTag, CheckRecord, Digest, FileName, Indexes, JobId, JobRecord, Key, Name,
+    Night, OsVersion, Page, Platform, ProjectName, Revision, Timestamp, Variant, Version,
 };
 
 /// A file as its project's list has it: all that an index page needs.
@@ -47,7 +47,11 @@ impl Listed {
 
     /// Tells a project's files apart faster than their names do. Names that differ only in their build number can share a digest.
     pub fn identity(&self) -> (Digest, Timestamp, Option<u64>) {
-        (self.sha256, self.uploaded, self.name.build().map(|build| build.number))
+        (
+            self.sha256,
+            self.uploaded,
+            self.name.build().map(|build| build.number),
+        )
     }
 
     /// Whether installers and `latest/` may choose it.
@@ -63,17 +67,31 @@ impl Listed {
     /// Whether an operator yanked it, which says that its build was bad.
     pub fn is_condemned(&self) -> bool {
         let is_replacement = |name: &str| name.parse::<FileName>().is_ok();
-        self.yanked.as_ref().is_some_and(|reason| !reason.strip_prefix("replaced by ").is_some_and(is_replacement))
+        self.yanked.as_ref().is_some_and(|reason| {
+            !reason
+                .strip_prefix("replaced by ")
+                .is_some_and(is_replacement)
+        })
     }
 
     /// Newer files rank higher. The date comes first, so a backfill never wins.
     pub fn rank(&self) -> (Night, &Version, Option<&BuildTag>, Timestamp, Digest) {
-        (self.date, self.name.version(), self.name.build(), self.uploaded, self.sha256)
+        (
+            self.date,
+            self.name.version(),
+            self.name.build(),
+            self.uploaded,
+            self.sha256,
+        )
     }
 
     /// `NAME-PLATFORM[-VARIANT]`
     pub fn target(&self) -> String {
-        let variant = self.variant.as_ref().map(|variant| format!("-{variant}")).unwrap_or_default();
+        let variant = self
+            .variant
+            .as_ref()
+            .map(|variant| format!("-{variant}"))
+            .unwrap_or_default();
         match &self.name {
             FileName::Wheel(wheel) => format!("{}-{}{variant}", wheel.project, self.platform),
             FileName::Archive(archive) => format!("{}-{}{variant}", archive.name, self.platform),
@@ -82,7 +100,8 @@ impl Listed {
 
     /// An archive's name under `latest/`.
     pub fn stable_name(&self) -> Option<String> {
-        self.format().map(|format| format!("{}{}", self.target(), format.extension()))
+        self.format()
+            .map(|format| format!("{}{}", self.target(), format.extension()))
     }
 
     fn format(&self) -> Option<ArchiveFormat> {
@@ -96,7 +115,15 @@ impl Listed {
     pub fn pointed_at<'a>(files: impl Iterator<Item = &'a Self>, slot: &str) -> Option<&'a Self> {
         files
             .filter(|file| file.is_offered() && file.format().is_some() && file.target() == slot)
-            .max_by_key(|file| (file.date, file.name.version(), file.name.build(), file.format(), file.uploaded))
+            .max_by_key(|file| {
+                (
+                    file.date,
+                    file.name.version(),
+                    file.name.build(),
+                    file.format(),
+                    file.uploaded,
+                )
+            })
     }
 }
 
@@ -145,8 +172,8 @@ impl Pin {
     /// PEP 440: a pin with no local part matches every local part.
     pub fn matches(&self, name: &FileName) -> bool {
         let version = name.version();
-        let same =
-            *version == self.version || (!self.version.is_local() && version.clone().without_local() == self.version);
+        let same = *version == self.version
+            || (!self.version.is_local() && version.clone().without_local() == self.version);
         same && name.is_wheel() && name.project() == self.project
     }
 }
@@ -173,16 +200,23 @@ pub struct FileRecord {
 impl FileRecord {
     /// Its key among the ledger's targets.
     pub fn target(&self) -> String {
-        self.job.as_ref().map_or_else(|| self.listed.target(), JobId::to_string)
+        self.job
+            .as_ref()
+            .map_or_else(|| self.listed.target(), JobId::to_string)
     }
 
     /// The file and its companions, with the checksum last: it shows that nightwheel wrote the rest.
     pub fn keys(&self) -> Vec<Key> {
         let metadata = self.listed.metadata.map(|_| self.path.metadata());
-        [Some(self.path.clone()), metadata, Some(self.path.provenance()), Some(self.path.checksum())]
-            .into_iter()
-            .flatten()
-            .collect()
+        [
+            Some(self.path.clone()),
+            metadata,
+            Some(self.path.provenance()),
+            Some(self.path.checksum()),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 }
 
@@ -275,12 +309,21 @@ impl Manifest {
 
     /// The targets that succeeded, less those whose files are all yanked.
     pub fn good_targets(&self) -> BTreeSet<String> {
-        let mut good: BTreeSet<_> =
-            self.jobs.iter().filter(|job| job.outcome.is_success()).map(|job| job.id.to_string()).collect();
+        let mut good: BTreeSet<_> = self
+            .jobs
+            .iter()
+            .filter(|job| job.outcome.is_success())
+            .map(|job| job.id.to_string())
+            .collect();
         for file in self.files.iter().filter(|file| !file.listed.is_offered()) {
             good.remove(&file.target());
         }
-        good.extend(self.files.iter().filter(|file| file.listed.is_offered()).map(FileRecord::target));
+        good.extend(
+            self.files
+                .iter()
+                .filter(|file| file.listed.is_offered())
+                .map(FileRecord::target),
+        );
         good
     }
 
@@ -296,10 +339,24 @@ impl Manifest {
 
     pub fn pages(&self) -> BTreeSet<Page> {
         let night = Some(self.date);
-        let archives = self.listed().filter(|file| file.is_offered() && !file.name.is_wheel());
-        let pointers = archives.map(|file| Page::Pointer { night, slot: file.target() });
-        let own = [Page::Manifest(self.date), Page::Sums(self.date), Page::Night(self.date)];
-        self.indexes.pages(night).into_iter().chain(pointers).chain(own).collect()
+        let archives = self
+            .listed()
+            .filter(|file| file.is_offered() && !file.name.is_wheel());
+        let pointers = archives.map(|file| Page::Pointer {
+            night,
+            slot: file.target(),
+        });
+        let own = [
+            Page::Manifest(self.date),
+            Page::Sums(self.date),
+            Page::Night(self.date),
+        ];
+        self.indexes
+            .pages(night)
+            .into_iter()
+            .chain(pointers)
+            .chain(own)
+            .collect()
     }
 }
 

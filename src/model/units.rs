@@ -9,7 +9,18 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 use super::ParseError;
 
 /// A length of time: `90s`, `2h`, `1h 30m`, `7d`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Default,
+    SerializeDisplay,
+    DeserializeFromStr,
+)]
 pub struct Span(Duration);
 
 impl Span {
@@ -30,7 +41,9 @@ impl Span {
 
     /// A measured time, for reading: `0.4s`, `3m 05s`, `2h 10m`.
     pub fn rounded(seconds: f64) -> String {
-        let whole = Duration::try_from_secs_f64(seconds).unwrap_or_default().as_secs();
+        let whole = Duration::try_from_secs_f64(seconds)
+            .unwrap_or_default()
+            .as_secs();
         match whole {
             0..60 => format!("{seconds:.1}s"),
             60..3600 => format!("{}m {:02}s", whole / 60, whole % 60),
@@ -45,9 +58,16 @@ impl FromStr for Span {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         // Lower case first: the parser would read `30M` as thirty months.
         let parsed = humantime::parse_duration(&text.trim().to_ascii_lowercase()).ok();
-        parsed.filter(|duration| *duration <= Self::LONGEST).map(Self).ok_or_else(|| {
-            ParseError::new(text, "a length of time", "write a number and a unit, like \"90s\", \"2h\" or \"7d\"")
-        })
+        parsed
+            .filter(|duration| *duration <= Self::LONGEST)
+            .map(Self)
+            .ok_or_else(|| {
+                ParseError::new(
+                    text,
+                    "a length of time",
+                    "write a number and a unit, like \"90s\", \"2h\" or \"7d\"",
+                )
+            })
     }
 }
 
@@ -58,7 +78,9 @@ impl fmt::Display for Span {
 }
 
 /// A size: `100 MB`, `1.5 GiB`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr,
+)]
 pub struct ByteSize(pub u64);
 
 impl FromStr for ByteSize {
@@ -66,8 +88,9 @@ impl FromStr for ByteSize {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let size = text.trim().parse::<bytesize::ByteSize>();
-        size.map(|size| Self(size.as_u64()))
-            .map_err(|_| ParseError::new(text, "a size", "write one like \"100 MB\" or \"1.5 GiB\""))
+        size.map(|size| Self(size.as_u64())).map_err(|_| {
+            ParseError::new(text, "a size", "write one like \"100 MB\" or \"1.5 GiB\"")
+        })
     }
 }
 

@@ -6,7 +6,18 @@ use serde::{Deserialize, Serialize};
 use super::{Night, ParseError, Variant};
 
 /// Which part of the base version goes up, so that nightlies sort above its release.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Bump {
     #[default]
@@ -17,7 +28,13 @@ pub enum Bump {
 }
 
 pub fn parse_version(text: &str) -> Result<Version, ParseError> {
-    let invalid = || ParseError::new(text, "a version", "write one that PEP 440 allows, like `1.2.0` or `2.0.0rc1`");
+    let invalid = || {
+        ParseError::new(
+            text,
+            "a version",
+            "write one that PEP 440 allows, like `1.2.0` or `2.0.0rc1`",
+        )
+    };
     // The comparison code in `pep440_rs` adds one to some numbers.
     if text.len() > 128 || text.contains(&u64::MAX.to_string()) {
         return Err(invalid());
@@ -25,7 +42,12 @@ pub fn parse_version(text: &str) -> Result<Version, ParseError> {
     text.parse().map_err(|_| invalid())
 }
 
-pub fn nightly_version(base: &Version, bump: Bump, night: Night, variant: Option<&Variant>) -> Version {
+pub fn nightly_version(
+    base: &Version,
+    bump: Bump,
+    night: Night,
+    variant: Option<&Variant>,
+) -> Version {
     let place = match bump {
         Bump::None => None,
         Bump::Major => Some(0),
@@ -43,7 +65,8 @@ pub fn nightly_version(base: &Version, bump: Bump, night: Night, variant: Option
         }
     };
     let version = base.with_dev(Some(night.number()));
-    let local = variant.and_then(|variant| format!("0+{}", variant.local()).parse::<Version>().ok());
+    let local =
+        variant.and_then(|variant| format!("0+{}", variant.local()).parse::<Version>().ok());
     match local {
         Some(local) => version.with_local(local.local().to_vec()),
         None => version,
@@ -56,9 +79,16 @@ pub fn variant_of(version: &Version) -> Result<Option<Variant>, ParseError> {
     let is_mark = |part: &str| {
         matches!(part, "git" | "hg" | "dirty")
             || (hex(part) && part.len() >= 7)
-            || ["git", "g", "hg", "h"].iter().any(|prefix| part.strip_prefix(prefix).is_some_and(hex))
+            || ["git", "g", "hg", "h"]
+                .iter()
+                .any(|prefix| part.strip_prefix(prefix).is_some_and(hex))
     };
-    let parts: Vec<_> = version.local().iter().map(ToString::to_string).filter(|part| !is_mark(part)).collect();
+    let parts: Vec<_> = version
+        .local()
+        .iter()
+        .map(ToString::to_string)
+        .filter(|part| !is_mark(part))
+        .collect();
     if parts.is_empty() {
         return Ok(None);
     }

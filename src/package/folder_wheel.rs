@@ -15,10 +15,17 @@ pub fn wheel_from_folders(
     night: Night,
     folder: &Path,
 ) -> Result<PathBuf, Error> {
-    let project = settings.name.as_ref().map(ToString::to_string).unwrap_or_default();
-    let name: WheelName =
-        format!("{}-{version}-{}-any.whl", project.replace('-', "_"), settings.tag.as_deref().unwrap_or("py3-none"))
-            .parse()?;
+    let project = settings
+        .name
+        .as_ref()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let name: WheelName = format!(
+        "{}-{version}-{}-any.whl",
+        project.replace('-', "_"),
+        settings.tag.as_deref().unwrap_or("py3-none")
+    )
+    .parse()?;
     fs_err::create_dir_all(folder)?;
     let path = folder.join(name.to_string());
     let mut packer = Packer::create(&path, ArchiveFormat::Zip, night.midnight_utc())?;
@@ -29,9 +36,10 @@ pub fn wheel_from_folders(
         let (digest, size) = hashing.finish();
         Ok(record.add(&member.name, digest, size)?)
     };
-    for (inside, prefix) in
-        [(&settings.dir, String::new()), (&settings.scripts, format!("{}.data/scripts/", name.stem()))]
-    {
+    for (inside, prefix) in [
+        (&settings.dir, String::new()),
+        (&settings.scripts, format!("{}.data/scripts/", name.stem())),
+    ] {
         let Some(inside) = inside else { continue };
         let mut files = 0;
         Container::open(&source.join(&inside.0))?.for_each(|member, content| {
@@ -39,7 +47,13 @@ pub fn wheel_from_folders(
                 return Ok(());
             }
             files += 1;
-            add(Member { name: format!("{prefix}{}", member.name), ..member.clone() }, content.reader)
+            add(
+                Member {
+                    name: format!("{prefix}{}", member.name),
+                    ..member.clone()
+                },
+                content.reader,
+            )
         })?;
         if files == 0 {
             return Err(Error::Empty(inside.to_string()));
@@ -52,7 +66,11 @@ pub fn wheel_from_folders(
             // A line break in a value would start another field.
             headers.set(
                 field,
-                &Vec::from_iter(values.iter().map(|value| Vec::from_iter(value.split_whitespace()).join(" "))),
+                &Vec::from_iter(
+                    values
+                        .iter()
+                        .map(|value| Vec::from_iter(value.split_whitespace()).join(" ")),
+                ),
             );
         }
         headers.to_bytes()
@@ -63,7 +81,10 @@ pub fn wheel_from_folders(
         ("Name", one(&project)),
         ("Version", one(&version.to_string())),
         ("Summary", Vec::from_iter(settings.summary.clone())),
-        ("Requires-Python", Vec::from_iter(settings.requires_python.clone())),
+        (
+            "Requires-Python",
+            Vec::from_iter(settings.requires_python.clone()),
+        ),
         ("Requires-Dist", settings.dependencies.to_vec()),
     ]);
     let wheel = headers(&[
@@ -72,7 +93,8 @@ pub fn wheel_from_folders(
         ("Root-Is-Purelib", one("true")),
         ("Tag", name.tags()),
     ]);
-    let member = |file: &str, bytes: &[u8]| Member::file(format!("{}.dist-info/{file}", name.stem()), bytes);
+    let member =
+        |file: &str, bytes: &[u8]| Member::file(format!("{}.dist-info/{file}", name.stem()), bytes);
     add(member("METADATA", &metadata), &mut &metadata[..])?;
     add(member("WHEEL", &wheel), &mut &wheel[..])?;
     let record = record.finish(&member("RECORD", b"").name)?;

@@ -13,9 +13,16 @@ pub(super) struct Passed {
 }
 
 pub(super) fn list(findings: &[Finding]) -> String {
-    let mut lines: Vec<String> = findings.iter().take(MOST_SHOWN).map(|finding| format!("\n  {finding}")).collect();
+    let mut lines: Vec<String> = findings
+        .iter()
+        .take(MOST_SHOWN)
+        .map(|finding| format!("\n  {finding}"))
+        .collect();
     if findings.len() > MOST_SHOWN {
-        lines.push(format!("\n  and {} more, which `nightwheel inspect` lists", findings.len() - MOST_SHOWN));
+        lines.push(format!(
+            "\n  and {} more, which `nightwheel inspect` lists",
+            findings.len() - MOST_SHOWN
+        ));
     }
     lines.concat()
 }
@@ -23,7 +30,10 @@ pub(super) fn list(findings: &[Finding]) -> String {
 pub(super) fn refusal(file: &str, findings: Vec<Finding>) -> Error {
     Error::Refused {
         file: file.to_owned(),
-        hint: findings.first().map_or("", |finding| finding.fix).to_owned(),
+        hint: findings
+            .first()
+            .map_or("", |finding| finding.fix)
+            .to_owned(),
         findings,
     }
 }
@@ -31,20 +41,31 @@ pub(super) fn refusal(file: &str, findings: Vec<Finding>) -> Error {
 pub(super) fn pass(report: &Report, expected: &Expected, is_wheel: bool) -> Result<Passed, Error> {
     let file = &report.file;
     // The size that counts is that of the file as published.
-    let findings = report.findings.iter().filter(|finding| finding.code != Code::TooLarge).cloned();
+    let findings = report
+        .findings
+        .iter()
+        .filter(|finding| finding.code != Code::TooLarge)
+        .cloned();
     let (errors, mild): (Vec<_>, Vec<_>) = findings.partition(Finding::is_error);
-    let (false_claims, faults): (Vec<_>, Vec<_>) = errors.into_iter().partition(|finding| finding.about_claim);
+    let (false_claims, faults): (Vec<_>, Vec<_>) =
+        errors.into_iter().partition(|finding| finding.about_claim);
     if !faults.is_empty() {
         return Err(refusal(file, faults));
     }
     let Some(fitting) = report.fitting.clone() else {
         return Err(refusal(
             file,
-            vec![Finding::new(Code::UnknownTag, "its binaries or its tag are for no platform that nightwheel knows")],
+            vec![Finding::new(
+                Code::UnknownTag,
+                "its binaries or its tag are for no platform that nightwheel knows",
+            )],
         ));
     };
     let mut warnings = Vec::new();
-    let mild: Vec<_> = mild.into_iter().filter(|finding| !finding.about_claim).collect();
+    let mild: Vec<_> = mild
+        .into_iter()
+        .filter(|finding| !finding.about_claim)
+        .collect();
     if !mild.is_empty() {
         warnings.push(format!("in `{file}`:{}", list(&mild)));
     }
@@ -59,7 +80,9 @@ pub(super) fn pass(report: &Report, expected: &Expected, is_wheel: bool) -> Resu
             list(&false_claims)
         ));
     }
-    let undeclared = mild.iter().any(|finding| finding.code == Code::OutsideLibrary);
+    let undeclared = mild
+        .iter()
+        .any(|finding| finding.code == Code::OutsideLibrary);
     let mut tags: Vec<PlatformTag> = Vec::new();
     for claim in report.claimed.iter().filter(|_| false_claims.is_empty()) {
         let tag = match claim {
@@ -81,7 +104,14 @@ pub(super) fn pass(report: &Report, expected: &Expected, is_wheel: bool) -> Resu
     let serves_job = |tag: &PlatformTag| {
         tag.platform() == fitting.platform()
             || *tag == PlatformTag::Any
-            || matches!(tag, PlatformTag::Linux(_) | PlatformTag::MacOs { arch: crate::model::MacArch::Universal2, .. })
+            || matches!(
+                tag,
+                PlatformTag::Linux(_)
+                    | PlatformTag::MacOs {
+                        arch: crate::model::MacArch::Universal2,
+                        ..
+                    }
+            )
     };
     if !tags.iter().any(serves_job) {
         tags = vec![fitting];

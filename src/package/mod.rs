@@ -15,8 +15,8 @@ use crate::archive::Container;
 use crate::audit::{self, Expected, Finding};
 use crate::binary::Depth;
 use crate::model::{
-    ArchiveFormat, ArchiveName, Artifact, BuildTag, Bump, FileName, Name, Needs, Night, ParseError, Platform, Revision,
-    Variant, Version, WheelName, nightly_version,
+    ArchiveFormat, ArchiveName, Artifact, BuildTag, Bump, FileName, Name, Needs, Night, ParseError,
+    Platform, Revision, Variant, Version, WheelName, nightly_version,
 };
 use crate::survey::Facts;
 
@@ -87,33 +87,72 @@ pub struct Package {
 
 impl Package {
     /// Audits a wheel, or with an `identity`, an archive or folder.
-    pub fn prepare(container: Container, identity: Option<Identity>, stamp: Stamp) -> Result<Self, Error> {
-        let label = container.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
+    pub fn prepare(
+        container: Container,
+        identity: Option<Identity>,
+        stamp: Stamp,
+    ) -> Result<Self, Error> {
+        let label = container
+            .path()
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         let version = |own: &Version| {
             let base = stamp.base.as_ref().unwrap_or(own);
             if stamp.keep_version {
                 base.clone()
             } else {
-                nightly_version(base, stamp.bump, stamp.night, stamp.expected.variant.as_ref())
+                nightly_version(
+                    base,
+                    stamp.bump,
+                    stamp.night,
+                    stamp.expected.variant.as_ref(),
+                )
             }
         };
-        let facts = Facts::gather(&container, Depth { cpu: stamp.expected.require.cpu.is_some(), exports: false })?;
+        let facts = Facts::gather(
+            &container,
+            Depth {
+                cpu: stamp.expected.require.cpu.is_some(),
+                exports: false,
+            },
+        )?;
         // A folder is no wheel, whatever its name.
-        if facts.format == crate::archive::Format::Single || (identity.is_none() && !facts.is_wheel()) {
+        if facts.format == crate::archive::Format::Single
+            || (identity.is_none() && !facts.is_wheel())
+        {
             return Err(Error::NotAPackage(label));
         }
-        if facts.entries.iter().all(|entry| entry.member.kind == crate::archive::Kind::Folder) {
+        if facts
+            .entries
+            .iter()
+            .all(|entry| entry.member.kind == crate::archive::Kind::Folder)
+        {
             return Err(Error::Empty(label));
         }
         let report = audit::judge(&facts, &stamp.expected);
-        let gate::Passed { tags, warnings } = gate::pass(&report, &stamp.expected, identity.is_none())?;
-        let platform = tags.iter().find_map(crate::model::PlatformTag::platform).unwrap_or(Platform::Any);
+        let gate::Passed { tags, warnings } =
+            gate::pass(&report, &stamp.expected, identity.is_none())?;
+        let platform = tags
+            .iter()
+            .find_map(crate::model::PlatformTag::platform)
+            .unwrap_or(Platform::Any);
         let platform = if platform == Platform::Any {
             platform
         } else {
-            report.fitting.as_ref().and_then(crate::model::PlatformTag::platform).unwrap_or(platform)
+            report
+                .fitting
+                .as_ref()
+                .and_then(crate::model::PlatformTag::platform)
+                .unwrap_or(platform)
         };
-        let (name, original) = if let Some(Identity { name, version: own, format }) = identity {
+        let (name, original) = if let Some(Identity {
+            name,
+            version: own,
+            format,
+        }) = identity
+        {
             let format = format.unwrap_or(ArchiveFormat::usual_for(platform));
             (
                 FileName::Archive(ArchiveName {
@@ -127,7 +166,14 @@ impl Package {
             )
         } else {
             let own: WheelName = label.parse()?;
-            (FileName::Wheel(WheelName { version: version(&own.version), platforms: tags, ..own.clone() }), own.version)
+            (
+                FileName::Wheel(WheelName {
+                    version: version(&own.version),
+                    platforms: tags,
+                    ..own.clone()
+                }),
+                own.version,
+            )
         };
         // Records hold names as text, so a name must read back as itself.
         if name.to_string().len() > 240 || name.to_string().parse::<FileName>()? != name {
@@ -139,21 +185,43 @@ impl Package {
             .into());
         }
         let variant = stamp.expected.variant.clone();
-        Ok(Self { container, facts, name, original, platform, variant, warnings, needs: report.needs, stamp })
+        Ok(Self {
+            container,
+            facts,
+            name,
+            original,
+            platform,
+            variant,
+            warnings,
+            needs: report.needs,
+            stamp,
+        })
     }
 
     /// Writes the file into `folder`, with `build` as its build number if one is given.
-    pub fn write(&self, build: Option<BuildTag>, siblings: &Siblings, folder: &Path) -> Result<Artifact, Error> {
-        let name = build.map_or_else(|| self.name.clone(), |build| self.name.with_build(Some(build)));
+    pub fn write(
+        &self,
+        build: Option<BuildTag>,
+        siblings: &Siblings,
+        folder: &Path,
+    ) -> Result<Artifact, Error> {
+        let name = build.map_or_else(
+            || self.name.clone(),
+            |build| self.name.with_build(Some(build)),
+        );
         fs_err::create_dir_all(folder)?;
         let path = folder.join(name.to_string());
         let ((sha256, size), metadata) = match &name {
-            FileName::Wheel(wheel) => {
-                wheel::write(self, wheel, siblings, &path).map(|(digest, metadata)| (digest, Some(metadata)))?
-            }
+            FileName::Wheel(wheel) => wheel::write(self, wheel, siblings, &path)
+                .map(|(digest, metadata)| (digest, Some(metadata)))?,
             FileName::Archive(archive) => (archive::write(self, archive, &path)?, None),
         };
-        if let Some(finding) = self.stamp.expected.require.check_size(&name.to_string(), size) {
+        if let Some(finding) = self
+            .stamp
+            .expected
+            .require
+            .check_size(&name.to_string(), size)
+        {
             return Err(gate::refusal(&name.to_string(), vec![finding]));
         }
         Ok(Artifact {

@@ -23,21 +23,36 @@ fn base(version: &Version) -> Version {
 
 impl Siblings {
     pub fn add(&mut self, project: ProjectName, original: Version, stamped: Version) {
-        self.0.push(Sibling { project, original, stamped });
+        self.0.push(Sibling {
+            project,
+            original,
+            stamped,
+        });
     }
 
     /// The sibling's version in the same variant. Failing that, one with no local part, which matches every variant.
     fn stamped(&self, pin: &Pin, variant: Option<&Variant>) -> Option<Version> {
         let pinned = |sibling: &&Sibling| {
             sibling.project == pin.project
-                && [&sibling.original, &sibling.stamped].into_iter().any(|known| base(known) == base(&pin.version))
+                && [&sibling.original, &sibling.stamped]
+                    .into_iter()
+                    .any(|known| base(known) == base(&pin.version))
         };
         let in_variant = |sibling: &&Sibling| {
-            variant.is_some_and(|variant| sibling.stamped.to_string().ends_with(&format!("+{}", variant.local())))
+            variant.is_some_and(|variant| {
+                sibling
+                    .stamped
+                    .to_string()
+                    .ends_with(&format!("+{}", variant.local()))
+            })
         };
         let mut matching = self.0.iter().filter(pinned).peekable();
         let any = matching.peek()?.stamped.clone().without_local();
-        Some(matching.find(in_variant).map_or(any, |sibling| sibling.stamped.clone()))
+        Some(
+            matching
+                .find(in_variant)
+                .map_or(any, |sibling| sibling.stamped.clone()),
+        )
     }
 
     pub(super) fn rewrite(&self, metadata: &mut Headers, variant: Option<&Variant>) {
@@ -49,7 +64,11 @@ impl Siblings {
             }
             requirement
         };
-        let requirements: Vec<String> = metadata.all("Requires-Dist").into_iter().map(rewrite).collect();
+        let requirements: Vec<String> = metadata
+            .all("Requires-Dist")
+            .into_iter()
+            .map(rewrite)
+            .collect();
         metadata.set("Requires-Dist", &requirements);
     }
 }
@@ -57,17 +76,32 @@ impl Siblings {
 /// The pin in a requirement, and where its version stands. The text is edited in place, so markers keep their spelling.
 fn parse(requirement: &str) -> Option<(Pin, Range<usize>)> {
     let specifiers = requirement.split([';', '@']).next()?;
-    let name = specifiers.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).next()?;
-    let after = specifiers.split_once("==")?.1.trim_start_matches(['=', ' ']);
+    let name = specifiers
+        .split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c))
+        .next()?;
+    let after = specifiers
+        .split_once("==")?
+        .1
+        .trim_start_matches(['=', ' ']);
     let text = after.split([',', ')', ' ']).next()?;
     let start = specifiers.len() - after.len();
-    Some((Pin { project: name.parse().ok()?, version: parse_version(text).ok()? }, start..start + text.len()))
+    Some((
+        Pin {
+            project: name.parse().ok()?,
+            version: parse_version(text).ok()?,
+        },
+        start..start + text.len(),
+    ))
 }
 
 /// Every exact pin, for retention to honour.
 pub(super) fn of(metadata: &Headers) -> Vec<Pin> {
     let mut pins: Vec<Pin> = Vec::new();
-    for (pin, _) in metadata.all("Requires-Dist").iter().filter_map(|requirement| parse(requirement)) {
+    for (pin, _) in metadata
+        .all("Requires-Dist")
+        .iter()
+        .filter_map(|requirement| parse(requirement))
+    {
         if !pins.contains(&pin) {
             pins.push(pin);
         }

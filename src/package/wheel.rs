@@ -19,7 +19,11 @@ pub(super) fn write(
     path: &Path,
 ) -> Result<((Digest, u64), Headers), Error> {
     let facts = &package.facts;
-    let headers = |file| facts.dist_headers(file).unwrap_or_else(|| Headers::parse(b""));
+    let headers = |file| {
+        facts
+            .dist_headers(file)
+            .unwrap_or_else(|| Headers::parse(b""))
+    };
     let (mut metadata, mut wheel) = (headers("METADATA"), headers("WHEEL"));
     metadata.set("Version", &[name.version.to_string()]);
     if !package.stamp.keep_version {
@@ -31,19 +35,34 @@ pub(super) fn write(
     if stated != tags {
         wheel.set("Tag", &name.tags());
     }
-    wheel.set("Build", &Vec::from_iter(name.build.as_ref().map(ToString::to_string)));
+    wheel.set(
+        "Build",
+        &Vec::from_iter(name.build.as_ref().map(ToString::to_string)),
+    );
     if name.platforms != [PlatformTag::Any] && facts.file_name.ends_with("-any.whl") {
         wheel.set("Root-Is-Purelib", &["false".into()]);
     }
 
-    let replaced = [("METADATA", metadata.to_bytes()), ("WHEEL", wheel.to_bytes())];
-    let same_folder = facts.dist_infos()[0].eq_ignore_ascii_case(&format!("{}.dist-info", name.stem()));
+    let replaced = [
+        ("METADATA", metadata.to_bytes()),
+        ("WHEEL", wheel.to_bytes()),
+    ];
+    let same_folder =
+        facts.dist_infos()[0].eq_ignore_ascii_case(&format!("{}.dist-info", name.stem()));
     let unchanged = same_folder
         && facts.symlinks().is_empty()
-        && replaced.iter().all(|(file, bytes)| facts.dist_file(file) == Some(bytes));
+        && replaced
+            .iter()
+            .all(|(file, bytes)| facts.dist_file(file) == Some(bytes));
     let digest = if unchanged {
         let mut copy = Output::create(path)?;
-        io::copy(&mut io::BufReader::with_capacity(1 << 20, fs_err::File::open(package.container.path())?), &mut copy)?;
+        io::copy(
+            &mut io::BufReader::with_capacity(
+                1 << 20,
+                fs_err::File::open(package.container.path())?,
+            ),
+            &mut copy,
+        )?;
         copy.finish()?
     } else {
         rewrite(package, name, &replaced, path)?
@@ -73,7 +92,10 @@ fn members(package: &Package) -> Vec<(String, usize)> {
                     Some(&file) => members.push((name.clone(), file)),
                     None => members.extend(entries.iter().filter_map(|inner| {
                         let rest = inner.member.name.strip_prefix(&target)?.strip_prefix('/')?;
-                        Some((format!("{name}/{rest}"), *files.get(real(&inner.member.name)?.as_str())?))
+                        Some((
+                            format!("{name}/{rest}"),
+                            *files.get(real(&inner.member.name)?.as_str())?,
+                        ))
                     })),
                 }
             }
@@ -92,7 +114,10 @@ fn rewrite(
     let facts = &package.facts;
     let (old_info, new_info) = (facts.dist_infos()[0], format!("{}.dist-info", name.stem()));
     let is_data = |top: &str| {
-        top.strip_suffix(".data").and_then(|stem| stem.rsplit_once('-')?.0.parse().ok()).as_ref() == Some(&name.project)
+        top.strip_suffix(".data")
+            .and_then(|stem| stem.rsplit_once('-')?.0.parse().ok())
+            .as_ref()
+            == Some(&name.project)
     };
     let options = SimpleFileOptions::default()
         .system(zip::System::Unix)
@@ -107,21 +132,37 @@ fn rewrite(
     for (member, at) in members {
         let renamed = match member.split_once('/') {
             // A signature of the old `RECORD` would be wrong.
-            Some((top, "RECORD" | "RECORD.jws" | "RECORD.p7s" | "METADATA" | "WHEEL")) if top == old_info => continue,
+            Some((top, "RECORD" | "RECORD.jws" | "RECORD.p7s" | "METADATA" | "WHEEL"))
+                if top == old_info =>
+            {
+                continue;
+            }
             Some((top, rest)) if top == old_info => format!("{new_info}/{rest}"),
             Some((top, rest)) if is_data(top) => format!("{}.data/{rest}", name.stem()),
             _ => member,
         };
         zip.raw_copy_file_rename(source.by_index_raw(at)?, &renamed)?;
-        record.add(&renamed, facts.entries[at].sha256, facts.entries[at].member.size)?;
+        record.add(
+            &renamed,
+            facts.entries[at].sha256,
+            facts.entries[at].member.size,
+        )?;
     }
     // These are compressed first, so that the writer need not go back to fill in their sizes.
     let mut add = |file: &str, bytes: &[u8]| {
-        zip.add_prepared_file(PreparedZipFile::from_data(format!("{new_info}/{file}"), options, bytes)?)
+        zip.add_prepared_file(PreparedZipFile::from_data(
+            format!("{new_info}/{file}"),
+            options,
+            bytes,
+        )?)
     };
     for (file, bytes) in replaced {
         add(file, bytes)?;
-        record.add(&format!("{new_info}/{file}"), Digest::of(bytes), bytes.len() as u64)?;
+        record.add(
+            &format!("{new_info}/{file}"),
+            Digest::of(bytes),
+            bytes.len() as u64,
+        )?;
     }
     add("RECORD", &record.finish(&format!("{new_info}/RECORD"))?)?;
     Ok(zip.finish()?.finish()?)

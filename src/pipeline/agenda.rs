@@ -9,7 +9,9 @@ use super::request::{Request, check_request};
 use super::{Context, EMPTY_RECIPE, Error, reuse};
 use crate::channel::{self, Roster, Snapshot};
 use crate::config::Recipe;
-use crate::model::{Digest, JobId, Manifest, Name, Night, Outcome, Platform, Revision, SourceRecord, describe};
+use crate::model::{
+    Digest, JobId, Manifest, Name, Night, Outcome, Platform, Revision, SourceRecord, describe,
+};
 use crate::plan::{Fleet, Job, Plan};
 use crate::source::{self, Choice, Source};
 
@@ -76,7 +78,11 @@ impl<'a> Agenda<'a> {
                 .first_firing(request.night, schedule.timezone)
         };
         let is_due = |job: &Job| {
-            if request.fired_by.is_some() { first_firing(job).is_some() } else { job.is_due(request.night) }
+            if request.fired_by.is_some() {
+                first_firing(job).is_some()
+            } else {
+                job.is_due(request.night)
+            }
         };
         let chosen = plan.select(|job| match request.fired_by {
             Some(time) => first_firing(job).is_some_and(|first| first <= time),
@@ -84,60 +90,119 @@ impl<'a> Agenda<'a> {
             None => request.names(job),
         });
         let due = plan.select(|job| is_due(job) || chosen.iter().any(|chosen| chosen.id == job.id));
-        let listed = if request.here.is_some() { &[][..] } else { &context.config.file.runner };
-        let fleet = Fleet::new(listed, Platform::host(), request.here.as_deref().unwrap_or_default());
-        let empty: Vec<&Name> =
-            plan.recipes.iter().filter(|recipe| recipe.is_blank()).map(|recipe| &recipe.name).collect();
+        let listed = if request.here.is_some() {
+            &[][..]
+        } else {
+            &context.config.file.runner
+        };
+        let fleet = Fleet::new(
+            listed,
+            Platform::host(),
+            request.here.as_deref().unwrap_or_default(),
+        );
+        let empty: Vec<&Name> = plan
+            .recipes
+            .iter()
+            .filter(|recipe| recipe.is_blank())
+            .map(|recipe| &recipe.name)
+            .collect();
         let item = |job: &'a Job| {
             let (action, reason, runners) =
                 match fleet.candidates(&job.settings.build.steps(), Some(job.platform), false) {
-                    Ok(runners) if empty.contains(&&job.recipe.name) => {
-                        (Action::Fail(EMPTY_RECIPE.into()), "its recipe is empty".into(), runners)
-                    }
-                    Ok(runners) => (Action::Build, "it has not been built before".to_owned(), runners),
+                    Ok(runners) if empty.contains(&&job.recipe.name) => (
+                        Action::Fail(EMPTY_RECIPE.into()),
+                        "its recipe is empty".into(),
+                        runners,
+                    ),
+                    Ok(runners) => (
+                        Action::Build,
+                        "it has not been built before".to_owned(),
+                        runners,
+                    ),
                     Err(why) => (
-                        Action::Fail(format!("{why}\n\nhint: add a `[[runner]]` for it to publish.toml")),
+                        Action::Fail(format!(
+                            "{why}\n\nhint: add a `[[runner]]` for it to publish.toml"
+                        )),
                         why,
                         Vec::new(),
                     ),
                 };
-            Item { job, action, reason, runners, inputs: None, seconds: None }
+            Item {
+                job,
+                action,
+                reason,
+                runners,
+                inputs: None,
+                seconds: None,
+            }
         };
         let items = chosen.into_iter().map(item).collect();
-        Ok(Self { request, plan, fleet, items, due, sources: BTreeMap::new(), manifest: None })
+        Ok(Self {
+            request,
+            plan,
+            fleet,
+            items,
+            due,
+            sources: BTreeMap::new(),
+            manifest: None,
+        })
     }
 
     /// Learns from the store what is left to do. Unless `pin_all`, a source is fetched only where it decides that.
-    pub fn decide(&mut self, context: &Context, snapshot: &Snapshot, pin_all: bool) -> Result<(), Error> {
+    pub fn decide(
+        &mut self,
+        context: &Context,
+        snapshot: &Snapshot,
+        pin_all: bool,
+    ) -> Result<(), Error> {
         let request = self.request;
         if snapshot.ledger.is_pruned(request.night) && !request.force {
             return Err(channel::Error::Pruned(request.night.to_string()).into());
         }
         self.manifest = snapshot.manifest(request.night)?;
-        let good = self.manifest.as_deref().map(Manifest::good_targets).unwrap_or_default();
+        let good = self
+            .manifest
+            .as_deref()
+            .map(Manifest::good_targets)
+            .unwrap_or_default();
         for item in &mut self.items {
-            item.seconds = snapshot.ledger.targets.get(item.job.id.as_str()).and_then(|target| target.seconds);
-            let known = self.manifest.as_ref().and_then(|manifest| manifest.job(&item.job.id));
+            item.seconds = snapshot
+                .ledger
+                .targets
+                .get(item.job.id.as_str())
+                .and_then(|target| target.seconds);
+            let known = self
+                .manifest
+                .as_ref()
+                .and_then(|manifest| manifest.job(&item.job.id));
             let outcome = known.map_or(Outcome::Pending, |job| job.outcome);
             item.inputs = known.and_then(|job| job.result()?.inputs);
             if request.close
                 || (outcome.is_success() && !request.forces(item.job))
                 || (outcome == Outcome::Failed && !request.retry_failed)
             {
-                (item.action, item.reason) =
-                    (Action::Leave(outcome), format!("this night already has it as {outcome}"));
+                (item.action, item.reason) = (
+                    Action::Leave(outcome),
+                    format!("this night already has it as {outcome}"),
+                );
                 if outcome.is_success() && !good.contains(item.job.id.as_str()) {
                     item.reason.push_str(", and its files are yanked");
-                    context
-                        .events
-                        .warn(format!("the files of `{}` are yanked\n\nhint: `--force` builds it again", item.job.id));
+                    context.events.warn(format!(
+                        "the files of `{}` are yanked\n\nhint: `--force` builds it again",
+                        item.job.id
+                    ));
                 }
             }
         }
         for recipe in &self.plan.recipes {
-            let items: Vec<_> = self.items.iter().filter(|item| item.job.recipe.name == recipe.name).collect();
+            let items: Vec<_> = self
+                .items
+                .iter()
+                .filter(|item| item.job.recipe.name == recipe.name)
+                .collect();
             let builds = items.iter().any(|item| {
-                item.action == Action::Build && (pin_all || item.seconds.is_some() || snapshot.ledger.nights.len() > 1)
+                item.action == Action::Build
+                    && (pin_all || item.seconds.is_some() || snapshot.ledger.nights.len() > 1)
             });
             // With nothing to build, a source still matters if the pin moves or a folder has changed.
             let may_move = pin_all
@@ -148,7 +213,12 @@ impl<'a> Agenda<'a> {
                 self.pin(context, snapshot, recipe, None)?;
             }
         }
-        for recipe in self.plan.recipes.iter().filter(|recipe| pin_all && self.plan.is_idle(recipe)) {
+        for recipe in self
+            .plan
+            .recipes
+            .iter()
+            .filter(|recipe| pin_all && self.plan.is_idle(recipe))
+        {
             context.events.warn(format!("no job of the recipe `{}` runs or publishes anything\n\nhint: if that is meant, write `publish = false`", recipe.name));
         }
         self.warn_of_newer_commits(context);
@@ -158,15 +228,32 @@ impl<'a> Agenda<'a> {
 
     /// Whoever has just pushed a fix expects today's run to build it.
     fn warn_of_newer_commits(&self, context: &Context) {
-        let Some(manifest) = self.manifest.as_ref().filter(|_| self.request.night >= context.today()) else { return };
-        for recipe in self.plan.recipes.iter().filter(|recipe| self.named_commit(recipe).is_none()) {
+        let Some(manifest) = self
+            .manifest
+            .as_ref()
+            .filter(|_| self.request.night >= context.today())
+        else {
+            return;
+        };
+        for recipe in self
+            .plan
+            .recipes
+            .iter()
+            .filter(|recipe| self.named_commit(recipe).is_none())
+        {
             let builds_again = |item: &Item| {
-                let has_run = manifest.job(&item.job.id).is_some_and(|job| !job.attempts.is_empty());
+                let has_run = manifest
+                    .job(&item.job.id)
+                    .is_some_and(|job| !job.attempts.is_empty());
                 item.job.recipe.name == recipe.name && item.action == Action::Build && has_run
             };
             // This is only advice, so a server that does not answer is no error.
-            if let Some(pin) = manifest.sources.get(&recipe.name).filter(|_| self.items.iter().any(builds_again))
-                && let Ok(Some(head)) = source::branch_head(recipe, &context.source_cache(&context.cancel))
+            if let Some(pin) = manifest
+                .sources
+                .get(&recipe.name)
+                .filter(|_| self.items.iter().any(builds_again))
+                && let Ok(Some(head)) =
+                    source::branch_head(recipe, &context.source_cache(&context.cancel))
                 && head != pin.commit
             {
                 let (name, pin, head) = (&recipe.name, pin.commit.short(), head.short());
@@ -179,12 +266,23 @@ impl<'a> Agenda<'a> {
 
     /// A finished job stays as it is when the pin moves, a folder changes, or a forced rebuild fails.
     fn warn_of_other_sources(&self, context: &Context) {
-        let Some(manifest) = self.manifest.as_ref().filter(|_| !self.request.force) else { return };
+        let Some(manifest) = self.manifest.as_ref().filter(|_| !self.request.force) else {
+            return;
+        };
         for (recipe, known) in &manifest.sources {
-            let pin = self.sources.get(recipe).map_or(&known.commit, |pinned| &pinned.source.revision);
-            let finished = manifest.jobs.iter().filter(|job| job.recipe == *recipe && job.outcome.is_success());
+            let pin = self
+                .sources
+                .get(recipe)
+                .map_or(&known.commit, |pinned| &pinned.source.revision);
+            let finished = manifest
+                .jobs
+                .iter()
+                .filter(|job| job.recipe == *recipe && job.outcome.is_success());
             let behind: Vec<_> = finished
-                .filter(|job| job.result().is_some_and(|result| result.commit.as_ref() != Some(pin)))
+                .filter(|job| {
+                    job.result()
+                        .is_some_and(|result| result.commit.as_ref() != Some(pin))
+                })
                 .map(|job| job.id.as_str())
                 .collect();
             if !behind.is_empty() {
@@ -197,9 +295,17 @@ impl<'a> Agenda<'a> {
     }
 
     fn named_commit(&self, recipe: &Recipe) -> Option<&'a str> {
-        let applies =
-            |name: &Option<Name>| name.as_ref().map_or(recipe.base.source.git.is_some(), |name| *name == recipe.name);
-        self.request.commits.iter().rfind(|(name, _)| applies(name)).map(|(_, revision)| revision.as_str())
+        let applies = |name: &Option<Name>| {
+            name.as_ref()
+                .map_or(recipe.base.source.git.is_some(), |name| {
+                    *name == recipe.name
+                })
+        };
+        self.request
+            .commits
+            .iter()
+            .rfind(|(name, _)| applies(name))
+            .map(|(_, revision)| revision.as_str())
     }
 
     /// `winner` is a pin that another machine made first.
@@ -212,13 +318,21 @@ impl<'a> Agenda<'a> {
     ) -> Result<(), Error> {
         let (night, schedule) = (self.request.night, &context.config.file.schedule);
         let named = self.named_commit(recipe);
-        let pinned = winner.or_else(|| Some(&self.manifest.as_ref()?.sources.get(&recipe.name)?.commit));
+        let pinned =
+            winner.or_else(|| Some(&self.manifest.as_ref()?.sources.get(&recipe.name)?.commit));
         let choice = match (named, pinned) {
             (Some(revision), _) => Choice::Named(revision.to_owned()),
-            (None, Some(Revision::Commit(commit))) if recipe.base.source.git.is_some() => Choice::Named(commit.clone()),
+            (None, Some(Revision::Commit(commit))) if recipe.base.source.git.is_some() => {
+                Choice::Named(commit.clone())
+            }
             _ if night >= context.today() => Choice::Head,
             _ => {
-                let cron = recipe.base.schedule.cron.as_ref().or(schedule.cron.as_ref());
+                let cron = recipe
+                    .base
+                    .schedule
+                    .cron
+                    .as_ref()
+                    .or(schedule.cron.as_ref());
                 Choice::Before(
                     cron.and_then(|cron| cron.first_firing(night, schedule.timezone))
                         .unwrap_or_else(|| schedule.timezone.end_of(night)),
@@ -235,32 +349,50 @@ impl<'a> Agenda<'a> {
             .and_then(|source| Ok((source, own_files()?)))
         {
             Ok(pinned) => pinned,
-            Err(error @ (source::Error::NoRevision { .. } | source::Error::NotGit(_))) if named.is_some() => {
+            Err(error @ (source::Error::NoRevision { .. } | source::Error::NotGit(_)))
+                if named.is_some() =>
+            {
                 return Err(Error::Revision(error));
             }
             Err(error) => {
-                for item in self
-                    .items
-                    .iter_mut()
-                    .filter(|item| item.job.recipe.name == recipe.name && !matches!(item.action, Action::Leave(_)))
-                {
+                for item in self.items.iter_mut().filter(|item| {
+                    item.job.recipe.name == recipe.name && !matches!(item.action, Action::Leave(_))
+                }) {
                     (item.action, item.reason) = (
                         Action::Fail(describe(&error)),
-                        format!("its source cannot be had: {}", error.to_string().lines().next().unwrap_or_default()),
+                        format!(
+                            "its source cannot be had: {}",
+                            error.to_string().lines().next().unwrap_or_default()
+                        ),
                     );
                 }
                 return Ok(());
             }
         };
         let previous = previous_commit(snapshot, night, &recipe.name)?;
-        let record = source.record_since(previous.clone()).unwrap_or_else(|error| {
-            context
-                .events
-                .warn(format!("the commits of `{}` since the night before cannot be listed: {error}", recipe.name));
-            source.record(None)
-        });
-        let moves = named.is_some() || recipe.base.source.git.is_none() || matches!(pinned, Some(Revision::Folder(_)));
-        self.sources.insert(recipe.name.clone(), Pinned { source, record, previous, files, moves, _scratch: scratch });
+        let record = source
+            .record_since(previous.clone())
+            .unwrap_or_else(|error| {
+                context.events.warn(format!(
+                    "the commits of `{}` since the night before cannot be listed: {error}",
+                    recipe.name
+                ));
+                source.record(None)
+            });
+        let moves = named.is_some()
+            || recipe.base.source.git.is_none()
+            || matches!(pinned, Some(Revision::Folder(_)));
+        self.sources.insert(
+            recipe.name.clone(),
+            Pinned {
+                source,
+                record,
+                previous,
+                files,
+                moves,
+                _scratch: scratch,
+            },
+        );
         Ok(())
     }
 
@@ -269,13 +401,20 @@ impl<'a> Agenda<'a> {
         let mut known: HashMap<&JobId, Option<Digest>> = HashMap::new();
         for item in &mut self.items {
             let job = item.job;
-            if let Some(pinned) =
-                self.sources.get(&job.recipe.name).filter(|_| matches!(item.action, Action::Build | Action::Reuse(_)))
+            if let Some(pinned) = self
+                .sources
+                .get(&job.recipe.name)
+                .filter(|_| matches!(item.action, Action::Build | Action::Reuse(_)))
             {
                 let needs: Vec<_> = job.needs.iter().map(|id| known.get(id)).collect();
                 let inputs = Digest::of(
-                    json!([pinned.source.revision, pinned.files, needs, settings_digest(job, self.request.night)])
-                        .to_string(),
+                    json!([
+                        pinned.source.revision,
+                        pinned.files,
+                        needs,
+                        settings_digest(job, self.request.night)
+                    ])
+                    .to_string(),
                 );
                 let last = reuse::last_build(snapshot, job)?;
                 let before = self
@@ -285,19 +424,29 @@ impl<'a> Agenda<'a> {
                     .map_or(Outcome::Pending, |job| job.outcome);
                 (item.action, item.reason) = match last {
                     _ if self.request.forces(job) => (Action::Build, "`--force` was given".into()),
-                    Some((night, last)) if last.inputs == Some(inputs) => {
-                        (Action::Reuse(night), format!("its inputs are those of {night}, so nothing is built"))
-                    }
-                    _ if before != Outcome::Pending => {
-                        (Action::Build, format!("its last try tonight ended as {before}"))
-                    }
-                    Some((night, last)) if last.commit.as_ref() != Some(&pinned.source.revision) => {
-                        (Action::Build, format!("its source has changed since {night}"))
+                    Some((night, last)) if last.inputs == Some(inputs) => (
+                        Action::Reuse(night),
+                        format!("its inputs are those of {night}, so nothing is built"),
+                    ),
+                    _ if before != Outcome::Pending => (
+                        Action::Build,
+                        format!("its last try tonight ended as {before}"),
+                    ),
+                    Some((night, last))
+                        if last.commit.as_ref() != Some(&pinned.source.revision) =>
+                    {
+                        (
+                            Action::Build,
+                            format!("its source has changed since {night}"),
+                        )
                     }
                     Some(_) if job.settings.build.cache == Some(false) => {
                         (Action::Build, "`build.cache` is off".into())
                     }
-                    Some((night, _)) => (Action::Build, format!("its recipe or inputs have changed since {night}")),
+                    Some((night, _)) => (
+                        Action::Build,
+                        format!("its recipe or inputs have changed since {night}"),
+                    ),
                     None => (Action::Build, "it has no earlier build to use".into()),
                 };
                 item.inputs = Some(inputs);
@@ -312,9 +461,13 @@ impl<'a> Agenda<'a> {
         if self.due.is_empty() {
             return Ok(());
         }
-        let records = |jobs: &mut dyn Iterator<Item = &Job>| jobs.map(Job::record).collect::<Vec<_>>();
-        let ours =
-            self.sources.iter().map(|(name, pinned)| (name.clone(), (pinned.record.clone(), pinned.moves))).collect();
+        let records =
+            |jobs: &mut dyn Iterator<Item = &Job>| jobs.map(Job::record).collect::<Vec<_>>();
+        let ours = self
+            .sources
+            .iter()
+            .map(|(name, pinned)| (name.clone(), (pinned.record.clone(), pinned.moves)))
+            .collect();
         let pins = context.channel.begin(
             self.request.night,
             &records(&mut self.due.iter().copied()),
@@ -340,11 +493,25 @@ impl<'a> Agenda<'a> {
     fn retire_removed_recipes(&self, context: &Context) -> Result<(), Error> {
         let host = gethostname::gethostname();
         let roster = Roster {
-            origin: Digest::of(format!("{} {}", host.to_string_lossy(), context.config.path.display())),
-            recipes: self.plan.recipes.iter().map(|recipe| recipe.name.clone()).collect(),
+            origin: Digest::of(format!(
+                "{} {}",
+                host.to_string_lossy(),
+                context.config.path.display()
+            )),
+            recipes: self
+                .plan
+                .recipes
+                .iter()
+                .map(|recipe| recipe.name.clone())
+                .collect(),
         };
-        for id in context.channel.retire_removed_recipes(&roster, self.request.night)? {
-            context.events.note(format!("retired {id}, whose recipe was removed"));
+        for id in context
+            .channel
+            .retire_removed_recipes(&roster, self.request.night)?
+        {
+            context
+                .events
+                .note(format!("retired {id}, whose recipe was removed"));
         }
         Ok(())
     }
@@ -358,8 +525,16 @@ impl<'a> Agenda<'a> {
 pub(super) fn settings_digest(job: &Job, night: Night) -> Digest {
     let settings = &job.settings;
     let date = (settings.build.cache == Some(false)).then_some(night);
-    let outputs = json!([job.wheels().collect::<Vec<_>>(), job.archives().collect::<Vec<_>>(), settings.publish]);
-    let source = json!([settings.source.submodules, settings.source.lfs, settings.source.patches]);
+    let outputs = json!([
+        job.wheels().collect::<Vec<_>>(),
+        job.archives().collect::<Vec<_>>(),
+        settings.publish
+    ]);
+    let source = json!([
+        settings.source.submodules,
+        settings.source.lfs,
+        settings.source.patches
+    ]);
     // With nothing to publish, the tests are what the job does.
     let tests = (!job.has_outputs()).then_some(&settings.test);
     Digest::of(
@@ -380,9 +555,17 @@ pub(super) fn settings_digest(job: &Job, night: Night) -> Digest {
 }
 
 /// The pin of the nearest earlier night that has one, within a month of nights.
-fn previous_commit(snapshot: &Snapshot, night: Night, recipe: &Name) -> Result<Option<Revision>, Error> {
-    for (earlier, _) in
-        snapshot.ledger.listed_nights().rev().filter(|(earlier, entry)| *earlier < night && entry.jobs > 0).take(31)
+fn previous_commit(
+    snapshot: &Snapshot,
+    night: Night,
+    recipe: &Name,
+) -> Result<Option<Revision>, Error> {
+    for (earlier, _) in snapshot
+        .ledger
+        .listed_nights()
+        .rev()
+        .filter(|(earlier, entry)| *earlier < night && entry.jobs > 0)
+        .take(31)
     {
         if let Some(source) = snapshot.listed_manifest(earlier)?.sources.get(recipe) {
             return Ok(Some(source.commit.clone()));

@@ -27,7 +27,10 @@ pub(super) fn fail_unstarted(run: &NightRun, jobs: &[(&Item, Failure)]) -> Vec<J
         run.fail(&mut attempt, failure);
         attempt
     };
-    let attempts: Vec<_> = jobs.iter().map(|(item, failure)| (item.job.record(), attempt(failure))).collect();
+    let attempts: Vec<_> = jobs
+        .iter()
+        .map(|(item, failure)| (item.job.record(), attempt(failure)))
+        .collect();
     if !attempts.is_empty()
         && let Err(Failure::Error(why)) =
             catch_panic(|| Ok(run.context.channel.record_attempts(run.night, &attempts)?))
@@ -40,7 +43,12 @@ pub(super) fn fail_unstarted(run: &NightRun, jobs: &[(&Item, Failure)]) -> Vec<J
         .collect()
 }
 
-pub(super) fn run_job<'a>(run: &'a NightRun, item: &'a Item, slot: Slot<'a>, waited: Duration) -> JobReport {
+pub(super) fn run_job<'a>(
+    run: &'a NightRun,
+    item: &'a Item,
+    slot: Slot<'a>,
+    waited: Duration,
+) -> JobReport {
     match catch_panic(|| claim_and_try(run, item, slot, waited)) {
         Ok(report) => finished(run, report),
         Err(failure) => fail_unstarted(run, &[(item, failure)]).remove(0),
@@ -57,8 +65,11 @@ fn claim_and_try<'a>(
     let manifest = || Ok::<_, Failure>(channel.snapshot()?.manifest(run.night)?);
     let is_done = || {
         Ok(!run.agenda.request.forces(job)
-            && manifest()?
-                .is_some_and(|manifest| manifest.job(&job.id).is_some_and(|known| known.outcome.is_success())))
+            && manifest()?.is_some_and(|manifest| {
+                manifest
+                    .job(&job.id)
+                    .is_some_and(|known| known.outcome.is_success())
+            }))
     };
     let mut slot = Some(slot);
     let Some(_lease) = run.claim(&job.id, is_done, || slot = None)? else {
@@ -81,7 +92,12 @@ fn claim_and_try<'a>(
                 failures += 1;
                 build.retry_delay.unwrap_or(Span::seconds(30))
             }
-            _ => return Ok(JobReport { retried: report.outcome.is_success() && failures + losses > 0, ..report }),
+            _ => {
+                return Ok(JobReport {
+                    retried: report.outcome.is_success() && failures + losses > 0,
+                    ..report
+                });
+            }
         };
         if run.cancel.is_cancelled() {
             return Ok(report);
@@ -89,7 +105,13 @@ fn claim_and_try<'a>(
         events.note(format!(
             "{} failed, and is tried again in {delay}: {}",
             job.id,
-            report.error.as_deref().unwrap_or_default().lines().next().unwrap_or_default()
+            report
+                .error
+                .as_deref()
+                .unwrap_or_default()
+                .lines()
+                .next()
+                .unwrap_or_default()
         ));
         if !run.cancel.wait(delay.duration()) {
             return Err(Failure::Cancelled);

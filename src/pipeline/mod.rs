@@ -71,7 +71,10 @@ pub enum Error {
 
 impl Error {
     fn usage(what: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self::Usage { what: what.into(), hint: hint.into() }
+        Self::Usage {
+            what: what.into(),
+            hint: hint.into(),
+        }
     }
 
     /// Whether the command line, the config or an input is at fault, so that nothing was touched.
@@ -105,18 +108,38 @@ impl Context {
     }
 
     /// With another store than the config's, and no signing key.
-    pub fn with_store(config: Config, store: Arc<dyn Store>, events: Events, cancel: Cancel) -> Self {
+    pub fn with_store(
+        config: Config,
+        store: Arc<dyn Store>,
+        events: Events,
+        cancel: Cancel,
+    ) -> Self {
         let mut channel = Channel::new(store, Arc::new(SystemClock), events.clone());
         channel.settings = config.site_settings();
-        Self { secrets: config.secrets(), config, channel, events, cancel, announces: true }
+        Self {
+            secrets: config.secrets(),
+            config,
+            channel,
+            events,
+            cancel,
+            announces: true,
+        }
     }
 
     /// The context of one night: it ends at the deadline, and also masks the secrets in the recipes.
     fn for_night(&self, plan: &Plan) -> Self {
-        let cancel = self.cancel.with_deadline(self.config.file.schedule.deadline.map(crate::model::Span::duration));
+        let cancel = self.cancel.with_deadline(
+            self.config
+                .file
+                .schedule
+                .deadline
+                .map(crate::model::Span::duration),
+        );
         Self {
             config: self.config.clone(),
-            channel: self.channel.with_layer(Cancellable(cancel.delayed(TIME_TO_RECORD))),
+            channel: self
+                .channel
+                .with_layer(Cancellable(cancel.delayed(TIME_TO_RECORD))),
             events: self.events.clone(),
             cancel,
             secrets: self.secrets.and(plan.secrets()),
@@ -136,12 +159,24 @@ impl Context {
 
     /// By the channel's clock, in the schedule's time zone.
     fn today(&self) -> Night {
-        self.config.file.schedule.timezone.night_at(self.channel.clock.now())
+        self.config
+            .file
+            .schedule
+            .timezone
+            .night_at(self.channel.clock.now())
     }
 
     pub fn source_cache(&self, cancel: &Cancel) -> source::Cache {
-        let store = if let Location::Folder(folder) = &self.config.store { Some(folder.clone()) } else { None };
-        source::Cache { work: self.config.work.clone(), store, cancel: cancel.clone() }
+        let store = if let Location::Folder(folder) = &self.config.store {
+            Some(folder.clone())
+        } else {
+            None
+        };
+        source::Cache {
+            work: self.config.work.clone(),
+            store,
+            cancel: cancel.clone(),
+        }
     }
 
     fn work(&self, part: &str) -> PathBuf {
@@ -150,7 +185,9 @@ impl Context {
 }
 
 pub fn scratch(config: &Config) -> std::io::Result<tempfile::TempDir> {
-    tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(config::work_folder::create(&config.work)?)
+    tempfile::Builder::new()
+        .prefix(SCRATCH_PREFIX)
+        .tempdir_in(config::work_folder::create(&config.work)?)
 }
 
 pub fn today(config: &Config) -> Night {
@@ -159,19 +196,40 @@ pub fn today(config: &Config) -> Night {
 
 pub fn surroundings(config: &Config) -> Surroundings {
     let (caches, config) = (config.work.join("cache"), config.clone());
-    Surroundings { caches, withheld: Arc::new(move |name| config.withholds(name)) }
+    Surroundings {
+        caches,
+        withheld: Arc::new(move |name| config.withholds(name)),
+    }
 }
 
 /// Reads the recipes, runs the commands that print matrices, and plans every job.
 pub fn load_plan(config: &Config, night: Night, cancel: &Cancel) -> Result<Plan, Error> {
-    let with_matrix = |recipe: Recipe| Ok((printed_matrix(config, &recipe, night, cancel)?, recipe));
-    let recipes = config.recipes()?.into_iter().map(with_matrix).collect::<Result<Vec<_>, config::Error>>()?;
-    Ok(Plan::new(recipes.into_iter().map(|(matrix, recipe)| (recipe, matrix)).collect(), Platform::host())?)
+    let with_matrix =
+        |recipe: Recipe| Ok((printed_matrix(config, &recipe, night, cancel)?, recipe));
+    let recipes = config
+        .recipes()?
+        .into_iter()
+        .map(with_matrix)
+        .collect::<Result<Vec<_>, config::Error>>()?;
+    Ok(Plan::new(
+        recipes
+            .into_iter()
+            .map(|(matrix, recipe)| (recipe, matrix))
+            .collect(),
+        Platform::host(),
+    )?)
 }
 
-fn printed_matrix(config: &Config, recipe: &Recipe, night: Night, cancel: &Cancel) -> Result<Matrix, config::Error> {
+fn printed_matrix(
+    config: &Config,
+    recipe: &Recipe,
+    night: Night,
+    cancel: &Cancel,
+) -> Result<Matrix, config::Error> {
     let matrix = recipe.base.matrix.clone();
-    let Some(line) = matrix.command.clone() else { return Ok(matrix) };
+    let Some(line) = matrix.command.clone() else {
+        return Ok(matrix);
+    };
     let failed = |why: String| {
         recipe.error_at(
             "matrix.command",
@@ -179,7 +237,11 @@ fn printed_matrix(config: &Config, recipe: &Recipe, night: Night, cancel: &Cance
             "it runs in the recipe's folder, and must print a JSON list of cells or a table of axes",
         )
     };
-    let [shell, flag] = if cfg!(windows) { ["cmd", "/C"] } else { ["sh", "-ec"] };
+    let [shell, flag] = if cfg!(windows) {
+        ["cmd", "/C"]
+    } else {
+        ["sh", "-ec"]
+    };
     let mut command = surroundings(config).command(shell);
     command
         .args([flag, &line])
@@ -189,9 +251,15 @@ fn printed_matrix(config: &Config, recipe: &Recipe, night: Night, cancel: &Cance
     let printed = process::capture(command, &Limit::new(Duration::from_mins(5), cancel))
         .map_err(|error| failed(format!("cannot run the command: {error}")))?;
     if !printed.exit.is_success() {
-        return Err(failed(format!("the command {}: {}", printed.exit, config.secrets().mask(&printed.stderr))));
+        return Err(failed(format!(
+            "the command {}: {}",
+            printed.exit,
+            config.secrets().mask(&printed.stderr)
+        )));
     }
-    matrix.with_printed(&printed.stdout).map_err(|error| failed(format!("the command printed no matrix: {error}")))
+    matrix
+        .with_printed(&printed.stdout)
+        .map_err(|error| failed(format!("the command printed no matrix: {error}")))
 }
 
 /// Builds, proves, tests and publishes what a night still lacks.
@@ -206,7 +274,10 @@ pub fn publish(context: &Context, plan: &Plan, request: &Request) -> Result<Summ
     let run = night::NightRun::new(context, &agenda);
     let jobs = scheduler::run_jobs(&run, &checks::run_checks(&run));
     if request.close {
-        context.channel.close(request.night, "it never reported: its machine was lost, or its CI job did not start")?;
+        context.channel.close(
+            request.night,
+            "it never reported: its machine was lost, or its CI job did not start",
+        )?;
     }
     context.channel.render()?;
 
@@ -245,7 +316,10 @@ impl Failure {
 /// Runs `work`, and turns a panic into a failure. A bug must cost one job, and not the night.
 fn catch_panic<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| {
-        Err(Failure::hinted("nightwheel itself failed", "please report this, with the message above"))
+        Err(Failure::hinted(
+            "nightwheel itself failed",
+            "please report this, with the message above",
+        ))
     })
 }
 

@@ -20,9 +20,21 @@ pub(super) struct NightRun<'a> {
 impl<'a> NightRun<'a> {
     pub(super) fn new(context: &'a Context, agenda: &'a Agenda<'a>) -> Self {
         let surroundings = surroundings(&context.config);
-        let runners = agenda.fleet.runners.iter().map(|settings| runner::connect(settings, &surroundings)).collect();
+        let runners = agenda
+            .fleet
+            .runners
+            .iter()
+            .map(|settings| runner::connect(settings, &surroundings))
+            .collect();
         let slots = Slots::new(&agenda.fleet.runners);
-        Self { context, agenda, night: agenda.request.night, runners, slots, cancel: context.cancel.clone() }
+        Self {
+            context,
+            agenda,
+            night: agenda.request.night,
+            runners,
+            slots,
+            cancel: context.cancel.clone(),
+        }
     }
 
     pub(super) fn runner_name(&self, runner: usize) -> String {
@@ -48,13 +60,18 @@ impl<'a> NightRun<'a> {
     ) -> Result<Option<Lease>, Failure> {
         let (mut waiting, mut pause) = (Some(waiting), Duration::from_millis(200));
         loop {
-            let claim = self.context.channel.claim(self.night, id, self.context.config.file.store.lease)?;
+            let claim =
+                self.context
+                    .channel
+                    .claim(self.night, id, self.context.config.file.store.lease)?;
             match claim {
                 _ if is_done()? => return Ok(None),
                 Claim::Ours(lease) => return Ok(Some(lease)),
                 Claim::Taken(host) => {
                     if let Some(waiting) = waiting.take() {
-                        self.context.events.note(format!("{id} is being built on {host}; waiting for it"));
+                        self.context
+                            .events
+                            .note(format!("{id} is being built on {host}; waiting for it"));
                         waiting();
                     }
                 }
@@ -67,16 +84,25 @@ impl<'a> NightRun<'a> {
     }
 
     pub(super) fn open_log(&self, id: &JobId) -> std::io::Result<Log> {
-        let path = self.context.work("logs").join(format!("{}-{id}.log", self.night));
-        Log::create(&path, id, &self.context.secrets, self.context.events.clone())
+        let path = self
+            .context
+            .work("logs")
+            .join(format!("{}-{id}.log", self.night));
+        Log::create(
+            &path,
+            id,
+            &self.context.secrets,
+            self.context.events.clone(),
+        )
     }
 
     /// Writes a failure into an attempt. Whatever breaks once the run is told to stop counts as stopped.
     pub(super) fn fail(&self, attempt: &mut Attempt, failure: &Failure) {
         let (outcome, text) = match failure {
-            _ if self.cancel.deadline_passed() => {
-                (Outcome::Failed, "the night's deadline passed\n\nhint: add runners, or raise `schedule.deadline`")
-            }
+            _ if self.cancel.deadline_passed() => (
+                Outcome::Failed,
+                "the night's deadline passed\n\nhint: add runners, or raise `schedule.deadline`",
+            ),
             Failure::Error(text) | Failure::Lost(text) if !self.context.cancel.is_cancelled() => {
                 (Outcome::Failed, text.as_str())
             }
@@ -93,11 +119,16 @@ impl<'a> NightRun<'a> {
             log.line(&format!("error: {error}"));
             log.tail();
         }
-        attempt.seconds = (self.context.channel.clock.now() - attempt.started).as_seconds_f64().max(0.0);
+        attempt.seconds = (self.context.channel.clock.now() - attempt.started)
+            .as_seconds_f64()
+            .max(0.0);
         match self.context.channel.upload_log(self.night, id, log.path()) {
             Ok(key) => attempt.log = Some(key),
             Err(error) => {
-                self.context.events.warn(format!("the log of {id} is only in `{}`: {error}", log.path().display()));
+                self.context.events.warn(format!(
+                    "the log of {id} is only in `{}`: {error}",
+                    log.path().display()
+                ));
             }
         }
     }

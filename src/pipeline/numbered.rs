@@ -28,18 +28,28 @@ impl Numbered {
         siblings: &Siblings,
         force: bool,
     ) -> Result<Self, Error> {
-        let (mut numbered, rivals) = (Self::default(), snapshot.rivals(plain.iter().map(|file| &file.name))?);
+        let (mut numbered, rivals) = (
+            Self::default(),
+            snapshot.rivals(plain.iter().map(|file| &file.name))?,
+        );
         for (package, file) in packages.iter().zip(plain) {
             let rivals = &rivals[&file.name.project()];
             let file = match numbering(rivals, &as_published(snapshot, rivals, file)?, force)? {
                 Numbering::AsNamed => file.clone(),
                 Numbering::Next(build) => Artifact {
                     unnumbered: Some(file.sha256),
-                    ..package.write(Some(build), siblings, file.path.parent().unwrap_or(&file.path))?
+                    ..package.write(
+                        Some(build),
+                        siblings,
+                        file.path.parent().unwrap_or(&file.path),
+                    )?
                 },
                 Numbering::Known(known) => {
                     if known.variant != file.variant {
-                        let what = format!("`{}` is published already, under another variant", file.name);
+                        let what = format!(
+                            "`{}` is published already, under another variant",
+                            file.name
+                        );
                         return Err(Error::usage(
                             what,
                             "a name has one variant; drop `--keep-version`, so that the variant is part of the name",
@@ -58,16 +68,27 @@ impl Numbered {
     }
 
     pub(super) fn names(&self) -> Vec<FileName> {
-        self.new.iter().map(|file| &file.name).chain(self.known.iter().map(|file| &file.name)).cloned().collect()
+        self.new
+            .iter()
+            .map(|file| &file.name)
+            .chain(self.known.iter().map(|file| &file.name))
+            .cloned()
+            .collect()
     }
 }
 
 /// The wheels that are being packaged, and those that the night has.
-pub(super) fn siblings(snapshot: &Snapshot, night: Night, packages: &[Package]) -> Result<Siblings, channel::Error> {
+pub(super) fn siblings(
+    snapshot: &Snapshot,
+    night: Night,
+    packages: &[Package],
+) -> Result<Siblings, channel::Error> {
     let mut siblings = Siblings::default();
     let manifest = snapshot.manifest(night)?;
-    let published =
-        manifest.iter().flat_map(|manifest| &manifest.files).map(|file| (&file.listed.name, &file.original));
+    let published = manifest
+        .iter()
+        .flat_map(|manifest| &manifest.files)
+        .map(|file| (&file.listed.name, &file.original));
     for (name, original) in packages
         .iter()
         .map(|package| (&package.name, &package.original))
@@ -81,10 +102,11 @@ pub(super) fn siblings(snapshot: &Snapshot, night: Night, packages: &[Package]) 
 
 /// Refuses two packages of one name, which would overwrite each other.
 pub(super) fn check_distinct(packages: &[Package]) -> Result<(), Error> {
-    let twice = packages
-        .iter()
-        .enumerate()
-        .find(|(at, package)| packages[..*at].iter().any(|other| other.name == package.name));
+    let twice = packages.iter().enumerate().find(|(at, package)| {
+        packages[..*at]
+            .iter()
+            .any(|other| other.name == package.name)
+    });
     twice.map_or(Ok(()), |(_, package)| {
         Err(Error::usage(
             format!("two files would both be published as `{}`", package.name),
@@ -95,12 +117,23 @@ pub(super) fn check_distinct(packages: &[Package]) -> Result<(), Error> {
 
 /// `file`, under the digest of a published archive of its name that has the same members. Another release of
 /// nightwheel may have compressed those to other bytes, and that is no change to the archive.
-fn as_published(snapshot: &Snapshot, rivals: &[Listed], file: &Artifact) -> Result<Artifact, Error> {
-    let differs = |known: &&Listed| known.name == file.name && known.sha256 != file.sha256 && !known.pruned;
-    let Some(known) = rivals.iter().find(differs).filter(|_| !file.name.is_wheel()) else { return Ok(file.clone()) };
+fn as_published(
+    snapshot: &Snapshot,
+    rivals: &[Listed],
+    file: &Artifact,
+) -> Result<Artifact, Error> {
+    let differs =
+        |known: &&Listed| known.name == file.name && known.sha256 != file.sha256 && !known.pruned;
+    let Some(known) = rivals
+        .iter()
+        .find(differs)
+        .filter(|_| !file.name.is_wheel())
+    else {
+        return Ok(file.clone());
+    };
     let members = |path: &std::path::Path| {
-        let scanned =
-            Container::open(path).and_then(|archive| archive.scan(|_, content| Digest::of_reader(content.reader)));
+        let scanned = Container::open(path)
+            .and_then(|archive| archive.scan(|_, content| Digest::of_reader(content.reader)));
         scanned.map_err(package::Error::from)
     };
     let copy = file.path.with_added_extension("published");
@@ -115,5 +148,8 @@ fn as_published(snapshot: &Snapshot, rivals: &[Listed], file: &Artifact) -> Resu
         }
     };
     std::fs::remove_file(copy).best_effort("its folder is temporary");
-    Ok(Artifact { sha256: if is_same { known.sha256 } else { file.sha256 }, ..file.clone() })
+    Ok(Artifact {
+        sha256: if is_same { known.sha256 } else { file.sha256 },
+        ..file.clone()
+    })
 }

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::{Context, Error, Request};
 use crate::model::{
-    Attempt, Cancel, FileName, JobId, Key, Ledger, Manifest, Night, NightState, Outcome, TestRecord, describe,
+    Attempt, Cancel, FileName, JobId, Key, Ledger, Manifest, Night, NightState, Outcome,
+    TestRecord, describe,
 };
 use crate::notify::{self, FailedJob, Message, News};
 use crate::plan::Job;
@@ -28,7 +29,15 @@ pub struct JobReport {
 
 impl JobReport {
     pub(super) fn of(job: &Job, attempt: &Attempt) -> Self {
-        let Attempt { outcome, seconds, tests, error, tail, log, .. } = attempt.clone();
+        let Attempt {
+            outcome,
+            seconds,
+            tests,
+            error,
+            tail,
+            log,
+            ..
+        } = attempt.clone();
         Self {
             id: job.id.clone(),
             outcome,
@@ -47,13 +56,18 @@ impl JobReport {
     pub(super) fn left(job: &Job, manifest: Option<&Manifest>) -> Self {
         let known = manifest.and_then(|manifest| manifest.job(&job.id));
         let pending = Attempt::new(Outcome::Pending, crate::model::Timestamp::default());
-        let files =
-            manifest.iter().flat_map(|manifest| &manifest.files).filter(|file| file.job.as_ref() == Some(&job.id));
+        let files = manifest
+            .iter()
+            .flat_map(|manifest| &manifest.files)
+            .filter(|file| file.job.as_ref() == Some(&job.id));
         Self {
             ran: false,
             retried: known.is_some_and(crate::model::JobRecord::retried),
             files: files.map(|file| file.listed.name.clone()).collect(),
-            ..Self::of(job, known.and_then(|known| known.result()).unwrap_or(&pending))
+            ..Self::of(
+                job,
+                known.and_then(|known| known.result()).unwrap_or(&pending),
+            )
         }
     }
 }
@@ -67,16 +81,27 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(super) fn new(context: &Context, request: &Request, mut jobs: Vec<JobReport>) -> Result<Self, Error> {
+    pub(super) fn new(
+        context: &Context,
+        request: &Request,
+        mut jobs: Vec<JobReport>,
+    ) -> Result<Self, Error> {
         if request.close {
             let manifest = context.channel.snapshot()?.manifest(request.night)?;
             for report in &mut jobs {
-                if let Some(result) = manifest.as_ref().and_then(|manifest| manifest.job(&report.id)?.result()) {
+                if let Some(result) = manifest
+                    .as_ref()
+                    .and_then(|manifest| manifest.job(&report.id)?.result())
+                {
                     (report.outcome, report.error) = (result.outcome, result.error.clone());
                 }
             }
         }
-        Ok(Self { date: request.night, ok: jobs.iter().all(|job| job.outcome.is_success()), jobs })
+        Ok(Self {
+            date: request.night,
+            ok: jobs.iter().all(|job| job.outcome.is_success()),
+            jobs,
+        })
     }
 }
 
@@ -96,8 +121,14 @@ const LAST_NOTICE_TIME: Duration = Duration::from_millis(800);
 fn send(context: &Context, message: &Message, cancel: &Cancel) {
     let (targets, message) = (context.config.file.notify.clone(), message.clone());
     let (secrets, events) = (context.secrets.clone(), context.events.clone());
-    if !targets.is_empty() && cancel.race(move || notify::send(&targets, &message, &secrets, &events)).is_none() {
-        context.events.warn("a notification was not sent before the run had to stop");
+    if !targets.is_empty()
+        && cancel
+            .race(move || notify::send(&targets, &message, &secrets, &events))
+            .is_none()
+    {
+        context
+            .events
+            .warn("a notification was not sent before the run had to stop");
     }
 }
 
@@ -107,7 +138,12 @@ pub fn announce_error(context: &Context, night: Night, error: &Error) {
 }
 
 /// The same for a night that was due to end when `deadline` is cancelled.
-pub(crate) fn announce_error_until(context: &Context, night: Night, error: &Error, deadline: &Cancel) {
+pub(crate) fn announce_error_until(
+    context: &Context,
+    night: Night,
+    error: &Error,
+    deadline: &Cancel,
+) {
     if !matches!(error, Error::Usage { .. } | Error::Revision(_)) {
         let message = Message::of_error(&context.config.site(), night, describe(error));
         send(context, &message, &deadline.delayed(TIME_TO_NOTIFY));
@@ -119,7 +155,12 @@ pub(super) fn announce(context: &Context, request: &Request, summary: &Summary, 
     if !context.announces || context.config.file.notify.is_empty() || context.is_interrupted() {
         return;
     }
-    match compose(context, request, summary, was_failing(before, request.night)) {
+    match compose(
+        context,
+        request,
+        summary,
+        was_failing(before, request.night),
+    ) {
         Ok(Some(message)) => send(context, &message, &context.cancel.delayed(TIME_TO_NOTIFY)),
         Ok(None) => {}
         Err(error) => announce_error(context, request.night, &error),
@@ -133,20 +174,37 @@ fn compose(
     was_failing: bool,
 ) -> Result<Option<Message>, Error> {
     let snapshot = context.channel.snapshot()?;
-    let Some(manifest) = snapshot.manifest(request.night)? else { return Ok(None) };
+    let Some(manifest) = snapshot.manifest(request.night)? else {
+        return Ok(None);
+    };
     // Where each job has a run of its own, the one that ends the night speaks for all. In CI that is `--close`.
     if !request.jobs.is_empty()
-        && (request.here.is_some() || manifest.jobs.iter().any(|job| job.outcome == Outcome::Pending))
+        && (request.here.is_some()
+            || manifest
+                .jobs
+                .iter()
+                .any(|job| job.outcome == Outcome::Pending))
     {
         return Ok(None);
     }
     let site = &snapshot.ledger.site;
-    let url = |key: &Key| site.public_url.as_ref().map(|root| format!("{root}/{}", key.encoded()));
+    let url = |key: &Key| {
+        site.public_url
+            .as_ref()
+            .map(|root| format!("{root}/{}", key.encoded()))
+    };
     let mut failed = Vec::new();
     for job in &manifest.jobs {
         // A forced rebuild that fails leaves the earlier success standing, and is news all the same.
-        let failed_now = summary.jobs.iter().any(|report| report.id == job.id && report.outcome == Outcome::Failed);
-        if let Some(last) = job.attempts.last().filter(|_| failed_now || job.outcome == Outcome::Failed) {
+        let failed_now = summary
+            .jobs
+            .iter()
+            .any(|report| report.id == job.id && report.outcome == Outcome::Failed);
+        if let Some(last) = job
+            .attempts
+            .last()
+            .filter(|_| failed_now || job.outcome == Outcome::Failed)
+        {
             failed.push(FailedJob {
                 id: job.id.clone(),
                 error: last.error.clone().unwrap_or_default(),
@@ -155,15 +213,29 @@ fn compose(
             });
         }
     }
-    let earlier =
-        || snapshot.ledger.listed_nights().rev().filter(|(night, entry)| *night < request.night && entry.jobs > 0);
-    let last_good = earlier().find(|(_, entry)| entry.state == NightState::Complete).map(|(night, _)| night);
+    let earlier = || {
+        snapshot
+            .ledger
+            .listed_nights()
+            .rev()
+            .filter(|(night, entry)| *night < request.night && entry.jobs > 0)
+    };
+    let last_good = earlier()
+        .find(|(_, entry)| entry.state == NightState::Complete)
+        .map(|(night, _)| night);
     let mut commits = Vec::new();
-    for night in [request.night]
-        .into_iter()
-        .chain(earlier().map(|(night, _)| night).take_while(|night| Some(*night) > last_good).take(30))
-    {
-        for change in snapshot.listed_manifest(night)?.sources.values().flat_map(|source| &source.changes) {
+    for night in [request.night].into_iter().chain(
+        earlier()
+            .map(|(night, _)| night)
+            .take_while(|night| Some(*night) > last_good)
+            .take(30),
+    ) {
+        for change in snapshot
+            .listed_manifest(night)?
+            .sources
+            .values()
+            .flat_map(|source| &source.changes)
+        {
             if !commits.contains(change) {
                 commits.push(change.clone());
             }

@@ -27,7 +27,11 @@ pub struct Request {
 
 impl Request {
     pub(super) fn names(&self, job: &Job) -> bool {
-        self.jobs.is_empty() || self.jobs.iter().any(|pattern| pattern.matches(job.id.as_str()))
+        self.jobs.is_empty()
+            || self
+                .jobs
+                .iter()
+                .any(|pattern| pattern.matches(job.id.as_str()))
     }
 
     /// `--force` is for the jobs that were named, and not for those that they need.
@@ -50,26 +54,46 @@ impl Request {
     }
 }
 
-pub(super) fn check_request(context: &Context, plan: &Plan, request: &Request) -> Result<(), Error> {
+pub(super) fn check_request(
+    context: &Context,
+    plan: &Plan,
+    request: &Request,
+) -> Result<(), Error> {
     if plan.recipes.is_empty() {
-        let what = format!("there is no `NAME/recipe.toml` in `{}`", context.config.recipes_folder().display());
+        let what = format!(
+            "there is no `NAME/recipe.toml` in `{}`",
+            context.config.recipes_folder().display()
+        );
         return Err(Error::usage(
             what,
             "`nightwheel init` writes a recipe; `nightwheel upload` publishes files that were built elsewhere",
         ));
     }
     let ids = || plan.jobs.iter().map(|job| job.id.as_str());
-    if let Some(pattern) = request.jobs.iter().find(|pattern| !ids().any(|id| pattern.matches(id))) {
-        let hint = nearest(pattern.as_str(), ids())
-            .map_or_else(|| "`nightwheel plan` lists the jobs".into(), |id| format!("did you mean `{id}`?"));
-        return Err(Error::usage(format!("`--job {pattern}` matches no job"), hint));
+    if let Some(pattern) = request
+        .jobs
+        .iter()
+        .find(|pattern| !ids().any(|id| pattern.matches(id)))
+    {
+        let hint = nearest(pattern.as_str(), ids()).map_or_else(
+            || "`nightwheel plan` lists the jobs".into(),
+            |id| format!("did you mean `{id}`?"),
+        );
+        return Err(Error::usage(
+            format!("`--job {pattern}` matches no job"),
+            hint,
+        ));
     }
     let chosen = plan.select(|job| request.names(job));
     let in_git = |recipe: &&Arc<Recipe>| {
         recipe.base.source.git.is_some() && chosen.iter().any(|job| job.recipe.name == recipe.name)
     };
-    let repositories: std::collections::BTreeSet<_> =
-        plan.recipes.iter().filter(in_git).map(|recipe| &recipe.base.source.git).collect();
+    let repositories: std::collections::BTreeSet<_> = plan
+        .recipes
+        .iter()
+        .filter(in_git)
+        .map(|recipe| &recipe.base.source.git)
+        .collect();
     for (name, revision) in &request.commits {
         match name {
             Some(name) if plan.recipes.iter().all(|recipe| recipe.name != *name) => {

@@ -15,10 +15,14 @@ fn weights<'a>(items: &'a [Item]) -> HashMap<&'a JobId, u64> {
     let mut weights: HashMap<&JobId, u64> = HashMap::new();
     let mut after: HashMap<&JobId, u64> = HashMap::new();
     for item in items.iter().rev() {
-        let weight = item.seconds.unwrap_or(1 << 32) + after.get(&item.job.id).copied().unwrap_or(0);
+        let weight =
+            item.seconds.unwrap_or(1 << 32) + after.get(&item.job.id).copied().unwrap_or(0);
         weights.insert(&item.job.id, weight);
         for needed in &item.job.needs {
-            after.entry(needed).and_modify(|known| *known = weight.max(*known)).or_insert(weight);
+            after
+                .entry(needed)
+                .and_modify(|known| *known = weight.max(*known))
+                .or_insert(weight);
         }
     }
     weights
@@ -32,7 +36,10 @@ pub(super) fn run_jobs(run: &NightRun, blocked: &BTreeMap<Name, Failure>) -> Vec
     for item in items {
         match item.action {
             Action::Leave(_) => {
-                drop(reports.insert(item.job.id.clone(), JobReport::left(item.job, run.agenda.manifest.as_deref())));
+                drop(reports.insert(
+                    item.job.id.clone(),
+                    JobReport::left(item.job, run.agenda.manifest.as_deref()),
+                ));
             }
             _ => waiting.push((item, None)),
         }
@@ -47,11 +54,21 @@ pub(super) fn run_jobs(run: &NightRun, blocked: &BTreeMap<Name, Failure>) -> Vec
         let mut running = 0;
         while running > 0 || !waiting.is_empty() {
             for (item, ready) in &mut waiting {
-                *ready = ready.or_else(|| item.job.needs.iter().all(|id| reports.contains_key(id)).then(Instant::now));
+                *ready = ready.or_else(|| {
+                    item.job
+                        .needs
+                        .iter()
+                        .all(|id| reports.contains_key(id))
+                        .then(Instant::now)
+                });
             }
             let obstacle = |item: &Item| match (
                 &item.action,
-                item.job.needs.iter().find(|id| reports.get(id).is_some_and(|need| !need.outcome.is_success())),
+                item.job.needs.iter().find(|id| {
+                    reports
+                        .get(id)
+                        .is_some_and(|need| !need.outcome.is_success())
+                }),
             ) {
                 _ if run.cancel.is_cancelled() => Some(Failure::Cancelled),
                 (Action::Fail(why), _) => Some(Failure::Error(why.clone())),
@@ -65,7 +82,11 @@ pub(super) fn run_jobs(run: &NightRun, blocked: &BTreeMap<Name, Failure>) -> Vec
                 .extract_if(.., |(item, _)| obstacle(item).is_some())
                 .filter_map(|(item, _)| Some((item, obstacle(item)?)))
                 .collect();
-            reports.extend(job::fail_unstarted(run, &hopeless).into_iter().map(|report| (report.id.clone(), report)));
+            reports.extend(
+                job::fail_unstarted(run, &hopeless)
+                    .into_iter()
+                    .map(|report| (report.id.clone(), report)),
+            );
 
             let mut candidates: Vec<usize> = waiting
                 .iter()
@@ -75,23 +96,35 @@ pub(super) fn run_jobs(run: &NightRun, blocked: &BTreeMap<Name, Failure>) -> Vec
             candidates.sort_unstable();
             candidates.dedup();
             let can_start = !candidates.is_empty() && running < most_running;
-            if let Some(slot) = can_start.then(|| run.slots.take(&candidates, PATIENCE)).flatten()
-                && let Some(at) =
-                    waiting.iter().position(|(item, ready)| ready.is_some() && item.runners.contains(&slot.runner))
+            if let Some(slot) = can_start
+                .then(|| run.slots.take(&candidates, PATIENCE))
+                .flatten()
+                && let Some(at) = waiting.iter().position(|(item, ready)| {
+                    ready.is_some() && item.runners.contains(&slot.runner)
+                })
             {
                 let ((item, ready), finished) = (waiting.remove(at), finished.clone());
                 let waited = ready.map_or(Duration::ZERO, |ready| ready.elapsed());
                 scope.spawn(move || {
-                    finished.send(job::run_job(run, item, slot, waited)).best_effort("the receiver outlives every job");
+                    finished
+                        .send(job::run_job(run, item, slot, waited))
+                        .best_effort("the receiver outlives every job");
                 });
                 running += 1;
             }
-            let first = results.recv_timeout(if can_start || running == 0 { Duration::ZERO } else { PATIENCE });
+            let first = results.recv_timeout(if can_start || running == 0 {
+                Duration::ZERO
+            } else {
+                PATIENCE
+            });
             for report in first.into_iter().chain(results.try_iter()) {
                 reports.insert(report.id.clone(), report);
                 running -= 1;
             }
         }
     });
-    items.iter().filter_map(|item| reports.remove(&item.job.id)).collect()
+    items
+        .iter()
+        .filter_map(|item| reports.remove(&item.job.id))
+        .collect()
 }

@@ -15,7 +15,11 @@ pub(super) type Env = Vec<(String, Value)>;
 
 impl From<runner::Error> for Failure {
     fn from(error: runner::Error) -> Self {
-        if matches!(error, runner::Error::Lost { .. }) { Self::Lost(describe(&error)) } else { Self::of(error) }
+        if matches!(error, runner::Error::Lost { .. }) {
+            Self::Lost(describe(&error))
+        } else {
+            Self::of(error)
+        }
     }
 }
 
@@ -28,7 +32,14 @@ pub(super) fn recipe_env(run: &NightRun, recipe: &Recipe, pinned: &Pinned) -> En
     vec![
         text("NIGHTLY_DATE", run.night),
         text("NIGHTLY_COMMIT", &pinned.source.revision),
-        text("NIGHTLY_PREVIOUS_COMMIT", pinned.previous.as_ref().map(ToString::to_string).unwrap_or_default()),
+        text(
+            "NIGHTLY_PREVIOUS_COMMIT",
+            pinned
+                .previous
+                .as_ref()
+                .map(ToString::to_string)
+                .unwrap_or_default(),
+        ),
         text("SOURCE_DATE_EPOCH", pinned.source.time.timestamp()),
         ("RECIPE_DIR".into(), Value::Input(recipe.folder.clone())),
         ("CACHE_DIR".into(), Value::Cache(recipe.name.to_string())),
@@ -81,8 +92,9 @@ pub(super) fn execute(
         exit => Err(
             match command
                 .filter(|_| !run.runners[runner].is_windows())
-                .and_then(|command| saved_on_windows(command, &task.workspace.source(), &recipe.folder))
-            {
+                .and_then(|command| {
+                    saved_on_windows(command, &task.workspace.source(), &recipe.folder)
+                }) {
                 Some(why) => Failure::hinted(
                     format!("{shown} {exit}, and {why}"),
                     "save it as plain UTF-8 with LF; `*.sh text eol=lf` in .gitattributes keeps it so",
@@ -96,21 +108,39 @@ pub(super) fn execute(
 
 /// A shell says only "not found" of a script with CRLF or a byte order mark. A word that names no readable file is skipped.
 fn saved_on_windows(command: &str, source: &Path, recipe: &Path) -> Option<String> {
-    command.split(|c: char| c.is_whitespace() || ";&|".contains(c)).find_map(|word| {
-        let word = word.replace(['"', '\'', '{', '}'], "");
-        let path = word.strip_prefix("$RECIPE_DIR/").map_or_else(|| source.join(&word), |rest| recipe.join(rest));
-        let mut start = Vec::new();
-        std::io::Read::read_to_end(
-            &mut std::io::Read::take(std::fs::File::open(Some(&path).filter(|path| path.is_file())?).ok()?, 4096),
-            &mut start,
-        )
-        .ok()?;
-        let text = String::from_utf8_lossy(&start);
-        let run_directly = text.trim_start_matches('\u{feff}').starts_with("#!")
-            && command.trim_start().trim_start_matches(['"', '\'']).replace(['{', '}'], "").starts_with(&word);
-        let fault =
-            if text.starts_with('\u{feff}') { "starts with a byte order mark" } else { "has CRLF line endings" };
-        let is_script = run_directly || path.extension().is_some_and(|end| end == "sh" || end == "bash");
-        (is_script && (text.contains("\r\n") || text.starts_with('\u{feff}'))).then(|| format!("`{word}` {fault}"))
-    })
+    command
+        .split(|c: char| c.is_whitespace() || ";&|".contains(c))
+        .find_map(|word| {
+            let word = word.replace(['"', '\'', '{', '}'], "");
+            let path = word
+                .strip_prefix("$RECIPE_DIR/")
+                .map_or_else(|| source.join(&word), |rest| recipe.join(rest));
+            let mut start = Vec::new();
+            std::io::Read::read_to_end(
+                &mut std::io::Read::take(
+                    std::fs::File::open(Some(&path).filter(|path| path.is_file())?).ok()?,
+                    4096,
+                ),
+                &mut start,
+            )
+            .ok()?;
+            let text = String::from_utf8_lossy(&start);
+            let run_directly = text.trim_start_matches('\u{feff}').starts_with("#!")
+                && command
+                    .trim_start()
+                    .trim_start_matches(['"', '\''])
+                    .replace(['{', '}'], "")
+                    .starts_with(&word);
+            let fault = if text.starts_with('\u{feff}') {
+                "starts with a byte order mark"
+            } else {
+                "has CRLF line endings"
+            };
+            let is_script = run_directly
+                || path
+                    .extension()
+                    .is_some_and(|end| end == "sh" || end == "bash");
+            (is_script && (text.contains("\r\n") || text.starts_with('\u{feff}')))
+                .then(|| format!("`{word}` {fault}"))
+        })
 }

@@ -9,7 +9,9 @@ use super::numbered::{Numbered, check_distinct, siblings};
 use super::{Context, Error};
 use crate::archive::Container;
 use crate::channel::{self, Batch, Provenance};
-use crate::model::{ArchiveName, Digest, FileName, Key, Ledger, Name, Night, Version, WheelName, variant_of};
+use crate::model::{
+    ArchiveName, Digest, FileName, Key, Ledger, Name, Night, Version, WheelName, variant_of,
+};
 use crate::package::{self, Identity, Package, Stamp};
 use crate::store::in_parallel;
 
@@ -35,20 +37,41 @@ pub struct Uploaded {
 }
 
 /// Reads a path's name. Every path gets this far before any is read whole.
-fn identify(path: &Path, upload: &Upload, ledger: &Ledger) -> Result<(Container, Option<Identity>, Stamp), Error> {
+fn identify(
+    path: &Path,
+    upload: &Upload,
+    ledger: &Ledger,
+) -> Result<(Container, Option<Identity>, Stamp), Error> {
     if !path.exists() {
-        let hint =
-            if path.to_string_lossy().contains(['*', '?']) { "this pattern matches nothing" } else { "check the path" };
-        return Err(Error::usage(format!("there is no `{}`", path.display()), hint));
+        let hint = if path.to_string_lossy().contains(['*', '?']) {
+            "this pattern matches nothing"
+        } else {
+            "check the path"
+        };
+        return Err(Error::usage(
+            format!("there is no `{}`", path.display()),
+            hint,
+        ));
     }
     let path = std::path::absolute(path)?;
     let container = Container::open(&path).map_err(package::Error::from)?;
     let label = path.file_name().unwrap_or_default().to_string_lossy();
     let (identity, version) = if FileName::is_wheel_name(&label) && !path.is_dir() {
-        (None, label.parse::<WheelName>().map_err(package::Error::from)?.version)
+        (
+            None,
+            label
+                .parse::<WheelName>()
+                .map_err(package::Error::from)?
+                .version,
+        )
     } else {
         let (name, version) = ArchiveName::guess(&label).unzip();
-        let Some((name, version)) = upload.name.clone().or(name).zip(upload.version.clone().or(version)) else {
+        let Some((name, version)) = upload
+            .name
+            .clone()
+            .or(name)
+            .zip(upload.version.clone().or(version))
+        else {
             let hint = format!(
                 "give {}{}",
                 match (&upload.name, &upload.version) {
@@ -56,14 +79,25 @@ fn identify(path: &Path, upload: &Upload, ledger: &Ledger) -> Result<(Container,
                     (_, Some(_)) => "`--name` too",
                     _ => "`--name` and `--version`",
                 },
-                if path.is_dir() { "; for the wheels in a folder, name them: `FOLDER/*.whl`" } else { "" }
+                if path.is_dir() {
+                    "; for the wheels in a folder, name them: `FOLDER/*.whl`"
+                } else {
+                    ""
+                }
             );
             return Err(Error::usage(
                 format!("`{label}` is not a wheel, and its name says no project and version"),
                 hint,
             ));
         };
-        (Some(Identity { name, version: version.clone(), format: None }), version)
+        (
+            Some(Identity {
+                name,
+                version: version.clone(),
+                format: None,
+            }),
+            version,
+        )
     };
     let mut stamp = upload.stamp.clone();
     let variant = stamp
@@ -72,7 +106,8 @@ fn identify(path: &Path, upload: &Upload, ledger: &Ledger) -> Result<(Container,
         .clone()
         .map_or_else(|| variant_of(&version), |variant| Ok(Some(variant)))
         .map_err(package::Error::from)?;
-    let names_cuda = |word: &&str| word.starts_with("cu") && word.parse::<crate::audit::CudaClaim>().is_ok();
+    let names_cuda =
+        |word: &&str| word.starts_with("cu") && word.parse::<crate::audit::CudaClaim>().is_ok();
     if let Some(word) = label
         .split(['-', '_', '.'])
         .skip(1)
@@ -120,7 +155,11 @@ fn warn_of_stale_pins(
         })
     };
     let manifest = snapshot.manifest(night)?;
-    for file in manifest.iter().flat_map(|manifest| &manifest.files).filter(|file| file.pins.iter().any(is_stale)) {
+    for file in manifest
+        .iter()
+        .flat_map(|manifest| &manifest.files)
+        .filter(|file| file.pins.iter().any(is_stale))
+    {
         let name = &file.listed.name;
         context.events.warn(format!("`{name}` pins one of these wheels at its unstamped version\n\nhint: upload it again with `--force`; next time, upload them together"));
     }
@@ -137,24 +176,47 @@ pub fn upload(context: &Context, upload: &Upload) -> Result<Vec<Uploaded>, Error
             paths.push(path);
         }
     }
-    let inputs = paths.iter().map(|path| identify(path, upload, &ledger)).collect::<Result<Vec<_>, _>>()?;
-    context.check_settings(&ledger, inputs.iter().filter_map(|(.., stamp)| stamp.expected.variant.as_ref()))?;
+    let inputs = paths
+        .iter()
+        .map(|path| identify(path, upload, &ledger))
+        .collect::<Result<Vec<_>, _>>()?;
+    context.check_settings(
+        &ledger,
+        inputs
+            .iter()
+            .filter_map(|(.., stamp)| stamp.expected.variant.as_ref()),
+    )?;
     // Two at a time, so that the cores are busy while one package is down to its largest member.
     let packages = in_parallel(&inputs, 2, |(container, identity, stamp)| {
-        context.events.note(format!("checking {}", container.path().file_name().unwrap_or_default().to_string_lossy()));
+        context.events.note(format!(
+            "checking {}",
+            container
+                .path()
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+        ));
         Package::prepare(container.clone(), identity.clone(), stamp.clone())
     })?;
     check_distinct(&packages)?;
-    packages.iter().flat_map(|package| &package.warnings).for_each(|warning| context.events.warn(warning));
+    packages
+        .iter()
+        .flat_map(|package| &package.warnings)
+        .for_each(|warning| context.events.warn(warning));
 
     for package in &packages {
         warn_of_variant(context, &ledger, package);
     }
     let scratch = context.scratch()?;
     let siblings = siblings(&channel.snapshot()?, night, &packages)?;
-    let plain = in_parallel(&packages, 2, |package| package.write(None, &siblings, scratch.path()))?;
-    let source =
-        upload.stamp.commit.iter().map(|commit| json!({ "name": "source", "digest": { "gitCommit": commit } }));
+    let plain = in_parallel(&packages, 2, |package| {
+        package.write(None, &siblings, scratch.path())
+    })?;
+    let source = upload
+        .stamp
+        .commit
+        .iter()
+        .map(|commit| json!({ "name": "source", "digest": { "gitCommit": commit } }));
     let provenance = Provenance {
         runner: "upload".into(),
         parameters: json!({ "date": night }),
@@ -168,7 +230,9 @@ pub fn upload(context: &Context, upload: &Upload) -> Result<Vec<Uploaded>, Error
             return Err(channel::Error::Pruned(night.to_string()).into());
         }
         let files = Numbered::new(&snapshot, &packages, &plain, &siblings, upload.force)?;
-        if files.new.is_empty() && !(upload.force && files.known.iter().any(|file| file.date == night)) {
+        if files.new.is_empty()
+            && !(upload.force && files.known.iter().any(|file| file.date == night))
+        {
             break files;
         }
         match channel.publish(&Batch {

@@ -12,7 +12,12 @@ impl Secrets {
         let mut all = Vec::new();
         for value in values {
             let lines = value.lines().map(str::trim).filter(|line| line.len() >= 8);
-            all.extend(lines.chain([value.trim()]).filter(|text| text.len() >= 3).map(|text| text.as_bytes().to_vec()));
+            all.extend(
+                lines
+                    .chain([value.trim()])
+                    .filter(|text| text.len() >= 3)
+                    .map(|text| text.as_bytes().to_vec()),
+            );
         }
         all.sort();
         all.dedup();
@@ -43,7 +48,12 @@ pub struct Masker {
 
 impl Masker {
     pub fn new(secrets: Secrets) -> Self {
-        Self { secrets, held: Vec::new(), hidden: Vec::new(), in_secret: false }
+        Self {
+            secrets,
+            held: Vec::new(),
+            hidden: Vec::new(),
+            in_secret: false,
+        }
     }
 
     /// Takes more input, and gives what is now safe to show.
@@ -58,7 +68,9 @@ impl Masker {
                 from += at + 1;
             }
             let earliest = self.held.len().saturating_sub(secret.len() - 1);
-            safe = (earliest..safe).find(|at| secret.starts_with(&self.held[*at..])).unwrap_or(safe);
+            safe = (earliest..safe)
+                .find(|at| secret.starts_with(&self.held[*at..]))
+                .unwrap_or(safe);
         }
         self.release(safe)
     }

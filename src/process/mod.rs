@@ -68,7 +68,10 @@ pub struct Limit {
 
 impl Limit {
     pub fn new(time: Duration, cancel: &Cancel) -> Self {
-        Self { deadline: Instant::now() + time, cancel: cancel.clone() }
+        Self {
+            deadline: Instant::now() + time,
+            cancel: cancel.clone(),
+        }
     }
 
     pub fn reached(&self) -> Option<Exit> {
@@ -101,7 +104,10 @@ pub fn run(
         return Ok(exit);
     }
     let (pipe, writer) = io::pipe()?;
-    command.stdin(stdin).stdout(stdout.map_or_else(|| writer.try_clone().map(Stdio::from), Ok)?).stderr(writer);
+    command
+        .stdin(stdin)
+        .stdout(stdout.map_or_else(|| writer.try_clone().map(Stdio::from), Ok)?)
+        .stderr(writer);
     let mut group = Group::spawn(command)?;
     let (sender, chunks) = sync_channel(16);
     std::thread::Builder::new().spawn(move || forward(pipe, &sender))?;
@@ -121,20 +127,30 @@ pub fn run(
             (Some(status), None) => break status.into(),
             (Some(_), Some((exit, _))) => break exit,
             (None, Some((exit, since))) => {
-                let grace = if limit.cancel.is_cancelled() { GRACE_AFTER_CANCEL } else { GRACE_AFTER_TIMEOUT };
+                let grace = if limit.cancel.is_cancelled() {
+                    GRACE_AFTER_CANCEL
+                } else {
+                    GRACE_AFTER_TIMEOUT
+                };
                 if since.elapsed() > grace {
                     break exit;
                 }
             }
             (None, None) => {
-                stopping = limit.reached().map(|exit| (exit, Instant::now())).inspect(|_| group.ask_to_stop());
+                stopping = limit
+                    .reached()
+                    .map(|exit| (exit, Instant::now()))
+                    .inspect(|_| group.ask_to_stop());
             }
         }
     };
     drop(group);
     // A daemon that left the group, such as a compiler cache's, may hold the pipe open for ever.
     let until = Instant::now() + Duration::from_secs(1);
-    while let Some(Ok(chunk)) = until.checked_duration_since(Instant::now()).map(|left| chunks.recv_timeout(left)) {
+    while let Some(Ok(chunk)) = until
+        .checked_duration_since(Instant::now())
+        .map(|left| chunks.recv_timeout(left))
+    {
         output(&chunk);
     }
     Ok(exit)
@@ -149,7 +165,10 @@ pub struct Captured {
 }
 
 /// Collects a program's output until the pipe closes, or falls silent after the program has exited.
-#[expect(clippy::needless_pass_by_value, reason = "dropping the receiver is what stops a program that prints too much")]
+#[expect(
+    clippy::needless_pass_by_value,
+    reason = "dropping the receiver is what stops a program that prints too much"
+)]
 fn collect(chunks: Receiver<Vec<u8>>, has_exited: &Cancel) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while bytes.len() <= MAX_CAPTURED {
@@ -160,7 +179,9 @@ fn collect(chunks: Receiver<Vec<u8>>, has_exited: &Cancel) -> io::Result<Vec<u8>
             Err(_) => return Ok(bytes),
         }
     }
-    Err(io::Error::other("it printed more than the limit of 256 MiB"))
+    Err(io::Error::other(
+        "it printed more than the limit of 256 MiB",
+    ))
 }
 
 pub fn capture(command: Command, limit: &Limit) -> io::Result<Captured> {
@@ -168,7 +189,11 @@ pub fn capture(command: Command, limit: &Limit) -> io::Result<Captured> {
 }
 
 /// Standard output goes through a pipe. A temporary file on a full disk would lose it, and not every program notices.
-pub(crate) fn capture_with_input(command: Command, stdin: Stdio, limit: &Limit) -> io::Result<Captured> {
+pub(crate) fn capture_with_input(
+    command: Command,
+    stdin: Stdio,
+    limit: &Limit,
+) -> io::Result<Captured> {
     let (pipe, writer) = io::pipe()?;
     let (sender, chunks) = sync_channel(16);
     std::thread::Builder::new().spawn(move || forward(pipe, &sender))?;
@@ -179,9 +204,18 @@ pub(crate) fn capture_with_input(command: Command, stdin: Stdio, limit: &Limit) 
             stderr.extend(chunk.iter().take(MAX_CAPTURED - stderr.len()));
         });
         has_exited.cancel();
-        (exit, collector.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        (
+            exit,
+            collector
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        )
     });
     let (exit, stdout) = (exit?, stdout?);
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ok(Captured { exit, stdout: text(&stdout), stderr: text(&stderr).trim().to_owned() })
+    Ok(Captured {
+        exit,
+        stdout: text(&stdout),
+        stderr: text(&stderr).trim().to_owned(),
+    })
 }

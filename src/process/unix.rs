@@ -29,8 +29,15 @@ impl Group {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0);
-        let mut group = Self { guard: guard.spawn()?, child: None };
-        group.child = Some(command.process_group(group.guard.id().cast_signed()).spawn()?);
+        let mut group = Self {
+            guard: guard.spawn()?,
+            child: None,
+        };
+        group.child = Some(
+            command
+                .process_group(group.guard.id().cast_signed())
+                .spawn()?,
+        );
         Ok(group)
     }
 

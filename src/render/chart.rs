@@ -26,11 +26,20 @@ struct Jump {
 
 /// The change from `before` to `after`: `+12%`.
 pub(super) fn change(before: u64, after: u64) -> String {
-    format!("{}{}%", if after < before { "−" } else { "+" }, after.abs_diff(before).saturating_mul(100) / before.max(1))
+    format!(
+        "{}{}%",
+        if after < before { "−" } else { "+" },
+        after.abs_diff(before).saturating_mul(100) / before.max(1)
+    )
 }
 
 /// `values` are oldest first, each with its place among `places` nights. A step of more than `percent`, and of at least `least`, is a jump.
-pub(super) fn chart(values: &[(usize, Night, u64)], places: usize, percent: u64, least: u64) -> Option<Chart> {
+pub(super) fn chart(
+    values: &[(usize, Night, u64)],
+    places: usize,
+    percent: u64,
+    least: u64,
+) -> Option<Chart> {
     let all = || values.iter().map(|(.., value)| *value);
     let high = all().max().filter(|_| values.len() > 1)?;
     // The scale spans at least what would be a jump, so that noise looks like noise.
@@ -47,8 +56,21 @@ pub(super) fn chart(values: &[(usize, Night, u64)], places: usize, percent: u64,
     };
     let jumps = values.windows(2).rev().filter(is_jump).take(4).map(|pair| {
         let (x, y) = point(&pair[1]);
-        Jump { x, y, date: pair[1].1, change: change(pair[0].2, pair[1].2) }
+        Jump {
+            x,
+            y,
+            date: pair[1].1,
+            change: change(pair[0].2, pair[1].2),
+        }
     });
-    let points: Vec<_> = values.iter().map(point).map(|(x, y)| format!("{x},{y}")).collect();
-    Some(Chart { points: points.join(" "), last: all().next_back()?, jumps: jumps.collect() })
+    let points: Vec<_> = values
+        .iter()
+        .map(point)
+        .map(|(x, y)| format!("{x},{y}"))
+        .collect();
+    Some(Chart {
+        points: points.join(" "),
+        last: all().next_back()?,
+        jumps: jumps.collect(),
+    })
 }

@@ -29,11 +29,21 @@ pub(super) fn escape(text: &str) -> String {
 }
 
 /// The projects that an index's root lists.
-pub(super) fn projects_of<'a>(page: &Page, ledger: &'a Ledger, records: &'a Records) -> Vec<&'a ProjectName> {
-    let Page::Index { night, variant, .. } = page else { return Vec::new() };
+pub(super) fn projects_of<'a>(
+    page: &Page,
+    ledger: &'a Ledger,
+    records: &'a Records,
+) -> Vec<&'a ProjectName> {
+    let Page::Index { night, variant, .. } = page else {
+        return Vec::new();
+    };
     match night.and_then(|night| records.manifests.get(&night)) {
-        Some(manifest) => manifest.indexes.projects(variant.as_ref(), manifest.default_variant.as_ref()),
-        None => ledger.indexes.projects(variant.as_ref(), ledger.site.default_variant.as_ref()),
+        Some(manifest) => manifest
+            .indexes
+            .projects(variant.as_ref(), manifest.default_variant.as_ref()),
+        None => ledger
+            .indexes
+            .projects(variant.as_ref(), ledger.site.default_variant.as_ref()),
     }
 }
 
@@ -47,8 +57,14 @@ fn start(title: &str, generation: u64) -> String {
 }
 
 pub(super) fn root(projects: &[&ProjectName], generation: u64) -> String {
-    let links = projects.iter().map(|project| format!("<a href=\"{project}/\">{project}</a><br>\n"));
-    [start("Projects", generation)].into_iter().chain(links).collect::<String>() + END
+    let links = projects
+        .iter()
+        .map(|project| format!("<a href=\"{project}/\">{project}</a><br>\n"));
+    [start("Projects", generation)]
+        .into_iter()
+        .chain(links)
+        .collect::<String>()
+        + END
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -77,26 +93,60 @@ impl<'a> IndexWriter<'a> {
         generation: u64,
         default: Option<&'a Variant>,
     ) -> io::Result<Self> {
-        let Page::Index { variant, project: Some(project), .. } = page else {
-            return Err(io::Error::other(format!("`{page}` is not a project's index")));
+        let Page::Index {
+            variant,
+            project: Some(project),
+            ..
+        } = page
+        else {
+            return Err(io::Error::other(format!(
+                "`{page}` is not a project's index"
+            )));
         };
         match format {
-            IndexFormat::Html => out.write_all(start(&format!("Links for {project}"), generation).as_bytes())?,
-            IndexFormat::Json => write!(out, r#"{{"meta":{{"api-version":"1.1"}},"name":"{project}","files":["#)?,
+            IndexFormat::Html => {
+                out.write_all(start(&format!("Links for {project}"), generation).as_bytes())?
+            }
+            IndexFormat::Json => write!(
+                out,
+                r#"{{"meta":{{"api-version":"1.1"}},"name":"{project}","files":["#
+            )?,
         }
-        Ok(Self { out, format, key: page.key(), variant: variant.as_ref(), default, versions: BTreeSet::new() })
+        Ok(Self {
+            out,
+            format,
+            key: page.key(),
+            variant: variant.as_ref(),
+            default,
+            versions: BTreeSet::new(),
+        })
     }
 
     /// Lists one of the project's files, if it belongs on this page.
     pub fn add(&mut self, file: &Listed) -> io::Result<()> {
-        if !file.name.is_wheel() || file.pruned || !Indexes::shows(self.variant, self.default, file.variant.as_ref()) {
+        if !file.name.is_wheel()
+            || file.pruned
+            || !Indexes::shows(self.variant, self.default, file.variant.as_ref())
+        {
             return Ok(());
         }
-        let (target, time) = (file.key(), file.uploaded.to_rfc3339_opts(SecondsFormat::Micros, true));
-        let (url, name) = (target.link_from(&self.key), crate::archive::base_name(target.as_str()));
+        let (target, time) = (
+            file.key(),
+            file.uploaded.to_rfc3339_opts(SecondsFormat::Micros, true),
+        );
+        let (url, name) = (
+            target.link_from(&self.key),
+            crate::archive::base_name(target.as_str()),
+        );
         let out = &mut *self.out;
         if self.format == IndexFormat::Json {
-            let yanked = |reason: &String| if reason.is_empty() { json!(true) } else { json!(reason) };
+            let yanked = |reason: &String| {
+                if reason.is_empty() {
+                    json!(true)
+                } else {
+                    json!(reason)
+                }
+            };
             let entry = json!({
                 "filename": name,
                 "url": url,
@@ -107,7 +157,11 @@ impl<'a> IndexWriter<'a> {
                 "size": file.size,
                 "upload-time": time,
             });
-            write!(out, "{}{entry}", if self.versions.is_empty() { "" } else { "," })?;
+            write!(
+                out,
+                "{}{entry}",
+                if self.versions.is_empty() { "" } else { "," }
+            )?;
             self.versions.insert(file.name.version().clone());
             return Ok(());
         }
@@ -116,7 +170,10 @@ impl<'a> IndexWriter<'a> {
             write!(out, " data-requires-python=\"{}\"", escape(python))?;
         }
         if let Some(metadata) = file.metadata {
-            write!(out, " data-core-metadata=\"sha256={metadata}\" data-dist-info-metadata=\"sha256={metadata}\"")?;
+            write!(
+                out,
+                " data-core-metadata=\"sha256={metadata}\" data-dist-info-metadata=\"sha256={metadata}\""
+            )?;
         }
         if let Some(reason) = &file.yanked {
             write!(out, " data-yanked=\"{}\"", escape(reason))?;
@@ -127,7 +184,11 @@ impl<'a> IndexWriter<'a> {
     pub fn finish(self) -> io::Result<()> {
         match self.format {
             IndexFormat::Html => self.out.write_all(END.as_bytes()),
-            IndexFormat::Json => write!(self.out, r#"],"versions":{}}}"#, serde_json::to_string(&self.versions)?),
+            IndexFormat::Json => write!(
+                self.out,
+                r#"],"versions":{}}}"#,
+                serde_json::to_string(&self.versions)?
+            ),
         }
     }
 }
@@ -141,14 +202,36 @@ pub(super) fn project(
     records: &Records,
 ) -> Vec<u8> {
     let mut bytes = Vec::new();
-    let Page::Index { night, project: Some(project), .. } = page else { return bytes };
-    let manifest = night.and_then(|night| records.manifests.get(&night));
-    let default = manifest.map_or(&ledger.site.default_variant, |manifest| &manifest.default_variant);
-    let files: Vec<&Listed> = match manifest {
-        Some(manifest) => manifest.listed().filter(|file| file.name.project() == *project).collect(),
-        None => records.lists.get(project).into_iter().flat_map(|list| list.iter()).collect(),
+    let Page::Index {
+        night,
+        project: Some(project),
+        ..
+    } = page
+    else {
+        return bytes;
     };
-    let write = |mut writer: IndexWriter| files.iter().try_for_each(|file| writer.add(file)).and(writer.finish());
+    let manifest = night.and_then(|night| records.manifests.get(&night));
+    let default = manifest.map_or(&ledger.site.default_variant, |manifest| {
+        &manifest.default_variant
+    });
+    let files: Vec<&Listed> = match manifest {
+        Some(manifest) => manifest
+            .listed()
+            .filter(|file| file.name.project() == *project)
+            .collect(),
+        None => records
+            .lists
+            .get(project)
+            .into_iter()
+            .flat_map(|list| list.iter())
+            .collect(),
+    };
+    let write = |mut writer: IndexWriter| {
+        files
+            .iter()
+            .try_for_each(|file| writer.add(file))
+            .and(writer.finish())
+    };
     IndexWriter::start(&mut bytes, format, page, generation, default.as_ref())
         .and_then(write)
         .expect("writing to memory cannot fail");
@@ -156,10 +239,19 @@ pub(super) fn project(
 }
 
 pub fn index_json(page: &Page, ledger: &Ledger, records: &Records) -> Value {
-    if matches!(page, Page::Index { project: Some(_), .. }) {
+    if matches!(
+        page,
+        Page::Index {
+            project: Some(_),
+            ..
+        }
+    ) {
         return serde_json::from_slice(&project(page, IndexFormat::Json, 0, ledger, records))
             .expect("it was just written as JSON");
     }
-    let projects: Vec<_> = projects_of(page, ledger, records).iter().map(|name| json!({ "name": name })).collect();
+    let projects: Vec<_> = projects_of(page, ledger, records)
+        .iter()
+        .map(|name| json!({ "name": name }))
+        .collect();
     json!({ "meta": { "api-version": "1.1" }, "projects": projects })
 }

@@ -17,7 +17,8 @@ use serde::Serialize;
 pub use status::Status;
 
 use crate::model::{
-    ByteSize, History, Key, Ledger, Listed, Manifest, Night, NightState, Page, Pointer, ProjectName, Span,
+    ByteSize, History, Key, Ledger, Listed, Manifest, Night, NightState, Page, Pointer,
+    ProjectName, Span,
 };
 
 /// The records that a set of pages needs. [`needs`] says which.
@@ -46,14 +47,28 @@ pub enum Need {
 
 /// The nights whose files the front page offers. Their number is fixed, so a commit's cost does not grow with the channel.
 fn recent(ledger: &Ledger) -> impl Iterator<Item = Night> {
-    ledger.listed_nights().rev().filter(|(_, entry)| entry.files > 0).map(|(night, _)| night).take(3)
+    ledger
+        .listed_nights()
+        .rev()
+        .filter(|(_, entry)| entry.files > 0)
+        .map(|(night, _)| night)
+        .take(3)
 }
 
 pub fn needs(page: &Page, ledger: &Ledger) -> Vec<Need> {
     match (page, page.night()) {
         (_, Some(night)) => vec![Need::Manifest(night)],
-        (Page::Index { project: Some(project), .. }, _) => vec![Need::List(project.clone())],
-        (Page::Front, _) => recent(ledger).map(Need::Manifest).chain([Need::History]).collect(),
+        (
+            Page::Index {
+                project: Some(project),
+                ..
+            },
+            _,
+        ) => vec![Need::List(project.clone())],
+        (Page::Front, _) => recent(ledger)
+            .map(Need::Manifest)
+            .chain([Need::History])
+            .collect(),
         _ => Vec::new(),
     }
 }
@@ -70,23 +85,51 @@ pub fn render(
         night => night.map(|night| &*records.manifests[&night]),
     };
     let text = match (page, manifest) {
-        (Page::Index { project: None, .. }, _) => index::root(&index::projects_of(page, ledger, records), generation),
-        (Page::Index { .. }, _) => {
-            return Ok(Some(Content::Bytes(index::project(page, IndexFormat::Html, generation, ledger, records))));
+        (Page::Index { project: None, .. }, _) => {
+            index::root(&index::projects_of(page, ledger, records), generation)
         }
-        (Page::Latest(name), _) => return Ok(ledger.latest.get(name).map(|file| Content::CopyOf(file.key()))),
+        (Page::Index { .. }, _) => {
+            return Ok(Some(Content::Bytes(index::project(
+                page,
+                IndexFormat::Html,
+                generation,
+                ledger,
+                records,
+            ))));
+        }
+        (Page::Latest(name), _) => {
+            return Ok(ledger
+                .latest
+                .get(name)
+                .map(|file| Content::CopyOf(file.key())));
+        }
         (Page::Pointer { slot, .. }, _) => {
             let file = manifest.map_or_else(
                 || Listed::pointed_at(ledger.latest.values(), slot),
                 |night| Listed::pointed_at(night.listed(), slot),
             );
             let Some(file) = file else { return Ok(None) };
-            let (url, version, commit) =
-                (file.key().link_from(&page.key()), file.name.version().clone(), file.commit.clone());
-            json(&Pointer { generation, url, sha256: file.sha256, size: file.size, date: file.date, commit, version })
+            let (url, version, commit) = (
+                file.key().link_from(&page.key()),
+                file.name.version().clone(),
+                file.commit.clone(),
+            );
+            json(&Pointer {
+                generation,
+                url,
+                sha256: file.sha256,
+                size: file.size,
+                date: file.date,
+                commit,
+                version,
+            })
         }
         (Page::Manifest(night), _) => {
-            return Ok(ledger.nights.get(night).and_then(|entry| entry.manifest).map(Content::Record));
+            return Ok(ledger
+                .nights
+                .get(night)
+                .and_then(|entry| entry.manifest)
+                .map(Content::Record));
         }
         (Page::Sums(_), Some(manifest)) => manifest.listed().map(checksum_line).collect(),
         (Page::Night(_), Some(manifest)) => night::render(manifest, ledger, generation)?,
@@ -107,8 +150,13 @@ pub fn checksum_line(file: &Listed) -> String {
 /// The generation that a page states near its start.
 pub fn generation_of(page: &[u8]) -> Option<u64> {
     let start = String::from_utf8_lossy(&page[..page.len().min(300)]);
-    let rest = start.split_once("generation")?.1.trim_start_matches(['"', ':', ' ']);
-    rest[..rest.find(|c: char| !c.is_ascii_digit())?].parse().ok()
+    let rest = start
+        .split_once("generation")?
+        .1
+        .trim_start_matches(['"', ':', ' ']);
+    rest[..rest.find(|c: char| !c.is_ascii_digit())?]
+        .parse()
+        .ok()
 }
 
 pub fn json(value: &impl Serialize) -> String {
@@ -146,11 +194,17 @@ fn fill(template: &str, context: &impl Serialize) -> Result<String, minijinja::E
         // Every value is escaped in every template. The default would also escape `/`, which no plain reader of links undoes.
         templates.set_auto_escape_callback(|_| minijinja::AutoEscape::None);
         templates.set_formatter(|out, _, value| {
-            Ok(out.write_str(&if value.is_none() { String::new() } else { index::escape(&value.to_string()) })?)
+            Ok(out.write_str(&if value.is_none() {
+                String::new()
+            } else {
+                index::escape(&value.to_string())
+            })?)
         });
         templates.add_filter("size", |bytes: u64| ByteSize(bytes).to_string());
         templates.add_filter("span", Span::rounded);
         templates
     });
-    TEMPLATES.get_template(template)?.render(Value::from(Serde(context)))
+    TEMPLATES
+        .get_template(template)?
+        .render(Value::from(Serde(context)))
 }

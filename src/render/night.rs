@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use super::chart::change;
 use super::{fill, sign};
-use crate::model::{Attempt, FileRecord, JobId, JobRecord, Key, Ledger, Listed, Manifest, Outcome, Page, Timestamp};
+use crate::model::{
+    Attempt, FileRecord, JobId, JobRecord, Key, Ledger, Listed, Manifest, Outcome, Page, Timestamp,
+};
 
 pub(super) fn link(file: &Listed, page: &Key) -> Value {
     json!({ "name": file.name, "href": format!("{}#sha256={}", file.key().link_from(page), file.sha256), "size": file.size, "yanked": file.yanked.is_some() })
@@ -14,7 +16,9 @@ pub(super) fn link(file: &Listed, page: &Key) -> Value {
 
 fn file(file: &FileRecord, page: &Key) -> Value {
     let needs = &file.needs;
-    let list = |label: &str, items: Vec<String>| (!items.is_empty()).then(|| format!("{label}{}", items.join(", ")));
+    let list = |label: &str, items: Vec<String>| {
+        (!items.is_empty()).then(|| format!("{label}{}", items.join(", ")))
+    };
     let numbers = |set: &BTreeSet<u16>| set.iter().map(u16::to_string).collect();
     let needs = [
         needs.glibc.map(|version| format!("glibc {version}")),
@@ -24,7 +28,10 @@ fn file(file: &FileRecord, page: &Key) -> Value {
         list("cuDNN ", numbers(&needs.cuda.cudnn)),
         list("", [&needs.cuda.sass[..], &needs.cuda.ptx].concat()),
         list("", needs.external.iter().cloned().collect()),
-        file.listed.requires_python.as_ref().map(|range| format!("Python {range}")),
+        file.listed
+            .requires_python
+            .as_ref()
+            .map(|range| format!("Python {range}")),
     ];
     json!({
         "link": link(&file.listed, page),
@@ -42,7 +49,9 @@ fn seconds_between(from: Timestamp, to: Timestamp) -> f64 {
 /// The job that ended last, and the chain of needed jobs that it waited for. `end` gives a job's end.
 fn critical_path<'a>(manifest: &'a Manifest, end: impl Fn(&JobRecord) -> f64) -> Vec<&'a JobId> {
     let last = |jobs: Vec<&'a JobRecord>| {
-        jobs.into_iter().filter(|job| job.result().is_some()).max_by(|a, b| end(a).total_cmp(&end(b)))
+        jobs.into_iter()
+            .filter(|job| job.result().is_some())
+            .max_by(|a, b| end(a).total_cmp(&end(b)))
     };
     let chain = std::iter::successors(last(manifest.jobs.iter().collect()), |job| {
         last(job.needs.iter().filter_map(|id| manifest.job(id)).collect())
@@ -56,13 +65,19 @@ fn attempt(attempt: &Attempt, page: &Key) -> Value {
 
 fn jobs(manifest: &Manifest, page: &Key) -> Value {
     let results = || manifest.jobs.iter().filter_map(JobRecord::result);
-    let origin = results().map(|attempt| attempt.started).min().unwrap_or_default();
+    let origin = results()
+        .map(|attempt| attempt.started)
+        .min()
+        .unwrap_or_default();
     let queued = |attempt: &Attempt| {
-        seconds_between(origin, attempt.started) - attempt.stages.first().map_or(0.0, |stage| stage.waited)
+        seconds_between(origin, attempt.started)
+            - attempt.stages.first().map_or(0.0, |stage| stage.waited)
     };
     let start = results().map(queued).fold(0.0, f64::min);
     let end = |job: &JobRecord| {
-        job.result().map_or(0.0, |attempt| seconds_between(origin, attempt.started) + attempt.seconds)
+        job.result().map_or(0.0, |attempt| {
+            seconds_between(origin, attempt.started) + attempt.seconds
+        })
     };
     let total = (manifest.jobs.iter().map(end).fold(0.0, f64::max) - start).max(0.001);
     let critical = critical_path(manifest, end);
@@ -97,18 +112,28 @@ fn jobs(manifest: &Manifest, page: &Key) -> Value {
     json!({ "rows": rows.collect::<Vec<_>>(), "total": total })
 }
 
-pub(super) fn render(manifest: &Manifest, ledger: &Ledger, generation: u64) -> Result<String, minijinja::Error> {
+pub(super) fn render(
+    manifest: &Manifest,
+    ledger: &Ledger,
+    generation: u64,
+) -> Result<String, minijinja::Error> {
     let page = Page::Night(manifest.date).key();
     let entry = ledger.nights.get(&manifest.date);
-    let wheels = manifest.listed().filter(|file| file.name.is_wheel() && file.is_offered());
-    let pins: BTreeSet<_> = wheels.map(|file| (file.name.project(), file.name.version(), &file.variant)).collect();
+    let wheels = manifest
+        .listed()
+        .filter(|file| file.name.is_wheel() && file.is_offered());
+    let pins: BTreeSet<_> = wheels
+        .map(|file| (file.name.project(), file.name.version(), &file.variant))
+        .collect();
     let pins = pins.into_iter().map(|(project, version, variant)| {
         json!({ "project": project, "version": version, "index": variant.as_ref().map(|variant| format!("{variant}/")).unwrap_or_default() })
     });
-    let expires = ledger
-        .site
-        .retention
-        .and_then(|nights| manifest.date.date().checked_add_days(chrono::Days::new(nights.into())));
+    let expires = ledger.site.retention.and_then(|nights| {
+        manifest
+            .date
+            .date()
+            .checked_add_days(chrono::Days::new(nights.into()))
+    });
     let checks = manifest.checks.iter().map(|check| json!({ "name": format!("{}: {}", check.recipe, check.name), "blocking": check.blocking, "result": attempt(&check.attempt, &page) }));
     let context = json!({
         "generation": generation,

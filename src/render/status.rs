@@ -59,7 +59,12 @@ impl Status {
             variant: target.variant.clone(),
             last_good: target.last_good,
         });
-        let nights = ledger.nights.iter().rev().filter(|(_, entry)| entry.state != NightState::Pruned).take(NIGHTS);
+        let nights = ledger
+            .nights
+            .iter()
+            .rev()
+            .filter(|(_, entry)| entry.state != NightState::Pruned)
+            .take(NIGHTS);
         Self {
             generation,
             updated: ledger.updated,

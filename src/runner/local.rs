@@ -27,42 +27,77 @@ pub(super) fn shared_layout(task: &Task, surroundings: &Surroundings) -> Layout 
 
 impl Runner for Local {
     fn run(&self, task: &Task, log: &Log) -> Result<Ran, Error> {
-        let prepared = script::prepare(task, &shared_layout(task, &self.surroundings), &self.settings);
+        let prepared = script::prepare(
+            task,
+            &shared_layout(task, &self.surroundings),
+            &self.settings,
+        );
         prepared.write_files(&task.workspace.root)?;
         prepared.cache.iter().try_for_each(fs_err::create_dir_all)?;
         let limit = Limit::new(task.time, task.cancel);
         for (at, (words, heading)) in prepared.commands.iter().zip(&prepared.headings).enumerate() {
             log.line(heading);
             let mut command = self.surroundings.command(&words[0]);
-            command.args(&words[1..]).current_dir(&prepared.source).envs(prepared.env.iter().cloned());
+            command
+                .args(&words[1..])
+                .current_dir(&prepared.source)
+                .envs(prepared.env.iter().cloned());
             if let Some(prefix) = &prepared.path_prefix {
                 let rest = std::env::var_os("PATH").unwrap_or_default();
-                let path = std::env::join_paths([prefix.into()].into_iter().chain(std::env::split_paths(&rest)));
+                let path = std::env::join_paths(
+                    [prefix.into()]
+                        .into_iter()
+                        .chain(std::env::split_paths(&rest)),
+                );
                 // Without it, the test would run against whatever the machine has installed.
                 command.env(
                     "PATH",
-                    path.map_err(|error| std::io::Error::other(format!("`{prefix}` cannot go on `PATH`: {error}")))?,
+                    path.map_err(|error| {
+                        std::io::Error::other(format!("`{prefix}` cannot go on `PATH`: {error}"))
+                    })?,
                 );
             }
-            let exit = process::run(command, Stdio::null(), None, &limit, &mut |bytes| log.write(bytes));
-            let exit = exit.map_err(|cause| Error::Start { program: words[0].clone(), cause })?;
+            let exit = process::run(command, Stdio::null(), None, &limit, &mut |bytes| {
+                log.write(bytes)
+            });
+            let exit = exit.map_err(|cause| Error::Start {
+                program: words[0].clone(),
+                cause,
+            })?;
             if exit.is_success() {
                 continue;
             }
             // A container is not in the process group.
-            if let Some(words) = prepared.cleanup.as_ref().filter(|_| !matches!(exit, Exit::Code(_))) {
+            if let Some(words) = prepared
+                .cleanup
+                .as_ref()
+                .filter(|_| !matches!(exit, Exit::Code(_)))
+            {
                 let mut command = self.surroundings.command(&words[0]);
                 command.args(&words[1..]);
-                match process::capture(command, &Limit::new(Duration::from_mins(1), &task.cancel.delayed(CLEANUP_TIME)))
-                {
+                match process::capture(
+                    command,
+                    &Limit::new(Duration::from_mins(1), &task.cancel.delayed(CLEANUP_TIME)),
+                ) {
                     Ok(captured) if captured.exit.is_success() => {}
-                    Ok(captured) => log.line(&format!("the container may still be running: {}", captured.stderr)),
+                    Ok(captured) => log.line(&format!(
+                        "the container may still be running: {}",
+                        captured.stderr
+                    )),
                     Err(error) => log.line(&format!("the container may still be running: {error}")),
                 }
             }
-            return Ok(Ran { exit, step: Some(at), queued: Duration::ZERO });
+            return Ok(Ran {
+                exit,
+                step: Some(at),
+                queued: Duration::ZERO,
+            });
         }
-        Ok(Ran { exit: Exit::Code(0), step: None, queued: Duration::ZERO })
+        Ok(Ran {
+            exit: Exit::Code(0),
+            step: None,
+            queued: Duration::ZERO,
+        })
     }
 
     fn check(&self, _: &Cancel) -> Result<String, Error> {

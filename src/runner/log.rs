@@ -42,7 +42,12 @@ impl Log {
             line: Vec::new(),
             tail: VecDeque::new(),
         };
-        Ok(Self { path: path.to_owned(), job: job.clone(), events, state: Mutex::new(state) })
+        Ok(Self {
+            path: path.to_owned(),
+            job: job.clone(),
+            events,
+            state: Mutex::new(state),
+        })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -61,7 +66,11 @@ impl Log {
 
     /// A line of nightwheel's own.
     pub fn line(&self, text: &str) {
-        let start = if self.state().line.is_empty() { "" } else { "\n" };
+        let start = if self.state().line.is_empty() {
+            ""
+        } else {
+            "\n"
+        };
         self.write(format!("{start}{text}\n").as_bytes());
     }
 
@@ -70,7 +79,8 @@ impl Log {
         if let Err(error) = state.file.write_all(bytes)
             && !std::mem::replace(&mut state.has_gap, true)
         {
-            self.events.warn(format!("the log of {} is incomplete: {error}", self.job));
+            self.events
+                .warn(format!("the log of {} is incomplete: {error}", self.job));
         }
     }
 
@@ -88,9 +98,14 @@ impl Log {
                     .replace(|c: char| c.is_control(), " ");
                 state.line.clear();
                 if !line.is_empty() {
-                    self.events.send(Event::Output { job: self.job.clone(), line: line.clone() });
+                    self.events.send(Event::Output {
+                        job: self.job.clone(),
+                        line: line.clone(),
+                    });
                     state.tail.push_back(line);
-                    state.tail.drain(..state.tail.len().saturating_sub(TAIL_LINES));
+                    state
+                        .tail
+                        .drain(..state.tail.len().saturating_sub(TAIL_LINES));
                 }
             }
         }
@@ -105,9 +120,15 @@ impl Log {
         }
         self.keep(&mut state, &rest);
         if state.written >= LONGEST_LOG || state.has_gap {
-            let why =
-                if state.has_gap { "a part of the log could not be written" } else { "the log is past its limit" };
-            let end = format!("\n[{why}; its last lines follow]\n{}\n", Vec::from(state.tail.clone()).join("\n"));
+            let why = if state.has_gap {
+                "a part of the log could not be written"
+            } else {
+                "the log is past its limit"
+            };
+            let end = format!(
+                "\n[{why}; its last lines follow]\n{}\n",
+                Vec::from(state.tail.clone()).join("\n")
+            );
             self.append(&mut state, end.as_bytes());
         }
         state.tail.iter().cloned().collect()

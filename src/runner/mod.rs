@@ -28,7 +28,10 @@ const CLEANUP_TIME: Duration = Duration::from_millis(2500);
 pub enum Error {
     #[error("cannot start `{program}`: {cause}")]
     #[diagnostic(help("install it, and check `PATH`: cron and systemd give a short one"))]
-    Start { program: String, cause: std::io::Error },
+    Start {
+        program: String,
+        cause: std::io::Error,
+    },
     #[error("the runner `{runner}` cannot be used: {cause}")]
     #[diagnostic(help(
         "`nightwheel check` tries every runner; an ssh host's key must be known, and login must need no prompt"
@@ -117,7 +120,8 @@ impl Surroundings {
         let mut command = Command::new(program);
         for (variable, _) in std::env::vars_os() {
             let name = variable.to_string_lossy();
-            if (self.withheld)(&name) || name.starts_with("NIGHTLY_") || name.starts_with("MATRIX_") {
+            if (self.withheld)(&name) || name.starts_with("NIGHTLY_") || name.starts_with("MATRIX_")
+            {
                 command.env_remove(&variable);
             }
         }
@@ -128,8 +132,14 @@ impl Surroundings {
 pub fn connect(settings: &RunnerSettings, surroundings: &Surroundings) -> Box<dyn Runner> {
     let (settings, surroundings) = (settings.clone(), surroundings.clone());
     match settings.kind {
-        RunnerKind::Local => Box::new(local::Local { settings, surroundings }),
+        RunnerKind::Local => Box::new(local::Local {
+            settings,
+            surroundings,
+        }),
         RunnerKind::Ssh => Box::new(ssh::Ssh::new(settings, surroundings)),
-        RunnerKind::Slurm => Box::new(slurm::Slurm { settings, surroundings }),
+        RunnerKind::Slurm => Box::new(slurm::Slurm {
+            settings,
+            surroundings,
+        }),
     }
 }

@@ -26,7 +26,11 @@ impl Workspace {
         fs_err::create_dir_all(jobs)?;
         let mut number = 1;
         let (root, lock) = loop {
-            let name = if number == 1 { job.to_string() } else { format!("{job}~{number}") };
+            let name = if number == 1 {
+                job.to_string()
+            } else {
+                format!("{job}~{number}")
+            };
             if Self::is_someone_elses(&jobs.join(&name))? {
                 number += 1;
                 continue;
@@ -45,12 +49,17 @@ impl Workspace {
             fs_err::create_dir_all(&root)?;
             fs_err::write(root.join(KEY), key.to_string())?;
         }
-        Ok(Self { root, resumed, _lock: lock })
+        Ok(Self {
+            root,
+            resumed,
+            _lock: lock,
+        })
     }
 
     /// Whether nightwheel made this folder as a workspace.
     pub(crate) fn is_one(path: &Path) -> bool {
-        let has_key = std::fs::read_to_string(path.join(KEY)).is_ok_and(|key| key.parse::<Digest>().is_ok());
+        let has_key =
+            std::fs::read_to_string(path.join(KEY)).is_ok_and(|key| key.parse::<Digest>().is_ok());
         has_key && path.with_added_extension("lock").is_file()
     }
 
@@ -58,8 +67,12 @@ impl Workspace {
         if !path.try_exists()? || Self::is_one(path) {
             return Ok(false);
         }
-        let is_empty_folder = std::fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
-        let is_in_own_folder = path.ancestors().nth(2).is_some_and(|work| work.ends_with(work_folder::OWN_NAME));
+        let is_empty_folder =
+            std::fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+        let is_in_own_folder = path
+            .ancestors()
+            .nth(2)
+            .is_some_and(|work| work.ends_with(work_folder::OWN_NAME));
         Ok(!is_empty_folder && !is_in_own_folder)
     }
 
@@ -74,14 +87,27 @@ impl Workspace {
 
     /// Tells this workspace from those of other machines and folders.
     pub(super) fn unique_name(&self) -> String {
-        let place = Digest::of(format!("{} {}", gethostname::gethostname().to_string_lossy(), self.root.display()));
-        let name = self.root.file_name().unwrap_or_default().to_string_lossy().replace('~', "_");
+        let place = Digest::of(format!(
+            "{} {}",
+            gethostname::gethostname().to_string_lossy(),
+            self.root.display()
+        ));
+        let name = self
+            .root
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .replace('~', "_");
         format!("{name}-{}", &place.short()[..6])
     }
 
     /// After a failure the folder stays, to be looked at, and the next try starts afresh.
     pub fn close(self, keep: bool) {
-        let removed = if keep { remove_tree(&self.root.join(SUBMITTED)) } else { remove_workspace(&self.root) };
+        let removed = if keep {
+            remove_tree(&self.root.join(SUBMITTED))
+        } else {
+            remove_workspace(&self.root)
+        };
         removed.best_effort("the job's next try removes it, or says why it cannot");
     }
 }
@@ -108,9 +134,16 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     }
     // What cannot be reached or changed here makes the last line fail, with the reason.
     #[cfg(unix)]
-    for folder in walkdir::WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {
-        std::fs::set_permissions(folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))
-            .best_effort("see above");
+    for folder in walkdir::WalkDir::new(path)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_dir())
+    {
+        std::fs::set_permissions(
+            folder.path(),
+            std::os::unix::fs::PermissionsExt::from_mode(0o700),
+        )
+        .best_effort("see above");
     }
     fs_err::remove_dir_all(path)
 }

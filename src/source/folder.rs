@@ -17,12 +17,18 @@ pub fn folder_without(
     let root = fs_err::canonicalize(root)?;
     // A path that does not exist yet has nothing to leave out.
     let inside = |path: &Path| archive::name_in(&root, &path.canonicalize().ok()?);
-    let own: Vec<String> =
-        [Some(&cache.work), cache.store.as_ref()].into_iter().flatten().filter_map(|path| inside(path)).collect();
-    Ok(Container::open(&root)?.until(&cache.cancel).filtered(Arc::new(move |member| {
-        let never = [".git", "__pycache__"].contains(&base_name(&member.name)) || member.kind == Kind::Special;
-        !(never || own.contains(&member.name) || skip(&member.name))
-    })))
+    let own: Vec<String> = [Some(&cache.work), cache.store.as_ref()]
+        .into_iter()
+        .flatten()
+        .filter_map(|path| inside(path))
+        .collect();
+    Ok(Container::open(&root)?
+        .until(&cache.cancel)
+        .filtered(Arc::new(move |member| {
+            let never = [".git", "__pycache__"].contains(&base_name(&member.name))
+                || member.kind == Kind::Special;
+            !(never || own.contains(&member.name) || skip(&member.name))
+        })))
 }
 
 /// The digest of the names, the contents, and which files are executable. Times and owners do not count.
@@ -31,7 +37,12 @@ pub fn digest_of(folder: &Container) -> Result<Digest, Error> {
     for (member, (digest, _)) in folder.scan(|_, content| Digest::of_reader(content.reader))? {
         match &member.kind {
             Kind::Symlink(target) => write!(hashing, "link\0{}\0{target}\0", member.name)?,
-            Kind::File => write!(hashing, "file\0{}\0{digest}\0{}\0", member.name, member.mode & 0o100 != 0)?,
+            Kind::File => write!(
+                hashing,
+                "file\0{}\0{digest}\0{}\0",
+                member.name,
+                member.mode & 0o100 != 0
+            )?,
             _ => {}
         }
     }
@@ -52,8 +63,13 @@ pub(super) fn copy(folder: &Container, target: &Path, cancel: &Cancel) -> Result
             _ => {
                 fs_err::copy(&from, &to)?;
                 let modified = fs_err::metadata(&from)?.modified()?;
-                let writable = std::fs::File::options().write(true).open(&to).or_else(|_| std::fs::File::open(&to));
-                writable.and_then(|file| file.set_modified(modified)).best_effort("some file systems keep no times");
+                let writable = std::fs::File::options()
+                    .write(true)
+                    .open(&to)
+                    .or_else(|_| std::fs::File::open(&to));
+                writable
+                    .and_then(|file| file.set_modified(modified))
+                    .best_effort("some file systems keep no times");
             }
         }
         Ok(())

@@ -15,7 +15,9 @@ use crate::model::{Cancel, Night, Revision, SourceRecord, Timestamp};
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     #[error("`git {command}` failed: {output}")]
-    #[diagnostic(help("check `[source]` in the recipe, and that this user can read the repository with no prompt"))]
+    #[diagnostic(help(
+        "check `[source]` in the recipe, and that this user can read the repository with no prompt"
+    ))]
     Git { command: String, output: String },
     #[error("{url} has no `{revision}`")]
     #[diagnostic(help("name a branch, tag or commit that has been pushed"))]
@@ -70,7 +72,9 @@ pub struct Source {
 /// Asks a recipe's repository for its branch or tag. Gives the commit if that is a branch's, and so can move.
 pub fn branch_head(recipe: &Recipe, cache: &Cache) -> Result<Option<Revision>, Error> {
     let settings = &recipe.base.source;
-    let Some(url) = &settings.git else { return Ok(None) };
+    let Some(url) = &settings.git else {
+        return Ok(None);
+    };
     let reference = match (&settings.tag, &settings.branch) {
         (Some(tag), _) => format!("refs/tags/{tag}"),
         (_, Some(branch)) => format!("refs/heads/{branch}"),
@@ -82,7 +86,13 @@ pub fn branch_head(recipe: &Recipe, cache: &Cache) -> Result<Option<Revision>, E
 
 impl Source {
     /// `scratch` is a new folder that lives as long as the result.
-    pub fn pin(recipe: &Recipe, choice: &Choice, night: Night, cache: &Cache, scratch: &Path) -> Result<Self, Error> {
+    pub fn pin(
+        recipe: &Recipe,
+        choice: &Choice,
+        night: Night,
+        cache: &Cache,
+        scratch: &Path,
+    ) -> Result<Self, Error> {
         let settings = &recipe.base.source;
         let Some(url) = &settings.git else {
             if matches!(choice, Choice::Named(_)) {
@@ -90,30 +100,50 @@ impl Source {
             }
             let root = recipe.folder.join(settings.path.as_deref().unwrap_or("."));
             let patterns = settings.exclude.clone();
-            let original =
-                folder_without(&root, cache, move |name| patterns.iter().any(|pattern| pattern.matches(name)))?;
+            let original = folder_without(&root, cache, move |name| {
+                patterns.iter().any(|pattern| pattern.matches(name))
+            })?;
             folder::copy(&original, scratch, &cache.cancel)?;
-            let revision = Revision::Folder(digest_of(&Container::open(scratch)?.until(&cache.cancel))?);
-            return Ok(Self { origin: Origin::Snapshot(scratch.to_owned()), revision, time: night.midnight_utc() });
+            let revision =
+                Revision::Folder(digest_of(&Container::open(scratch)?.until(&cache.cancel))?);
+            return Ok(Self {
+                origin: Origin::Snapshot(scratch.to_owned()),
+                revision,
+                time: night.midnight_utc(),
+            });
         };
         let mirror = Mirror::new(url, &recipe.folder, cache);
-        let fixed = settings.tag.as_ref().map(|tag| format!("refs/tags/{tag}")).or_else(|| settings.commit.clone());
+        let fixed = settings
+            .tag
+            .as_ref()
+            .map(|tag| format!("refs/tags/{tag}"))
+            .or_else(|| settings.commit.clone());
         let commit = match (choice, &fixed) {
             (Choice::Named(revision), _) | (_, Some(revision)) => mirror.find(revision)?,
             (Choice::Head, None) => mirror.head(settings.branch.as_deref())?,
-            (Choice::Before(time), None) => mirror.last_before(&mirror.head(settings.branch.as_deref())?, *time)?,
+            (Choice::Before(time), None) => {
+                mirror.last_before(&mirror.head(settings.branch.as_deref())?, *time)?
+            }
         };
-        Ok(Self { time: mirror.time_of(&commit)?, revision: Revision::Commit(commit), origin: Origin::Git(mirror) })
+        Ok(Self {
+            time: mirror.time_of(&commit)?,
+            revision: Revision::Commit(commit),
+            origin: Origin::Git(mirror),
+        })
     }
 
     /// The record of this pin. If the commits since `previous` cannot be listed, it names no
     /// previous commit, so that nobody takes the empty list for the whole.
     pub fn record(&self, previous: Option<Revision>) -> SourceRecord {
-        self.record_since(previous).unwrap_or_else(|_| self.bare_record())
+        self.record_since(previous)
+            .unwrap_or_else(|_| self.bare_record())
     }
 
     pub(crate) fn record_since(&self, previous: Option<Revision>) -> Result<SourceRecord, Error> {
-        let mut record = SourceRecord { previous, ..self.bare_record() };
+        let mut record = SourceRecord {
+            previous,
+            ..self.bare_record()
+        };
         if let (Origin::Git(mirror), Some(previous)) = (&self.origin, &record.previous) {
             (record.changes, record.more) = mirror.changes(previous, &self.revision)?;
         }
@@ -125,7 +155,13 @@ impl Source {
             Origin::Git(mirror) => mirror.public_url(),
             Origin::Snapshot(_) => None,
         };
-        SourceRecord { commit: self.revision.clone(), url, previous: None, changes: Vec::new(), more: 0 }
+        SourceRecord {
+            commit: self.revision.clone(),
+            url,
+            previous: None,
+            changes: Vec::new(),
+            more: 0,
+        }
     }
 
     /// Makes a job's own copy in the new folder `target`, and applies its patches.
@@ -137,9 +173,16 @@ impl Source {
         cancel: &Cancel,
     ) -> Result<(), Error> {
         match &self.origin {
-            Origin::Git(mirror) => mirror.check_out(&self.revision.to_string(), target, settings, 0)?,
-            Origin::Snapshot(snapshot) => folder::copy(&Container::open(snapshot)?, target, cancel)?,
+            Origin::Git(mirror) => {
+                mirror.check_out(&self.revision.to_string(), target, settings, 0)?
+            }
+            Origin::Snapshot(snapshot) => {
+                folder::copy(&Container::open(snapshot)?, target, cancel)?
+            }
         }
-        settings.patches.iter().try_for_each(|patch| git::apply(&recipe.folder.join(patch), target, cancel))
+        settings
+            .patches
+            .iter()
+            .try_for_each(|patch| git::apply(&recipe.folder.join(patch), target, cancel))
     }
 }

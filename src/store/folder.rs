@@ -26,7 +26,10 @@ pub struct FolderStore {
 
 impl FolderStore {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), reserved: Once::new() }
+        Self {
+            root: root.to_owned(),
+            reserved: Once::new(),
+        }
     }
 
     fn path(&self, key: &Key) -> PathBuf {
@@ -37,7 +40,9 @@ impl FolderStore {
         match File::open(self.path(key)) {
             Ok(file) => Ok(file.metadata()?.is_file().then_some(file)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) if error.kind() == io::ErrorKind::NotADirectory && self.root.is_dir() => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::NotADirectory && self.root.is_dir() => {
+                Ok(None)
+            }
             Err(error) => Err(error),
         }
     }
@@ -58,12 +63,19 @@ impl FolderStore {
     }
 
     fn lock(&self) -> io::Result<File> {
-        let lock = fs_err::OpenOptions::new().create(true).append(true).open(self.private()?.join("lock"))?;
+        let lock = fs_err::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(self.private()?.join("lock"))?;
         lock.file().lock()?;
         Ok(lock)
     }
 
-    fn draft(&self, key: &Key, fill: impl FnOnce(&mut std::fs::File) -> io::Result<()>) -> io::Result<NamedTempFile> {
+    fn draft(
+        &self,
+        key: &Key,
+        fill: impl FnOnce(&mut std::fs::File) -> io::Result<()>,
+    ) -> io::Result<NamedTempFile> {
         let mut builder = tempfile::Builder::new();
         // The default is for the owner alone, which would keep a web server out.
         #[cfg(unix)]
@@ -71,19 +83,32 @@ impl FolderStore {
         let mut draft = builder.prefix("draft-").tempfile_in(self.private()?)?;
         let written = fill(draft.as_file_mut()).and_then(|()| draft.as_file().sync_all());
         written.map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot write `{}`: {error}", self.path(key).display()))
+            io::Error::new(
+                error.kind(),
+                format!("cannot write `{}`: {error}", self.path(key).display()),
+            )
         })?;
         Ok(draft)
     }
 
-    fn install(&self, key: &Key, draft: NamedTempFile, condition: &Condition) -> Result<Written, Error> {
+    fn install(
+        &self,
+        key: &Key,
+        draft: NamedTempFile,
+        condition: &Condition,
+    ) -> Result<Written, Error> {
         let path = self.path(key);
         let folder = path.parent().unwrap_or(&self.root);
         let lock = self.lock()?;
-        if *condition != Condition::Always && Condition::still(self.head(key)?.map(|head| head.tag)) != *condition {
+        if *condition != Condition::Always
+            && Condition::still(self.head(key)?.map(|head| head.tag)) != *condition
+        {
             return Ok(Written::Conflict);
         }
-        let new_folders = folder.ancestors().take_while(|folder| !folder.exists()).count();
+        let new_folders = folder
+            .ancestors()
+            .take_while(|folder| !folder.exists())
+            .count();
         fs_err::create_dir_all(folder)?;
         let draft = draft.into_temp_path();
         fs_err::rename(&draft, &path)?;
@@ -95,7 +120,10 @@ impl FolderStore {
             }
         }
         if *key == Key::ledger() {
-            self.reserved.call_once(|| self.set_reserve_aside().best_effort("the disk is nearly full already"));
+            self.reserved.call_once(|| {
+                self.set_reserve_aside()
+                    .best_effort("the disk is nearly full already")
+            });
         }
         Ok(Written::Done)
     }
@@ -137,7 +165,11 @@ fn head(file: &mut File) -> io::Result<Head> {
     let mut hashing = Hashing::new(io::sink());
     write!(hashing, "{} {:?} ", metadata.len(), metadata.modified()?)?;
     io::copy(&mut file.take(1 << 16), &mut hashing)?;
-    Ok(Head { tag: Tag(hashing.finish().0.to_string()), size: metadata.len(), headers: None })
+    Ok(Head {
+        tag: Tag(hashing.finish().0.to_string()),
+        size: metadata.len(),
+        headers: None,
+    })
 }
 
 impl Store for FolderStore {
@@ -146,7 +178,9 @@ impl Store for FolderStore {
     }
 
     fn get(&self, key: &Key) -> Result<Option<(Vec<u8>, Tag)>, Error> {
-        let Some(mut file) = self.file(key)? else { return Ok(None) };
+        let Some(mut file) = self.file(key)? else {
+            return Ok(None);
+        };
         let tag = head(&mut file)?.tag;
         let mut bytes = Vec::new();
         file.rewind()?;
@@ -155,25 +189,41 @@ impl Store for FolderStore {
     }
 
     fn open(&self, key: &Key, offset: u64) -> Result<Option<Box<dyn Read + Send>>, Error> {
-        let Some(mut file) = self.file(key)? else { return Ok(None) };
+        let Some(mut file) = self.file(key)? else {
+            return Ok(None);
+        };
         file.seek(io::SeekFrom::Start(offset))?;
         Ok(Some(Box::new(file)))
     }
 
     fn put(&self, key: &Key, bytes: &[u8], condition: &Condition) -> Result<Written, Error> {
-        let written = self.install(key, self.draft(key, |file| file.write_all(bytes))?, condition)?;
-        let same = written == Written::Conflict && self.get(key)?.is_some_and(|(stored, _)| stored == bytes);
+        let written = self.install(
+            key,
+            self.draft(key, |file| file.write_all(bytes))?,
+            condition,
+        )?;
+        let same = written == Written::Conflict
+            && self.get(key)?.is_some_and(|(stored, _)| stored == bytes);
         Ok(if same { Written::Done } else { written })
     }
 
     fn put_spool(&self, key: &Key, spool: &Spool, condition: &Condition) -> Result<Written, Error> {
-        self.install(key, self.draft(key, |file| io::copy(&mut spool.reader(), file).map(drop))?, condition)
+        self.install(
+            key,
+            self.draft(key, |file| io::copy(&mut spool.reader(), file).map(drop))?,
+            condition,
+        )
     }
 
     fn put_file(&self, key: &Key, path: &Path, digest: Digest) -> Result<(), Error> {
         let mut source = Hashing::new(File::open(path)?);
-        let draft =
-            self.draft(key, |file| io::copy(&mut io::BufReader::with_capacity(1 << 20, &mut source), file).map(drop))?;
+        let draft = self.draft(key, |file| {
+            io::copy(
+                &mut io::BufReader::with_capacity(1 << 20, &mut source),
+                file,
+            )
+            .map(drop)
+        })?;
         if source.finish().0 != digest {
             return Err(Error::Damaged {
                 key: key.to_string(),
@@ -184,15 +234,25 @@ impl Store for FolderStore {
     }
 
     fn copy(&self, from: &Key, to: &Key, condition: &Condition) -> Result<Written, Error> {
-        let source = self.file(from)?.ok_or_else(|| Error::Missing { key: from.to_string() })?;
-        self.install(to, self.draft(to, |file| io::copy(&mut source.file(), file).map(drop))?, condition)
+        let source = self.file(from)?.ok_or_else(|| Error::Missing {
+            key: from.to_string(),
+        })?;
+        self.install(
+            to,
+            self.draft(to, |file| io::copy(&mut source.file(), file).map(drop))?,
+            condition,
+        )
     }
 
     fn delete(&self, key: &Key) -> Result<(), Error> {
         let path = self.path(key);
         let _lock = self.lock()?;
         remove_if_present(&path)?;
-        for folder in path.ancestors().skip(1).take_while(|folder| *folder != self.root) {
+        for folder in path
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| *folder != self.root)
+        {
             std::fs::remove_dir(folder).best_effort("only an empty folder is meant to go");
         }
         Ok(())
@@ -207,13 +267,26 @@ impl Store for FolderStore {
         for entry in walkdir::WalkDir::new(self.root.join(folder)).sort_by_file_name() {
             let (metadata, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
                 Ok(found) => found,
-                Err(error) if error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => continue,
+                Err(error)
+                    if error
+                        .io_error()
+                        .is_some_and(|error| error.kind() == io::ErrorKind::NotFound) =>
+                {
+                    continue;
+                }
                 Err(error) => return Err(io::Error::from(error).into()),
             };
-            let name = crate::archive::name_in(&self.root, entry.path()).filter(|_| metadata.is_file());
+            let name =
+                crate::archive::name_in(&self.root, entry.path()).filter(|_| metadata.is_file());
             // A name that is no key was not written here.
             if let Some(key) = name.and_then(|name| name.parse().ok()) {
-                entries.extend(Some(Entry { key, modified: metadata.modified()?.into() }).filter(keep));
+                entries.extend(
+                    Some(Entry {
+                        key,
+                        modified: metadata.modified()?.into(),
+                    })
+                    .filter(keep),
+                );
             }
         }
         Ok(entries)

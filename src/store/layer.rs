@@ -51,11 +51,19 @@ impl Layer for Cancellable {
         key: &str,
         send: impl FnOnce() -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        self.0.race(send).unwrap_or_else(|| Err(Error::Unreachable { key: key.to_owned(), cause: GAVE_UP.into() }))
+        self.0.race(send).unwrap_or_else(|| {
+            Err(Error::Unreachable {
+                key: key.to_owned(),
+                cause: GAVE_UP.into(),
+            })
+        })
     }
 
     fn body(&self, body: Box<dyn Read + Send>) -> Box<dyn Read + Send> {
-        let body = CancellableBody { body: Arc::new(Mutex::new(body)), cancel: self.0.clone() };
+        let body = CancellableBody {
+            body: Arc::new(Mutex::new(body)),
+            cancel: self.0.clone(),
+        };
         Box::new(io::BufReader::with_capacity(1 << 18, body))
     }
 }
@@ -69,11 +77,17 @@ impl Read for CancellableBody {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (body, mut chunk) = (self.body.clone(), vec![0; buffer.len()]);
         let read = move || {
-            let count = body.lock().unwrap_or_else(PoisonError::into_inner).read(&mut chunk)?;
+            let count = body
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .read(&mut chunk)?;
             chunk.truncate(count);
             Ok::<_, io::Error>(chunk)
         };
-        let chunk = self.cancel.race(read).ok_or_else(|| io::Error::other(GAVE_UP))??;
+        let chunk = self
+            .cancel
+            .race(read)
+            .ok_or_else(|| io::Error::other(GAVE_UP))??;
         chunk.as_slice().read(buffer)
     }
 }
@@ -96,7 +110,10 @@ impl Layer for WriteTracker {
         send: impl FnOnce() -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let result = send();
-        let refused = matches!(result, Err(Error::Denied { .. } | Error::NoBucket { .. } | Error::ReadOnly));
+        let refused = matches!(
+            result,
+            Err(Error::Denied { .. } | Error::NoBucket { .. } | Error::ReadOnly)
+        );
         if access == Access::Write && !refused && !key.starts_with(Key::PROBES) {
             self.0.store(true, Ordering::SeqCst);
         }
@@ -117,7 +134,8 @@ impl<L: Layer> Layered<L> {
         send: impl FnOnce(&dyn Store, &Key) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let (store, owned_key) = (self.store.clone(), key.clone());
-        self.layer.call(access, key.as_str(), move || send(&*store, &owned_key))
+        self.layer
+            .call(access, key.as_str(), move || send(&*store, &owned_key))
     }
 }
 
@@ -137,22 +155,30 @@ impl<L: Layer> Store for Layered<L> {
 
     fn put(&self, key: &Key, bytes: &[u8], condition: &Condition) -> Result<Written, Error> {
         let (bytes, condition) = (bytes.to_vec(), condition.clone());
-        self.call(Access::Write, key, move |store, key| store.put(key, &bytes, &condition))
+        self.call(Access::Write, key, move |store, key| {
+            store.put(key, &bytes, &condition)
+        })
     }
 
     fn put_spool(&self, key: &Key, spool: &Spool, condition: &Condition) -> Result<Written, Error> {
         let (spool, condition) = (spool.clone(), condition.clone());
-        self.call(Access::Write, key, move |store, key| store.put_spool(key, &spool, &condition))
+        self.call(Access::Write, key, move |store, key| {
+            store.put_spool(key, &spool, &condition)
+        })
     }
 
     fn put_file(&self, key: &Key, path: &Path, digest: Digest) -> Result<(), Error> {
         let path = path.to_owned();
-        self.call(Access::Write, key, move |store, key| store.put_file(key, &path, digest))
+        self.call(Access::Write, key, move |store, key| {
+            store.put_file(key, &path, digest)
+        })
     }
 
     fn copy(&self, from: &Key, to: &Key, condition: &Condition) -> Result<Written, Error> {
         let (from, condition) = (from.clone(), condition.clone());
-        self.call(Access::Write, to, move |store, to| store.copy(&from, to, &condition))
+        self.call(Access::Write, to, move |store, to| {
+            store.copy(&from, to, &condition)
+        })
     }
 
     fn delete(&self, key: &Key) -> Result<(), Error> {
@@ -161,33 +187,49 @@ impl<L: Layer> Store for Layered<L> {
 
     fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
         let (store, owned_folder) = (self.store.clone(), folder.to_owned());
-        self.layer.call(Access::Read, folder, move || store.list(&owned_folder))
+        self.layer
+            .call(Access::Read, folder, move || store.list(&owned_folder))
     }
 
     /// `keep` cannot move to another thread, so the entries are sent to it. `None` ends the stream.
     fn list_where(&self, folder: &str, keep: &dyn Fn(&Entry) -> bool) -> Result<Vec<Entry>, Error> {
         let (sender, entries) = sync_channel(1000);
-        let (store, owned_folder, entry_sender) = (self.store.clone(), folder.to_owned(), sender.clone());
+        let (store, owned_folder, entry_sender) =
+            (self.store.clone(), folder.to_owned(), sender.clone());
         let list = move || {
             store.list_where(&owned_folder, &|entry| {
-                entry_sender.send(Some(entry.clone())).best_effort("the caller has stopped waiting");
+                entry_sender
+                    .send(Some(entry.clone()))
+                    .best_effort("the caller has stopped waiting");
                 false
             })
         };
         std::thread::scope(|scope| {
             let listing = scope.spawn(move || {
                 let result = self.layer.call(Access::Read, folder, list);
-                sender.send(None).best_effort("the caller has stopped waiting");
+                sender
+                    .send(None)
+                    .best_effort("the caller has stopped waiting");
                 result
             });
-            let kept = entries.into_iter().map_while(|entry| entry).filter(keep).collect();
-            listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|_| kept)
+            let kept = entries
+                .into_iter()
+                .map_while(|entry| entry)
+                .filter(keep)
+                .collect();
+            listing
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                .map(|_| kept)
         })
     }
 
     fn sweep_unfinished(&self, time: Timestamp) -> Result<usize, Error> {
         let store = self.store.clone();
-        self.layer.call(Access::Write, "unfinished uploads", move || store.sweep_unfinished(time))
+        self.layer
+            .call(Access::Write, "unfinished uploads", move || {
+                store.sweep_unfinished(time)
+            })
     }
 
     fn release_reserve(&self) -> Result<(), Error> {

@@ -27,7 +27,9 @@ use crate::model::{Cancel, Digest, Key, Timestamp};
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     #[error("{0}")]
-    #[diagnostic(help("check the store folder's permissions and free space, then run the command again"))]
+    #[diagnostic(help(
+        "check the store folder's permissions and free space, then run the command again"
+    ))]
     Io(#[from] io::Error),
     #[error("the bucket `{bucket}` does not exist")]
     #[diagnostic(help("create it, or correct `store.url` and `store.endpoint`"))]
@@ -38,7 +40,9 @@ pub enum Error {
     ))]
     Denied { key: String, cause: String },
     #[error("the store turned down a request for `{key}`: {cause}")]
-    #[diagnostic(help("`nightwheel check` says what this store supports, and which settings suit it"))]
+    #[diagnostic(help(
+        "`nightwheel check` says what this store supports, and which settings suit it"
+    ))]
     Rejected { key: String, cause: String },
     #[error("cannot reach the store for `{key}`: {cause}")]
     #[diagnostic(help("check `store.endpoint` and the network, then run the command again"))]
@@ -47,7 +51,9 @@ pub enum Error {
     #[diagnostic(help("run the command again; nothing lists the object"))]
     Damaged { key: String, cause: String },
     #[error("`{key}` is missing from the store")]
-    #[diagnostic(help("`nightwheel verify` lists all that is missing, and `nightwheel recover` mends the channel"))]
+    #[diagnostic(help(
+        "`nightwheel verify` lists all that is missing, and `nightwheel recover` mends the channel"
+    ))]
     Missing { key: String },
     #[error("a channel's URL can only be read")]
     #[diagnostic(help("use the config of the channel, with `--config`"))]
@@ -158,12 +164,18 @@ impl dyn Store {
     }
 
     pub(crate) fn get_required(&self, key: &Key) -> Result<Vec<u8>, Error> {
-        self.get(key)?.map(|(bytes, _)| bytes).ok_or_else(|| Error::Missing { key: key.to_string() })
+        self.get(key)?
+            .map(|(bytes, _)| bytes)
+            .ok_or_else(|| Error::Missing {
+                key: key.to_string(),
+            })
     }
 
     /// Reads an object of any length. One whose stream breaks off is read whole, with the retries of `get`.
     pub fn get_spool(&self, key: &Key) -> Result<Option<Spool>, Error> {
-        let Some(mut reader) = self.open(key, 0)? else { return Ok(None) };
+        let Some(mut reader) = self.open(key, 0)? else {
+            return Ok(None);
+        };
         match Spool::fill(|out| io::copy(&mut reader, out).map(drop)) {
             Ok(spool) => Ok(Some(spool)),
             Err(_) => Ok(self.get(key)?.map(|(bytes, _)| bytes.into())),
@@ -171,9 +183,17 @@ impl dyn Store {
     }
 
     /// Copies an object to `path`, resuming if it can, and checks its digest.
-    pub fn download(&self, key: &Key, digest: Digest, path: &Path, cancel: &Cancel) -> Result<(), Error> {
+    pub fn download(
+        &self,
+        key: &Key,
+        digest: Digest,
+        path: &Path,
+        cancel: &Cancel,
+    ) -> Result<(), Error> {
         http::download(path, digest, &format!("`{key}`"), cancel, |offset| {
-            self.open(key, offset)?.ok_or_else(|| Error::Missing { key: key.to_string() })
+            self.open(key, offset)?.ok_or_else(|| Error::Missing {
+                key: key.to_string(),
+            })
         })
     }
 
@@ -208,11 +228,23 @@ impl Location {
     pub(crate) fn address(&self) -> String {
         match self {
             // A path that cannot be made absolute is still the same on the next run.
-            Self::Folder(path) => {
-                std::path::absolute(path).as_ref().unwrap_or(path).components().as_path().display().to_string()
-            }
-            Self::S3(s3) => format!("{}/{}/{}", s3.endpoint.as_deref().unwrap_or("s3:/"), s3.bucket, s3.prefix),
-            Self::Web(url) => http::redact(url).trim_end_matches("index.html").trim_end_matches('/').to_owned(),
+            Self::Folder(path) => std::path::absolute(path)
+                .as_ref()
+                .unwrap_or(path)
+                .components()
+                .as_path()
+                .display()
+                .to_string(),
+            Self::S3(s3) => format!(
+                "{}/{}/{}",
+                s3.endpoint.as_deref().unwrap_or("s3:/"),
+                s3.bucket,
+                s3.prefix
+            ),
+            Self::Web(url) => http::redact(url)
+                .trim_end_matches("index.html")
+                .trim_end_matches('/')
+                .to_owned(),
         }
     }
 
@@ -220,7 +252,9 @@ impl Location {
     pub fn of_channel(address: &str) -> Self {
         match url::Url::parse(address) {
             Ok(url) if ["http", "https"].contains(&url.scheme()) => Self::Web(url),
-            Ok(url) if url.scheme() == "file" => Self::Folder(url.to_file_path().unwrap_or_else(|()| address.into())),
+            Ok(url) if url.scheme() == "file" => {
+                Self::Folder(url.to_file_path().unwrap_or_else(|()| address.into()))
+            }
             _ => Self::Folder(address.into()),
         }
     }
@@ -238,7 +272,9 @@ pub fn in_parallel<T: Sync, R: Send, E: Send>(
     let next = AtomicUsize::new(0);
     let work = || {
         let mut results = Vec::new();
-        while let Some(at) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|at| *at < items.len()) {
+        while let Some(at) =
+            Some(next.fetch_add(1, Ordering::Relaxed)).filter(|at| *at < items.len())
+        {
             let result = request(&items[at]);
             if result.is_err() {
                 next.store(items.len(), Ordering::Relaxed);
@@ -248,10 +284,16 @@ pub fn in_parallel<T: Sync, R: Send, E: Send>(
         results
     };
     let mut results: Vec<_> = std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..width.min(items.len())).map(|_| scope.spawn(work)).collect();
+        let workers: Vec<_> = (0..width.min(items.len()))
+            .map(|_| scope.spawn(work))
+            .collect();
         workers
             .into_iter()
-            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .flat_map(|worker| {
+                worker
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
             .collect()
     });
     results.sort_by_key(|(at, _)| *at);

@@ -41,7 +41,10 @@ fn try_conditions(store: &dyn Store, key: &Key) -> Result<bool, Error> {
     {
         return Ok(false);
     }
-    let seen = store.get(key)?.filter(|(bytes, _)| bytes == b"first").map(|(_, tag)| tag);
+    let seen = store
+        .get(key)?
+        .filter(|(bytes, _)| bytes == b"first")
+        .map(|(_, tag)| tag);
     Ok(seen.is_some() && store.put(key, b"fourth", &Condition::still(seen))? == Written::Done)
 }
 
@@ -60,8 +63,12 @@ pub fn honours_conditions(store: &dyn Store) -> Result<bool, Error> {
 pub(crate) fn accepts_directory_keys(store: &dyn Store) -> Result<bool, Error> {
     supports(store, |key| {
         let directory = key.directory().unwrap_or_else(|| key.clone());
-        let stored = store.put(&directory, PAGE, &Condition::Always).and_then(|_| store.get(&directory));
-        store.delete(&directory).best_effort("it may be a key that this store cannot have");
+        let stored = store
+            .put(&directory, PAGE, &Condition::Always)
+            .and_then(|_| store.get(&directory));
+        store
+            .delete(&directory)
+            .best_effort("it may be a key that this store cannot have");
         Ok(stored?.is_some_and(|(bytes, _)| bytes == PAGE))
     })
 }
@@ -72,7 +79,9 @@ pub fn probe(location: &Location, public_url: Option<&url::Url>) -> Result<Probe
     let store = location.open()?;
     store.get(&Key::ledger())?;
     let readable = |url: &url::Url| {
-        WebStore::new(url).and_then(|web| web.get(&key)).is_ok_and(|page| page.is_some_and(|(bytes, _)| bytes == PAGE))
+        WebStore::new(url)
+            .and_then(|web| web.get(&key))
+            .is_ok_and(|page| page.is_some_and(|(bytes, _)| bytes == PAGE))
     };
     let run = || {
         let Location::S3(location) = location else {
@@ -86,14 +95,22 @@ pub fn probe(location: &Location, public_url: Option<&url::Url>) -> Result<Probe
             });
         };
         let with = |conditional_writes, checksums| {
-            S3Store::connect(&super::S3Location { conditional_writes, checksums, ..location.clone() })
+            S3Store::connect(&super::S3Location {
+                conditional_writes,
+                checksums,
+                ..location.clone()
+            })
         };
         let plain = with(true, false)?;
         plain.put(&key, PAGE, &Condition::Always)?;
         let checked = with(false, true)?;
         Ok(Probe {
             conditional_writes: honours_conditions(&plain)?,
-            anonymous_reads: public_url.cloned().or_else(|| plain.url()).as_ref().map(readable),
+            anonymous_reads: public_url
+                .cloned()
+                .or_else(|| plain.url())
+                .as_ref()
+                .map(readable),
             directory_keys: Some(accepts_directory_keys(&plain)?),
             checksums: supports(&checked, |key| checked.checks_checksums(key))?,
         })

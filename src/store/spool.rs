@@ -22,17 +22,32 @@ pub(super) enum Place {
 impl Spool {
     pub const MOST_IN_MEMORY: usize = 1 << 20;
 
-    pub fn fill<E: From<io::Error>>(write: impl FnOnce(&mut dyn Write) -> Result<(), E>) -> Result<Self, E> {
+    pub fn fill<E: From<io::Error>>(
+        write: impl FnOnce(&mut dyn Write) -> Result<(), E>,
+    ) -> Result<Self, E> {
         let mut place = Place::Memory(Vec::new());
         let mut writer = BufWriter::with_capacity(1 << 16, Hashing::new(&mut place));
         write(&mut writer)?;
-        let (digest, size) = writer.into_inner().map_err(io::IntoInnerError::into_error)?.finish();
-        Ok(Self { place: Arc::new(Mutex::new(place)), digest, size })
+        let (digest, size) = writer
+            .into_inner()
+            .map_err(io::IntoInnerError::into_error)?
+            .finish();
+        Ok(Self {
+            place: Arc::new(Mutex::new(place)),
+            digest,
+            size,
+        })
     }
 
     /// Each reader has a position of its own.
     pub fn reader(&self) -> io::BufReader<impl Read + Seek + Send + use<>> {
-        io::BufReader::with_capacity(1 << 16, Reader { spool: self.clone(), position: 0 })
+        io::BufReader::with_capacity(
+            1 << 16,
+            Reader {
+                spool: self.clone(),
+                position: 0,
+            },
+        )
     }
 
     pub fn to_vec(&self) -> io::Result<Vec<u8>> {
@@ -47,7 +62,11 @@ impl Spool {
 
 impl From<Vec<u8>> for Spool {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { digest: Digest::of(&bytes), size: bytes.len() as u64, place: Arc::new(Mutex::new(Place::Memory(bytes))) }
+        Self {
+            digest: Digest::of(&bytes),
+            size: bytes.len() as u64,
+            place: Arc::new(Mutex::new(Place::Memory(bytes))),
+        }
     }
 }
 
@@ -61,7 +80,10 @@ impl Write for Place {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let explain = |error: io::Error| {
             let folder = std::env::temp_dir();
-            io::Error::other(format!("cannot write to `{}`, which `TMPDIR` can move: {error}", folder.display()))
+            io::Error::other(format!(
+                "cannot write to `{}`, which `TMPDIR` can move: {error}",
+                folder.display()
+            ))
         };
         // Where no temporary file can be made, as in a read-only container, the bytes stay in memory.
         if let Self::Memory(held) = self
@@ -90,10 +112,14 @@ struct Reader {
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = match &mut *self.spool.place() {
-            Place::Memory(held) => {
-                usize::try_from(self.position).ok().and_then(|at| held.get(at..)).unwrap_or_default().read(buffer)?
-            }
-            Place::Disk(file) => file.seek(SeekFrom::Start(self.position)).and_then(|_| file.read(buffer))?,
+            Place::Memory(held) => usize::try_from(self.position)
+                .ok()
+                .and_then(|at| held.get(at..))
+                .unwrap_or_default()
+                .read(buffer)?,
+            Place::Disk(file) => file
+                .seek(SeekFrom::Start(self.position))
+                .and_then(|_| file.read(buffer))?,
         };
         self.position += count as u64;
         Ok(count)

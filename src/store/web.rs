@@ -19,8 +19,16 @@ pub struct WebStore {
 impl WebStore {
     pub fn new(url: &Url) -> Result<Self, Error> {
         let mut root = url.clone();
-        root.set_path(&format!("{}/", url.path().trim_end_matches("index.html").trim_end_matches('/')));
-        Ok(Self { root, http: Http::new(http::IDLE_TIMEOUT)? })
+        root.set_path(&format!(
+            "{}/",
+            url.path()
+                .trim_end_matches("index.html")
+                .trim_end_matches('/')
+        ));
+        Ok(Self {
+            root,
+            http: Http::new(http::IDLE_TIMEOUT)?,
+        })
     }
 
     fn url(&self, key: &Key) -> Url {
@@ -39,16 +47,30 @@ impl Store for WebStore {
     fn head(&self, key: &Key) -> Result<Option<Head>, Error> {
         let url = self.url(key);
         let response = self.http.send(&url, reqwest::blocking::Client::head)?;
-        let text =
-            |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
+        let text = |name| {
+            response
+                .headers()
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+                .to_owned()
+        };
         match response.status() {
             StatusCode::OK => {}
             status if is_absent(key, status) => return Ok(None),
-            status => return Err(http::Error::Status { url: http::redact(&url), status }.into()),
+            status => {
+                return Err(http::Error::Status {
+                    url: http::redact(&url),
+                    status,
+                }
+                .into());
+            }
         }
         let size = match text(header::CONTENT_LENGTH).parse() {
             Ok(size) => size,
-            Err(_) => self.open(key, 0)?.map_or(Ok(0), |mut body| std::io::copy(&mut body, &mut std::io::sink()))?,
+            Err(_) => self.open(key, 0)?.map_or(Ok(0), |mut body| {
+                std::io::copy(&mut body, &mut std::io::sink())
+            })?,
         };
         Ok(Some(Head {
             tag: Tag(text(header::ETAG)),
@@ -62,15 +84,23 @@ impl Store for WebStore {
         const LONGEST: u64 = 1 << 30;
         let mut failures = 0;
         loop {
-            let Some(body) = self.open(key, 0)? else { return Ok(None) };
+            let Some(body) = self.open(key, 0)? else {
+                return Ok(None);
+            };
             let mut bytes = Vec::new();
             match body.take(LONGEST).read_to_end(&mut bytes) {
                 Ok(length) if length as u64 == LONGEST => {
-                    return Err(Error::Rejected { key: key.to_string(), cause: "it is longer than 1 GiB".into() });
+                    return Err(Error::Rejected {
+                        key: key.to_string(),
+                        cause: "it is longer than 1 GiB".into(),
+                    });
                 }
                 Ok(_) => return Ok(Some((bytes, Tag(String::new())))),
                 Err(error) if failures == 4 => {
-                    return Err(Error::Unreachable { key: key.to_string(), cause: http::with_causes(&error) });
+                    return Err(Error::Unreachable {
+                        key: key.to_string(),
+                        cause: http::with_causes(&error),
+                    });
                 }
                 Err(_) => std::thread::sleep(http::backoff(failures)),
             }

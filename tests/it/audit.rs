@@ -59,9 +59,16 @@ echo '#include <filesystem>
 bool f() { return std::filesystem::exists(std::filesystem::path()); }' | c++ -O1 -std=c++17 -fPIC -shared -xc++ - -o cxx.so
 so z.so 'int uncompress2(); int f() { return uncompress2(); }'; patchelf --add-needed libz.so.1 z.so",
     );
-    assert_eq!(wheel_verdict(&project, "py3-none-manylinux1_x86_64", "old.so"), "manylinux_2_5_x86_64");
     assert_eq!(
-        wheel_verdict(&project, "py3-none-manylinux_2_17_x86_64", "old.so data.txt=tool"),
+        wheel_verdict(&project, "py3-none-manylinux1_x86_64", "old.so"),
+        "manylinux_2_5_x86_64"
+    );
+    assert_eq!(
+        wheel_verdict(
+            &project,
+            "py3-none-manylinux_2_17_x86_64",
+            "old.so data.txt=tool"
+        ),
         "manylinux_2_34_x86_64 GLIBC-TOO-NEW"
     );
     project
@@ -79,7 +86,10 @@ so z.so 'int uncompress2(); int f() { return uncompress2(); }'; patchelf --add-n
         wheel_verdict(&project, "py3-none-manylinux_2_28_x86_64", "z.so"),
         "manylinux_2_34_x86_64 FORBIDDEN-SYMBOL"
     );
-    assert_eq!(wheel_verdict(&project, "py3-none-any", "old.so"), "manylinux_2_5_x86_64 NATIVE-IN-ANY");
+    assert_eq!(
+        wheel_verdict(&project, "py3-none-any", "old.so"),
+        "manylinux_2_5_x86_64 NATIVE-IN-ANY"
+    );
     assert_eq!(
         wheel_verdict(&project, "py3-none-musllinux_1_2_x86_64", "tool"),
         "manylinux_2_34_x86_64 WRONG-PLATFORM"
@@ -90,8 +100,15 @@ so z.so 'int uncompress2(); int f() { return uncompress2(); }'; patchelf --add-n
         .nw(0, "upload p-1-py3-none-manylinux_2_17_x86_64.whl")
         .says("its own tag is false")
         .says("none-manylinux_2_34_x86_64.whl");
-    project.nw(2, "upload --require-glibc 2.28 p-1-py3-none-manylinux_2_17_x86_64.whl").says("require-glibc");
-    project.nw(0, "upload p-1-py3-none-manylinux1_x86_64.whl").says("none-manylinux1_x86_64.whl");
+    project
+        .nw(
+            2,
+            "upload --require-glibc 2.28 p-1-py3-none-manylinux_2_17_x86_64.whl",
+        )
+        .says("require-glibc");
+    project
+        .nw(0, "upload p-1-py3-none-manylinux1_x86_64.whl")
+        .says("none-manylinux1_x86_64.whl");
 }
 
 #[test]
@@ -106,22 +123,46 @@ echo 'int puts(); int f() { return puts(0); }' >c.c; zig cc -w -O1 -shared -targ
     );
     let libraries = "libs/libb.so=libb.so libs/libc2.so=libc2.so";
     assert_eq!(
-        wheel_verdict(&project, "py3-none-linux_x86_64", &format!("p/a.so=rpath.so {libraries}")),
+        wheel_verdict(
+            &project,
+            "py3-none-linux_x86_64",
+            &format!("p/a.so=rpath.so {libraries}")
+        ),
         "manylinux_2_5_x86_64"
     );
     assert_eq!(
-        wheel_verdict(&project, "py3-none-linux_x86_64", &format!("p/a.so=runpath.so {libraries}")),
+        wheel_verdict(
+            &project,
+            "py3-none-linux_x86_64",
+            &format!("p/a.so=runpath.so {libraries}")
+        ),
         "manylinux_2_5_x86_64 absolute-run-path unreachable-library"
     );
-    assert_eq!(verdict(&project, "stack.so"), "manylinux_2_5_x86_64 executable-stack");
+    assert_eq!(
+        verdict(&project, "stack.so"),
+        "manylinux_2_5_x86_64 executable-stack"
+    );
     assert_eq!(verdict(&project, "v3.so"), "manylinux_2_5_x86_64 ISA-LEVEL");
     assert_eq!(verdict(&project, "musl.so"), "musllinux_1_2_aarch64");
 
-    assert_eq!(wheel_verdict(&project, "py3-none-linux_x86_64", "libb.so"), "manylinux_2_5_x86_64 outside-library");
-    assert_eq!(verdict(&project, "--external 'libcuda*' libb.so"), "manylinux_2_5_x86_64 OUTSIDE-LIBRARY");
+    assert_eq!(
+        wheel_verdict(&project, "py3-none-linux_x86_64", "libb.so"),
+        "manylinux_2_5_x86_64 outside-library"
+    );
+    assert_eq!(
+        verdict(&project, "--external 'libcuda*' libb.so"),
+        "manylinux_2_5_x86_64 OUTSIDE-LIBRARY"
+    );
     project.write("publish.toml", "store.url = 'public'");
-    project.nw(0, "upload p-1-py3-none-linux_x86_64.whl").says("none-linux_x86_64.whl  ");
-    project.nw(0, "upload --external 'libc2.*' p-1-py3-none-linux_x86_64.whl").says("none-manylinux_2_5_x86_64.whl");
+    project
+        .nw(0, "upload p-1-py3-none-linux_x86_64.whl")
+        .says("none-linux_x86_64.whl  ");
+    project
+        .nw(
+            0,
+            "upload --external 'libc2.*' p-1-py3-none-linux_x86_64.whl",
+        )
+        .says("none-manylinux_2_5_x86_64.whl");
 }
 
 #[test]
@@ -139,7 +180,10 @@ fn a_repair_by_auditwheel_is_proved_again() {
     };
     let project = project.recipe("p", &recipe("cp \"$WHEEL\" \"$DEST_DIR\""));
     project.nw(1, "publish").says("needs `libdep.so`");
-    let project = project.recipe("p", &recipe("auditwheel repair -w \"$DEST_DIR\" \"$WHEEL\""));
+    let project = project.recipe(
+        "p",
+        &recipe("auditwheel repair -w \"$DEST_DIR\" \"$WHEEL\""),
+    );
     project.sh("nightwheel publish; rm libdep.so; pip install --target site -i file://$PWD/public/simple p; python -c 'import ctypes; print(ctypes.CDLL(\"site/p/m.so\").f() * 6)'").says("\n42");
 }
 
@@ -161,19 +205,59 @@ open("unsigned", "wb").write(arm.replace(struct.pack("<II", 0x1D, 16), struct.pa
 P"#,
     );
     for (tag, files, expected) in [
-        ("macosx_10_9_x86_64", "intel", "macosx_10_15_x86_64 MACOS-TOO-NEW"),
-        ("macosx_11_0_arm64", "arm new", "macosx_13_0_arm64 MACOS-TOO-NEW macos-minor"),
+        (
+            "macosx_10_9_x86_64",
+            "intel",
+            "macosx_10_15_x86_64 MACOS-TOO-NEW",
+        ),
+        (
+            "macosx_11_0_arm64",
+            "arm new",
+            "macosx_13_0_arm64 MACOS-TOO-NEW macos-minor",
+        ),
         ("macosx_13_0_arm64", "new", "macosx_13_0_arm64 macos-minor"),
-        ("macosx_11_3_arm64", "arm", "macosx_11_0_arm64 MACOS-TAG-UNUSED"),
+        (
+            "macosx_11_3_arm64",
+            "arm",
+            "macosx_11_0_arm64 MACOS-TAG-UNUSED",
+        ),
         ("macosx_10_15_universal2", "fat", "macosx_10_15_universal2"),
-        ("macosx_11_0_universal2", "fat thin=arm", "macosx_11_0_arm64 MISSING-SLICE"),
-        ("macosx_11_0_arm64", "intel", "macosx_10_15_x86_64 WRONG-PLATFORM"),
-        ("macosx_11_0_arm64", "arm intel", "macosx_11_0_arm64 foreign-binary"),
-        ("macosx_11_0_arm64", "unsigned", "macosx_11_0_arm64 UNSIGNED-ARM64"),
-        ("macosx_11_0_arm64", "p/user=user p/lib/libdep.dylib=libdep.dylib", "macosx_11_0_arm64"),
-        ("macosx_11_0_arm64", "brewed", "macosx_11_0_arm64 outside-library absolute-library-path"),
+        (
+            "macosx_11_0_universal2",
+            "fat thin=arm",
+            "macosx_11_0_arm64 MISSING-SLICE",
+        ),
+        (
+            "macosx_11_0_arm64",
+            "intel",
+            "macosx_10_15_x86_64 WRONG-PLATFORM",
+        ),
+        (
+            "macosx_11_0_arm64",
+            "arm intel",
+            "macosx_11_0_arm64 foreign-binary",
+        ),
+        (
+            "macosx_11_0_arm64",
+            "unsigned",
+            "macosx_11_0_arm64 UNSIGNED-ARM64",
+        ),
+        (
+            "macosx_11_0_arm64",
+            "p/user=user p/lib/libdep.dylib=libdep.dylib",
+            "macosx_11_0_arm64",
+        ),
+        (
+            "macosx_11_0_arm64",
+            "brewed",
+            "macosx_11_0_arm64 outside-library absolute-library-path",
+        ),
     ] {
-        assert_eq!(wheel_verdict(&project, &format!("py3-none-{tag}"), files), expected, "{tag} of {files}");
+        assert_eq!(
+            wheel_verdict(&project, &format!("py3-none-{tag}"), files),
+            expected,
+            "{tag} of {files}"
+        );
     }
 }
 
@@ -186,21 +270,48 @@ dll own.dll x86_64 HELPER.dll f; dll delayed.dll x86_64 cudnn64_8.dll f -delaylo
 dll py311.pyd x86_64 python311.dll PyList_New; dll py3.pyd x86_64 python3.dll PyType_GetName; so l.so 'int f() {}'",
     );
     for (tags, files, expected) in [
-        ("py3-none-win_amd64", "own.dll libs/helper.dll=system.dll", "win_amd64"),
+        (
+            "py3-none-win_amd64",
+            "own.dll libs/helper.dll=system.dll",
+            "win_amd64",
+        ),
         ("py3-none-win_amd64", "own.dll", "win_amd64 outside-library"),
-        ("py3-none-win_amd64", "delayed.dll", "win_amd64 outside-library"),
+        (
+            "py3-none-win_amd64",
+            "delayed.dll",
+            "win_amd64 outside-library",
+        ),
         ("py3-none-win_amd64", "debug.dll", "win_amd64 DEBUG-RUNTIME"),
         ("py3-none-win_amd64", "api.dll", "win_arm64 WRONG-PLATFORM"),
         ("py3-none-win32", "old.dll", "win32"),
         ("cp311-cp311-win_amd64", "m.pyd=py311.pyd", "win_amd64"),
-        ("cp312-cp312-win_amd64", "m.pyd=py311.pyd", "win_amd64 PYTHON-DLL-MISMATCH"),
-        ("cp39-abi3-win_amd64", "m.pyd=py3.pyd", "win_amd64 STABLE-ABI-TOO-NEW"),
-        ("py3-none-linux_x86_64", "l.so system.dll", "manylinux_2_5_x86_64 foreign-binary"),
+        (
+            "cp312-cp312-win_amd64",
+            "m.pyd=py311.pyd",
+            "win_amd64 PYTHON-DLL-MISMATCH",
+        ),
+        (
+            "cp39-abi3-win_amd64",
+            "m.pyd=py3.pyd",
+            "win_amd64 STABLE-ABI-TOO-NEW",
+        ),
+        (
+            "py3-none-linux_x86_64",
+            "l.so system.dll",
+            "manylinux_2_5_x86_64 foreign-binary",
+        ),
     ] {
-        assert_eq!(wheel_verdict(&project, tags, files), expected, "{tags} of {files}");
+        assert_eq!(
+            wheel_verdict(&project, tags, files),
+            expected,
+            "{tags} of {files}"
+        );
     }
     assert_eq!(
-        verdict(&project, "--variant cu126_cudnn95 --external 'cud*' delayed.dll"),
+        verdict(
+            &project,
+            "--variant cu126_cudnn95 --external 'cud*' delayed.dll"
+        ),
         "win_amd64 CUDA-MISMATCH cuda-unproved"
     );
 }
@@ -212,9 +323,21 @@ fn extension_modules_are_held_to_the_python_tags() {
     );
     for (tags, files, expected) in [
         ("cp311-cp311", "m.cpython-311-x86_64-linux-gnu.so=ok.so", ""),
-        ("cp312-cp312", "m.cpython-311-x86_64-linux-gnu.so=ok.so", " EXTENSION-MISMATCH"),
-        ("cp311-cp311", "m.cpython-311-aarch64-linux-gnu.so=ok.so", " EXTENSION-MISMATCH"),
-        ("cp313-cp313t", "m.cpython-313t-x86_64-linux-gnu.so=ok.so", ""),
+        (
+            "cp312-cp312",
+            "m.cpython-311-x86_64-linux-gnu.so=ok.so",
+            " EXTENSION-MISMATCH",
+        ),
+        (
+            "cp311-cp311",
+            "m.cpython-311-aarch64-linux-gnu.so=ok.so",
+            " EXTENSION-MISMATCH",
+        ),
+        (
+            "cp313-cp313t",
+            "m.cpython-313t-x86_64-linux-gnu.so=ok.so",
+            "",
+        ),
         ("cp313-cp313t", "m.abi3.so=ok.so", " EXTENSION-MISMATCH"),
         ("cp38-abi3", "m.abi3.so=ok.so", ""),
         ("cp38-abi3", "m.abi3.so=own.so", " NOT-STABLE-ABI"),
@@ -241,7 +364,11 @@ fatbinary --create k.fatbin -64 $images --image3=kind=ptx,sm=90a,file=90a.ptx
 printf '.version 8.8\n.target sm_80\n' >80.ptx; fatbinary --create rel.fatbin -64 --image3=kind=ptx,sm=80,file=80.ptx
 so libcudart.so.12 'int c() {}' -Wl,-soname,libcudart.so.12
 so k.so 'asm(".section .nv_fatbin,\"a\"; .incbin \"k.fatbin\"; .section __nv_relfatbin,\"a\"; .incbin \"rel.fatbin\"; .text"); int c(); int f() { return c(); }' libcudart.so.12"#.replacen("for", "images=; for", 1).as_str());
-    project.sh("cuobjdump -lelf k.so").says("sm_75").says("sm_90a").says("sm_100a");
+    project
+        .sh("cuobjdump -lelf k.so")
+        .says("sm_75")
+        .says("sm_90a")
+        .says("sm_100a");
     let cuda = &project.nw(0, "inspect --json k.so").json()[0]["cuda"];
     assert_eq!(
         *cuda,
@@ -256,7 +383,8 @@ so k.so 'asm(".section .nv_fatbin,\"a\"; .incbin \"k.fatbin\"; .section __nv_rel
         ("--require-cuda sm_100", false),
     ] {
         assert_eq!(
-            verdict(&project, &format!("--external 'libcu*' {options} k.so")).contains("CUDA-MISMATCH"),
+            verdict(&project, &format!("--external 'libcu*' {options} k.so"))
+                .contains("CUDA-MISMATCH"),
             !is_right,
             "{options}"
         );
@@ -269,10 +397,21 @@ fn instruction_sets_are_reported_and_are_an_error_only_on_request() {
         "for march in x86-64 x86-64-v3 x86-64-v4; do so $march.so 'void f(float *restrict a, float *restrict b) { for (int i = 0; i < 999; i++) a[i] += b[i] * b[i]; }' -O3 -march=$march; done; cc -O3 -mavx2 -c c.c; ar rc libs.a c.o",
     );
     for level in ["x86-64", "x86-64-v3", "x86-64-v4"] {
-        assert_eq!(project.nw(0, &format!("inspect --cpu --json {level}.so")).json()[0]["cpu"]["level"], level);
+        assert_eq!(
+            project
+                .nw(0, &format!("inspect --cpu --json {level}.so"))
+                .json()[0]["cpu"]["level"],
+            level
+        );
     }
-    assert_eq!(verdict(&project, "--require-cpu avx2 x86-64-v4.so"), "manylinux_2_5_x86_64 REQUIRE-CPU");
-    assert_eq!(verdict(&project, "--require-cpu noavx libs.a"), "linux_x86_64 REQUIRE-CPU glibc-unproved");
+    assert_eq!(
+        verdict(&project, "--require-cpu avx2 x86-64-v4.so"),
+        "manylinux_2_5_x86_64 REQUIRE-CPU"
+    );
+    assert_eq!(
+        verdict(&project, "--require-cpu noavx libs.a"),
+        "linux_x86_64 REQUIRE-CPU glibc-unproved"
+    );
 }
 
 #[test]
@@ -285,10 +424,15 @@ fn an_archives_links_names_and_paths_are_checked() {
         ("touch Readme README", "any CASE-COLLISION"),
         ("touch 'a\\b'", "any BACKSLASH-IN-NAME"),
         ("touch $(printf 'x%.0s' {1..200})", "any windows-name"),
-        ("echo 'set(L \"/home/ci/build/libz.a\")' >x.cmake; echo 'prefix=${pcfiledir}/../..' >x.pc", "any build-path"),
+        (
+            "echo 'set(L \"/home/ci/build/libz.a\")' >x.cmake; echo 'prefix=${pcfiledir}/../..' >x.pc",
+            "any build-path",
+        ),
         ("head -c 3000 /bin/ls >cut", "any MALFORMED-BINARY"),
     ] {
-        project.sh(&format!("rm -rf top; mkdir top; (cd top; {script}); tar -czf a.tar.gz top"));
+        project.sh(&format!(
+            "rm -rf top; mkdir top; (cd top; {script}); tar -czf a.tar.gz top"
+        ));
         assert_eq!(
             (verdict(&project, "a.tar.gz"), verdict(&project, "top")),
             (expected.into(), expected.into()),
@@ -322,19 +466,36 @@ fn damaged_binaries_never_panic_and_a_small_budget_changes_nothing() {
     );
     let parse = |bytes: &[u8], budget| {
         let copy = bytes.to_vec();
-        let reopen =
-            move |offset| Ok(Box::new(std::io::Cursor::new(copy[usize::try_from(offset).unwrap()..].to_vec())) as _);
+        let reopen = move |offset| {
+            Ok(Box::new(std::io::Cursor::new(
+                copy[usize::try_from(offset).unwrap()..].to_vec(),
+            )) as _)
+        };
         read(
-            Stream { reader: &mut &*bytes, size: bytes.len() as u64, reopen: &reopen, budget },
-            Depth { cpu: true, exports: true },
+            Stream {
+                reader: &mut &*bytes,
+                size: bytes.len() as u64,
+                reopen: &reopen,
+                budget,
+            },
+            Depth {
+                cpu: true,
+                exports: true,
+            },
         )
         .unwrap()
     };
     let big = std::fs::read(project.root.join("big")).unwrap();
-    assert_eq!(format!("{:?}", parse(&big, 0)), format!("{:?}", parse(&big, 1 << 30)));
+    assert_eq!(
+        format!("{:?}", parse(&big, 0)),
+        format!("{:?}", parse(&big, 1 << 30))
+    );
     let mut malformed = 0;
     for (seed, file) in (0..8000).zip(["a", "b", "c.dll", "d"].iter().cycle()) {
-        let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), std::fs::read(project.root.join(file)).unwrap());
+        let (mut random, mut bytes) = (
+            fastrand::Rng::with_seed(seed),
+            std::fs::read(project.root.join(file)).unwrap(),
+        );
         for _ in 0..6 {
             let at = random.usize(..bytes.len().min(2048));
             bytes[at] = random.choice([0, 0xff, 0x7f, 1]).unwrap();
@@ -356,7 +517,9 @@ fn real_wheels_get_the_tags_that_their_peers_give() {
         .collect();
     assert!(rows.len() > 10);
     for row in rows {
-        let report = Project::empty().nw(0, &format!("inspect --json $REPO/.tools/wheels/{}", row[0])).json();
+        let report = Project::empty()
+            .nw(0, &format!("inspect --json $REPO/.tools/wheels/{}", row[0]))
+            .json();
         assert_eq!(report[0]["proved"], row[2], "{}", row[0]);
     }
 }
@@ -364,14 +527,30 @@ fn real_wheels_get_the_tags_that_their_peers_give() {
 #[test]
 fn a_library_with_segments_after_its_section_headers_is_read_in_one_pass() {
     use nightwheel::binary::{Depth, Reading, Stream, read};
-    let project = compiled("so big 'const char x[9000000] = {1}; int puts(); int f() { puts(x); }'");
+    let project =
+        compiled("so big 'const char x[9000000] = {1}; int puts(); int f() { puts(x); }'");
     let mut bytes = std::fs::read(project.root.join("big")).unwrap();
     // As patchelf leaves them: move the section headers into `x`, far before the dynamic segment.
-    let (start, middle) = (usize::try_from(u64::from_le_bytes(bytes[40..48].try_into().unwrap())).unwrap(), 4 << 20);
+    let (start, middle) = (
+        usize::try_from(u64::from_le_bytes(bytes[40..48].try_into().unwrap())).unwrap(),
+        4 << 20,
+    );
     bytes.copy_within(start.., middle);
     bytes[40..48].copy_from_slice(&(middle as u64).to_le_bytes());
     let reopen = |offset| panic!("it went back to {offset}");
-    let stream = Stream { reader: &mut &*bytes, size: bytes.len() as u64, reopen: &reopen, budget: 0 };
-    let Reading::Binary(binary) = read(stream, Depth::default()).unwrap() else { panic!("it is no binary") };
-    assert!(binary.images[0].imports.iter().any(|import| import.name == "puts"));
+    let stream = Stream {
+        reader: &mut &*bytes,
+        size: bytes.len() as u64,
+        reopen: &reopen,
+        budget: 0,
+    };
+    let Reading::Binary(binary) = read(stream, Depth::default()).unwrap() else {
+        panic!("it is no binary")
+    };
+    assert!(
+        binary.images[0]
+            .imports
+            .iter()
+            .any(|import| import.name == "puts")
+    );
 }

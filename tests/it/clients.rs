@@ -7,7 +7,10 @@ use crate::support::{PURE, Project, Running};
 
 pub(crate) fn serve(project: &Project, options: &str) -> (Running, String) {
     let port = free_port();
-    let server = project.start(&format!("nightwheel serve --listen {port} {options}"), "served");
+    let server = project.start(
+        &format!("nightwheel serve --listen {port} {options}"),
+        "served",
+    );
     await_port(port);
     (server, format!("http://127.0.0.1:{port}"))
 }
@@ -17,8 +20,11 @@ fn download_picks_what_fits_falls_back_resumes_and_checks() {
     let project = Project::new("");
     project.sh("mkdir sdk; seq 99999 >sdk/data; up() { nightwheel upload --name sdk --version 1 --date 2026-06-0$1 --platform $2 --variant $3 sdk; }; up 1 linux-x86_64 cpu; up 1 linux-x86_64 cu126; up 2 windows-x86_64 cpu");
     let ((_server, url), user) = (serve(&project, ""), Project::empty());
-    let download = |code, options: &str| user.nw(code, &format!("download --channel {url} {options}"));
-    download(0, "--extract").says("2026-06-02 has no such file; taking that of 2026-06-01").says("+cpu-manylinux");
+    let download =
+        |code, options: &str| user.nw(code, &format!("download --channel {url} {options}"));
+    download(0, "--extract")
+        .says("2026-06-02 has no such file; taking that of 2026-06-01")
+        .says("+cpu-manylinux");
     user.sh("test -s sdk-1.dev20260601+cpu-*/data; file=$(ls *.gz); head -c 5000 $file >$file.part; rm $file");
     download(0, "sdk --date 2026-06-01");
     download(0, "--platform windows-x86_64").says("win_amd64.zip");
@@ -39,9 +45,15 @@ fn diff_shows_commits_files_members_tags_libraries_symbols_and_dependencies() {
     project.write("repo/l.c", "int old() {}");
     project.commit("repo", "2026-06-01T00:00:00Z", "First");
     project.nw(0, "publish --date 2026-06-01");
-    project.write("repo/l.c", "double exp(double); double new(double x) { return exp(x); }");
+    project.write(
+        "repo/l.c",
+        "double exp(double); double new(double x) { return exp(x); }",
+    );
     project.commit("repo", "2026-06-02T00:00:00Z", "Use exp");
-    let project = project.recipe("p", &recipe("dependencies = 'numpy'\n[[archive]]\ndir = 'out'"));
+    let project = project.recipe(
+        "p",
+        &recipe("dependencies = 'numpy'\n[[archive]]\ndir = 'out'"),
+    );
     project.nw(0, "publish --date 2026-06-02");
     let (_server, url) = serve(&project, "");
     let ran = Project::empty().nw(0, &format!("diff 2026-06-01 2026-06-02 --channel {url}"));
@@ -68,16 +80,28 @@ fn bisect_finds_a_regression_among_thirty_nights_in_six_steps() {
     }
     let ((_server, url), user) = (serve(&project, ""), Project::empty());
     let bisect = |what: &str| {
-        user.nw(0, &format!("bisect --json --channel {url} --good 2026-06-01 --bad 2026-06-30 {what}")).json()
+        user.nw(
+            0,
+            &format!("bisect --json --channel {url} --good 2026-06-01 --bad 2026-06-30 {what}"),
+        )
+        .json()
     };
     let found = bisect("-- python -c 'import p; assert p.day < 19'");
-    assert_eq!((&found["first_bad"], &found["good_commit"]), (&json!("2026-06-19"), &json!("c0ffee18")));
+    assert_eq!(
+        (&found["first_bad"], &found["good_commit"]),
+        (&json!("2026-06-19"), &json!("c0ffee18"))
+    );
     assert!(found["steps"].as_u64() <= Some(6));
-    let found =
-        bisect("sdk --check-ends -- sh -c 'day=$(cat $NIGHTLY_DIR/day); [ $day != 22 ] || exit 125; [ $day -lt 23 ]'");
+    let found = bisect(
+        "sdk --check-ends -- sh -c 'day=$(cat $NIGHTLY_DIR/day); [ $day != 22 ] || exit 125; [ $day -lt 23 ]'",
+    );
     assert_eq!(
         (&found["last_good"], &found["skipped"], &found["first_bad"]),
-        (&json!("2026-06-21"), &json!(["2026-06-22"]), &json!("2026-06-24"))
+        (
+            &json!("2026-06-21"),
+            &json!(["2026-06-22"]),
+            &json!("2026-06-24")
+        )
     );
 }
 
@@ -85,26 +109,52 @@ fn bisect_finds_a_regression_among_thirty_nights_in_six_steps() {
 fn serve_negotiates_and_keeps_to_the_store() {
     let project = Project::new("");
     project.wheel("my_pkg-1-py3-none-any.whl", "", "");
-    let file = project.nw(0, "upload --json *.whl").json()["files"][0]["path"].as_str().unwrap().to_owned();
+    let file = project.nw(0, "upload --json *.whl").json()["files"][0]["path"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     project.sh("ln -s ../publish.toml public/link");
     let (_server, url) = serve(&project, "--auth me:pw");
-    let get = |options: &str, path: &str| project.sh(&format!("curl -si --path-as-is -u me:pw {options} {url}/{path}"));
+    let get = |options: &str, path: &str| {
+        project.sh(&format!(
+            "curl -si --path-as-is -u me:pw {options} {url}/{path}"
+        ))
+    };
     get("-u me:other", "simple/").says("401");
-    get("-L", "simple/My.Pkg").says("301").says("Links for my-pkg");
-    get("-H 'Accept: text/html;q=0.1, application/vnd.pypi.simple.v1+json'", "simple/my-pkg/")
-        .says("\"api-version\":\"1.1\"")
-        .says("\"size\":")
-        .says("\"upload-time\":");
+    get("-L", "simple/My.Pkg")
+        .says("301")
+        .says("Links for my-pkg");
+    get(
+        "-H 'Accept: text/html;q=0.1, application/vnd.pypi.simple.v1+json'",
+        "simple/my-pkg/",
+    )
+    .says("\"api-version\":\"1.1\"")
+    .says("\"size\":")
+    .says("\"upload-time\":");
     get("-H 'Accept: image/png'", "simple/").says("406");
     get("-r 0-1", &file).says("206").says("\r\n\r\nPK");
     get("-r 99999-", &file).says("416");
     get("-X PUT", &file).says("405");
-    let tag = get("-I", &file).out.lines().find_map(|line| line.strip_prefix("etag: ").map(str::to_owned)).unwrap();
+    let tag = get("-I", &file)
+        .out
+        .lines()
+        .find_map(|line| line.strip_prefix("etag: ").map(str::to_owned))
+        .unwrap();
     get(&format!("-H 'If-None-Match: {tag}'"), &file).says("304");
-    for path in ["../publish.toml", "%2e%2e/publish.toml", "link", ".nightwheel/lock", "/etc/passwd", "files"] {
+    for path in [
+        "../publish.toml",
+        "%2e%2e/publish.toml",
+        "link",
+        ".nightwheel/lock",
+        "/etc/passwd",
+        "files",
+    ] {
         get("", path).says("404");
     }
-    project.nw(0, &format!("verify --deep {}", url.replace("://", "://me:pw@")));
+    project.nw(
+        0,
+        &format!("verify --deep {}", url.replace("://", "://me:pw@")),
+    );
 }
 
 #[test]
@@ -117,11 +167,16 @@ fn four_installers_use_a_served_bucket_and_uv_locks_without_a_wheel() {
     }
     project.nw(0, "upload --variant cpu --date 2026-06-20 *.whl");
     let (_server, url) = serve(&project, "");
-    let base =
-        "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.9'\ndependencies = ['p==1.dev20260620+cpu']\n";
+    let base = "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.9'\ndependencies = ['p==1.dev20260620+cpu']\n";
     for (table, install) in [
-        (String::new(), format!("pip --python .venv/bin/python install -i {url}/simple p")),
-        (String::new(), format!("uv pip install --index-url {url}/simple p")),
+        (
+            String::new(),
+            format!("pip --python .venv/bin/python install -i {url}/simple p"),
+        ),
+        (
+            String::new(),
+            format!("uv pip install --index-url {url}/simple p"),
+        ),
         (
             format!(
                 "[tool.poetry]\npackage-mode = false\n[[tool.poetry.source]]\nname = 'nightly'\nurl = '{url}/simple/'"
@@ -161,9 +216,18 @@ fn the_commits_between_two_nights_do_not_depend_on_the_order_of_their_builds() {
     let project = Project::new("").recipe("p", "source.git = '../../repo'");
     project.write("repo/x", "");
     for day in 1..=4 {
-        project.commit("repo", &format!("2026-06-0{day}T01:00:00Z"), &format!("Day {day}"));
+        project.commit(
+            "repo",
+            &format!("2026-06-0{day}T01:00:00Z"),
+            &format!("Day {day}"),
+        );
     }
     project.sh("for day in 1 4 3 2; do nightwheel publish --date 2026-06-0$day; done");
-    project.nw(0, "diff 2026-06-03 2026-06-04").says("1 commits").says("Day 4");
-    project.nw(0, "diff 2026-06-01 2026-06-04").says("3 commits");
+    project
+        .nw(0, "diff 2026-06-03 2026-06-04")
+        .says("1 commits")
+        .says("Day 4");
+    project
+        .nw(0, "diff 2026-06-01 2026-06-04")
+        .says("3 commits");
 }

@@ -30,19 +30,37 @@ fn an_unknown_key_points_at_its_line_even_in_an_override() {
 fn each_bad_value_is_explained_at_its_line() {
     for (recipe, said) in [
         ("\nversion = 'one'", "recipe.toml:2"),
-        ("[matrix]\nplatform = ['linux-x86']\nvariants = ['a']", "did you mean `variant`?"),
-        ("[matrix]\nplatform = ['linux']", "`linux` is not a platform"),
+        (
+            "[matrix]\nplatform = ['linux-x86']\nvariants = ['a']",
+            "did you mean `variant`?",
+        ),
+        (
+            "[matrix]\nplatform = ['linux']",
+            "`linux` is not a platform",
+        ),
         ("[matrix]\npython = [3.10]", "3.10 is the same as 3.1"),
-        ("[matrix]\nvariant = ['cu12-8', 'cu12_8']", "both are `+cu12.8`"),
+        (
+            "[matrix]\nvariant = ['cu12-8', 'cu12_8']",
+            "both are `+cu12.8`",
+        ),
         ("[matrix]\nvariant = 'latest'", "the store uses that name"),
-        ("version = '1'\n[matrix]\npython = ['3.11', '3.12']\n[[archive]]\ndir = 'o'", "would both publish"),
-        ("[matrix]\nexclude = [{ varient = 'x' }]", "did you mean `variant`?"),
+        (
+            "version = '1'\n[matrix]\npython = ['3.11', '3.12']\n[[archive]]\ndir = 'o'",
+            "would both publish",
+        ),
+        (
+            "[matrix]\nexclude = [{ varient = 'x' }]",
+            "did you mean `variant`?",
+        ),
         ("[[archive]]\ndir = '../x'", "no `..`"),
         ("[build]\ntimeout = 'soon'", "not a length of time"),
         ("[schedule]\ncron = '0 0 30 2 *'", "never fires"),
         ("needs = 'pkg'", "in a circle"),
         ("[source]\npath = 'gone'", "there is no folder `gone`"),
-        ("[[override]]\nwhen.variant = 'a'\nsource.git = 'x'", "the same for every cell"),
+        (
+            "[[override]]\nwhen.variant = 'a'\nsource.git = 'x'",
+            "the same for every cell",
+        ),
     ] {
         let project = Project::new("").recipe("pkg", recipe);
         project.nw(2, "publish").says(said).says("recipe.toml:");
@@ -60,16 +78,25 @@ fn the_matrix_expands_in_order_and_the_later_override_wins() {
         ids(&project),
         "p-linux-x86_64-cpu-3.12 p-linux-x86_64-noavx-3.12 p-macos-arm64-cpu-3.12 p-windows-x86_64-cu129"
     );
-    assert_eq!(project.sh("nightwheel -q publish; sort -u out").out, "ac\nad12.9.0\n");
+    assert_eq!(
+        project.sh("nightwheel -q publish; sort -u out").out,
+        "ac\nad12.9.0\n"
+    );
 }
 
 #[test]
 fn files_as_people_save_them_work() {
     let text = "[matrix]\r\nplatform = ['Linux-X86_64']\r\n[build]\r\nrun = '''\r\necho one\r\ntouch \"$RECIPE_DIR/ran\"\r\n'''\r\n";
-    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     for bytes in [format!("\u{feff}{text}").into_bytes(), utf16] {
         let project = Project::empty();
-        project.write("né here/publish.toml", "\u{feff}[store]\r\nurl = 'sortie é'\r\n");
+        project.write(
+            "né here/publish.toml",
+            "\u{feff}[store]\r\nurl = 'sortie é'\r\n",
+        );
         project.write("né here/recipes/pkg/Recipe.toml", bytes);
         project
             .sh("cd 'né here/recipes'; nightwheel publish; test -e pkg/ran -a -e '../sortie é/ledger.json'")
@@ -80,7 +107,10 @@ fn files_as_people_save_them_work() {
 #[test]
 fn check_warns_of_wheels_with_and_without_a_variant() {
     let project = Project::new("").recipe("p", "[matrix]\nplatform = ['macos-arm64']\ninclude = [{ platform = 'linux-x86_64', variant = 'cpu' }]\n[[wheel]]\nfiles = '*.whl'");
-    project.nw(0, "check").says("a lock file takes one version").says("conditional writes: yes");
+    project
+        .nw(0, "check")
+        .says("a lock file takes one version")
+        .says("conditional writes: yes");
 }
 
 #[test]

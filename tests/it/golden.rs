@@ -74,7 +74,11 @@ fn assert_session(name: &str, options: &str) {
     let transcript = SESSION.map(|command| {
         let ran = project.try_sh(&format!("nightwheel {options} {command}"));
         // Jobs overlap, so the order of their progress lines varies.
-        let errors: Vec<&str> = ran.err.lines().filter(|line| !line.starts_with("pkg-any-")).collect();
+        let errors: Vec<&str> = ran
+            .err
+            .lines()
+            .filter(|line| !line.starts_with("pkg-any-"))
+            .collect();
         format!(
             "$ nightwheel {command}\nexit code {}\n--- stdout\n{}--- stderr\n{}\n",
             ran.code,
@@ -128,8 +132,14 @@ fn cache_keys_are_those_of_the_first_release() {
     );
     project.nw(0, "publish --date 2026-06-01 --job app-any-cpu");
     let attempt = |job: &str| project.job("2026-06-01", job)["attempts"][0].clone();
-    assert_eq!(attempt("pkg-any-cpu")["inputs"], "899306caac464af89d3de631b6e12e615b94da1d1071319883aa944d994e8a79");
-    assert_eq!(attempt("app-any-cpu")["inputs"], "b5bee022f461707d8dc2a7d9864297e80d1de23cf86a2d91e7dfb5e28ca14719");
+    assert_eq!(
+        attempt("pkg-any-cpu")["inputs"],
+        "899306caac464af89d3de631b6e12e615b94da1d1071319883aa944d994e8a79"
+    );
+    assert_eq!(
+        attempt("app-any-cpu")["inputs"],
+        "b5bee022f461707d8dc2a7d9864297e80d1de23cf86a2d91e7dfb5e28ca14719"
+    );
     assert_eq!(
         attempt("pkg-any-cpu")["tests"][0]["definition"],
         "4b7d8fb3f6a03a96a4e6211bb611b90d94a4d8909cc5070fac5a465a75e3cf6a"

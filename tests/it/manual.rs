@@ -17,24 +17,41 @@ fn the_readmes_commands_work() {
     let project = Project::empty();
     project.sh("cp $REPO/publish.toml .; mkdir recipes; cp -r $REPO/recipes/tinyinfer recipes");
     // The binary is built already, and this is one of the tests.
-    let lines = commands("README.md").into_iter().filter(|line| !line.starts_with("scripts/test"));
-    let script = Vec::from_iter(lines).join("\n").replace("cargo run --release --", "nightwheel");
-    project.sh(&script).says("6 of 6 jobs succeeded").says("Successfully installed tinyinfer");
+    let lines = commands("README.md")
+        .into_iter()
+        .filter(|line| !line.starts_with("scripts/test"));
+    let script = Vec::from_iter(lines)
+        .join("\n")
+        .replace("cargo run --release --", "nightwheel");
+    project
+        .sh(&script)
+        .says("6 of 6 jobs succeeded")
+        .says("Successfully installed tinyinfer");
 }
 
 #[test]
 fn the_quick_starts_commands_work() {
-    Project::empty().sh(&commands("docs/quick-start.md").join("\n")).says("Hello from a nightly").says("ok: 2 nights");
+    Project::empty()
+        .sh(&commands("docs/quick-start.md").join("\n"))
+        .says("Hello from a nightly")
+        .says("ok: 2 nights");
 }
 
 #[test]
 fn the_reference_pages_are_current() {
     let project = Project::empty();
     for page in ["commands", "config", "findings"] {
-        project.sh(&format!("nightwheel generate reference {page} | diff - $REPO/docs/{page}.md"));
+        project.sh(&format!(
+            "nightwheel generate reference {page} | diff - $REPO/docs/{page}.md"
+        ));
     }
-    project.sh("nightwheel generate completions bash | bash -n; nightwheel generate man").says("OPTIONS OF PUBLISH");
-    assert_eq!(project.nw(0, "generate schema recipe").json()["additionalProperties"], false);
+    project
+        .sh("nightwheel generate completions bash | bash -n; nightwheel generate man")
+        .says("OPTIONS OF PUBLISH");
+    assert_eq!(
+        project.nw(0, "generate schema recipe").json()["additionalProperties"],
+        false
+    );
 }
 
 #[test]
@@ -43,19 +60,38 @@ fn a_module_uses_only_those_of_lower_rows() {
     let rows: Vec<Vec<&str>> = text
         .lines()
         .filter(|line| line.starts_with("| `"))
-        .map(|line| line.split('|').nth(1).unwrap().split('`').skip(1).step_by(2).collect())
+        .map(|line| {
+            line.split('|')
+                .nth(1)
+                .unwrap()
+                .split('`')
+                .skip(1)
+                .step_by(2)
+                .collect()
+        })
         .collect();
     let row = |module: &str| {
-        rows.iter().position(|row| row.contains(&module)).unwrap_or_else(|| panic!("ARCHITECTURE.md lacks `{module}`"))
+        rows.iter()
+            .position(|row| row.contains(&module))
+            .unwrap_or_else(|| panic!("ARCHITECTURE.md lacks `{module}`"))
     };
     let uses = Project::empty()
         .sh(r"cd $REPO/src; grep -rE 'crate::' . | sed -E 's|^\./([a-z_]+)[^:]*:|\1 |' | grep -v pub.crate")
         .out;
     for (user, line) in uses.lines().map(|line| line.split_once(' ').unwrap()) {
         for rest in line.split("crate::").skip(1) {
-            let names = rest.strip_prefix('{').map_or_else(|| vec![rest], |list| list.split(", ").collect());
-            for used in names.into_iter().map(|name| name.split(|c: char| !c.is_ascii_lowercase()).next().unwrap()) {
-                assert!(used == user || row(used) > row(user), "`{user}` uses `{used}`");
+            let names = rest
+                .strip_prefix('{')
+                .map_or_else(|| vec![rest], |list| list.split(", ").collect());
+            for used in names.into_iter().map(|name| {
+                name.split(|c: char| !c.is_ascii_lowercase())
+                    .next()
+                    .unwrap()
+            }) {
+                assert!(
+                    used == user || row(used) > row(user),
+                    "`{user}` uses `{used}`"
+                );
             }
         }
     }

@@ -1,17 +1,27 @@
 //! Names, versions and tags, against Python's `packaging` on seeded samples.
 
-use nightwheel::model::{Bump, FileName, Night, PlatformTag, WheelName, nightly_version, parse_version};
+use nightwheel::model::{
+    Bump, FileName, Night, PlatformTag, WheelName, nightly_version, parse_version,
+};
 use serde_json::{Value, json};
 
 use crate::support::Project;
 
 fn pick(random: &mut fastrand::Rng, choices: &str) -> String {
-    random.choice(choices.split('|').collect::<Vec<_>>()).unwrap().to_owned()
+    random
+        .choice(choices.split('|').collect::<Vec<_>>())
+        .unwrap()
+        .to_owned()
 }
 
 fn sample(seed: u64) -> [String; 3] {
     let mut random = fastrand::Rng::with_seed(seed);
-    let mut join = |parts: &[&str]| parts.iter().map(|choices| pick(&mut random, choices)).collect::<String>();
+    let mut join = |parts: &[&str]| {
+        parts
+            .iter()
+            .map(|choices| pick(&mut random, choices))
+            .collect::<String>()
+    };
     let version = join(&[
         "||v|2!",
         "0|1|01|2024",
@@ -28,22 +38,43 @@ fn sample(seed: u64) -> [String; 3] {
         "-",
         "any|win32|linux_x86_64|manylinux2014_aarch64.manylinux_2_17_aarch64|macosx_10_9_universal2|musllinux_1_2_s390x|ios_13_0_arm64",
     ]);
-    let name = format!("{}-{version}{}-{tags}.whl", join(&["a|My_Pkg|a.b|x9|A_b.c"]), join(&["|||-1|-17404|-2x|-x"]));
-    [name, version, join(&["cpu|cu12_8|CU129-cudnn910.sm89|a.007"])]
+    let name = format!(
+        "{}-{version}{}-{tags}.whl",
+        join(&["a|My_Pkg|a.b|x9|A_b.c"]),
+        join(&["|||-1|-17404|-2x|-x"])
+    );
+    [
+        name,
+        version,
+        join(&["cpu|cu12_8|CU129-cudnn910.sm89|a.007"]),
+    ]
 }
 
 #[test]
 fn names_and_versions_agree_with_packaging() {
     let night: Night = "2026-06-20".parse().unwrap();
     let cases = (0..3000).map(sample).map(|[name, version, variant]| {
-        let parsed = name
-            .parse::<WheelName>()
-            .ok()
-            .map(|wheel| json!([wheel.project, wheel.version, wheel.tags(), wheel.to_string()]));
+        let parsed = name.parse::<WheelName>().ok().map(|wheel| {
+            json!([
+                wheel.project,
+                wheel.version,
+                wheel.tags(),
+                wheel.to_string()
+            ])
+        });
         let stamp = |bump| {
-            parse_version(&version).ok().map(|base| nightly_version(&base, bump, night, variant.parse().ok().as_ref()))
+            parse_version(&version)
+                .ok()
+                .map(|base| nightly_version(&base, bump, night, variant.parse().ok().as_ref()))
         };
-        json!([name, parsed, version, variant, stamp(Bump::None), stamp(Bump::Patch)])
+        json!([
+            name,
+            parsed,
+            version,
+            variant,
+            stamp(Bump::None),
+            stamp(Bump::Patch)
+        ])
     });
     let project = Project::empty();
     project.write("cases.json", Value::from_iter(cases).to_string());
@@ -85,7 +116,11 @@ fn no_text_makes_a_parser_panic_and_what_parses_reads_back() {
             parsed += 1;
         }
         let tag = text.rsplit('-').next().unwrap().split('.').next().unwrap();
-        assert!(tag.parse::<PlatformTag>().ok().is_none_or(|parsed| parsed.to_string() == tag.to_lowercase()));
+        assert!(
+            tag.parse::<PlatformTag>()
+                .ok()
+                .is_none_or(|parsed| parsed.to_string() == tag.to_lowercase())
+        );
         assert!(text.parse::<Night>().is_err());
     }
     assert!(parsed > 1000);

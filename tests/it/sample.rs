@@ -13,16 +13,22 @@ fn install_and_infer(project: &Project, index: &str, version: &str) {
 
 #[test]
 fn the_sample_is_installed_and_linked_from_a_folder_and_from_s3() {
-    need!("uv", "cmake", "pkg-config", "minio", "qemu-aarch64", "qemu-x86_64", "wine");
+    need!(
+        "uv",
+        "cmake",
+        "pkg-config",
+        "minio",
+        "qemu-aarch64",
+        "qemu-x86_64",
+        "wine"
+    );
     let project = Project::empty();
     project.sh("cp $REPO/publish.toml .; mkdir recipes; cp -r $REPO/recipes/tinyinfer recipes");
     let summary = project.nw(0, "publish --date 2026-06-20 --json").json();
     let tests = summary["jobs"].as_array().unwrap().iter().flat_map(|job| {
-        job["tests"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|test| format!("{} {} {}", job["id"], test["name"], test["outcome"]).replace('"', ""))
+        job["tests"].as_array().unwrap().iter().map(|test| {
+            format!("{} {} {}", job["id"], test["name"], test["outcome"]).replace('"', "")
+        })
     });
     insta::assert_snapshot!(tests.collect::<Vec<_>>().join("\n"), @r"
     tinyinfer-linux-x86_64-cpu python passed
@@ -36,8 +42,16 @@ fn the_sample_is_installed_and_linked_from_a_folder_and_from_s3() {
     tinyinfer-linux-x86_64-noavx python passed
     tinyinfer-linux-x86_64-noavx without-avx passed
     ");
-    install_and_infer(&project, "file://$PWD/public/simple", "0.3.0.dev20260620+cpu");
-    install_and_infer(&project, "file://$PWD/public/nights/2026-06-20/noavx/simple", "0.3.0.dev20260620+noavx");
+    install_and_infer(
+        &project,
+        "file://$PWD/public/simple",
+        "0.3.0.dev20260620+cpu",
+    );
+    install_and_infer(
+        &project,
+        "file://$PWD/public/nights/2026-06-20/noavx/simple",
+        "0.3.0.dev20260620+noavx",
+    );
 
     for (asked, picked) in [
         ("manylinux2014_x86_64", "manylinux_2_"),
@@ -63,12 +77,27 @@ fn the_sample_is_installed_and_linked_from_a_folder_and_from_s3() {
         .says("plain");
     project.sh("cc recipes/tinyinfer/src/selftest.c $(PKG_CONFIG_PATH=sdk/lib/pkgconfig pkg-config --cflags --libs tinyinfer); LD_LIBRARY_PATH=sdk/lib ./a.out").says("plain");
     assert_eq!(project.json("sdk/nightly.json")["variant"], "noavx");
-    project.nw(1, "inspect --require-cpu noavx public/latest/tinyinfer-linux-x86_64-cpu.tar.gz").says("require-cpu");
+    project
+        .nw(
+            1,
+            "inspect --require-cpu noavx public/latest/tinyinfer-linux-x86_64-cpu.tar.gz",
+        )
+        .says("require-cpu");
 
     let minio = Minio::start();
-    project.write("s3.toml", Minio::project(minio.port, "").read("publish.toml"));
-    project.nw(0, "--config s3.toml publish --date 2026-06-21 --job '*linux-x86_64-cpu'");
-    install_and_infer(&project, &format!("{}/simple", minio.url()), "0.3.0.dev20260621+cpu");
+    project.write(
+        "s3.toml",
+        Minio::project(minio.port, "").read("publish.toml"),
+    );
+    project.nw(
+        0,
+        "--config s3.toml publish --date 2026-06-21 --job '*linux-x86_64-cpu'",
+    );
+    install_and_infer(
+        &project,
+        &format!("{}/simple", minio.url()),
+        "0.3.0.dev20260621+cpu",
+    );
     project.nw(0, &format!("verify --deep {}", minio.url()));
 }
 
@@ -81,7 +110,11 @@ fn wheels_of_three_back_ends_are_stamped_and_import() {
             "#include <Python.h>\nstatic PyModuleDef m = {{PyModuleDef_HEAD_INIT, \"{name}\"}};\nPyMODINIT_FUNC PyInit_{name}(void) {{ return PyModule_Create(&m); }}\n"
         )
     };
-    for (name, back_end) in [("st", "setuptools.build_meta"), ("sk", "scikit_build_core.build"), ("ma", "maturin")] {
+    for (name, back_end) in [
+        ("st", "setuptools.build_meta"),
+        ("sk", "scikit_build_core.build"),
+        ("ma", "maturin"),
+    ] {
         let recipe = "[build]\nrun = 'python -m build --wheel --no-isolation --skip-dependency-check'\n[[wheel]]\nfiles = 'dist/*.whl'\n";
         project = project.recipe(name, recipe);
         project.write(&format!("recipes/{name}/pyproject.toml"), format!("[build-system]\nrequires = []\nbuild-backend = '{back_end}'\n[project]\nname = '{name}'\nversion = '1.0rc1'\nrequires-python = '>=3.8'\n"));
@@ -93,8 +126,14 @@ fn wheels_of_three_back_ends_are_stamped_and_import() {
     );
     project.write("recipes/sk/sk.c", module("sk"));
     project.write("recipes/sk/CMakeLists.txt", "cmake_minimum_required(VERSION 3.18)\nproject(sk C)\nfind_package(Python COMPONENTS Development.Module REQUIRED)\npython_add_library(sk MODULE sk.c WITH_SOABI)\ninstall(TARGETS sk DESTINATION .)");
-    project.write("recipes/ma/Cargo.toml", "[package]\nname = 'ma'\nversion = '1.0.0'\nedition = '2021'\n[workspace]");
-    project.write("recipes/ma/src/main.rs", "fn main() { println!(\"from rust\"); }");
+    project.write(
+        "recipes/ma/Cargo.toml",
+        "[package]\nname = 'ma'\nversion = '1.0.0'\nedition = '2021'\n[workspace]",
+    );
+    project.write(
+        "recipes/ma/src/main.rs",
+        "fn main() { println!(\"from rust\"); }",
+    );
     project.nw(0, "publish --date 2026-06-20");
     project.sh("pip install --target site -i file://$PWD/public/simple st sk ma; PYTHONPATH=site python -c 'import st, sk'; site/bin/ma").says("from rust");
     // `wheel unpack` checks every hash of RECORD.

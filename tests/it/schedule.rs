@@ -27,9 +27,16 @@ fn firings(line: &str, zone: &str, after: &str, count: usize) -> Vec<String> {
 fn schedules_agree_with_cronsim() {
     let mut random = fastrand::Rng::with_seed(5);
     let mut field = |low: u32, high: u32, names: &[&str]| {
-        let (a, b, step) = (random.u32(low..=high), random.u32(low..=high), random.u32(1..=high));
-        let name =
-            |value: u32| names.get((value - low) as usize).map_or_else(|| value.to_string(), |name| (*name).to_owned());
+        let (a, b, step) = (
+            random.u32(low..=high),
+            random.u32(low..=high),
+            random.u32(1..=high),
+        );
+        let name = |value: u32| {
+            names
+                .get((value - low) as usize)
+                .map_or_else(|| value.to_string(), |name| (*name).to_owned())
+        };
         let forms = [
             "*".into(),
             "*".into(),
@@ -51,7 +58,15 @@ fn schedules_agree_with_cronsim() {
             field(0, 7, &["sun", "MON", "tue", "wed", "thu", "fri", "sat"]),
         ]
         .join(" ");
-        json!([line, line.parse::<Crontab>().is_ok().then(|| firings(&line, "UTC", "2027-02-27T11:30:00Z", 6))])
+        json!([
+            line,
+            line.parse::<Crontab>().is_ok().then(|| firings(
+                &line,
+                "UTC",
+                "2027-02-27T11:30:00Z",
+                6
+            ))
+        ])
     });
     let project = Project::empty();
     project.write("cases.json", Value::from_iter(cases).to_string());
@@ -83,12 +98,17 @@ fn a_night_fires_once_when_the_clocks_change() {
         firings("30 1 * * *", "America/New_York", "2027-11-06T12:00:00Z", 2),
         ["2027-11-07T05:30", "2027-11-08T06:30"]
     );
-    assert_eq!(firings("@midnight", "America/Havana", "2027-03-13T12:00:00Z", 1), ["2027-03-14T05:00"]);
+    assert_eq!(
+        firings("@midnight", "America/Havana", "2027-03-13T12:00:00Z", 1),
+        ["2027-03-14T05:00"]
+    );
     assert_eq!(
         firings("0 0 13 * fri-sun", "UTC", "2027-04-10T12:00:00Z", 3),
         ["2027-04-11T00:00", "2027-04-13T00:00", "2027-04-16T00:00"]
     );
-    let next = Project::new("[schedule]\ncron = '@weekly'\ntimezone = 'asia/tokyo'").nw(0, "check").out;
+    let next = Project::new("[schedule]\ncron = '@weekly'\ntimezone = 'asia/tokyo'")
+        .nw(0, "check")
+        .out;
     assert_eq!(next.matches("00:00 +09:00 (Sun)").count(), 5);
 }
 
@@ -146,26 +166,38 @@ impl World for Simulated<'_> {
 
     fn mark_missed(&mut self, nights: &[Night]) -> bool {
         nights.iter().all(|night| {
-            self.ledger.nights.insert(*night, NightEntry::empty(NightState::Missed, self.clock.now())).is_none()
+            self.ledger
+                .nights
+                .insert(
+                    *night,
+                    NightEntry::empty(NightState::Missed, self.clock.now()),
+                )
+                .is_none()
         })
     }
 
     /// As `publish` does, it builds nothing for a night that is complete.
     fn publish(&mut self, task: Task) -> bool {
-        let entry = self
-            .ledger
-            .nights
-            .entry(task.night)
-            .or_insert(NightEntry { jobs: 1, ..NightEntry::empty(NightState::Unfinished, task.now) });
+        let entry = self.ledger.nights.entry(task.night).or_insert(NightEntry {
+            jobs: 1,
+            ..NightEntry::empty(NightState::Unfinished, task.now)
+        });
         assert!(
-            entry.state == NightState::Unfinished || (task.fired && entry.state == NightState::Complete),
+            entry.state == NightState::Unfinished
+                || (task.fired && entry.state == NightState::Complete),
             "{task:?} is {}",
             entry.state
         );
-        self.clock.pass(self.clock.below(if task.night.number().is_multiple_of(17) { 2000 } else { 200 }));
+        self.clock
+            .pass(self.clock.below(if task.night.number().is_multiple_of(17) {
+                2000
+            } else {
+                200
+            }));
         if self.clock.below(25) == 0 {
             self.clock.stop.lock().unwrap().cancel();
-        } else if std::mem::replace(&mut entry.state, NightState::Complete) != NightState::Complete {
+        } else if std::mem::replace(&mut entry.state, NightState::Complete) != NightState::Complete
+        {
             *self.builds.entry(task.night).or_default() += 1;
         }
         true
@@ -190,7 +222,11 @@ fn in_a_year_of_restarts_outages_and_clock_steps_each_night_runs_once_or_is_miss
             stop: Mutex::default(),
             end: "2028-01-15T00:00:00Z".parse().unwrap(),
         };
-        let timetable = Timetable { crontabs: vec![line.parse().unwrap()], zone: zone.parse().unwrap(), catch_up: 3 };
+        let timetable = Timetable {
+            crontabs: vec![line.parse().unwrap()],
+            zone: zone.parse().unwrap(),
+            catch_up: 3,
+        };
         let mut world = Simulated {
             clock: &clock,
             timetable: timetable.clone(),
@@ -201,14 +237,30 @@ fn in_a_year_of_restarts_outages_and_clock_steps_each_night_runs_once_or_is_miss
             let stop = Cancel::default();
             *clock.stop.lock().unwrap() = stop.clone();
             keep_time(&mut world, &clock, &stop);
-            clock.pass(if clock.below(4) == 0 { clock.below(12_000) } else { 2 });
+            clock.pass(if clock.below(4) == 0 {
+                clock.below(12_000)
+            } else {
+                2
+            });
         }
         let mut missed = 0;
-        for night in "2027-01-01".parse::<Night>().unwrap().through("2027-12-31".parse().unwrap()) {
-            let found = (world.ledger.nights.get(&night).map(|entry| entry.state), world.builds.get(&night));
-            let is_due = !line.ends_with("1-5") || chrono::Datelike::weekday(&night.date()).number_from_monday() <= 5;
+        for night in "2027-01-01"
+            .parse::<Night>()
+            .unwrap()
+            .through("2027-12-31".parse().unwrap())
+        {
+            let found = (
+                world.ledger.nights.get(&night).map(|entry| entry.state),
+                world.builds.get(&night),
+            );
+            let is_due = !line.ends_with("1-5")
+                || chrono::Datelike::weekday(&night.date()).number_from_monday() <= 5;
             let right = if is_due {
-                [(Some(NightState::Complete), Some(&1)), (Some(NightState::Missed), None)].contains(&found)
+                [
+                    (Some(NightState::Complete), Some(&1)),
+                    (Some(NightState::Missed), None),
+                ]
+                .contains(&found)
             } else {
                 found == (None, None)
             };
@@ -221,17 +273,24 @@ fn in_a_year_of_restarts_outages_and_clock_steps_each_night_runs_once_or_is_miss
 
 /// A zone in which it is about noon, so that no test runs into midnight.
 fn noon() -> String {
-    format!("timezone = 'Etc/GMT{:+}'", i64::from(chrono::Timelike::hour(&chrono::Utc::now())) - 12)
+    format!(
+        "timezone = 'Etc/GMT{:+}'",
+        i64::from(chrono::Timelike::hour(&chrono::Utc::now())) - 12
+    )
 }
 
 #[test]
 fn a_night_fires_is_stopped_in_mid_build_and_is_finished_after_a_restart() {
     need!("promtool");
     let build = "build.run = 'echo $VARIANT >>ROOT/builds; test $VARIANT = quick -o -e ROOT/go || { sleep 600 & echo $! >ROOT/pid; wait; }; mkdir out; touch out/a'";
-    let project = Project::new(&format!("[schedule]\n{}\ncron = '* * * * *'", noon()))
-        .recipe("p", &format!("version = '1'\nmatrix.variant = ['quick', 'slow']\n{build}\n{PURE}"));
+    let project = Project::new(&format!("[schedule]\n{}\ncron = '* * * * *'", noon())).recipe(
+        "p",
+        &format!("version = '1'\nmatrix.variant = ['quick', 'slow']\n{build}\n{PURE}"),
+    );
     let mut daemon = project.start("nightwheel daemon", "log");
-    eventually("the night fires", || project.lines("pid") == 1 && project.has("public/quick/simple/pkg/index.html"));
+    eventually("the night fires", || {
+        project.lines("pid") == 1 && project.has("public/quick/simple/pkg/index.html")
+    });
     assert_eq!(daemon.terminate(), Some(0));
     assert!(!is_alive(&project.read("pid")));
     project.sh("grep -h '\"outcome\":\"cancelled\"' public/nights/*/manifest.json; touch go; sed -i \"s/'\\* \\*/'0 0/\" publish.toml");
@@ -240,9 +299,14 @@ fn a_night_fires_is_stopped_in_mid_build_and_is_finished_after_a_restart() {
     let mut daemon = project.start(&format!("nightwheel daemon --listen {port}"), "log");
     await_port(port);
     let get = |path: &str| project.try_sh(&format!("curl -sf http://127.0.0.1:{port}/{path}"));
-    eventually("the night is finished", || get("metrics").out.contains("runs_total{result=\"ok\"} 1"));
+    eventually("the night is finished", || {
+        get("metrics").out.contains("runs_total{result=\"ok\"} 1")
+    });
     assert_eq!(
-        (project.sh("sort builds | xargs").out.trim(), &project.json("public/status.json")["nights"][0]["state"]),
+        (
+            project.sh("sort builds | xargs").out.trim(),
+            &project.json("public/status.json")["nights"][0]["state"]
+        ),
         ("quick slow slow", &json!("complete"))
     );
     project.sh(&format!("curl -sf http://127.0.0.1:{port}/metrics | promtool check metrics; cp publish.toml sound; printf '\\noops' >>publish.toml"));
@@ -256,29 +320,64 @@ fn a_night_fires_is_stopped_in_mid_build_and_is_finished_after_a_restart() {
 
 #[test]
 fn the_daemon_catches_up_newest_first_and_records_the_rest_as_missed() {
-    let project = Project::new(&format!("[schedule]\n{}\ncron = '@daily'\ncatch_up = 2", noon()))
-        .recipe("p", "[build]\nrun = 'echo $NIGHTLY_DATE >>ROOT/builds'\ncache = false");
-    let today: Night = project.nw(0, "plan --json").json()["date"].as_str().unwrap().parse().unwrap();
+    let project = Project::new(&format!(
+        "[schedule]\n{}\ncron = '@daily'\ncatch_up = 2",
+        noon()
+    ))
+    .recipe(
+        "p",
+        "[build]\nrun = 'echo $NIGHTLY_DATE >>ROOT/builds'\ncache = false",
+    );
+    let today: Night = project.nw(0, "plan --json").json()["date"]
+        .as_str()
+        .unwrap()
+        .parse()
+        .unwrap();
     let first = today.previous().previous().previous().previous();
     project.nw(0, &format!("publish --date {first}"));
     project.nw(1, "status --max-age 36h").says("too old");
-    let mut daemons = [project.start("nightwheel daemon", "log"), project.start("nightwheel daemon", "log")];
-    eventually("both have caught up", || project.read("log").matches("the next run is at").count() == 2);
-    assert!(daemons.iter_mut().all(|daemon| daemon.terminate() == Some(0)));
-    assert_eq!(project.read("builds"), format!("{first}\n{today}\n{}\n", today.previous()));
+    let mut daemons = [
+        project.start("nightwheel daemon", "log"),
+        project.start("nightwheel daemon", "log"),
+    ];
+    eventually("both have caught up", || {
+        project.read("log").matches("the next run is at").count() == 2
+    });
+    assert!(
+        daemons
+            .iter_mut()
+            .all(|daemon| daemon.terminate() == Some(0))
+    );
+    assert_eq!(
+        project.read("builds"),
+        format!("{first}\n{today}\n{}\n", today.previous())
+    );
     let status = project.nw(0, "status --json --max-age 36h").json();
     assert_eq!(
-        Vec::from_iter(status["nights"].as_array().unwrap().iter().map(|night| night["state"].as_str().unwrap())),
+        Vec::from_iter(
+            status["nights"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|night| night["state"].as_str().unwrap())
+        ),
         ["complete", "complete", "missed", "missed", "complete"]
     );
 }
 
 #[test]
 fn a_night_is_complete_without_a_recipe_that_is_not_due() {
-    let project =
-        Project::new("").recipe("daily", "build.run = 'true'").recipe("weekly", "schedule.cron = '0 4 * * sat'");
-    project.nw(0, "publish --date 2026-06-19..2026-06-20").says("2026-06-19: 1 of 1").says("2026-06-20: 2 of 2");
-    assert_eq!(project.json("public/status.json")["nights"][1]["state"], "complete");
+    let project = Project::new("")
+        .recipe("daily", "build.run = 'true'")
+        .recipe("weekly", "schedule.cron = '0 4 * * sat'");
+    project
+        .nw(0, "publish --date 2026-06-19..2026-06-20")
+        .says("2026-06-19: 1 of 1")
+        .says("2026-06-20: 2 of 2");
+    assert_eq!(
+        project.json("public/status.json")["nights"][1]["state"],
+        "complete"
+    );
 }
 
 #[test]
@@ -304,18 +403,27 @@ fn people_hear_of_failure_and_recovery_and_of_no_secret() {
         "p",
         "source.git = '../../repo'\nmatrix.platform = 'any'\nbuild.run = 'echo using $MY_TOKEN ${HOOK:-}; sh run'",
     );
-    for (day, script, subject) in
-        [(1, "true", "First"), (2, "false", "Break it <!channel>"), (3, "false", "Try again"), (4, "true", "Mend it")]
-    {
+    for (day, script, subject) in [
+        (1, "true", "First"),
+        (2, "false", "Break it <!channel>"),
+        (3, "false", "Try again"),
+        (4, "true", "Mend it"),
+    ] {
         project.write("repo/run", script);
         project.commit("repo", &format!("2026-06-0{day}T01:00:00Z"), subject);
         project
-            .try_sh(&format!("HOOK={url}/slack MY_TOKEN=s3cr3t-value nightwheel publish --date 2026-06-0{day}"))
+            .try_sh(&format!(
+                "HOOK={url}/slack MY_TOKEN=s3cr3t-value nightwheel publish --date 2026-06-0{day}"
+            ))
             .exits(i32::from(script == "false"))
             .says("was not sent");
     }
     let bodies = |path| {
-        Vec::from_iter(web.seen(path).iter().map(|request| serde_json::from_slice::<Value>(&request.body).unwrap()))
+        Vec::from_iter(
+            web.seen(path)
+                .iter()
+                .map(|request| serde_json::from_slice::<Value>(&request.body).unwrap()),
+        )
     };
     let (hooks, slack) = (bodies("POST /hook"), bodies("POST /slack"));
     assert_eq!(
@@ -323,11 +431,29 @@ fn people_hear_of_failure_and_recovery_and_of_no_secret() {
         ["failure", "failure", "recovery"]
     );
     assert_eq!(
-        (&hooks[1]["failed"][0]["id"], &hooks[1]["failed"][0]["tail"][1], &hooks[1]["commits"][1]["subject"]),
-        (&json!("p-any"), &json!("using ***"), &json!("Break it <!channel>"))
+        (
+            &hooks[1]["failed"][0]["id"],
+            &hooks[1]["failed"][0]["tail"][1],
+            &hooks[1]["commits"][1]["subject"]
+        ),
+        (
+            &json!("p-any"),
+            &json!("using ***"),
+            &json!("Break it <!channel>")
+        )
     );
-    assert!(slack.len() == 2 && slack[0]["text"].as_str().unwrap().contains("Break it &lt;!channel&gt;"));
-    assert_eq!(web.seen("GET /ping").len(), 3, "two good nights, and one retry");
+    assert!(
+        slack.len() == 2
+            && slack[0]["text"]
+                .as_str()
+                .unwrap()
+                .contains("Break it &lt;!channel&gt;")
+    );
+    assert_eq!(
+        web.seen("GET /ping").len(),
+        3,
+        "two good nights, and one retry"
+    );
 }
 
 #[test]
@@ -335,7 +461,10 @@ fn a_secret_is_masked_wherever_the_reads_split_it() {
     let text = b"a hunter2hunter2x, hunter2 and hunt";
     for size in 1..text.len() {
         let mut masker = Masker::new(Secrets::new(["hunter2".into(), "2hunter2x".into()]));
-        let shown: Vec<u8> = text.chunks(size).flat_map(|chunk| masker.push(chunk)).collect();
+        let shown: Vec<u8> = text
+            .chunks(size)
+            .flat_map(|chunk| masker.push(chunk))
+            .collect();
         assert_eq!([shown, masker.finish()].concat(), b"a ***, *** and hunt");
     }
 }

@@ -19,8 +19,14 @@ fn a_token_in_any_url_that_a_step_inherits_is_masked() {
         export CMAKE_ARGS='-DDATA=http://127.0.0.1:9/x?sig=t0ken-in-a-query'
         nightwheel -v publish",
     );
-    let ran = ran.exits(1).warns("PIP_INDEX_URL=http://ci:***@127.0.0.1:9/simple");
-    assert!(!ran.err.contains("t0ken") && !ran.out.contains("t0ken"), "{}", ran.err);
+    let ran = ran
+        .exits(1)
+        .warns("PIP_INDEX_URL=http://ci:***@127.0.0.1:9/simple");
+    assert!(
+        !ran.err.contains("t0ken") && !ran.out.contains("t0ken"),
+        "{}",
+        ran.err
+    );
     project.try_sh("grep -r t0ken public").exits(1);
 }
 
@@ -34,20 +40,43 @@ fn no_credential_of_the_store_reaches_a_step_under_any_name() {
         nightwheel publish",
     );
     let env = project.read("env");
-    assert!(!env.contains("testsecret") && !env.contains("of-the-server") && env.contains("for-the-build"), "{env}");
+    assert!(
+        !env.contains("testsecret")
+            && !env.contains("of-the-server")
+            && env.contains("for-the-build"),
+        "{env}"
+    );
 }
 
 #[test]
 fn the_variables_of_the_stores_own_provider_are_withheld() {
     for (endpoint, withheld, passed) in [
-        ("https://storage.googleapis.com", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDFLARE_API_TOKEN"),
-        ("https://id.r2.cloudflarestorage.com", "CLOUDFLARE_API_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS"),
-        ("https://s3.oss-cn-beijing.aliyuncs.com", "alibaba_cloud_access_key_secret", "AWS_REGION"),
+        (
+            "https://storage.googleapis.com",
+            "GOOGLE_APPLICATION_CREDENTIALS",
+            "CLOUDFLARE_API_TOKEN",
+        ),
+        (
+            "https://id.r2.cloudflarestorage.com",
+            "CLOUDFLARE_API_TOKEN",
+            "GOOGLE_APPLICATION_CREDENTIALS",
+        ),
+        (
+            "https://s3.oss-cn-beijing.aliyuncs.com",
+            "alibaba_cloud_access_key_secret",
+            "AWS_REGION",
+        ),
     ] {
         let project = Project::empty();
-        project.write("publish.toml", format!("[store]\nurl = 's3://b'\nendpoint = '{endpoint}'"));
+        project.write(
+            "publish.toml",
+            format!("[store]\nurl = 's3://b'\nendpoint = '{endpoint}'"),
+        );
         // Reading a config connects to nothing.
         let config = nightwheel::config::Config::load(&project.root.join("publish.toml")).unwrap();
-        assert!(config.withholds(withheld) && !config.withholds(passed), "{endpoint}");
+        assert!(
+            config.withholds(withheld) && !config.withholds(passed),
+            "{endpoint}"
+        );
     }
 }

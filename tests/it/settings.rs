@@ -20,9 +20,19 @@ fn a_silent_config_leaves_the_settings_alone() {
     project.write("publish.toml", STORE);
     project.sh("nightwheel upload --date 2026-06-02 --variant cpu p-1-*; nightwheel keep 2026-06-01; nightwheel prune");
     assert_eq!(project.json("public/ledger.json")["site"], before);
-    assert_eq!(project.read("public/simple/p/index.html").matches("<a ").count(), 2);
+    assert_eq!(
+        project
+            .read("public/simple/p/index.html")
+            .matches("<a ")
+            .count(),
+        2
+    );
     project.nw(0, "settings --unset public_url").prints("Ours");
-    assert!(!project.read("public/nights/2026-06-01/index.html").contains("a.example"));
+    assert!(
+        !project
+            .read("public/nights/2026-06-01/index.html")
+            .contains("a.example")
+    );
 }
 
 #[test]
@@ -31,11 +41,21 @@ fn a_change_reaches_every_page_that_it_affects() {
     project.sh("nightwheel upload --date 2026-06-02 --variant cpu p-1-*; nightwheel upload --date 2026-06-02 --variant cu126 p-1-*");
     project.write(
         "publish.toml",
-        FULL.replace("Ours", "Renamed").replace("30", "9").replace("a.example", "b.example").replace("cpu", "cu126"),
+        FULL.replace("Ours", "Renamed")
+            .replace("30", "9")
+            .replace("a.example", "b.example")
+            .replace("cpu", "cu126"),
     );
-    project.nw(0, "upload --date 2026-06-02 --variant cu126 p-1-*").prints("already published");
+    project
+        .nw(0, "upload --date 2026-06-02 --variant cu126 p-1-*")
+        .prints("already published");
     let oldest = project.read("public/nights/2026-06-01/index.html");
-    assert!(["Renamed", "b.example", "once 9 newer nights"].iter().all(|text| oldest.contains(text)), "{oldest}");
+    assert!(
+        ["Renamed", "b.example", "once 9 newer nights"]
+            .iter()
+            .all(|text| oldest.contains(text)),
+        "{oldest}"
+    );
     for index in ["simple", "nights/2026-06-02/simple"] {
         let page = project.read(&format!("public/{index}/p/index.html"));
         assert!(page.contains("+cu126") && !page.contains("+cpu"), "{page}");
@@ -51,12 +71,21 @@ fn a_default_variant_that_would_empty_the_index_is_refused() {
     let project = channel().recipe("sdk", "version = '1'\n[[archive]]\ndir = '.'");
     project.write("publish.toml", FULL.replace("cpu", "cpuu"));
     let before = project.fingerprint("public");
-    for command in
-        ["upload --variant cpu p-1-*", "publish", "publish --dry-run", "yank 2026-06-01", "prune", "settings"]
-    {
-        project.nw(2, command).warns("would take every wheel of `p` out of `simple/`");
+    for command in [
+        "upload --variant cpu p-1-*",
+        "publish",
+        "publish --dry-run",
+        "yank 2026-06-01",
+        "prune",
+        "settings",
+    ] {
+        project
+            .nw(2, command)
+            .warns("would take every wheel of `p` out of `simple/`");
     }
-    project.nw(1, "check").warns("the channel has the variants `cpu`");
+    project
+        .nw(1, "check")
+        .warns("the channel has the variants `cpu`");
     assert_eq!(project.fingerprint("public"), before);
     project.sh("nightwheel settings --force; ! grep whl public/simple/p/index.html");
 }
@@ -67,7 +96,9 @@ fn a_new_default_variant_takes_over_once_every_project_has_it() {
     project.wheel("q-1-py3-none-any.whl", "", "");
     project.nw(0, "upload --variant cpu q-1-*");
     project.write("publish.toml", FULL.replace("cpu", "cu128"));
-    project.nw(0, "upload --variant cu128 p-1-*").warns("keeps its default variant for now");
+    project
+        .nw(0, "upload --variant cu128 p-1-*")
+        .warns("keeps its default variant for now");
     project.sh("grep +cpu public/simple/q/index.html; nightwheel upload --variant cu128 q-1-*; grep +cu128 public/simple/{p,q}/index.html");
 }
 
@@ -77,13 +108,24 @@ fn a_removed_recipe_is_retired_and_another_configs_recipe_is_not() {
     let project = Project::new("").recipe("a", recipe).recipe("b", recipe);
     project.write("other.toml", format!("recipes = 'others'\n{STORE}"));
     project.write("others/c/recipe.toml", recipe);
-    let stale = || project.try_sh("nightwheel status --max-age 2d --json").json()["stale"].clone();
+    let stale = || {
+        project
+            .try_sh("nightwheel status --max-age 2d --json")
+            .json()["stale"]
+            .clone()
+    };
     project.sh("nightwheel publish --date 2026-06-01; nightwheel --config other.toml publish --date 2026-06-01; rm -r recipes/b");
     // A CI job has another folder each night.
-    project.sh("mkdir moved; mv recipes moved; sed s,public,../public, publish.toml >moved/publish.toml");
-    project.nw(0, "--config moved publish").warns("retired b-any");
+    project.sh(
+        "mkdir moved; mv recipes moved; sed s,public,../public, publish.toml >moved/publish.toml",
+    );
+    project
+        .nw(0, "--config moved publish")
+        .warns("retired b-any");
     assert_eq!(stale(), serde_json::json!(["c-any"]));
-    project.sh("mv moved/recipes/{a,renamed}; nightwheel --config moved publish").warns("retired a-any");
+    project
+        .sh("mv moved/recipes/{a,renamed}; nightwheel --config moved publish")
+        .warns("retired a-any");
     project.nw(0, "retire 'c-*'").prints("retired c-any");
     project.nw(0, "status --max-age 2d");
     project.nw(1, "retire c-any").warns("has no job `c-any`");

@@ -16,7 +16,9 @@ fn silent_server() -> Web {
 }
 
 fn exit_code(process: &mut Running) -> Option<i32> {
-    eventually("the process ends", || process.0.try_wait().unwrap().is_some());
+    eventually("the process ends", || {
+        process.0.try_wait().unwrap().is_some()
+    });
     process.wait()
 }
 
@@ -33,36 +35,65 @@ fn a_signal_ends_every_command_on_a_silent_store() {
     ];
     for command in commands {
         let server = silent_server();
-        let project = Minio::project(server.port, "[schedule]\ncron = '0 2 * * *'").recipe("p", "build.run = 'true'");
+        let project = Minio::project(server.port, "[schedule]\ncron = '0 2 * * *'")
+            .recipe("p", "build.run = 'true'");
         project.wheel("p-1-py3-none-any.whl", "", "");
         let mut process = project.start(&format!("nightwheel {command}"), "log");
         eventually("it asks the store", || !server.seen("GET").is_empty());
         process.signal();
         assert_ne!(exit_code(&mut process), Some(0), "{command}");
-        assert_eq!(server.seen("GET").len(), 1, "`{command}` waited for the request to time out");
+        assert_eq!(
+            server.seen("GET").len(),
+            1,
+            "`{command}` waited for the request to time out"
+        );
     }
 }
 
 #[test]
 fn the_deadline_ends_a_night_on_a_silent_store_and_people_are_told() {
-    let (store, webhook) = (silent_server(), Web::start(|_, _| answer("200 OK", "", b"")));
-    let more =
-        format!("[schedule]\ndeadline = '3s'\n[[notify]]\nkind = 'webhook'\nurl = 'http://127.0.0.1:{}'", webhook.port);
-    Minio::project(store.port, &more).recipe("p", "build.run = 'true'").nw(1, "publish").warns("deadline passed");
-    assert_eq!((store.seen("GET").len(), webhook.seen("POST").len()), (1, 1));
+    let (store, webhook) = (
+        silent_server(),
+        Web::start(|_, _| answer("200 OK", "", b"")),
+    );
+    let more = format!(
+        "[schedule]\ndeadline = '3s'\n[[notify]]\nkind = 'webhook'\nurl = 'http://127.0.0.1:{}'",
+        webhook.port
+    );
+    Minio::project(store.port, &more)
+        .recipe("p", "build.run = 'true'")
+        .nw(1, "publish")
+        .warns("deadline passed");
+    assert_eq!(
+        (store.seen("GET").len(), webhook.seen("POST").len()),
+        (1, 1)
+    );
 }
 
 #[test]
 fn the_deadline_ends_a_night_whose_source_download_and_webhook_are_silent() {
     let server = silent_server();
     let url = format!("http://127.0.0.1:{}", server.port);
-    let fetch =
-        format!("build.run = 'true'\n[[fetch]]\nname = 'dep'\nurl = '{url}/dep'\nsha256 = '{}'", "0".repeat(64));
-    for recipe in [format!("build.run = 'true'\nsource.git = '{url}/a.git'"), fetch] {
-        let project = Project::new(&format!("[schedule]\ndeadline = '3s'\n[[notify]]\nkind = 'slack'\nurl = '{url}'"));
+    let fetch = format!(
+        "build.run = 'true'\n[[fetch]]\nname = 'dep'\nurl = '{url}/dep'\nsha256 = '{}'",
+        "0".repeat(64)
+    );
+    for recipe in [
+        format!("build.run = 'true'\nsource.git = '{url}/a.git'"),
+        fetch,
+    ] {
+        let project = Project::new(&format!(
+            "[schedule]\ndeadline = '3s'\n[[notify]]\nkind = 'slack'\nurl = '{url}'"
+        ));
         let project = project.recipe("p", &recipe);
-        project.nw(1, "publish --date 2026-06-01").warns("deadline passed").warns("a notification was not sent");
-        assert_eq!(project.json("public/status.json")["nights"][0]["state"], "failed");
+        project
+            .nw(1, "publish --date 2026-06-01")
+            .warns("deadline passed")
+            .warns("a notification was not sent");
+        assert_eq!(
+            project.json("public/status.json")["nights"][0]["state"],
+            "failed"
+        );
     }
     assert_eq!(server.seen("GET").len(), 2);
 }
@@ -85,7 +116,12 @@ fn a_connection_that_goes_silent_is_given_up_and_tried_again() {
     });
     let project = Minio::project(proxy.port, "");
     project.sh("mkdir sdk-1.0; head -c 20M /dev/urandom >sdk-1.0/weights");
-    assert_eq!(exit_code(&mut project.start("nightwheel upload sdk-1.0", "log")), Some(0), "{}", project.read("log"));
+    assert_eq!(
+        exit_code(&mut project.start("nightwheel upload sdk-1.0", "log")),
+        Some(0),
+        "{}",
+        project.read("log")
+    );
     assert_eq!(PARTS.load(Ordering::SeqCst), 2);
     project.nw(0, "verify --deep");
 }

@@ -26,15 +26,24 @@ const THEIRS: [&str; 9] = [
 
 fn with_work_dir(folder: &str) -> Project {
     let project = Project::empty().recipe("p", RECIPE);
-    project.write("publish.toml", format!("work_dir = '{folder}'\n[store]\nurl = 'public'"));
+    project.write(
+        "publish.toml",
+        format!("work_dir = '{folder}'\n[store]\nurl = 'public'"),
+    );
     project
 }
 
 fn publish_beside_their_files(project: &Project, folder: &str) {
-    THEIRS.iter().for_each(|path| project.write(&format!("{folder}/{path}"), "theirs"));
+    THEIRS
+        .iter()
+        .for_each(|path| project.write(&format!("{folder}/{path}"), "theirs"));
     project.sh("find . -exec touch -h -d '40 days ago' {} +; nightwheel publish");
     for path in THEIRS {
-        assert_eq!(project.read(&format!("{folder}/{path}")), "theirs", "{path}");
+        assert_eq!(
+            project.read(&format!("{folder}/{path}")),
+            "theirs",
+            "{path}"
+        );
     }
 }
 
@@ -59,10 +68,14 @@ fn an_existing_work_folder_keeps_its_caches_and_loses_only_what_nightwheel_made(
         (format!("built/2025-01-01-{digest}/built.json"), ""),
         (format!("fetch/{digest}/lock"), ""),
     ];
-    ours.iter().for_each(|(path, text)| project.write(&format!("work/{path}"), text));
+    ours.iter()
+        .for_each(|(path, text)| project.write(&format!("work/{path}"), text));
     project.sh("touch work/jobs/old-any.lock work/mirrors/0123456789ab.lock");
     publish_beside_their_files(&project, "work");
-    assert!(ours.iter().all(|(path, _)| !project.has(&format!("work/{path}"))));
+    assert!(
+        ours.iter()
+            .all(|(path, _)| !project.has(&format!("work/{path}")))
+    );
     assert_eq!(project.lines("work/cache/p/nights"), 2);
 }
 

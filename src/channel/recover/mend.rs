@@ -29,30 +29,61 @@ pub(super) fn stored_objects(channel: &Channel) -> Result<Fingerprints, Error> {
 /// Unlists the files and logs that are gone, and reports the companions that are.
 pub(super) fn drop_lost_objects(state: &mut State, stored: &Fingerprints, report: &mut Recovery) {
     for manifest in state.manifests.values_mut() {
-        for lost in manifest.files.extract_if(.., |file| !stored.contains(&file.path)) {
-            report.faults.push(Fault::FileLost { name: lost.listed.name.clone(), date: lost.listed.date });
-            state.reserved.push(Listed { pruned: true, ..lost.listed });
+        for lost in manifest
+            .files
+            .extract_if(.., |file| !stored.contains(&file.path))
+        {
+            report.faults.push(Fault::FileLost {
+                name: lost.listed.name.clone(),
+                date: lost.listed.date,
+            });
+            state.reserved.push(Listed {
+                pruned: true,
+                ..lost.listed
+            });
         }
-        let companions = manifest.files.iter().flat_map(FileRecord::keys).filter(|key| !stored.contains(key));
-        report.faults.extend(companions.map(|path| Fault::CompanionLost { path }));
+        let companions = manifest
+            .files
+            .iter()
+            .flat_map(FileRecord::keys)
+            .filter(|key| !stored.contains(key));
+        report
+            .faults
+            .extend(companions.map(|path| Fault::CompanionLost { path }));
         let lost_logs = take_lost_logs(manifest, stored);
-        report.faults.extend(lost_logs.into_iter().map(|path| Fault::LogLost { path }));
+        report
+            .faults
+            .extend(lost_logs.into_iter().map(|path| Fault::LogLost { path }));
     }
 }
 
 fn take_lost_logs(manifest: &mut Manifest, stored: &Fingerprints) -> Vec<Key> {
     let checks = manifest.checks.iter_mut().map(|check| &mut check.attempt);
-    let attempts = manifest.jobs.iter_mut().flat_map(|job| &mut job.attempts).chain(checks);
-    attempts.filter_map(|attempt| attempt.log.take_if(|log| !stored.contains(log))).collect()
+    let attempts = manifest
+        .jobs
+        .iter_mut()
+        .flat_map(|job| &mut job.attempts)
+        .chain(checks);
+    attempts
+        .filter_map(|attempt| attempt.log.take_if(|log| !stored.contains(log)))
+        .collect()
 }
 
 /// Writes a file's lost checksum, metadata and provenance again.
-pub(super) fn restore_companions(channel: &Channel, file: &mut FileRecord, stored: &Fingerprints) -> Result<(), Error> {
+pub(super) fn restore_companions(
+    channel: &Channel,
+    file: &mut FileRecord,
+    stored: &Fingerprints,
+) -> Result<(), Error> {
     let (store, path) = (&channel.store, file.path.clone());
     if !stored.contains(&path.checksum()) {
         store.overwrite(&path.checksum(), checksum_line(&file.listed))?;
     }
-    if let Some(digest) = file.listed.metadata.filter(|_| !stored.contains(&path.metadata())) {
+    if let Some(digest) = file
+        .listed
+        .metadata
+        .filter(|_| !stored.contains(&path.metadata()))
+    {
         match metadata_in_wheel(channel, &file.listed, digest)? {
             Some(metadata) => store.overwrite(&path.metadata(), metadata)?,
             // Installers then read the wheel itself.
@@ -76,10 +107,16 @@ pub(super) fn restore_companions(channel: &Channel, file: &mut FileRecord, store
 }
 
 /// The member of a published wheel that is its `METADATA` and has this digest.
-fn metadata_in_wheel(channel: &Channel, wheel: &Listed, digest: Digest) -> Result<Option<Vec<u8>>, Error> {
+fn metadata_in_wheel(
+    channel: &Channel,
+    wheel: &Listed,
+    digest: Digest,
+) -> Result<Option<Vec<u8>>, Error> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join(wheel.name.to_string());
-    channel.store.download(&wheel.key(), wheel.sha256, &path, &Cancel::default())?;
+    channel
+        .store
+        .download(&wheel.key(), wheel.sha256, &path, &Cancel::default())?;
     let members = Container::open(&path).and_then(|container| {
         container.scan(|member, content| {
             let mut bytes = Vec::new();
@@ -90,5 +127,8 @@ fn metadata_in_wheel(channel: &Channel, wheel: &Listed, digest: Digest) -> Resul
         })
     });
     let members = members.map_err(|error| Error::damaged(wheel.key(), &error))?;
-    Ok(members.into_iter().map(|(_, bytes)| bytes).find(|bytes| Digest::of(bytes) == digest))
+    Ok(members
+        .into_iter()
+        .map(|(_, bytes)| bytes)
+        .find(|bytes| Digest::of(bytes) == digest))
 }

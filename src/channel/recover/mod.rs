@@ -16,8 +16,8 @@ use serde::Serialize;
 
 use super::{Channel, Error, Snapshot, Transaction, lock};
 use crate::model::{
-    FileName, Fingerprints, Key, Ledger, Listed, Manifest, Name, Night, NightEntry, NightState, Page, ProjectName,
-    Site, Target, Trash,
+    FileName, Fingerprints, Key, Ledger, Listed, Manifest, Name, Night, NightEntry, NightState,
+    Page, ProjectName, Site, Target, Trash,
 };
 use crate::retention::{self, Retention};
 use crate::store::Written;
@@ -105,10 +105,18 @@ impl Channel {
                 return Ok(Some(report));
             }
             self.check_conditional_writes()?;
-            for file in state.manifests.values_mut().flat_map(|manifest| &mut manifest.files) {
+            for file in state
+                .manifests
+                .values_mut()
+                .flat_map(|manifest| &mut manifest.files)
+            {
                 mend::restore_companions(self, file, &stored)?;
             }
-            let mut transaction = Transaction::new(Snapshot { channel: self, ledger: base, tag: evidence.tag.clone() });
+            let mut transaction = Transaction::new(Snapshot {
+                channel: self,
+                ledger: base,
+                tag: evidence.tag.clone(),
+            });
             stage(&mut transaction, state, &evidence, &stored);
             Ok((transaction.finish()? == Written::Done).then_some(report))
         })?;
@@ -123,14 +131,23 @@ impl Channel {
 impl Recovery {
     fn count(&mut self, state: &State, evidence: &Evidence) {
         let files = || state.manifests.values().flat_map(Manifest::listed);
-        self.nights = state.manifests.values().filter(|manifest| !is_emptied(manifest)).count();
+        self.nights = state
+            .manifests
+            .values()
+            .filter(|manifest| !is_emptied(manifest))
+            .count();
         self.files = files().count();
         self.yanked = files().filter(|file| file.yanked.is_some()).count();
         self.reserved = state.reserved.len();
-        let listed_now: HashMap<&FileName, &Listed> =
-            evidence.listed_now.iter().map(|file| (&file.name, file)).collect();
-        self.restored =
-            files().filter(|file| !listed_now.contains_key(&file.name)).map(|file| file.name.clone()).collect();
+        let listed_now: HashMap<&FileName, &Listed> = evidence
+            .listed_now
+            .iter()
+            .map(|file| (&file.name, file))
+            .collect();
+        self.restored = files()
+            .filter(|file| !listed_now.contains_key(&file.name))
+            .map(|file| file.name.clone())
+            .collect();
         if self.faults.is_empty() && !self.restored.is_empty() {
             self.faults.push(Fault::FilesForgotten);
         }
@@ -142,20 +159,39 @@ fn is_emptied(manifest: &Manifest) -> bool {
 }
 
 /// A ledger with no records, which holds only what records cannot say.
-fn base_ledger(evidence: &Evidence, state: &State, policy: &Retention, doubts: &mut Vec<Doubt>) -> Ledger {
+fn base_ledger(
+    evidence: &Evidence,
+    state: &State,
+    policy: &Retention,
+    doubts: &mut Vec<Doubt>,
+) -> Ledger {
     let newest = evidence.ledgers.last().cloned().unwrap_or_default();
     let mut nights: BTreeMap<Night, NightEntry> = BTreeMap::new();
     for (night, entry) in evidence.ledgers.iter().flat_map(|ledger| &ledger.nights) {
         if entry.manifest.is_none() || state.manifests.contains_key(night) {
-            nights.insert(*night, NightEntry { manifest: None, ..entry.clone() });
+            nights.insert(
+                *night,
+                NightEntry {
+                    manifest: None,
+                    ..entry.clone()
+                },
+            );
         }
     }
     for file in &state.reserved {
-        nights.entry(file.date).or_insert(NightEntry::empty(NightState::Pruned, file.uploaded));
+        nights
+            .entry(file.date)
+            .or_insert(NightEntry::empty(NightState::Pruned, file.uploaded));
     }
     for (night, manifest) in &state.manifests {
-        let updated = manifest.listed().map(|file| file.uploaded).max().unwrap_or(night.midnight_utc());
-        let entry = nights.entry(*night).or_insert(NightEntry::empty(NightState::Complete, updated));
+        let updated = manifest
+            .listed()
+            .map(|file| file.uploaded)
+            .max()
+            .unwrap_or(night.midnight_utc());
+        let entry = nights
+            .entry(*night)
+            .or_insert(NightEntry::empty(NightState::Complete, updated));
         entry.updated = entry.updated.max(updated);
         entry.files = manifest.files.len();
         entry.state = NightState::of(manifest);
@@ -163,40 +199,74 @@ fn base_ledger(evidence: &Evidence, state: &State, policy: &Retention, doubts: &
 
     let mut site = newest.site.clone();
     if newest.generation < evidence.reached || evidence.ledgers.is_empty() {
-        doubts.push(Doubt::LedgerFields { after_generation: newest.generation });
-        let last_written = state.manifests.values().max_by_key(|manifest| manifest.generation);
+        doubts.push(Doubt::LedgerFields {
+            after_generation: newest.generation,
+        });
+        let last_written = state
+            .manifests
+            .values()
+            .max_by_key(|manifest| manifest.generation);
         let default_variant = last_written.and_then(|manifest| manifest.default_variant.clone());
-        site = Site { default_variant: default_variant.or(site.default_variant), ..site };
+        site = Site {
+            default_variant: default_variant.or(site.default_variant),
+            ..site
+        };
 
-        let listed = nights.iter().filter(|(_, entry)| entry.files > 0).map(|(night, entry)| (*night, entry));
+        let listed = nights
+            .iter()
+            .filter(|(_, entry)| entry.files > 0)
+            .map(|(night, entry)| (*night, entry));
         for date in retention::expired(policy, &listed.collect(), &[]) {
-            if let Some(entry) = nights.get_mut(&date).filter(|entry| entry.state != NightState::Trimmed) {
+            if let Some(entry) = nights
+                .get_mut(&date)
+                .filter(|entry| entry.state != NightState::Trimmed)
+            {
                 entry.kept = true;
                 doubts.push(Doubt::KeptToBeSafe { date });
             }
         }
     }
-    Ledger { generation: evidence.highest, site, nights, targets: targets(&newest, state), ..Ledger::default() }
+    Ledger {
+        generation: evidence.highest,
+        site,
+        nights,
+        targets: targets(&newest, state),
+        ..Ledger::default()
+    }
 }
 
 /// The targets of the newest ledger, and those that later manifests add. The commit finds their last good nights.
 fn targets(newest: &Ledger, state: &State) -> BTreeMap<String, Target> {
     let mut targets = newest.targets.clone();
-    let is_whole = |night: &mut Night| state.manifests.get(night).is_some_and(|manifest| !manifest.pruned);
+    let is_whole = |night: &mut Night| {
+        state
+            .manifests
+            .get(night)
+            .is_some_and(|manifest| !manifest.pruned)
+    };
     for target in targets.values_mut() {
         target.last_good.take_if(is_whole);
     }
-    let is_unknown =
-        |manifest: &&Manifest| manifest.generation > newest.generation || !newest.nights.contains_key(&manifest.date);
+    let is_unknown = |manifest: &&Manifest| {
+        manifest.generation > newest.generation || !newest.nights.contains_key(&manifest.date)
+    };
     // Only a recipe's newest night says which jobs it still has.
     let mut planned: BTreeSet<&Name> = BTreeSet::new();
     for manifest in state.manifests.values().rev() {
         if is_unknown(&manifest) {
-            for job in manifest.jobs.iter().filter(|job| !planned.contains(&job.recipe)) {
-                targets.entry(job.id.to_string()).or_insert_with(|| Target::of_job(job));
+            for job in manifest
+                .jobs
+                .iter()
+                .filter(|job| !planned.contains(&job.recipe))
+            {
+                targets
+                    .entry(job.id.to_string())
+                    .or_insert_with(|| Target::of_job(job));
             }
             for file in manifest.files.iter().filter(|file| file.job.is_none()) {
-                targets.entry(file.target()).or_insert_with(|| Target::of_upload(&file.listed));
+                targets
+                    .entry(file.target())
+                    .or_insert_with(|| Target::of_upload(&file.listed));
             }
         }
         planned.extend(manifest.jobs.iter().map(|job| &job.recipe));
@@ -206,22 +276,56 @@ fn targets(newest: &Ledger, state: &State) -> BTreeMap<String, Target> {
 
 /// Puts the whole state into the transaction, with every page that it or an earlier state had.
 fn stage(transaction: &mut Transaction, state: State, evidence: &Evidence, stored: &Fingerprints) {
-    let earlier_manifests = evidence.manifests.values().flatten().flat_map(|version| version.content.pages());
+    let earlier_manifests = evidence
+        .manifests
+        .values()
+        .flatten()
+        .flat_map(|version| version.content.pages());
     let earlier_ledgers = evidence.ledgers.iter().flat_map(Ledger::pages);
-    let files = state.manifests.values().flat_map(Manifest::listed).chain(&state.reserved);
+    let files = state
+        .manifests
+        .values()
+        .flat_map(Manifest::listed)
+        .chain(&state.reserved);
     let latest = files.filter_map(|file| {
-        Some([Page::Latest(file.stable_name()?), Page::Pointer { night: None, slot: file.target() }])
+        Some([
+            Page::Latest(file.stable_name()?),
+            Page::Pointer {
+                night: None,
+                slot: file.target(),
+            },
+        ])
     });
-    let root = Page::Index { night: None, variant: None, project: None };
-    transaction.touch(earlier_manifests.chain(earlier_ledgers).chain(latest.flatten()).chain([root]));
+    let root = Page::Index {
+        night: None,
+        variant: None,
+        project: None,
+    };
+    transaction.touch(
+        earlier_manifests
+            .chain(earlier_ledgers)
+            .chain(latest.flatten())
+            .chain([root]),
+    );
 
     // What was awaiting deletion gets a whole grace period again.
     let mut trash = Trash::default();
-    for path in state.reserved.iter().map(Listed::key).filter(|path| stored.contains(path)) {
+    for path in state
+        .reserved
+        .iter()
+        .map(Listed::key)
+        .filter(|path| stored.contains(path))
+    {
         let keys = [path.metadata(), path.provenance(), path.checksum(), path];
-        trash.keys.extend(keys.into_iter().filter(|key| stored.contains(key)));
+        trash
+            .keys
+            .extend(keys.into_iter().filter(|key| stored.contains(key)));
     }
-    for manifest in state.manifests.values().filter(|manifest| is_emptied(manifest)) {
+    for manifest in state
+        .manifests
+        .values()
+        .filter(|manifest| is_emptied(manifest))
+    {
         trash.nights.push(manifest.date);
         trash.keys.extend(manifest.logs().into_iter().cloned());
     }

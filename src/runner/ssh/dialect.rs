@@ -15,7 +15,9 @@ pub(super) const NO_OUTPUTS: &str = "none";
 
 /// PowerShell also takes typographic apostrophes for quotes.
 fn literal(text: &str) -> String {
-    let doubled = text.chars().flat_map(|c| std::iter::repeat_n(c, if "'‘’‚‛".contains(c) { 2 } else { 1 }));
+    let doubled = text
+        .chars()
+        .flat_map(|c| std::iter::repeat_n(c, if "'‘’‚‛".contains(c) { 2 } else { 1 }));
     format!("'{}'", doubled.collect::<String>())
 }
 
@@ -33,8 +35,12 @@ impl Dialect {
         let script = format!(
             "$ErrorActionPreference = 'Stop'; $ProgressPreference = 'SilentlyContinue'; [Console]::OutputEncoding = New-Object Text.UTF8Encoding; {powershell}"
         );
-        let encoded = base64::engine::general_purpose::STANDARD
-            .encode(script.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+        let encoded = base64::engine::general_purpose::STANDARD.encode(
+            script
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect::<Vec<_>>(),
+        );
         format!(
             "{program} -NoProfile -NonInteractive -InputFormat None -OutputFormat Text -ExecutionPolicy Bypass -EncodedCommand {encoded}"
         )
@@ -84,7 +90,11 @@ impl Dialect {
     }
 
     pub(super) fn script_name(self) -> &'static str {
-        if self.0 == HostShell::Sh { "task.sh" } else { "task.ps1" }
+        if self.0 == HostShell::Sh {
+            "task.sh"
+        } else {
+            "task.ps1"
+        }
     }
 
     pub(super) fn start(self, root: &str) -> String {
@@ -98,19 +108,32 @@ impl Dialect {
     /// Runs the steps, packs the outputs, and writes `CODE STEP SHA256` to `status`.
     /// If the steps made none of the outputs, [`NO_OUTPUTS`] stands for the digest.
     pub(super) fn script(self, root: &str, prepared: &Prepared, outputs: &[Output]) -> String {
-        if self.0 == HostShell::Sh { posix(root, prepared, outputs) } else { powershell(root, prepared, outputs) }
+        if self.0 == HostShell::Sh {
+            posix(root, prepared, outputs)
+        } else {
+            powershell(root, prepared, outputs)
+        }
     }
 }
 
 fn posix(root: &str, prepared: &Prepared, outputs: &[Output]) -> String {
     let find = |output: &Output| match output {
-        Output::Folder(folder) => format!("{{ [ ! -e {0} ] || printf '%s\\n' {0}; }}", quote(&format!("./{folder}"))),
+        Output::Folder(folder) => format!(
+            "{{ [ ! -e {0} ] || printf '%s\\n' {0}; }}",
+            quote(&format!("./{folder}"))
+        ),
         Output::Wheels(folder) => {
-            format!("{{ [ ! -e {0} ] || find {0} -name '*.whl'; }}", quote(&format!("./{folder}")))
+            format!(
+                "{{ [ ! -e {0} ] || find {0} -name '*.whl'; }}",
+                quote(&format!("./{folder}"))
+            )
         }
     };
     let finds: Vec<_> = outputs.iter().map(find).chain([":".into()]).collect();
-    let cleanup = prepared.cleanup.as_deref().map_or_else(|| ":".into(), quote_all);
+    let cleanup = prepared
+        .cleanup
+        .as_deref()
+        .map_or_else(|| ":".into(), quote_all);
     // sshd gives each session a process group, which `kill 0` addresses.
     format!(
         r#"root={root}
@@ -136,21 +159,29 @@ kill -s KILL 0
 }
 
 fn powershell(root: &str, prepared: &Prepared, outputs: &[Output]) -> String {
-    let mut lines =
-        vec![format!("\u{feff}$root = {}; Set-Location -LiteralPath {}", literal(root), literal(&prepared.source))];
+    let mut lines = vec![format!(
+        "\u{feff}$root = {}; Set-Location -LiteralPath {}",
+        literal(root),
+        literal(&prepared.source)
+    )];
+    lines.extend(prepared.cache.iter().map(|cache| {
+        format!(
+            "$null = New-Item -Force -ItemType Directory -Path {}",
+            literal(cache)
+        )
+    }));
     lines.extend(
         prepared
-            .cache
+            .env
             .iter()
-            .map(|cache| format!("$null = New-Item -Force -ItemType Directory -Path {}", literal(cache))),
+            .map(|(name, value)| format!("$env:{name} = {}", literal(value))),
     );
-    lines.extend(prepared.env.iter().map(|(name, value)| format!("$env:{name} = {}", literal(value))));
-    lines.extend(
-        prepared
-            .path_prefix
-            .iter()
-            .map(|prefix| format!("$env:PATH = {} + [IO.Path]::PathSeparator + $env:PATH", literal(prefix))),
-    );
+    lines.extend(prepared.path_prefix.iter().map(|prefix| {
+        format!(
+            "$env:PATH = {} + [IO.Path]::PathSeparator + $env:PATH",
+            literal(prefix)
+        )
+    }));
     lines.push(format!(
         r"$stdin = [Console]::OpenStandardInput(); $buffer = New-Object byte[] 256
 $script:read = $stdin.ReadAsync($buffer, 0, 256); $script:heard = Get-Date
@@ -176,7 +207,13 @@ $code = 0; $step = 0; $sum = '{NO_OUTPUTS}'; $outputs = @()"
         // The arguments are options and paths, and a Windows path cannot hold a quote.
         let arguments: Vec<_> = command[1..]
             .iter()
-            .map(|word| if word.contains([' ', '&', '(']) { format!("\"{word}\"") } else { word.clone() })
+            .map(|word| {
+                if word.contains([' ', '&', '(']) {
+                    format!("\"{word}\"")
+                } else {
+                    word.clone()
+                }
+            })
             .collect();
         lines.push(format!(
             "if ($code -eq 0) {{ $step = {at}; $code = Invoke-Step {} {} {} }}",

@@ -30,8 +30,18 @@ tokio::task_local! {
 /// Runs `request`. Returns `None` if no bytes moved for `limit`.
 pub(super) async fn unless_idle<T>(limit: Duration, request: impl Future<Output = T>) -> Option<T> {
     let progress = Arc::new(Notify::new());
-    let went_idle = async { while tokio::time::timeout(limit, progress.notified()).await.is_ok() {} };
-    match select(pin!(PROGRESS.scope(progress.clone(), request)), pin!(went_idle)).await {
+    let went_idle = async {
+        while tokio::time::timeout(limit, progress.notified())
+            .await
+            .is_ok()
+        {}
+    };
+    match select(
+        pin!(PROGRESS.scope(progress.clone(), request)),
+        pin!(went_idle),
+    )
+    .await
+    {
         Either::Left((value, _)) => Some(value),
         Either::Right(_) => None,
     }
@@ -72,7 +82,11 @@ fn watch(body: &mut SdkBody) {
         && let Ok(progress) = PROGRESS.try_with(Arc::clone)
     {
         let inner = std::mem::replace(body, SdkBody::taken());
-        *body = SdkBody::from_body_1_x(Watched { inner, unsent: Bytes::new(), progress });
+        *body = SdkBody::from_body_1_x(Watched {
+            inner,
+            unsent: Bytes::new(),
+            progress,
+        });
     }
 }
 
@@ -86,9 +100,14 @@ impl Body for Watched {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         if self.unsent.is_empty() {
-            match ready!(Pin::new(&mut self.inner).poll_frame(context)).map(|frame| frame.map(Frame::into_data)) {
+            match ready!(Pin::new(&mut self.inner).poll_frame(context))
+                .map(|frame| frame.map(Frame::into_data))
+            {
                 Some(Ok(Ok(data))) => self.unsent = data,
                 Some(Ok(Err(trailers))) => return Poll::Ready(Some(Ok(trailers))),
                 Some(Err(error)) => return Poll::Ready(Some(Err(error))),
@@ -101,7 +120,11 @@ impl Body for Watched {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let length = self.inner.size_hint().exact().map(|rest| rest + self.unsent.len() as u64);
+        let length = self
+            .inner
+            .size_hint()
+            .exact()
+            .map(|rest| rest + self.unsent.len() as u64);
         length.map_or_else(SizeHint::default, SizeHint::with_exact)
     }
 }

@@ -52,37 +52,52 @@ pub(super) enum Failure {
 impl Failure {
     /// A success that lacks what every S3 server sends with one, so that it came from something in between.
     pub(super) fn not_from_s3(lacking: &str) -> Self {
-        Self::Transient(format!("the answer has no {lacking}, so a gateway may have sent it"))
+        Self::Transient(format!(
+            "the answer has no {lacking}, so a gateway may have sent it"
+        ))
     }
 }
 
-impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, HttpResponse>> for Failure {
+impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, HttpResponse>>
+    for Failure
+{
     fn from(error: SdkError<E, HttpResponse>) -> Self {
         let status = match &error {
             SdkError::ServiceError(answer) => answer.raw().status().as_u16(),
             SdkError::ResponseError(_) => return Self::Transient(with_causes(&error)),
             SdkError::ConstructionFailure(_) => return Self::Rejected(with_causes(&error)),
             _ => {
-                let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+                let mut causes =
+                    std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
+                        error.source()
+                    });
                 return match causes.find_map(|cause| cause.downcast_ref::<CredentialsError>()) {
-                    Some(CredentialsError::CredentialsNotLoaded(_)) => Self::Denied("no credentials were found".into()),
+                    Some(CredentialsError::CredentialsNotLoaded(_)) => {
+                        Self::Denied("no credentials were found".into())
+                    }
                     Some(cause) => Self::Expired(with_causes(cause)),
                     None => Self::NoAnswer(with_causes(&error)),
                 };
             }
         };
         let code = error.code().unwrap_or_default();
-        let said = format!("{status} {code} {}", error.message().unwrap_or_default()).trim().to_owned();
+        let said = format!("{status} {code} {}", error.message().unwrap_or_default())
+            .trim()
+            .to_owned();
         match (code, status) {
             ("NoSuchBucket", _) => Self::NoBucket,
             ("NoSuchKey" | "NoSuchUpload", 404) => Self::Absent,
-            ("ExpiredToken" | "TokenRefreshRequired" | "InvalidToken" | "RequestTimeTooSkewed", _) => {
-                Self::Expired(said)
+            (
+                "ExpiredToken" | "TokenRefreshRequired" | "InvalidToken" | "RequestTimeTooSkewed",
+                _,
+            ) => Self::Expired(said),
+            ("BadDigest" | "XAmzContentSHA256Mismatch" | "XAmzContentChecksumMismatch", _) => {
+                Self::BadChecksum(said)
             }
-            ("BadDigest" | "XAmzContentSHA256Mismatch" | "XAmzContentChecksumMismatch", _) => Self::BadChecksum(said),
-            ("IncompleteBody" | "RequestTimeout" | "SlowDown" | "InternalError" | "MalformedXML", _) => {
-                Self::Transient(said)
-            }
+            (
+                "IncompleteBody" | "RequestTimeout" | "SlowDown" | "InternalError" | "MalformedXML",
+                _,
+            ) => Self::Transient(said),
             (_, 404) => Self::NotFound(said),
             (_, 412) => Self::Condition,
             (_, 416) => Self::PastEnd,
@@ -97,8 +112,13 @@ impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, Htt
 }
 
 impl S3Store {
-    pub(super) fn call<T>(&self, key: &dyn Display, request: impl AsyncFn() -> Result<T, Failure>) -> Result<T, Error> {
-        self.runtime.block_on(self.retry(key, Pace::Prompt, request))
+    pub(super) fn call<T>(
+        &self,
+        key: &dyn Display,
+        request: impl AsyncFn() -> Result<T, Failure>,
+    ) -> Result<T, Error> {
+        self.runtime
+            .block_on(self.retry(key, Pace::Prompt, request))
     }
 
     pub(super) async fn retry<T>(
@@ -109,14 +129,22 @@ impl S3Store {
     ) -> Result<T, Error> {
         let (mut failures, mut idle_timeout) = (0, IDLE_TIMEOUT);
         loop {
-            let result = unless_idle(idle_timeout, Box::pin(request())).await.unwrap_or_else(|| {
-                let cause = format!("the connection was silent for {} seconds", idle_timeout.as_secs());
-                if matches!(pace, Pace::Slow) {
-                    idle_timeout = (idle_timeout * 2).min(IDLE_TIMEOUT * 32);
-                }
-                Err(Failure::NoAnswer(cause))
-            });
-            self.answered.fetch_or(!matches!(result, Err(Failure::NoAnswer(_))), Ordering::Relaxed);
+            let result = unless_idle(idle_timeout, Box::pin(request()))
+                .await
+                .unwrap_or_else(|| {
+                    let cause = format!(
+                        "the connection was silent for {} seconds",
+                        idle_timeout.as_secs()
+                    );
+                    if matches!(pace, Pace::Slow) {
+                        idle_timeout = (idle_timeout * 2).min(IDLE_TIMEOUT * 32);
+                    }
+                    Err(Failure::NoAnswer(cause))
+                });
+            self.answered.fetch_or(
+                !matches!(result, Err(Failure::NoAnswer(_))),
+                Ordering::Relaxed,
+            );
             let failure = match result {
                 Ok(value) => return Ok(value),
                 Err(failure) => failure,
@@ -132,7 +160,9 @@ impl S3Store {
 
     fn max_tries(&self, failure: &Failure) -> u32 {
         match failure {
-            Failure::NoAnswer(_) if !self.answered.load(Ordering::Relaxed) => MAX_TRIES_AT_FIRST_CONTACT,
+            Failure::NoAnswer(_) if !self.answered.load(Ordering::Relaxed) => {
+                MAX_TRIES_AT_FIRST_CONTACT
+            }
             Failure::NotFound(_) => MAX_TRIES_AT_FIRST_CONTACT,
             Failure::Transient(_) | Failure::BadChecksum(_) | Failure::NoAnswer(_) => MAX_TRIES,
             Failure::Expired(_) => MAX_TRIES_WHEN_EXPIRED,
@@ -146,15 +176,25 @@ impl S3Store {
             | Failure::BadChecksum(cause)
             | Failure::NotFound(cause)
             | Failure::NoAnswer(cause) => Error::Unreachable { key, cause },
-            Failure::NoBucket => Error::NoBucket { bucket: self.location.bucket.clone() },
-            Failure::Full(cause) => {
-                io::Error::new(io::ErrorKind::StorageFull, format!("cannot write `{key}`: {cause}")).into()
-            }
+            Failure::NoBucket => Error::NoBucket {
+                bucket: self.location.bucket.clone(),
+            },
+            Failure::Full(cause) => io::Error::new(
+                io::ErrorKind::StorageFull,
+                format!("cannot write `{key}`: {cause}"),
+            )
+            .into(),
             Failure::Denied(cause) | Failure::Expired(cause) => Error::Denied { key, cause },
             Failure::Rejected(cause) => Error::Rejected { key, cause },
             Failure::Absent => Error::Missing { key },
-            Failure::Condition => Error::Rejected { key, cause: "412, to a request with no condition".into() },
-            Failure::PastEnd => Error::Rejected { key, cause: "416, to a request with no range".into() },
+            Failure::Condition => Error::Rejected {
+                key,
+                cause: "412, to a request with no condition".into(),
+            },
+            Failure::PastEnd => Error::Rejected {
+                key,
+                cause: "416, to a request with no range".into(),
+            },
         }
     }
 }

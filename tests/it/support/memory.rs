@@ -43,7 +43,11 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub(crate) fn new(objects: Objects, clock: &Arc<TestClock>) -> Self {
-        Self { objects: Arc::new(Mutex::new(objects)), clock: clock.clone(), hook: Arc::new(|_, _, _| Ok(())) }
+        Self {
+            objects: Arc::new(Mutex::new(objects)),
+            clock: clock.clone(),
+            hook: Arc::new(|_, _, _| Ok(())),
+        }
     }
 
     pub(crate) fn contents(&self) -> Objects {
@@ -54,16 +58,33 @@ impl Memory {
         channel(Arc::new(self.clone()), self.clock.clone())
     }
 
-    fn operation<T>(&self, name: &str, key: &Key, work: impl FnOnce(&mut Objects) -> T) -> Result<T, Error> {
+    fn operation<T>(
+        &self,
+        name: &str,
+        key: &Key,
+        work: impl FnOnce(&mut Objects) -> T,
+    ) -> Result<T, Error> {
         (self.hook)(name, key, false)?;
         let result = work(&mut self.objects.lock().unwrap());
         (self.hook)(name, key, true).map(|()| result)
     }
 
-    fn write(&self, objects: &mut Objects, key: &Key, bytes: &[u8], condition: &Condition) -> Written {
+    fn write(
+        &self,
+        objects: &mut Objects,
+        key: &Key,
+        bytes: &[u8],
+        condition: &Condition,
+    ) -> Written {
         let stored = objects.get(key).map(|(bytes, _)| bytes);
-        if *condition != Condition::Always && Condition::still(stored.map(|bytes| tag(bytes))) != *condition {
-            return if stored.is_some_and(|stored| stored == bytes) { Written::Done } else { Written::Conflict };
+        if *condition != Condition::Always
+            && Condition::still(stored.map(|bytes| tag(bytes))) != *condition
+        {
+            return if stored.is_some_and(|stored| stored == bytes) {
+                Written::Done
+            } else {
+                Written::Conflict
+            };
         }
         objects.insert(key.clone(), (bytes.to_vec(), self.clock.now()));
         Written::Done
@@ -78,36 +99,58 @@ fn tag(bytes: &[u8]) -> Tag {
 impl Store for Memory {
     fn head(&self, key: &Key) -> Result<Option<Head>, Error> {
         self.operation("head", key, |objects| {
-            objects.get(key).map(|(bytes, _)| Head { tag: tag(bytes), size: bytes.len() as u64, headers: None })
+            objects.get(key).map(|(bytes, _)| Head {
+                tag: tag(bytes),
+                size: bytes.len() as u64,
+                headers: None,
+            })
         })
     }
 
     fn get(&self, key: &Key) -> Result<Option<(Vec<u8>, Tag)>, Error> {
-        self.operation("get", key, |objects| objects.get(key).map(|(bytes, _)| (bytes.clone(), tag(bytes))))
+        self.operation("get", key, |objects| {
+            objects
+                .get(key)
+                .map(|(bytes, _)| (bytes.clone(), tag(bytes)))
+        })
     }
 
     fn open(&self, key: &Key, offset: u64) -> Result<Option<Box<dyn Read + Send>>, Error> {
-        Ok(self
-            .get(key)?
-            .map(|(mut bytes, _)| Box::new(std::io::Cursor::new(bytes.split_off(offset.try_into().unwrap()))) as _))
+        Ok(self.get(key)?.map(|(mut bytes, _)| {
+            Box::new(std::io::Cursor::new(
+                bytes.split_off(offset.try_into().unwrap()),
+            )) as _
+        }))
     }
 
     fn put(&self, key: &Key, bytes: &[u8], condition: &Condition) -> Result<Written, Error> {
-        self.operation("put", key, |objects| self.write(objects, key, bytes, condition))
+        self.operation("put", key, |objects| {
+            self.write(objects, key, bytes, condition)
+        })
     }
 
     fn put_file(&self, key: &Key, path: &Path, _: Digest) -> Result<(), Error> {
         self.operation("put_file", key, |objects| {
-            self.write(objects, key, &std::fs::read(path).unwrap(), &Condition::Always)
+            self.write(
+                objects,
+                key,
+                &std::fs::read(path).unwrap(),
+                &Condition::Always,
+            )
         })
         .map(drop)
     }
 
     fn copy(&self, from: &Key, to: &Key, condition: &Condition) -> Result<Written, Error> {
         let copied = self.operation("copy", to, |objects| {
-            objects.get(from).cloned().map(|(bytes, _)| self.write(objects, to, &bytes, condition))
+            objects
+                .get(from)
+                .cloned()
+                .map(|(bytes, _)| self.write(objects, to, &bytes, condition))
         })?;
-        copied.ok_or_else(|| Error::Missing { key: from.to_string() })
+        copied.ok_or_else(|| Error::Missing {
+            key: from.to_string(),
+        })
     }
 
     fn delete(&self, key: &Key) -> Result<(), Error> {
@@ -119,7 +162,10 @@ impl Store for Memory {
             objects
                 .iter()
                 .filter(|(key, _)| key.as_str().starts_with(folder))
-                .map(|(key, (_, modified))| Entry { key: key.clone(), modified: *modified })
+                .map(|(key, (_, modified))| Entry {
+                    key: key.clone(),
+                    modified: *modified,
+                })
                 .collect()
         })
     }
@@ -167,7 +213,11 @@ pub(crate) fn artifact(folder: &Path, name: &str) -> Artifact {
     }
 }
 
-pub(crate) fn upload(channel: &Channel, night: &str, files: &[Artifact]) -> Result<(), ChannelError> {
+pub(crate) fn upload(
+    channel: &Channel,
+    night: &str,
+    files: &[Artifact],
+) -> Result<(), ChannelError> {
     channel.publish(&Batch {
         night: night.parse().unwrap(),
         files,

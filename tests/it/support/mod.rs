@@ -23,35 +23,58 @@ macro_rules! need {
 }
 
 fn search_path() -> String {
-    format!("{ROOT}/.tools/venv/bin:{ROOT}/.tools/bin:{}:/usr/sbin", std::env::var("PATH").unwrap())
+    format!(
+        "{ROOT}/.tools/venv/bin:{ROOT}/.tools/bin:{}:/usr/sbin",
+        std::env::var("PATH").unwrap()
+    )
 }
 
 pub(crate) fn find(program: &str) -> Option<PathBuf> {
     which::which_in(program, Some(search_path()), ROOT)
         .ok()
-        .or_else(|| Some(Path::new(ROOT).join(program)).filter(|path| program.contains('/') && path.exists()))
+        .or_else(|| {
+            Some(Path::new(ROOT).join(program))
+                .filter(|path| program.contains('/') && path.exists())
+        })
 }
 
 pub(crate) fn have(programs: &[&str]) -> bool {
-    let Some(missing) = programs.iter().find(|program| find(program).is_none()) else { return true };
-    assert!(std::env::var_os("CI").is_none(), "`{missing}` is missing, and CI skips no test");
+    let Some(missing) = programs.iter().find(|program| find(program).is_none()) else {
+        return true;
+    };
+    assert!(
+        std::env::var_os("CI").is_none(),
+        "`{missing}` is missing, and CI skips no test"
+    );
     // Past the test runner's capture, so that it is seen.
-    let line = format!("SKIPPED {}: `{missing}` is missing\n", std::thread::current().name().unwrap_or("a test"));
+    let line = format!(
+        "SKIPPED {}: `{missing}` is missing\n",
+        std::thread::current().name().unwrap_or("a test")
+    );
     std::io::stderr().write_all(line.as_bytes()).unwrap();
     false
 }
 
 /// The quick number, or with `scripts/soak` the long one.
 pub(crate) fn scale(quick: u64, long: u64) -> u64 {
-    if std::env::var_os("SOAK").is_some() { long } else { quick }
+    if std::env::var_os("SOAK").is_some() {
+        long
+    } else {
+        quick
+    }
 }
 
 /// A command that can reach nothing but loopback.
 pub(crate) fn command(program: &str) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().stdin(Stdio::null()).env("PATH", search_path());
+    command
+        .env_clear()
+        .stdin(Stdio::null())
+        .env("PATH", search_path());
     command.envs(
-        ["HOME", "CARGO_HOME", "RUSTUP_HOME", "TMPDIR"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))),
+        ["HOME", "CARGO_HOME", "RUSTUP_HOME", "TMPDIR"]
+            .iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?))),
     );
     command.envs([
         ("LANG", "C.UTF-8"),
@@ -101,7 +124,12 @@ impl Ran {
 
     #[track_caller]
     pub(crate) fn says(self, text: &str) -> Self {
-        assert!(self.out.contains(text) || self.err.contains(text), "no `{text}` in\n{}\n{}", self.out, self.err);
+        assert!(
+            self.out.contains(text) || self.err.contains(text),
+            "no `{text}` in\n{}\n{}",
+            self.out,
+            self.err
+        );
         self
     }
 
@@ -131,7 +159,8 @@ impl Ran {
 
     #[track_caller]
     pub(crate) fn json(&self) -> Value {
-        serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}\n{}\n{}", self.out, self.err))
+        serde_json::from_str(&self.out)
+            .unwrap_or_else(|error| panic!("{error}\n{}\n{}", self.out, self.err))
     }
 }
 
@@ -141,8 +170,11 @@ pub(crate) struct Running(pub(crate) Child);
 impl Running {
     /// Sends SIGTERM.
     pub(crate) fn signal(&self) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), rustix::process::Signal::TERM)
-            .unwrap();
+        rustix::process::kill_process(
+            rustix::process::Pid::from_child(&self.0),
+            rustix::process::Signal::TERM,
+        )
+        .unwrap();
     }
 
     pub(crate) fn terminate(&mut self) -> Option<i32> {
@@ -166,13 +198,17 @@ impl Drop for Running {
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(150), "never happened: {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(150),
+            "never happened: {what}"
+        );
         std::thread::sleep(Duration::from_millis(50));
     }
 }
 
 pub(crate) fn is_alive(pid: &str) -> bool {
-    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z"))
+    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
+        .is_ok_and(|stat| !stat.contains(") Z"))
 }
 
 /// A folder with a config, in which `nightwheel` is on `PATH`.
@@ -187,18 +223,27 @@ pub(crate) const PURE: &str = "[[wheel]]\nname = \"pkg\"\ndir = \"out\"\n";
 impl Project {
     pub(crate) fn empty() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { root: folder.path().to_owned(), _folder: folder }
+        Self {
+            root: folder.path().to_owned(),
+            _folder: folder,
+        }
     }
 
     /// `more` goes on after the `[store]` table's `url`.
     pub(crate) fn new(more: &str) -> Self {
         let project = Self::empty();
-        project.write("publish.toml", format!("default_variant = \"cpu\"\n[store]\nurl = \"public\"\n{more}"));
+        project.write(
+            "publish.toml",
+            format!("default_variant = \"cpu\"\n[store]\nurl = \"public\"\n{more}"),
+        );
         project
     }
 
     pub(crate) fn recipe(self, name: &str, text: &str) -> Self {
-        self.write(&format!("recipes/{name}/recipe.toml"), text.replace("ROOT", self.root.to_str().unwrap()));
+        self.write(
+            &format!("recipes/{name}/recipe.toml"),
+            text.replace("ROOT", self.root.to_str().unwrap()),
+        );
         self
     }
 
@@ -217,7 +262,10 @@ impl Project {
     }
 
     pub(crate) fn lines(&self, path: &str) -> usize {
-        std::fs::read_to_string(self.root.join(path)).unwrap_or_default().lines().count()
+        std::fs::read_to_string(self.root.join(path))
+            .unwrap_or_default()
+            .lines()
+            .count()
     }
 
     #[track_caller]
@@ -237,7 +285,9 @@ impl Project {
     }
 
     pub(crate) fn shell(&self, script: &str) -> Command {
-        let binary = Path::new(env!("CARGO_BIN_EXE_nightwheel")).parent().unwrap();
+        let binary = Path::new(env!("CARGO_BIN_EXE_nightwheel"))
+            .parent()
+            .unwrap();
         let mut command = command("bash");
         command
             .args(["-euo", "pipefail", "-c", script])
@@ -251,7 +301,11 @@ impl Project {
     pub(crate) fn try_sh(&self, script: &str) -> Ran {
         let output = self.shell(script).output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ran { code: output.status.code().unwrap_or(-1), out: text(&output.stdout), err: text(&output.stderr) }
+        Ran {
+            code: output.status.code().unwrap_or(-1),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
     }
 
     #[track_caller]
@@ -267,7 +321,11 @@ impl Project {
 
     /// Starts one program, with its output in the file `log`.
     pub(crate) fn start(&self, line: &str, log: &str) -> Running {
-        Running(self.shell(&format!("exec {line} >>{log} 2>&1")).spawn().unwrap())
+        Running(
+            self.shell(&format!("exec {line} >>{log} 2>&1"))
+                .spawn()
+                .unwrap(),
+        )
     }
 
     /// Commits the folder `repo` at a time, and gives the hash.
@@ -282,6 +340,9 @@ impl Project {
 
     /// The digests of every file below a folder.
     pub(crate) fn fingerprint(&self, folder: &str) -> String {
-        self.sh(&format!("[ ! -e {folder} ] || find {folder} -type f -exec sha256sum {{}} + | sort")).out
+        self.sh(&format!(
+            "[ ! -e {folder} ] || find {folder} -type f -exec sha256sum {{}} + | sort"
+        ))
+        .out
     }
 }

@@ -30,14 +30,21 @@ pub(crate) struct ScriptedS3 {
 
 impl ScriptedS3 {
     pub(crate) fn start() -> Self {
-        let (bucket, hook) = (Arc::<Mutex<Bucket>>::default(), Arc::<Mutex<Option<Hook>>>::default());
+        let (bucket, hook) = (
+            Arc::<Mutex<Bucket>>::default(),
+            Arc::<Mutex<Option<Hook>>>::default(),
+        );
         let (shared_bucket, shared_hook) = (bucket.clone(), hook.clone());
         let web = Web::start(move |request, _| {
             let serve = || shared_bucket.lock().unwrap().serve(&request);
             let hook = shared_hook.lock().unwrap().clone();
             hook.map_or_else(serve, |hook| hook(&request, &serve))
         });
-        Self { port: web.port, bucket, hook }
+        Self {
+            port: web.port,
+            bucket,
+            hook,
+        }
     }
 
     pub(crate) fn objects(&self) -> Objects {
@@ -54,7 +61,11 @@ impl ScriptedS3 {
 }
 
 pub(crate) fn s3_error(status: u16, code: &str) -> Vec<u8> {
-    answer(&format!("{status} X"), "", format!("<Error><Code>{code}</Code></Error>").as_bytes())
+    answer(
+        &format!("{status} X"),
+        "",
+        format!("<Error><Code>{code}</Code></Error>").as_bytes(),
+    )
 }
 
 fn etag(bytes: &[u8]) -> String {
@@ -62,23 +73,37 @@ fn etag(bytes: &[u8]) -> String {
 }
 
 fn key_of(path: &str) -> Key {
-    let path = percent_encoding::percent_decode_str(path).decode_utf8().unwrap();
-    path.split_once("nightly/ch/").map_or("", |(_, key)| key).parse().unwrap()
+    let path = percent_encoding::percent_decode_str(path)
+        .decode_utf8()
+        .unwrap();
+    path.split_once("nightly/ch/")
+        .map_or("", |(_, key)| key)
+        .parse()
+        .unwrap()
 }
 
 fn xml(root: &str, content: &str) -> Vec<u8> {
-    answer("200 OK", "", format!("<{root}>{content}</{root}>").as_bytes())
+    answer(
+        "200 OK",
+        "",
+        format!("<{root}>{content}</{root}>").as_bytes(),
+    )
 }
 
 impl Bucket {
     fn serve(&mut self, request: &Request) -> Vec<u8> {
         let url = url::Url::parse(&format!("http://s3{}", request.target())).unwrap();
-        let (key, query) = (key_of(url.path()), url.query_pairs().into_owned().collect::<HashMap<_, _>>());
+        let (key, query) = (
+            key_of(url.path()),
+            url.query_pairs().into_owned().collect::<HashMap<_, _>>(),
+        );
         let stored = self.objects.get(&key).map(|(bytes, _)| bytes.clone());
         match (request.method(), query.get("uploadId"), stored) {
             ("GET", ..) if query.contains_key("list-type") => self.list(&query["prefix"]),
             ("GET", ..) if query.contains_key("uploads") => xml("ListMultipartUploadsResult", ""),
-            ("GET", None, Some(bytes)) => answer("200 OK", &format!("etag: {}\r\n", etag(&bytes)), &bytes),
+            ("GET", None, Some(bytes)) => {
+                answer("200 OK", &format!("etag: {}\r\n", etag(&bytes)), &bytes)
+            }
             ("HEAD", None, Some(bytes)) => {
                 let headers = format!(
                     "etag: {}\r\ncontent-type: {}\r\ncache-control: {}\r\n",
@@ -93,18 +118,29 @@ impl Bucket {
                 Ok(tag) => answer("200 OK", &format!("etag: {tag}\r\n"), b""),
                 Err(refusal) => refusal,
             },
-            ("POST", None, _) => {
-                xml("InitiateMultipartUploadResult", &format!("<UploadId>{}</UploadId>", fastrand::u64(..)))
-            }
-            ("PUT", Some(id), _) => match self.objects.get(&key_of(request.header("x-amz-copy-source").unwrap())) {
+            ("POST", None, _) => xml(
+                "InitiateMultipartUploadResult",
+                &format!("<UploadId>{}</UploadId>", fastrand::u64(..)),
+            ),
+            ("PUT", Some(id), _) => match self
+                .objects
+                .get(&key_of(request.header("x-amz-copy-source").unwrap()))
+            {
                 Some((bytes, _)) => {
                     self.uploads.insert(id.clone(), bytes.clone());
                     xml("CopyPartResult", &format!("<ETag>{}</ETag>", etag(bytes)))
                 }
                 None => s3_error(404, "NoSuchKey"),
             },
-            ("POST", Some(id), _) => match self.uploads.remove(id).map(|bytes| self.write(request, key, bytes)) {
-                Some(Ok(tag)) => xml("CompleteMultipartUploadResult", &format!("<ETag>{tag}</ETag>")),
+            ("POST", Some(id), _) => match self
+                .uploads
+                .remove(id)
+                .map(|bytes| self.write(request, key, bytes))
+            {
+                Some(Ok(tag)) => xml(
+                    "CompleteMultipartUploadResult",
+                    &format!("<ETag>{tag}</ETag>"),
+                ),
                 Some(Err(refusal)) => refusal,
                 None => s3_error(404, "NoSuchUpload"),
             },
@@ -121,9 +157,15 @@ impl Bucket {
 
     fn write(&mut self, request: &Request, key: Key, bytes: Vec<u8>) -> Result<String, Vec<u8>> {
         let stored = self.objects.get(&key).map(|(bytes, _)| etag(bytes));
-        match (request.header("if-match"), request.header("if-none-match"), stored) {
+        match (
+            request.header("if-match"),
+            request.header("if-none-match"),
+            stored,
+        ) {
             (Some(_), _, None) => Err(s3_error(404, "NoSuchKey")),
-            (Some(wanted), _, Some(tag)) if wanted != tag => Err(s3_error(412, "PreconditionFailed")),
+            (Some(wanted), _, Some(tag)) if wanted != tag => {
+                Err(s3_error(412, "PreconditionFailed"))
+            }
             (_, Some(_), Some(_)) => Err(s3_error(412, "PreconditionFailed")),
             _ => {
                 let tag = etag(&bytes);
@@ -134,13 +176,22 @@ impl Bucket {
     }
 
     fn list(&self, prefix: &str) -> Vec<u8> {
-        let entries =
-            self.objects.iter().filter(|(key, _)| format!("ch/{key}").starts_with(prefix)).map(|(key, (_, time))| {
+        let entries = self
+            .objects
+            .iter()
+            .filter(|(key, _)| format!("ch/{key}").starts_with(prefix))
+            .map(|(key, (_, time))| {
                 format!(
                     "<Contents><Key>ch/{key}</Key><LastModified>{}</LastModified></Contents>",
                     time.format("%FT%TZ")
                 )
             });
-        xml("ListBucketResult", &format!("<IsTruncated>false</IsTruncated>{}", entries.collect::<Vec<_>>().concat()))
+        xml(
+            "ListBucketResult",
+            &format!(
+                "<IsTruncated>false</IsTruncated>{}",
+                entries.collect::<Vec<_>>().concat()
+            ),
+        )
     }
 }

@@ -9,11 +9,17 @@ use nightwheel::store::S3Location;
 use super::{Project, Running, eventually};
 
 pub(crate) fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 pub(crate) fn await_port(port: u16) {
-    eventually("a server listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    eventually("a server listens", || {
+        TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
 }
 
 pub(crate) struct Minio {
@@ -29,8 +35,14 @@ impl Minio {
         let line = format!(
             "env MINIO_ROOT_USER=testkey MINIO_ROOT_PASSWORD=testsecret MINIO_UPDATE=off MINIO_BROWSER=off MINIO_CI_CD=on minio server --quiet --address 127.0.0.1:{port} data"
         );
-        let minio = Self { _server: data.start(&line, "log"), data, port };
-        eventually("MinIO takes a bucket", || minio.request("PUT", "", "").is_some());
+        let minio = Self {
+            _server: data.start(&line, "log"),
+            data,
+            port,
+        };
+        eventually("MinIO takes a bucket", || {
+            minio.request("PUT", "", "").is_some()
+        });
         let policy = r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":"*","Action":"s3:GetObject","Resource":"arn:aws:s3:::nightly/*"}]}"#;
         minio.request("PUT", "?policy=", policy).unwrap();
         minio
@@ -38,15 +50,16 @@ impl Minio {
 
     /// A signed request for a path in the bucket.
     pub(crate) fn request(&self, method: &str, path: &str, body: &str) -> Option<String> {
-        let signing =
-            "--aws-sigv4 aws:amz:us-east-1:s3 --user testkey:testsecret -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
-        let data = if body.is_empty() { String::new() } else { format!("--data-binary '{body}'") };
-        Some(
-            self.data.try_sh(&format!(
-                "curl -sf -X {method} {signing} {data} 'http://127.0.0.1:{}/nightly{path}'",
-                self.port
-            )),
-        )
+        let signing = "--aws-sigv4 aws:amz:us-east-1:s3 --user testkey:testsecret -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
+        let data = if body.is_empty() {
+            String::new()
+        } else {
+            format!("--data-binary '{body}'")
+        };
+        Some(self.data.try_sh(&format!(
+            "curl -sf -X {method} {signing} {data} 'http://127.0.0.1:{}/nightly{path}'",
+            self.port
+        )))
         .filter(|ran| ran.code == 0)
         .map(|ran| ran.out)
     }
@@ -73,7 +86,13 @@ impl Minio {
             checksums: true,
             directory_keys: true,
             // With a region and credentials given, the SDK asks no metadata service.
-            credentials: Some(aws_sdk_s3::config::Credentials::new("testkey", "testsecret", None, None, "test")),
+            credentials: Some(aws_sdk_s3::config::Credentials::new(
+                "testkey",
+                "testsecret",
+                None,
+                None,
+                "test",
+            )),
         }
     }
 }
@@ -118,7 +137,11 @@ impl Request {
 
 pub(crate) fn answer(status: &str, headers: &str, body: &[u8]) -> Vec<u8> {
     [
-        format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n", body.len()).as_bytes(),
+        format!(
+            "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n",
+            body.len()
+        )
+        .as_bytes(),
         body,
     ]
     .concat()
@@ -131,9 +154,14 @@ pub(crate) struct Web {
 
 impl Web {
     /// `respond` gets each request and how many came before it. Its bytes are sent as they are, and the connection is closed.
-    pub(crate) fn start(respond: impl Fn(Request, usize) -> Vec<u8> + Send + Sync + 'static) -> Self {
+    pub(crate) fn start(
+        respond: impl Fn(Request, usize) -> Vec<u8> + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let web = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let web = Self {
+            port: listener.local_addr().unwrap().port(),
+            requests: Arc::default(),
+        };
         let (requests, respond) = (web.requests.clone(), Arc::new(respond));
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
@@ -146,11 +174,20 @@ impl Web {
                         .take_while(|line| !line.is_empty())
                         .map(|line| line + "\r\n")
                         .collect();
-                    let mut request = Request { head, body: Vec::new() };
-                    request
-                        .body
-                        .resize(request.header("content-length").map_or(0, |length| length.parse().unwrap()), 0);
-                    reader.read_exact(&mut request.body).ok().filter(|()| !request.head.is_empty())?;
+                    let mut request = Request {
+                        head,
+                        body: Vec::new(),
+                    };
+                    request.body.resize(
+                        request
+                            .header("content-length")
+                            .map_or(0, |length| length.parse().unwrap()),
+                        0,
+                    );
+                    reader
+                        .read_exact(&mut request.body)
+                        .ok()
+                        .filter(|()| !request.head.is_empty())?;
                     let mut seen = requests.lock().unwrap();
                     seen.push(Request {
                         head: request.head.clone(),
@@ -167,6 +204,12 @@ impl Web {
 
     /// The requests so far whose heads have `text`.
     pub(crate) fn seen(&self, text: &str) -> Vec<Request> {
-        self.requests.lock().unwrap().iter().filter(|request| request.head.contains(text)).cloned().collect()
+        self.requests
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|request| request.head.contains(text))
+            .cloned()
+            .collect()
     }
 }
