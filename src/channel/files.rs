@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use super::nights::record_attempt;
 use super::{Channel, Error, Snapshot, Transaction, WIDTH};
+use crate::channel::site::{checksum_line, json};
 use crate::model::{
     Artifact, Attempt, BuildTag, Cancel, Digest, FileName, FileRecord, JobRecord, Listed, Night,
     Target, Timestamp, Trash,
 };
-use crate::render::{checksum_line, json};
-use crate::store::{Condition, Written, in_parallel};
+use crate::store::{Condition, Written};
+use crate::support::parallel::in_parallel;
 
 /// What to do with a file, given the names that its project has used.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -14,9 +14,10 @@ use serde::Deserialize;
 use super::ledger_file::{self, LedgerFile};
 use super::seen::Generations;
 use super::{Channel, Error, Snapshot, WIDTH, lock};
+use crate::channel::sign::Signer;
 use crate::model::{BestEffort, Digest, Key, Ledger, Night, Page, ProjectName, Timestamp};
-use crate::sign::Signer;
-use crate::store::{Entry, in_parallel};
+use crate::store::Entry;
+use crate::support::parallel::in_parallel;
 
 /// What every record says of itself.
 #[derive(Debug, Clone, Deserialize)]

@@ -8,8 +8,8 @@ use std::thread::JoinHandle;
 use serde::{Deserialize, Serialize};
 
 use super::{Channel, Error};
+use crate::channel::site::json;
 use crate::model::{BestEffort, Clock, JobId, Key, Night, Span, Timestamp};
-use crate::render::json;
 use crate::store::{Condition, Store, Written};
 
 const EMPTY_FILE: &str = "it is an empty file in the temporary folder";

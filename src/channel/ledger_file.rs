@@ -9,9 +9,9 @@ use std::io::Cursor;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
+use crate::channel::sign::{PublicKey, Signer};
+use crate::channel::site::json;
 use crate::model::{FORMAT, Key, Ledger};
-use crate::render::json;
-use crate::sign::{PublicKey, Signer};
 
 const FORMAT_WITH_FEATURES: u32 = 2;
 

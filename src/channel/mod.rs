@@ -11,12 +11,16 @@ mod pages;
 mod prune;
 mod recover;
 mod renderer;
+pub(crate) mod retention;
 mod roster;
 mod seen;
 mod settings;
+pub(crate) mod sign;
+pub(crate) mod site;
 mod snapshot;
 mod sweep;
 mod transaction;
+pub(crate) mod verify;
 mod yank;
 
 use std::collections::BTreeSet;
@@ -33,10 +37,10 @@ pub(crate) use seen::SeenLedgers;
 pub use snapshot::Snapshot;
 use transaction::Transaction;
 
-use crate::http::backoff;
+use crate::channel::sign::{KEY_VARIABLE, OLD_KEY_VARIABLE, PublicKey, Signer};
 use crate::model::{Clock, Events, FileName, Key, Ledger, Night, Page, Site, SiteSettings};
-use crate::sign::{KEY_VARIABLE, OLD_KEY_VARIABLE, PublicKey, Signer};
 use crate::store::{self, Condition, Store, Written};
+use crate::support::http::backoff;
 
 /// How many requests are made at once.
 const WIDTH: usize = 8;
@@ -48,10 +52,10 @@ pub enum Error {
     Store(#[from] store::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Sign(#[from] crate::sign::Error),
+    Sign(#[from] crate::channel::sign::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Retention(#[from] crate::retention::WouldEmpty),
+    Retention(#[from] crate::channel::retention::WouldEmpty),
     #[error("cannot render a page: {0:#}")]
     Render(#[from] minijinja::Error),
     #[error("the store has format {0}, and uses something that this nightwheel does not know")]

@@ -5,7 +5,8 @@ use std::sync::Mutex;
 
 use super::{Channel, Error, Rendered, Snapshot, WIDTH, lock};
 use crate::model::{Key, Page};
-use crate::store::{self, Condition, Tag, Written, in_parallel};
+use crate::store::{self, Condition, Tag, Written};
+use crate::support::parallel::in_parallel;
 
 /// How many nights are rendered at a time, which bounds the memory used.
 const NIGHTS_PER_BATCH: usize = 20;

@@ -7,9 +7,10 @@ use chrono::TimeDelta;
 use serde::Serialize;
 
 use super::{Channel, Error, Snapshot, Transaction, WIDTH};
+use crate::channel::retention::{self, Removal, Sieve};
+use crate::model::retention::Retention;
 use crate::model::{Key, Night, NightState, Span, Timestamp, Trash, TrashEntry};
-use crate::retention::{self, Removal, Retention, Sieve};
-use crate::store::in_parallel;
+use crate::support::parallel::in_parallel;
 
 /// However short the grace period, an unlisted object may belong to a run that is still going, or to one that will resume.
 const UNLISTED_PATIENCE: TimeDelta = TimeDelta::days(1);

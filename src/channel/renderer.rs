@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use super::{Error, Snapshot, WIDTH, lock};
+use crate::channel::site::{self, Content, IndexFormat, IndexWriter, Need, Records};
 use crate::model::{Key, Page};
-use crate::render::{self, Content, IndexFormat, IndexWriter, Need, Records};
-use crate::store::{Spool, in_parallel};
+use crate::store::Spool;
+use crate::support::parallel::in_parallel;
 
 impl Snapshot<'_> {
     /// Loads what it takes to render `pages`.
@@ -16,7 +17,7 @@ impl Snapshot<'_> {
     ) -> Result<Records, Error> {
         let needs: BTreeSet<Need> = pages
             .into_iter()
-            .flat_map(|page| render::needs(page, &self.ledger))
+            .flat_map(|page| site::needs(page, &self.ledger))
             .collect();
         let records = Mutex::new(Records::default());
         in_parallel(&Vec::from_iter(needs), WIDTH, |need| match need {
@@ -97,7 +98,7 @@ impl Renderer<'_> {
             return Ok(Some(Rendered::Bytes(bytes)));
         }
         Ok(
-            match render::render(page, generation, &self.snapshot.ledger, &self.records)? {
+            match site::render(page, generation, &self.snapshot.ledger, &self.records)? {
                 Some(Content::Bytes(bytes)) => Some(Rendered::Bytes(bytes.into())),
                 Some(Content::Record(digest)) => {
                     Some(Rendered::Bytes(self.snapshot.record_spool(digest)?))

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Channel, Error};
+use crate::channel::site::json;
 use crate::model::{Digest, Key, Name, Night, Target};
-use crate::render::json;
 use crate::store::{Condition, Written};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,9 +9,10 @@ use serde::de::DeserializeOwned;
 
 use super::freshness::stale_ledger;
 use super::{Channel, Error, WIDTH, ledger_file, lock};
+use crate::channel::sign::Signer;
 use crate::model::{Digest, FORMAT, History, Key, Ledger, Manifest, Night};
-use crate::sign::Signer;
-use crate::store::{self, Spool, Tag, in_parallel};
+use crate::store::{self, Spool, Tag};
+use crate::support::parallel::in_parallel;
 
 /// The records used last. They never change, so they never go stale.
 pub(super) type Cache = Mutex<VecDeque<(Digest, Arc<dyn Any + Send + Sync>)>>;

@@ -12,7 +12,8 @@ use crate::model::{
     Cell, Digest, History, Indexes, Key, Ledger, Listed, Manifest, Night, NightEntry, NightState,
     Outcome, Page, ProjectName, Timestamp, Trash, TrashEntry, Variant,
 };
-use crate::store::{Spool, Written, in_parallel};
+use crate::store::{Spool, Written};
+use crate::support::parallel::in_parallel;
 
 pub(super) struct Transaction<'a> {
     pub(super) before: Snapshot<'a>,

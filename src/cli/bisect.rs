@@ -1,6 +1,6 @@
 use super::output::commits;
 use super::{Done, Session, options};
-use crate::client::{self, Bisect};
+use crate::ops::client::{self, Bisect};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

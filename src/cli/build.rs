@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use super::{Done, Session, options, publish};
-use crate::client;
-use crate::pipeline::{self, Context, Request};
+use crate::ops::client;
+use crate::ops::{self, Context, Request};
 use crate::store::Location;
 
 #[derive(clap::Args)]
@@ -23,8 +23,8 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         force: true,
         ..args.jobs.request(args.date.night(&config)?)?
     };
-    let plan = pipeline::load_plan(&config, request.night, &session.cancel)?;
-    let scratch = pipeline::scratch(&config)?;
+    let plan = ops::load_plan(&config, request.night, &session.cancel)?;
+    let scratch = ops::scratch(&config)?;
     config.file.retention = None;
     let store = Location::Folder(scratch.path().to_owned()).open()?;
     let context = Context {

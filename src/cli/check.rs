@@ -2,12 +2,15 @@ use serde_json::json;
 
 use super::output::count;
 use super::{Done, Session};
-use crate::config::Config;
 use crate::model::{Clock, Platform, SystemClock, describe};
-use crate::pipeline::{self, Context};
-use crate::plan::{Fleet, Plan};
+use crate::ops::daemon;
+use crate::ops::notify;
+use crate::ops::{self, Context};
+use crate::planner::{Fleet, Plan};
+use crate::project::Config;
+use crate::runners;
+use crate::source;
 use crate::store::{self, Location, Probe};
-use crate::{daemon, notify, runner, source};
 
 #[derive(Default)]
 struct Findings {
@@ -19,7 +22,7 @@ struct Findings {
 pub(super) fn run(session: &Session) -> Done {
     let context = session.context()?;
     let config = &context.config;
-    let plan = pipeline::load_plan(config, pipeline::today(config), &session.cancel)?;
+    let plan = ops::load_plan(config, ops::today(config), &session.cancel)?;
     let mut found = Findings {
         warnings: plan.warnings.clone(),
         ..Findings::default()
@@ -34,7 +37,7 @@ pub(super) fn run(session: &Session) -> Done {
         found.errors.push(format!(
             "`{}` will fail: {}",
             recipe.name,
-            pipeline::EMPTY_RECIPE
+            ops::EMPTY_RECIPE
         ));
     }
     let ledger = context.channel.snapshot()?.ledger;
@@ -125,7 +128,7 @@ pub(super) fn run(session: &Session) -> Done {
 fn check_runners(session: &Session, config: &Config, plan: &Plan, found: &mut Findings) {
     let fleet = Fleet::new(&config.file.runner, Platform::host(), &[]);
     for settings in &fleet.runners {
-        match runner::connect(settings, &pipeline::surroundings(config)).check(&session.cancel) {
+        match runners::connect(settings, &ops::surroundings(config)).check(&session.cancel) {
             Ok(answer) => found
                 .lines
                 .push(format!("runner {}: {answer}", settings.name())),

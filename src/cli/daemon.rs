@@ -12,7 +12,7 @@ pub(super) struct Args {
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     let config = session.config()?;
     session.signals.stop_gracefully()?;
-    crate::daemon::run(
+    crate::ops::daemon::run(
         config,
         args.listen,
         &session.events,

@@ -1,7 +1,7 @@
 use super::output::{commits, or_dash};
 use super::{Done, Session, options};
-use crate::client::{self, FileDifference};
 use crate::model::Pattern;
+use crate::ops::client::{self, FileDifference};
 
 /// Of each list, without `-v`.
 const MOST_SHOWN: usize = 12;

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use super::{Done, Session, options};
 use crate::channel::Error;
-use crate::client;
 use crate::model::Platform;
+use crate::ops::client;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -3,8 +3,8 @@ use std::io::Write;
 use clap::CommandFactory;
 
 use super::{Cli, Done, Session, reference};
-use crate::config::{PublishFile, Settings};
-use crate::render::{Status, json};
+use crate::channel::site::{Status, json};
+use crate::project::{PublishFile, Settings};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Document {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Session, publish};
 use crate::model::{Arch, BestEffort, MacArch, Outcome, Platform};
-use crate::pipeline::{Action, Agenda, Summary};
+use crate::ops::{Action, Agenda, Summary};
 
 fn hosted_runner(platform: Platform) -> &'static str {
     match platform {

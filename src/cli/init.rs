@@ -1,8 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{Done, Session, Stop};
-use crate::config::FILE_NAME;
 use crate::model::{Name, Platform, Version, parse_version};
+use crate::project::FILE_NAME;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -2,11 +2,11 @@ use std::path::{Path, PathBuf};
 
 use super::output::or_dash;
 use super::{Done, Session, Stop, options};
-use crate::archive::Container;
-use crate::audit::{self, Expected, Report};
-use crate::binary::Depth;
-use crate::store::in_parallel;
-use crate::survey::Facts;
+use crate::inspect::archive::Container;
+use crate::inspect::audit::{self, Expected, Report};
+use crate::inspect::binary::Depth;
+use crate::inspect::facts::Facts;
+use crate::support::parallel::in_parallel;
 
 /// Of each code, without `-v`.
 const MOST_SHOWN: usize = 5;

@@ -1,6 +1,6 @@
 use super::{Done, Session};
 use crate::model::Night;
-use crate::pipeline;
+use crate::ops;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -13,7 +13,7 @@ pub(super) struct Args {
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     let context = session.writer()?;
-    let night = Night::resolve(&args.date, pipeline::today(&context.config))?;
+    let night = Night::resolve(&args.date, ops::today(&context.config))?;
     context.channel.keep(night, !args.undo)?;
     context.channel.render()?;
     let value = serde_json::json!({ "date": night, "kept": !args.undo });

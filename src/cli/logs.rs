@@ -1,7 +1,7 @@
 use super::{Done, Session, Stop, options};
 use crate::channel::Error;
-use crate::config::nearest;
 use crate::model::{Attempt, Manifest, Pattern};
+use crate::project::nearest;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

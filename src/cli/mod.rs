@@ -35,11 +35,12 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use output::Output;
 
-use crate::config::{self, Config};
+use crate::channel;
 use crate::model::{Cancel, Events, ParseError, describe};
-use crate::pipeline::{self, Context};
+use crate::ops::client;
+use crate::ops::{self, Context};
+use crate::project::{self, Config};
 use crate::store::WriteTracker;
-use crate::{channel, client};
 
 /// Builds, proves and publishes nightly Python wheels and native library archives.
 #[derive(Parser)]
@@ -141,9 +142,9 @@ macro_rules! stop_from {
 
 stop_from! {
     ParseError: |_| true,
-    config::Error: |_| true,
-    crate::daemon::Error: |_| true,
-    pipeline::Error: pipeline::Error::is_usage,
+    project::Error: |_| true,
+    crate::ops::daemon::Error: |_| true,
+    ops::Error: ops::Error::is_usage,
     channel::Error: channel::Error::is_setup,
     client::Error: |error| matches!(error, client::Error::Choice { .. }) || matches!(error, client::Error::Channel(inner) if inner.is_setup()),
 }

@@ -4,18 +4,18 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use super::{Session, Stop};
-use crate::audit::{CudaClaim, Require};
-use crate::binary::CpuLevel;
 use crate::channel::Channel;
-use crate::client::{Machine, Wanted};
-use crate::config::Config;
+use crate::channel::sign::PublicKey;
+use crate::inspect::audit::{CudaClaim, Require};
+use crate::inspect::binary::CpuLevel;
 use crate::model::{
     ByteSize, Clock, Many, Night, OsVersion, ParseError, Pattern, Platform, ProjectName,
     SystemClock, Variant,
 };
-use crate::pipeline::{self, CommitChoice};
-use crate::schedule::Zone;
-use crate::sign::PublicKey;
+use crate::ops::client::{Machine, Wanted};
+use crate::ops::{self, CommitChoice};
+use crate::project::Config;
+use crate::project::schedule::Zone;
 use crate::store::Location;
 
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ impl Date {
     }
 
     pub(super) fn night(&self, config: &Config) -> Result<Night, ParseError> {
-        Night::resolve(self.text(), pipeline::today(config))
+        Night::resolve(self.text(), ops::today(config))
     }
 }
 
@@ -66,7 +66,7 @@ pub(super) struct Jobs {
 }
 
 impl Jobs {
-    pub(super) fn request(&self, night: Night) -> Result<pipeline::Request, ParseError> {
+    pub(super) fn request(&self, night: Night) -> Result<ops::Request, ParseError> {
         let choice = |text: &String| -> Result<CommitChoice, ParseError> {
             text.split_once('=')
                 .map_or(Ok((None, text.clone())), |(recipe, revision)| {
@@ -79,7 +79,7 @@ impl Jobs {
             .filter(|text| !text.is_empty())
             .map(choice)
             .collect::<Result<_, _>>()?;
-        Ok(pipeline::Request {
+        Ok(ops::Request {
             jobs: self.patterns.clone(),
             commits,
             here: self.here.then(|| self.labels.clone()),
@@ -117,7 +117,7 @@ pub(super) struct Requirements {
 }
 
 impl Requirements {
-    pub(super) fn expected(&self) -> crate::audit::Expected {
+    pub(super) fn expected(&self) -> crate::inspect::audit::Expected {
         let require = Require {
             glibc: self.require_glibc,
             macos: self.require_macos,
@@ -127,7 +127,7 @@ impl Requirements {
             external: (!self.external.is_empty()).then(|| Many(self.external.clone())),
             tested: false,
         };
-        crate::audit::Expected {
+        crate::inspect::audit::Expected {
             platform: self.platform,
             variant: self.variant.clone(),
             require,
@@ -226,7 +226,8 @@ impl Choosing {
         let mut machine = Machine::new(platform, &self.python);
         if self.python != DEFAULT_PYTHON && machine.python.is_none() {
             machine.python = Some(
-                crate::client::python_version(&self.python).ok_or_else(|| self.unknown_python())?,
+                crate::ops::client::python_version(&self.python)
+                    .ok_or_else(|| self.unknown_python())?,
             );
         }
         let wheel = (self.wheel || self.archive).then_some(self.wheel);

@@ -47,7 +47,7 @@ impl Output {
         text: impl FnOnce() -> Vec<String>,
     ) {
         if self.json {
-            self.raw(crate::render::json(value).as_bytes());
+            self.raw(crate::channel::site::json(value).as_bytes());
         } else if !(self.quiet && ok) {
             self.raw(
                 text()

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::output::table;
 use super::{Done, Session, github, options};
-use crate::pipeline::{self, Action, Agenda};
+use crate::ops::{self, Action, Agenda};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -29,7 +29,7 @@ pub(super) struct Args {
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     let context = session.context()?;
     let mut request = args.jobs.request(args.date.night(&context.config)?)?;
-    let plan = pipeline::load_plan(&context.config, request.night, &session.cancel)?;
+    let plan = ops::load_plan(&context.config, request.night, &session.cancel)?;
     if args.format == Format::Github {
         request.here = Some(
             plan.jobs
@@ -50,7 +50,7 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         && let Err(error) = context
             .channel
             .snapshot()
-            .map_err(pipeline::Error::from)
+            .map_err(ops::Error::from)
             .and_then(|snapshot| agenda.decide(&context, &snapshot, false))
     {
         session
@@ -63,7 +63,7 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     if args.format == Format::Json {
         session
             .out
-            .raw(crate::render::json(&json(&agenda)).as_bytes());
+            .raw(crate::channel::site::json(&json(&agenda)).as_bytes());
     } else {
         session.out.result(&json(&agenda), false, || lines(&agenda));
     }

@@ -1,8 +1,8 @@
 use super::output::table;
 use super::{Done, Session, github, options, plan, shutdown};
 use crate::model::{Night, Outcome, Span, TestOutcome};
-use crate::pipeline::{self, Context, JobReport, Request, Summary};
-use crate::plan::Plan;
+use crate::ops::{self, Context, JobReport, Request, Summary};
+use crate::planner::Plan;
 
 #[derive(clap::Args)]
 #[command(mut_arg("date", |date| date.help("2026-12-20, 20261220, 2026/12/20, today, yesterday, or a range such as 2026-12-01..2026-12-07. Default: today, in the schedule's time zone")))]
@@ -24,7 +24,7 @@ pub(super) struct Args {
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     let context = session.context()?;
-    let nights = Night::resolve_range(args.date.text(), pipeline::today(&context.config))?;
+    let nights = Night::resolve_range(args.date.text(), ops::today(&context.config))?;
     session.signals.stop_gracefully()?;
     let (mut ok, mut results) = (true, Vec::new());
     for &night in nights.iter().take_while(|_| !session.cancel.is_cancelled()) {
@@ -35,7 +35,7 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
             ..args.jobs.request(night)?
         };
         let mut deadline = session.cancel.with_deadline(time_limit(&context));
-        let done = pipeline::load_plan(&context.config, night, &deadline).and_then(|plan| {
+        let done = ops::load_plan(&context.config, night, &deadline).and_then(|plan| {
             if !args.dry_run {
                 deadline = session.cancel.with_deadline(time_limit(&context));
                 let summary = within_deadline(&context, &plan, &request)?;
@@ -45,7 +45,7 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
                     describe(session, &summary),
                 ));
             }
-            let mut agenda = pipeline::Agenda::new(&context, &plan, &request)?;
+            let mut agenda = ops::Agenda::new(&context, &plan, &request)?;
             let snapshot = context.channel.snapshot()?;
             context.check_settings(&snapshot.ledger, plan.variants())?;
             agenda.decide(&context, &snapshot, true)?;
@@ -61,7 +61,7 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
             }
             Err(error) => {
                 if !args.dry_run {
-                    pipeline::announce_error_until(&context, night, &error, &deadline);
+                    ops::announce_error_until(&context, night, &error, &deadline);
                 }
                 if deadline.deadline_passed() {
                     session.events.error("the night's deadline passed");
@@ -88,9 +88,9 @@ pub(super) fn within_deadline(
     context: &Context,
     plan: &Plan,
     request: &Request,
-) -> Result<Summary, pipeline::Error> {
+) -> Result<Summary, ops::Error> {
     shutdown::enforcing_deadline(time_limit(context), &context.events, || {
-        pipeline::publish(context, plan, request)
+        ops::publish(context, plan, request)
     })
 }
 

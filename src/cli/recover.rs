@@ -12,7 +12,7 @@ pub(super) struct Args {
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     let context = session.context()?;
     let policy = context.config.file.retention.clone().unwrap_or_default();
-    let recovery = crate::verify::recover(&context.channel, &policy, args.dry_run)?;
+    let recovery = crate::channel::verify::recover(&context.channel, &policy, args.dry_run)?;
     let ok = !recovery
         .faults
         .iter()

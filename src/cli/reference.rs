@@ -4,9 +4,9 @@ use clap::CommandFactory;
 use serde_json::Value;
 
 use super::Cli;
-use crate::audit::Code;
-use crate::config::{PublishFile, Settings};
-use crate::render::Status;
+use crate::channel::site::Status;
+use crate::inspect::audit::Code;
+use crate::project::{PublishFile, Settings};
 
 fn page(title: &str, name: &str, lines: &[String]) -> String {
     format!(

@@ -19,7 +19,7 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     {
         return Err(Error::NoSuch(format!("job `{pattern}`")).into());
     }
-    let today = crate::pipeline::today(&context.config);
+    let today = crate::ops::today(&context.config);
     let retired = context.channel.retire(
         |id, _| args.jobs.iter().any(|pattern| pattern.matches(id)),
         today,

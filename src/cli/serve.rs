@@ -2,7 +2,7 @@ use std::net::{SocketAddr, TcpListener};
 
 use super::{Done, Session, Stop, options};
 use crate::model::Digest;
-use crate::serve::{Server, serve};
+use crate::ops::serve::{Server, serve};
 use crate::store::{FolderStore, Location};
 
 #[derive(clap::Args)]

@@ -37,7 +37,7 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
     };
     let ledger = channel.existing()?.ledger;
     let wanted = channel.wanted_site(&unset(ledger.site.clone()));
-    if let Some(loss) = crate::pipeline::index_loss(&ledger, &wanted).filter(|_| !args.force) {
+    if let Some(loss) = crate::ops::index_loss(&ledger, &wanted).filter(|_| !args.force) {
         return Err(Stop::usage(loss, "add `--force` if this is meant"));
     }
     channel.set_site(unset)?;

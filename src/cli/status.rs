@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::output::{or_dash, table};
 use super::{Done, Session, options};
+use crate::channel::site::Status;
 use crate::model::{Clock, Night, Pattern, Span, SystemClock};
-use crate::render::Status;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use super::output::table;
 use super::{Done, Session, options};
 use crate::model::{Bump, ByteSize, Name, Revision, Version, parse_version};
+use crate::ops::{self, Upload};
 use crate::package::Stamp;
-use crate::pipeline::{self, Upload};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -46,7 +46,7 @@ pub(super) fn run(session: &Session, args: Args) -> Done {
         keep_version: args.keep_version,
         expected: args.requirements.expected(),
     };
-    let files = pipeline::upload(
+    let files = ops::upload(
         &context,
         &Upload {
             paths: args.paths,
@@ -60,7 +60,7 @@ pub(super) fn run(session: &Session, args: Args) -> Done {
         &serde_json::json!({ "date": night, "files": files }),
         true,
         || {
-            let outcome = |file: &pipeline::Uploaded| {
+            let outcome = |file: &ops::Uploaded| {
                 if file.new {
                     "published".into()
                 } else {

@@ -1,7 +1,7 @@
 use super::{Done, Session, options};
-use crate::audit::Severity;
+use crate::channel::sign::PublicKey;
+use crate::inspect::audit::Severity;
 use crate::model::Key;
-use crate::sign::PublicKey;
 
 const RECOVER: &str = "hint: `nightwheel recover --dry-run` shows how the channel can be mended";
 
@@ -38,7 +38,7 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
             .map(PublicKey::from_base64)
             .transpose()?;
     }
-    let verdict = crate::verify::verify(&channel, args.deep)?;
+    let verdict = crate::channel::verify::verify(&channel, args.deep)?;
     session.out.result(&verdict, verdict.ok, || {
         let label = |severity| {
             if severity == Severity::Error {

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use super::{Done, Session};
 use crate::channel::Error;
 use crate::model::{Listed, Night, Pattern};
-use crate::pipeline;
+use crate::ops;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -23,7 +23,7 @@ pub(super) struct Args {
 
 pub(super) fn run(session: &Session, args: &Args) -> Done {
     let context = session.writer()?;
-    let today = pipeline::today(&context.config);
+    let today = ops::today(&context.config);
     let is_date = |text: &&String| {
         ["today", "yesterday"].contains(&text.as_str())
             || text.chars().all(|c| c.is_ascii_digit() || "-/".contains(c))
@@ -36,7 +36,7 @@ pub(super) fn run(session: &Session, args: &Args) -> Done {
         .collect::<Result<Vec<_>, _>>()?;
     let patterns = names
         .iter()
-        .map(|name| crate::archive::base_name(name).parse())
+        .map(|name| crate::inspect::archive::base_name(name).parse())
         .collect::<Result<Vec<Pattern>, _>>()?;
 
     context.channel.existing()?;

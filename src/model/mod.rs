@@ -18,6 +18,7 @@ mod platform;
 #[cfg(test)]
 mod properties;
 mod record;
+pub(crate) mod retention;
 mod tag;
 mod units;
 mod version;

@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use super::{Error, Package};
-use crate::archive::{Kind, Member, Packer};
+use crate::inspect::archive::{Kind, Member, Packer};
 use crate::model::{ArchiveFormat, ArchiveName, Digest};
 
 pub(super) const NOTE: &str = "nightly.json";

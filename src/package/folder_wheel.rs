@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::Error;
-use crate::archive::{Container, Headers, Kind, Member, Packer, Record};
-use crate::config::WheelSettings;
+use crate::inspect::archive::{Container, Headers, Kind, Member, Packer, Record};
 use crate::model::{ArchiveFormat, Hashing, Night, Version, WheelName};
+use crate::project::WheelSettings;
 
 /// Writes a wheel into `folder`, tagged `any` until the audit proves what it is.
 pub fn wheel_from_folders(

@@ -1,7 +1,7 @@
 //! Decides from an audit whether a file is published, and under which tags.
 
 use super::Error;
-use crate::audit::{Code, Expected, Finding, Report};
+use crate::inspect::audit::{Code, Expected, Finding, Report};
 use crate::model::PlatformTag;
 
 const MOST_SHOWN: usize = 10;

@@ -11,14 +11,14 @@ use std::path::Path;
 pub use folder_wheel::wheel_from_folders;
 pub use pins::Siblings;
 
-use crate::archive::Container;
-use crate::audit::{self, Expected, Finding};
-use crate::binary::Depth;
+use crate::inspect::archive::Container;
+use crate::inspect::audit::{self, Expected, Finding};
+use crate::inspect::binary::Depth;
+use crate::inspect::facts::Facts;
 use crate::model::{
     ArchiveFormat, ArchiveName, Artifact, BuildTag, Bump, FileName, Name, Needs, Night, ParseError,
     Platform, Revision, Variant, Version, WheelName, nightly_version,
 };
-use crate::survey::Facts;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -39,7 +39,7 @@ pub enum Error {
     Name(#[from] ParseError),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Read(#[from] crate::archive::Error),
+    Read(#[from] crate::inspect::archive::Error),
     #[error("cannot write a package: {0}")]
     #[diagnostic(help("check the work folder's free space"))]
     Io(#[from] std::io::Error),
@@ -119,7 +119,7 @@ impl Package {
             },
         )?;
         // A folder is no wheel, whatever its name.
-        if facts.format == crate::archive::Format::Single
+        if facts.format == crate::inspect::archive::Format::Single
             || (identity.is_none() && !facts.is_wheel())
         {
             return Err(Error::NotAPackage(label));
@@ -127,7 +127,7 @@ impl Package {
         if facts
             .entries
             .iter()
-            .all(|entry| entry.member.kind == crate::archive::Kind::Folder)
+            .all(|entry| entry.member.kind == crate::inspect::archive::Kind::Folder)
         {
             return Err(Error::Empty(label));
         }
@@ -239,7 +239,9 @@ impl Package {
                 .and_then(|metadata| metadata.get("Requires-Python"))
                 .filter(|text| !text.is_empty()),
             pins: metadata.as_ref().map(pins::of).unwrap_or_default(),
-            metadata: metadata.as_ref().map(crate::archive::Headers::to_bytes),
+            metadata: metadata
+                .as_ref()
+                .map(crate::inspect::archive::Headers::to_bytes),
             needs: self.needs.clone(),
         })
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::archive::Headers;
+use crate::inspect::archive::Headers;
 use crate::model::{Pin, ProjectName, Variant, Version, parse_version};
 
 /// The wheels that a wheel may pin, with the versions that they were built and published under.

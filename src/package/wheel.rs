@@ -8,7 +8,7 @@ use zip::ZipWriter;
 use zip::write::{PreparedZipFile, SimpleFileOptions};
 
 use super::{Error, Package, Siblings};
-use crate::archive::{self, Headers, Kind, Output, Record};
+use crate::inspect::archive::{self, Headers, Kind, Output, Record};
 use crate::model::{Digest, PlatformTag, WheelName};
 
 /// The new file's digest and size, and its `METADATA`.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Cache, Error};
-use crate::archive::{self, Container, Kind, base_name};
+use crate::inspect::archive::{self, Container, Kind, base_name};
 use crate::model::{BestEffort, Cancel, Digest, Hashing};
 
 /// A folder, less what `skip` names and what is never source: git's data, Python's, the work folder and the store.

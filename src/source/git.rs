@@ -5,10 +5,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use super::{Cache, Error};
-use crate::config::SourceSettings;
-use crate::http::IDLE_TIMEOUT;
 use crate::model::{BestEffort, Cancel, Change, Digest, Revision, Timestamp};
-use crate::process::{self, Captured, Exit, Limit};
+use crate::project::SourceSettings;
+use crate::support::http::IDLE_TIMEOUT;
+use crate::support::process::{self, Captured, Exit, Limit};
 
 const PATIENCE: Duration = Duration::from_hours(2);
 /// For a question that only leads to advice.

@@ -1,5 +1,6 @@
 //! A recipe's source: pinned to one revision, and copied for each job.
 
+pub(crate) mod fetch;
 mod folder;
 mod git;
 
@@ -8,9 +9,9 @@ use std::path::{Path, PathBuf};
 pub use folder::{digest_of, folder_without};
 use git::Mirror;
 
-use crate::archive::{self, Container};
-use crate::config::{Recipe, SourceSettings};
+use crate::inspect::archive::{self, Container};
 use crate::model::{Cancel, Night, Revision, SourceRecord, Timestamp};
+use crate::project::{Recipe, SourceSettings};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {

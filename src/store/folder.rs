@@ -276,8 +276,8 @@ impl Store for FolderStore {
                 }
                 Err(error) => return Err(io::Error::from(error).into()),
             };
-            let name =
-                crate::archive::name_in(&self.root, entry.path()).filter(|_| metadata.is_file());
+            let name = crate::inspect::archive::name_in(&self.root, entry.path())
+                .filter(|_| metadata.is_file());
             // A name that is no key was not written here.
             if let Some(key) = name.and_then(|name| name.parse().ok()) {
                 entries.extend(

@@ -11,7 +11,6 @@ use std::fmt;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use folder::FolderStore;
 pub(crate) use layer::{Cancellable, Layer, WriteTracker};
@@ -21,8 +20,9 @@ pub use s3::{S3Location, S3Store};
 pub use spool::Spool;
 pub use web::WebStore;
 
-use crate::http;
 use crate::model::{Cancel, Digest, Key, Timestamp};
+use crate::support::http;
+pub use crate::support::parallel::in_parallel;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -258,44 +258,4 @@ impl Location {
             _ => Self::Folder(address.into()),
         }
     }
-}
-
-/// Does `request` for each item, several at a time, and stops at the first error. The results are in order.
-pub fn in_parallel<T: Sync, R: Send, E: Send>(
-    items: &[T],
-    width: usize,
-    request: impl Fn(&T) -> Result<R, E> + Sync,
-) -> Result<Vec<R>, E> {
-    if items.len() < 2 || width < 2 {
-        return items.iter().map(request).collect();
-    }
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let mut results = Vec::new();
-        while let Some(at) =
-            Some(next.fetch_add(1, Ordering::Relaxed)).filter(|at| *at < items.len())
-        {
-            let result = request(&items[at]);
-            if result.is_err() {
-                next.store(items.len(), Ordering::Relaxed);
-            }
-            results.push((at, result));
-        }
-        results
-    };
-    let mut results: Vec<_> = std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..width.min(items.len()))
-            .map(|_| scope.spawn(work))
-            .collect();
-        workers
-            .into_iter()
-            .flat_map(|worker| {
-                worker
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-            .collect()
-    });
-    results.sort_by_key(|(at, _)| *at);
-    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -8,8 +8,8 @@ use reqwest::{StatusCode, header};
 use url::Url;
 
 use super::{Condition, Entry, Error, Head, Store, Tag, Written};
-use crate::http::{self, Http};
 use crate::model::{Digest, Key, Timestamp};
+use crate::support::http::{self, Http};
 
 pub struct WebStore {
     root: Url,

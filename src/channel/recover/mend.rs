@@ -4,10 +4,10 @@ use std::io::Read;
 
 use super::merge::State;
 use super::{Fault, Recovery};
-use crate::archive::Container;
+use crate::channel::site::checksum_line;
 use crate::channel::{Channel, Error, Provenance};
+use crate::inspect::archive::Container;
 use crate::model::{Cancel, Digest, FileRecord, Fingerprints, Key, Listed, Manifest};
-use crate::render::checksum_line;
 
 /// Stands in a record whose provenance statement has not been looked up.
 pub(super) fn unknown_provenance() -> Digest {

@@ -15,11 +15,12 @@ use merge::State;
 use serde::Serialize;
 
 use super::{Channel, Error, Snapshot, Transaction, lock};
+use crate::channel::retention::{self};
+use crate::model::retention::Retention;
 use crate::model::{
     FileName, Fingerprints, Key, Ledger, Listed, Manifest, Name, Night, NightEntry, NightState,
     Page, ProjectName, Site, Target, Trash,
 };
-use crate::retention::{self, Retention};
 use crate::store::Written;
 
 /// Something that was wrong with the channel.

@@ -27,8 +27,8 @@ use tokio::runtime::{Handle, Runtime};
 
 use super::spool::Place;
 use super::{Condition, Entry, Error, Head, Spool, Store, Tag, Written};
-use crate::http::{IDLE_TIMEOUT, with_causes};
 use crate::model::{Digest, Key, Timestamp};
+use crate::support::http::{IDLE_TIMEOUT, with_causes};
 
 #[derive(Debug, Clone)]
 pub struct S3Location {

@@ -12,8 +12,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::retry::{Failure, Pace};
 use super::{Condition, Error, S3Store, Written, absent_as_none, checksum, time_of};
-use crate::http::IDLE_TIMEOUT;
 use crate::model::{BestEffort, Digest, Hashing, Key, Timestamp};
+use crate::support::http::IDLE_TIMEOUT;
 
 /// With S3's 10,000 parts, this covers 156 GiB: more than the largest package allowed.
 const PART: u64 = 16 << 20;

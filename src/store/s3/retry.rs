@@ -12,7 +12,7 @@ use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
 use super::idle::unless_idle;
 use super::{Error, S3Store};
-use crate::http::{IDLE_TIMEOUT, backoff, with_causes};
+use crate::support::http::{IDLE_TIMEOUT, backoff, with_causes};
 
 const MAX_TRIES: u32 = 12;
 /// Until the server has answered once, a wrong address is likelier than an outage.

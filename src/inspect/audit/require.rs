@@ -1,0 +1,58 @@
+//! A recipe's `[require]`: limits that fail a job where a false tag would only be corrected.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Code, CudaClaim, Finding};
+use crate::inspect::binary::CpuLevel;
+use crate::model::{ByteSize, Many, OsVersion, Pattern, PlatformTag, string_schema};
+
+string_schema!(CpuLevel, CudaClaim);
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Require {
+    /// The newest glibc that Linux files may need: `"2.28"`.
+    pub glibc: Option<OsVersion>,
+    /// The newest macOS that macOS files may need: `"11.0"`.
+    pub macos: Option<OsVersion>,
+    /// The highest x86 level that the code may use: `x86-64`, `x86-64-v2` or `noavx`, `avx`, `x86-64-v3`, `x86-64-v4`.
+    pub cpu: Option<CpuLevel>,
+    /// What the binaries must show of CUDA: `["12", "cudnn9", "sm_75", "compute_90"]`.
+    pub cuda: Many<CudaClaim>,
+    /// The most that one file may weigh: `"900 MB"`.
+    pub max_size: Option<ByteSize>,
+    /// Libraries that a driver or dependency supplies: `["libcuda.so.*"]`. Once set, any other outside library is an error.
+    pub external: Option<Many<Pattern>>,
+    /// Fail a job if a suite could not run, or if it has none.
+    pub tested: bool,
+}
+
+impl Require {
+    pub fn check_size(&self, name: &str, size: u64) -> Option<Finding> {
+        let limit = self.max_size.filter(|limit| size > limit.0)?;
+        Some(Finding::new(
+            Code::TooLarge,
+            format!(
+                "`{name}` has {size} bytes, and `require.max_size` allows {}",
+                limit.0
+            ),
+        ))
+    }
+
+    /// Whether `tag` would keep the file from a system that the recipe promises to serve.
+    pub fn is_narrower(&self, tag: &PlatformTag) -> bool {
+        match tag {
+            PlatformTag::Manylinux { glibc, .. } => self.glibc.is_some_and(|limit| *glibc > limit),
+            PlatformTag::MacOs { minimum, .. } => self.macos.is_some_and(|limit| *minimum > limit),
+            _ => false,
+        }
+    }
+
+    pub(super) fn declares(&self, library: &str) -> bool {
+        let name = crate::inspect::archive::base_name(library);
+        self.external
+            .iter()
+            .flatten()
+            .any(|pattern| pattern.matches(library) || pattern.matches(name))
+    }
+}

@@ -1,0 +1,149 @@
+//! A job's folder on this machine.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::model::{BestEffort, Digest, JobId};
+use crate::project::work_folder;
+
+/// Names the work that a workspace is for, and shows that nightwheel made the folder.
+const KEY: &str = "key";
+
+/// Marks a workspace whose work goes on elsewhere when this process dies.
+pub(super) const SUBMITTED: &str = "submitted";
+
+pub struct Workspace {
+    pub root: PathBuf,
+    /// Whether it holds an earlier run's work that may still be running on a cluster.
+    pub resumed: bool,
+    /// Keeps another process out. The system lets go of it when this one dies.
+    _lock: std::fs::File,
+}
+
+impl Workspace {
+    /// The path is the same each night, so that compiler caches hit and builds repeat. `key` names the work to be done.
+    pub fn open(jobs: &Path, job: &JobId, key: Digest) -> io::Result<Self> {
+        fs_err::create_dir_all(jobs)?;
+        let mut number = 1;
+        let (root, lock) = loop {
+            let name = if number == 1 {
+                job.to_string()
+            } else {
+                format!("{job}~{number}")
+            };
+            if Self::is_someone_elses(&jobs.join(&name))? {
+                number += 1;
+                continue;
+            }
+            let lock = fs_err::File::create(jobs.join(format!("{name}.lock")))?.into_file();
+            match lock.try_lock() {
+                Ok(()) => break (jobs.join(name), lock),
+                Err(std::fs::TryLockError::WouldBlock) => number += 1,
+                Err(std::fs::TryLockError::Error(error)) => return Err(error),
+            }
+        };
+        let resumed = root.join(SUBMITTED).is_dir()
+            && std::fs::read_to_string(root.join(KEY)).is_ok_and(|known| known == key.to_string());
+        if !resumed {
+            remove_workspace(&root)?;
+            fs_err::create_dir_all(&root)?;
+            fs_err::write(root.join(KEY), key.to_string())?;
+        }
+        Ok(Self {
+            root,
+            resumed,
+            _lock: lock,
+        })
+    }
+
+    /// Whether nightwheel made this folder as a workspace.
+    pub(crate) fn is_one(path: &Path) -> bool {
+        let has_key =
+            std::fs::read_to_string(path.join(KEY)).is_ok_and(|key| key.parse::<Digest>().is_ok());
+        has_key && path.with_added_extension("lock").is_file()
+    }
+
+    fn is_someone_elses(path: &Path) -> io::Result<bool> {
+        if !path.try_exists()? || Self::is_one(path) {
+            return Ok(false);
+        }
+        let is_empty_folder =
+            std::fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+        let is_in_own_folder = path
+            .ancestors()
+            .nth(2)
+            .is_some_and(|work| work.ends_with(work_folder::OWN_NAME));
+        Ok(!is_empty_folder && !is_in_own_folder)
+    }
+
+    /// Whether an earlier run handed this workspace's build to a cluster.
+    pub fn builds_on_cluster(&self) -> bool {
+        self.root.join(SUBMITTED).join("build.sh").exists()
+    }
+
+    pub fn source(&self) -> PathBuf {
+        self.root.join("src")
+    }
+
+    /// Tells this workspace from those of other machines and folders.
+    pub(super) fn unique_name(&self) -> String {
+        let place = Digest::of(format!(
+            "{} {}",
+            gethostname::gethostname().to_string_lossy(),
+            self.root.display()
+        ));
+        let name = self
+            .root
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .replace('~', "_");
+        format!("{name}-{}", &place.short()[..6])
+    }
+
+    /// After a failure the folder stays, to be looked at, and the next try starts afresh.
+    pub fn close(self, keep: bool) {
+        let removed = if keep {
+            remove_tree(&self.root.join(SUBMITTED))
+        } else {
+            remove_workspace(&self.root)
+        };
+        removed.best_effort("the job's next try removes it, or says why it cannot");
+    }
+}
+
+/// The key goes last, so that a workspace which is only partly removed is still known for one.
+fn remove_workspace(root: &Path) -> io::Result<()> {
+    if root.is_dir() {
+        for entry in fs_err::read_dir(root)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                remove_tree(&entry.path())?;
+            } else if entry.file_name() != KEY {
+                fs_err::remove_file(entry.path())?;
+            }
+        }
+    }
+    remove_tree(root)
+}
+
+/// Removes a folder, even one in which a build left folders that cannot be written.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    if !path.try_exists()? || std::fs::remove_dir_all(path).is_ok() {
+        return Ok(());
+    }
+    // What cannot be reached or changed here makes the last line fail, with the reason.
+    #[cfg(unix)]
+    for folder in walkdir::WalkDir::new(path)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_dir())
+    {
+        std::fs::set_permissions(
+            folder.path(),
+            std::os::unix::fs::PermissionsExt::from_mode(0o700),
+        )
+        .best_effort("see above");
+    }
+    fs_err::remove_dir_all(path)
+}

@@ -1,0 +1,245 @@
+//! Imports go one way: down the table in ARCHITECTURE.md, and never in a circle inside a folder.
+//!
+//! A re-export is not an import. A name counts as a use of the file that defines it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use proc_macro2::{TokenStream, TokenTree};
+use quote::ToTokens;
+use syn::{Item, UseTree, Visibility};
+
+/// A module's path from the crate's root, or a path as written in the source.
+type Segments = Vec<String>;
+type Edges = BTreeSet<(Segments, Segments)>;
+
+/// One source file.
+#[derive(Default)]
+struct Module {
+    /// What each name from a `use` stands for.
+    imports: BTreeMap<String, Segments>,
+    /// Every path that the file mentions outside its re-exports and its tests.
+    mentions: Vec<Segments>,
+}
+
+struct Crate(BTreeMap<Segments, Module>);
+
+impl Module {
+    fn parse(source: &str) -> Self {
+        let mut module = Self::default();
+        for item in syn::parse_file(source).unwrap().items {
+            match item {
+                Item::Use(item) => {
+                    let is_import = matches!(item.vis, Visibility::Inherited);
+                    module.add_use(&item.tree, Vec::new(), is_import);
+                }
+                Item::Mod(item) if item.content.is_none() || item.ident == "tests" => {}
+                other => module.add_mentions(other.into_token_stream()),
+            }
+        }
+        module
+    }
+
+    fn add_use(&mut self, tree: &UseTree, mut path: Segments, is_import: bool) {
+        let (ident, alias) = match tree {
+            UseTree::Path(step) => {
+                path.push(step.ident.to_string());
+                return self.add_use(&step.tree, path, is_import);
+            }
+            UseTree::Group(group) => {
+                for tree in &group.items {
+                    self.add_use(tree, path.clone(), is_import);
+                }
+                return;
+            }
+            UseTree::Glob(_) => return self.mentions.push(path),
+            UseTree::Name(name) => (&name.ident, None),
+            UseTree::Rename(rename) => (&rename.ident, Some(rename.rename.to_string())),
+        };
+        if ident != "self" {
+            path.push(ident.to_string());
+        }
+        if is_import {
+            self.mentions.push(path.clone());
+        }
+        let name = alias.unwrap_or_else(|| path.last().unwrap().clone());
+        self.imports.insert(name, path);
+    }
+
+    /// Reads tokens and not syntax, so that it also sees into macros.
+    fn add_mentions(&mut self, tokens: TokenStream) {
+        let mut colons = 0;
+        for token in tokens {
+            match &token {
+                TokenTree::Punct(punct) if punct.as_char() == ':' => {
+                    colons += 1;
+                    continue;
+                }
+                TokenTree::Ident(ident) if colons == 2 => {
+                    self.mentions.last_mut().unwrap().push(ident.to_string());
+                }
+                TokenTree::Ident(ident) => self.mentions.push(vec![ident.to_string()]),
+                TokenTree::Group(group) => self.add_mentions(group.stream()),
+                _ => {}
+            }
+            colons = 0;
+        }
+        // A lower-case word on its own is a variable or a field far more often than an import.
+        self.mentions
+            .retain(|path| path.len() > 1 || path[0].starts_with(char::is_uppercase));
+    }
+}
+
+impl Crate {
+    fn read() -> Self {
+        let mut modules = BTreeMap::new();
+        for entry in walkdir::WalkDir::new("src") {
+            let path = entry.unwrap().into_path();
+            if path.extension().is_none_or(|extension| extension != "rs")
+                || path == Path::new("src/main.rs")
+            {
+                continue;
+            }
+            let relative = path.strip_prefix("src").unwrap().with_extension("");
+            let mut name: Segments = relative
+                .iter()
+                .map(|part| part.to_str().unwrap().to_owned())
+                .collect();
+            name.pop_if(|last| last == "mod" || last == "lib");
+            modules.insert(
+                name,
+                Module::parse(&std::fs::read_to_string(&path).unwrap()),
+            );
+        }
+        Self(modules)
+    }
+
+    /// Follows `path` from the module `from`, and returns the module that defines what it names.
+    fn resolve(&self, from: &[String], path: &[String]) -> Segments {
+        let Some((first, rest)) = path.split_first() else {
+            return from.to_vec();
+        };
+        let child = [from, std::slice::from_ref(first)].concat();
+        let import = self.0[from].imports.get(first);
+        match (first.as_str(), import) {
+            ("crate", _) => self.resolve(&[], rest),
+            ("super", _) => self.resolve(&from[..from.len() - 1], rest),
+            ("self", _) => self.resolve(from, rest),
+            _ if self.0.contains_key(&child) => self.resolve(&child, rest),
+            (_, Some(target)) if target[0] != *first => {
+                self.resolve(from, &[target, rest].concat())
+            }
+            // The crate's root defines nothing, so any other name there is one of the released paths.
+            _ if from.is_empty() => vec!["compat".to_owned()],
+            _ => from.to_vec(),
+        }
+    }
+
+    /// Which module uses which. Each use counts between the two entries of the folder that holds both files.
+    fn edges(&self) -> Edges {
+        let mut edges = Edges::new();
+        for (user, module) in self.0.iter().filter(|(name, _)| !name.is_empty()) {
+            for path in &module.mentions {
+                let used = self.resolve(user, path);
+                if used != *user {
+                    let shared = user.iter().zip(&used).take_while(|(a, b)| a == b).count();
+                    let entry = |name: &Segments| name.iter().take(shared + 1).cloned().collect();
+                    edges.insert((entry(user), entry(&used)));
+                }
+            }
+        }
+        edges
+    }
+}
+
+/// Returns the edges that are part of a circle.
+fn circular(edges: &Edges) -> Vec<String> {
+    let reaches = |start: &Segments, goal: &Segments| {
+        let mut seen = BTreeSet::from([start]);
+        let mut stack = vec![start];
+        while let Some(module) = stack.pop() {
+            let next = edges
+                .iter()
+                .filter(|(user, used)| user == module && seen.insert(used));
+            stack.extend(next.map(|(_, used)| used));
+        }
+        seen.contains(goal)
+    };
+    let in_circle = edges.iter().filter(|(user, used)| reaches(used, user));
+    in_circle
+        .map(|(user, used)| format!("{} uses {}", user.join("::"), used.join("::")))
+        .collect()
+}
+
+/// The modules in each row of the first table in ARCHITECTURE.md.
+fn layers() -> Vec<Vec<String>> {
+    let text = std::fs::read_to_string("ARCHITECTURE.md").unwrap();
+    let is_row = |line: &&str| line.starts_with("| `");
+    let rows = text
+        .lines()
+        .skip_while(|line| !is_row(line))
+        .take_while(is_row);
+    let first_cells = rows.map(|row| row.split('|').nth(1).unwrap());
+    first_cells
+        .map(|cell| {
+            cell.split('`')
+                .skip(1)
+                .step_by(2)
+                .map(str::to_owned)
+                .collect()
+        })
+        .collect()
+}
+
+#[test]
+fn a_top_level_module_uses_only_those_of_lower_rows() {
+    let layers = layers();
+    let row = |module: &String| {
+        let row = layers.iter().position(|row| row.contains(module));
+        row.unwrap_or_else(|| panic!("ARCHITECTURE.md lacks `{module}`"))
+    };
+    let mut upward = Vec::new();
+    for (user, used) in Crate::read().edges() {
+        if user[0] != used[0] && row(&used[0]) <= row(&user[0]) {
+            upward.push(format!("{} uses {}", user[0], used[0]));
+        }
+    }
+    assert!(upward.is_empty(), "{upward:#?}");
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let circular = circular(&Crate::read().edges());
+    assert!(circular.is_empty(), "{circular:#?}");
+}
+
+#[test]
+fn no_stage_of_a_job_imports_another() {
+    let is_stage = |name: &Segments| name.len() == 3 && name[..2] == ["job", "stages"];
+    let source = Crate::read();
+    assert_eq!(source.0.keys().filter(|name| is_stage(name)).count(), 5);
+    let mut edges = source.edges();
+    edges.retain(|(user, used)| is_stage(user) && is_stage(used));
+    assert!(edges.is_empty(), "{edges:#?}");
+}
+
+#[test]
+fn a_circle_is_seen_through_a_re_export_and_inside_a_macro() {
+    let files = [
+        ("", ""),
+        ("shop", "mod cart; mod till; pub use cart::Cart;"),
+        (
+            "shop/cart",
+            "pub struct Cart; fn f() { println!(\"{}\", super::till::total()); }",
+        ),
+        ("shop/till", "use super::Cart; pub fn total() {}"),
+    ];
+    let modules = files.map(|(name, source)| {
+        let name = name.split_terminator('/').map(str::to_owned).collect();
+        (name, Module::parse(source))
+    });
+    assert_eq!(
+        circular(&Crate(modules.into()).edges()),
+        ["shop::cart uses shop::till", "shop::till uses shop::cart"]
+    );
+}
