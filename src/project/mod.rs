@@ -1,51 +1,35 @@
 //! Reads publish.toml and the recipes into checked types.
 
+mod defaults;
 mod document;
+mod error;
 mod matrix;
 mod publish;
 mod recipe;
 pub mod schedule;
 mod secrets;
 mod steps;
+mod web_url;
 pub(crate) mod work_folder;
 
 use std::path::{Path, PathBuf};
 
 use document::Document;
+use error::Problem;
+pub use error::{Error, FILE_NAME, nearest};
 pub use matrix::{Axes, AxisValue, Cell, Matrix, When};
 pub use publish::{
     HostShell, Notify, NotifyKind, PublishFile, RunnerKind, RunnerSettings, ScheduleSettings,
-    StoreSettings, Trigger, WebUrl,
+    StoreSettings, Trigger,
 };
 pub use recipe::{ArchiveSettings, FetchSettings, Recipe, Settings, SourceSettings, WheelSettings};
 pub use steps::{
     BuildSettings, CheckSettings, Inside, PathPattern, Resources, Shell, Steps, TestSettings,
 };
+pub use web_url::WebUrl;
 
 use crate::model::{Name, Site, SiteSettings};
 use crate::store::Location;
-
-pub const FILE_NAME: &str = "publish.toml";
-
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-pub enum Error {
-    #[error("there is no `{FILE_NAME}` in `{}` or a folder above it", from.display())]
-    #[diagnostic(help("run `nightwheel init` to make one, or name one with `--config`"))]
-    NotFound { from: PathBuf },
-    #[error("cannot read `{}`: {cause}", path.display())]
-    #[diagnostic(help(
-        "check its path and permissions; a config or recipe must be a TOML file in UTF-8"
-    ))]
-    Unreadable { path: PathBuf, cause: String },
-    #[error("{message}\n{excerpt}")]
-    Invalid {
-        message: String,
-        /// The file, the line, and a mark below the fault.
-        excerpt: String,
-        #[help]
-        hint: Option<String>,
-    },
-}
 
 /// publish.toml, with its paths made absolute.
 #[derive(Debug, Clone)]
@@ -173,48 +157,6 @@ fn recipe_in(folder: &Path) -> std::io::Result<Option<PathBuf>> {
         .filter(|file| file.file_name().eq_ignore_ascii_case("recipe.toml"))
         .map(std::fs::DirEntry::path)
         .max())
-}
-
-/// A fault that shows only when several keys are read together.
-struct Problem {
-    /// The keys that lead to it. A number picks a table of an array.
-    keys: Vec<String>,
-    message: String,
-    hint: String,
-}
-
-impl Problem {
-    fn new(keys: &str, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self {
-            keys: keys.split('.').map(str::to_owned).collect(),
-            message: message.into(),
-            hint: hint.into(),
-        }
-    }
-
-    fn unless(holds: bool, keys: &str, message: &str, hint: &str) -> Result<(), Self> {
-        if holds {
-            Ok(())
-        } else {
-            Err(Self::new(keys, message, hint))
-        }
-    }
-}
-
-/// The name that `word` is most likely a slip for.
-pub fn nearest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_ascii_lowercase();
-    let scored = names.into_iter().map(|name| {
-        (
-            strsim::normalized_damerau_levenshtein(&word, name)
-                .max(strsim::jaro_winkler(&word, name) - 0.3),
-            name,
-        )
-    });
-    scored
-        .filter(|(score, _)| *score >= 0.5)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, name)| name)
 }
 
 /// Without `.` parts, so that paths compare and print well.

@@ -3,15 +3,14 @@
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::Path;
-use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{Problem, tidy};
+use super::defaults::yes;
+use super::{Problem, WebUrl, tidy};
 use crate::model::retention::Retention;
-use crate::model::{Many, Name, ParseError, Pattern, Platform, Span, Variant, string_schema};
+use crate::model::{Many, Name, Pattern, Platform, Span, Variant};
 use crate::project::schedule::{Crontab, Zone};
 use crate::store::{Location, S3Location};
 
@@ -43,33 +42,6 @@ pub struct PublishFile {
     pub notify: Vec<Notify>,
     #[serde(default)]
     pub runner: Vec<RunnerSettings>,
-}
-
-/// An `http` or `https` URL.
-#[derive(Debug, Clone, SerializeDisplay, DeserializeFromStr)]
-pub struct WebUrl(pub url::Url);
-string_schema!(WebUrl);
-
-impl FromStr for WebUrl {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        let url = url::Url::parse(text)
-            .ok()
-            .filter(|url| ["http", "https"].contains(&url.scheme()));
-        url.map(Self)
-            .ok_or_else(|| ParseError::new(text, "a URL", "start it with `https://` or `http://`"))
-    }
-}
-
-impl std::fmt::Display for WebUrl {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-pub(super) fn yes() -> bool {
-    true
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

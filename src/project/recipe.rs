@@ -8,8 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::WebUrl;
 use super::document::{Document, Table, merge};
-use super::publish::WebUrl;
 use super::{
     BuildSettings, Cell, CheckSettings, Error, Inside, Matrix, PathPattern, Problem, TestSettings,
     When, nearest,

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::publish::yes;
+use super::defaults::yes;
 use super::{Axes, When};
 use crate::model::{ByteSize, Many, Name, ParseError, Span, string_schema};
 

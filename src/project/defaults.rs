@@ -1,0 +1,5 @@
+//! Default values, in the form that `#[serde(default = "…")]` takes.
+
+pub(super) fn yes() -> bool {
+    true
+}
