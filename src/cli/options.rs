@@ -83,7 +83,7 @@ impl Jobs {
             jobs: self.patterns.clone(),
             commits,
             here: self.here.then(|| self.labels.clone()),
-            ..pipeline::Request::new(night)
+            ..ops::Request::new(night)
         })
     }
 }
