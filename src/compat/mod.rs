@@ -2,6 +2,8 @@
 //!
 //! Nothing else in the crate imports this module, and nothing new is added to it.
 
+mod package;
+
 pub use crate::inspect::{archive, audit, binary, facts as survey};
 pub use crate::ops::{client, daemon, notify, serve};
 pub use crate::project::schedule;

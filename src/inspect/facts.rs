@@ -93,6 +93,11 @@ impl Facts {
         Ok(facts)
     }
 
+    /// Returns the members, in the package's order.
+    pub(crate) fn members(&self) -> impl Iterator<Item = &Member> {
+        self.entries.iter().map(|entry| &entry.member)
+    }
+
     pub fn is_wheel(&self) -> bool {
         self.format == Format::Zip && FileName::is_wheel_name(&self.file_name)
     }

@@ -1,13 +1,18 @@
-//! Makes a wheel straight from folders, for a library with no Python build back end.
+//! Makes a wheel straight from folders, for a library that has no Python build back end.
+//!
+//! The format is specified in <https://packaging.python.org/en/latest/specifications/binary-distribution-format/>.
 
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::Error;
+use super::error::Error;
 use crate::inspect::archive::{Container, Headers, Kind, Member, Packer, Record};
 use crate::model::{ArchiveFormat, Hashing, Night, Version, WheelName};
-use crate::project::WheelSettings;
+use crate::project::{Inside, WheelSettings};
 
-/// Writes a wheel into `folder`, tagged `any` until the audit proves what it is.
+/// Writes a wheel into `folder` from the folders of `source` that `settings` names, and returns its path.
+///
+/// The wheel is tagged `any`. That tag is a placeholder until the audit proves the real one.
 pub fn wheel_from_folders(
     settings: &WheelSettings,
     source: &Path,
@@ -20,85 +25,107 @@ pub fn wheel_from_folders(
         .as_ref()
         .map(ToString::to_string)
         .unwrap_or_default();
-    let name: WheelName = format!(
-        "{}-{version}-{}-any.whl",
-        project.replace('-', "_"),
-        settings.tag.as_deref().unwrap_or("py3-none")
-    )
-    .parse()?;
+    let tag = settings.tag.as_deref().unwrap_or("py3-none");
+    let name: WheelName =
+        format!("{}-{version}-{tag}-any.whl", project.replace('-', "_")).parse()?;
     fs_err::create_dir_all(folder)?;
     let path = folder.join(name.to_string());
-    let mut packer = Packer::create(&path, ArchiveFormat::Zip, night.midnight_utc())?;
-    let mut record = Record::default();
-    let mut add = |member: Member, content: &mut dyn std::io::Read| -> Result<(), Error> {
-        let mut hashing = Hashing::new(content);
-        packer.add(&member, &mut hashing)?;
-        let (digest, size) = hashing.finish();
-        Ok(record.add(&member.name, digest, size)?)
+
+    let mut writer = WheelWriter {
+        packer: Packer::create(&path, ArchiveFormat::Zip, night.midnight_utc())?,
+        record: Record::default(),
+        dist_info: format!("{}.dist-info", name.stem()),
     };
-    for (inside, prefix) in [
-        (&settings.dir, String::new()),
-        (&settings.scripts, format!("{}.data/scripts/", name.stem())),
-    ] {
-        let Some(inside) = inside else { continue };
-        let mut files = 0;
-        Container::open(&source.join(&inside.0))?.for_each(|member, content| {
-            if member.kind == Kind::Folder {
-                return Ok(());
-            }
-            files += 1;
-            add(
-                Member {
-                    name: format!("{prefix}{}", member.name),
-                    ..member.clone()
-                },
-                content.reader,
-            )
-        })?;
-        if files == 0 {
-            return Err(Error::Empty(inside.to_string()));
-        }
+    if let Some(dir) = &settings.dir {
+        writer.add_folder(source, dir, "")?;
+    }
+    if let Some(scripts) = &settings.scripts {
+        writer.add_folder(source, scripts, &format!("{}.data/scripts/", name.stem()))?;
+    }
+    writer.add_dist_file("METADATA", &metadata_file(settings, &project, version))?;
+    writer.add_dist_file("WHEEL", &wheel_file(&name))?;
+    writer.finish()?;
+    Ok(path)
+}
+
+/// Writes a wheel's members, and lists each one in its `RECORD`.
+struct WheelWriter {
+    packer: Packer,
+    record: Record,
+    dist_info: String,
+}
+
+impl WheelWriter {
+    fn add(&mut self, member: &Member, content: &mut dyn Read) -> io::Result<()> {
+        let mut hashing = Hashing::new(content);
+        self.packer.add(member, &mut hashing)?;
+        let (digest, size) = hashing.finish();
+        self.record.add(&member.name, digest, size)
     }
 
-    let headers = |fields: &[(&str, Vec<String>)]| {
-        let mut headers = Headers::parse(b"");
-        for (field, values) in fields {
-            // A line break in a value would start another field.
-            headers.set(
-                field,
-                &Vec::from_iter(
-                    values
-                        .iter()
-                        .map(|value| Vec::from_iter(value.split_whitespace()).join(" ")),
-                ),
-            );
+    /// Adds every file in `folder`, with `prefix` in front of its path. An empty folder is an error.
+    fn add_folder(&mut self, source: &Path, folder: &Inside, prefix: &str) -> Result<(), Error> {
+        let mut is_empty = true;
+        let container = Container::open(&source.join(&folder.0))?;
+        container.for_each(|member, content| -> Result<(), Error> {
+            if member.kind != Kind::Folder {
+                is_empty = false;
+                let renamed = Member {
+                    name: format!("{prefix}{}", member.name),
+                    ..member.clone()
+                };
+                self.add(&renamed, content.reader)?;
+            }
+            Ok(())
+        })?;
+        if is_empty {
+            return Err(Error::Empty(folder.to_string()));
         }
-        headers.to_bytes()
-    };
-    let one = |text: &str| vec![text.to_owned()];
-    let metadata = headers(&[
-        ("Metadata-Version", one("2.1")),
-        ("Name", one(&project)),
-        ("Version", one(&version.to_string())),
-        ("Summary", Vec::from_iter(settings.summary.clone())),
-        (
-            "Requires-Python",
-            Vec::from_iter(settings.requires_python.clone()),
-        ),
-        ("Requires-Dist", settings.dependencies.to_vec()),
-    ]);
-    let wheel = headers(&[
-        ("Wheel-Version", one("1.0")),
-        ("Generator", one("nightwheel")),
-        ("Root-Is-Purelib", one("true")),
-        ("Tag", name.tags()),
-    ]);
-    let member =
-        |file: &str, bytes: &[u8]| Member::file(format!("{}.dist-info/{file}", name.stem()), bytes);
-    add(member("METADATA", &metadata), &mut &metadata[..])?;
-    add(member("WHEEL", &wheel), &mut &wheel[..])?;
-    let record = record.finish(&member("RECORD", b"").name)?;
-    packer.add(&member("RECORD", &record), &mut &record[..])?;
-    packer.finish()?;
-    Ok(path)
+        Ok(())
+    }
+
+    fn add_dist_file(&mut self, file: &str, mut bytes: &[u8]) -> io::Result<()> {
+        let member = Member::file(format!("{}/{file}", self.dist_info), bytes);
+        self.add(&member, &mut bytes)
+    }
+
+    /// Adds `RECORD` and closes the file.
+    fn finish(mut self) -> io::Result<()> {
+        let path = format!("{}/RECORD", self.dist_info);
+        let record = self.record.finish(&path)?;
+        self.packer
+            .add(&Member::file(path, &record), &mut record.as_slice())?;
+        self.packer.finish()?;
+        Ok(())
+    }
+}
+
+fn metadata_file(settings: &WheelSettings, project: &str, version: &Version) -> Vec<u8> {
+    let mut headers = Headers::parse(b"");
+    set(&mut headers, "Metadata-Version", &["2.1"]);
+    set(&mut headers, "Name", &[project]);
+    set(&mut headers, "Version", &[version.to_string()]);
+    set(&mut headers, "Summary", settings.summary.as_slice());
+    let requires_python = settings.requires_python.as_slice();
+    set(&mut headers, "Requires-Python", requires_python);
+    set(&mut headers, "Requires-Dist", &settings.dependencies[..]);
+    headers.to_bytes()
+}
+
+fn wheel_file(name: &WheelName) -> Vec<u8> {
+    let mut headers = Headers::parse(b"");
+    set(&mut headers, "Wheel-Version", &["1.0"]);
+    set(&mut headers, "Generator", &["nightwheel"]);
+    set(&mut headers, "Root-Is-Purelib", &["true"]);
+    set(&mut headers, "Tag", &name.tags());
+    headers.to_bytes()
+}
+
+/// Sets a field, with each value on one line: a line break in a value would start another field.
+fn set(headers: &mut Headers, field: &str, values: &[impl AsRef<str>]) {
+    let lines: Vec<String> = values
+        .iter()
+        .map(|value| Vec::from_iter(value.as_ref().split_whitespace()).join(" "))
+        .collect();
+    headers.set(field, &lines);
 }
