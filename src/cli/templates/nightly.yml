@@ -1,4 +1,4 @@
-# Set the repository variables AWS_ROLE_ARN and AWS_REGION, and point `store.url` at a bucket.
+# Set the repository variables AWS_ROLE_ARN, AWS_REGION and NIGHTWHEEL_PACKAGE, and point `store.url` at a bucket.
 name: nightly
 
 on:
@@ -19,7 +19,7 @@ defaults:
     shell: bash
 
 env:
-  # What pip installs to get the `nightwheel` command: a wheel's URL, or `git+URL` of its repository.
+  # Where pipx gets nightwheel: the URL of a wheel, or `git+URL` for its repository.
   NIGHTWHEEL_PACKAGE: ${{ vars.NIGHTWHEEL_PACKAGE }}
 
 jobs:
@@ -58,7 +58,7 @@ jobs:
         with:
           role-to-assume: ${{ vars.AWS_ROLE_ARN }}
           aws-region: ${{ vars.AWS_REGION }}
-          # The credentials must outlast the build, and the role must allow that.
+          # The credentials must last as long as the build. The role's maximum session duration must allow this.
           role-duration-seconds: 21600
       - env:
           JOB: ${{ matrix.id }}
