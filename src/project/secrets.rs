@@ -1,13 +1,16 @@
-//! Which variables are kept from steps, and which values are masked in what is published.
+//! Which environment variables are withheld from steps, and which values are masked in logs and
+//! messages.
 
 use std::path::Path;
 
 use super::Config;
-use crate::store::Location;
 use crate::support::process::{Secrets, secrets_in_urls};
 
-/// Variables that open any S3 store, sign, or stand for a CI job's identity.
+/// Variables that are withheld whatever the store is. They open any S3 bucket, hold the signing
+/// key, or let a process act as the CI job.
 const WITHHELD_PREFIXES: [&str; 3] = ["AWS_", "NIGHTWHEEL_", "ACTIONS_ID_TOKEN_"];
+
+/// Variables that have a withheld prefix but hold no secret.
 const HARMLESS: [&str; 4] = [
     "AWS_CA_BUNDLE",
     "AWS_REGION",
@@ -15,50 +18,7 @@ const HARMLESS: [&str; 4] = [
     "AWS_EC2_METADATA_DISABLED",
 ];
 
-/// For the domain of a store's endpoint, the prefixes of the variables that its provider's own tools
-/// take credentials from. Those open the same bucket.
-const PROVIDER_PREFIXES: [(&str, &[&str]); 8] = [
-    (
-        "",
-        &[
-            "MINIO_ROOT_",
-            "MINIO_ACCESS_KEY",
-            "MINIO_SECRET_KEY",
-            "MC_HOST_",
-        ],
-    ),
-    (
-        "googleapis.com",
-        &[
-            "GOOGLE_APPLICATION_CREDENTIALS",
-            "GOOGLE_CREDENTIALS",
-            "GOOGLE_GHA_CREDS",
-            "GOOGLE_OAUTH_",
-            "GOOGLE_SERVICE_ACCOUNT",
-            "CLOUDSDK_AUTH_",
-        ],
-    ),
-    (
-        "cloudflarestorage.com",
-        &["CLOUDFLARE_API_", "CF_API_", "R2_"],
-    ),
-    (
-        "aliyuncs.com",
-        &[
-            "ALIBABA_CLOUD_",
-            "ALICLOUD_",
-            "ALIYUN_",
-            "OSS_ACCESS_KEY",
-            "OSS_SESSION_TOKEN",
-        ],
-    ),
-    ("bcebos.com", &["BCE_", "BOS_", "BAIDUCLOUD_"]),
-    ("backblazeb2.com", &["B2_"]),
-    ("digitaloceanspaces.com", &["DIGITALOCEAN_", "SPACES_"]),
-    ("myqcloud.com", &["TENCENTCLOUD_", "COS_SECRET_"]),
-];
-
-/// A variable that holds the same value as one of these is a copy of it.
+/// A variable that holds the same value as one of these is a copy of it, and is withheld too.
 const STORE_SECRETS: [&str; 3] = [
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
@@ -67,41 +27,46 @@ const STORE_SECRETS: [&str; 3] = [
 
 /// Words in a variable's name which say that its value is secret.
 const SECRET_WORDS: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "KEY", "APIKEY"];
+
 /// A shorter value is more likely a setting than a secret.
 const MIN_SECRET_LENGTH: usize = 8;
 
-fn value_of(variable: &str) -> Option<String> {
-    std::env::var_os(variable).map(|value| value.to_string_lossy().into_owned())
-}
-
 impl Config {
-    /// Whether a variable is kept from every step: it opens the store, signs, or reaches people.
+    /// Whether a variable is withheld from every step, because it holds the store's credentials,
+    /// the signing key or the URL of a notification.
     pub fn withholds(&self, variable: &str) -> bool {
-        let name = variable.to_ascii_uppercase();
-        let mut prefixes = WITHHELD_PREFIXES.iter().chain(self.provider_prefixes());
-        let by_name =
-            prefixes.any(|prefix| name.starts_with(prefix)) && !HARMLESS.contains(&name.as_str());
-        by_name || self.is_notification_url(variable) || holds_store_secret(variable)
+        self.has_withheld_prefix(variable)
+            || self.is_notification_url(variable)
+            || holds_store_secret(variable)
     }
 
-    fn provider_prefixes(&self) -> impl Iterator<Item = &'static &'static str> {
-        let endpoint = match &self.store {
-            Location::S3(location) => location
-                .endpoint
-                .clone()
-                .or_else(|| value_of("AWS_ENDPOINT_URL_S3"))
-                .or_else(|| value_of("AWS_ENDPOINT_URL")),
-            Location::Folder(_) | Location::Web(_) => None,
-        };
-        let serves_store = move |domain: &str| {
-            endpoint
-                .as_ref()
-                .is_some_and(|endpoint| endpoint.contains(domain))
-        };
-        PROVIDER_PREFIXES
-            .iter()
-            .filter(move |(domain, _)| serves_store(domain))
-            .flat_map(|(_, prefixes)| *prefixes)
+    /// Returns the values to mask: those of the variables that the config names or that look
+    /// secret, and the credentials in any variable's URLs.
+    pub fn secrets(&self) -> Secrets {
+        let mut secrets = Vec::new();
+        for (name, value) in std::env::vars_os() {
+            let name = name.to_string_lossy().into_owned();
+            let value = value.to_string_lossy().into_owned();
+            secrets.extend(secrets_in_urls(&value));
+            // A proxy's address may leave out its scheme.
+            if name.to_ascii_uppercase().ends_with("_PROXY") && !value.contains("://") {
+                secrets.extend(secrets_in_urls(&format!("http://{value}")));
+            }
+            if self.file.secrets.contains(&name)
+                || self.is_notification_url(&name)
+                || looks_secret(&name, &value)
+            {
+                secrets.push(value);
+            }
+        }
+        Secrets::new(secrets)
+    }
+
+    fn has_withheld_prefix(&self, variable: &str) -> bool {
+        let name = variable.to_ascii_uppercase();
+        let mut prefixes = self.store.credential_prefixes();
+        prefixes.extend(WITHHELD_PREFIXES);
+        prefixes.iter().any(|prefix| name.starts_with(prefix)) && !HARMLESS.contains(&name.as_str())
     }
 
     fn is_notification_url(&self, variable: &str) -> bool {
@@ -110,45 +75,47 @@ impl Config {
             .iter()
             .any(|notify| notify.url_env.as_deref() == Some(variable))
     }
-
-    /// The values to mask: those of the variables that the config names or whose names say that
-    /// they are secret, and the credentials in any variable's URLs.
-    pub fn secrets(&self) -> Secrets {
-        let mut secrets = Vec::new();
-        for (name, value) in std::env::vars_os() {
-            let (name, value) = (
-                name.to_string_lossy().into_owned(),
-                value.to_string_lossy().into_owned(),
-            );
-            let upper_name = name.to_ascii_uppercase();
-            secrets.extend(secrets_in_urls(&value));
-            // A proxy's address may leave out its scheme.
-            if upper_name.ends_with("_PROXY") && !value.contains("://") {
-                secrets.extend(secrets_in_urls(&format!("http://{value}")));
-            }
-            let sounds_secret = upper_name
-                .split('_')
-                .any(|word| SECRET_WORDS.contains(&word));
-            if self.file.secrets.contains(&name)
-                || self.is_notification_url(&name)
-                || (sounds_secret
-                    && value.len() >= MIN_SECRET_LENGTH
-                    && !Path::new(&value).is_file())
-            {
-                secrets.push(value);
-            }
-        }
-        Secrets::new(secrets)
-    }
 }
 
+/// Whether a variable's name says that it is secret, and its value could be. The path of a key
+/// file is not a secret.
+fn looks_secret(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    name.split('_').any(|word| SECRET_WORDS.contains(&word))
+        && value.len() >= MIN_SECRET_LENGTH
+        && !Path::new(value).is_file()
+}
+
+/// Whether a variable holds one of [`STORE_SECRETS`], on its own or inside a URL.
 fn holds_store_secret(variable: &str) -> bool {
     let Some(value) = value_of(variable) else {
         return false;
     };
-    let mut secrets = STORE_SECRETS
+    STORE_SECRETS
         .into_iter()
         .filter_map(value_of)
-        .filter(|secret| secret.len() >= MIN_SECRET_LENGTH);
-    secrets.any(|secret| value == secret || secrets_in_urls(&value).contains(&secret))
+        .filter(|secret| secret.len() >= MIN_SECRET_LENGTH)
+        .any(|secret| value == secret || secrets_in_urls(&value).contains(&secret))
+}
+
+fn value_of(variable: &str) -> Option<String> {
+    std::env::var_os(variable).map(|value| value.to_string_lossy().into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_variable_looks_secret_by_a_whole_word_of_its_name() {
+        assert!(looks_secret("hf_token", "0123456789"));
+        assert!(!looks_secret("TOKENIZERS_PARALLELISM", "0123456789"));
+    }
+
+    #[test]
+    fn a_short_value_or_the_path_of_a_file_does_not_look_secret() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        assert!(!looks_secret("SSH_KEY", file.path().to_str().unwrap()));
+        assert!(!looks_secret("USE_KEY", "true"));
+    }
 }

@@ -151,7 +151,25 @@ pub trait Store: Send + Sync + fmt::Display {
     }
 }
 
+/// What a store can do, and what it needs from its callers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Capabilities {
+    /// See [`Store::has_directory_keys`].
+    pub(crate) directory_keys: bool,
+    /// See [`Store::must_be_probed`].
+    pub(crate) must_be_probed: bool,
+}
+
 impl dyn Store {
+    /// Returns what this store can do.
+    #[allow(dead_code)]
+    pub(crate) fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            directory_keys: self.has_directory_keys(),
+            must_be_probed: self.must_be_probed(),
+        }
+    }
+
     /// Writes an object whatever was there before.
     pub(crate) fn overwrite(&self, key: &Key, bytes: impl Into<Spool>) -> Result<(), Error> {
         match self.put_spool(key, &bytes.into(), &Condition::Always)? {
@@ -222,6 +240,29 @@ impl Location {
             Self::S3(location) => Arc::new(S3Store::connect(location)?),
             Self::Web(url) => Arc::new(WebStore::new(url)?),
         })
+    }
+
+    /// Returns the folder that holds the store's files, if they are on this machine.
+    #[allow(dead_code)]
+    pub(crate) fn folder(&self) -> Option<&Path> {
+        match self {
+            Self::Folder(path) => Some(path),
+            Self::S3(_) | Self::Web(_) => None,
+        }
+    }
+
+    /// Whether conditional writes and checksums are left to a server, which may lack them.
+    #[allow(dead_code)]
+    pub(crate) fn relies_on_server_features(&self) -> bool {
+        matches!(self, Self::S3(_))
+    }
+
+    /// Returns the prefixes of the environment variables that may hold credentials for this store.
+    pub(crate) fn credential_prefixes(&self) -> Vec<&'static str> {
+        match self {
+            Self::S3(location) => s3::credentials::prefixes(location.endpoint.as_deref()),
+            Self::Folder(_) | Self::Web(_) => Vec::new(),
+        }
     }
 
     /// Tells this store from every other, whatever the working folder.

@@ -3,3 +3,4 @@
 pub mod http;
 pub(crate) mod parallel;
 pub mod process;
+pub(crate) mod text;

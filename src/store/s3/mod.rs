@@ -1,5 +1,6 @@
 //! A store in an S3 bucket, on AWS or a server like it.
 
+pub(super) mod credentials;
 mod idle;
 mod multipart;
 mod retry;

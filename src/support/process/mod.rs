@@ -20,6 +20,7 @@ pub(crate) use url_secrets::secrets_in_urls;
 #[cfg(windows)]
 use windows::Group;
 
+use super::text;
 use crate::model::Cancel;
 
 /// How long a group has to clean up after a timeout.
@@ -212,10 +213,9 @@ pub(crate) fn capture_with_input(
         )
     });
     let (exit, stdout) = (exit?, stdout?);
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     Ok(Captured {
         exit,
-        stdout: text(&stdout),
-        stderr: text(&stderr).trim().to_owned(),
+        stdout: text::decode(&stdout).into_owned(),
+        stderr: text::decode(&stderr).trim().to_owned(),
     })
 }
