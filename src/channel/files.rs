@@ -5,7 +5,6 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::nights::record_attempt;
 use super::{Channel, Error, Snapshot, Transaction, WIDTH};
 use crate::channel::site::{checksum_line, json};
 use crate::model::{
@@ -28,7 +27,9 @@ pub fn numbering(list: &[Listed], file: &Artifact, force: bool) -> Result<Number
     let name = &file.name;
     let rivals: Vec<&Listed> = list
         .iter()
-        .filter(|known| known.name.version() == name.version() && known.name.kind() == name.kind())
+        .filter(|known| {
+            known.name.version() == name.version() && known.name.flavor() == name.flavor()
+        })
         .collect();
     let same_name = || {
         rivals
@@ -234,7 +235,7 @@ fn list_files(
         .map(|file| &file.name);
     let rivals: Vec<Listed> = transaction
         .before
-        .rivals(names)?
+        .files_of_same_version(names)?
         .into_values()
         .flatten()
         .collect();
@@ -294,7 +295,7 @@ fn list_files(
     manifest.pruned &= new.is_empty();
     manifest.files.extend(new);
     if let Some((job, attempt)) = batch.job {
-        record_attempt(manifest, job, attempt);
+        manifest.record_attempt(job, attempt);
     }
     Ok(true)
 }
@@ -364,7 +365,7 @@ fn yank_outranking(
                 Some(_) => earlier.job.as_ref() == job,
                 None => {
                     earlier.listed.platform == file.platform
-                        && earlier.listed.name.kind() == file.name.kind()
+                        && earlier.listed.name.flavor() == file.name.flavor()
                 }
             };
             if let Some((_, file)) = pairs

@@ -212,7 +212,7 @@ impl Snapshot<'_> {
     }
 
     /// For each of the names' projects, its files of the names' versions: the only ones that the names can clash with.
-    pub fn rivals<'n>(
+    pub(crate) fn files_of_same_version<'n>(
         &self,
         names: impl IntoIterator<Item = &'n FileName>,
     ) -> Result<BTreeMap<ProjectName, Vec<Listed>>, Error> {

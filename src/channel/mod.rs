@@ -29,6 +29,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use files::{Batch, Numbering, Provenance, numbering};
 pub use lease::{Claim, Lease};
+pub(crate) use nights::ProposedPin;
 pub use prune::Pruned;
 pub(crate) use recover::{Doubt, Fault, Recovery};
 pub use renderer::{Rendered, Renderer};

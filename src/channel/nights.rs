@@ -1,92 +1,83 @@
-//! Commits that record what a night's jobs are and how they went.
+//! Commits that record which jobs a night has and how they went.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{Channel, Error};
 use crate::model::{
-    Attempt, CheckRecord, Digest, JobId, JobRecord, Key, Manifest, Name, Night, NightEntry,
-    NightState, Outcome, Page, SourceRecord, Target,
+    Attempt, CheckRecord, Digest, JobId, JobRecord, Key, Name, Night, NightEntry, NightState,
+    Outcome, Page, SourceRecord, Target,
 };
 
-const MOST_ATTEMPTS: usize = 20;
+/// The commit that a run would like a night to build for one recipe.
+#[derive(Debug, Clone)]
+pub(crate) struct ProposedPin {
+    pub(crate) record: SourceRecord,
+    /// Whether it applies even if the night has already pinned another commit.
+    pub(crate) replaces_existing: bool,
+}
 
-/// A job's first success wins: a later failure is noted, and changes nothing.
-pub(super) fn record_attempt(manifest: &mut Manifest, job: &JobRecord, attempt: &Attempt) {
-    if manifest.job(&job.id).is_none() {
-        manifest.jobs.push(job.clone());
-    }
-    for known in manifest
-        .jobs
-        .iter_mut()
-        .filter(|known| known.id == job.id && !known.attempts.contains(attempt))
-    {
-        if attempt.outcome.is_success() || !known.outcome.is_success() {
-            known.outcome = attempt.outcome;
-        }
-        known.attempts.push(attempt.clone());
-        if known.attempts.len() > MOST_ATTEMPTS {
-            let oldest_failure = known
-                .attempts
-                .iter()
-                .position(|attempt| !attempt.outcome.is_success());
-            known.attempts.remove(oldest_failure.unwrap_or(0));
+impl ProposedPin {
+    /// Whether the night should take this pin, given the one that it has.
+    fn wins_over(&self, existing: Option<&SourceRecord>) -> bool {
+        match existing {
+            Some(existing) => self.replaces_existing && existing.commit != self.record.commit,
+            None => true,
         }
     }
 }
 
+/// Whether a config whose jobs are `all` has dropped the job `id` from `recipe`.
+///
+/// A recipe that the config lacks altogether may belong to another config, so it keeps its jobs.
+fn was_dropped(all: &[JobRecord], recipe: &Name, id: &str) -> bool {
+    all.iter().any(|job| job.recipe == *recipe) && all.iter().all(|job| job.id.as_str() != id)
+}
+
 impl Channel {
-    /// Records a night's plan and pins its sources. `due` are its jobs, and `all` every job of the config.
-    /// A source whose flag is false gives way to a pin that is there. Gives the pins that hold.
-    pub fn begin(
+    /// Records a night's plan and pins its sources. Returns the pins that are now in force.
+    ///
+    /// `due` are the night's jobs, and `all` are all the jobs of the config.
+    pub(crate) fn begin_night(
         &self,
         night: Night,
         due: &[JobRecord],
         all: &[JobRecord],
-        sources: &BTreeMap<Name, (SourceRecord, bool)>,
+        pins: &BTreeMap<Name, ProposedPin>,
     ) -> Result<BTreeMap<Name, SourceRecord>, Error> {
         self.commit(|transaction| {
-            // Another config may publish other recipes here, so only this config's recipes lose jobs.
-            let is_retired = |recipe: &Name, id: &str| {
-                all.iter().any(|job| job.recipe == *recipe)
-                    && all.iter().all(|job| job.id.as_str() != id)
-            };
             let targets = &mut transaction.ledger.targets;
-            targets.retain(|id, target| {
-                !target
-                    .recipe
-                    .as_ref()
-                    .is_some_and(|recipe| is_retired(recipe, id))
+            targets.retain(|id, target| match &target.recipe {
+                Some(recipe) => !was_dropped(all, recipe, id),
+                None => true,
             });
             let mut planned = Vec::new();
             for job in due {
+                let target = targets
+                    .entry(job.id.to_string())
+                    .or_insert_with(|| Target::of_job(job));
                 planned.push(JobRecord {
-                    earlier_seconds: targets
-                        .entry(job.id.to_string())
-                        .or_insert_with(|| Target::of_job(job))
-                        .seconds,
+                    earlier_seconds: target.seconds,
                     ..job.clone()
                 });
             }
+
             let manifest = transaction.manifest(night)?;
             manifest.jobs.retain(|job| {
-                job.outcome.is_success() || !is_retired(&job.recipe, job.id.as_str())
+                job.outcome.is_success() || !was_dropped(all, &job.recipe, job.id.as_str())
             });
             planned.retain(|job| manifest.job(&job.id).is_none());
             manifest.jobs.extend(planned);
-            for (recipe, (source, moves)) in sources {
-                if manifest
-                    .sources
-                    .get(recipe)
-                    .is_none_or(|pinned| *moves && pinned.commit != source.commit)
-                {
-                    manifest.sources.insert(recipe.clone(), source.clone());
+            for (recipe, pin) in pins {
+                if pin.wins_over(manifest.sources.get(recipe)) {
+                    manifest.sources.insert(recipe.clone(), pin.record.clone());
                 }
             }
             Ok(manifest.sources.clone())
         })
     }
 
+    /// Uploads a job's log and returns its key. No page links to it until an attempt names it.
     pub fn upload_log(&self, night: Night, job: &JobId, path: &Path) -> Result<Key, Error> {
         let (digest, _) = Digest::of_file(path)?;
         let key = Key::log(night, job, digest);
@@ -103,22 +94,23 @@ impl Channel {
         self.commit(|transaction| {
             let manifest = transaction.manifest(night)?;
             for (job, attempt) in attempts {
-                record_attempt(manifest, job, attempt);
+                manifest.record_attempt(job, attempt);
             }
             Ok(())
         })
     }
 
+    /// Records the result of a check, in place of its earlier result on that night.
     pub fn record_check(&self, night: Night, check: &CheckRecord) -> Result<(), Error> {
         self.commit(|transaction| {
             let checks = &mut transaction.manifest(night)?.checks;
-            checks.retain(|known| (&known.recipe, &known.name) != (&check.recipe, &check.name));
+            checks.retain(|known| known.recipe != check.recipe || known.name != check.name);
             checks.push(check.clone());
             Ok(())
         })
     }
 
-    /// Marks the jobs that never finished as failed.
+    /// Marks the jobs that never finished as failed, with `reason` as their error.
     pub fn close(&self, night: Night, reason: &str) -> Result<(), Error> {
         self.commit(|transaction| {
             let attempt = Attempt {
@@ -126,49 +118,38 @@ impl Channel {
                 ..Attempt::new(Outcome::Failed, transaction.now)
             };
             let manifest = transaction.manifest(night)?;
-            for job in manifest
-                .jobs
-                .clone()
-                .iter()
-                .filter(|job| matches!(job.outcome, Outcome::Pending | Outcome::Cancelled))
-            {
-                record_attempt(manifest, job, &attempt);
+            for job in manifest.jobs.clone() {
+                if matches!(job.outcome, Outcome::Pending | Outcome::Cancelled) {
+                    manifest.record_attempt(&job, &attempt);
+                }
             }
             Ok(())
         })
     }
 
+    /// Records nights that were due and never ran. Nights that the ledger has are left alone.
     pub fn mark_missed(&self, nights: &[Night]) -> Result<(), Error> {
         self.commit(|transaction| {
             for night in nights {
-                transaction
-                    .ledger
-                    .nights
-                    .entry(*night)
-                    .or_insert(NightEntry::empty(NightState::Missed, transaction.now));
+                let missed = NightEntry::empty(NightState::Missed, transaction.now);
+                transaction.ledger.nights.entry(*night).or_insert(missed);
             }
             Ok(())
         })
     }
 
-    /// Pins a night against retention, or lets it go again.
+    /// Exempts a night from pruning, or ends the exemption if `kept` is false.
     pub fn keep(&self, night: Night, kept: bool) -> Result<(), Error> {
         self.commit(|transaction| {
-            if transaction
-                .ledger
-                .nights
-                .get(&night)
-                .is_some_and(|entry| entry.state == NightState::Pruned)
-            {
-                return Err(Error::Pruned(night.to_string()));
-            }
-            let entry = transaction
-                .ledger
-                .nights
-                .get_mut(&night)
-                .filter(|entry| entry.is_listed());
-            let entry = entry.ok_or_else(|| Error::NoSuch(format!("night {night}")))?;
-            if std::mem::replace(&mut entry.kept, kept) != kept {
+            let entry = match transaction.ledger.nights.get_mut(&night) {
+                Some(entry) if entry.state == NightState::Pruned => {
+                    return Err(Error::Pruned(night.to_string()));
+                }
+                Some(entry) if entry.is_listed() => entry,
+                _ => return Err(Error::NoSuch(format!("night {night}"))),
+            };
+            if entry.kept != kept {
+                entry.kept = kept;
                 transaction.touch([Page::Night(night)]);
             }
             Ok(())

@@ -103,7 +103,7 @@ fn kind(file: &Listed) -> Kind {
     (
         file.name.project(),
         file.variant.clone(),
-        file.name.kind(),
+        file.name.flavor(),
         file.name.platform_tags().to_vec(),
     )
 }

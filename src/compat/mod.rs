@@ -2,6 +2,8 @@
 //!
 //! Nothing else in the crate imports this module, and nothing new is added to it.
 
+mod channel;
+mod model;
 mod package;
 
 pub use crate::inspect::{archive, audit, binary, facts as survey};

@@ -6,7 +6,9 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{Name, ParseError, Platform, PlatformTag, ProjectName, Version, parse_version};
+use super::{
+    AbiTag, Name, ParseError, Platform, PlatformTag, ProjectName, PythonTag, Version, parse_version,
+};
 
 /// A wheel's build tag: `1`, `17404_abc`. Installers prefer the higher one.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,6 +52,19 @@ pub struct WheelName {
 }
 
 impl WheelName {
+    /// Returns the tags in [`Self::python`] as values.
+    pub(crate) fn python_tags(&self) -> Vec<PythonTag> {
+        self.python
+            .iter()
+            .map(|tag| PythonTag::classify(tag))
+            .collect()
+    }
+
+    /// Returns the tags in [`Self::abi`] as values.
+    pub(crate) fn abi_tags(&self) -> Vec<AbiTag> {
+        self.abi.iter().map(|tag| AbiTag::classify(tag)).collect()
+    }
+
     /// Every `PYTHON-ABI-PLATFORM` that the name stands for.
     pub fn tags(&self) -> Vec<String> {
         let mut tags = Vec::new();
@@ -327,8 +342,8 @@ impl FileName {
         }
     }
 
-    /// What tells files of one project and platform apart: `cp311-abi3`, or `.tar.gz`.
-    pub fn kind(&self) -> String {
+    /// Returns what tells files of one project and platform apart: `cp311-abi3`, or `.tar.gz`.
+    pub(crate) fn flavor(&self) -> String {
         match self {
             Self::Wheel(wheel) => wheel.interpreter(),
             Self::Archive(archive) => archive.format.extension().to_owned(),
@@ -339,7 +354,7 @@ impl FileName {
     pub fn same_but_build(&self, other: &Self) -> bool {
         self.version() == other.version()
             && self.platform_tags() == other.platform_tags()
-            && self.kind() == other.kind()
+            && self.flavor() == other.flavor()
             && self.project() == other.project()
     }
 }

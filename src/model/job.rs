@@ -181,6 +181,24 @@ pub struct JobRecord {
 }
 
 impl JobRecord {
+    const MAX_ATTEMPTS: usize = 20;
+
+    /// Records an attempt unless it is there already. A full list loses its oldest failure.
+    pub(super) fn add_attempt(&mut self, attempt: &Attempt) {
+        if self.attempts.contains(attempt) {
+            return;
+        }
+        if attempt.outcome.is_success() || !self.outcome.is_success() {
+            self.outcome = attempt.outcome;
+        }
+        self.attempts.push(attempt.clone());
+        if self.attempts.len() > Self::MAX_ATTEMPTS {
+            let is_failure = |attempt: &Attempt| !attempt.outcome.is_success();
+            let oldest_failure = self.attempts.iter().position(is_failure);
+            self.attempts.remove(oldest_failure.unwrap_or(0));
+        }
+    }
+
     /// The attempt that decided the outcome.
     pub fn result(&self) -> Option<&Attempt> {
         self.attempts

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{Digest, FileName, JobId, Night, ParseError};
+use super::{Area, Digest, FileName, JobId, Night, ParseError};
 
 /// All but the unreserved characters. S3 reads a bare `+` in a path as a space.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
@@ -26,6 +26,11 @@ impl Key {
     pub(crate) const PROBES: &str = "probes/";
     pub(crate) const RECORDS: &str = "records/";
     pub(crate) const CHECKPOINTS: &str = "records/ledgers/";
+
+    /// Returns the folder at the store's root that holds this key, unless that is a pip index.
+    pub(crate) fn area(&self) -> Option<Area> {
+        Area::of(&self.0)
+    }
 
     /// The folder of all records.
     pub(crate) fn records() -> Self {

@@ -5,10 +5,13 @@ mod cancel;
 mod clock;
 mod digest;
 mod event;
+mod feature;
+mod file_kind;
 mod file_name;
 mod fingerprints;
 mod job;
 mod key;
+mod layout;
 mod ledger;
 mod many;
 mod name;
@@ -17,6 +20,7 @@ mod page;
 mod platform;
 #[cfg(test)]
 mod properties;
+mod python_tag;
 mod record;
 pub(crate) mod retention;
 mod tag;
@@ -28,12 +32,15 @@ pub use cancel::Cancel;
 pub use clock::{Clock, SystemClock, Timestamp};
 pub use digest::{Digest, Hashing, Revision};
 pub use event::{Event, Events, describe};
+pub(crate) use feature::{Feature, Features};
+pub(crate) use file_kind::FileKind;
 pub use file_name::{ArchiveFormat, ArchiveName, BuildTag, FileName, WheelName};
 pub use fingerprints::Fingerprints;
 pub use job::{
     Attempt, CheckRecord, JobRecord, Outcome, Stage, StageTime, TestOutcome, TestRecord,
 };
 pub use key::Key;
+pub(crate) use layout::Area;
 pub(crate) use ledger::SiteSettings;
 pub use ledger::{FORMAT, Ledger, NightEntry, NightState, Site, Target, TrashEntry};
 pub use many::Many;
@@ -41,6 +48,7 @@ pub use name::{JobId, Name, Pattern, ProjectName, Variant};
 pub use night::Night;
 pub use page::{Indexes, Page};
 pub use platform::{Arch, Libc, MacArch, Os, Platform};
+pub(crate) use python_tag::{AbiTag, PythonTag};
 pub use record::{
     Artifact, Cell, Change, Cuda, FileList, FileRecord, History, Listed, Manifest, Needs, Pin,
     Pointer, SourceRecord, Trash,

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ArchiveFormat, BuildTag, CheckRecord, Digest, FileName, Indexes, JobId, JobRecord, Key, Name,
-    Night, OsVersion, Page, Platform, ProjectName, Revision, Timestamp, Variant, Version,
+    ArchiveFormat, Attempt, BuildTag, CheckRecord, Digest, FileName, Indexes, JobId, JobRecord,
+    Key, Name, Night, OsVersion, Page, Platform, ProjectName, Revision, Timestamp, Variant,
+    Version,
 };
 
 /// A file as its project's list has it: all that an index page needs.
@@ -198,6 +199,17 @@ pub struct FileRecord {
 }
 
 impl FileRecord {
+    /// Whether this file is still offered, and was published later to take the place of `earlier`.
+    fn supersedes(&self, earlier: &Self) -> bool {
+        let new = &self.listed;
+        let old = &earlier.listed;
+        new.is_offered()
+            && (new.uploaded, new.name.build()) > (old.uploaded, old.name.build())
+            && self.target() == earlier.target()
+            && new.name.project() == old.name.project()
+            && new.name.flavor() == old.name.flavor()
+    }
+
     /// Its key among the ledger's targets.
     pub fn target(&self) -> String {
         self.job
@@ -301,6 +313,27 @@ impl Manifest {
 
     pub fn job(&self, id: &JobId) -> Option<&JobRecord> {
         self.jobs.iter().find(|job| job.id == *id)
+    }
+
+    /// Whether an operator yanked the file, which says that its build was bad.
+    ///
+    /// A forced rebuild also yanks files, but it leaves a later file of the same job, project and
+    /// flavor in their place.
+    pub(crate) fn is_yanked_by_operator(&self, file: &FileRecord) -> bool {
+        file.listed.yanked.is_some() && !self.files.iter().any(|other| other.supersedes(file))
+    }
+
+    /// Adds an attempt to a job. The first success wins: a later failure is recorded, but does not
+    /// change the job's outcome.
+    pub(crate) fn record_attempt(&mut self, job: &JobRecord, attempt: &Attempt) {
+        if self.job(&job.id).is_none() {
+            self.jobs.push(job.clone());
+        }
+        for known in &mut self.jobs {
+            if known.id == job.id {
+                known.add_attempt(attempt);
+            }
+        }
     }
 
     pub fn listed(&self) -> impl Iterator<Item = &Listed> {

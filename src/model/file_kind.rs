@@ -1,0 +1,92 @@
+//! The kinds of file that a channel holds, and how each kind is published.
+//!
+//! Other code asks a kind one of the questions below, and never assumes that a file which is not a
+//! wheel is an archive. To add a kind, add a variant and recognise its name in
+//! [`FileName::file_kind`]. The compiler then asks for its answer to each question.
+
+use super::{Feature, FileName};
+
+/// What a published file is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum FileKind {
+    /// `tinyinfer-0.3.0-py3-none-any.whl`
+    Wheel,
+    /// `tinyinfer-0.3.0-manylinux_2_17_x86_64.tar.gz`
+    Archive,
+}
+
+impl FileName {
+    /// Returns the kind of the file that has this name.
+    pub(crate) fn file_kind(&self) -> FileKind {
+        match self {
+            Self::Wheel(_) => FileKind::Wheel,
+            Self::Archive(_) => FileKind::Archive,
+        }
+    }
+}
+
+// Each kind has an arm of its own, so that a new one has an obvious place.
+#[allow(clippy::match_same_arms)]
+impl FileKind {
+    /// Whether the pip index lists files of this kind.
+    pub(crate) fn in_index(self) -> bool {
+        match self {
+            Self::Wheel => true,
+            Self::Archive => false,
+        }
+    }
+
+    /// Whether the newest file of this kind gets a copy and a pointer under `latest/`.
+    pub(crate) fn in_latest(self) -> bool {
+        match self {
+            Self::Wheel => false,
+            Self::Archive => true,
+        }
+    }
+
+    /// Whether `download` and `bisect` may choose a file of this kind.
+    pub(crate) fn is_downloadable(self) -> bool {
+        match self {
+            Self::Wheel => true,
+            Self::Archive => true,
+        }
+    }
+
+    /// The feature that a store requires once it holds such a file, if older releases would
+    /// mistake the file for another kind.
+    pub(crate) fn required_feature(self) -> Option<Feature> {
+        match self {
+            Self::Wheel => None,
+            Self::Archive => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kind_of(name: &str) -> FileKind {
+        name.parse::<FileName>().unwrap().file_kind()
+    }
+
+    #[test]
+    fn a_wheel_is_in_the_index_and_not_under_latest() {
+        let kind = kind_of("demo-1.0-py3-none-any.whl");
+        assert_eq!(kind, FileKind::Wheel);
+        assert!(kind.in_index() && !kind.in_latest() && kind.is_downloadable());
+    }
+
+    #[test]
+    fn an_archive_is_under_latest_and_not_in_the_index() {
+        let kind = kind_of("demo-1.0-win_amd64.zip");
+        assert_eq!(kind, FileKind::Archive);
+        assert!(!kind.in_index() && kind.in_latest() && kind.is_downloadable());
+    }
+
+    #[test]
+    fn wheels_and_archives_leave_a_store_open_to_every_release() {
+        assert_eq!(FileKind::Wheel.required_feature(), None);
+        assert_eq!(FileKind::Archive.required_feature(), None);
+    }
+}
