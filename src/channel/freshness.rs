@@ -133,7 +133,7 @@ impl Channel {
         let since = time - chrono::TimeDelta::minutes(5);
         let entries = self
             .store
-            .list_where(Key::RECORDS, &|entry| entry.modified >= since)?;
+            .list_where(Key::records().as_str(), &|entry| entry.modified >= since)?;
         let headers = self.record_headers(&entries)?;
         Ok(headers
             .iter()

@@ -125,7 +125,7 @@ impl Channel {
         let current = snapshot.current_records()?;
         let mut entries = self
             .store
-            .list_where(Key::RECORDS, &|entry| entry.modified < old)?;
+            .list_where(Key::records().as_str(), &|entry| entry.modified < old)?;
         let stored: HashSet<Key> = entries.iter().map(|entry| entry.key.clone()).collect();
         entries.retain(|entry| {
             entry

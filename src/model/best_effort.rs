@@ -1,5 +1,6 @@
 //! The one way to ignore an error. Clippy refuses a bare `.ok();`, so each use states its reason.
 
+/// Lets a `Result` be dropped on purpose.
 pub(crate) trait BestEffort {
     /// Ignores an error. `reason` says why that is safe.
     fn best_effort(self, reason: &'static str);

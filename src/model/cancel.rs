@@ -12,6 +12,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 #[derive(Debug, Clone, Default)]
 pub struct Cancel(Arc<State>);
 
+/// The reasons for which a token can be cancelled. The earliest one counts.
 #[derive(Debug, Default)]
 struct State {
     requested: OnceLock<Instant>,
@@ -22,10 +23,12 @@ struct State {
 }
 
 impl Cancel {
+    /// Cancels this token, its clones, and the tokens that were derived from it.
     pub fn cancel(&self) {
         self.0.requested.get_or_init(Instant::now);
     }
 
+    /// Whether the work should stop.
     pub fn is_cancelled(&self) -> bool {
         self.time().is_some_and(|time| time <= Instant::now())
     }
@@ -80,14 +83,14 @@ impl Cancel {
         let thread = std::thread::spawn(move || {
             sender
                 .send(call())
-                .best_effort("the caller has stopped waiting")
+                .best_effort("the caller has stopped waiting");
         });
         while !self.is_cancelled() {
             match receiver.recv_timeout(POLL_INTERVAL) {
                 Ok(value) => return Some(value),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
-                    std::panic::resume_unwind(thread.join().err()?)
+                    std::panic::resume_unwind(thread.join().err()?);
                 }
             }
         }
@@ -118,10 +121,8 @@ mod tests {
     #[test]
     fn a_deadline_is_told_from_a_request() {
         let signal = Cancel::default();
-        let (expired, distant) = (
-            signal.with_deadline(Some(Duration::ZERO)),
-            signal.with_deadline(Some(HOUR)),
-        );
+        let expired = signal.with_deadline(Some(Duration::ZERO));
+        let distant = signal.with_deadline(Some(HOUR));
         assert!(expired.deadline_passed() && !distant.is_cancelled() && !signal.is_cancelled());
         signal.cancel();
         assert!(distant.is_cancelled() && !distant.deadline_passed());

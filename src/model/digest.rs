@@ -1,3 +1,5 @@
+//! SHA-256 digests, and a way to compute one while reading or writing.
+
 use std::fmt;
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -15,11 +17,12 @@ use super::ParseError;
 pub struct Digest([u8; 32]);
 
 impl Digest {
+    /// Returns the digest of `bytes`.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// The digest and length of all that `reader` gives.
+    /// Reads to the end, and returns the digest and the number of bytes.
     pub fn of_reader(reader: impl Read) -> io::Result<(Self, u64)> {
         let mut sink = Hashing::new(io::sink());
         io::copy(
@@ -29,15 +32,17 @@ impl Digest {
         Ok(sink.finish())
     }
 
+    /// Returns the digest and the size of a file.
     pub fn of_file(path: &Path) -> io::Result<(Self, u64)> {
         Self::of_reader(fs_err::File::open(path)?)
     }
 
+    /// Returns the digest's raw bytes.
     pub fn bytes(&self) -> &[u8; 32] {
         &self.0
     }
 
-    /// The first twelve hex digits.
+    /// Returns the first twelve hex digits.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])
     }
@@ -76,6 +81,7 @@ pub struct Hashing<T> {
 }
 
 impl<T> Hashing<T> {
+    /// Wraps a reader or a writer.
     pub fn new(inner: T) -> Self {
         Self {
             inner,
@@ -84,11 +90,12 @@ impl<T> Hashing<T> {
         }
     }
 
+    /// Returns the digest and the number of the bytes that have passed through.
     pub fn finish(self) -> (Digest, u64) {
         (Digest(self.hasher.finalize().into()), self.length)
     }
 
-    fn note(&mut self, bytes: &[u8]) -> usize {
+    fn update(&mut self, bytes: &[u8]) -> usize {
         self.hasher.update(bytes);
         self.length += bytes.len() as u64;
         bytes.len()
@@ -98,62 +105,17 @@ impl<T> Hashing<T> {
 impl<R: Read> Read for Hashing<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
-        Ok(self.note(&buffer[..count]))
+        Ok(self.update(&buffer[..count]))
     }
 }
 
 impl<W: Write> Write for Hashing<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.inner.write(bytes)?;
-        Ok(self.note(&bytes[..count]))
+        Ok(self.update(&bytes[..count]))
     }
 
     fn flush(&mut self) -> io::Result<()> {
         self.inner.flush()
-    }
-}
-
-/// The source that a file was built from.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr)]
-pub enum Revision {
-    /// `9fceb02d0ae598e95dc970b74767f19372d61af8`
-    Commit(String),
-    /// `sha256:2c26b46b…`: a folder, taken as it stood.
-    Folder(Digest),
-}
-
-impl Revision {
-    pub fn short(&self) -> String {
-        match self {
-            Self::Commit(commit) => commit.chars().take(12).collect(),
-            Self::Folder(digest) => format!("sha256:{}", digest.short()),
-        }
-    }
-}
-
-impl FromStr for Revision {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        if let Some(digest) = text.strip_prefix("sha256:") {
-            return digest.parse().map(Self::Folder);
-        }
-        if (4..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Ok(Self::Commit(text.to_ascii_lowercase()));
-        }
-        Err(ParseError::new(
-            text,
-            "a commit hash",
-            "give what `git rev-parse HEAD` prints",
-        ))
-    }
-}
-
-impl fmt::Display for Revision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Commit(commit) => f.write_str(commit),
-            Self::Folder(digest) => write!(f, "sha256:{digest}"),
-        }
     }
 }

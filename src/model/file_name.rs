@@ -1,4 +1,6 @@
-//! The names of wheels and archives.
+//! The file names of wheels and archives.
+//!
+//! See <https://packaging.python.org/en/latest/specifications/binary-distribution-format/>.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,27 +8,33 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
+use super::python_tag::normalise_tag;
 use super::{
     AbiTag, Name, ParseError, Platform, PlatformTag, ProjectName, PythonTag, Version, parse_version,
 };
 
+/// The longest file name that common file systems allow, in bytes.
+const MAX_NAME_LENGTH: usize = 255;
+
 /// A wheel's build tag: `1`, `17404_abc`. Installers prefer the higher one.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BuildTag {
+    /// The leading digits: 17404 in `17404_abc`.
     pub number: u64,
+    /// The rest, which may be empty: `_abc` in `17404_abc`.
     pub suffix: String,
 }
 
 impl BuildTag {
     fn parse(text: &str) -> Option<Self> {
-        let (number, suffix) = text.split_at(
-            text.find(|c: char| !c.is_ascii_digit())
-                .unwrap_or(text.len()),
-        );
-        suffix
+        let suffix = text.trim_start_matches(|c: char| c.is_ascii_digit());
+        let number = text.strip_suffix(suffix)?;
+        if !suffix
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
-            .then_some(())?;
+        {
+            return None;
+        }
         Some(Self {
             number: number.parse().ok()?,
             suffix: suffix.to_owned(),
@@ -40,14 +48,20 @@ impl fmt::Display for BuildTag {
     }
 }
 
-/// `tinyinfer-0.3.0.dev20261220+cpu-py3-none-manylinux_2_17_x86_64.whl`
+/// A wheel's name: `tinyinfer-0.3.0.dev20261220+cpu-py3-none-manylinux_2_17_x86_64.whl`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct WheelName {
+    /// `tinyinfer`
     pub project: ProjectName,
+    /// `0.3.0.dev20261220+cpu`
     pub version: Version,
+    /// The build tag, which most wheels do not have.
     pub build: Option<BuildTag>,
+    /// The Python tags, such as `py3`.
     pub python: Vec<String>,
+    /// The ABI tags, such as `none`.
     pub abi: Vec<String>,
+    /// The platform tags, such as `manylinux_2_17_x86_64`.
     pub platforms: Vec<PlatformTag>,
 }
 
@@ -65,27 +79,25 @@ impl WheelName {
         self.abi.iter().map(|tag| AbiTag::classify(tag)).collect()
     }
 
-    /// Every `PYTHON-ABI-PLATFORM` that the name stands for.
+    /// Returns every `PYTHON-ABI-PLATFORM` combination that the name stands for.
     pub fn tags(&self) -> Vec<String> {
         let mut tags = Vec::new();
         for python in &self.python {
             for abi in &self.abi {
-                tags.extend(
-                    self.platforms
-                        .iter()
-                        .map(|platform| format!("{python}-{abi}-{platform}")),
-                );
+                for platform in &self.platforms {
+                    tags.push(format!("{python}-{abi}-{platform}"));
+                }
             }
         }
         tags
     }
 
-    /// `tinyinfer-0.3.0`, which starts the `.dist-info` and `.data` folders' names.
+    /// Returns `tinyinfer-0.3.0`, which starts the names of the `.dist-info` and `.data` folders.
     pub fn stem(&self) -> String {
         format!("{}-{}", self.project.escaped(), self.version)
     }
 
-    /// `cp311-abi3`
+    /// Returns the Python and ABI tags as the name spells them: `cp311-abi3`.
     pub fn interpreter(&self) -> String {
         format!("{}-{}", self.python.join("."), self.abi.join("."))
     }
@@ -102,49 +114,37 @@ impl FromStr for WheelName {
                 "name it `NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl`",
             )
         };
-        let stem = strip_extension(text, ".whl")
-            .filter(|_| text.len() <= 255)
-            .ok_or_else(invalid)?;
+        if text.len() > MAX_NAME_LENGTH {
+            return Err(invalid());
+        }
+        let stem = strip_extension(text, ".whl").ok_or_else(invalid)?;
         let parts: Vec<_> = stem.split('-').collect();
-        let (project, version, build, python, abi, platforms) = match parts[..] {
-            [project, version, python, abi, platforms] => {
-                (project, version, None, python, abi, platforms)
-            }
-            [project, version, build, python, abi, platforms] => (
-                project,
-                version,
-                Some(BuildTag::parse(build).ok_or_else(invalid)?),
-                python,
-                abi,
-                platforms,
-            ),
+        let [project, version, ref build @ .., python, abi, platforms] = parts[..] else {
+            return Err(invalid());
+        };
+        let build = match build {
+            [] => None,
+            [build] => Some(BuildTag::parse(build).ok_or_else(invalid)?),
             _ => return Err(invalid()),
         };
-        let words = |set: &str| -> Result<Vec<String>, ParseError> {
-            let valid = |word: &&str| {
-                !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-            };
-            set.split('.')
-                .map(|word| {
-                    Some(word)
-                        .filter(valid)
-                        .map(str::to_ascii_lowercase)
-                        .ok_or_else(invalid)
-                })
-                .collect()
-        };
+        let tags = |set: &str| split_tag_set(set).ok_or_else(invalid);
         Ok(Self {
             project: project.parse()?,
             version: parse_version(version)?,
             build,
-            python: words(python)?,
-            abi: words(abi)?,
-            platforms: words(platforms)?
+            python: tags(python)?,
+            abi: tags(abi)?,
+            platforms: tags(platforms)?
                 .iter()
                 .map(|tag| tag.parse())
                 .collect::<Result<_, _>>()?,
         })
     }
+}
+
+/// Splits a compressed tag set, such as `py2.py3`, into its tags.
+fn split_tag_set(set: &str) -> Option<Vec<String>> {
+    set.split('.').map(normalise_tag).collect()
 }
 
 impl fmt::Display for WheelName {
@@ -158,6 +158,7 @@ impl fmt::Display for WheelName {
     }
 }
 
+/// Returns `name` without `extension`, which may be in any letter case.
 fn strip_extension<'a>(name: &'a str, extension: &str) -> Option<&'a str> {
     let (stem, end) = name.split_at_checked(name.len().checked_sub(extension.len())?)?;
     end.eq_ignore_ascii_case(extension).then_some(stem)
@@ -186,6 +187,7 @@ pub enum ArchiveFormat {
 }
 
 impl ArchiveFormat {
+    /// Returns the format that users of the platform expect.
     pub fn usual_for(platform: Platform) -> Self {
         if matches!(platform, Platform::Windows(_)) {
             Self::Zip
@@ -194,6 +196,7 @@ impl ArchiveFormat {
         }
     }
 
+    /// Returns the extension with its leading dot.
     pub fn extension(self) -> &'static str {
         match self {
             Self::TarGz => ".tar.gz",
@@ -202,7 +205,7 @@ impl ArchiveFormat {
         }
     }
 
-    /// A file's name without its extension, and the format that the extension names.
+    /// Splits a file name into its stem and the format that its extension names.
     pub fn split(name: &str) -> Option<(&str, Self)> {
         let formats = [Self::TarGz, Self::TarZst, Self::Zip];
         formats
@@ -211,18 +214,23 @@ impl ArchiveFormat {
     }
 }
 
-/// `tinyinfer-0.3.0.dev20261220+cpu-manylinux_2_17_x86_64.tar.gz`
+/// An archive's name: `tinyinfer-0.3.0.dev20261220+cpu-manylinux_2_17_x86_64.tar.gz`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct ArchiveName {
+    /// `tinyinfer`
     pub name: Name,
+    /// `0.3.0.dev20261220+cpu`
     pub version: Version,
+    /// The build number, which only a forced rebuild has.
     pub build: Option<BuildTag>,
+    /// `manylinux_2_17_x86_64`
     pub tag: PlatformTag,
+    /// The format that the extension names.
     pub format: ArchiveFormat,
 }
 
 impl ArchiveName {
-    /// The name without its extension, which is also the archive's top folder.
+    /// Returns the name without its extension, which is also the archive's top folder.
     pub fn stem(&self) -> String {
         let build = self
             .build
@@ -232,7 +240,7 @@ impl ArchiveName {
         format!("{}-{}{build}-{}", self.name, self.version, self.tag)
     }
 
-    /// The name and version that a freely named archive or folder says: `foo-1.2.0-linux.tgz`.
+    /// Finds a name and a version in a file name of any form, such as `foo-1.2.0-linux.tgz`.
     pub fn guess(file_name: &str) -> Option<(Name, Version)> {
         if let Ok(exact) = file_name.parse::<Self>() {
             return Some((exact.name, exact.version));
@@ -243,46 +251,60 @@ impl ArchiveName {
             .find_map(|extension| strip_extension(file_name, extension))
             .unwrap_or(file_name);
         let parts: Vec<_> = stem.split('-').collect();
-        (1..parts.len()).find_map(|at| {
-            // `1.0-rc1` is one version.
-            let with_mark = parts
-                .get(at + 1)
-                .filter(|mark| mark.starts_with(char::is_alphabetic))
-                .and_then(|mark| parse_version(&format!("{}-{mark}", parts[at])).ok());
-            let version = with_mark
-                .or_else(|| parse_version(parts[at]).ok())
-                .filter(|_| parts[at].contains('.'))?;
-            Some((parts[..at].join("-").parse().ok()?, version))
+        (1..parts.len()).find_map(|index| {
+            let (name, rest) = parts.split_at(index);
+            let version = leading_version(rest)?;
+            Some((name.join("-").parse().ok()?, version))
         })
     }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (stem, format) = ArchiveFormat::split(text)?;
+        let (rest, tag) = stem.rsplit_once('-')?;
+        let tag: PlatformTag = tag.parse().ok()?;
+        tag.platform()?;
+        // The part before the tag is a build number if a version precedes it, and else the version.
+        let (before, last) = rest.rsplit_once('-')?;
+        let (name, version, build) = if let Some(build) = BuildTag::parse(last)
+            && build.suffix.is_empty()
+            && let Some((name, version)) = before.rsplit_once('-')
+            && let Ok(version) = parse_version(version)
+        {
+            (name, version, Some(build))
+        } else {
+            (before, parse_version(last).ok()?, None)
+        };
+        Some(Self {
+            name: name.parse().ok()?,
+            version,
+            build,
+            tag,
+            format,
+        })
+    }
+}
+
+/// Returns the version that these parts of a name start with. A number with no dot is not one.
+fn leading_version(parts: &[&str]) -> Option<Version> {
+    let first = parts.first()?;
+    if !first.contains('.') {
+        return None;
+    }
+    // `1.0-rc1` is one version.
+    if let Some(second) = parts.get(1)
+        && second.starts_with(char::is_alphabetic)
+        && let Ok(version) = parse_version(&format!("{first}-{second}"))
+    {
+        return Some(version);
+    }
+    parse_version(first).ok()
 }
 
 impl FromStr for ArchiveName {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let parse = || {
-            let (stem, format) = ArchiveFormat::split(text)?;
-            let (rest, tag) = stem.rsplit_once('-')?;
-            let tag: PlatformTag = tag.parse().ok()?;
-            tag.platform()?;
-            let (before, last) = rest.rsplit_once('-')?;
-            let numbered = || {
-                let (name, version) = before.rsplit_once('-')?;
-                let build = BuildTag::parse(last).filter(|build| build.suffix.is_empty())?;
-                Some((name, parse_version(version).ok()?, Some(build)))
-            };
-            let (name, version, build) =
-                numbered().or_else(|| Some((before, parse_version(last).ok()?, None)))?;
-            Some(Self {
-                name: name.parse().ok()?,
-                version,
-                build,
-                tag,
-                format,
-            })
-        };
-        parse().ok_or_else(|| {
+        Self::parse(text).ok_or_else(|| {
             ParseError::new(
                 text,
                 "an archive's name",
@@ -292,21 +314,27 @@ impl FromStr for ArchiveName {
     }
 }
 
+/// The name of a file that a channel can hold.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr)]
 pub enum FileName {
+    /// A name that ends in `.whl`.
     Wheel(WheelName),
+    /// A name that ends in the extension of an [`ArchiveFormat`].
     Archive(ArchiveName),
 }
 
 impl FileName {
+    /// Whether `text` ends in `.whl`. The rest of it need not be valid.
     pub fn is_wheel_name(text: &str) -> bool {
         strip_extension(text, ".whl").is_some()
     }
 
+    /// Whether the file is in the wheel format.
     pub fn is_wheel(&self) -> bool {
         matches!(self, Self::Wheel(_))
     }
 
+    /// Returns the normalised name of the project that the file belongs to.
     pub fn project(&self) -> ProjectName {
         match self {
             Self::Wheel(wheel) => wheel.project.clone(),
@@ -314,6 +342,7 @@ impl FileName {
         }
     }
 
+    /// Returns the version, including any local part.
     pub fn version(&self) -> &Version {
         match self {
             Self::Wheel(wheel) => &wheel.version,
@@ -321,6 +350,7 @@ impl FileName {
         }
     }
 
+    /// Returns the build tag, if the name has one.
     pub fn build(&self) -> Option<&BuildTag> {
         match self {
             Self::Wheel(wheel) => wheel.build.as_ref(),
@@ -328,6 +358,7 @@ impl FileName {
         }
     }
 
+    /// Returns the same name with another build tag, or with none.
     pub fn with_build(&self, build: Option<BuildTag>) -> Self {
         match self.clone() {
             Self::Wheel(wheel) => Self::Wheel(WheelName { build, ..wheel }),
@@ -335,6 +366,7 @@ impl FileName {
         }
     }
 
+    /// Returns the platform tags. An archive has exactly one.
     pub fn platform_tags(&self) -> &[PlatformTag] {
         match self {
             Self::Wheel(wheel) => &wheel.platforms,

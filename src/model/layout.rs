@@ -73,6 +73,16 @@ impl Area {
         Self::iter().find(|area| path.starts_with(area.prefix()))
     }
 
+    /// Returns the area's name without the final `/`.
+    fn name(self) -> &'static str {
+        self.prefix().trim_end_matches('/')
+    }
+
+    /// The inverse of [`Self::name`].
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Self::iter().find(|area| area.name() == name)
+    }
+
     /// Whether `serve` answers requests for the area. The others are linked from no page, and may
     /// hold builds that have not passed their tests.
     pub(crate) fn is_served(self) -> bool {
@@ -94,7 +104,7 @@ impl Area {
 /// Whether the store uses `name` at its root or in a night's folder, where the index of a variant
 /// also goes. Letter case does not count, because some file systems ignore it.
 pub(super) fn is_reserved(name: &str) -> bool {
-    let folders = Area::iter().map(|area| area.prefix().trim_end_matches('/'));
+    let folders = Area::iter().map(Area::name);
     let mut reserved = folders.chain([SIMPLE, LOGS, INDEX, FEED, BADGE, SUMS]);
     // The ledger, the status, a manifest and the pointers to archives are all JSON.
     let extension = name.rsplit_once('.').map(|(_, extension)| extension);

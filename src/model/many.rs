@@ -1,3 +1,5 @@
+//! Lets a config write `"a"` where it would otherwise need `["a"]`.
+
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
@@ -32,7 +34,7 @@ impl<'a, T> IntoIterator for &'a Many<T> {
     }
 }
 
-// An untagged enum would buffer the value, and lose both its line and the reason why it is wrong.
+// An untagged enum would be shorter, but its errors give neither the line nor the reason.
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Visitor<T>(PhantomData<T>);

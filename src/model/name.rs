@@ -6,31 +6,12 @@ use std::str::FromStr;
 use globset::{GlobBuilder, GlobMatcher};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::ParseError;
+use super::{ParseError, layout};
 
-/// Names at the top of a store or of a night's folder, where a variant's index also lives.
-const RESERVED: [&str; 16] = [
-    "simple",
-    "latest",
-    "nights",
-    "files",
-    "records",
-    "logs",
-    "leases",
-    "probes",
-    "staging",
-    "mirror",
-    "ledger.json",
-    "index.html",
-    "status.json",
-    "feed.xml",
-    "badge.svg",
-    "sha256sums",
-];
-
-fn check(text: &str, what: &'static str, longest: usize) -> Result<(), ParseError> {
+/// Refuses a name that is unsafe in a path or a URL. `what` names the kind of name in the error.
+fn check(text: &str, what: &'static str, max_length: usize) -> Result<(), ParseError> {
     let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    let valid = text.len() <= longest
+    let valid = text.len() <= max_length
         && text.starts_with(alphanumeric)
         && text.ends_with(alphanumeric)
         && text.chars().all(|c| alphanumeric(c) || "-_.".contains(c));
@@ -38,12 +19,13 @@ fn check(text: &str, what: &'static str, longest: usize) -> Result<(), ParseErro
         return Ok(());
     }
     let fix = format!(
-        "use up to {longest} ASCII letters, digits, `-`, `_` and `.`, with a letter or digit at each end"
+        "use up to {max_length} ASCII letters, digits, `-`, `_` and `.`, \
+         with a letter or digit at each end"
     );
     Err(ParseError::new(text, what, fix))
 }
 
-/// Lower case, with each run of `-`, `_` and `.` replaced by `separator`.
+/// Returns `text` in lower case, with each run of `-`, `_` and `.` replaced by `separator`.
 fn normalise(text: &str, separator: &str) -> String {
     let parts: Vec<_> = text
         .split(['-', '_', '.'])
@@ -52,13 +34,16 @@ fn normalise(text: &str, separator: &str) -> String {
     parts.join(separator).to_ascii_lowercase()
 }
 
+/// Defines a string type whose values have all passed the function `$parse`.
 macro_rules! name_type {
     ($(#[$doc:meta])* $name:ident, $parse:expr) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr)]
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(SerializeDisplay, DeserializeFromStr)]
         pub struct $name(String);
 
         impl $name {
+            /// Returns the name as text.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -94,18 +79,17 @@ name_type!(
 );
 
 name_type!(
-    /// `tinyinfer-linux-x86_64-cpu`
+    /// The name of a job, made of its recipe, platform and variant: `tinyinfer-linux-x86_64-cpu`.
     JobId,
     |text| check(text, "a job id", 200).map(|()| text.to_owned())
 );
 
 name_type!(
-    /// A flavour that no wheel tag can express, as written: `cu129_cudnn910_sm89`.
+    /// A kind of build that no wheel tag can express, as written: `cu129_cudnn910_sm89`.
     Variant,
     |text| {
         check(text, "a variant", 64)?;
-        let lower = text.to_ascii_lowercase();
-        if RESERVED.contains(&lower.as_str()) || lower.rsplit_once('.').is_some_and(|(_, end)| end == "json") {
+        if layout::is_reserved(text) {
             let fix = "the store uses that name itself, so choose another";
             return Err(ParseError::new(text, "a variant", fix));
         }
@@ -114,6 +98,7 @@ name_type!(
 );
 
 impl Name {
+    /// Returns the project that an archive of this name belongs to.
     pub fn project(&self) -> ProjectName {
         ProjectName(normalise(&self.0, "-"))
     }
@@ -126,41 +111,43 @@ impl From<Name> for JobId {
 }
 
 impl ProjectName {
-    /// As a wheel's file name spells it: `my_pkg`.
+    /// Returns the name as a wheel's file name spells it: `my_pkg`.
     pub fn escaped(&self) -> String {
         self.0.replace('-', "_")
     }
 }
 
 impl Variant {
-    /// As a version's local part spells it: `cu129.cudnn910.sm89`.
+    /// Returns the variant as a version's local part spells it: `cu129.cudnn910.sm89`.
     pub fn local(&self) -> String {
-        let normal = normalise(&self.0, ".");
-        let parts: Vec<_> = normal
-            .split('.')
-            .map(|part| {
-                part.parse::<u64>()
-                    .map_or_else(|_| part.to_owned(), |n| n.to_string())
-            })
-            .collect();
+        let mut parts = Vec::new();
+        for part in normalise(&self.0, ".").split('.') {
+            // PEP 440 compares numeric parts as numbers, so `08` is `8`.
+            match part.parse::<u64>() {
+                Ok(number) => parts.push(number.to_string()),
+                Err(_) => parts.push(part.to_owned()),
+            }
+        }
         parts.join(".")
     }
 
-    /// Whether installers would take the two for one, like `cu12-8` and `cu12_8`.
+    /// Whether installers treat the two as equal, like `cu12-8` and `cu12_8`.
     pub fn same_as(&self, other: &Self) -> bool {
         self == other || self.local() == other.local()
     }
 }
 
-/// A shell-style pattern for a name: `linux-*`. Letter case does not count.
+/// A case-insensitive, shell-style pattern for a name: `linux-*`.
 #[derive(Debug, Clone, SerializeDisplay, DeserializeFromStr)]
 pub struct Pattern(GlobMatcher);
 
 impl Pattern {
+    /// Whether the pattern matches the whole of `text`.
     pub fn matches(&self, text: &str) -> bool {
         self.0.is_match(text)
     }
 
+    /// Returns the pattern as it was written.
     pub fn as_str(&self) -> &str {
         self.0.glob().glob()
     }

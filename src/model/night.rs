@@ -1,3 +1,5 @@
+//! The date that identifies a night.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -13,10 +15,10 @@ use super::{ParseError, Timestamp};
 pub struct Night(NaiveDate);
 
 impl Night {
-    /// The longest range that one run takes.
-    const MOST_IN_RANGE: usize = 366;
+    /// The most nights that one run may be asked for.
+    const MAX_RANGE: usize = 366;
 
-    /// Reads a date as a person types it, `today` and `yesterday` included.
+    /// Reads a date from the command line. It may be `today` or `yesterday`, but not in the future.
     pub fn resolve(text: &str, today: Self) -> Result<Self, ParseError> {
         let night = match text.trim().to_ascii_lowercase().as_str() {
             "today" => today,
@@ -25,36 +27,41 @@ impl Night {
         };
         if night > today {
             let why = format!("it is in the future; today is {today} in the schedule's time zone");
-            return Err(ParseError::new(text, "a night that has begun", why));
+            return Err(ParseError::new(text, "a valid night", why));
         }
         Ok(night)
     }
 
-    /// Reads `DATE` or `FIRST..LAST`, and gives the nights oldest first.
+    /// Reads `DATE` or `FIRST..LAST`, and returns the nights oldest first.
     pub fn resolve_range(text: &str, today: Self) -> Result<Vec<Self>, ParseError> {
         let (first, last) = text.split_once("..").unwrap_or((text, text));
-        let (first, last) = (Self::resolve(first, today)?, Self::resolve(last, today)?);
-        let nights: Vec<_> = first.through(last).take(Self::MOST_IN_RANGE + 1).collect();
+        let first = Self::resolve(first, today)?;
+        let last = Self::resolve(last, today)?;
+        let nights: Vec<_> = first.through(last).take(Self::MAX_RANGE + 1).collect();
         let fix = match nights.len() {
             0 => format!("put the earlier date first: `{last}..{first}`"),
-            1..=Self::MOST_IN_RANGE => return Ok(nights),
-            _ => format!("one run takes at most {} nights", Self::MOST_IN_RANGE),
+            1..=Self::MAX_RANGE => return Ok(nights),
+            _ => format!("one run takes at most {} nights", Self::MAX_RANGE),
         };
         Err(ParseError::new(text, "a range of nights", fix))
     }
 
+    /// Returns the calendar date.
     pub fn date(self) -> NaiveDate {
         self.0
     }
 
+    /// Returns the night before.
     pub fn previous(self) -> Self {
         Self(self.0.pred_opt().unwrap_or(self.0))
     }
 
+    /// Returns the night after.
     pub fn next(self) -> Self {
         Self(self.0.succ_opt().unwrap_or(self.0))
     }
 
+    /// Returns the nights from this one to `last`, both included.
     pub fn through(self, last: Self) -> impl Iterator<Item = Self> {
         self.0
             .iter_days()
@@ -62,12 +69,13 @@ impl Night {
             .take_while(move |night| *night <= last)
     }
 
-    /// `20261220`
+    /// Returns the date as a nightly version has it: `20261220`.
     pub fn number(self) -> u64 {
         u64::from(self.0.year().unsigned_abs()) * 10_000
             + u64::from(self.0.month() * 100 + self.0.day())
     }
 
+    /// Returns the start of the date in UTC.
     pub fn midnight_utc(self) -> Timestamp {
         self.0.and_time(NaiveTime::MIN).and_utc()
     }
@@ -104,7 +112,8 @@ impl FromStr for Night {
             .filter(|year| (1980..=9999).contains(year))
         else {
             return Err(invalid(
-                "start with the year, as in `2026-12-20`, since day and month could be read either way",
+                "start with the year, as in `2026-12-20`, \
+                 since day and month could be read either way",
             ));
         };
         let date = month.parse().ok().zip(day.parse().ok());

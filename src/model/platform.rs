@@ -1,3 +1,5 @@
+//! Operating systems, CPU architectures, and the platforms that jobs build for.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -5,16 +7,26 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::ParseError;
 
+/// A CPU architecture.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Arch {
+    /// 64-bit x86, also called `amd64`.
     X86_64,
+    /// 64-bit Arm, also called `arm64`.
     Aarch64,
+    /// 32-bit x86.
     I686,
+    /// 32-bit Arm.
     Armv7l,
+    /// Little-endian POWER.
     Ppc64le,
+    /// Big-endian POWER.
     Ppc64,
+    /// IBM Z.
     S390x,
+    /// 64-bit RISC-V.
     Riscv64,
+    /// 64-bit Loongson.
     Loongarch64,
 }
 
@@ -31,7 +43,7 @@ impl Arch {
         Self::Loongarch64,
     ];
 
-    /// As Linux tags spell it.
+    /// Returns the name that Linux platform tags use.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::X86_64 => "x86_64",
@@ -46,11 +58,12 @@ impl Arch {
         }
     }
 
+    /// The inverse of [`Self::as_str`].
     pub fn from_tag(text: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|arch| arch.as_str() == text)
     }
 
-    /// Also takes the spellings of Apple, Microsoft, Debian and Rust.
+    /// Like [`Self::from_tag`], but also accepts the names of Apple, Microsoft, Debian and Rust.
     pub fn from_any_spelling(text: &str) -> Option<Self> {
         match text {
             "arm64" => Some(Self::Aarch64),
@@ -62,6 +75,7 @@ impl Arch {
         }
     }
 
+    /// Whether this is 32-bit or 64-bit x86.
     pub fn is_x86(self) -> bool {
         matches!(self, Self::X86_64 | Self::I686)
     }
@@ -73,14 +87,19 @@ impl fmt::Display for Arch {
     }
 }
 
+/// The architecture in a macOS platform tag.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum MacArch {
+    /// Apple silicon.
     Arm64,
+    /// Intel.
     X86_64,
+    /// Both, in one binary.
     Universal2,
 }
 
 impl MacArch {
+    /// Returns the architectures that a binary must contain.
     pub fn slices(self) -> &'static [Arch] {
         match self {
             Self::Arm64 => &[Arch::Aarch64],
@@ -89,6 +108,7 @@ impl MacArch {
         }
     }
 
+    /// Returns the name that macOS platform tags use.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Arm64 => "arm64",
@@ -97,6 +117,7 @@ impl MacArch {
         }
     }
 
+    /// The inverse of [`Self::as_str`].
     pub fn from_tag(text: &str) -> Option<Self> {
         [Self::Arm64, Self::X86_64, Self::Universal2]
             .into_iter()
@@ -104,20 +125,27 @@ impl MacArch {
     }
 }
 
+/// The C library of a Linux system.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Libc {
+    /// The GNU C library, which `manylinux` tags stand for.
     Glibc,
+    /// musl, which `musllinux` tags stand for.
     Musl,
 }
 
+/// An operating system.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Os {
+    /// Linux, with either C library.
     Linux,
+    /// Microsoft Windows.
     Windows,
+    /// Apple's macOS.
     MacOs,
 }
 
-/// What a job builds for. A tag adds the oldest system that will do.
+/// What a job builds for. Unlike a platform tag, it has no minimum version of the system.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
 )]
@@ -133,6 +161,8 @@ pub enum Platform {
 }
 
 impl Platform {
+    /// Returns `None` if the system does not run on that architecture. Linux is taken to have
+    /// glibc.
     pub fn new(os: Os, arch: Arch) -> Option<Self> {
         match (os, arch) {
             (Os::Linux, _) => Some(Self::Linux(arch, Libc::Glibc)),
@@ -143,11 +173,11 @@ impl Platform {
         }
     }
 
-    /// The machine that this program runs on.
+    /// Returns the platform of the machine that this program runs on.
     pub fn host() -> Self {
         let host = format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH);
         match host.parse() {
-            // A static nightwheel runs on either libc, so ask the system and not the compiler.
+            // A static binary runs with either libc, so its own target does not tell which is here.
             Ok(Self::Linux(arch, _)) if std::path::Path::new("/etc/alpine-release").exists() => {
                 Self::Linux(arch, Libc::Musl)
             }
@@ -155,6 +185,7 @@ impl Platform {
         }
     }
 
+    /// Returns the operating system, or `None` for `any`.
     pub fn os(self) -> Option<Os> {
         match self {
             Self::Linux(..) => Some(Os::Linux),
@@ -164,6 +195,7 @@ impl Platform {
         }
     }
 
+    /// Returns the architectures that a binary for this platform must contain.
     pub fn arches(self) -> Vec<Arch> {
         match self {
             Self::Linux(arch, _) | Self::Windows(arch) => vec![arch],
@@ -200,8 +232,9 @@ impl FromStr for Platform {
             _ => None,
         };
         platform.ok_or_else(|| {
-            let fix = "write one like `linux-x86_64`, `linux-aarch64`, `linux-musl-x86_64`, `windows-x86_64`, \
-                       `windows-arm64`, `macos-arm64`, `macos-x86_64`, `macos-universal2` or `any`";
+            let fix = "write one like `linux-x86_64`, `linux-aarch64`, `linux-musl-x86_64`, \
+                       `windows-x86_64`, `windows-arm64`, `macos-arm64`, `macos-x86_64`, \
+                       `macos-universal2` or `any`";
             ParseError::new(text, "a platform", fix)
         })
     }

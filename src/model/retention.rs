@@ -1,4 +1,4 @@
-//! How long a channel keeps its nights.
+//! The `[retention]` table of a config: how long a channel keeps its nights.
 
 use std::num::NonZeroU32;
 

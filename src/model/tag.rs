@@ -1,8 +1,11 @@
+//! Platform tags, and the system versions in them.
+
 use std::fmt;
 use std::str::FromStr;
 
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
+use super::python_tag::normalise_tag;
 use super::{Arch, Libc, MacArch, ParseError, Platform};
 
 /// A version of glibc, musl, macOS or Python: `2.28`.
@@ -11,10 +14,25 @@ use super::{Arch, Libc, MacArch, ParseError, Platform};
 )]
 pub struct OsVersion(pub u16, pub u16);
 
+impl OsVersion {
+    pub(crate) fn major(self) -> u16 {
+        self.0
+    }
+
+    pub(crate) fn minor(self) -> u16 {
+        self.1
+    }
+
+    /// Returns the version as a platform tag spells it: `2_28`.
+    fn in_tag(self) -> String {
+        format!("{}_{}", self.major(), self.minor())
+    }
+}
+
 impl FromStr for OsVersion {
     type Err = ParseError;
 
-    /// A third part, as in `2.2.5`, is dropped: no tag can say it.
+    /// A third part, as in `2.2.5`, is dropped, because no tag can express it.
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let parts: Result<Vec<u16>, _> = text.trim().split('.').map(str::parse::<u16>).collect();
         match parts.as_deref() {
@@ -31,10 +49,11 @@ impl FromStr for OsVersion {
 
 impl fmt::Display for OsVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.0, self.1)
+        write!(f, "{}.{}", self.major(), self.minor())
     }
 }
 
+/// The manylinux tags from before PEP 600, and the glibc versions that they stand for.
 const LEGACY: [(&str, OsVersion); 3] = [
     ("manylinux1", OsVersion(2, 5)),
     ("manylinux2010", OsVersion(2, 12)),
@@ -62,11 +81,12 @@ pub enum PlatformTag {
     MacOs { minimum: OsVersion, arch: MacArch },
     /// `win_amd64`
     Windows(Arch),
-    /// `android_24_arm64_v8a`: well formed, but for no platform that can be proved.
+    /// `android_24_arm64_v8a`: a valid tag for a platform that nightwheel cannot audit.
     Other(String),
 }
 
 impl PlatformTag {
+    /// Returns the platform that the tag is for, if nightwheel knows it.
     pub fn platform(&self) -> Option<Platform> {
         match *self {
             Self::Any => Some(Platform::Any),
@@ -80,14 +100,7 @@ impl PlatformTag {
         }
     }
 
-    fn known(text: &str) -> Option<Self> {
-        fn versioned(rest: &str) -> Option<(OsVersion, &str)> {
-            let mut parts = rest.splitn(3, '_');
-            Some((
-                OsVersion(parts.next()?.parse().ok()?, parts.next()?.parse().ok()?),
-                parts.next()?,
-            ))
-        }
+    fn parse_known(text: &str) -> Option<Self> {
         Some(match text.split_once('_').unwrap_or((text, "")) {
             ("any", "") => Self::Any,
             ("win32", "") => Self::Windows(Arch::I686),
@@ -95,7 +108,7 @@ impl PlatformTag {
             ("win", "arm64") => Self::Windows(Arch::Aarch64),
             ("linux", arch) => Self::Linux(Arch::from_tag(arch)?),
             ("manylinux", rest) => {
-                let (glibc, arch) = versioned(rest)?;
+                let (glibc, arch) = split_version(rest)?;
                 Self::Manylinux {
                     glibc,
                     arch: Arch::from_tag(arch)?,
@@ -103,14 +116,14 @@ impl PlatformTag {
                 }
             }
             ("musllinux", rest) => {
-                let (musl, arch) = versioned(rest)?;
+                let (musl, arch) = split_version(rest)?;
                 Self::Musllinux {
                     musl,
                     arch: Arch::from_tag(arch)?,
                 }
             }
             ("macosx", rest) => {
-                let (minimum, arch) = versioned(rest)?;
+                let (minimum, arch) = split_version(rest)?;
                 Self::MacOs {
                     minimum,
                     arch: MacArch::from_tag(arch)?,
@@ -128,22 +141,26 @@ impl PlatformTag {
     }
 }
 
+/// Splits `2_28_x86_64` into its version and its architecture.
+fn split_version(text: &str) -> Option<(OsVersion, &str)> {
+    let (major, rest) = text.split_once('_')?;
+    let (minor, arch) = rest.split_once('_')?;
+    Some((OsVersion(major.parse().ok()?, minor.parse().ok()?), arch))
+}
+
 impl FromStr for PlatformTag {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        if text.is_empty() || !text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-            return Err(ParseError::new(
-                text,
-                "a platform tag",
-                "write one like `manylinux_2_28_x86_64`",
-            ));
+        let Some(lower) = normalise_tag(text) else {
+            let fix = "write one like `manylinux_2_28_x86_64`";
+            return Err(ParseError::new(text, "a platform tag", fix));
+        };
+        // Installers compare tags as text, so `manylinux_2_017` is not `manylinux_2_17`.
+        match Self::parse_known(&lower) {
+            Some(tag) if tag.to_string() == lower => Ok(tag),
+            _ => Ok(Self::Other(lower)),
         }
-        let lower = text.to_ascii_lowercase();
-        // Installers compare tags as text, so `manylinux_2_017_x86_64` is not `manylinux_2_17_x86_64`.
-        Ok(Self::known(&lower)
-            .filter(|tag| tag.to_string() == lower)
-            .unwrap_or(Self::Other(lower)))
     }
 }
 
@@ -162,12 +179,12 @@ impl fmt::Display for PlatformTag {
                     .find(|(_, version)| *legacy && version == glibc)
                 {
                     Some((name, _)) => write!(f, "{name}_{arch}"),
-                    None => write!(f, "manylinux_{}_{}_{arch}", glibc.0, glibc.1),
+                    None => write!(f, "manylinux_{}_{arch}", glibc.in_tag()),
                 }
             }
-            Self::Musllinux { musl, arch } => write!(f, "musllinux_{}_{}_{arch}", musl.0, musl.1),
+            Self::Musllinux { musl, arch } => write!(f, "musllinux_{}_{arch}", musl.in_tag()),
             Self::MacOs { minimum, arch } => {
-                write!(f, "macosx_{}_{}_{}", minimum.0, minimum.1, arch.as_str())
+                write!(f, "macosx_{}_{}", minimum.in_tag(), arch.as_str())
             }
             Self::Windows(Arch::I686) => f.write_str("win32"),
             Self::Windows(Arch::Aarch64) => f.write_str("win_arm64"),

@@ -24,22 +24,25 @@ use super::ParseError;
 pub struct Span(Duration);
 
 impl Span {
-    /// Keeps every sum of a span and a time in range.
-    const LONGEST: Duration = Duration::from_hours(100 * 366 * 24);
+    /// The longest span, chosen so that adding a span to a time cannot overflow.
+    const MAX: Duration = Duration::from_hours(100 * 366 * 24);
 
+    /// Returns a span of that many seconds.
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
 
+    /// Converts the span for use with the standard library.
     pub fn duration(self) -> Duration {
         self.0
     }
 
+    /// Converts the span for adding to a timestamp.
     pub fn delta(self) -> chrono::TimeDelta {
         chrono::TimeDelta::from_std(self.0).unwrap_or_default()
     }
 
-    /// A measured time, for reading: `0.4s`, `3m 05s`, `2h 10m`.
+    /// Formats a measured time for people to read: `0.4s`, `3m 05s`, `2h 10m`.
     pub fn rounded(seconds: f64) -> String {
         let whole = Duration::try_from_secs_f64(seconds)
             .unwrap_or_default()
@@ -57,17 +60,14 @@ impl FromStr for Span {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         // Lower case first: the parser would read `30M` as thirty months.
-        let parsed = humantime::parse_duration(&text.trim().to_ascii_lowercase()).ok();
-        parsed
-            .filter(|duration| *duration <= Self::LONGEST)
-            .map(Self)
-            .ok_or_else(|| {
-                ParseError::new(
-                    text,
-                    "a length of time",
-                    "write a number and a unit, like \"90s\", \"2h\" or \"7d\"",
-                )
-            })
+        match humantime::parse_duration(&text.trim().to_ascii_lowercase()) {
+            Ok(duration) if duration <= Self::MAX => Ok(Self(duration)),
+            _ => Err(ParseError::new(
+                text,
+                "a length of time",
+                "write a number and a unit, like \"90s\", \"2h\" or \"7d\"",
+            )),
+        }
     }
 }
 
@@ -83,6 +83,12 @@ impl fmt::Display for Span {
 )]
 pub struct ByteSize(pub u64);
 
+impl ByteSize {
+    pub(crate) fn bytes(self) -> u64 {
+        self.0
+    }
+}
+
 impl FromStr for ByteSize {
     type Err = ParseError;
 
@@ -96,6 +102,6 @@ impl FromStr for ByteSize {
 
 impl fmt::Display for ByteSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        bytesize::ByteSize::b(self.0).display().iec().fmt(f)
+        bytesize::ByteSize::b(self.bytes()).display().iec().fmt(f)
     }
 }

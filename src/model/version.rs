@@ -27,6 +27,7 @@ pub enum Bump {
     Major,
 }
 
+/// Parses a PEP 440 version.
 pub fn parse_version(text: &str) -> Result<Version, ParseError> {
     let invalid = || {
         ParseError::new(
@@ -35,36 +36,21 @@ pub fn parse_version(text: &str) -> Result<Version, ParseError> {
             "write one that PEP 440 allows, like `1.2.0` or `2.0.0rc1`",
         )
     };
-    // The comparison code in `pep440_rs` adds one to some numbers.
+    // `pep440_rs` adds one to some numbers when it compares versions, which must not overflow.
     if text.len() > 128 || text.contains(&u64::MAX.to_string()) {
         return Err(invalid());
     }
     text.parse().map_err(|_| invalid())
 }
 
+/// Returns the version that a build of `base` gets on `night`: `0.3.0.dev20261220+cpu`.
 pub fn nightly_version(
     base: &Version,
     bump: Bump,
     night: Night,
     variant: Option<&Variant>,
 ) -> Version {
-    let place = match bump {
-        Bump::None => None,
-        Bump::Major => Some(0),
-        Bump::Minor => Some(1),
-        Bump::Patch => Some(2),
-    };
-    let base = match place {
-        None => base.clone().without_local(),
-        Some(place) => {
-            let mut release = base.release().to_vec();
-            release.resize(release.len().max(place + 1), 0);
-            release[place] = release[place].saturating_add(1);
-            release[place + 1..].fill(0);
-            Version::new(release).with_epoch(base.epoch())
-        }
-    };
-    let version = base.with_dev(Some(night.number()));
+    let version = bumped(base, bump).with_dev(Some(night.number()));
     let local =
         variant.and_then(|variant| format!("0+{}", variant.local()).parse::<Version>().ok());
     match local {
@@ -73,21 +59,39 @@ pub fn nightly_version(
     }
 }
 
-/// The variant in a version's local part, less version-control marks: `+gabc123.cu126` is `cu126`.
-pub fn variant_of(version: &Version) -> Result<Option<Variant>, ParseError> {
-    let hex = |text: &str| text.len() >= 6 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let is_mark = |part: &str| {
-        matches!(part, "git" | "hg" | "dirty")
-            || (hex(part) && part.len() >= 7)
-            || ["git", "g", "hg", "h"]
-                .iter()
-                .any(|prefix| part.strip_prefix(prefix).is_some_and(hex))
+/// Returns `base` without its local part, and with the chosen part of its release increased by one.
+fn bumped(base: &Version, bump: Bump) -> Version {
+    let index = match bump {
+        Bump::None => return base.clone().without_local(),
+        Bump::Major => 0,
+        Bump::Minor => 1,
+        Bump::Patch => 2,
     };
+    let mut release = base.release().to_vec();
+    release.resize(release.len().max(index + 1), 0);
+    release[index] = release[index].saturating_add(1);
+    release[index + 1..].fill(0);
+    Version::new(release).with_epoch(base.epoch())
+}
+
+/// Whether a part of a local version comes from version control, like `gabc123` or `dirty`.
+fn is_vcs_marker(part: &str) -> bool {
+    let is_hash = |text: &str| text.len() >= 6 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    matches!(part, "git" | "hg" | "dirty")
+        || (is_hash(part) && part.len() >= 7)
+        || ["git", "g", "hg", "h"]
+            .iter()
+            .any(|prefix| part.strip_prefix(prefix).is_some_and(is_hash))
+}
+
+/// Returns the variant in a version's local part. Markers from version control are left out, so
+/// `+gabc123.cu126` is the variant `cu126`.
+pub fn variant_of(version: &Version) -> Result<Option<Variant>, ParseError> {
     let parts: Vec<_> = version
         .local()
         .iter()
         .map(ToString::to_string)
-        .filter(|part| !is_mark(part))
+        .filter(|part| !is_vcs_marker(part))
         .collect();
     if parts.is_empty() {
         return Ok(None);

@@ -64,7 +64,7 @@ struct Gatherer<'a> {
 pub(super) fn gather(channel: &Channel, report: &mut Recovery) -> Result<Evidence, Error> {
     let store = &channel.store;
     let checkpoints = channel.list_checkpoints()?;
-    let entries = store.list(Key::RECORDS)?;
+    let entries = store.list(Key::records().as_str())?;
     let mut headers = channel.record_headers(&entries)?;
     headers.retain(|(_, header)| header.generation < MAX_GENERATION);
     headers.sort_by_key(|(digest, header)| std::cmp::Reverse((header.generation, *digest)));

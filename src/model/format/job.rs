@@ -1,13 +1,17 @@
 //! What a night records about each job.
 
-use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, JobId, Key, Name, Platform, Revision, Timestamp, Variant};
+use super::Key;
+use crate::model::{Digest, JobId, Name, Night, Platform, Revision, Timestamp, Variant};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Outcome {
     /// Planned, and not yet reported.
     Pending,
@@ -21,56 +25,53 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// Whether the job needs no further attempt.
     pub fn is_success(self) -> bool {
         matches!(self, Self::Ok | Self::Unchanged)
     }
 }
 
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Pending => "pending",
-            Self::Ok => "ok",
-            Self::Unchanged => "unchanged",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        })
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// A part of an attempt that is timed on its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Stage {
+    /// Checking out the source.
     Source,
+    /// Running a recipe's `[[check]]`.
     Check,
+    /// Running the build's steps.
     Build,
+    /// Auditing and packaging the build's outputs.
     Package,
+    /// Running a test suite.
     Test,
+    /// Uploading and committing the files.
     Upload,
 }
 
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
+/// When and where one stage ran.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StageTime {
+    /// Which stage it was.
     pub stage: Stage,
     /// The test suite, for a test stage.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suite: Option<String>,
+    /// The name of the runner that ran it.
     pub runner: String,
+    /// When it started to run.
     pub started: Timestamp,
     /// Seconds spent waiting for a slot or in a queue, before `started`.
     pub waited: f64,
+    /// How long it ran.
     pub seconds: f64,
 }
 
 impl StageTime {
-    /// Notes that the stage ran on `runner`, and spent its first part in that runner's queue.
-    pub fn move_to(&mut self, runner: String, queued: std::time::Duration) {
+    /// Records that the stage ran on `runner`, and that its first `queued` was spent in that
+    /// runner's queue.
+    pub fn move_to(&mut self, runner: String, queued: Duration) {
         self.runner = runner;
         self.started += queued;
         self.waited += queued.as_secs_f64();
@@ -78,73 +79,82 @@ impl StageTime {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// How a test suite ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum TestOutcome {
+    /// The suite ran and succeeded.
     Passed,
+    /// The suite ran and failed.
     Failed,
+    /// The suite did not run.
     #[serde(rename = "not tested")]
+    #[strum(to_string = "not tested")]
     NotTested,
 }
 
-impl fmt::Display for TestOutcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Passed => "passed",
-            Self::Failed => "failed",
-            Self::NotTested => "not tested",
-        })
-    }
-}
-
+/// The result of one test suite in one attempt.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TestRecord {
+    /// The suite's name.
     pub name: String,
+    /// How it ended.
     pub outcome: TestOutcome,
     /// Why it failed or was not run, or that it needed a retry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// Whether the files are published even if the suite fails.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_failure: bool,
-    /// The digest of the suite's settings. A pass holds only while they stay the same.
+    /// The digest of the suite's settings. A pass counts only while they stay the same.
     pub definition: Digest,
 }
 
 /// One try at a job.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
+    /// How the attempt ended.
     pub outcome: Outcome,
+    /// When it started.
     pub started: Timestamp,
+    /// How long it took, including the waits between its stages.
     pub seconds: f64,
+    /// The source that it built.
     pub commit: Option<Revision>,
+    /// The key of its log.
     pub log: Option<Key>,
+    /// Why it failed, for people to read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// The log's last lines, if the attempt failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tail: Vec<String>,
+    /// The stages that it reached, in order.
     #[serde(default)]
     pub stages: Vec<StageTime>,
+    /// The results of the job's test suites.
     #[serde(default)]
     pub tests: Vec<TestRecord>,
     /// The digest of everything that the build depends on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Digest>,
-    /// The earlier night whose output stood in for a build.
+    /// The earlier night whose files were reused instead of building.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reused: Option<super::Night>,
+    pub reused: Option<Night>,
 }
 
 impl Attempt {
-    /// How long it ran, without waiting, and at least one.
+    /// Returns how many seconds it ran, not counting waits. The result is at least 1.
     pub fn whole_seconds(&self) -> u64 {
         let waited: f64 = self.stages.iter().skip(1).map(|stage| stage.waited).sum();
-        std::time::Duration::try_from_secs_f64(self.seconds - waited)
+        Duration::try_from_secs_f64(self.seconds - waited)
             .unwrap_or_default()
             .as_secs()
             .max(1)
     }
 
+    /// Returns an attempt with nothing recorded yet.
     pub fn new(outcome: Outcome, started: Timestamp) -> Self {
         Self {
             outcome,
@@ -162,12 +172,18 @@ impl Attempt {
     }
 }
 
+/// A job's entry in its night's manifest.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobRecord {
+    /// The job's name.
     pub id: JobId,
+    /// The recipe that defines it.
     pub recipe: Name,
+    /// The platform that it builds for.
     pub platform: Platform,
+    /// The variant that it builds.
     pub variant: Option<Variant>,
+    /// The outcome of its last successful attempt, or else of its last attempt.
     pub outcome: Outcome,
     /// Jobs whose files this one was built from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -175,7 +191,7 @@ pub struct JobRecord {
     /// How many seconds its last build before this night took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier_seconds: Option<u64>,
-    /// Oldest first.
+    /// Its attempts, oldest first.
     #[serde(default)]
     pub attempts: Vec<Attempt>,
 }
@@ -199,7 +215,7 @@ impl JobRecord {
         }
     }
 
-    /// The attempt that decided the outcome.
+    /// Returns the attempt that decided the outcome.
     pub fn result(&self) -> Option<&Attempt> {
         self.attempts
             .iter()
@@ -220,9 +236,13 @@ impl JobRecord {
 /// A recipe's `[[check]]`, which runs once per night and commit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CheckRecord {
+    /// The recipe that defines the check.
     pub recipe: Name,
+    /// The check's name.
     pub name: Name,
+    /// Whether a failure stops the recipe's jobs.
     pub blocking: bool,
+    /// How the check went.
     #[serde(flatten)]
     pub attempt: Attempt,
 }

@@ -1,25 +1,25 @@
 //! `ledger.json`: the one mutable object that says which records are current.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Digest, Indexes, JobRecord, Listed, Manifest, Name, Night, Outcome, Page, Platform,
-    ProjectName, Timestamp, Variant,
-};
+use super::{Indexes, JobRecord, Listed, Manifest, Outcome, Page};
+use crate::model::{Digest, Name, Night, Platform, ProjectName, Timestamp, Variant};
 
 /// The format of a store that uses no optional feature. Every release opens it.
 pub const FORMAT: u32 = 1;
 
-/// The settings that pages depend on. They are in the ledger so that every machine renders the same.
+/// The settings that pages depend on. They are stored in the ledger, so that every machine renders
+/// the same pages.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Site {
+    /// The channel's title.
     pub title: String,
+    /// The variant that `simple/` lists.
     pub default_variant: Option<Variant>,
-    /// With no `/` at its end.
+    /// The URL at which users reach the channel, with no final `/`.
     pub public_url: Option<String>,
     /// How many nights are kept.
     pub retention: Option<u32>,
@@ -29,40 +29,11 @@ impl Site {
     pub(crate) const DEFAULT_TITLE: &str = "Nightly builds";
 }
 
-/// The settings that one config states. What it is silent on stays as the channel has it.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct SiteSettings {
-    pub(crate) title: Option<String>,
-    pub(crate) default_variant: Option<Variant>,
-    pub(crate) public_url: Option<String>,
-    /// Whether the config has a `[retention]` table. One without `nights` says to keep everything.
-    pub(crate) states_retention: bool,
-    pub(crate) retention: Option<u32>,
-}
-
-impl SiteSettings {
-    pub(crate) fn applied_to(&self, stored: &Site) -> Site {
-        Site {
-            title: self.title.clone().unwrap_or_else(|| stored.title.clone()),
-            default_variant: self
-                .default_variant
-                .clone()
-                .or_else(|| stored.default_variant.clone()),
-            public_url: self
-                .public_url
-                .clone()
-                .or_else(|| stored.public_url.clone()),
-            retention: if self.states_retention {
-                self.retention
-            } else {
-                stored.retention
-            },
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum NightState {
     /// Every planned job succeeded.
     Complete,
@@ -78,6 +49,7 @@ pub enum NightState {
 }
 
 impl NightState {
+    /// Returns the state of the night that has this manifest.
     pub(crate) fn of(manifest: &Manifest) -> Self {
         let has = |outcome: Outcome| manifest.jobs.iter().any(|job| job.outcome == outcome);
         match (manifest.pruned, manifest.files.is_empty()) {
@@ -90,30 +62,32 @@ impl NightState {
     }
 }
 
-impl fmt::Display for NightState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
+/// The ledger's summary of one night.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NightEntry {
-    /// Absent for a missed night, and for a pruned one after its grace period.
+    /// The digest of its manifest. Absent for a missed night, and for a pruned night once its grace
+    /// period has passed.
     pub manifest: Option<Digest>,
+    /// How the night went.
     pub state: NightState,
+    /// When something last happened to the night.
     pub updated: Timestamp,
+    /// How many jobs it has.
     pub jobs: usize,
+    /// How many of those failed.
     pub failed: usize,
+    /// How many files it has.
     pub files: usize,
     /// How many of its jobs and uploads have had all their files yanked.
     #[serde(default)]
     pub yanked: usize,
-    /// Pinned by `keep`.
+    /// Whether `keep` has exempted it from pruning.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
 }
 
 impl NightEntry {
+    /// Returns the entry of a night that has no manifest.
     pub fn empty(state: NightState, updated: Timestamp) -> Self {
         Self {
             manifest: None,
@@ -127,7 +101,7 @@ impl NightEntry {
         }
     }
 
-    /// Whether the night has pages that people should be led to.
+    /// Whether other pages should link to the night.
     pub fn is_listed(&self) -> bool {
         self.manifest.is_some() && self.state != NightState::Pruned
     }
@@ -136,10 +110,13 @@ impl NightEntry {
 /// Something that is expected every night: a job, or an uploaded project on one platform.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
-    /// Absent for uploads.
+    /// The job's recipe. Absent for uploads.
     pub recipe: Option<Name>,
+    /// The platform of its files.
     pub platform: Platform,
+    /// The variant of its files.
     pub variant: Option<Variant>,
+    /// The newest night on which it succeeded and its files were not all yanked.
     pub last_good: Option<Night>,
     /// How long its last build took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -148,9 +125,8 @@ pub struct Target {
 
 impl Target {
     pub(crate) fn of_job(job: &JobRecord) -> Self {
-        let recipe = Some(job.recipe.clone());
         Self {
-            recipe,
+            recipe: Some(job.recipe.clone()),
             platform: job.platform,
             variant: job.variant.clone(),
             last_good: None,
@@ -169,19 +145,24 @@ impl Target {
     }
 }
 
+/// A set of objects that await deletion.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TrashEntry {
+    /// The digest of the [`Trash`](super::Trash) record that names the objects.
     pub record: Digest,
-    /// When the last page stopped linking to it, which starts the grace period.
+    /// When the last page stopped linking to them, which starts the grace period.
     pub unlisted: Option<Timestamp>,
+    /// The generation that added this entry.
     pub generation: u64,
-    /// Objects that no commit ever listed. They get no grace period.
+    /// Whether they are objects that no commit ever listed. Those get no grace period.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub orphans: bool,
 }
 
+/// The contents of `ledger.json`. A commit is one compare-and-swap of this object.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ledger {
+    /// The version of the stored format.
     pub format: u32,
     /// Goes up by one with each commit.
     pub generation: u64,
@@ -189,29 +170,35 @@ pub struct Ledger {
     pub rendered: u64,
     /// The last generation that unlisted, yanked or unyanked something.
     pub withdrawn: u64,
-    /// The last generation that gave up objects which were never listed.
+    /// The last generation in which garbage collection chose unreferenced objects to delete.
     pub swept: u64,
+    /// The time of the last commit.
     pub updated: Timestamp,
+    /// The settings that the pages are rendered with.
     pub site: Site,
     /// The minisign key that signs the records.
     pub public_key: Option<String>,
+    /// Every night that the channel has had, including missed and pruned ones.
     pub nights: BTreeMap<Night, NightEntry>,
-    /// Each project's file list.
+    /// The digest of each project's file list.
     pub projects: BTreeMap<ProjectName, Digest>,
+    /// The projects and variants of the pip indexes that cover all nights.
     pub indexes: Indexes,
     /// The archives under `latest/`, by their names there.
     pub latest: BTreeMap<String, Listed>,
+    /// What the channel expects every night, by job id or by an uploaded file's target.
     pub targets: BTreeMap<String, Target>,
-    /// The record that sums up recent nights for the front page.
+    /// The digest of the record that summarises recent nights for the front page.
     #[serde(default)]
     pub history: Option<Digest>,
+    /// The objects that await deletion.
     pub trash: Vec<TrashEntry>,
     /// Pages still to be rendered, each with the generation that last affected it.
     pub pending: BTreeMap<Page, u64>,
 }
 
 impl Ledger {
-    /// The nights that have pages, oldest first.
+    /// Returns the nights that other pages link to, oldest first.
     pub fn listed_nights(&self) -> impl DoubleEndedIterator<Item = (Night, &NightEntry)> {
         self.nights
             .iter()
@@ -219,6 +206,7 @@ impl Ledger {
             .map(|(night, entry)| (*night, entry))
     }
 
+    /// Returns the newest night that has files, and on which nothing failed or was wholly yanked.
     pub fn last_complete(&self) -> Option<Night> {
         let complete = |entry: &NightEntry| {
             entry.state == NightState::Complete && entry.files > 0 && entry.yanked == 0
@@ -229,43 +217,48 @@ impl Ledger {
             .map(|(night, _)| night)
     }
 
-    /// Whether the night has lost files to retention, in whole or in part.
+    /// Whether pruning has removed some or all of the night's files.
     pub fn is_pruned(&self, night: Night) -> bool {
         self.nights
             .get(&night)
             .is_some_and(|entry| matches!(entry.state, NightState::Pruned | NightState::Trimmed))
     }
 
-    /// The spelling of `variant` that this channel already uses, if it has one.
+    /// Returns the spelling of `variant` that the channel already uses, or else `variant` itself.
     pub fn spelling(&self, variant: &Variant) -> Variant {
-        let known = self.indexes.variants().into_iter().chain(
-            self.targets
-                .values()
-                .filter_map(|target| target.variant.as_ref()),
-        );
-        known
+        let of_targets = self
+            .targets
+            .values()
+            .filter_map(|target| target.variant.as_ref());
+        self.indexes
+            .variants()
             .into_iter()
+            .chain(of_targets)
             .find(|known| known.same_as(variant))
             .unwrap_or(variant)
             .clone()
     }
 
-    /// Every page that belongs to no one night.
+    /// Returns the pages that do not belong to a single night.
     pub fn pages(&self) -> BTreeSet<Page> {
-        let latest = self.latest.iter().flat_map(|(name, file)| {
-            [
-                Page::Latest(name.clone()),
-                Page::Pointer {
-                    night: None,
-                    slot: file.target(),
-                },
-            ]
-        });
-        self.indexes
-            .pages(None)
-            .into_iter()
-            .chain(latest)
-            .chain(Page::SUMMARIES)
-            .collect()
+        let mut pages = BTreeSet::from_iter(self.indexes.pages(None));
+        for (name, file) in &self.latest {
+            pages.extend([Page::Latest(name.clone()), file.pointer(None)]);
+        }
+        pages.extend(Page::SUMMARIES);
+        pages
+    }
+
+    /// Returns the digest of a night's manifest, if the night still has one.
+    pub(crate) fn manifest_digest(&self, night: Night) -> Option<Digest> {
+        self.nights.get(&night)?.manifest
+    }
+
+    /// Returns the records that are neither manifests nor file lists: the trash and the history.
+    pub(crate) fn auxiliary_records(&self) -> impl Iterator<Item = Digest> {
+        self.trash
+            .iter()
+            .map(|entry| entry.record)
+            .chain(self.history)
     }
 }

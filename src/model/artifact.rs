@@ -1,0 +1,59 @@
+//! A file that has been packaged but not yet published.
+
+use std::path::PathBuf;
+
+use super::{
+    Digest, FileName, Listed, Needs, Night, Pin, Platform, Revision, Timestamp, Variant, Version,
+};
+
+/// A packaged file on this machine, ready to be published.
+#[derive(Debug, Clone)]
+pub struct Artifact {
+    /// Where the file is on this machine.
+    pub path: PathBuf,
+    /// The name that it will be published under.
+    pub name: FileName,
+    /// The version that the build gave it, before the night's date was stamped in.
+    pub original: Version,
+    /// The digest of its bytes.
+    pub sha256: Digest,
+    /// Its size in bytes.
+    pub size: u64,
+    /// The digest that it had before it was given a build number.
+    pub unnumbered: Option<Digest>,
+    /// The platform that it was built for.
+    pub platform: Platform,
+    /// The variant that it was built as.
+    pub variant: Option<Variant>,
+    /// The source that it was built from.
+    pub commit: Option<Revision>,
+    /// The contents of a wheel's `METADATA`.
+    pub metadata: Option<Vec<u8>>,
+    /// A wheel's `Requires-Python`.
+    pub requires_python: Option<String>,
+    /// A wheel's exact requirements.
+    pub pins: Vec<Pin>,
+    /// What it needs of the machine that runs it.
+    pub needs: Needs,
+}
+
+impl Artifact {
+    /// Returns the entry that the file gets in its project's list if it is published on `night`.
+    pub(crate) fn listed(&self, night: Night, uploaded: Timestamp) -> Listed {
+        Listed {
+            name: self.name.clone(),
+            date: night,
+            sha256: self.sha256,
+            size: self.size,
+            platform: self.platform,
+            variant: self.variant.clone(),
+            uploaded,
+            commit: self.commit.clone(),
+            unnumbered: self.unnumbered,
+            metadata: self.metadata.as_ref().map(Digest::of),
+            requires_python: self.requires_python.clone(),
+            yanked: None,
+            pruned: false,
+        }
+    }
+}

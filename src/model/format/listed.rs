@@ -1,0 +1,157 @@
+//! What a project's file list records about each of its files.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Key, Page};
+use crate::model::{
+    ArchiveFormat, BuildTag, Digest, FileName, Night, Platform, Revision, Timestamp, Variant,
+    Version,
+};
+
+/// A file's entry in its project's list. It has everything that an index page needs.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Listed {
+    /// The file's name, which is never used for other bytes.
+    pub name: FileName,
+    /// The night that published it.
+    pub date: Night,
+    /// The digest of its bytes.
+    pub sha256: Digest,
+    /// Its size in bytes.
+    pub size: u64,
+    /// The platform that it was built for.
+    pub platform: Platform,
+    /// The variant that it was built as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<Variant>,
+    /// When it was published.
+    pub uploaded: Timestamp,
+    /// The source that it was built from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Revision>,
+    /// The digest that the file had before it got a build number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unnumbered: Option<Digest>,
+    /// The digest of a wheel's `METADATA`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Digest>,
+    /// A wheel's `Requires-Python`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requires_python: Option<String>,
+    /// The reason why it was yanked, which may be empty. Absent if it is not yanked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub yanked: Option<String>,
+    /// Whether the file is gone. Its name stays reserved.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pruned: bool,
+}
+
+impl Listed {
+    /// Returns the file's key in the store.
+    pub fn key(&self) -> Key {
+        Key::file(self.date, self.sha256, &self.name)
+    }
+
+    /// Returns a value that tells a project's files apart, and is cheaper to hash than a name.
+    ///
+    /// The digest alone is not enough: names that differ only in their build number can share one.
+    pub fn identity(&self) -> (Digest, Timestamp, Option<u64>) {
+        (
+            self.sha256,
+            self.uploaded,
+            self.name.build().map(|build| build.number),
+        )
+    }
+
+    /// Whether installers and `latest/` may choose it.
+    pub fn is_offered(&self) -> bool {
+        self.yanked.is_none() && !self.pruned
+    }
+
+    /// Yanks the file because a forced rebuild takes its place.
+    pub fn replace_by(&mut self, other: &FileName) {
+        self.yanked = Some(format!("replaced by {other}"));
+    }
+
+    /// Whether an operator yanked it, which says that its build was bad.
+    pub fn is_condemned(&self) -> bool {
+        let is_replacement = |name: &str| name.parse::<FileName>().is_ok();
+        self.yanked.as_ref().is_some_and(|reason| {
+            !reason
+                .strip_prefix("replaced by ")
+                .is_some_and(is_replacement)
+        })
+    }
+
+    /// Returns a sort key by which newer files are greater. The date comes first, so a file from a
+    /// backfilled night never outranks one from a later night.
+    pub fn rank(&self) -> (Night, &Version, Option<&BuildTag>, Timestamp, Digest) {
+        (
+            self.date,
+            self.name.version(),
+            self.name.build(),
+            self.uploaded,
+            self.sha256,
+        )
+    }
+
+    /// Returns `NAME-PLATFORM[-VARIANT]`, which stays the same from night to night.
+    pub fn target(&self) -> String {
+        let name = match &self.name {
+            FileName::Wheel(wheel) => wheel.project.as_str(),
+            FileName::Archive(archive) => archive.name.as_str(),
+        };
+        match &self.variant {
+            Some(variant) => format!("{name}-{}-{variant}", self.platform),
+            None => format!("{name}-{}", self.platform),
+        }
+    }
+
+    /// Returns the name of the file's copy under `latest/`, if its kind gets one.
+    pub fn stable_name(&self) -> Option<String> {
+        let format = self.latest_format()?;
+        Some(format!("{}{}", self.target(), format.extension()))
+    }
+
+    /// Returns the format of the file's copy under `latest/`, if its kind gets one.
+    fn latest_format(&self) -> Option<ArchiveFormat> {
+        match &self.name {
+            FileName::Archive(archive) if self.name.file_kind().in_latest() => Some(archive.format),
+            FileName::Archive(_) | FileName::Wheel(_) => None,
+        }
+    }
+
+    /// Returns the pointer for this file's target, in a night's folder or else under `latest/`.
+    pub(crate) fn pointer(&self, night: Option<Night>) -> Page {
+        Page::Pointer {
+            night,
+            slot: self.target(),
+        }
+    }
+
+    /// Returns this entry as it is once the file is gone.
+    pub(crate) fn to_pruned(&self) -> Self {
+        Self {
+            pruned: true,
+            ..self.clone()
+        }
+    }
+
+    /// Returns the file that the pointer `slot` should name: the newest one, and if that exists in
+    /// several formats, the most widely used.
+    pub fn pointed_at<'a>(files: impl Iterator<Item = &'a Self>, slot: &str) -> Option<&'a Self> {
+        files
+            .filter(|file| {
+                file.is_offered() && file.name.file_kind().in_latest() && file.target() == slot
+            })
+            .max_by_key(|file| {
+                (
+                    file.date,
+                    file.name.version(),
+                    file.name.build(),
+                    file.latest_format(),
+                    file.uploaded,
+                )
+            })
+    }
+}

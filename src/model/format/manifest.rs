@@ -1,0 +1,204 @@
+//! A night's manifest: the record of its sources, jobs and files.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Attempt, CheckRecord, FileRecord, Indexes, JobRecord, Key, Listed, Page};
+use crate::model::{JobId, Name, Night, Revision, Variant};
+
+/// A commit in the source's history.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    /// The commit's hash.
+    pub commit: Revision,
+    /// The name of its author.
+    pub author: String,
+    /// The first line of its message.
+    pub subject: String,
+}
+
+/// The source that a night pins for a recipe.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceRecord {
+    /// The pinned commit.
+    pub commit: Revision,
+    /// The repository, without credentials.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// The commit that the night before pinned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Revision>,
+    /// The newest of the commits since `previous`, newest first.
+    #[serde(default)]
+    pub changes: Vec<Change>,
+    /// How many older commits `changes` leaves out.
+    #[serde(default)]
+    pub more: usize,
+}
+
+/// The record of one night.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The generation that committed this record.
+    pub generation: u64,
+    /// The night that it describes.
+    pub date: Night,
+    /// The variant that this night's `simple/` lists.
+    pub default_variant: Option<Variant>,
+    /// The pinned source of each recipe.
+    pub sources: BTreeMap<Name, SourceRecord>,
+    /// The results of the recipes' checks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckRecord>,
+    /// The jobs that were planned, and how they went.
+    pub jobs: Vec<JobRecord>,
+    /// The published files that have not been pruned, in the order of publication.
+    pub files: Vec<FileRecord>,
+    /// The projects and variants of this night's own pip indexes.
+    pub indexes: Indexes,
+    /// Whether pruning has removed some or all of its files.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pruned: bool,
+}
+
+impl Manifest {
+    /// Returns the manifest of a night on which nothing has happened yet.
+    pub fn new(date: Night) -> Self {
+        Self {
+            generation: 0,
+            date,
+            default_variant: None,
+            sources: BTreeMap::new(),
+            checks: Vec::new(),
+            jobs: Vec::new(),
+            files: Vec::new(),
+            indexes: Indexes::default(),
+            pruned: false,
+        }
+    }
+
+    /// Looks up a job by its id.
+    pub fn job(&self, id: &JobId) -> Option<&JobRecord> {
+        self.jobs.iter().find(|job| job.id == *id)
+    }
+
+    /// Whether an operator yanked the file, which says that its build was bad.
+    ///
+    /// A forced rebuild also yanks files, but it leaves a later file of the same job, project and
+    /// flavor in their place.
+    pub(crate) fn is_yanked_by_operator(&self, file: &FileRecord) -> bool {
+        file.listed.yanked.is_some() && !self.files.iter().any(|other| other.supersedes(file))
+    }
+
+    /// Adds an attempt to a job. The first success wins: a later failure is recorded, but does not
+    /// change the job's outcome.
+    pub(crate) fn record_attempt(&mut self, job: &JobRecord, attempt: &Attempt) {
+        if self.job(&job.id).is_none() {
+            self.jobs.push(job.clone());
+        }
+        for known in &mut self.jobs {
+            if known.id == job.id {
+                known.add_attempt(attempt);
+            }
+        }
+    }
+
+    /// Returns the files as their projects' lists have them.
+    pub fn listed(&self) -> impl Iterator<Item = &Listed> {
+        self.files.iter().map(|file| &file.listed)
+    }
+
+    /// Returns the targets that succeeded, except those whose files are all yanked.
+    pub fn good_targets(&self) -> BTreeSet<String> {
+        let mut good: BTreeSet<_> = self
+            .jobs
+            .iter()
+            .filter(|job| job.outcome.is_success())
+            .map(|job| job.id.to_string())
+            .collect();
+        for file in self.files.iter().filter(|file| !file.listed.is_offered()) {
+            good.remove(&file.target());
+        }
+        good.extend(
+            self.files
+                .iter()
+                .filter(|file| file.listed.is_offered())
+                .map(FileRecord::target),
+        );
+        good
+    }
+
+    /// Returns the keys of the logs of all attempts and checks.
+    pub fn logs(&self) -> BTreeSet<&Key> {
+        let checks = self.checks.iter().map(|check| &check.attempt);
+        self.jobs
+            .iter()
+            .flat_map(|job| &job.attempts)
+            .chain(checks)
+            .filter_map(|attempt| attempt.log.as_ref())
+            .collect()
+    }
+
+    /// Returns the pages in the night's folder.
+    pub fn pages(&self) -> BTreeSet<Page> {
+        let night = Some(self.date);
+        let mut pages = BTreeSet::from_iter(self.indexes.pages(night));
+        for file in self.listed() {
+            if file.is_offered() && file.name.file_kind().in_latest() {
+                pages.insert(file.pointer(night));
+            }
+        }
+        pages.extend([
+            Page::Manifest(self.date),
+            Page::Sums(self.date),
+            Page::Night(self.date),
+        ]);
+        pages
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::model::samples::manifest;
+
+    const FIRST: &str = "demo-1.0-py3-none-manylinux_2_17_x86_64.whl";
+    const REBUILT: &str = "demo-1.0-1-py3-none-manylinux_2_28_x86_64.whl";
+
+    /// Yanks the files at these indexes, and asks who yanked the first of them.
+    fn is_by_operator(names: &[&str], yanked: &[usize], reason: &str) -> bool {
+        let mut manifest = manifest("2026-12-20", names);
+        for index in yanked {
+            manifest.files[*index].listed.yanked = Some(reason.into());
+        }
+        manifest.is_yanked_by_operator(&manifest.files[yanked[0]])
+    }
+
+    #[test]
+    fn a_yanked_file_with_a_successor_is_only_superseded() {
+        assert!(!is_by_operator(&[FIRST, REBUILT], &[0], "any reason"));
+    }
+
+    #[test]
+    fn a_yank_with_no_offered_successor_is_an_operators_whatever_its_reason() {
+        assert!(is_by_operator(
+            &[FIRST],
+            &[0],
+            &format!("replaced by {REBUILT}")
+        ));
+        assert!(is_by_operator(&[FIRST, REBUILT], &[1], ""));
+        assert!(is_by_operator(&[FIRST, REBUILT], &[0, 1], ""));
+    }
+
+    #[test]
+    fn another_project_another_flavor_or_a_sibling_is_no_successor() {
+        let others = [
+            "other-1.0-1-py3-none-manylinux_2_17_x86_64.whl",
+            "demo-1.0-1-cp312-cp312-manylinux_2_17_x86_64.whl",
+            "demo-1.0-py3-none-manylinux_2_28_x86_64.whl",
+        ];
+        for other in others {
+            assert!(is_by_operator(&[FIRST, other], &[0], ""), "{other}");
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The stored format: the types that are written to a store, and the keys that they go under.
+//!
+//! The [`Ledger`] is the only object that decides what a channel holds. It names immutable records
+//! by their digests: a [`Manifest`] for each night, a [`FileList`] for each project, the
+//! [`History`] and the [`Trash`]. Every [`Page`] is rendered from the ledger and those records.
+//!
+//! Each record states the generation that committed it, so a record that has been superseded can
+//! never become current again.
+//!
+//! The serde attributes here define bytes that released programs read and write. Before changing
+//! one, read "Changing the format" in docs/store.md.
+
+mod file_record;
+mod indexes;
+mod job;
+mod key;
+mod ledger;
+mod listed;
+mod manifest;
+mod page;
+mod record;
+
+pub use file_record::{Cuda, FileRecord, Needs, Pin};
+pub use indexes::Indexes;
+pub use job::{
+    Attempt, CheckRecord, JobRecord, Outcome, Stage, StageTime, TestOutcome, TestRecord,
+};
+pub use key::Key;
+pub use ledger::{FORMAT, Ledger, NightEntry, NightState, Site, Target, TrashEntry};
+pub use listed::Listed;
+pub use manifest::{Change, Manifest, SourceRecord};
+pub use page::Page;
+pub(crate) use record::RecordHeader;
+pub use record::{Cell, FileList, History, Pointer, Trash};
