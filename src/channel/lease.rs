@@ -1,138 +1,177 @@
-//! Keeps two builders from building one job. It only saves work: the ledger stays right without it.
+//! Leases, which keep two machines from building the same job.
+//!
+//! They only save work. The ledger stays correct without them, because a job's first success wins.
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 
 use serde::{Deserialize, Serialize};
 
+use super::site::json;
 use super::{Channel, Error};
-use crate::channel::site::json;
 use crate::model::{BestEffort, Clock, JobId, Key, Night, Span, Timestamp};
-use crate::store::{Condition, Store, Written};
+use crate::store::{Condition, Store, Tag, Written};
 
-const EMPTY_FILE: &str = "it is an empty file in the temporary folder";
-
+/// The contents of a lease in the store.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Holder {
+    /// A random number that identifies one claim.
     id: u64,
     host: String,
     expires: Timestamp,
 }
 
 impl Holder {
-    /// The holder keeps this file locked, so that a run on the same machine need not wait for a dead one's lease to expire.
-    fn sign_of_life(id: u64) -> PathBuf {
-        std::env::temp_dir().join(format!("nightwheel-{id:016x}.lease"))
+    /// Returns the path of a file that the holder keeps locked. If the holder dies, a run on the
+    /// same machine sees that and need not wait for the lease to expire.
+    fn lock_path(&self) -> PathBuf {
+        std::env::temp_dir().join(format!("nightwheel-{:016x}.lease", self.id))
     }
 
+    /// Returns `None` if the file cannot be created or locked. Others then wait for the expiry.
+    fn create_lock_file(&self) -> Option<File> {
+        let file = File::create_new(self.lock_path()).ok()?;
+        file.lock().ok()?;
+        Some(file)
+    }
+
+    fn remove_lock_file(&self) {
+        std::fs::remove_file(self.lock_path())
+            .best_effort("it is an empty file in the temporary folder");
+    }
+
+    /// Whether the lease has expired, or its holder was a process on this machine that has died.
     fn is_gone(&self, now: Timestamp) -> bool {
-        let path = Self::sign_of_life(self.id);
-        let is_dead = std::fs::File::open(&path).is_ok_and(|file| file.try_lock_shared().is_ok());
+        let is_dead = File::open(self.lock_path()).is_ok_and(|file| file.try_lock_shared().is_ok());
         if is_dead {
-            std::fs::remove_file(path).best_effort(EMPTY_FILE);
+            self.remove_lock_file();
         }
         is_dead || self.expires <= now
     }
 }
 
+/// The result of asking for a job's lease.
 pub enum Claim {
+    /// This run may build the job.
     Ours(Lease),
-    /// The name of the machine that has the job.
+    /// The machine of this name is building the job.
     Taken(String),
 }
 
-/// Renewed until it is dropped.
+/// A lease that this run holds. A thread renews it until it is dropped.
 pub struct Lease {
+    /// Dropping this stops the thread.
     stop: Option<Sender<()>>,
     renewer: Option<JoinHandle<()>>,
 }
 
 impl Channel {
+    /// Takes a job's lease unless another run holds it. If this run dies, it ends after `length`.
     pub fn claim(&self, night: Night, job: &JobId, length: Span) -> Result<Claim, Error> {
         let key = Key::lease(night, job);
-        let seen = self.store.get(&key)?;
+        let (bytes, etag) = self.store.get(&key)?.unzip();
         // A lease that does not parse is taken over.
-        let other = seen
-            .as_ref()
-            .and_then(|(bytes, _)| serde_json::from_slice::<Holder>(bytes).ok());
-        if let Some(other) = other.filter(|other| !other.is_gone(self.clock.now())) {
+        if let Some(bytes) = bytes
+            && let Ok(other) = serde_json::from_slice::<Holder>(&bytes)
+            && !other.is_gone(self.clock.now())
+        {
             return Ok(Claim::Taken(other.host));
         }
+
         let holder = Holder {
             id: fastrand::u64(..),
             host: gethostname::gethostname().to_string_lossy().into_owned(),
             expires: self.clock.now() + length.delta(),
         };
-        let path = Holder::sign_of_life(holder.id);
-        // Without this file, others wait until the lease expires.
-        let alive = std::fs::File::create_new(&path)
-            .ok()
-            .filter(|file| file.lock().is_ok());
-        let written = self.store.put(
-            &key,
-            json(&holder).as_bytes(),
-            &Condition::still(seen.map(|(_, tag)| tag)),
-        );
+        let lock_file = holder.create_lock_file();
+        let written = self
+            .store
+            .put(&key, json(&holder).as_bytes(), &Condition::still(etag));
         if !matches!(written, Ok(Written::Done)) {
-            std::fs::remove_file(path).best_effort(EMPTY_FILE);
-            return written
-                .map(|_| Claim::Taken("another machine".into()))
-                .map_err(Error::from);
+            holder.remove_lock_file();
+            written?;
+            return Ok(Claim::Taken("another machine".into()));
         }
-        let (store, clock) = (self.store.clone(), self.clock.clone());
+
+        let renewer = Renewer {
+            store: self.store.clone(),
+            clock: self.clock.clone(),
+            key,
+            holder,
+            length,
+            _lock_file: lock_file,
+        };
         let (stop, stopped) = channel();
-        let renewer = std::thread::Builder::new().spawn(move || {
-            while stopped.recv_timeout(length.duration() / 4) == Err(RecvTimeoutError::Timeout) {
-                renew(&store, &clock, &key, &holder, Some(length));
-            }
-            renew(&store, &clock, &key, &holder, None);
-            std::fs::remove_file(path).best_effort(EMPTY_FILE);
-            drop(alive);
-        });
+        let thread = std::thread::Builder::new().spawn(move || renewer.run(&stopped))?;
         Ok(Claim::Ours(Lease {
             stop: Some(stop),
-            renewer: Some(renewer?),
+            renewer: Some(thread),
         }))
     }
 }
 
-/// Extends the lease, or with no length ends it, if it is still ours. If this fails, the lease expires by itself.
-fn renew(
-    store: &Arc<dyn Store>,
-    clock: &Arc<dyn Clock>,
-    key: &Key,
-    holder: &Holder,
-    length: Option<Span>,
-) {
-    let Ok(Some((bytes, tag))) = store.get(key) else {
-        return;
-    };
-    if serde_json::from_slice::<Holder>(&bytes).is_ok_and(|current| current.id == holder.id) {
-        let renewed = |length: Span| {
-            json(&Holder {
-                expires: clock.now() + length.delta(),
-                ..holder.clone()
-            })
-        };
-        length
-            .map_or_else(
-                || store.delete(key),
-                |length| {
-                    store
-                        .put(key, renewed(length).as_bytes(), &Condition::Unchanged(tag))
-                        .map(drop)
-                },
-            )
-            .best_effort("the lease expires by itself");
+/// The state of the thread that renews a lease.
+struct Renewer {
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+    key: Key,
+    holder: Holder,
+    length: Span,
+    _lock_file: Option<File>,
+}
+
+impl Renewer {
+    /// Renews the lease until the sender of `stopped` is dropped, and then releases it.
+    fn run(self, stopped: &Receiver<()>) {
+        let interval = self.length.duration() / 4;
+        while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+            self.renew().best_effort("a lease only saves work");
+        }
+        self.release().best_effort("the lease expires by itself");
+        self.holder.remove_lock_file();
+    }
+
+    /// Returns the lease's `ETag`, unless the lease is gone or someone else has taken it over.
+    fn etag_if_ours(&self) -> Result<Option<Tag>, Error> {
+        if let Some((bytes, etag)) = self.store.get(&self.key)?
+            && let Ok(current) = serde_json::from_slice::<Holder>(&bytes)
+            && current.id == self.holder.id
+        {
+            return Ok(Some(etag));
+        }
+        Ok(None)
+    }
+
+    fn renew(&self) -> Result<(), Error> {
+        if let Some(etag) = self.etag_if_ours()? {
+            let renewed = json(&Holder {
+                expires: self.clock.now() + self.length.delta(),
+                ..self.holder.clone()
+            });
+            // A conflict means that someone else has just taken the lease over.
+            self.store
+                .put(&self.key, renewed.as_bytes(), &Condition::Unchanged(etag))?;
+        }
+        Ok(())
+    }
+
+    fn release(&self) -> Result<(), Error> {
+        if self.etag_if_ours()?.is_some() {
+            self.store.delete(&self.key)?;
+        }
+        Ok(())
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         self.stop = None;
-        // If the renewer has panicked, that was printed, and the lease expires by itself.
-        self.renewer.take().map(JoinHandle::join);
+        if let Some(thread) = self.renewer.take() {
+            let joined = thread.join().map_err(|_| "the thread panicked");
+            joined.best_effort("the panic was printed, and the lease expires by itself");
+        }
     }
 }

@@ -1,63 +1,145 @@
-//! Brings the pages up to date with the ledger, so that a stalled writer always loses.
+//! Brings the pages up to date with the ledger.
+//!
+//! Several writers may render at once, and any of them may stall. So a writer reads the pages'
+//! `ETag`s first and the ledger second, and writes each page only if its `ETag` is unchanged. An
+//! old rendering then cannot overwrite a newer one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Mutex;
 
-use super::{Channel, Error, Rendered, Snapshot, WIDTH, lock};
-use crate::model::{Key, Page};
+use parking_lot::Mutex;
+
+use super::handle::MAX_REQUESTS;
+use super::{Channel, Error, Rendered, Snapshot};
+use crate::model::{Key, Ledger, Page};
 use crate::store::{self, Condition, Tag, Written};
 use crate::support::parallel::in_parallel;
 
 /// How many nights are rendered at a time, which bounds the memory used.
 const NIGHTS_PER_BATCH: usize = 20;
 
-/// What this run has written, and as of which generation.
+/// The `ETag` of each key before the ledger was read, or `None` for a key that did not exist.
+type ETags = HashMap<Key, Option<Tag>>;
+
+/// A page that is to be rendered.
+struct PendingPage {
+    page: Page,
+    /// The generation that last affected it.
+    generation: u64,
+}
+
+/// What happened to a page in the store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effect {
+    Written,
+    /// Another writer changed one of its keys first. Its other key may have been written.
+    Conflict,
+    Deleted,
+}
+
+/// A change to a page that may turn out to have been stale.
+struct UnconfirmedChange {
+    page: Page,
+    /// The generation of the ledger that the change was based on.
+    based_on: u64,
+    effect: Effect,
+}
+
+/// What one call of [`Channel::render`] has done so far.
 #[derive(Default)]
 struct Progress {
+    /// The pages that it has rendered, each with the generation that last affected it.
     done: HashMap<Page, u64>,
-    /// Writes that a condition cannot fully guard: the page, the ledger's generation then, and whether it was a deletion.
-    unconfirmed: Vec<(Page, u64, bool)>,
-    /// An archive that could not be copied to `latest/`. The other pages are written all the same.
-    lost_archive: Option<store::Error>,
+    unconfirmed: Vec<UnconfirmedChange>,
+    /// The error from an archive that is missing, and so could not be copied to `latest/`. It is
+    /// reported after the other pages have been written.
+    missing_archive: Option<store::Error>,
+}
+
+impl Progress {
+    /// Returns the ledger's pending pages, except those that this call has rendered.
+    fn remaining(&self, ledger: &Ledger) -> Vec<PendingPage> {
+        let pending = ledger.pending.iter();
+        pending
+            .filter(|(page, generation)| self.done.get(page) != Some(generation))
+            .map(|(page, generation)| PendingPage {
+                page: page.clone(),
+                generation: *generation,
+            })
+            .collect()
+    }
+
+    fn record(&mut self, pending: &PendingPage, ledger: &Ledger, effect: Effect) {
+        self.unconfirmed.push(UnconfirmedChange {
+            page: pending.page.clone(),
+            based_on: ledger.generation,
+            effect,
+        });
+        if effect == Effect::Conflict {
+            self.done.remove(&pending.page);
+        } else {
+            self.done.insert(pending.page.clone(), pending.generation);
+        }
+    }
+
+    /// Returns the pages that this call may have made stale, given the newest ledger.
+    ///
+    /// An `ETag` fails to stop two kinds of stale change. One is a write to a page that has gone
+    /// back to earlier bytes or been removed, which takes a withdrawal. The other is a deletion,
+    /// which has no condition. Either needs a later commit than the one that it was based on.
+    fn take_possibly_stale(&mut self, newest: &Ledger) -> BTreeSet<Page> {
+        let mut pages = BTreeSet::new();
+        for change in self.unconfirmed.drain(..) {
+            let was_overtaken = newest.generation > change.based_on;
+            if newest.withdrawn > change.based_on
+                || (change.effect == Effect::Deleted && was_overtaken)
+            {
+                pages.insert(change.page);
+            }
+        }
+        pages
+    }
 }
 
 impl Channel {
-    /// A page's keys: its own, and where the store has no directory index, the one that ends in `/`.
+    /// Returns the keys that a page is written under. A store that does not serve `index.html` for
+    /// a folder also gets the page under the key that ends in `/`.
     pub fn keys_of(&self, page: &Page) -> Vec<Key> {
-        let twin = page
-            .key()
-            .directory()
-            .filter(|twin| self.store.has_directory_keys() && !twin.as_str().is_empty());
-        [page.key()].into_iter().chain(twin).collect()
+        let key = page.key();
+        match key.directory() {
+            Some(folder) if self.store.has_directory_keys() && !folder.as_str().is_empty() => {
+                vec![key, folder]
+            }
+            _ => vec![key],
+        }
     }
 
-    /// Renders all that is pending, whoever left it so.
+    /// Renders every pending page, including those that another run left pending.
     pub fn render(&self) -> Result<(), Error> {
         let current = self.open_for_writing()?;
         let mut wanted = current.ledger.generation;
-        let signing_key = self.signer.as_ref().map(|signer| signer.public.to_string());
-        let brings_changes = current.ledger.site != self.wanted_site(&current.ledger.site)
-            || current.ledger.public_key != signing_key;
-        if brings_changes && current.tag.is_some() {
-            wanted = self.touch(&BTreeSet::new())?;
+        let has_new_settings = current.ledger.site != self.wanted_site(&current.ledger.site)
+            || current.ledger.public_key != self.own_public_key();
+        if has_new_settings && current.has_ledger() {
+            // Any commit applies this run's settings and signing key.
+            wanted = self.mark_pending(&BTreeSet::new())?;
         }
-        let _turn = lock(&self.rendering);
+        let _turn = self.rendering.lock();
         let mut progress = Progress::default();
-        self.until_done(|| {
+        self.retry_on_conflict(|| {
             loop {
-                let first = self.snapshot()?;
-                let doubtful = progress.doubtful(&first);
-                if !doubtful.is_empty() {
-                    wanted = self.touch(&doubtful)?;
+                let ledger = self.snapshot()?.ledger;
+                let stale = progress.take_possibly_stale(&ledger);
+                if !stale.is_empty() {
+                    wanted = self.mark_pending(&stale)?;
                     continue;
                 }
-                if first.ledger.rendered >= wanted || first.ledger.pending.is_empty() {
+                if ledger.rendered >= wanted || ledger.pending.is_empty() {
                     return Ok(Some(()));
                 }
-                let Some(generation) = self.pass(&first, &mut progress)? else {
+                let Some(generation) = self.render_pending(&ledger, &mut progress)? else {
                     return Ok(None);
                 };
-                if let Some(error) = progress.lost_archive.take() {
+                if let Some(error) = progress.missing_archive.take() {
                     return Err(error.into());
                 }
                 self.mark_rendered(generation)?;
@@ -65,103 +147,62 @@ impl Channel {
         })
     }
 
-    fn touch(&self, pages: &BTreeSet<Page>) -> Result<u64, Error> {
+    /// Commits `pages` as pending, and returns the generation of that commit.
+    fn mark_pending(&self, pages: &BTreeSet<Page>) -> Result<u64, Error> {
         self.commit(|transaction| {
             transaction.touch(pages.iter().cloned());
             Ok(transaction.generation())
         })
     }
 
-    /// Reads the pages' tags, then the ledger, then writes on those tags. Gives the generation rendered, or `None` on a conflict.
-    fn pass(&self, first: &Snapshot, progress: &mut Progress) -> Result<Option<u64>, Error> {
-        let todo = |snapshot: &Snapshot| -> Vec<(Page, u64)> {
-            snapshot
-                .ledger
-                .pending
-                .iter()
-                .filter(|(page, generation)| progress.done.get(page) != Some(generation))
-                .map(|(page, at)| (page.clone(), *at))
-                .collect()
-        };
-        let keys: Vec<Key> = todo(first)
-            .iter()
-            .flat_map(|(page, _)| self.keys_of(page))
-            .collect();
-        let tags = in_parallel(&keys, WIDTH, |key| self.store.head(key))?;
-        let tags: HashMap<&Key, Option<Tag>> = keys
-            .iter()
-            .zip(tags)
-            .map(|(key, head)| (key, head.map(|head| head.tag)))
-            .collect();
-
+    /// Renders the pending pages once. Returns the generation that they now show, or `None` after a
+    /// conflict. `earlier` only says which `ETag`s to read before the ledger is read again.
+    fn render_pending(
+        &self,
+        earlier: &Ledger,
+        progress: &mut Progress,
+    ) -> Result<Option<u64>, Error> {
+        let etags = self.read_etags(&progress.remaining(earlier))?;
         let snapshot = self.snapshot()?;
-        let pages = todo(&snapshot);
-        if pages
+        let pages = progress.remaining(&snapshot.ledger);
+        if !pages
             .iter()
-            .any(|(page, _)| !tags.contains_key(&page.key()))
+            .all(|pending| etags.contains_key(&pending.page.key()))
         {
             return Ok(None);
         }
-        self.check_key(&snapshot)?;
-        self.save_checkpoint(&snapshot.ledger)?;
-        let (progress, deletions) = (Mutex::new(progress), Mutex::new(Vec::new()));
-        let note = |page: &Page, generation: u64, deleted: bool| {
-            let mut progress = lock(&progress);
-            progress
-                .unconfirmed
-                .push((page.clone(), snapshot.ledger.generation, deleted));
-            progress.done.insert(page.clone(), generation);
+        self.check_signing_key(&snapshot)?;
+        self.save_checkpoint(&snapshot)?;
+
+        let mut pass = Pass {
+            snapshot: &snapshot,
+            etags,
+            progress: Mutex::new(progress),
+            obsolete: Mutex::default(),
         };
         for batch in batches(&pages) {
-            let renderer = snapshot.renderer(batch.iter().map(|(page, _)| page))?;
-            let written = in_parallel(&batch, WIDTH, |(page, generation)| {
-                let Some(content) = renderer.render(page, *generation)? else {
-                    lock(&deletions).push((page, *generation));
-                    return Ok(Written::Done);
-                };
-                let written = match self.write(page, &content, &tags) {
-                    Err(Error::Store(error @ store::Error::Missing { .. })) => {
-                        lock(&progress).lost_archive = Some(error);
-                        return Ok(Written::Done);
-                    }
-                    other => other?,
-                };
-                note(
-                    page,
-                    if written == Written::Done {
-                        *generation
-                    } else {
-                        0
-                    },
-                    false,
-                );
-                Ok::<_, Error>(written)
-            })?;
-            if written.contains(&Written::Conflict) {
+            if pass.write_batch(&batch)? == Written::Conflict {
                 return Ok(None);
             }
         }
-        // A page goes only after those that linked to it.
-        for (page, generation) in std::mem::take(&mut *lock(&deletions)).into_iter().rev() {
-            for key in self.keys_of(page).iter().rev() {
-                // One 404 may be a gateway's, and believing it would leave a withdrawn page for good.
-                if tags[key].is_some() || self.store.head(key)?.is_some() {
-                    self.store.delete(key)?;
-                    note(page, generation, true);
-                }
-            }
-        }
+        pass.delete_obsolete()?;
         Ok(Some(snapshot.ledger.generation))
     }
 
-    fn write(
-        &self,
-        page: &Page,
-        content: &Rendered,
-        tags: &HashMap<&Key, Option<Tag>>,
-    ) -> Result<Written, Error> {
+    fn read_etags(&self, pages: &[PendingPage]) -> Result<ETags, Error> {
+        let keys: Vec<Key> = pages
+            .iter()
+            .flat_map(|pending| self.keys_of(&pending.page))
+            .collect();
+        let heads = in_parallel(&keys, MAX_REQUESTS, |key| self.store.head(key))?;
+        let etags = heads.into_iter().map(|head| head.map(|head| head.tag));
+        Ok(keys.into_iter().zip(etags).collect())
+    }
+
+    /// Writes a page under each of its keys, provided that they still have their `etags`.
+    fn write_page(&self, page: &Page, content: &Rendered, etags: &ETags) -> Result<Written, Error> {
         for key in self.keys_of(page) {
-            let condition = Condition::still(tags[&key].clone());
+            let condition = Condition::still(etags[&key].clone());
             let written = match content {
                 Rendered::Bytes(bytes) => self.store.put_spool(&key, bytes, &condition),
                 Rendered::CopyOf(from) => self.store.copy(from, &key, &condition),
@@ -171,7 +212,7 @@ impl Channel {
                 Ok(Written::Conflict) => return Ok(Written::Conflict),
                 Err(store::Error::Rejected { cause, .. })
                     if key.is_directory()
-                        && tags[&key].is_none()
+                        && etags[&key].is_none()
                         && !self.accepts_directory_keys()? =>
                 {
                     self.events
@@ -191,27 +232,26 @@ impl Channel {
         Ok(*self.accepts_directory_keys.get_or_init(|| accepts))
     }
 
+    /// Records that every page shows `generation`, which starts the grace period of what that
+    /// generation unlisted. This changes the ledger without making a new generation.
     fn mark_rendered(&self, generation: u64) -> Result<(), Error> {
-        let _turn = lock(&self.committing);
-        self.until_done(|| {
-            let snapshot = self.snapshot()?;
-            self.check_key(&snapshot)?;
-            let Snapshot {
-                mut ledger, tag, ..
-            } = snapshot;
+        let _turn = self.committing.lock();
+        self.retry_on_conflict(|| {
+            let mut snapshot = self.snapshot()?;
+            self.check_signing_key(&snapshot)?;
+            let ledger = &mut snapshot.ledger;
             if ledger.rendered >= generation {
                 return Ok(Some(()));
             }
             ledger.rendered = generation;
             ledger.pending.retain(|_, affected| *affected > generation);
-            for entry in ledger
-                .trash
-                .iter_mut()
-                .filter(|entry| entry.generation <= generation)
-            {
-                entry.unlisted.get_or_insert(self.clock.now());
+            for entry in &mut ledger.trash {
+                if entry.generation <= generation {
+                    entry.unlisted.get_or_insert(self.clock.now());
+                }
             }
-            Ok((self.write_ledger(&ledger, tag)? == Written::Done).then_some(()))
+            let written = self.swap_ledger(ledger, &snapshot.features, snapshot.etag)?;
+            Ok((written == Written::Done).then_some(()))
         })
     }
 
@@ -222,44 +262,95 @@ impl Channel {
         for batch in nights.chunks(NIGHTS_PER_BATCH) {
             let mut pages = BTreeSet::new();
             snapshot.each_manifest(batch.iter().copied(), |manifest| {
-                pages.extend(manifest.pages())
+                pages.extend(manifest.pages());
             })?;
-            self.touch(&pages)?;
+            self.mark_pending(&pages)?;
             self.render()?;
         }
-        self.touch(&snapshot.ledger.pages())?;
+        self.mark_pending(&snapshot.ledger.pages())?;
         self.render()
     }
 }
 
+/// One pass over the pending pages of one ledger.
+struct Pass<'a> {
+    snapshot: &'a Snapshot<'a>,
+    etags: ETags,
+    progress: Mutex<&'a mut Progress>,
+    /// The pages that should no longer exist, lowest level first.
+    obsolete: Mutex<Vec<&'a PendingPage>>,
+}
+
+impl<'a> Pass<'a> {
+    /// Renders and writes the pages in parallel. Reports a conflict if any of them had one.
+    fn write_batch(&self, batch: &[&'a PendingPage]) -> Result<Written, Error> {
+        let renderer = self
+            .snapshot
+            .renderer(batch.iter().map(|pending| &pending.page))?;
+        let results = in_parallel(batch, MAX_REQUESTS, |pending| {
+            let Some(content) = renderer.render(&pending.page, pending.generation)? else {
+                self.obsolete.lock().push(pending);
+                return Ok(Written::Done);
+            };
+            self.write(pending, &content)
+        })?;
+        if results.contains(&Written::Conflict) {
+            return Ok(Written::Conflict);
+        }
+        Ok(Written::Done)
+    }
+
+    fn write(&self, pending: &PendingPage, content: &Rendered) -> Result<Written, Error> {
+        let written = match self
+            .snapshot
+            .channel
+            .write_page(&pending.page, content, &self.etags)
+        {
+            Err(Error::Store(error @ store::Error::Missing { .. })) => {
+                self.progress.lock().missing_archive = Some(error);
+                return Ok(Written::Done);
+            }
+            other => other?,
+        };
+        let effect = match written {
+            Written::Done => Effect::Written,
+            Written::Conflict => Effect::Conflict,
+        };
+        self.progress
+            .lock()
+            .record(pending, &self.snapshot.ledger, effect);
+        Ok(written)
+    }
+
+    /// Deletes the obsolete pages, each after those that linked to it.
+    fn delete_obsolete(&mut self) -> Result<(), Error> {
+        let channel = self.snapshot.channel;
+        let progress = self.progress.get_mut();
+        for pending in self.obsolete.get_mut().iter().rev() {
+            for key in channel.keys_of(&pending.page).iter().rev() {
+                // A gateway can give a false 404, and trusting one would leave a withdrawn page in
+                // place for good. So a page counts as absent only after a second request.
+                if self.etags[key].is_some() || channel.store.head(key)?.is_some() {
+                    channel.store.delete(key)?;
+                    progress.record(pending, &self.snapshot.ledger, Effect::Deleted);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Splits the pages by level, lowest first, and each level into groups of a few nights.
-fn batches(pages: &[(Page, u64)]) -> Vec<Vec<&(Page, u64)>> {
-    let nights: BTreeSet<_> = pages.iter().map(|(page, _)| page.night()).collect();
-    let groups: HashMap<_, usize> = nights
-        .into_iter()
-        .zip((0..).map(|place| place / NIGHTS_PER_BATCH))
-        .collect();
+fn batches(pages: &[PendingPage]) -> Vec<Vec<&PendingPage>> {
+    let nights: BTreeSet<_> = pages.iter().map(|pending| pending.page.night()).collect();
+    let night_indexes: HashMap<_, usize> = nights.into_iter().zip(0..).collect();
     let mut batches: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for pending @ (page, _) in pages {
+    for pending in pages {
+        let group = night_indexes[&pending.page.night()] / NIGHTS_PER_BATCH;
         batches
-            .entry((page.level(), groups[&page.night()]))
+            .entry((pending.page.level(), group))
             .or_default()
             .push(pending);
     }
     batches.into_values().collect()
-}
-
-impl Progress {
-    /// A tag guards against every stale write but two: one to a page that went back to earlier bytes or to absence,
-    /// and a deletion. Both need a later commit to matter, so after one those pages are rendered again.
-    fn doubtful(&mut self, now: &Snapshot) -> BTreeSet<Page> {
-        let overtaken = |(_, then, deleted): &(Page, u64, bool)| {
-            now.ledger.withdrawn > *then || (*deleted && now.ledger.generation > *then)
-        };
-        self.unconfirmed
-            .drain(..)
-            .filter(overtaken)
-            .map(|(page, ..)| page)
-            .collect()
-    }
 }

@@ -1,4 +1,7 @@
-//! Decides which files to keep. It deletes nothing.
+//! Decides which files a retention policy removes. It does no I/O.
+//!
+//! A night that is not kept expires. Even then a file stays if it is the newest of its series, or
+//! if a wheel that stays has an exact requirement on it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -7,79 +10,32 @@ use serde::Serialize;
 
 use crate::model::retention::Retention;
 use crate::model::{
-    FileName, FileRecord, Listed, Manifest, Night, NightEntry, NightState, PlatformTag,
+    FileName, FileRecord, Listed, Manifest, Night, NightEntry, NightState, Pin, PlatformTag,
     ProjectName, Variant, Version,
 };
 
+/// The error of a policy that would leave the channel with no files.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("pruning would remove every file of the channel")]
 #[diagnostic(help("publish a night or `keep` one first"))]
 pub struct WouldEmpty;
 
-/// What to take from one night.
+/// What to remove from one night.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Removal {
+    /// The expired night.
     pub date: Night,
+    /// The files to remove.
     pub files: Vec<FileName>,
+    /// Their total size.
     pub bytes: u64,
-    /// Files that stay, because they are the newest of their kind or a kept wheel pins them.
+    /// The files that stay, because nothing newer replaces them or a wheel requires them.
     pub spared: Vec<FileName>,
 }
 
-type Listing<'a> = (&'a NightEntry, &'a Manifest);
-
-/// The nights that are kept whole.
-fn kept_nights(
-    policy: &Retention,
-    count: usize,
-    nights: &BTreeMap<Night, &NightEntry>,
-) -> BTreeSet<Night> {
-    // A night that published nothing must not push out one that did.
-    let whole = nights
-        .iter()
-        .rev()
-        .filter(|(_, entry)| entry.files > 0 && entry.state != NightState::Trimmed);
-    let whole: Vec<(Night, NightState)> =
-        whole.map(|(night, entry)| (*night, entry.state)).collect();
-    let Some(&(oldest, _)) = whole.get(count - 1) else {
-        return nights.keys().copied().collect();
-    };
-    let mut kept: BTreeSet<Night> = nights.range(oldest..).map(|(night, _)| *night).collect();
-    kept.extend(
-        nights
-            .iter()
-            .filter(|(_, entry)| entry.kept)
-            .map(|(night, _)| *night),
-    );
-
-    let week = |night: Night| {
-        (
-            night.date().iso_week().year(),
-            night.date().iso_week().week(),
-        )
-    };
-    let month = |night: Night| (night.date().year(), night.date().month());
-    for (wanted, period) in [policy.weekly, policy.monthly]
-        .into_iter()
-        .zip([week, month])
-    {
-        for nights in whole[count..]
-            .chunk_by(|a, b| period(a.0) == period(b.0))
-            .take(wanted as usize)
-        {
-            kept.insert(
-                nights
-                    .iter()
-                    .find(|(_, state)| *state == NightState::Complete)
-                    .unwrap_or(&nights[0])
-                    .0,
-            );
-        }
-    }
-    kept
-}
-
-/// The nights that may lose files. `nights` are those that have pages; `spare` are kept this once.
+/// Returns the nights that may lose files.
+///
+/// `nights` are those that have pages. The `spare` nights are kept this once.
 pub fn expired(
     policy: &Retention,
     nights: &BTreeMap<Night, &NightEntry>,
@@ -88,139 +44,343 @@ pub fn expired(
     let Some(count) = policy.nights else {
         return BTreeSet::new();
     };
-    let kept = kept_nights(policy, count.get() as usize, nights);
-    nights
-        .keys()
-        .copied()
-        .filter(|night| !kept.contains(night) && !spare.contains(night))
-        .collect()
+    // A night that published nothing must not push out one that did.
+    let candidates: Vec<Candidate> = nights
+        .iter()
+        .rev()
+        .filter(|(_, entry)| entry.files > 0 && entry.state != NightState::Trimmed)
+        .map(|(night, entry)| Candidate {
+            night: *night,
+            is_complete: entry.state == NightState::Complete,
+        })
+        .collect();
+    let Some(([.., oldest_recent], older)) = candidates.split_at_checked(count.get() as usize)
+    else {
+        return BTreeSet::new();
+    };
+    let weekly = one_per_period(older, policy.weekly, |night| night.date().iso_week());
+    let monthly = one_per_period(older, policy.monthly, |night| {
+        (night.date().year(), night.date().month())
+    });
+
+    let mut expired = BTreeSet::new();
+    for (night, entry) in nights.range(..oldest_recent.night) {
+        let is_kept = entry.kept
+            || weekly.contains(night)
+            || monthly.contains(night)
+            || spare.contains(night);
+        if !is_kept {
+            expired.insert(*night);
+        }
+    }
+    expired
 }
 
-/// What makes one file a replacement for another.
-type Kind = (ProjectName, Option<Variant>, String, Vec<PlatformTag>);
-
-fn kind(file: &Listed) -> Kind {
-    (
-        file.name.project(),
-        file.variant.clone(),
-        file.name.flavor(),
-        file.name.platform_tags().to_vec(),
-    )
+/// A night that still has all its files, and so counts towards the numbers in a policy.
+struct Candidate {
+    night: Night,
+    is_complete: bool,
 }
 
-/// What a file shares with every pin that can match it.
-fn release(project: ProjectName, version: &Version) -> (ProjectName, Version) {
-    (project, version.clone().without_local())
+/// Chooses one night from each of the newest `count` periods: its newest complete night, or else
+/// its newest night. `candidates` must be newest first.
+fn one_per_period<P: PartialEq>(
+    candidates: &[Candidate],
+    count: u32,
+    period_of: impl Fn(Night) -> P,
+) -> BTreeSet<Night> {
+    let periods = candidates.chunk_by(|a, b| period_of(a.night) == period_of(b.night));
+    let mut chosen = BTreeSet::new();
+    for period in periods.take(count as usize) {
+        let complete = period.iter().find(|candidate| candidate.is_complete);
+        chosen.insert(complete.unwrap_or(&period[0]).night);
+    }
+    chosen
 }
 
-/// Cuts the kept nights down to the files that bear on the expired ones, so that [`plan`] need not hold them all.
+/// What a file has in common with the files that replace it on later nights.
+#[derive(PartialEq, Eq, Hash)]
+struct Series {
+    project: ProjectName,
+    variant: Option<Variant>,
+    flavor: String,
+    platform_tags: Vec<PlatformTag>,
+}
+
+impl Series {
+    fn of(file: &Listed) -> Self {
+        Self {
+            project: file.name.project(),
+            variant: file.variant.clone(),
+            flavor: file.name.flavor(),
+            platform_tags: file.name.platform_tags().to_vec(),
+        }
+    }
+}
+
+/// What a file has in common with every exact requirement that can match it.
+#[derive(PartialEq, Eq, Hash)]
+struct Release {
+    project: ProjectName,
+    /// Without its local part.
+    version: Version,
+}
+
+impl Release {
+    fn of(file: &Listed) -> Self {
+        Self {
+            project: file.name.project(),
+            version: file.name.version().clone().without_local(),
+        }
+    }
+
+    fn required_by(pin: &Pin) -> Self {
+        Self {
+            project: pin.project.clone(),
+            version: pin.version.clone().without_local(),
+        }
+    }
+}
+
+/// Reduces the manifests of kept nights to the files that can affect what [`plan`] removes, so that
+/// a large channel need not be in memory at once.
 pub struct Sieve {
-    expired: HashSet<(ProjectName, Version)>,
-    seen: HashSet<(Kind, bool)>,
+    expired: HashSet<Release>,
+    /// The series that have been seen, each with whether that file was offered.
+    seen: HashSet<(Series, bool)>,
 }
 
 impl Sieve {
+    /// Returns a sieve for a prune in which these files have expired.
     pub fn new<'a>(expired: impl Iterator<Item = &'a Listed>) -> Self {
-        let expired = expired
-            .map(|file| release(file.name.project(), file.name.version()))
-            .collect();
         Self {
-            expired,
+            expired: expired.map(Release::of).collect(),
             seen: HashSet::new(),
         }
     }
 
-    /// Leaves the first file of each kind, and those that pin an expired file. Give it the newest night first.
+    /// Returns a manifest with only the first file of each series, and the wheels that require an
+    /// expired file. Pass the newest night first.
     pub fn sift(&mut self, kept: &Manifest) -> Manifest {
-        let bears = |file: &&FileRecord| {
-            self.seen
-                .insert((kind(&file.listed), file.listed.is_offered()))
-                || file.pins.iter().any(|pin| {
-                    self.expired
-                        .contains(&release(pin.project.clone(), &pin.version))
-                })
-        };
-        Manifest {
-            files: kept.files.iter().filter(bears).cloned().collect(),
-            ..Manifest::new(kept.date)
+        let mut sifted = Manifest::new(kept.date);
+        for file in &kept.files {
+            let is_first = self
+                .seen
+                .insert((Series::of(&file.listed), file.listed.is_offered()));
+            let is_expired = |pin| self.expired.contains(&Release::required_by(pin));
+            if is_first || file.pins.iter().any(is_expired) {
+                sifted.files.push(file.clone());
+            }
         }
+        sifted
     }
 }
 
-/// What the expired nights lose. `nights` are those that have pages; `spare` are kept this once.
+/// Returns what each expired night loses.
+///
+/// `nights` are those that have pages. The `spare` nights are kept this once.
 pub fn plan(
     policy: &Retention,
-    nights: &BTreeMap<Night, Listing>,
+    nights: &BTreeMap<Night, (&NightEntry, &Manifest)>,
     spare: &[Night],
 ) -> Result<Vec<Removal>, WouldEmpty> {
-    let expired = expired(
-        policy,
-        &nights
-            .iter()
-            .map(|(night, (entry, _))| (*night, *entry))
-            .collect(),
-        spare,
-    );
+    let entries = nights.iter().map(|(night, (entry, _))| (*night, *entry));
+    let expired = expired(policy, &entries.collect(), spare);
     let files: Vec<&FileRecord> = nights
         .values()
         .flat_map(|(_, manifest)| &manifest.files)
         .collect();
 
-    let mut newest: HashMap<_, &FileRecord> = HashMap::new();
-    let mut by_version: HashMap<_, Vec<&FileRecord>> = HashMap::new();
-    for &file in &files {
-        let name = &file.listed.name;
-        by_version
-            .entry(release(name.project(), name.version()))
-            .or_default()
-            .push(file);
-        if file.listed.is_offered() {
-            let known = newest.entry(kind(&file.listed)).or_insert(file);
-            if file.listed.rank() > known.listed.rank() {
-                *known = file;
-            }
-        }
-    }
-    let mut todo: Vec<&FileRecord> = files
-        .iter()
-        .copied()
-        .filter(|file| !expired.contains(&file.listed.date))
-        .chain(newest.into_values())
-        .collect();
-    let mut staying: HashSet<&FileName> = HashSet::new();
-    while let Some(file) = todo.pop() {
-        if staying.insert(&file.listed.name) {
-            for pin in &file.pins {
-                let siblings = by_version.get(&release(pin.project.clone(), &pin.version));
-                todo.extend(
-                    siblings
-                        .into_iter()
-                        .flatten()
-                        .filter(|sibling| pin.matches(&sibling.listed.name)),
-                );
-            }
-        }
-    }
+    let mut roots = newest_of_each_series(&files);
+    roots.extend(
+        files
+            .iter()
+            .filter(|file| !expired.contains(&file.listed.date)),
+    );
+    let staying = with_requirements(roots, &files);
     if staying.is_empty() && !files.is_empty() {
         return Err(WouldEmpty);
     }
 
-    let removals = nights
-        .iter()
-        .filter(|(night, _)| expired.contains(night))
-        .map(|(night, (_, manifest))| {
-            let (spared, going): (Vec<_>, Vec<_>) = manifest
-                .listed()
-                .partition(|file| staying.contains(&file.name));
-            let names = |files: &[&Listed]| files.iter().map(|file| file.name.clone()).collect();
-            Removal {
-                date: *night,
-                files: names(&going),
-                bytes: going.iter().map(|file| file.size).sum(),
-                spared: names(&spared),
+    let mut removals = Vec::new();
+    for (night, (_, manifest)) in nights.iter().filter(|(night, _)| expired.contains(night)) {
+        let removal = removal(*night, manifest, &staying);
+        // A night with no files at all is listed too, so that its pages go.
+        if !removal.files.is_empty() || removal.spared.is_empty() {
+            removals.push(removal);
+        }
+    }
+    Ok(removals)
+}
+
+/// Returns the newest file of each series that is still offered.
+fn newest_of_each_series<'a>(files: &[&'a FileRecord]) -> Vec<&'a FileRecord> {
+    let mut newest: HashMap<Series, &FileRecord> = HashMap::new();
+    for &file in files.iter().filter(|file| file.listed.is_offered()) {
+        let known = newest.entry(Series::of(&file.listed)).or_insert(file);
+        if file.listed.rank() > known.listed.rank() {
+            *known = file;
+        }
+    }
+    newest.into_values().collect()
+}
+
+/// Returns the names of `roots`, and of the `files` that they require directly or indirectly.
+fn with_requirements<'a>(
+    roots: Vec<&'a FileRecord>,
+    files: &[&'a FileRecord],
+) -> HashSet<&'a FileName> {
+    let mut by_release: HashMap<Release, Vec<&FileRecord>> = HashMap::new();
+    for &file in files {
+        by_release
+            .entry(Release::of(&file.listed))
+            .or_default()
+            .push(file);
+    }
+    let mut names = HashSet::new();
+    let mut unvisited = roots;
+    while let Some(file) = unvisited.pop() {
+        if !names.insert(&file.listed.name) {
+            continue;
+        }
+        for pin in &file.pins {
+            if let Some(release) = by_release.get(&Release::required_by(pin)) {
+                unvisited.extend(release.iter().filter(|file| pin.matches(&file.listed.name)));
             }
+        }
+    }
+    names
+}
+
+fn removal(date: Night, manifest: &Manifest, staying: &HashSet<&FileName>) -> Removal {
+    let mut removal = Removal {
+        date,
+        files: Vec::new(),
+        bytes: 0,
+        spared: Vec::new(),
+    };
+    for file in manifest.listed() {
+        if staying.contains(&file.name) {
+            removal.spared.push(file.name.clone());
+        } else {
+            removal.files.push(file.name.clone());
+            removal.bytes += file.size;
+        }
+    }
+    removal
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Timestamp;
+    use crate::model::samples::{manifest, night};
+
+    fn policy(nights: u32) -> Retention {
+        Retention {
+            nights: nights.try_into().ok(),
+            ..Retention::default()
+        }
+    }
+
+    fn entry(state: NightState, files: usize) -> NightEntry {
+        NightEntry {
+            files,
+            ..NightEntry::empty(state, Timestamp::default())
+        }
+    }
+
+    /// Returns the days that survive, of a channel that has one entry for each day of June 2026.
+    fn kept_days(policy: &Retention, entry_for: impl Fn(u32) -> NightEntry) -> Vec<u32> {
+        let june = night("2026-06-01").through(night("2026-06-30"));
+        let entries: Vec<_> = june
+            .map(|night| (night, entry_for(night.date().day())))
+            .collect();
+        let nights = entries
+            .iter()
+            .map(|(night, entry)| (*night, entry))
+            .collect();
+        let expired = expired(policy, &nights, &[]);
+        let kept = nights.keys().filter(|night| !expired.contains(night));
+        kept.map(|night| night.date().day()).collect()
+    }
+
+    fn plan_one_night(manifests: &[Manifest]) -> Vec<Removal> {
+        let entry = entry(NightState::Complete, 1);
+        let nights = manifests
+            .iter()
+            .map(|manifest| (manifest.date, (&entry, manifest)));
+        plan(&policy(1), &nights.collect(), &[]).unwrap()
+    }
+
+    fn names(files: &[FileName]) -> Vec<String> {
+        files.iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn a_night_with_no_files_does_not_count() {
+        let kept = kept_days(&policy(2), |day| {
+            entry(NightState::Failed, (day != 29).into())
         });
-    Ok(removals
-        .filter(|removal| !removal.files.is_empty() || removal.spared.is_empty())
-        .collect())
+        assert_eq!(kept, [28, 29, 30]);
+    }
+
+    #[test]
+    fn nothing_expires_without_a_limit_or_below_it() {
+        for policy in [Retention::default(), policy(30), policy(31)] {
+            assert_eq!(
+                kept_days(&policy, |_| entry(NightState::Complete, 1)).len(),
+                30
+            );
+        }
+    }
+
+    #[test]
+    fn a_week_is_represented_by_its_newest_complete_night() {
+        // The Sundays of June 2026 are the 7th, 14th, 21st and 28th.
+        let policy = Retention {
+            weekly: 2,
+            ..policy(2)
+        };
+        let kept = kept_days(&policy, |day| match day {
+            3 => NightEntry {
+                kept: true,
+                ..entry(NightState::Complete, 1)
+            },
+            21 => entry(NightState::Failed, 1),
+            _ => entry(NightState::Complete, 1),
+        });
+        assert_eq!(kept, [3, 20, 28, 29, 30]);
+    }
+
+    #[test]
+    fn the_last_file_for_a_platform_outlives_its_night() {
+        let removals = plan_one_night(&[
+            manifest(
+                "2026-06-01",
+                &["a-1-py3-none-any.whl", "a-1-py3-none-win32.whl"],
+            ),
+            manifest("2026-06-02", &["a-2-py3-none-any.whl"]),
+        ]);
+        assert_eq!(names(&removals[0].files), ["a-1-py3-none-any.whl"]);
+        assert_eq!(names(&removals[0].spared), ["a-1-py3-none-win32.whl"]);
+    }
+
+    #[test]
+    fn a_file_stays_while_a_kept_wheel_requires_it() {
+        let old = manifest(
+            "2026-06-01",
+            &["a-1-py3-none-any.whl", "b-1+cpu-py3-none-any.whl"],
+        );
+        let mut new = manifest(
+            "2026-06-02",
+            &["a-2-py3-none-any.whl", "b-2-py3-none-any.whl"],
+        );
+        new.files[0].pins.push(Pin {
+            project: "b".parse().unwrap(),
+            version: "1".parse().unwrap(),
+        });
+        let removals = plan_one_night(&[old, new]);
+        assert_eq!(names(&removals[0].spared), ["b-1+cpu-py3-none-any.whl"]);
+    }
 }

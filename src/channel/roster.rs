@@ -8,11 +8,12 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::site::json;
 use super::{Channel, Error};
-use crate::channel::site::json;
 use crate::model::{Digest, Key, Name, Night, Target};
 use crate::store::{Condition, Written};
 
+/// The recipes that one config had at its last run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Roster {
     /// The digest of the config's machine and path.
@@ -21,23 +22,25 @@ pub(crate) struct Roster {
 }
 
 impl Roster {
-    /// A config moves between machines, so sharing a recipe counts too.
+    /// Whether the two describe one config. A config can move to another machine, so a shared
+    /// recipe counts as well as a shared origin.
     fn is_same_config(&self, other: &Self) -> bool {
         self.origin == other.origin || !self.recipes.is_disjoint(&other.recipes)
     }
 }
 
 impl Channel {
-    /// Retires the jobs of the recipes that have left this config since its last run. Returns their ids.
+    /// Retires the jobs of the recipes that have left this config since its last run, and returns
+    /// their ids.
     pub(crate) fn retire_removed_recipes(
         &self,
         roster: &Roster,
         night: Night,
     ) -> Result<Vec<String>, Error> {
         let mut retired = Vec::new();
-        self.until_done(|| {
-            let (bytes, tag) = self.store.get(&Key::rosters())?.unzip();
-            // Damaged rosters are written afresh. That only leaves a removed recipe to `retire`.
+        self.retry_on_conflict(|| {
+            let (bytes, etag) = self.store.get(&Key::rosters())?.unzip();
+            // Damaged rosters are replaced. At worst, a removed recipe must be retired by hand.
             let rosters: Vec<Roster> = bytes
                 .and_then(|bytes| serde_json::from_slice(&bytes).ok())
                 .unwrap_or_default();
@@ -61,17 +64,17 @@ impl Channel {
                 retired.extend(self.retire(is_removed, night)?);
             }
             others.push(roster.clone());
-            let written = self.store.put(
-                &Key::rosters(),
-                json(&others).as_bytes(),
-                &Condition::still(tag),
-            )?;
+            let condition = Condition::still(etag);
+            let written = self
+                .store
+                .put(&Key::rosters(), json(&others).as_bytes(), &condition)?;
             Ok((written == Written::Done).then_some(()))
         })?;
         Ok(retired)
     }
 
-    /// Stops expecting the chosen targets, and takes their unfinished jobs out of `night`. Their files stay.
+    /// Stops expecting the chosen targets, and returns their ids. Their unsuccessful jobs are taken
+    /// out of `night`, and their files stay.
     pub(crate) fn retire(
         &self,
         chosen: impl Fn(&str, &Target) -> bool,

@@ -1,6 +1,4 @@
-//! Rollback protection: this user's memory of the newest signed ledger of a channel.
-//!
-//! An old ledger still has a good signature, so only a reader who remembers a later one can refuse it.
+//! The local file in which a user remembers the newest signed ledger of a channel.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -13,6 +11,7 @@ use crate::model::Digest;
 /// The highest generation that each public key was seen to sign.
 pub(super) type Generations = BTreeMap<String, u64>;
 
+/// The location of one channel's [`Generations`] on this machine.
 #[derive(Debug, Clone)]
 pub(crate) struct SeenLedgers {
     pub(super) path: PathBuf,
@@ -31,6 +30,7 @@ impl SeenLedgers {
         })
     }
 
+    /// Returns an empty map if nothing has been written yet.
     pub(super) fn read(&self) -> io::Result<Generations> {
         match fs_err::read(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Generations::new()),
@@ -38,6 +38,7 @@ impl SeenLedgers {
         }
     }
 
+    /// Replaces the file atomically.
     pub(super) fn write(&self, generations: &Generations) -> io::Result<()> {
         let folder = self.path.parent().unwrap_or(&self.path);
         fs_err::create_dir_all(folder)?;

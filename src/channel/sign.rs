@@ -1,4 +1,6 @@
-//! minisign signatures on records.
+//! Signs the ledger and the records, and checks their signatures.
+//!
+//! The format is minisign's, so users can check them with that tool too.
 
 use std::io::{Cursor, Read, Seek};
 use std::str::FromStr;
@@ -8,41 +10,53 @@ use minisign::{SecretKey, SecretKeyBox, SignatureBox};
 
 use crate::model::{Key, ParseError};
 
+/// The environment variable that holds the secret key, or its path.
 pub const KEY_VARIABLE: &str = "NIGHTWHEEL_SIGNING_KEY";
+/// The environment variable that holds the secret key's password.
 pub const PASSWORD_VARIABLE: &str = "NIGHTWHEEL_SIGNING_PASSWORD";
-/// Holds the key that signed the channel so far, to hand over to a new one.
+/// The environment variable that holds the previous secret key, while the key is being rotated.
 pub const OLD_KEY_VARIABLE: &str = "NIGHTWHEEL_OLD_SIGNING_KEY";
 
+/// Why something could not be signed.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     #[error("`{variable}` holds no usable minisign secret key: {cause}")]
     #[diagnostic(help(
-        "give it the text or path of a key from `minisign -G`, and put the key's password, if any, in `{PASSWORD_VARIABLE}`"
+        "give it the text or path of a key from `minisign -G`, \
+         and put the key's password, if any, in `{PASSWORD_VARIABLE}`"
     ))]
+    /// The secret key could not be loaded.
     BadKey {
         variable: &'static str,
         cause: String,
     },
+    /// minisign reported this error.
     #[error("cannot sign a record: {0}")]
     Failed(String),
 }
 
-/// A key file's last line, given its text or its path.
+/// Returns the last line of a key file, which is the key itself, given the file's text or its path.
 fn key_line(text_or_path: &str) -> String {
-    // What is no readable file is taken for the key's text, and refused if it is not that either.
-    let text = std::fs::read_to_string(text_or_path).unwrap_or_else(|_| text_or_path.to_owned());
-    text.split_whitespace()
-        .last()
-        .unwrap_or_default()
-        .trim_start_matches('\u{feff}')
-        .to_owned()
+    // If it names no readable file, it is taken as the key's text, which the caller then validates.
+    let bytes = std::fs::read(text_or_path).unwrap_or_else(|_| text_or_path.into());
+    let content = encoding_rs::UTF_8.decode(&bytes).0;
+    let last_line = content.split_whitespace().last();
+    last_line.unwrap_or_default().to_owned()
 }
 
+/// Returns the value of an environment variable, unless it is unset or blank.
+fn variable_value(name: &str) -> Option<String> {
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.trim().is_empty())
+}
+
+/// A minisign public key.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PublicKey(minisign::PublicKey);
 
 impl PublicKey {
-    /// Takes only the key itself. Text from a store must never be tried as a path.
+    /// Parses only the key itself. Text from a store must never be tried as a path.
     pub(crate) fn from_base64(text: &str) -> Result<Self, ParseError> {
         let invalid = |_| ParseError::new(text, "a minisign public key", "one starts with `RW`");
         minisign::PublicKey::from_base64(text)
@@ -50,10 +64,12 @@ impl PublicKey {
             .map_err(invalid)
     }
 
+    /// Whether `signature` is this key's signature of `bytes`.
     pub fn verifies(&self, bytes: &[u8], signature: &[u8]) -> bool {
         self.verifies_stream(Cursor::new(bytes), signature)
     }
 
+    /// Whether `signature` is this key's signature of what `reader` yields.
     pub fn verifies_stream(&self, reader: impl Read + Seek, signature: &[u8]) -> bool {
         let signature = SignatureBox::from_string(&String::from_utf8_lossy(signature));
         signature.is_ok_and(|signature| {
@@ -65,7 +81,7 @@ impl PublicKey {
 impl FromStr for PublicKey {
     type Err = ParseError;
 
-    /// Takes the key itself, a key file's text, or its path.
+    /// Accepts the key itself, a key file's text, or its path.
     fn from_str(text: &str) -> Result<Self, ParseError> {
         minisign::PublicKey::from_base64(&key_line(text))
             .map(Self)
@@ -85,30 +101,35 @@ impl std::fmt::Display for PublicKey {
     }
 }
 
+/// A minisign secret key.
 #[derive(Clone)]
 pub struct Signer {
     secret: SecretKey,
+    /// The matching public key.
     pub public: PublicKey,
-    /// The key that this one takes over from.
+    /// The previous key, while the key is being rotated.
     pub replaces: Option<PublicKey>,
 }
 
 impl Signer {
+    /// Loads the key in [`KEY_VARIABLE`]. Returns `None` if that is unset.
     pub fn from_environment() -> Result<Option<Self>, Error> {
-        let value = |name| {
-            std::env::var(name)
-                .ok()
-                .filter(|value| !value.trim().is_empty())
-        };
-        let load = |variable| {
-            let key = value(variable).map(|text| Self::new(&text, value(PASSWORD_VARIABLE)));
-            key.transpose()
-                .map_err(|cause| Error::BadKey { variable, cause })
-        };
-        let replaces = load(OLD_KEY_VARIABLE)?.map(|old| old.public);
-        Ok(load(KEY_VARIABLE)?.map(|signer| Self { replaces, ..signer }))
+        let replaces = Self::from_variable(OLD_KEY_VARIABLE)?.map(|old| old.public);
+        let signer = Self::from_variable(KEY_VARIABLE)?;
+        Ok(signer.map(|signer| Self { replaces, ..signer }))
     }
 
+    fn from_variable(variable: &'static str) -> Result<Option<Self>, Error> {
+        let Some(text_or_path) = variable_value(variable) else {
+            return Ok(None);
+        };
+        match Self::new(&text_or_path, variable_value(PASSWORD_VARIABLE)) {
+            Ok(signer) => Ok(Some(signer)),
+            Err(cause) => Err(Error::BadKey { variable, cause }),
+        }
+    }
+
+    /// Loads a secret key from a key file's text or its path.
     pub fn new(text_or_path: &str, password: Option<String>) -> Result<Self, String> {
         let line = key_line(text_or_path);
         let bytes = base64::engine::general_purpose::STANDARD
@@ -116,7 +137,9 @@ impl Signer {
             .map_err(|_| "it is neither a key nor a readable file")?;
         // `minisign -W` leaves out the checksum that the crate's own loader asks for.
         let mut secret = SecretKey::from_bytes(&bytes).map_err(|error| error.to_string())?;
-        if bytes.get(2..4) != Some(&[0, 0]) {
+        // These two bytes name the key derivation function, and are zero if there is no password.
+        let is_encrypted = bytes.get(2..4) != Some(&[0, 0]);
+        if is_encrypted {
             // With no password at all, the crate would ask for one on the terminal.
             let boxed = SecretKeyBox::from_string(&format!("untrusted comment: key\n{line}\n"));
             secret = boxed
@@ -132,15 +155,17 @@ impl Signer {
         })
     }
 
-    /// The keys whose signatures this signer vouches for: its own, and the one that it takes over from.
+    /// Returns the keys whose signatures this signer accepts: its own, and the previous one.
     pub fn held_keys(&self) -> impl Iterator<Item = &PublicKey> {
         [&self.public].into_iter().chain(&self.replaces)
     }
 
+    /// Returns the signature of `bytes`, which will be stored at `key`.
     pub fn sign(&self, key: &Key, bytes: &[u8]) -> Result<Vec<u8>, Error> {
         self.sign_stream(key, bytes)
     }
 
+    /// Returns the signature of what `reader` yields, which will be stored at `key`.
     pub fn sign_stream(&self, key: &Key, reader: impl Read) -> Result<Vec<u8>, Error> {
         let signature = minisign::sign(
             None,

@@ -1,232 +1,225 @@
-//! The ledger at one instant, and the records that it points to.
+//! Reads a channel: the ledger at one instant, and the records that it points to.
 
-use std::any::Any;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 
-use super::freshness::stale_ledger;
-use super::{Channel, Error, WIDTH, ledger_file, lock};
-use crate::channel::sign::Signer;
-use crate::model::{Digest, FORMAT, History, Key, Ledger, Manifest, Night};
-use crate::store::{self, Spool, Tag};
+use super::handle::MAX_REQUESTS;
+use super::sign::PublicKey;
+use super::{Channel, Error, ledger_file};
+use crate::model::{Digest, FORMAT, Features, History, Key, Ledger, Manifest, Night, NightEntry};
+use crate::store::{Condition, Spool, Tag, Written};
 use crate::support::parallel::in_parallel;
 
-/// The records used last. They never change, so they never go stale.
-pub(super) type Cache = Mutex<VecDeque<(Digest, Arc<dyn Any + Send + Sync>)>>;
-const CACHED: usize = 12;
-
+/// A consistent view of a channel. Later commits do not affect it.
 #[derive(Clone)]
 pub struct Snapshot<'a> {
     pub(super) channel: &'a Channel,
+    /// The ledger as it was read. It is empty if the store has none yet.
     pub ledger: Ledger,
-    /// Absent if the store has no ledger yet.
-    pub(super) tag: Option<Tag>,
+    /// The features that the ledger requires. Whatever replaces it must require them too.
+    pub(super) features: Features,
+    /// The `ETag` of `ledger.json`. Absent if the store has no ledger yet.
+    pub(super) etag: Option<Tag>,
 }
 
 impl Channel {
+    /// Reads the ledger. A store that has none gives an empty snapshot.
     pub fn snapshot(&self) -> Result<Snapshot<'_>, Error> {
         // These are read first, because another thread or process may see a later ledger meanwhile.
         let min_generation = self.min_generation.load(Ordering::SeqCst);
         let seen = self.seen_generations();
-        let Some((bytes, tag)) = self.store.get(&Key::ledger())? else {
+        let Some((bytes, etag)) = self.store.get(&Key::ledger())? else {
             if min_generation > 0 {
-                return Err(store::Error::Missing {
-                    key: Key::ledger().to_string(),
-                }
-                .into());
+                return Err(Error::missing(&Key::ledger()));
             }
-            return Ok(Snapshot {
-                channel: self,
-                ledger: Ledger {
-                    format: FORMAT,
-                    ..Ledger::default()
-                },
-                tag: None,
-            });
+            return Ok(Snapshot::empty(self));
         };
         let file = ledger_file::decode(&Key::ledger(), &bytes, self.trusted.as_ref())?;
         if file.ledger.generation < min_generation {
-            return Err(stale_ledger(file.ledger.generation, min_generation));
+            return Err(Error::stale_ledger(file.ledger.generation, min_generation));
         }
         self.check_rollback(&file, seen)?;
         Ok(Snapshot {
             channel: self,
             ledger: file.ledger,
-            tag: Some(tag),
+            features: file.features,
+            etag: Some(etag),
         })
     }
 
-    /// For commands that read: a store with no ledger is most likely a wrong address.
+    /// Like [`Self::snapshot`], but fails if there is no ledger. For a command that only reads,
+    /// that usually means a wrong address.
     pub fn existing(&self) -> Result<Snapshot<'_>, Error> {
-        Some(self.snapshot()?)
-            .filter(|snapshot| snapshot.tag.is_some())
-            .ok_or_else(|| Error::NoLedger(self.store.to_string()))
+        let snapshot = self.snapshot()?;
+        if !snapshot.has_ledger() {
+            return Err(Error::NoLedger(self.store.to_string()));
+        }
+        Ok(snapshot)
     }
 
-    /// The record of this digest, from the cache or else from `read`.
-    pub(super) fn cached<T: Send + Sync + 'static>(
+    /// Replaces `ledger.json`, provided that it still has `etag`, or with `None` is still absent.
+    pub(super) fn swap_ledger(
         &self,
-        digest: Digest,
-        read: impl FnOnce() -> Result<T, Error>,
-    ) -> Result<Arc<T>, Error> {
-        let known = lock(&self.cache)
-            .iter()
-            .find(|(known, _)| *known == digest)
-            .map(|(_, record)| record.clone());
-        let record = known
-            .and_then(|record| record.downcast().ok())
-            .map_or_else(|| read().map(Arc::new), Ok)?;
-        self.remember(digest, record.clone());
-        Ok(record)
-    }
-
-    pub(super) fn remember<T: Send + Sync + 'static>(&self, digest: Digest, record: Arc<T>) {
-        let mut cache = lock(&self.cache);
-        cache.retain(|(known, _)| *known != digest);
-        cache.push_front((digest, record));
-        cache.truncate(CACHED);
+        ledger: &Ledger,
+        features: &Features,
+        etag: Option<Tag>,
+    ) -> Result<Written, Error> {
+        let text = ledger_file::encode(ledger, features, self.signer.as_ref())?;
+        let condition = Condition::still(etag);
+        let written = self
+            .store
+            .put(&Key::ledger(), text.as_bytes(), &condition)?;
+        if written == Written::Done {
+            self.raise_min_generation(ledger.generation);
+        }
+        Ok(written)
     }
 }
 
-impl Snapshot<'_> {
-    /// A record, checked against its name and, with a key at hand, its signature.
+impl<'a> Snapshot<'a> {
+    /// Returns the snapshot of a store that has no ledger.
+    pub(super) fn empty(channel: &'a Channel) -> Self {
+        Self {
+            channel,
+            ledger: Ledger {
+                format: FORMAT,
+                ..Ledger::default()
+            },
+            features: Features::new(),
+            etag: None,
+        }
+    }
+
+    /// Whether the store had a `ledger.json`.
+    pub(super) fn has_ledger(&self) -> bool {
+        self.etag.is_some()
+    }
+
+    /// Reads a record, and checks its digest and its signature.
     pub(super) fn record_spool(&self, digest: Digest) -> Result<Spool, Error> {
-        let (channel, key) = (self.channel, Key::record(digest));
-        let missing = || store::Error::Missing {
-            key: key.to_string(),
-        };
-        let mut record = channel.store.get_spool(&key)?.ok_or_else(missing)?;
+        let store = &self.channel.store;
+        let key = Key::record(digest);
+        let mut record = store.get_spool(&key)?.ok_or_else(|| Error::missing(&key))?;
         if record.digest != digest {
-            // It may have been damaged on the way.
-            record = channel.store.get(&key)?.ok_or_else(missing)?.0.into();
+            // It may have been damaged in transit, so it is read once more.
+            let (bytes, _) = store.get(&key)?.ok_or_else(|| Error::missing(&key))?;
+            record = bytes.into();
         }
         if record.digest != digest {
-            return Err(Error::damaged(
-                key,
-                &"its bytes do not have the digest in its name",
-            ));
+            let cause = "its bytes do not have the digest in its name";
+            return Err(Error::damaged(key, &cause));
         }
         self.check_signature(&record)?;
         Ok(record)
     }
 
-    /// Checks the signature of a record with these bytes, if there is a key at hand.
-    pub(super) fn check_signature(&self, record: &Spool) -> Result<(), Error> {
-        let (channel, key) = (self.channel, Key::record(record.digest));
-        // A signer checks too, or its next commit would vouch for what an intruder wrote.
-        let own = channel
-            .signer
-            .iter()
-            .filter(|_| self.ledger.public_key.is_some())
-            .flat_map(Signer::held_keys);
-        let keys: Vec<_> = channel
-            .trusted
-            .as_ref()
-            .map_or_else(|| own.collect(), |trusted| vec![trusted]);
-        if !keys.is_empty() {
-            let signature = channel
-                .store
-                .get(&key.signature())?
-                .map(|(signature, _)| signature)
-                .unwrap_or_default();
-            if !keys
-                .iter()
-                .any(|public| public.verifies_stream(record.reader(), &signature))
-            {
-                return Err(Error::BadSignature(key));
-            }
+    /// Returns the keys of which one must have signed each record. If there are none, signatures
+    /// are not checked.
+    fn accepted_keys(&self) -> Vec<&PublicKey> {
+        match &self.channel.trusted {
+            Some(trusted) => vec![trusted],
+            // A signer checks too, or its next commit would sign what an intruder wrote.
+            None if self.ledger.public_key.is_some() => self.channel.held_keys().collect(),
+            None => Vec::new(),
         }
-        Ok(())
     }
 
-    /// A record's bytes, checked against its name and, with a key at hand, its signature.
+    /// Checks the signature of the record that has these bytes.
+    pub(super) fn check_signature(&self, record: &Spool) -> Result<(), Error> {
+        let accepted = self.accepted_keys();
+        if accepted.is_empty() {
+            return Ok(());
+        }
+        let key = Key::record(record.digest);
+        if let Some((signature, _)) = self.channel.store.get(&key.signature())?
+            && accepted
+                .iter()
+                .any(|public| public.verifies_stream(record.reader(), &signature))
+        {
+            return Ok(());
+        }
+        Err(Error::BadSignature(key))
+    }
+
+    /// Returns a record's bytes. Checks their digest, and their signature if the channel has a
+    /// trusted key or a signing key.
     pub fn record_bytes(&self, digest: Digest) -> Result<Vec<u8>, Error> {
         Ok(self.record_spool(digest)?.to_vec()?)
     }
 
+    /// Returns a parsed record, with the same checks as [`Self::record_bytes`].
     pub fn record<T: DeserializeOwned + Send + Sync + 'static>(
         &self,
         digest: Digest,
     ) -> Result<Arc<T>, Error> {
-        self.channel.cached(digest, || {
+        self.channel.cache.get_or_read(digest, || {
             serde_json::from_slice(&self.record_bytes(digest)?)
                 .map_err(|error| Error::damaged(Key::record(digest), &error))
         })
     }
 
+    /// Returns a night's manifest, or `None` if the night was missed, is gone or never existed.
     pub fn manifest(&self, night: Night) -> Result<Option<Arc<Manifest>>, Error> {
-        let Some(digest) = self
-            .ledger
-            .nights
-            .get(&night)
-            .and_then(|entry| entry.manifest)
-        else {
+        let Some(digest) = self.ledger.manifest_digest(night) else {
             return Ok(None);
         };
         let manifest: Arc<Manifest> = self.record(digest)?;
         if manifest.date != night {
-            return Err(Error::Damaged {
-                key: Key::ledger(),
-                cause: format!("it gives the record of {} for {night}", manifest.date),
-            });
+            let cause = format!("it gives the record of {} for {night}", manifest.date);
+            return Err(Error::damaged(Key::ledger(), &cause));
         }
         Ok(Some(manifest))
     }
 
-    /// The manifest of a night that has pages.
+    /// Returns a night's manifest, and fails if the night has none or has been wholly pruned.
     pub fn listed_manifest(&self, night: Night) -> Result<Arc<Manifest>, Error> {
-        let listed = self
-            .ledger
-            .nights
-            .get(&night)
-            .is_some_and(crate::model::NightEntry::is_listed);
-        self.manifest(night)?
-            .filter(|_| listed)
-            .ok_or_else(|| Error::NoSuch(format!("night {night}")))
+        let entry = self.ledger.nights.get(&night);
+        match self.manifest(night)? {
+            Some(manifest) if entry.is_some_and(NightEntry::is_listed) => Ok(manifest),
+            _ => Err(Error::NoSuch(format!("night {night}"))),
+        }
     }
 
-    /// Visits those of the nights that have a manifest, in order, and holds only a few at a time.
+    /// Visits the manifests of `nights` in order, with only a few in memory at a time.
     pub(super) fn each_manifest(
         &self,
         nights: impl IntoIterator<Item = Night>,
         mut visit: impl FnMut(Arc<Manifest>),
     ) -> Result<(), Error> {
-        for batch in Vec::from_iter(nights).chunks(WIDTH) {
-            in_parallel(batch, WIDTH, |night| self.manifest(*night))?
-                .into_iter()
-                .flatten()
-                .for_each(&mut visit);
+        for batch in Vec::from_iter(nights).chunks(MAX_REQUESTS) {
+            let manifests = in_parallel(batch, MAX_REQUESTS, |night| self.manifest(*night))?;
+            for manifest in manifests.into_iter().flatten() {
+                visit(manifest);
+            }
         }
         Ok(())
     }
 
+    /// Returns the summary of the recent nights.
     pub fn history(&self) -> Result<Arc<History>, Error> {
-        self.ledger
-            .history
-            .map_or_else(|| Ok(Arc::default()), |digest| self.record(digest))
+        match self.ledger.history {
+            Some(digest) => self.record(digest),
+            None => Ok(Arc::default()),
+        }
     }
 
-    /// Every record that the ledger points to, directly or through a list.
+    /// Returns every record that the ledger points to, directly or as the base of a file list.
     pub fn current_records(&self) -> Result<BTreeSet<Digest>, Error> {
-        let ledger = &self.ledger;
-        let mut records: BTreeSet<_> = ledger
-            .nights
-            .values()
-            .filter_map(|entry| entry.manifest)
-            .chain(ledger.history)
-            .collect();
-        records.extend(ledger.trash.iter().map(|entry| entry.record));
-        for (project, digest) in &ledger.projects {
-            records.extend(
-                self.stored_list(project)?
-                    .base
-                    .map(|(base, _)| base)
-                    .into_iter()
-                    .chain([*digest]),
-            );
+        let mut records: BTreeSet<_> = self.ledger.auxiliary_records().collect();
+        records.extend(
+            self.ledger
+                .nights
+                .values()
+                .filter_map(|entry| entry.manifest),
+        );
+        for digest in self.ledger.projects.values() {
+            records.insert(*digest);
+            if let Some(base) = self.list_at(*digest)?.base_digest() {
+                records.insert(base);
+            }
         }
         Ok(records)
     }

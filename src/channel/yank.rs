@@ -1,12 +1,14 @@
-//! Yanking, as PEP 592 has it: a file stays for those who pinned it, and nobody else gets it.
+//! Yanking, as PEP 592 defines it: installers choose a yanked file only for an exact requirement.
 
 use std::collections::BTreeSet;
 
-use super::{Channel, Error, Transaction};
+use super::transaction::Transaction;
+use super::{Channel, Error};
 use crate::model::{FileName, Night};
 
 impl Channel {
-    /// Yanks files with a reason, or with `None` takes a yank back. Gives the files whose state changed.
+    /// Yanks files with a reason, or unyanks them if `reason` is `None`. Returns the files whose
+    /// state changed.
     pub fn yank(
         &self,
         files: &[(Night, FileName)],
@@ -14,8 +16,10 @@ impl Channel {
     ) -> Result<Vec<FileName>, Error> {
         let nights: BTreeSet<Night> = files.iter().map(|(night, _)| *night).collect();
         self.commit(|transaction| {
-            let (mut changed, mut targets) = (Vec::new(), BTreeSet::new());
+            let mut changed = Vec::new();
+            let mut targets = BTreeSet::new();
             for &night in &nights {
+                // This fails for an unknown night, which editing its manifest would create.
                 transaction.before.listed_manifest(night)?;
                 for file in &mut transaction.manifest(night)?.files {
                     if file.listed.yanked.as_deref() != reason
@@ -28,35 +32,31 @@ impl Channel {
                 }
             }
             if !changed.is_empty() {
-                transaction.ledger.withdrawn = transaction.generation();
-                find_last_good(transaction, targets, &nights)?;
+                transaction.mark_withdrawal();
+                update_last_good(transaction, targets, &nights)?;
             }
             Ok(changed)
         })
     }
 }
 
-/// Walks back through the nights until each target has one whose files are not all yanked.
-fn find_last_good(
+/// Sets each target's `last_good` to the newest night on which its files are not all yanked.
+/// `edited` are the nights whose manifests this transaction has changed.
+fn update_last_good(
     transaction: &mut Transaction,
-    mut targets: BTreeSet<String>,
+    mut unresolved: BTreeSet<String>,
     edited: &BTreeSet<Night>,
 ) -> Result<(), Error> {
+    for id in &unresolved {
+        set_last_good(transaction, id, None);
+    }
     let nights: Vec<Night> = transaction
         .ledger
         .listed_nights()
-        .rev()
         .map(|(night, _)| night)
         .collect();
-    for id in &targets {
-        transaction
-            .ledger
-            .targets
-            .entry(id.clone())
-            .and_modify(|target| target.last_good = None);
-    }
-    for night in nights {
-        if targets.is_empty() {
+    for night in nights.into_iter().rev() {
+        if unresolved.is_empty() {
             break;
         }
         let good = if edited.contains(&night) {
@@ -64,13 +64,17 @@ fn find_last_good(
         } else {
             transaction.before.listed_manifest(night)?.good_targets()
         };
-        for id in good.into_iter().filter(|id| targets.remove(id)) {
-            transaction
-                .ledger
-                .targets
-                .entry(id)
-                .and_modify(|target| target.last_good = Some(night));
+        for id in good {
+            if unresolved.remove(&id) {
+                set_last_good(transaction, &id, Some(night));
+            }
         }
     }
     Ok(())
+}
+
+fn set_last_good(transaction: &mut Transaction, id: &str, night: Option<Night>) {
+    if let Some(target) = transaction.ledger.targets.get_mut(id) {
+        target.last_good = night;
+    }
 }

@@ -114,7 +114,9 @@ proptest! {
     ) {
         let base = parse_version(&base).unwrap();
         let variant: Variant = variant.parse().unwrap();
-        let stamp = |bump, date: NaiveDate| nightly_version(&base, bump, date.into(), Some(&variant));
+        let stamp = |bump, date: NaiveDate| {
+            nightly_version(&base, bump, date.into(), Some(&variant))
+        };
         let order = stamp(Bump::None, first).cmp(&stamp(Bump::None, second));
         prop_assert_eq!(order, first.cmp(&second));
         for bump in [Bump::Patch, Bump::Minor, Bump::Major] {

@@ -1,15 +1,19 @@
-//! Gathers what a store still says about its channel, without relying on the ledger. It writes nothing.
+//! Gathers what a store still says about its channel, without relying on the ledger. It only reads.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Doubt, Fault, Recovery};
-use crate::channel::freshness::RecordHeader;
 use crate::channel::{Channel, Error, Snapshot, ledger_file};
-use crate::model::{Digest, Key, Ledger, Listed, Manifest, Night, Page, ProjectName};
-use crate::store::{self, Tag};
+use crate::model::{
+    Area, Digest, Features, Key, Ledger, Listed, Manifest, Night, Page, ProjectName, RecordHeader,
+};
+use crate::store::{self, Entry, Tag};
 
-/// No real store gets this far, so a record that says so is not nightwheel's.
+/// Stands in `Error::WrongKey` for a public key that no surviving ledger names.
+const UNKNOWN_KEY: &str = "that signed its records";
+
+/// No real store reaches this generation, so a record that claims to is not nightwheel's.
 const MAX_GENERATION: u64 = 1 << 53;
 
 /// One version of a manifest or of a file list.
@@ -23,9 +27,12 @@ pub(super) struct Version<T> {
 type Manifests = BTreeMap<Night, Vec<Version<Arc<Manifest>>>>;
 type Lists = BTreeMap<ProjectName, Vec<Version<Vec<Listed>>>>;
 
+/// Everything that survives of a channel's ledgers and records.
 pub(super) struct Evidence {
-    /// The ETag of `ledger.json`, even if that cannot be read.
-    pub(super) tag: Option<Tag>,
+    /// The `ETag` of `ledger.json`, even if that does not parse.
+    pub(super) etag: Option<Tag>,
+    /// The features that any of the `ledgers` requires.
+    pub(super) features: Features,
     /// The readable ledgers, oldest first: `ledger.json` and the checkpoints.
     pub(super) ledgers: Vec<Ledger>,
     /// The files that `ledger.json` itself still lists.
@@ -50,10 +57,11 @@ fn if_intact<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     }
 }
 
+/// Finds the versions of the manifests and file lists.
 struct Gatherer<'a> {
     /// Reads records, and checks their signatures if the channel is signed.
     reader: Snapshot<'a>,
-    /// Newest first.
+    /// The headers of all intact records, newest first.
     headers: Vec<(Digest, RecordHeader)>,
     ledgers: &'a [Ledger],
     /// Whether `ledger.json` is there and up to date. Newer records are then unfinished commits.
@@ -61,125 +69,164 @@ struct Gatherer<'a> {
     report: &'a mut Recovery,
 }
 
+/// Reads the store, and adds the faults of its ledger and records to `report`.
 pub(super) fn gather(channel: &Channel, report: &mut Recovery) -> Result<Evidence, Error> {
-    let store = &channel.store;
     let checkpoints = channel.list_checkpoints()?;
-    let entries = store.list(Key::records().as_str())?;
+    let entries = channel.store.list(Area::Records.prefix())?;
     let mut headers = channel.record_headers(&entries)?;
     headers.retain(|(_, header)| header.generation < MAX_GENERATION);
     headers.sort_by_key(|(digest, header)| std::cmp::Reverse((header.generation, *digest)));
     let newest_record = headers.first().map_or(0, |(_, header)| header.generation);
-    let proofs = [
-        channel.status_generation()?,
-        newest_record.saturating_sub(1),
-    ];
-    let proofs = proofs
-        .into_iter()
-        .chain(checkpoints.iter().copied())
-        .chain(channel.seen_generations().into_values());
-    let reached = proofs
-        .filter(|generation| *generation < MAX_GENERATION)
-        .max()
-        .unwrap_or(0);
+    let reached = proven_generation(channel, &checkpoints, newest_record)?;
 
-    let (bytes, tag) = store.get(&Key::ledger())?.unzip();
-    let decode = |key: &Key, bytes: Option<Vec<u8>>| match bytes {
-        Some(bytes) => if_intact(ledger_file::decode(key, &bytes, None))
-            .map(|file| file.map(|file| file.ledger)),
-        None => Ok(None),
-    };
-    let current = decode(&Key::ledger(), bytes)?;
-    let mut ledgers = Vec::new();
-    for key in checkpoints.into_iter().map(Key::checkpoint) {
-        ledgers.extend(decode(&key, store.get(&key)?.map(|(bytes, _)| bytes))?);
+    let found = Ledgers::read(channel, &checkpoints)?;
+    if found.all.is_empty() && headers.is_empty() {
+        return Err(Error::NoLedger(channel.store.to_string()));
     }
-    ledgers.extend(current.clone());
-    ledgers.sort_by_key(|ledger| ledger.generation);
-    if ledgers.is_empty() && headers.is_empty() {
-        return Err(Error::NoLedger(store.to_string()));
-    }
-
-    let ledger_fault = match &current {
-        None if tag.is_none() => Some(Fault::LedgerMissing),
-        None => Some(Fault::LedgerDamaged),
-        Some(ledger) if ledger.generation < reached => Some(Fault::LedgerOld {
-            generation: ledger.generation,
-            reached,
-        }),
-        Some(_) => None,
-    };
+    let ledger_fault = found.fault(reached);
     let ledger_is_current = ledger_fault.is_none();
     report.faults.extend(ledger_fault);
 
-    let has_signatures = entries
-        .iter()
-        .any(|entry| entry.key.as_str().ends_with(".minisig"));
-    let public_key = match ledgers.last() {
-        Some(newest) if newest.public_key.is_some() || newest.generation >= reached => {
-            newest.public_key.clone()
-        }
-        _ if !has_signatures => None,
-        _ => Some(
-            channel
-                .signer
-                .as_ref()
-                .map_or("that signed its records".into(), |signer| {
-                    signer.public.to_string()
-                }),
-        ),
-    };
-    let reader = Snapshot {
-        channel,
-        ledger: Ledger {
-            public_key,
-            ..Ledger::default()
-        },
-        tag: None,
-    };
-    channel.check_key(&reader)?;
+    let mut reader = Snapshot::empty(channel);
+    reader.ledger.public_key = public_key(channel, found.all.last(), reached, &entries);
+    channel.check_signing_key(&reader)?;
 
     let mut gatherer = Gatherer {
         reader,
         headers,
-        ledgers: &ledgers,
+        ledgers: &found.all,
         ledger_is_current,
         report,
     };
-    let (manifests, lists) = (gatherer.manifests()?, gatherer.lists()?);
-    if manifests.is_empty() && ledgers.is_empty() {
+    let manifests = gatherer.manifests()?;
+    let lists = gatherer.lists()?;
+    if manifests.is_empty() && found.all.is_empty() {
         // The records are intact, so they were refused for their signatures.
-        return Err(Error::WrongKey("that signed its records".into()));
+        return Err(Error::WrongKey(UNKNOWN_KEY.into()));
     }
-    let listed_now = current
-        .map(|current| gatherer.listed_by(&current))
-        .transpose()?
-        .unwrap_or_default();
-    let highest = ledgers
-        .iter()
-        .map(|ledger| ledger.generation)
-        .fold(reached.max(newest_record), u64::max);
+    let listed_now = match &found.current {
+        Some(current) => {
+            gatherer.check_auxiliary_records(current)?;
+            gatherer.listed_by(current)?
+        }
+        None => Vec::new(),
+    };
+    let newest_ledger = found.all.last().map_or(0, |ledger| ledger.generation);
     Ok(Evidence {
-        tag,
-        ledgers,
+        etag: found.etag,
+        features: found.features,
+        ledgers: found.all,
         listed_now,
         reached,
-        highest,
+        highest: reached.max(newest_record).max(newest_ledger),
         manifests,
         lists,
     })
 }
 
+/// Returns the highest generation that is known to have been committed.
+fn proven_generation(
+    channel: &Channel,
+    checkpoints: &BTreeSet<u64>,
+    newest_record: u64,
+) -> Result<u64, Error> {
+    let mut proofs = vec![
+        channel.status_generation()?,
+        newest_record.saturating_sub(1),
+    ];
+    proofs.extend(checkpoints);
+    proofs.extend(channel.seen_generations().into_values());
+    proofs.retain(|generation| *generation < MAX_GENERATION);
+    Ok(proofs.into_iter().max().unwrap_or(0))
+}
+
+/// Returns the key that the records must be signed with, or `None` if the channel is unsigned.
+fn public_key(
+    channel: &Channel,
+    newest: Option<&Ledger>,
+    reached: u64,
+    records: &[Entry],
+) -> Option<String> {
+    // An old, unsigned ledger does not show that the channel was never signed later.
+    if let Some(newest) = newest
+        && (newest.public_key.is_some() || newest.generation >= reached)
+    {
+        return newest.public_key.clone();
+    }
+    if !records.iter().any(|entry| entry.key.is_signature()) {
+        return None;
+    }
+    Some(
+        channel
+            .own_public_key()
+            .unwrap_or_else(|| UNKNOWN_KEY.into()),
+    )
+}
+
+/// The ledgers that survive in a store.
+#[derive(Default)]
+struct Ledgers {
+    /// The `ETag` of `ledger.json`, if that exists.
+    etag: Option<Tag>,
+    /// `ledger.json`, if it is intact.
+    current: Option<Ledger>,
+    /// That and the intact checkpoints, oldest first.
+    all: Vec<Ledger>,
+    features: Features,
+}
+
+impl Ledgers {
+    fn read(channel: &Channel, checkpoints: &BTreeSet<u64>) -> Result<Self, Error> {
+        let mut found = Self::default();
+        if let Some((bytes, etag)) = channel.store.get(&Key::ledger())? {
+            found.etag = Some(etag);
+            found.current = found.decode(&Key::ledger(), &bytes)?;
+        }
+        for key in checkpoints.iter().copied().map(Key::checkpoint) {
+            if let Some((bytes, _)) = channel.store.get(&key)?
+                && let Some(ledger) = found.decode(&key, &bytes)?
+            {
+                found.all.push(ledger);
+            }
+        }
+        found.all.extend(found.current.clone());
+        found.all.sort_by_key(|ledger| ledger.generation);
+        Ok(found)
+    }
+
+    /// Parses a ledger if it is intact, and notes the features that it requires.
+    fn decode(&mut self, key: &Key, bytes: &[u8]) -> Result<Option<Ledger>, Error> {
+        let Some(file) = if_intact(ledger_file::decode(key, bytes, None))? else {
+            return Ok(None);
+        };
+        self.features.extend(file.features);
+        Ok(Some(file.ledger))
+    }
+
+    /// Returns what is wrong with `ledger.json` in a store that has `reached` that generation.
+    fn fault(&self, reached: u64) -> Option<Fault> {
+        match &self.current {
+            None if self.etag.is_none() => Some(Fault::LedgerMissing),
+            None => Some(Fault::LedgerDamaged),
+            Some(ledger) if ledger.generation < reached => Some(Fault::LedgerOld {
+                generation: ledger.generation,
+                reached,
+            }),
+            Some(_) => None,
+        }
+    }
+}
+
 impl<'a> Gatherer<'a> {
+    /// Returns the surviving versions of each night's manifest.
     fn manifests(&mut self) -> Result<Manifests, Error> {
         let page_night = |key: &Key| match key.as_str().parse() {
             Ok(Page::Manifest(night)) => Some(night),
             _ => None,
         };
-        let pages = self
-            .reader
-            .channel
-            .store
-            .list_where("nights/", &|entry| page_night(&entry.key).is_some())?;
+        let store = &self.reader.channel.store;
+        let is_manifest = |entry: &Entry| page_night(&entry.key).is_some();
+        let pages = store.list_where(Area::Nights.prefix(), &is_manifest)?;
         let with_page: BTreeSet<Night> = pages
             .iter()
             .filter_map(|entry| page_night(&entry.key))
@@ -191,7 +238,7 @@ impl<'a> Gatherer<'a> {
         let mut manifests = BTreeMap::new();
         for night in nights {
             let mut versions = self.versions(
-                |ledger| ledger.nights.get(&night)?.manifest,
+                |ledger| ledger.manifest_digest(night),
                 |header| header.date == Some(night),
                 Snapshot::record::<Manifest>,
             )?;
@@ -205,7 +252,8 @@ impl<'a> Gatherer<'a> {
         Ok(manifests)
     }
 
-    /// `nights/DATE/manifest.json` is a copy of a committed record, and so shares that record's signature.
+    /// Reads `nights/DATE/manifest.json`. It is a copy of a committed record, so that record's
+    /// signature covers it.
     fn published_manifest(&self, night: Night) -> Result<Option<Version<Arc<Manifest>>>, Error> {
         let key = Page::Manifest(night).key();
         let Some(page) = self.reader.channel.store.get_spool(&key)? else {
@@ -215,33 +263,32 @@ impl<'a> Gatherer<'a> {
             return Ok(None);
         }
         // A damaged page proves nothing, and is rendered again.
-        let manifest = serde_json::from_reader::<_, Manifest>(page.reader())
-            .ok()
-            .filter(|manifest| manifest.date == night);
-        Ok(manifest.map(|manifest| Version {
-            generation: manifest.generation,
-            is_committed: true,
-            content: Arc::new(manifest),
-        }))
+        match serde_json::from_reader::<_, Manifest>(page.reader()) {
+            Ok(manifest) if manifest.date == night => Ok(Some(Version {
+                generation: manifest.generation,
+                is_committed: true,
+                content: Arc::new(manifest),
+            })),
+            _ => Ok(None),
+        }
     }
 
+    /// Returns the surviving versions of each project's file list.
     fn lists(&mut self) -> Result<Lists, Error> {
         let mut projects: BTreeSet<ProjectName> = self
             .headers
             .iter()
             .filter_map(|(_, header)| header.project.clone())
             .collect();
-        projects.extend(
-            self.ledgers
-                .iter()
-                .flat_map(|ledger| ledger.projects.keys().cloned()),
-        );
+        for ledger in self.ledgers {
+            projects.extend(ledger.projects.keys().cloned());
+        }
         let mut lists = BTreeMap::new();
         for project in projects {
             let versions = self.versions(
                 |ledger| ledger.projects.get(&project).copied(),
                 |header| header.project.as_ref() == Some(&project),
-                |reader, digest| reader.list_at(digest)?.to_vec(),
+                |reader, digest| reader.list_at(digest)?.filtered(|_| true),
             )?;
             let named = self
                 .ledgers
@@ -257,8 +304,10 @@ impl<'a> Gatherer<'a> {
         Ok(lists)
     }
 
-    /// The versions of one manifest or list: those that the ledgers name and, where the newest
-    /// ledger is behind or its record is lost, the newest records of that subject.
+    /// Returns the versions of one manifest or list.
+    ///
+    /// Those that a ledger names are always included. If the newest ledger is behind, or the record
+    /// that it names is lost, so are the newest records whose headers pass `is_subject`.
     fn versions<T>(
         &mut self,
         named_by: impl Fn(&Ledger) -> Option<Digest>,
@@ -267,13 +316,13 @@ impl<'a> Gatherer<'a> {
     ) -> Result<Vec<Version<T>>, Error> {
         let newest = self.ledgers.last();
         let named: BTreeSet<Digest> = self.ledgers.iter().filter_map(&named_by).collect();
-        let (mut versions, mut lost) = (Vec::new(), newest.and_then(&named_by));
-        for (digest, header) in self
-            .headers
-            .iter()
-            .filter(|(digest, _)| named.contains(digest))
-        {
-            if let Some(content) = if_intact(read(&self.reader, *digest))? {
+        let mut versions = Vec::new();
+        // The record that the newest ledger names counts as lost until it has been read.
+        let mut lost = newest.and_then(&named_by);
+        for (digest, header) in &self.headers {
+            if named.contains(digest)
+                && let Some(content) = if_intact(read(&self.reader, *digest))?
+            {
                 versions.push(Version {
                     generation: header.generation,
                     is_committed: true,
@@ -282,11 +331,10 @@ impl<'a> Gatherer<'a> {
                 lost.take_if(|lost| lost == digest);
             }
         }
-        self.report
-            .faults
-            .extend(lost.map(|digest| Fault::RecordLost {
-                path: Key::record(digest),
-            }));
+        if let Some(digest) = lost {
+            let path = Key::record(digest);
+            self.report.faults.push(Fault::RecordLost { path });
+        }
 
         let known_generation = newest.map_or(0, |ledger| ledger.generation);
         let may_be_needed = |generation: u64| {
@@ -315,27 +363,25 @@ impl<'a> Gatherer<'a> {
         Ok(versions)
     }
 
-    /// The files in those of a ledger's lists that can be read. It also checks the ledger's other records.
-    fn listed_by(&mut self, ledger: &Ledger) -> Result<Vec<Listed>, Error> {
-        for digest in ledger
-            .trash
-            .iter()
-            .map(|entry| entry.record)
-            .chain(ledger.history)
-        {
+    /// Reports the lost trash and history records of a ledger that is otherwise current.
+    fn check_auxiliary_records(&mut self, ledger: &Ledger) -> Result<(), Error> {
+        for digest in ledger.auxiliary_records() {
             if self.ledger_is_current && if_intact(self.reader.record_spool(digest))?.is_none() {
-                self.report.faults.push(Fault::RecordLost {
-                    path: Key::record(digest),
-                });
+                let path = Key::record(digest);
+                self.report.faults.push(Fault::RecordLost { path });
             }
         }
+        Ok(())
+    }
+
+    /// Returns the files in those of a ledger's lists that can be read.
+    fn listed_by(&self, ledger: &Ledger) -> Result<Vec<Listed>, Error> {
         let mut files = Vec::new();
         for digest in ledger.projects.values() {
-            files.extend(
-                if_intact(self.reader.list_at(*digest).and_then(|list| list.to_vec()))?
-                    .into_iter()
-                    .flatten(),
-            );
+            let list = self.reader.list_at(*digest);
+            if let Some(listed) = if_intact(list.and_then(|list| list.filtered(|_| true)))? {
+                files.extend(listed);
+            }
         }
         Ok(files)
     }

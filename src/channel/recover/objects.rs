@@ -1,24 +1,21 @@
-//! Brings a recovered state into line with the objects that the store really has.
+//! Reconciles a recovered state with the files, companions and logs that the store really has.
 
 use std::io::Read;
 
-use super::merge::State;
+use super::merge::{State, unknown_provenance};
 use super::{Fault, Recovery};
 use crate::channel::site::checksum_line;
 use crate::channel::{Channel, Error, Provenance};
 use crate::inspect::archive::Container;
-use crate::model::{Cancel, Digest, FileRecord, Fingerprints, Key, Listed, Manifest};
+use crate::model::{Area, Cancel, Digest, FileRecord, Fingerprints, Key, Listed, Manifest};
 
-/// Stands in a record whose provenance statement has not been looked up.
-pub(super) fn unknown_provenance() -> Digest {
-    Digest::of([])
-}
-
-/// Every object below `files/` and `nights/`. A listing is trusted over a 404, which any gateway can give.
+/// Returns every key below `files/` and `nights/`. A listing is more reliable than asking for each
+/// object, because a gateway can give a false 404.
 pub(super) fn stored_objects(channel: &Channel) -> Result<Fingerprints, Error> {
     let stored = std::cell::RefCell::new(Fingerprints::default());
-    for folder in ["files/", "nights/"] {
-        channel.store.list_where(folder, &|entry| {
+    for area in [Area::Files, Area::Nights] {
+        // The filter accepts nothing, so that the listing is never held in memory.
+        channel.store.list_where(area.prefix(), &|entry| {
             stored.borrow_mut().insert(&entry.key);
             false
         })?;
@@ -26,47 +23,39 @@ pub(super) fn stored_objects(channel: &Channel) -> Result<Fingerprints, Error> {
     Ok(stored.into_inner())
 }
 
-/// Unlists the files and logs that are gone, and reports the companions that are.
+/// Unlists the files and logs that are gone, and reports them and any lost companions.
 pub(super) fn drop_lost_objects(state: &mut State, stored: &Fingerprints, report: &mut Recovery) {
     for manifest in state.manifests.values_mut() {
-        for lost in manifest
-            .files
-            .extract_if(.., |file| !stored.contains(&file.path))
-        {
+        let files = &mut manifest.files;
+        for lost in files.extract_if(.., |file| !stored.contains(&file.path)) {
             report.faults.push(Fault::FileLost {
                 name: lost.listed.name.clone(),
                 date: lost.listed.date,
             });
-            state.reserved.push(Listed {
-                pruned: true,
-                ..lost.listed
-            });
+            state.reserved.push(lost.listed.to_pruned());
         }
-        let companions = manifest
-            .files
-            .iter()
-            .flat_map(FileRecord::keys)
-            .filter(|key| !stored.contains(key));
-        report
-            .faults
-            .extend(companions.map(|path| Fault::CompanionLost { path }));
-        let lost_logs = take_lost_logs(manifest, stored);
-        report
-            .faults
-            .extend(lost_logs.into_iter().map(|path| Fault::LogLost { path }));
+        for path in manifest.files.iter().flat_map(FileRecord::keys) {
+            if !stored.contains(&path) {
+                report.faults.push(Fault::CompanionLost { path });
+            }
+        }
+        for path in take_lost_logs(manifest, stored) {
+            report.faults.push(Fault::LogLost { path });
+        }
     }
 }
 
+/// Removes the links to lost logs from a manifest, and returns their keys.
 fn take_lost_logs(manifest: &mut Manifest, stored: &Fingerprints) -> Vec<Key> {
     let checks = manifest.checks.iter_mut().map(|check| &mut check.attempt);
-    let attempts = manifest
-        .jobs
-        .iter_mut()
-        .flat_map(|job| &mut job.attempts)
-        .chain(checks);
-    attempts
-        .filter_map(|attempt| attempt.log.take_if(|log| !stored.contains(log)))
-        .collect()
+    let jobs = manifest.jobs.iter_mut().flat_map(|job| &mut job.attempts);
+    let mut lost = Vec::new();
+    for attempt in jobs.chain(checks) {
+        if let Some(log) = attempt.log.take_if(|log| !stored.contains(log)) {
+            lost.push(log);
+        }
+    }
+    lost
 }
 
 /// Writes a file's lost checksum, metadata and provenance again.
@@ -75,14 +64,13 @@ pub(super) fn restore_companions(
     file: &mut FileRecord,
     stored: &Fingerprints,
 ) -> Result<(), Error> {
-    let (store, path) = (&channel.store, file.path.clone());
+    let store = &channel.store;
+    let path = &file.path;
     if !stored.contains(&path.checksum()) {
         store.overwrite(&path.checksum(), checksum_line(&file.listed))?;
     }
-    if let Some(digest) = file
-        .listed
-        .metadata
-        .filter(|_| !stored.contains(&path.metadata()))
+    if let Some(digest) = file.listed.metadata
+        && !stored.contains(&path.metadata())
     {
         match metadata_in_wheel(channel, &file.listed, digest)? {
             Some(metadata) => store.overwrite(&path.metadata(), metadata)?,
@@ -101,12 +89,12 @@ pub(super) fn restore_companions(
         file.provenance = Digest::of(&statement);
         store.overwrite(&path.provenance(), statement)?;
     } else if file.provenance == unknown_provenance() {
-        file.provenance = Digest::of(channel.store.get_required(&path.provenance())?);
+        file.provenance = Digest::of(store.get_required(&path.provenance())?);
     }
     Ok(())
 }
 
-/// The member of a published wheel that is its `METADATA` and has this digest.
+/// Downloads a published wheel, and returns its `METADATA` if that has this digest.
 fn metadata_in_wheel(
     channel: &Channel,
     wheel: &Listed,

@@ -1,0 +1,91 @@
+//! The commit loop: read the ledger, change it, and swap it in unless another writer was first.
+
+use std::sync::atomic::Ordering;
+
+use super::transaction::Transaction;
+use super::{Channel, Error};
+use crate::store::Written;
+use crate::support::http::backoff;
+
+/// Each conflict means that another writer made progress, so only a store that refuses every
+/// conditional write reaches this limit.
+const MAX_CONFLICTS: u32 = 1000;
+
+impl Channel {
+    /// Applies `change` to the newest ledger and commits it. After a conflict it starts again.
+    ///
+    /// `change` must be idempotent. If the response to a write is lost, it runs again on a ledger
+    /// that already has its effect.
+    pub(super) fn commit<T>(
+        &self,
+        mut change: impl FnMut(&mut Transaction) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let _turn = self.committing.lock();
+        self.retry_on_conflict(|| {
+            let mut transaction = Transaction::new(self.open_for_writing()?);
+            let value = change(&mut transaction)?;
+            Ok((transaction.finish()? == Written::Done).then_some(value))
+        })
+    }
+
+    /// Calls `write` until it returns a value. It returns `None` to report a conflict.
+    pub(super) fn retry_on_conflict<T>(
+        &self,
+        mut write: impl FnMut() -> Result<Option<T>, Error>,
+    ) -> Result<T, Error> {
+        for conflicts in 0..MAX_CONFLICTS {
+            if let Some(value) = write()? {
+                return Ok(value);
+            }
+            let pause = backoff(conflicts.min(4)).mul_f32(fastrand::f32() / 2.0);
+            self.clock.sleep(pause);
+        }
+        Err(Error::Contended)
+    }
+
+    /// Makes this writer refuse any ledger that is older than `generation` from now on.
+    pub(super) fn raise_min_generation(&self, generation: u64) {
+        self.min_generation.fetch_max(generation, Ordering::SeqCst);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::model::retention::Retention;
+    use crate::model::samples::night;
+    use crate::model::{Events, Feature, Features, Key, SystemClock};
+    use crate::store::FolderStore;
+
+    fn open(folder: &tempfile::TempDir) -> Channel {
+        let store = Arc::new(FolderStore::new(folder.path()));
+        Channel::new(store, Arc::new(SystemClock), Events::default())
+    }
+
+    #[test]
+    fn a_required_feature_survives_commits_rendering_and_recovery() {
+        let folder = tempfile::tempdir().unwrap();
+        let channel = open(&folder);
+        channel.mark_missed(&[night("2026-12-19")]).unwrap();
+        assert_eq!(channel.snapshot().unwrap().ledger.format, 1);
+
+        let require = |transaction: &mut Transaction| {
+            transaction.require(Feature::Example);
+            Ok(())
+        };
+        channel.commit(require).unwrap();
+        channel.mark_missed(&[night("2026-12-20")]).unwrap();
+        channel.render().unwrap();
+        let expected = Features::from([Feature::Example]);
+        assert_eq!(channel.snapshot().unwrap().features, expected);
+
+        channel.store.delete(&Key::ledger()).unwrap();
+        let channel = open(&folder);
+        channel.recover(&Retention::default(), false).unwrap();
+        let recovered = channel.snapshot().unwrap();
+        assert_eq!(recovered.features, expected);
+        assert_eq!(recovered.ledger.format, 2);
+    }
+}

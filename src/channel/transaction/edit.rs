@@ -1,0 +1,173 @@
+//! The state of a transaction, and the edits that callers make to it.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::channel::{Error, Snapshot};
+use crate::model::{
+    Digest, Feature, Features, Ledger, Listed, Manifest, Night, Page, ProjectName, Timestamp,
+    Trash, TrashEntry,
+};
+use crate::store::Spool;
+
+/// The changes that one commit makes. Nothing is written until [`Self::finish`].
+pub(in crate::channel) struct Transaction<'a> {
+    /// The channel as it was when the transaction began.
+    pub(in crate::channel) before: Snapshot<'a>,
+    /// The ledger that will be committed.
+    pub(in crate::channel) ledger: Ledger,
+    /// The time of the commit.
+    pub(in crate::channel) now: Timestamp,
+    /// Whether a new default variant applies even if it takes a project's wheels out of `simple/`.
+    pub(in crate::channel) may_empty_index: bool,
+    /// The features that the committed ledger will require.
+    pub(super) features: Features,
+    /// The manifests that have been opened for editing.
+    pub(super) manifests: BTreeMap<Night, Manifest>,
+    /// The entries to add to each project's list, or to replace there.
+    pub(super) changed_files: BTreeMap<ProjectName, Vec<Listed>>,
+    /// Nights that are written again although nothing happened to them. They keep their time of
+    /// update.
+    pub(super) rewritten: BTreeSet<Night>,
+    /// The pages that must be rendered again.
+    pub(super) touched: BTreeSet<Page>,
+    /// The new records.
+    pub(super) records: Vec<Spool>,
+}
+
+impl<'a> Transaction<'a> {
+    pub(in crate::channel) fn new(before: Snapshot<'a>) -> Self {
+        let mut ledger = before.ledger.clone();
+        ledger.site = before.channel.wanted_site(&ledger.site);
+        Self {
+            now: before.channel.clock.now(),
+            features: before.features.clone(),
+            before,
+            ledger,
+            may_empty_index: false,
+            manifests: BTreeMap::new(),
+            changed_files: BTreeMap::new(),
+            rewritten: BTreeSet::new(),
+            touched: BTreeSet::new(),
+            records: Vec::new(),
+        }
+    }
+
+    /// Returns the generation that this commit will have.
+    pub(in crate::channel) fn generation(&self) -> u64 {
+        self.before.ledger.generation + 1
+    }
+
+    /// Opens a night's manifest for editing, and creates it if the night has none.
+    pub(in crate::channel) fn manifest(&mut self, night: Night) -> Result<&mut Manifest, Error> {
+        let slot = match self.manifests.entry(night) {
+            Entry::Occupied(opened) => return Ok(opened.into_mut()),
+            Entry::Vacant(slot) => slot,
+        };
+        let manifest = match self.before.manifest(night)? {
+            Some(stored) => Arc::unwrap_or_clone(stored),
+            None => Manifest {
+                pruned: self.ledger.is_pruned(night),
+                ..Manifest::new(night)
+            },
+        };
+        Ok(slot.insert(manifest))
+    }
+
+    /// Closes the store to releases that do not know `feature`, from this commit on.
+    pub(in crate::channel) fn require(&mut self, feature: Feature) {
+        self.features.insert(feature);
+    }
+
+    /// Marks pages to be rendered again.
+    pub(in crate::channel) fn touch(&mut self, pages: impl IntoIterator<Item = Page>) {
+        self.touched.extend(pages);
+    }
+
+    /// Records that this commit unlists, yanks or unyanks something. A writer that is rendering an
+    /// earlier generation then renders its pages again.
+    pub(in crate::channel) fn mark_withdrawal(&mut self) {
+        self.ledger.withdrawn = self.generation();
+    }
+
+    /// Records that objects which no commit lists may be deleted. A publisher that has uploaded but
+    /// not yet committed then uploads again.
+    pub(in crate::channel) fn mark_garbage_collection(&mut self) {
+        self.ledger.swept = self.generation();
+    }
+
+    /// Fills a ledger that has no records with these manifests, and with the `reserved` names of
+    /// files that are gone.
+    pub(in crate::channel) fn restore(
+        &mut self,
+        manifests: BTreeMap<Night, Manifest>,
+        reserved: Vec<Listed>,
+    ) {
+        self.rewritten.extend(manifests.keys());
+        self.manifests = manifests;
+        for file in reserved {
+            self.ledger.indexes.add_file(&file);
+            self.change_file(file);
+        }
+    }
+
+    /// Schedules objects for deletion after the grace period.
+    pub(in crate::channel) fn discard(&mut self, trash: Trash) -> Result<(), Error> {
+        self.add_trash(trash, false)
+    }
+
+    /// Schedules objects that no commit has ever listed for deletion at once.
+    pub(in crate::channel) fn discard_orphans(&mut self, trash: Trash) -> Result<(), Error> {
+        self.mark_garbage_collection();
+        self.add_trash(trash, true)
+    }
+
+    fn add_trash(&mut self, trash: Trash, orphans: bool) -> Result<(), Error> {
+        let generation = self.generation();
+        let record = self.add_record(Trash {
+            generation,
+            ..trash
+        })?;
+        self.ledger.trash.push(TrashEntry {
+            record,
+            unlisted: None,
+            generation,
+            orphans,
+        });
+        Ok(())
+    }
+
+    /// Adds an entry to its project's list, or replaces it there.
+    pub(super) fn change_file(&mut self, file: Listed) {
+        if let Some(feature) = file.name.file_kind().required_feature() {
+            self.require(feature);
+        }
+        let project = file.name.project();
+        self.changed_files.entry(project).or_default().push(file);
+    }
+
+    /// Adds a record to those that this commit writes, and returns its digest.
+    pub(super) fn add_record<T: Serialize + Send + Sync + 'static>(
+        &mut self,
+        record: T,
+    ) -> Result<Digest, Error> {
+        let bytes = serde_json::to_vec(&record).map_err(io::Error::from)?;
+        Ok(self.add_serialised_record(bytes.into(), record))
+    }
+
+    /// Like [`Self::add_record`], for a record whose bytes exist already. `parsed` is cached.
+    pub(super) fn add_serialised_record<T: Send + Sync + 'static>(
+        &mut self,
+        bytes: Spool,
+        parsed: T,
+    ) -> Digest {
+        let digest = bytes.digest;
+        self.before.channel.cache.insert(digest, Arc::new(parsed));
+        self.records.push(bytes);
+        digest
+    }
+}

@@ -1,0 +1,78 @@
+//! Turns a transaction's edits into records and a ledger, and writes them in that order.
+
+use super::Transaction;
+use crate::channel::Error;
+use crate::channel::handle::MAX_REQUESTS;
+use crate::model::Key;
+use crate::store::{Spool, Written};
+use crate::support::parallel::in_parallel;
+
+impl Transaction<'_> {
+    /// Commits, or reports a conflict. A transaction that changes nothing writes nothing.
+    pub(in crate::channel) fn finish(mut self) -> Result<Written, Error> {
+        let channel = self.before.channel;
+        self.defer_unsafe_default_variant();
+        let history = self.apply_manifests()?;
+        self.apply_changed_files()?;
+        if let Some(history) = history {
+            self.add_history(history)?;
+        }
+        self.ledger.public_key = channel.own_public_key();
+        if self.changes_nothing() {
+            return Ok(Written::Done);
+        }
+
+        self.touch_channel_pages();
+        self.advance_generation();
+        if self.ledger.public_key != self.before.ledger.public_key {
+            self.sign_existing_records()?;
+        }
+        self.write_new_records()?;
+        channel.swap_ledger(&self.ledger, &self.features, self.before.etag)
+    }
+
+    fn changes_nothing(&self) -> bool {
+        self.ledger == self.before.ledger
+            && self.features == self.before.features
+            && self.touched.is_empty()
+    }
+
+    /// Gives the ledger its new generation, and marks the touched pages as pending in it.
+    fn advance_generation(&mut self) {
+        let generation = self.generation();
+        self.ledger.generation = generation;
+        self.ledger.updated = self.now;
+        for page in std::mem::take(&mut self.touched) {
+            self.ledger.pending.insert(page, generation);
+        }
+    }
+
+    /// Signs the current records with a key that is new to the channel.
+    fn sign_existing_records(&self) -> Result<(), Error> {
+        let digests = Vec::from_iter(self.before.current_records()?);
+        in_parallel(&digests, MAX_REQUESTS, |digest| {
+            self.write_signature(&self.before.record_spool(*digest)?)
+        })?;
+        Ok(())
+    }
+
+    fn write_new_records(&self) -> Result<(), Error> {
+        let store = &self.before.channel.store;
+        in_parallel(&self.records, MAX_REQUESTS, |record| {
+            store.overwrite(&Key::record(record.digest), record.clone())?;
+            self.write_signature(record)
+        })?;
+        Ok(())
+    }
+
+    /// Does nothing if the channel has no signer.
+    fn write_signature(&self, record: &Spool) -> Result<(), Error> {
+        let channel = self.before.channel;
+        if let Some(signer) = &channel.signer {
+            let key = Key::record(record.digest);
+            let signature = signer.sign_stream(&key, record.reader())?;
+            channel.store.overwrite(&key.signature(), signature)?;
+        }
+        Ok(())
+    }
+}
