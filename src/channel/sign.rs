@@ -9,6 +9,7 @@ use base64::Engine;
 use minisign::{SecretKey, SecretKeyBox, SignatureBox};
 
 use crate::model::{Key, ParseError};
+use crate::support::text;
 
 /// The environment variable that holds the secret key, or its path.
 pub const KEY_VARIABLE: &str = "NIGHTWHEEL_SIGNING_KEY";
@@ -39,7 +40,7 @@ pub enum Error {
 fn key_line(text_or_path: &str) -> String {
     // If it names no readable file, it is taken as the key's text, which the caller then validates.
     let bytes = std::fs::read(text_or_path).unwrap_or_else(|_| text_or_path.into());
-    let content = encoding_rs::UTF_8.decode(&bytes).0;
+    let content = text::decode(&bytes);
     let last_line = content.split_whitespace().last();
     last_line.unwrap_or_default().to_owned()
 }
@@ -177,5 +178,22 @@ impl Signer {
         signature
             .map(|signature| signature.to_bytes())
             .map_err(|error| Error::Failed(error.to_string()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_read_from_text_or_from_a_file_in_utf_8_or_utf_16() {
+        let content = "\u{feff}untrusted comment: minisign public key\r\nRWkey\r\n";
+        let utf_16 = content.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [content.as_bytes().to_vec(), utf_16] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(file.path(), bytes).unwrap();
+            assert_eq!(key_line(file.path().to_str().unwrap()), "RWkey");
+        }
+        assert_eq!(key_line("\u{feff}RWkey"), "RWkey");
     }
 }
