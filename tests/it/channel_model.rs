@@ -1,20 +1,22 @@
-//! Random days in a channel's life, against a simple model of what its indexes must list.
+//! Random sequences of commands, crashes and restores, against a simple model of what a channel's
+//! indexes must list.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::support::invariants::assert_links_hold;
-use crate::support::memory::Objects;
-use crate::support::scripted_s3::ScriptedS3;
-use crate::support::servers::Minio;
-use crate::support::{Project, scale};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::fake_s3::FakeS3;
+use crate::support::invariants::assert_links_resolve;
+use crate::support::memory_store::Objects;
+use crate::support::{Project, test_size};
 
 const VARIANTS: [&str; 2] = ["cpu", "cu126"];
 const RECIPE: &str = r#"
 version = "1"
 matrix = { platform = "any", variant = "cpu" }
 build.run = "mkdir out; touch out/built.py"
+
 [[wheel]]
 name = "built"
 dir = "out"
@@ -56,6 +58,7 @@ enum Action {
 type Listing = BTreeMap<String, BTreeMap<String, bool>>;
 
 impl Model {
+    /// Returns the wheels that are not pruned.
     fn live(&self) -> impl Iterator<Item = (Wheel, State)> {
         self.wheels
             .iter()
@@ -71,7 +74,9 @@ impl Model {
             {
                 return false;
             }
-            Action::Upload(wheel) => drop(self.wheels.entry(wheel).or_insert(State::Offered)),
+            Action::Upload(wheel) => {
+                self.wheels.entry(wheel).or_insert(State::Offered);
+            }
             Action::Publish(day) => {
                 return self.apply(Action::Upload(Wheel {
                     project: "built",
@@ -85,31 +90,36 @@ impl Model {
                 return false;
             }
             Action::Yank { day, undo } => {
-                let of_day = self
-                    .wheels
-                    .iter_mut()
-                    .filter(|(wheel, state)| wheel.day == day && **state != State::Pruned);
-                of_day.for_each(|(_, state)| {
-                    *state = if undo { State::Offered } else { State::Yanked }
-                });
+                for (wheel, state) in &mut self.wheels {
+                    if wheel.day == day && *state != State::Pruned {
+                        *state = if undo { State::Offered } else { State::Yanked };
+                    }
+                }
             }
-            Action::Keep(day) => drop(self.kept_days.insert(day)),
+            Action::Keep(day) => {
+                self.kept_days.insert(day);
+            }
             Action::Prune { nights } => self.prune(nights),
             Action::SetDefault(variant) => {
-                let has = |project, variant| {
-                    self.wheels
-                        .keys()
-                        .any(|wheel| (wheel.project, Some(wheel.variant)) == (project, variant))
-                };
-                if self.wheels.keys().any(|wheel| {
-                    has(wheel.project, self.default_variant) && !has(wheel.project, Some(variant))
-                }) {
+                if self.would_empty_an_index(variant) {
                     return false;
                 }
                 self.default_variant = Some(variant);
             }
         }
         true
+    }
+
+    /// Whether some project has wheels of the current default variant, but none of `new_default`.
+    fn would_empty_an_index(&self, new_default: &str) -> bool {
+        let projects_with = |variant: Option<&str>| -> BTreeSet<&str> {
+            self.wheels
+                .keys()
+                .filter(|wheel| Some(wheel.variant) == variant)
+                .map(|wheel| wheel.project)
+                .collect()
+        };
+        !projects_with(self.default_variant).is_subset(&projects_with(Some(new_default)))
     }
 
     fn prune(&mut self, nights: usize) {
@@ -136,23 +146,20 @@ impl Model {
 
     fn listing(&self) -> Listing {
         let mut listing = Listing::new();
-        for (
-            Wheel {
+        for (wheel, state) in self.live() {
+            let Wheel {
                 project,
                 variant,
                 day,
-            },
-            state,
-        ) in self.live()
-        {
-            let in_default = (self.default_variant == Some(variant)).then(String::new);
-            for index in [
+            } = wheel;
+            let mut indexes = vec![
                 format!("{variant}/"),
                 format!("nights/2026-06-{day:02}/{variant}/"),
-            ]
-            .into_iter()
-            .chain(in_default)
-            {
+            ];
+            if self.default_variant == Some(variant) {
+                indexes.push(String::new());
+            }
+            for index in indexes {
                 let name = format!("{project}-1.dev202606{day:02}+{variant}-py3-none-any.whl");
                 listing
                     .entry(format!("{index}simple/{project}/"))
@@ -164,14 +171,16 @@ impl Model {
     }
 }
 
-/// What pip would see. A night's default index is left out, because it may keep an earlier default.
+/// Returns what pip would see.
+///
+/// A night's default index is left out, because it may keep an earlier default.
 fn listing_of(objects: &Objects) -> Listing {
     let mut listing = Listing::new();
-    for (key, (bytes, _)) in objects.iter().filter(|(key, _)| key.is_directory()) {
+    for (key, object) in objects.iter().filter(|(key, _)| key.is_directory()) {
         if key.as_str().starts_with("nights/") && key.as_str().split('/').nth(2) == Some("simple") {
             continue;
         }
-        for line in str::from_utf8(bytes)
+        for line in str::from_utf8(&object.bytes)
             .unwrap()
             .lines()
             .filter(|line| line.contains("data-upload-time"))
@@ -186,9 +195,23 @@ fn listing_of(objects: &Objects) -> Listing {
     listing
 }
 
+fn ledger_generation(objects: &Objects) -> u64 {
+    let bytes = &objects[&"ledger.json".parse().unwrap()].bytes;
+    let ledger: serde_json::Value = serde_json::from_slice(bytes).unwrap();
+    ledger["generation"].as_u64().unwrap()
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Accident {
+    LedgerDeleted,
+    OldLedgerRestored,
+    OldLedgerAndPagesRestored,
+}
+
+/// A real channel beside its model.
 struct Run {
     random: fastrand::Rng,
-    server: ScriptedS3,
+    server: FakeS3,
     project: Project,
     model: Model,
     /// The whole store after each step.
@@ -198,7 +221,8 @@ struct Run {
 
 impl Run {
     fn random_action(&mut self) -> Action {
-        let (day, variant) = (self.random.u8(1..=8), self.random.choice(VARIANTS).unwrap());
+        let day = self.random.u8(1..=8);
+        let variant = self.random.choice(VARIANTS).unwrap();
         match self.random.u8(..14) {
             0..=4 => Action::Upload(Wheel {
                 project: "sent",
@@ -220,83 +244,81 @@ impl Run {
 
     /// Writes a config that states only what the action needs, and returns the command's arguments.
     fn prepare(&mut self, action: Action) -> String {
-        let (settings, arguments) = match action {
-            Action::Upload(Wheel { variant, day, .. }) => (
-                String::new(),
-                format!("upload --date 2026-06-{day} --variant {variant} sent-1-*"),
-            ),
-            Action::Publish(day) => (String::new(), format!("publish --date 2026-06-{day}")),
-            Action::Yank { day, undo } => (
-                String::new(),
-                format!("yank 2026-06-{day} {}", if undo { "--undo" } else { "" }),
-            ),
-            Action::Keep(day) => (String::new(), format!("keep 2026-06-{day}")),
-            Action::Prune { nights } => (
-                format!(
-                    "retention = {{ nights = {nights}, grace = '{}' }}",
-                    self.random.choice(["0s", "1h"]).unwrap()
-                ),
-                "prune".into(),
-            ),
-            Action::SetDefault(variant) => {
-                (format!("default_variant = '{variant}'"), "settings".into())
+        self.configure("");
+        match action {
+            Action::Upload(Wheel { variant, day, .. }) => {
+                format!("upload --date 2026-06-{day} --variant {variant} sent-1-*")
             }
-        };
-        self.configure(&settings);
-        arguments
+            Action::Publish(day) => format!("publish --date 2026-06-{day}"),
+            Action::Yank { day, undo: false } => format!("yank 2026-06-{day}"),
+            Action::Yank { day, undo: true } => format!("yank 2026-06-{day} --undo"),
+            Action::Keep(day) => format!("keep 2026-06-{day}"),
+            Action::Prune { nights } => {
+                let grace = self.random.choice(["0s", "1h"]).unwrap();
+                self.configure(&format!(
+                    "retention = {{ nights = {nights}, grace = '{grace}' }}"
+                ));
+                "prune".into()
+            }
+            Action::SetDefault(variant) => {
+                self.configure(&format!("default_variant = '{variant}'"));
+                "settings".into()
+            }
+        }
     }
 
     fn configure(&self, settings: &str) {
-        let store = format!(
-            "[store]\nurl = 's3://nightly/ch'\nendpoint = 'http://127.0.0.1:{}'",
-            self.server.port
+        let port = self.server.port;
+        let config = format!(
+            r#"
+            {settings}
+
+            [store]
+            url = "s3://nightly/ch"
+            endpoint = "http://127.0.0.1:{port}"
+            "#
         );
-        self.project
-            .write("publish.toml", format!("{settings}\n{store}"));
+        self.project.write("publish.toml", config);
     }
 
+    /// Runs the command, and expects it to succeed exactly if the model says so.
     fn perform(&mut self, action: Action) {
         let arguments = self.prepare(action);
         self.history.push(format!("{action:?}"));
-        let ran = self.project.try_sh(&format!("nightwheel {arguments}"));
+        let output = self.project.try_sh(&format!("nightwheel {arguments}"));
         assert_eq!(
-            ran.code == 0,
+            output.code == 0,
             self.model.apply(action),
             "{}\n{:#?}",
-            ran.err,
+            output.err,
             self.history
         );
     }
 
     /// Kills the command at one of its requests. It must have had all of its effect or none.
     fn crash(&mut self, action: Action) {
-        let (arguments, fatal) = (self.prepare(action), self.random.u64(..70));
+        let arguments = self.prepare(action);
+        let fatal_index = self.random.u64(..70);
         self.history
-            .push(format!("{action:?}, killed at request {fatal}"));
-        let (count, pid_file) = (AtomicU64::new(0), self.project.root.join("pid"));
-        self.server.set_hook(Some(Arc::new(move |_, serve| {
-            match count.fetch_add(1, Ordering::SeqCst).cmp(&fatal) {
-                std::cmp::Ordering::Less => serve(),
-                std::cmp::Ordering::Equal => {
-                    let pid = std::fs::read_to_string(&pid_file)
-                        .unwrap()
-                        .trim()
-                        .parse()
-                        .unwrap();
-                    rustix::process::kill_process(
-                        rustix::process::Pid::from_raw(pid).unwrap(),
-                        rustix::process::Signal::KILL,
-                    )
-                    .unwrap();
-                    Vec::new()
-                }
-                std::cmp::Ordering::Greater => Vec::new(),
+            .push(format!("{action:?}, killed at request {fatal_index}"));
+        let count = AtomicU64::new(0);
+        let pid_file = self.project.root.join("pid");
+        self.server.set_hook(move |_, serve| {
+            let index = count.fetch_add(1, Ordering::SeqCst);
+            if index < fatal_index {
+                return serve();
             }
-        })));
+            if index == fatal_index {
+                let pid = std::fs::read_to_string(&pid_file).unwrap();
+                let pid = Pid::from_raw(pid.trim().parse().unwrap()).unwrap();
+                kill_process(pid, Signal::KILL).unwrap();
+            }
+            Vec::new()
+        });
         self.project
             .try_sh(&format!("echo $$ >pid; exec nightwheel {arguments}"));
-        self.server.set_hook(None);
-        assert_links_hold(&self.server.objects(), &format!("{:#?}", self.history));
+        self.server.clear_hook();
+        assert_links_resolve(&self.server.objects(), &format!("{:#?}", self.history));
 
         self.configure("");
         self.project.nw(0, "settings");
@@ -311,40 +333,47 @@ impl Run {
         self.perform(action);
     }
 
-    /// Loses the ledger or restores an old one, and recovers.
-    fn restore(&mut self) {
-        let ledger = "ledger.json".parse().unwrap();
-        let generation = |objects: &Objects| {
-            serde_json::from_slice::<serde_json::Value>(&objects[&ledger].0).unwrap()["generation"]
-                .as_u64()
-        };
+    /// Loses the ledger or restores an old one. Commands must then fail until `recover` has run.
+    fn lose_ledger_and_recover(&mut self) {
         let backup = self.backups[self.random.usize(..self.backups.len())].clone();
-        if generation(&backup) == generation(&self.server.objects()) {
+        let generation = ledger_generation(&backup);
+        if generation == ledger_generation(&self.server.objects()) {
             return;
         }
-        let accident = self
-            .random
-            .choice(["deleted", "restored", "restored with its pages"])
-            .unwrap();
-        // A release that saves no checkpoints leaves a store like this. Only its pages show a single lost commit.
-        let loses_checkpoints = accident != "restored with its pages" && self.random.bool();
+        let accidents = [
+            Accident::LedgerDeleted,
+            Accident::OldLedgerRestored,
+            Accident::OldLedgerAndPagesRestored,
+        ];
+        let accident = self.random.choice(accidents).unwrap();
+        // A release that saves no checkpoints leaves such a store. Then only the pages can show
+        // that a single commit was lost, so they must not be restored too.
+        let loses_checkpoints =
+            accident != Accident::OldLedgerAndPagesRestored && self.random.bool();
         self.history.push(format!(
-            "ledger of generation {:?} {accident}; no checkpoints: {loses_checkpoints}",
-            generation(&backup)
+            "{accident:?}, generation {generation}; no checkpoints: {loses_checkpoints}"
         ));
         self.server.edit(|objects| {
-            objects.retain(|key, _| {
-                !(loses_checkpoints && key.as_str().starts_with("records/ledgers/"))
-            });
-            match accident {
-                "deleted" => drop(objects.remove(&ledger)),
-                "restored" => drop(objects.insert(ledger.clone(), backup[&ledger].clone())),
-                _ => objects.extend(backup.into_iter().filter(|(key, _)| {
-                    !key.as_str().starts_with("nights/") && !key.is_immutable()
-                })),
+            if loses_checkpoints {
+                objects.retain(|key, _| !key.as_str().starts_with("records/ledgers/"));
+            }
+            objects.retain(|key, _| key.as_str() != "ledger.json");
+            for (key, object) in backup {
+                let is_restored = match accident {
+                    Accident::LedgerDeleted => false,
+                    Accident::OldLedgerRestored => key.as_str() == "ledger.json",
+                    Accident::OldLedgerAndPagesRestored => {
+                        !key.as_str().starts_with("nights/") && !key.is_immutable()
+                    }
+                };
+                if is_restored {
+                    objects.insert(key, object);
+                }
             }
         });
-        let (broken, action) = (self.server.objects(), self.random_action());
+
+        let broken = self.server.objects();
+        let action = self.random_action();
         let arguments = self.prepare(action);
         assert_ne!(
             self.project.try_sh(&format!("nightwheel {arguments}")).code,
@@ -375,9 +404,10 @@ impl Run {
 
 #[test]
 fn the_indexes_follow_the_model_through_crashes_and_restores() {
-    for seed in 0..scale(4, 60) {
-        let server = ScriptedS3::start();
-        let project = Minio::project(server.port, "").recipe("built", RECIPE);
+    // Slow: it runs hundreds of commands.
+    for seed in 0..test_size(4, 60) {
+        let server = FakeS3::start();
+        let project = Project::on_s3(server.port, "").recipe("built", RECIPE);
         project.wheel("sent-1-py3-none-any.whl", "", "");
         let random = fastrand::Rng::with_seed(seed);
         let history = vec![format!("seed {seed}")];
@@ -399,7 +429,7 @@ fn the_indexes_follow_the_model_through_crashes_and_restores() {
             let action = run.random_action();
             match run.random.u8(..10) {
                 0 | 1 => run.crash(action),
-                2 => run.restore(),
+                2 => run.lose_ledger_and_recover(),
                 _ => run.perform(action),
             }
             let objects = run.server.objects();
@@ -409,7 +439,7 @@ fn the_indexes_follow_the_model_through_crashes_and_restores() {
                 "{:#?}",
                 run.history
             );
-            assert_links_hold(&objects, &format!("{:#?}", run.history));
+            assert_links_resolve(&objects, &format!("{:#?}", run.history));
         }
         run.project.nw(0, "verify --deep");
     }

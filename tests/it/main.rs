@@ -1,31 +1,55 @@
-//! Tests of the real binary, against real installers, compilers and servers. `scripts/test` sets those up.
+//! Integration tests: the real binary against real installers, compilers and servers, on loopback.
+//!
+//! `scripts/test` sets those programs up and runs everything. `scripts/test --quick` leaves out
+//! each test that has a `need!(..)` line, for an outside program, or a `// Slow: ..` line.
+//!
+//! Most tests make a [`support::Project`], run a command in it, and then state the exit code and
+//! what it `prints` on standard output or `warns` on standard error.
 
 #[macro_use]
 mod support;
 
-mod advice;
 mod audit;
+mod bisect;
+mod build_cache;
+mod build_outputs;
 mod channel_model;
-mod clients;
 mod config;
-mod false_success;
-mod faults;
+mod daemon;
+mod diff;
+mod download;
+mod example_recipes;
+mod filesystem_faults;
+mod github_workflow;
 mod golden;
-mod growth;
+mod init;
+mod installers;
+mod large_channels;
 mod manual;
 mod names;
-mod pipelines;
+mod notifications;
+mod prune;
 mod publish;
-mod recovery;
+mod recipe_needs;
+mod recover;
 mod runners;
+mod s3;
 mod sample;
 mod schedule;
 mod secrets;
+mod serve;
 mod settings;
+mod signing;
 mod site;
+mod sources;
+mod steps;
 mod stopping;
-mod store;
-mod store_answers;
-mod upkeep;
+mod store_contract;
+mod store_faults;
+mod store_formats;
+mod store_responses;
+mod suites;
 mod upload;
+mod verify;
 mod work_folder;
+mod yank;

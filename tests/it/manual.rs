@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::support::servers::Minio;
+use crate::support::minio::Minio;
 use crate::support::{Project, ROOT, eventually};
 
 /// Returns the contents of a page's fenced code blocks in one language.
@@ -17,13 +17,13 @@ fn code_blocks(page: &str, language: &str) -> Vec<String> {
 
 /// Runs a `nightwheel daemon` command until it waits for its next run, and returns its output.
 fn daemon_output(project: &Project, command: &str) -> String {
-    project.write("daemon.log", "");
-    let mut daemon = project.start(command, "daemon.log");
+    project.write("log", "");
+    let mut daemon = project.spawn(command);
     eventually("the daemon waits for its next run", || {
-        project.read("daemon.log").contains("the next run is at")
+        project.read("log").contains("the next run is at")
     });
     assert_eq!(daemon.terminate(), Some(0));
-    project.read("daemon.log")
+    project.read("log")
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn channel_errors() -> String {
 /// Returns the errors for missing credentials, wrong credentials and a server that is down.
 fn store_errors() -> String {
     let minio = Minio::start();
-    let project = Minio::project(minio.port, "region = 'us-east-1'");
+    let project = Project::on_s3(minio.port, "region = 'us-east-1'");
     let project = project.recipe("app", "build.run = 'true'");
     let mut errors = String::new();
     for variables in [

@@ -1,75 +1,83 @@
 //! A channel's settings and expected jobs, when several configs publish to it.
 
-use crate::support::Project;
+use crate::support::{ARCHIVE_RECIPE, Project};
 
-const STORE: &str = "[store]\nurl = 'public'\n";
-const FULL: &str = "title = 'Ours'\ndefault_variant = 'cpu'\nretention.nights = 30\n[store]\nurl = 'public'\npublic_url = 'https://a.example'\n";
+const BARE_CONFIG: &str = "store.url = 'public'";
+const FULL_CONFIG: &str = r#"
+title = "Ours"
+default_variant = "cpu"
+retention.nights = 30
 
-fn channel() -> Project {
-    let project = Project::empty();
-    project.write("publish.toml", FULL);
+[store]
+url = "public"
+public_url = "https://a.example"
+"#;
+
+/// Returns a channel with the settings of [`FULL_CONFIG`], and one `cpu` wheel on 2026-06-01.
+fn one_night() -> Project {
+    let project = Project::with_config(FULL_CONFIG);
     project.wheel("p-1-py3-none-any.whl", "", "");
-    project.sh("nightwheel upload --date 2026-06-01 --variant cpu p-1-*");
+    project.nw(0, "upload --date 2026-06-01 --variant cpu p-1-*");
     project
 }
 
 #[test]
-fn a_silent_config_leaves_the_settings_alone() {
-    let project = channel();
+fn a_config_that_omits_the_settings_leaves_them_alone() {
+    let project = one_night();
     let before = project.json("public/ledger.json")["site"].clone();
-    project.write("publish.toml", STORE);
-    project.sh("nightwheel upload --date 2026-06-02 --variant cpu p-1-*; nightwheel keep 2026-06-01; nightwheel prune");
+    project.write("publish.toml", BARE_CONFIG);
+    project.nw(0, "upload --date 2026-06-02 --variant cpu p-1-*");
+    project.nw(0, "keep 2026-06-01");
+    project.nw(0, "prune");
     assert_eq!(project.json("public/ledger.json")["site"], before);
-    assert_eq!(
-        project
-            .read("public/simple/p/index.html")
-            .matches("<a ")
-            .count(),
-        2
-    );
+    let index = project.read("public/simple/p/index.html");
+    assert_eq!(index.matches("<a ").count(), 2);
+}
+
+#[test]
+fn unset_removes_one_setting_from_the_pages() {
+    let project = one_night();
+    project.write("publish.toml", BARE_CONFIG);
     project.nw(0, "settings --unset public_url").prints("Ours");
-    assert!(
-        !project
-            .read("public/nights/2026-06-01/index.html")
-            .contains("a.example")
-    );
+    let page = project.read("public/nights/2026-06-01/index.html");
+    assert!(!page.contains("a.example"), "{page}");
 }
 
 #[test]
 fn a_change_reaches_every_page_that_it_affects() {
-    let project = channel();
-    project.sh("nightwheel upload --date 2026-06-02 --variant cpu p-1-*; nightwheel upload --date 2026-06-02 --variant cu126 p-1-*");
-    project.write(
-        "publish.toml",
-        FULL.replace("Ours", "Renamed")
-            .replace("30", "9")
-            .replace("a.example", "b.example")
-            .replace("cpu", "cu126"),
-    );
+    let project = one_night();
+    project.nw(0, "upload --date 2026-06-02 --variant cpu p-1-*");
+    project.nw(0, "upload --date 2026-06-02 --variant cu126 p-1-*");
+    project.replace("publish.toml", "Ours", "Renamed");
+    project.replace("publish.toml", "30", "9");
+    project.replace("publish.toml", "a.example", "b.example");
+    project.replace("publish.toml", "cpu", "cu126");
     project
         .nw(0, "upload --date 2026-06-02 --variant cu126 p-1-*")
         .prints("already published");
+
     let oldest = project.read("public/nights/2026-06-01/index.html");
-    assert!(
-        ["Renamed", "b.example", "once 9 newer nights"]
-            .iter()
-            .all(|text| oldest.contains(text)),
-        "{oldest}"
-    );
+    for text in ["Renamed", "b.example", "once 9 newer nights"] {
+        assert!(oldest.contains(text), "no `{text}` in {oldest}");
+    }
     for index in ["simple", "nights/2026-06-02/simple"] {
         let page = project.read(&format!("public/{index}/p/index.html"));
         assert!(page.contains("+cu126") && !page.contains("+cpu"), "{page}");
     }
     // This night has no wheel of the new default, and lock files may point at its index.
-    project.sh(
-        "nightwheel yank 2026-06-01; grep +cpu public/nights/2026-06-01/simple/p/index.html; nightwheel verify --deep",
+    project.nw(0, "yank 2026-06-01");
+    assert!(
+        project
+            .read("public/nights/2026-06-01/simple/p/index.html")
+            .contains("+cpu")
     );
+    project.nw(0, "verify --deep");
 }
 
 #[test]
-fn a_default_variant_that_would_empty_the_index_is_refused() {
-    let project = channel().recipe("sdk", "version = '1'\n[[archive]]\ndir = '.'");
-    project.write("publish.toml", FULL.replace("cpu", "cpuu"));
+fn a_default_variant_that_would_empty_the_index_is_refused_unless_forced() {
+    let project = one_night().recipe("sdk", ARCHIVE_RECIPE);
+    project.replace("publish.toml", "cpu", "cpuu");
     let before = project.fingerprint("public");
     for command in [
         "upload --variant cpu p-1-*",
@@ -87,45 +95,61 @@ fn a_default_variant_that_would_empty_the_index_is_refused() {
         .nw(1, "check")
         .warns("the channel has the variants `cpu`");
     assert_eq!(project.fingerprint("public"), before);
-    project.sh("nightwheel settings --force; ! grep whl public/simple/p/index.html");
+
+    project.nw(0, "settings --force");
+    assert!(!project.read("public/simple/p/index.html").contains("whl"));
 }
 
 #[test]
 fn a_new_default_variant_takes_over_once_every_project_has_it() {
-    let project = channel();
+    let project = one_night();
+    let index = |name: &str| project.read(&format!("public/simple/{name}/index.html"));
     project.wheel("q-1-py3-none-any.whl", "", "");
     project.nw(0, "upload --variant cpu q-1-*");
-    project.write("publish.toml", FULL.replace("cpu", "cu128"));
+    project.replace("publish.toml", "cpu", "cu128");
     project
         .nw(0, "upload --variant cu128 p-1-*")
         .warns("keeps its default variant for now");
-    project.sh("grep +cpu public/simple/q/index.html; nightwheel upload --variant cu128 q-1-*; grep +cu128 public/simple/{p,q}/index.html");
+    assert!(index("q").contains("+cpu"));
+
+    project.nw(0, "upload --variant cu128 q-1-*");
+    assert!(index("p").contains("+cu128"));
+    assert!(index("q").contains("+cu128"));
 }
 
 #[test]
 fn a_removed_recipe_is_retired_and_another_configs_recipe_is_not() {
-    let recipe = "matrix.platform = 'any'\nbuild.run = 'true'";
+    let recipe = r#"
+        matrix.platform = "any"
+        build.run = "true"
+    "#;
+    let other_config = r#"
+        recipes = "others"
+        store.url = "public"
+    "#;
     let project = Project::new("").recipe("a", recipe).recipe("b", recipe);
-    project.write("other.toml", format!("recipes = 'others'\n{STORE}"));
+    project.write("other.toml", other_config);
     project.write("others/c/recipe.toml", recipe);
-    let stale = || {
-        project
-            .try_sh("nightwheel status --max-age 2d --json")
-            .json()["stale"]
-            .clone()
-    };
-    project.sh("nightwheel publish --date 2026-06-01; nightwheel --config other.toml publish --date 2026-06-01; rm -r recipes/b");
-    // A CI job has another folder each night.
-    project.sh(
-        "mkdir moved; mv recipes moved; sed s,public,../public, publish.toml >moved/publish.toml",
-    );
+    project.nw(0, "publish --date 2026-06-01");
+    project.nw(0, "--config other.toml publish --date 2026-06-01");
+
+    // The config also moves, as it does in CI, where each night has another folder.
+    project.sh(r"
+        rm -r recipes/b
+        mkdir moved
+        mv recipes moved
+        sed s,public,../public, publish.toml >moved/publish.toml
+    ");
     project
         .nw(0, "--config moved publish")
         .warns("retired b-any");
-    assert_eq!(stale(), serde_json::json!(["c-any"]));
+    let status = project.nw(1, "status --max-age 2d --json").json();
+    assert_eq!(status["stale"], serde_json::json!(["c-any"]));
+    project.sh("mv moved/recipes/{a,renamed}");
     project
-        .sh("mv moved/recipes/{a,renamed}; nightwheel --config moved publish")
+        .nw(0, "--config moved publish")
         .warns("retired a-any");
+
     project.nw(0, "retire 'c-*'").prints("retired c-any");
     project.nw(0, "status --max-age 2d");
     project.nw(1, "retire c-any").warns("has no job `c-any`");

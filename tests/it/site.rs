@@ -1,190 +1,207 @@
-//! The pages for people, in a real browser.
+//! The channel's web pages, in a real browser. Set `SCREENSHOTS` to a folder to save pictures.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::time::Duration;
 
 use nightwheel::channel::{Batch, Provenance};
 use nightwheel::model::{
     Artifact, Attempt, Change, Clock, JobRecord, Night, Outcome, SourceRecord, Stage, StageTime,
+    Timestamp,
 };
-use nightwheel::store::Store;
 
-use crate::clients::serve;
 use crate::support::Project;
-use crate::support::memory::{Memory, Objects, TestClock, artifact, channel};
+use crate::support::channels::fake_artifact;
+use crate::support::memory_store::MemoryStore;
 
-const HOSTILE: &str =
-    "<img src=x onerror=\"document.title='hacked'\"></pre><script>document.title='hacked'</script>";
+/// Text that runs a script if a page fails to escape it.
+const HOSTILE: &str = concat!(
+    r#"<img src=x onerror="document.title='hacked'">"#,
+    "</pre><script>document.title='hacked'</script>"
+);
+/// On this day every job fails, and a commit and the logs have [`HOSTILE`] text.
+const HOSTILE_DAY: u32 = 50;
 
-fn six_jobs(project: &Project, night: Night) -> [(JobRecord, [Artifact; 3]); 6] {
-    let cells = [
-        "manylinux_2_28_x86_64 cpu",
-        "manylinux_2_28_x86_64 cu126",
-        "manylinux_2_28_aarch64 cpu",
-        "macosx_11_0_arm64 cpu",
-        "win_amd64 cpu",
-        "win_amd64 cu126",
-    ];
-    cells.map(|cell| {
-        let (tag, variant) = cell.split_once(' ').unwrap();
-        let files = ["cp312-cp312-", "cp313-cp313-", ""].map(|python| {
-            artifact(
-                &project.root,
-                &format!(
-                    "tinyinfer-0.3.0.dev{}+{variant}-{python}{tag}.{}",
-                    night.number(),
-                    if python.is_empty() { "tar.gz" } else { "whl" }
-                ),
-            )
-        });
-        let (platform, variant) = (files[0].platform, files[0].variant.clone());
-        let id = format!("tinyinfer-{platform}-{}", variant.as_ref().unwrap())
-            .parse()
-            .unwrap();
-        (
-            JobRecord {
-                id,
-                recipe: "tinyinfer".parse().unwrap(),
-                platform,
-                variant,
-                outcome: Outcome::Pending,
-                needs: Vec::new(),
-                earlier_seconds: None,
-                attempts: Vec::new(),
-            },
-            files,
-        )
-    })
+/// The platform tag and the variant of each job.
+const TARGETS: [(&str, &str); 6] = [
+    ("manylinux_2_28_x86_64", "cpu"),
+    ("manylinux_2_28_x86_64", "cu126"),
+    ("manylinux_2_28_aarch64", "cpu"),
+    ("macosx_11_0_arm64", "cpu"),
+    ("win_amd64", "cpu"),
+    ("win_amd64", "cu126"),
+];
+
+struct FakeJob {
+    record: JobRecord,
+    /// Two wheels, and then an archive.
+    files: [Artifact; 3],
 }
 
-/// Sixty made-up nights of six jobs, with failures, unchanged nights and jumps.
-fn sixty_nights(project: &Project, store: Arc<dyn Store>) {
-    let clock = TestClock::at("2026-04-22T02:00:00Z");
-    let (mut channel, mut random) = (channel(store, clock.clone()), fastrand::Rng::with_seed(3));
-    channel.site.as_mut().unwrap().public_url = Some("https://nightly.example.org".into());
-    for (day, night) in (0..60_u32).zip(
-        "2026-04-22"
-            .parse::<Night>()
-            .unwrap()
-            .through("2027-01-01".parse().unwrap()),
-    ) {
-        let made = six_jobs(project, night);
-        let jobs = made.clone().map(|(job, _)| job);
-        let changes = [
-            "Fuse the bias into the dense kernel",
-            if day == 50 {
-                HOSTILE
-            } else {
-                "Check a layer's width on load"
-            },
-        ]
-        .map(|subject| Change {
-            commit: format!("{:040x}", random.u128(..) | 1 << 127)[8..]
-                .parse()
-                .unwrap(),
-            author: "Test".into(),
-            subject: subject.into(),
-        });
-        let source = SourceRecord {
-            commit: changes[0].commit.clone(),
-            url: None,
-            previous: None,
-            changes: changes.into(),
-            more: 0,
+impl FakeJob {
+    fn new(project: &Project, night: Night, tag: &str, variant: &str) -> Self {
+        let stem = format!("tinyinfer-0.3.0.dev{}+{variant}", night.number());
+        let names = [
+            format!("{stem}-cp312-cp312-{tag}.whl"),
+            format!("{stem}-cp313-cp313-{tag}.whl"),
+            format!("{stem}-{tag}.tar.gz"),
+        ];
+        let files = names.map(|name| fake_artifact(&project.root, &name));
+        let platform = files[0].platform;
+        let record = JobRecord {
+            id: format!("tinyinfer-{platform}-{variant}").parse().unwrap(),
+            recipe: "tinyinfer".parse().unwrap(),
+            platform,
+            variant: files[0].variant.clone(),
+            outcome: Outcome::Pending,
+            needs: Vec::new(),
+            earlier_seconds: None,
+            attempts: Vec::new(),
         };
-        channel
-            .begin(
-                night,
-                &jobs,
-                &jobs,
-                &BTreeMap::from([(jobs[0].recipe.clone(), (source, false))]),
-            )
-            .unwrap();
-        for (at, (job, mut files)) in (0_u32..).zip(made) {
-            let fails = (at == 5 && day >= 57)
-                || (at == 3 && (44..47).contains(&day))
-                || day == 50
-                || random.u8(..45) == 0;
-            let (waited, built) = (
-                f64::from(at / 3 * 900),
-                f64::from(900 + at % 4 * 700 + random.u32(..90))
-                    * if at == 1 && day > 40 { 1.6 } else { 1.0 },
-            );
-            let started = clock.now() + chrono::TimeDelta::seconds((at / 3 * 900).into());
-            let stage = |stage, after: f64, waited, seconds| StageTime {
-                stage,
-                suite: None,
-                runner: "local".into(),
-                started: started + std::time::Duration::from_secs_f64(after),
-                waited,
-                seconds,
-            };
-            let outcome = if fails {
-                Outcome::Failed
-            } else if day % 7 == 4 {
-                Outcome::Unchanged
-            } else {
-                Outcome::Ok
-            };
-            let mut attempt = Attempt {
-                seconds: built + 400.0,
-                stages: vec![
-                    stage(Stage::Build, 0.0, waited, built),
-                    stage(Stage::Test, built, 0.0, 400.0),
-                ],
-                ..Attempt::new(outcome, started)
-            };
-            if fails {
-                attempt.error = Some("`cmake --build build` exited with code 2".into());
-                attempt.tail = vec![
-                    if day == 50 {
-                        HOSTILE
-                    } else {
-                        "kernels.cu(88): error: identifier \"half2\" is undefined"
-                    }
-                    .into(),
-                ];
-                channel.record_attempts(night, &[(job, attempt)]).unwrap();
+        Self { record, files }
+    }
+}
+
+fn fake_source(random: &mut fastrand::Rng, day: u32) -> SourceRecord {
+    let second_subject = if day == HOSTILE_DAY {
+        HOSTILE
+    } else {
+        "Check a layer's width on load"
+    };
+    let changes = ["Fuse the bias into the dense kernel", second_subject].map(|subject| Change {
+        commit: format!("{:032x}", random.u128(..) | 1 << 127)
+            .parse()
+            .unwrap(),
+        author: "Test".into(),
+        subject: subject.into(),
+    });
+    SourceRecord {
+        commit: changes[0].commit.clone(),
+        url: None,
+        previous: None,
+        changes: changes.into(),
+        more: 0,
+    }
+}
+
+/// Makes up the attempt of the job at `index`, on a night that began at `now`.
+fn fake_attempt(random: &mut fastrand::Rng, day: u32, index: u32, now: Timestamp) -> Attempt {
+    let is_broken_for_good = index == 5 && day >= 57;
+    let is_broken_for_a_while = index == 3 && (44..47).contains(&day);
+    let fails =
+        is_broken_for_good || is_broken_for_a_while || day == HOSTILE_DAY || random.u8(..45) == 0;
+    let outcome = if fails {
+        Outcome::Failed
+    } else if day % 7 == 4 {
+        Outcome::Unchanged
+    } else {
+        Outcome::Ok
+    };
+
+    // Three jobs run at a time, and one gets much slower after day 40.
+    let waited = f64::from(index / 3 * 900);
+    let mut build_seconds = f64::from(900 + index % 4 * 700 + random.u32(..90));
+    if index == 1 && day > 40 {
+        build_seconds *= 1.6;
+    }
+    let build = StageTime {
+        stage: Stage::Build,
+        suite: None,
+        runner: "local".into(),
+        started: now + Duration::from_secs_f64(waited),
+        waited,
+        seconds: build_seconds,
+    };
+    let test = StageTime {
+        stage: Stage::Test,
+        started: build.started + Duration::from_secs_f64(build_seconds),
+        waited: 0.0,
+        seconds: 400.0,
+        ..build.clone()
+    };
+
+    let mut attempt = Attempt::new(outcome, build.started);
+    attempt.seconds = build.seconds + test.seconds;
+    attempt.stages = vec![build, test];
+    if fails {
+        let last_line = if day == HOSTILE_DAY {
+            HOSTILE
+        } else {
+            r#"kernels.cu(88): error: identifier "half2" is undefined"#
+        };
+        attempt.error = Some("`cmake --build build` exited with code 2".into());
+        attempt.tail = vec![last_line.into()];
+    }
+    attempt
+}
+
+/// Makes up an archive's size. It grows slowly, and for every other job jumps after day 33.
+fn fake_size(day: u32, index: u32) -> u64 {
+    let jump = if day > 33 && index % 2 == 1 { 25 } else { 0 };
+    u64::from(40 + index * 9 + jump) * 1_000_000 + u64::from(day * 30_000)
+}
+
+/// Returns a store with sixty made-up nights of six jobs.
+fn sixty_nights(project: &Project) -> MemoryStore {
+    let store = MemoryStore::empty_at("2026-04-22T02:00:00Z");
+    let mut channel = store.channel();
+    channel.site.as_mut().unwrap().public_url = Some("https://nightly.example.org".into());
+    let mut random = fastrand::Rng::with_seed(3);
+    let first: Night = "2026-04-22".parse().unwrap();
+    for (day, night) in (0..).zip(first.through("2026-06-20".parse().unwrap())) {
+        let jobs = TARGETS.map(|(tag, variant)| FakeJob::new(project, night, tag, variant));
+        let records = jobs.each_ref().map(|job| job.record.clone());
+        let source = fake_source(&mut random, day);
+        let sources = BTreeMap::from([(records[0].recipe.clone(), (source, false))]);
+        channel.begin(night, &records, &records, &sources).unwrap();
+
+        for (index, FakeJob { record, mut files }) in (0..).zip(jobs) {
+            let attempt = fake_attempt(&mut random, day, index, store.clock.now());
+            if attempt.outcome == Outcome::Failed {
+                channel
+                    .record_attempts(night, &[(record, attempt)])
+                    .unwrap();
                 continue;
             }
-            files[2].size = u64::from(40 + at * 9 + u32::from(day > 33 && at % 2 == 1) * 25)
-                * 1_000_000
-                + u64::from(day * 30_000);
-            channel
-                .publish(&Batch {
-                    night,
-                    files: &files,
-                    known: &[],
-                    job: Some((&job, &attempt)),
-                    provenance: &Provenance::default(),
-                    force: false,
-                })
-                .unwrap();
+            files[2].size = fake_size(day, index);
+            let batch = Batch {
+                night,
+                files: &files,
+                known: &[],
+                job: Some((&record, &attempt)),
+                provenance: &Provenance::default(),
+                force: false,
+            };
+            channel.publish(&batch).unwrap();
         }
-        clock.advance(1);
+        store.clock.advance_days(1);
     }
     channel.render().unwrap();
+    store
 }
 
+const PARSE_BADGE_AND_FEED: &str = r#"
+from xml.dom.minidom import parse
+
+parse("public/badge.svg")
+print(len(parse("public/feed.xml").getElementsByTagName("entry")), "entries")
+"#;
+
 #[test]
-fn every_link_resolves_text_stays_text_and_axe_finds_nothing() {
+fn every_link_resolves_text_is_escaped_and_axe_finds_nothing() {
     need!("chromium", "node", ".tools/node_modules/axe-core");
-    let (project, memory) = (
-        Project::new(""),
-        Memory::new(Objects::new(), &TestClock::at("2026-01-01T00:00:00Z")),
-    );
-    sixty_nights(&project, Arc::new(memory.clone()));
-    memory
-        .contents()
-        .iter()
-        .for_each(|(key, (bytes, _))| project.write(&format!("public/{key}"), bytes));
-    let (_server, url) = serve(&project, "");
+    let project = Project::new("");
+    project.copy_store(&sixty_nights(&project));
+    let server = project.serve("");
     project
-        .sh(&format!("node $REPO/tests/browser.cjs crawl {url}"))
-        .says("Fuse the bias")
-        .says("onerror=")
-        .says("stale since");
-    project.sh("python -c \"import xml.dom.minidom as x; x.parse('public/badge.svg'); print(len(x.parse('public/feed.xml').getElementsByTagName('entry')))\"").says("30");
+        .sh(&format!(
+            "node $REPO/tests/browser.cjs crawl {}",
+            server.url
+        ))
+        .prints("Fuse the bias")
+        .prints("onerror=")
+        .prints("stale since");
+    project.write("parse.py", PARSE_BADGE_AND_FEED);
+    project.sh("python3 parse.py").prints("30 entries");
     if let Some(folder) = std::env::var_os("SCREENSHOTS") {
         project.sh(&format!("cp *.png {}", folder.display()));
     }
@@ -192,8 +209,8 @@ fn every_link_resolves_text_stays_text_and_axe_finds_nothing() {
 
 #[test]
 fn the_pickers_command_takes_the_nightly_and_its_dependencies_from_another_index() {
-    need!("chromium", "node", ".tools/node_modules/axe-core");
-    let (project, pypi) = (Project::new(""), Project::new(""));
+    need!("chromium", "node", ".tools/node_modules/axe-core", "uv");
+    let pypi = Project::new("");
     pypi.wheel("p-1-py3-none-any.whl", "print('the release')", "");
     pypi.wheel("dep-1-py3-none-any.whl", "", "");
     pypi.wheel(
@@ -202,6 +219,9 @@ fn the_pickers_command_takes_the_nightly_and_its_dependencies_from_another_index
         "",
     );
     pypi.nw(0, "upload --keep-version *.whl");
+    let pypi_index = format!("file://{}/public/simple", pypi.root.display());
+
+    let project = Project::new("");
     for (variant, tag) in [
         ("cpu", "manylinux1_x86_64"),
         ("cu118", "manylinux1_x86_64"),
@@ -215,54 +235,23 @@ fn the_pickers_command_takes_the_nightly_and_its_dependencies_from_another_index
         );
     }
     project.nw(0, "upload *.whl");
-    let (_server, url) = serve(&project, "");
-    for tool in ["pip", "uv"] {
+    let server = project.serve("");
+
+    for installer in ["pip", "uv"] {
+        let choices = format!("{} linux-x86_64 cu118 {installer}", server.url);
         let command = project
-            .sh(&format!(
-                "node $REPO/tests/browser.cjs pick {url} linux-x86_64 cu118 {tool}"
-            ))
+            .sh(&format!("node $REPO/tests/browser.cjs pick {choices}"))
             .out;
         assert_eq!(command.lines().count(), 1, "{command}");
-        let index = format!("file://{}/public/simple", pypi.root.display());
-        Project::empty().sh(&format!("python -m venv v; . v/bin/activate; export PIP_INDEX_URL={index} UV_DEFAULT_INDEX={index}; {command} python -c 'import p'")).says("nightly cu118");
+        let script = format!(
+            r"
+            python -m venv v
+            . v/bin/activate
+            export PIP_INDEX_URL={pypi_index} UV_DEFAULT_INDEX={pypi_index}
+            {command}
+            python -c 'import p'
+            "
+        );
+        Project::empty().sh(&script).prints("nightly cu118");
     }
-}
-
-#[test]
-fn the_front_page_stays_under_200_kb_with_a_year_of_nights() {
-    let project = Project::new("");
-    let store = Memory::new(Objects::new(), &TestClock::at("2027-01-01T00:00:00Z"));
-    let channel = channel(Arc::new(store.clone()), store.clock.clone());
-    // The page shows files of three nights and cells of sixty, so only those need their 200 files.
-    for (day, night) in "2026-01-01"
-        .parse::<Night>()
-        .unwrap()
-        .through("2026-12-31".parse().unwrap())
-        .enumerate()
-    {
-        let name = |n: usize| {
-            format!(
-                "paddle_inference-3.3.0.dev{}+cu129.cudnn910.sm{}-{}",
-                night.number(),
-                n / 2,
-                ["cp312-cp312-manylinux_2_28_x86_64.whl", "win_amd64.zip"][n % 2]
-            )
-        };
-        let files: Vec<_> = (0..if day < 305 { 1 } else { 200 })
-            .map(|n| artifact(&project.root, &name(n)))
-            .collect();
-        channel
-            .publish(&Batch {
-                night,
-                files: &files,
-                known: &[],
-                job: None,
-                provenance: &Provenance::default(),
-                force: false,
-            })
-            .unwrap();
-    }
-    channel.render().unwrap();
-    let size = store.contents()[&"index.html".parse().unwrap()].0.len();
-    assert!((50_000..200_000).contains(&size), "{size}");
 }

@@ -1,4 +1,4 @@
-//! nightwheel deletes and overwrites only what it made.
+//! The work folder, and a new store's folder: nightwheel deletes and overwrites only what it made.
 
 use crate::support::Project;
 
@@ -7,12 +7,13 @@ version = "1"
 matrix.platform = "any"
 build.run = 'echo $NIGHTLY_DATE >>"$CACHE_DIR/nights"'
 build.cache = false
+
 [[archive]]
 dir = "."
 "#;
 
-/// Files of the user's, named as much like nightwheel's own as a user's could be.
-const THEIRS: [&str; 9] = [
+/// Files of the user's, whose names are as close to nightwheel's own as a user's could be.
+const USER_FILES: [&str; 9] = [
     "tmp/notes",
     "tmp/.tmpAb12Cd/draft",
     "logs/2025/a.log",
@@ -25,25 +26,25 @@ const THEIRS: [&str; 9] = [
 ];
 
 fn with_work_dir(folder: &str) -> Project {
-    let project = Project::empty().recipe("p", RECIPE);
-    project.write(
-        "publish.toml",
-        format!("work_dir = '{folder}'\n[store]\nurl = 'public'"),
+    let config = format!(
+        r#"
+        work_dir = "{folder}"
+        store.url = "public"
+        "#
     );
-    project
+    Project::with_config(&config).recipe("p", RECIPE)
 }
 
-fn publish_beside_their_files(project: &Project, folder: &str) {
-    THEIRS
-        .iter()
-        .for_each(|path| project.write(&format!("{folder}/{path}"), "theirs"));
-    project.sh("find . -exec touch -h -d '40 days ago' {} +; nightwheel publish");
-    for path in THEIRS {
-        assert_eq!(
-            project.read(&format!("{folder}/{path}")),
-            "theirs",
-            "{path}"
-        );
+/// Puts old files of the user's into `folder`, and expects `publish` to leave them there.
+fn assert_publish_spares_user_files(project: &Project, folder: &str) {
+    let paths = USER_FILES.map(|path| format!("{folder}/{path}"));
+    for path in &paths {
+        project.write(path, "theirs");
+    }
+    project.sh("find . -exec touch -h -d '40 days ago' {} +");
+    project.nw(0, "publish");
+    for path in &paths {
+        assert_eq!(project.read(path), "theirs", "{path}");
     }
 }
 
@@ -51,9 +52,9 @@ fn publish_beside_their_files(project: &Project, folder: &str) {
 fn a_folder_with_the_users_files_gets_a_work_folder_inside_it() {
     let project = with_work_dir(".");
     project.write(".gitignore", "target\n");
-    publish_beside_their_files(&project, ".");
+    assert_publish_spares_user_files(&project, ".");
     assert_eq!(project.read(".gitignore"), "target\n");
-    assert!(project.has(".nightwheel/cache/p/nights"));
+    assert!(project.exists(".nightwheel/cache/p/nights"));
 }
 
 #[test]
@@ -61,22 +62,24 @@ fn an_existing_work_folder_keeps_its_caches_and_loses_only_what_nightwheel_made(
     let project = with_work_dir("work");
     project.nw(0, "publish --date yesterday");
     let digest = "ab".repeat(32);
-    let ours = [
-        ("jobs/old-any/key".to_owned(), digest.as_str()),
-        ("logs/2025-01-01-old-any.log".to_owned(), ""),
-        ("mirrors/0123456789ab.git/HEAD".to_owned(), ""),
-        (format!("built/2025-01-01-{digest}/built.json"), ""),
-        (format!("fetch/{digest}/lock"), ""),
+    let own_files: [&str; 5] = [
+        "work/jobs/old-any/key",
+        "work/logs/2025-01-01-old-any.log",
+        "work/mirrors/0123456789ab.git/HEAD",
+        &format!("work/built/2025-01-01-{digest}/built.json"),
+        &format!("work/fetch/{digest}/lock"),
     ];
-    ours.iter()
-        .for_each(|(path, text)| project.write(&format!("work/{path}"), text));
+    for path in own_files {
+        project.write(path, "");
+    }
+    project.write("work/jobs/old-any/key", &digest);
     project.sh("touch work/jobs/old-any.lock work/mirrors/0123456789ab.lock");
-    publish_beside_their_files(&project, "work");
-    assert!(
-        ours.iter()
-            .all(|(path, _)| !project.has(&format!("work/{path}")))
-    );
-    assert_eq!(project.lines("work/cache/p/nights"), 2);
+
+    assert_publish_spares_user_files(&project, "work");
+    for path in own_files {
+        assert!(!project.exists(path), "{path}");
+    }
+    assert_eq!(project.count_lines("work/cache/p/nights"), 2);
 }
 
 #[test]

@@ -1,78 +1,75 @@
-//! What must hold of a store's objects, checked without nightwheel's own `verify`.
+//! What must be true of a store's objects, checked without nightwheel's own `verify`.
 
 use std::collections::BTreeMap;
 
-use nightwheel::model::{Digest, Key};
+use nightwheel::model::Digest;
 
-use super::memory::Objects;
+use super::memory_store::Objects;
 
-/// Each link resolves, to bytes with the hash that it states.
-pub(crate) fn assert_links_hold(objects: &Objects, when: &str) {
-    for (page, (bytes, _)) in objects
-        .iter()
-        .filter(|(key, _)| !key.is_immutable() && key.as_str() != "ledger.json")
-    {
-        let text = String::from_utf8_lossy(bytes);
-        let pointer = serde_json::from_str::<serde_json::Value>(&text)
-            .ok()
-            .and_then(|json| {
-                Some(format!(
-                    "{}#sha256={}",
-                    json["url"].as_str()?,
-                    json["sha256"].as_str()?
-                ))
-            });
-        for link in text
-            .split("href=\"")
-            .skip(1)
-            .map(|rest| rest.split('"').next().unwrap())
-            .filter(|link| !link.starts_with("data:"))
-            .chain(pointer.as_deref())
-        {
-            let url = url::Url::parse(&format!("http://store/{page}"))
-                .unwrap()
-                .join(link)
-                .unwrap();
-            let path = format!(
-                "{}{}",
-                &url.path()[1..].replace("%2B", "+"),
-                if url.path().ends_with('/') {
-                    "index.html"
-                } else {
-                    ""
-                }
-            );
-            let (target, _) = objects
-                .get(&path.parse().unwrap())
-                .unwrap_or_else(|| panic!("{when}: {page} links to {path}, which is missing"));
-            assert!(
-                url.fragment()
-                    .and_then(|hash| hash.strip_prefix("sha256="))
-                    .is_none_or(|hash| hash == Digest::of(target).to_string()),
-                "{when}: {link}"
-            );
+/// Asserts that each link on each page leads to an object, with the hash that the link states.
+///
+/// `context` says in a failure what had happened to the store.
+pub(crate) fn assert_links_resolve(objects: &Objects, context: &str) {
+    for (page, object) in objects {
+        if page.is_immutable() || page.as_str() == "ledger.json" {
+            continue;
+        }
+        let base = url::Url::parse(&format!("http://store/{page}")).unwrap();
+        for link in links(&String::from_utf8_lossy(&object.bytes)) {
+            let url = base.join(&link).unwrap();
+            let mut path = url.path()[1..].replace("%2B", "+");
+            if url.path().ends_with('/') {
+                path += "index.html";
+            }
+            let Some(target) = objects.get(&path.parse().unwrap()) else {
+                panic!("{context}: {page} links to {path}, which is missing");
+            };
+            if let Some(hash) = url.fragment().and_then(|text| text.strip_prefix("sha256=")) {
+                let actual = Digest::of(&target.bytes).to_string();
+                assert_eq!(hash, actual, "{context}: {link}");
+            }
         }
     }
 }
 
-/// What users can get: the files, `latest/`, and each index page's links.
-pub(crate) fn visible(objects: &Objects) -> BTreeMap<String, String> {
-    let seen = objects.iter().filter(|(key, _)| {
-        !["records/", "leases/", "staging/", "probes/"]
+/// Returns the links of an HTML page, or the one link of a JSON pointer such as those in `latest/`.
+fn links(page: &str) -> Vec<String> {
+    let mut links: Vec<String> = page
+        .split(r#"href=""#)
+        .skip(1)
+        .map(|rest| rest.split('"').next().unwrap().to_owned())
+        .filter(|link| !link.starts_with("data:"))
+        .collect();
+    if let Ok(json) = serde_json::from_str::<serde_json::Value>(page)
+        && let Some(url) = json["url"].as_str()
+        && let Some(sha256) = json["sha256"].as_str()
+    {
+        links.push(format!("{url}#sha256={sha256}"));
+    }
+    links
+}
+
+/// Returns what users can see, by key: the digest of a file, the links of an index page, and for
+/// any other page only that it exists.
+pub(crate) fn visible_state(objects: &Objects) -> BTreeMap<String, String> {
+    let mut state = BTreeMap::new();
+    for (key, object) in objects {
+        let key = key.as_str();
+        let is_internal = ["records/", "leases/", "staging/", "probes/"]
             .iter()
-            .any(|folder| key.as_str().starts_with(folder))
-            && !key.as_str().contains("/logs/")
-    });
-    let essence = |key: &Key, bytes: &[u8]| match key.as_str() {
-        name if name.contains("simple/") => String::from_utf8_lossy(bytes)
-            .lines()
-            .filter(|line| line.starts_with("<a"))
-            .collect(),
-        name if name.ends_with("whl") || name.ends_with("zip") || name.ends_with("SUMS") => {
-            Digest::of(bytes).to_string()
+            .any(|folder| key.starts_with(folder));
+        if is_internal || key.contains("/logs/") {
+            continue;
         }
-        _ => String::new(),
-    };
-    seen.map(|(key, (bytes, _))| (key.to_string(), essence(key, bytes)))
-        .collect()
+        let summary = if key.contains("simple/") {
+            let text = String::from_utf8_lossy(&object.bytes);
+            text.lines().filter(|line| line.starts_with("<a")).collect()
+        } else if ["whl", "zip", "SUMS"].iter().any(|end| key.ends_with(end)) {
+            Digest::of(&object.bytes).to_string()
+        } else {
+            String::new()
+        };
+        state.insert(key.to_owned(), summary);
+    }
+    state
 }

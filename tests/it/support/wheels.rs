@@ -3,90 +3,94 @@
 use std::io::Write;
 
 use base64::Engine;
-use sha2::Digest;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use sha2::{Digest, Sha256};
 
-use super::Project;
+use super::project::Project;
 
-pub(crate) fn zip(members: &[(String, Vec<u8>)]) -> Vec<u8> {
+/// One file in a zip archive.
+pub(crate) struct Member {
+    pub(crate) name: String,
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl Member {
+    pub(crate) fn new(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        Self {
+            name: name.to_owned(),
+            bytes: bytes.into(),
+        }
+    }
+}
+
+/// Returns a zip archive whose members are executable and not compressed.
+pub(crate) fn zip(members: &[Member]) -> Vec<u8> {
+    let options = zip::write::SimpleFileOptions::default()
+        .compression_method(zip::CompressionMethod::Stored)
+        .unix_permissions(0o755);
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    for (name, bytes) in members {
-        let options = zip::write::SimpleFileOptions::default()
-            .compression_method(zip::CompressionMethod::Stored)
-            .unix_permissions(0o755);
-        zip.start_file(name, options).unwrap();
-        zip.write_all(bytes).unwrap();
+    for member in members {
+        zip.start_file(&member.name, options).unwrap();
+        zip.write_all(&member.bytes).unwrap();
     }
     zip.finish().unwrap().into_inner()
 }
 
-/// The members of a sound wheel. `metadata` are more lines of its `METADATA`.
-pub(crate) fn members(
-    name: &str,
-    files: &[(&str, &[u8])],
-    metadata: &str,
-) -> Vec<(String, Vec<u8>)> {
-    let parts: Vec<_> = name.trim_end_matches(".whl").split('-').collect();
-    let info = format!("{}-{}.dist-info", parts[0], parts[1]);
-    let mut members: Vec<(String, Vec<u8>)> = files
-        .iter()
-        .map(|(name, bytes)| ((*name).to_owned(), bytes.to_vec()))
-        .collect();
-    members.push((
-        format!("{info}/METADATA"),
-        format!(
-            "Metadata-Version: 2.1\nName: {}\nVersion: {}\n{metadata}",
-            parts[0], parts[1]
-        )
-        .into(),
-    ));
-    members.push((
-        format!("{info}/WHEEL"),
-        format!(
-            "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {}\n",
-            parts[parts.len() - 3..].join("-")
-        )
-        .into(),
-    ));
+/// Adds `METADATA`, `WHEEL` and `RECORD` to `members`, so that they make a valid wheel.
+///
+/// `more_metadata` goes at the end of `METADATA`.
+pub(crate) fn with_dist_info(
+    file_name: &str,
+    mut members: Vec<Member>,
+    more_metadata: &str,
+) -> Vec<Member> {
+    let parts: Vec<_> = file_name.trim_end_matches(".whl").split('-').collect();
+    let name = parts[0];
+    let version = parts[1];
+    let tag = parts[parts.len() - 3..].join("-");
+    let dist_info = format!("{name}-{version}.dist-info");
+
+    let metadata = format!(
+        r"Metadata-Version: 2.1
+Name: {name}
+Version: {version}
+{more_metadata}"
+    );
+    members.push(Member::new(&format!("{dist_info}/METADATA"), metadata));
+    let wheel = format!(
+        r"Wheel-Version: 1.0
+Root-Is-Purelib: false
+Tag: {tag}
+"
+    );
+    members.push(Member::new(&format!("{dist_info}/WHEEL"), wheel));
+
     let mut record = Vec::new();
-    for (name, bytes) in &members {
-        writeln!(
-            record,
-            "\"{name}\",sha256={},{}",
-            base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(sha2::Sha256::digest(bytes)),
-            bytes.len()
-        )
-        .unwrap();
+    for Member { name, bytes } in &members {
+        let hash = URL_SAFE_NO_PAD.encode(Sha256::digest(bytes));
+        writeln!(record, r#""{name}",sha256={hash},{}"#, bytes.len()).unwrap();
     }
-    writeln!(record, "{info}/RECORD,,").unwrap();
-    members.push((format!("{info}/RECORD"), record));
+    writeln!(record, "{dist_info}/RECORD,,").unwrap();
+    members.push(Member::new(&format!("{dist_info}/RECORD"), record));
     members
 }
 
 impl Project {
-    /// A pure wheel with the module `PROJECT.py`.
-    pub(crate) fn wheel(&self, name: &str, code: &str, metadata: &str) {
-        let module = format!("{}.py", name.split('-').next().unwrap().to_lowercase());
-        self.write(
-            name,
-            zip(&members(name, &[(&module, code.as_bytes())], metadata)),
-        );
+    /// Writes a wheel with one module, which is named after the project and contains `code`.
+    pub(crate) fn wheel(&self, file_name: &str, code: &str, more_metadata: &str) {
+        let project = file_name.split('-').next().unwrap().to_lowercase();
+        let module = Member::new(&format!("{project}.py"), code);
+        let members = with_dist_info(file_name, vec![module], more_metadata);
+        self.write(file_name, zip(&members));
     }
 
-    /// A wheel of files of this folder, each given as `FILE` or `MEMBER=FILE`.
-    pub(crate) fn wheel_of(&self, name: &str, files: &str) {
-        let pairs = files
-            .split_whitespace()
-            .map(|item| item.split_once('=').unwrap_or((item, item)));
-        let files: Vec<_> = pairs
-            .map(|(member, file)| (member, fs_err::read(self.root.join(file)).unwrap()))
-            .collect();
-        self.write(
-            name,
-            zip(&members(
-                name,
-                &Vec::from_iter(files.iter().map(|(member, bytes)| (*member, &bytes[..]))),
-                "",
-            )),
-        );
+    /// Writes a wheel of files from this folder. Each word of `files` is `FILE` or `MEMBER=FILE`.
+    pub(crate) fn wheel_from_files(&self, file_name: &str, files: &str) {
+        let mut members = Vec::new();
+        for word in files.split_whitespace() {
+            let (member, file) = word.split_once('=').unwrap_or((word, word));
+            members.push(Member::new(member, self.read_bytes(file)));
+        }
+        self.write(file_name, zip(&with_dist_info(file_name, members, "")));
     }
 }

@@ -1,0 +1,192 @@
+//! `prune` and `keep`: which nights retention removes, and when their files are deleted.
+
+use std::collections::BTreeMap;
+
+use nightwheel::model::{Artifact, Pin};
+use nightwheel::retention;
+
+use crate::support::channels::{self, fake_artifact, june, upload, yank};
+use crate::support::memory_store::MemoryStore;
+use crate::support::{ARCHIVE_RECIPE, Project};
+
+/// Returns a project with these keys in its `[retention]`.
+fn with_retention(keys: &[&str]) -> Project {
+    Project::new(&format!("[retention]\n{}", keys.join("\n")))
+}
+
+/// Returns the names in a folder of the store on one line, with dates shortened to `MM-DD`.
+fn names_in(project: &Project, folder: &str) -> String {
+    let names = project.sh(&format!("ls public/{folder} | xargs")).out;
+    names.trim().replace("2026-", "")
+}
+
+#[test]
+fn pruning_unlists_first_and_deletes_only_its_own_files_after_the_grace_period() {
+    let project = with_retention(&["nights = 2", "weekly = 2", "monthly = 2", "grace = '1h'"]);
+    project.upload_nights("2026-03-31 2026-04-0{1,2} 2026-05-{04,05,11,12,18,19,20}");
+    project.nw(0, "keep 2026-04-01");
+    let foreign_files = [
+        "public/NOTES",
+        "public/records/x.json",
+        "public/files/2026-01-01/0123456789ab/theirs.whl",
+        "public/files/2026-01-01/0123456789ab/theirs.whl.sha256",
+        "public/nights/2026-03-31/theirs",
+    ];
+    for path in foreign_files {
+        project.write(path, "");
+        project.sh(&format!("touch -d '9 days ago' {path}"));
+    }
+
+    let before = project.fingerprint("public");
+    project
+        .nw(0, "prune --dry-run")
+        .prints("4 nights would be pruned");
+    assert_eq!(project.fingerprint("public"), before);
+
+    project.nw(0, "prune");
+    project.nw(0, "verify --deep");
+    assert!(project.exists("public/files/2026-05-11"));
+    assert!(
+        !project
+            .read("public/simple/p/index.html")
+            .contains("20260511")
+    );
+
+    project.replace("publish.toml", "1h", "0s");
+    project.nw(0, "prune");
+    project.nw(0, "verify --deep");
+    assert_eq!(
+        names_in(&project, "files"),
+        "01-01 04-01 04-02 05-12 05-18 05-19 05-20"
+    );
+    assert_eq!(names_in(&project, "nights/2026-03-31"), "theirs");
+    for path in foreign_files {
+        assert!(project.exists(path), "{path}");
+    }
+}
+
+#[test]
+fn a_pruned_name_is_never_used_again() {
+    let project = with_retention(&["nights = 1", "grace = '0s'"]);
+    project.upload_nights("2026-05-{11,12}");
+    project.nw(0, "prune");
+    project
+        .nw(1, "upload --date 2026-05-11 p-1-*")
+        .warns("has been pruned");
+    project
+        .nw(0, "upload --date 2026-05-11 --force p-1-*")
+        .prints("dev20260511-1-py3");
+}
+
+#[test]
+fn the_last_wheel_of_its_kind_stays_with_the_wheel_that_it_requires() {
+    let project = with_retention(&["nights = 1", "grace = '0s'"]);
+    project.upload_nights("2026-06-0{1,2,3}");
+    project.wheel("w-1-py3-none-win_amd64.whl", "", "Requires-Dist: p==1\n");
+    project.nw(0, "upload --date 2026-06-01 w-*");
+    project.nw(0, "prune");
+    project.nw(0, "verify --deep");
+    let left = project.sh(r"
+        find public/files -path '*/2026-06-0[12]/*' -regex '.*\.\(whl\|gz\)' -printf '%f\n' | sort
+    ");
+    insta::assert_snapshot!(left.out, @r"
+    p-1.dev20260601-py3-none-any.whl
+    w-1.dev20260601-py3-none-win_amd64.whl
+    ");
+}
+
+#[test]
+fn nothing_is_pruned_while_a_manifest_is_damaged() {
+    let project = with_retention(&["nights = 1", "grace = '0s'"]);
+    project.upload_nights("2026-06-0{1,2,3}");
+    project.wheel("w-1-py3-none-win_amd64.whl", "", "");
+    project.nw(0, "upload --date 2026-06-01 w-*");
+    project.nw(0, "prune");
+    let ledger = project.json("public/ledger.json");
+    let manifest = ledger["nights"]["2026-06-03"]["manifest"].as_str().unwrap();
+    project.append(&format!("public/records/{manifest}.json"), "x");
+
+    let before = project.fingerprint("public");
+    project.nw(1, "prune").warns("is damaged");
+    assert_eq!(project.fingerprint("public"), before);
+}
+
+#[test]
+fn a_policy_that_would_empty_the_channel_is_refused() {
+    with_retention(&["nights = 0"])
+        .nw(2, "prune")
+        .warns("nonzero");
+}
+
+#[test]
+fn publish_prunes_after_each_night() {
+    let project = with_retention(&["nights = 2", "grace = '0s'"]).recipe("p", ARCHIVE_RECIPE);
+    for day in 1..=3 {
+        project.nw(0, &format!("publish --date 2026-06-0{day}"));
+    }
+    project.nw(0, "verify --deep");
+    assert_eq!(names_in(&project, "files"), "06-02 06-03");
+    assert_eq!(names_in(&project, "nights"), "06-02 06-03");
+}
+
+/// Returns up to eight wheels of `a` and `b`. About half have an exact requirement on some `b`.
+fn random_wheels(project: &Project, random: &mut fastrand::Rng, day: u32) -> Vec<Artifact> {
+    let mut wheels = Vec::new();
+    for name in ["a", "b"] {
+        for python in ["py2", "py3"] {
+            for minor in 0..random.u8(0..3) {
+                let file_name = format!("{name}-{day}.{minor}-{python}-none-any.whl");
+                let mut wheel = fake_artifact(&project.root, &file_name);
+                let requirement = Pin {
+                    project: "b".parse().unwrap(),
+                    version: format!("{}.0", random.u8(1..=7)).parse().unwrap(),
+                };
+                if random.bool() {
+                    wheel.pins.push(requirement);
+                }
+                wheels.push(wheel);
+            }
+        }
+    }
+    wheels
+}
+
+#[test]
+fn reading_one_night_at_a_time_prunes_the_same_files_as_reading_all_at_once() {
+    // Slow: it fills 40 channels.
+    let project = Project::empty();
+    let mut spared = 0;
+    for seed in 0..40 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let channel = MemoryStore::empty_at("2026-07-01T00:00:00Z").channel();
+        for day in 1..=7 {
+            let mut wheels = random_wheels(&project, &mut random, day);
+            upload(&channel, june(day), &wheels).unwrap();
+            wheels.retain(|_| random.u8(..3) == 0);
+            yank(&channel, june(day), &wheels).unwrap();
+        }
+        let policy = retention::Retention {
+            weekly: 0,
+            monthly: 0,
+            ..channels::retention(random.u32(1..4), 0)
+        };
+
+        let snapshot = channel.snapshot().unwrap();
+        let mut manifests = BTreeMap::new();
+        for (night, _) in snapshot.ledger.listed_nights() {
+            manifests.insert(night, snapshot.listed_manifest(night).unwrap());
+        }
+        let mut all_nights = BTreeMap::new();
+        for (night, entry) in snapshot.ledger.listed_nights() {
+            all_nights.insert(night, (entry, &*manifests[&night]));
+        }
+        let expected = retention::plan(&policy, &all_nights, &[]).unwrap();
+
+        let dry_run = channel.prune(&policy, &[], true).unwrap();
+        assert_eq!(dry_run.unlisted, expected, "seed {seed}");
+        for removal in expected {
+            spared += removal.spared.len();
+        }
+    }
+    assert!(spared > 40, "only {spared} files were spared");
+}

@@ -1,0 +1,98 @@
+//! Finds the outside programs that tests drive, and gives them an environment with no network.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+/// The root of the repository.
+pub(crate) const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Fails the test unless each of these programs, or paths in the repository, is there.
+///
+/// A test names here all that it needs besides git, bash, `python3` and the usual Unix utilities.
+/// `scripts/test` reads these calls to skip the tests that cannot run, so each call must be in the
+/// test itself and fit on one line. Use several calls for a long list.
+macro_rules! need {
+    ($($program:literal),+) => {
+        $($crate::support::programs::assert_installed($program);)+
+    };
+}
+
+/// The `PATH` of every command. `scripts/test` searches the same folders.
+pub(super) fn search_path() -> String {
+    let inherited = std::env::var("PATH").unwrap();
+    format!("{ROOT}/.tools/venv/bin:{ROOT}/.tools/bin:{inherited}:/usr/sbin")
+}
+
+#[track_caller]
+pub(crate) fn assert_installed(program: &str) {
+    let is_installed = if program.contains('/') {
+        Path::new(ROOT).join(program).exists()
+    } else {
+        which::which_in(program, Some(search_path()), ROOT).is_ok()
+    };
+    assert!(
+        is_installed,
+        "this test needs `{program}`, which is missing; {}",
+        how_to_install(program)
+    );
+}
+
+fn how_to_install(program: &str) -> &'static str {
+    match program {
+        "actionlint" | "cuobjdump" | "fatbinary" | "minio" | "ptxas" | "pwsh" => {
+            "install micromamba, and run `scripts/setup`"
+        }
+        ".tools/node_modules/axe-core" => "install npm, and run `scripts/setup`",
+        ".tools/venv" | ".tools/wheels" | "auditwheel" | "cmake" | "maturin" | "ninja"
+        | "patchelf" | "pdm" | "pip" | "poetry" | "uv" | "wheel" => "run `scripts/setup`",
+        "c++" | "cc" | "make" | "node" | "script" | "unshare" => {
+            "install it with the system's package manager"
+        }
+        _ => "run `scripts/debian-packages` as root",
+    }
+}
+
+/// Returns `usual`, or `soak` when the test runs under `scripts/soak`.
+pub(crate) fn test_size(usual: u64, soak: u64) -> u64 {
+    if std::env::var_os("SOAK").is_some() {
+        soak
+    } else {
+        usual
+    }
+}
+
+/// Returns a command with dummy credentials, whose S3 endpoint and package indexes are on loopback.
+pub(super) fn offline_command(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().stdin(Stdio::null());
+    for name in ["HOME", "CARGO_HOME", "RUSTUP_HOME", "TMPDIR"] {
+        if let Some(value) = std::env::var_os(name) {
+            command.env(name, value);
+        }
+    }
+    command.envs([
+        ("LANG", "C.UTF-8"),
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+        ("AWS_ACCESS_KEY_ID", "testkey"),
+        ("AWS_SECRET_ACCESS_KEY", "testsecret"),
+        ("AWS_ENDPOINT_URL", "http://127.0.0.1:9"),
+        ("PIP_INDEX_URL", "http://127.0.0.1:9"),
+        ("PIP_CONFIG_FILE", "/dev/null"),
+        ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+        ("PIP_NO_CACHE_DIR", "1"),
+        ("UV_INDEX_URL", "http://127.0.0.1:9"),
+        ("UV_NO_CACHE", "1"),
+        ("UV_PYTHON_DOWNLOADS", "never"),
+        ("CARGO_NET_OFFLINE", "true"),
+        ("POWERSHELL_TELEMETRY_OPTOUT", "1"),
+        ("POWERSHELL_UPDATECHECK", "Off"),
+        ("GIT_CONFIG_GLOBAL", "/dev/null"),
+        ("GIT_AUTHOR_NAME", "Test"),
+        ("GIT_AUTHOR_EMAIL", "test@example.org"),
+        ("GIT_COMMITTER_NAME", "Test"),
+        ("GIT_COMMITTER_EMAIL", "test@example.org"),
+    ]);
+    command.env("PATH", search_path());
+    command.env("ZIG_GLOBAL_CACHE_DIR", format!("{ROOT}/.tools/zig-cache"));
+    command
+}
