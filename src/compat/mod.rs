@@ -2,11 +2,12 @@
 //!
 //! Nothing else in the crate imports this module, and nothing new is added to it.
 
+pub mod archive;
 mod channel;
 mod model;
 mod package;
 
-pub use crate::inspect::{archive, audit, binary, facts as survey};
+pub use crate::inspect::{audit, binary, facts as survey};
 pub use crate::ops::{client, daemon, notify, serve};
 pub use crate::project::schedule;
 pub use crate::support::{http, process};

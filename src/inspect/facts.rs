@@ -1,48 +1,67 @@
-//! Reads a package once, and gathers the facts that the audit judges and packaging reuses.
+//! Reads a package once, and gathers the facts that the audit judges and that packaging reuses.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
+use std::path::Path;
 
 use sha2::{Digest as _, Sha384, Sha512};
 
-use crate::inspect::archive::{self, Container, Format, Headers, Kind, Member};
+use crate::inspect::archive::{self, Container, Content, Format, Headers, Kind, Member};
 use crate::inspect::binary::{self, Depth, Reading};
 use crate::model::{Digest, FileName, Hashing};
 
-/// Memory for binaries' tables, shared by all threads.
-const BUDGET: usize = 64 << 20;
-/// A `RECORD` for the most members allowed fits in this.
-const LONGEST_TEXT: u64 = 128 << 20;
+/// The memory in which all threads together may cache parts of binaries.
+const MAX_CACHE_BYTES: usize = 64 << 20;
+/// The largest `METADATA`, `WHEEL` or `RECORD` that is read. The `RECORD` of a wheel at the member limit fits.
+const MAX_DIST_FILE_BYTES: u64 = 128 << 20;
+/// The largest CMake or pkg-config file that is read.
+const MAX_CONFIG_FILE_BYTES: u64 = 1 << 20;
+/// The top folders of an install tree. One of these is not a wrapper around the package, even if it holds everything.
+const INSTALL_FOLDERS: [&str; 5] = ["lib", "lib64", "bin", "include", "share"];
 
+/// What was learnt from a member's bytes.
 #[derive(Debug, Clone)]
 pub enum Contents {
+    /// The member is neither a binary nor a text file that the audit reads.
     Other,
-    /// A file that the audit reads as text.
+    /// The bytes of a wheel's `METADATA`, `WHEEL` or `RECORD`, or of a CMake or pkg-config file.
     Text(Vec<u8>),
+    /// The member starts like a binary, and this is why it cannot be parsed as one.
     Malformed(String),
+    /// A library, a program, an object file or GPU code.
     Binary(binary::Binary),
 }
 
+/// The facts about one member.
 #[derive(Debug, Clone)]
 pub struct Entry {
+    /// The member's name, kind and size.
     pub member: Member,
+    /// The digest of its unpacked bytes.
     pub sha256: Digest,
+    /// What its bytes hold.
     pub contents: Contents,
 }
 
+/// Everything that the audit needs to know about a package.
 #[derive(Debug, Clone)]
 pub struct Facts {
+    /// The last part of the package's path.
     pub file_name: String,
+    /// How the package is stored.
     pub format: Format,
-    /// On disk. Zero for a folder.
+    /// The size on disk in bytes, or zero for a folder.
     pub size: u64,
+    /// How much of each binary was read.
     pub depth: Depth,
+    /// One entry for each member, in the package's order.
     pub entries: Vec<Entry>,
-    /// The `RECORD` hashes of members for which it names a stronger hash than SHA-256.
+    /// The actual hash, as `RECORD` would spell it, of each member that `RECORD` lists with SHA-384 or SHA-512.
     pub other_hashes: HashMap<String, String>,
 }
 
 impl Facts {
+    /// Reads and hashes every member, on all cores if the format allows, and parses those that are binaries.
     pub fn gather(container: &Container, depth: Depth) -> Result<Self, archive::Error> {
         let path = container.path();
         let file_name = path
@@ -51,18 +70,11 @@ impl Facts {
             .to_string_lossy()
             .into_owned();
         let format = container.format();
-        let promised_zip = FileName::is_wheel_name(&file_name)
-            || path
-                .extension()
-                .is_some_and(|end| end.eq_ignore_ascii_case("zip"));
-        if promised_zip && !matches!(format, Format::Zip | Format::Folder) {
-            return Err(archive::Error::Unreadable {
-                path: path.to_owned(),
-                cause: "it is not a zip file".into(),
-            });
+        if is_named_as_zip(path, &file_name) && !matches!(format, Format::Zip | Format::Folder) {
+            return Err(archive::Error::unreadable(path, "it is not a zip file"));
         }
-        let scanned = container.scan(|member, content| read(member, content, depth))?;
-        let entries = scanned
+        let entries = container
+            .scan(|member, content| read_member(member, content, depth))?
             .into_iter()
             .map(|(member, (sha256, contents))| Entry {
                 member,
@@ -70,26 +82,15 @@ impl Facts {
                 contents,
             })
             .collect();
-        let metadata = path
-            .metadata()
-            .map_err(|error| archive::Error::Unreadable {
-                path: path.to_owned(),
-                cause: error.to_string(),
-            })?;
-        let size = if metadata.is_file() {
-            metadata.len()
-        } else {
-            0
-        };
         let mut facts = Self {
             file_name,
             format,
-            size,
+            size: size_on_disk(path).map_err(|error| archive::Error::unreadable(path, error))?,
             depth,
             entries,
             other_hashes: HashMap::new(),
         };
-        facts.other_hashes = facts.hash_again(container)?;
+        facts.other_hashes = facts.compute_other_hashes(container)?;
         Ok(facts)
     }
 
@@ -98,92 +99,102 @@ impl Facts {
         self.entries.iter().map(|entry| &entry.member)
     }
 
+    /// Whether the package is a zip file whose name ends in `.whl`.
     pub fn is_wheel(&self) -> bool {
         self.format == Format::Zip && FileName::is_wheel_name(&self.file_name)
     }
 
-    /// The top-level `.dist-info` folders. A sound wheel has one.
+    /// Returns the top-level `.dist-info` folders, sorted. A valid wheel has exactly one.
     pub fn dist_infos(&self) -> Vec<&str> {
-        let tops = self
-            .entries
-            .iter()
-            .filter_map(|entry| Some(entry.member.name.split_once('/')?.0));
-        let mut folders: Vec<_> = tops.filter(|top| top.ends_with(".dist-info")).collect();
+        let mut folders = Vec::new();
+        for member in self.members() {
+            if let Some((top, _)) = member.name.split_once('/')
+                && top.ends_with(".dist-info")
+            {
+                folders.push(top);
+            }
+        }
         folders.sort_unstable();
         folders.dedup();
         folders
     }
 
-    /// `METADATA`, `WHEEL` or `RECORD`.
+    /// Returns the bytes of `METADATA`, `WHEEL` or `RECORD` in the first `.dist-info` folder.
     pub fn dist_file(&self, name: &str) -> Option<&[u8]> {
         let path = format!("{}/{name}", self.dist_infos().first()?);
-        match &self
+        let entry = self
             .entries
             .iter()
-            .find(|entry| entry.member.name == path)?
-            .contents
-        {
+            .find(|entry| entry.member.name == path)?;
+        match &entry.contents {
             Contents::Text(bytes) => Some(bytes),
             _ => None,
         }
     }
 
+    /// Returns the fields of `METADATA` or `WHEEL` in the first `.dist-info` folder.
     pub fn dist_headers(&self, name: &str) -> Option<Headers> {
         self.dist_file(name).map(Headers::parse)
     }
 
-    /// Each symlink's target, by the link's name.
+    /// Returns the target of each symlink, by the link's name.
     pub fn symlinks(&self) -> HashMap<&str, &str> {
-        let links = self
-            .entries
-            .iter()
-            .filter_map(|entry| match &entry.member.kind {
-                Kind::Symlink(target) => Some((entry.member.name.as_str(), target.as_str())),
-                _ => None,
-            });
-        links.collect()
+        let mut links = HashMap::new();
+        for member in self.members() {
+            if let Kind::Symlink(target) = &member.kind {
+                links.insert(member.name.as_str(), target.as_str());
+            }
+        }
+        links
     }
 
-    /// The one folder that holds everything, unless it is part of an install tree, such as `lib`.
+    /// Returns the one folder that wraps everything in an archive, such as `zlib-1.3`.
+    ///
+    /// A folder that belongs to an install tree, such as `lib`, does not count.
     pub fn top_folder(&self) -> Option<&str> {
-        let top = self
-            .entries
-            .first()?
-            .member
-            .name
-            .split(['/', '\\'])
-            .next()?;
-        let inside = |entry: &Entry| match entry.member.name.strip_prefix(top) {
-            Some("") => entry.member.kind == Kind::Folder,
-            rest => rest.is_some_and(|rest| rest.starts_with(['/', '\\'])),
+        let top = self.members().next()?.name.split(['/', '\\']).next()?;
+        let is_inside = |member: &Member| match member.name.strip_prefix(top) {
+            Some("") => member.kind == Kind::Folder,
+            Some(rest) => rest.starts_with(['/', '\\']),
+            None => false,
         };
-        let part_of_tree = ["lib", "lib64", "bin", "include", "share"]
-            .contains(&top.to_ascii_lowercase().as_str());
-        (self.format != Format::Folder && !part_of_tree && self.entries.iter().all(inside))
-            .then_some(top)
+        let is_install_folder = INSTALL_FOLDERS
+            .iter()
+            .any(|folder| folder.eq_ignore_ascii_case(top));
+        if self.format == Format::Folder || is_install_folder || !self.members().all(is_inside) {
+            return None;
+        }
+        Some(top)
     }
 
-    fn hash_again(&self, container: &Container) -> Result<HashMap<String, String>, archive::Error> {
-        let record = self.dist_file("RECORD").filter(|record| {
-            memchr::memmem::find_iter(record, b",sha")
-                .any(|at| !record[at..].starts_with(b",sha256"))
-        });
-        // The audit reports a `RECORD` that does not parse.
-        let rows = record
-            .and_then(|record| archive::parse_record(record).ok())
-            .unwrap_or_default();
-        let wanted: HashMap<_, _> = rows
-            .iter()
-            .filter_map(|row| Some((row.path.as_str(), row.hash.split_once('=')?.0)))
-            .collect();
-        if wanted.is_empty() {
+    /// Reads the package a second time if its `RECORD` uses another algorithm than SHA-256, which is rare.
+    fn compute_other_hashes(
+        &self,
+        container: &Container,
+    ) -> Result<HashMap<String, String>, archive::Error> {
+        let record = self.dist_file("RECORD").unwrap_or_default();
+        if !mentions_other_algorithm(record) {
             return Ok(HashMap::new());
         }
-        let hashes = container.scan(|member, content| match wanted.get(member.name.as_str()) {
-            Some(&"sha384") => hash_with(Sha384::new(), "sha384", content.reader).map(Some),
-            Some(&"sha512") => hash_with(Sha512::new(), "sha512", content.reader).map(Some),
-            _ => Ok(None),
-        })?;
+        // The audit reports a `RECORD` that does not parse.
+        let rows = archive::parse_record(record).unwrap_or_default();
+        let mut algorithms = HashMap::new();
+        for row in &rows {
+            if let Some((algorithm, _digest)) = row.hash.split_once('=') {
+                algorithms.insert(row.path.as_str(), algorithm);
+            }
+        }
+        if algorithms.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let hashes =
+            container.scan(
+                |member, content| match algorithms.get(member.name.as_str()) {
+                    Some(&"sha384") => hash_with(Sha384::new(), "sha384", content.reader).map(Some),
+                    Some(&"sha512") => hash_with(Sha512::new(), "sha512", content.reader).map(Some),
+                    _ => Ok(None),
+                },
+            )?;
         Ok(hashes
             .into_iter()
             .filter_map(|(member, hash)| Some((member.name, hash?)))
@@ -191,6 +202,26 @@ impl Facts {
     }
 }
 
+fn is_named_as_zip(path: &Path, file_name: &str) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    FileName::is_wheel_name(file_name) || extension.eq_ignore_ascii_case("zip")
+}
+
+fn size_on_disk(path: &Path) -> io::Result<u64> {
+    let metadata = path.metadata()?;
+    Ok(if metadata.is_file() {
+        metadata.len()
+    } else {
+        0
+    })
+}
+
+/// Searches the bytes of a `RECORD` for an algorithm other than SHA-256, which is much faster than parsing it.
+fn mentions_other_algorithm(record: &[u8]) -> bool {
+    memchr::memmem::find_iter(record, b",sha").any(|index| !record[index..].starts_with(b",sha256"))
+}
+
+/// Returns the hash of `reader` as a `RECORD` spells it.
 fn hash_with(
     mut hasher: impl sha2::Digest,
     algorithm: &str,
@@ -205,38 +236,36 @@ fn hash_with(
     }
 }
 
+/// Whether the audit needs this member's text.
 fn is_wanted_as_text(member: &Member) -> bool {
-    match member.name.split_once('/') {
-        Some((top, "METADATA" | "WHEEL" | "RECORD")) if top.ends_with(".dist-info") => {
-            member.size <= LONGEST_TEXT
-        }
-        _ => {
-            matches!(member.name.rsplit_once('.'), Some((_, "cmake" | "pc")))
-                && member.size <= 1 << 20
-        }
+    if let Some((top, "METADATA" | "WHEEL" | "RECORD")) = member.name.split_once('/')
+        && top.ends_with(".dist-info")
+    {
+        return member.size <= MAX_DIST_FILE_BYTES;
     }
+    matches!(member.name.rsplit_once('.'), Some((_, "cmake" | "pc")))
+        && member.size <= MAX_CONFIG_FILE_BYTES
 }
 
-fn read(
-    member: &Member,
-    content: archive::Content,
-    depth: Depth,
-) -> io::Result<(Digest, Contents)> {
-    let archive::Content {
+/// Reads a member to its end, and returns its digest and what it holds.
+fn read_member(member: &Member, content: Content, depth: Depth) -> io::Result<(Digest, Contents)> {
+    let Content {
         reader,
         reopen,
         readers,
     } = content;
     let mut hashing = Hashing::new(reader);
     let mut start = Vec::new();
-    (&mut hashing).take(8).read_to_end(&mut start)?;
+    (&mut hashing)
+        .take(binary::MAGIC_BYTES)
+        .read_to_end(&mut start)?;
     let contents = if member.kind == Kind::File && binary::has_magic(&start) {
         let mut reader = start.as_slice().chain(&mut hashing);
         let stream = binary::Stream {
             reader: &mut reader,
             size: member.size,
             reopen,
-            budget: BUDGET / readers,
+            budget: MAX_CACHE_BYTES / readers,
         };
         match binary::read(stream, depth)? {
             Reading::NotBinary => Contents::Other,
@@ -247,14 +276,11 @@ fn read(
         hashing.read_to_end(&mut start)?;
         Contents::Text(start)
     } else {
-        let capacity = usize::try_from(member.size)
-            .unwrap_or(usize::MAX)
-            .clamp(8192, 1 << 18);
-        io::copy(
-            &mut io::BufReader::with_capacity(capacity, &mut hashing),
-            &mut io::sink(),
-        )?;
+        let capacity = archive::buffer_size(member.size, 8192);
+        let mut rest = io::BufReader::with_capacity(capacity, &mut hashing);
+        io::copy(&mut rest, &mut io::sink())?;
         Contents::Other
     };
-    Ok((hashing.finish().0, contents))
+    let (digest, _size) = hashing.finish();
+    Ok((digest, contents))
 }

@@ -1,84 +1,92 @@
-//! A folder, or a single file, as a list of members.
+//! Lists a folder, or a single file, as the members of a package.
 
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::fs::Metadata;
+use std::io;
+use std::path::{MAIN_SEPARATOR, Path};
 
-use super::{Error, Filter, Kind, Member, Place, Tally, unreadable};
+use walkdir::{DirEntry, WalkDir};
 
-pub(super) fn index(root: &Path, filter: Option<&Filter>) -> Result<Vec<(Member, Place)>, Error> {
-    let mut tally = Tally::new(root);
-    let mut index = Vec::new();
+use super::error::Error;
+use super::index::{IndexedMember, Location};
+use super::limits::LimitCheck;
+use super::member::{Filter, Kind, Member};
+
+/// Lists the members of `root`, sorted by name within each folder. Symlinks inside a folder are not followed.
+pub(super) fn index(root: &Path, filter: Option<&Filter>) -> Result<Vec<IndexedMember>, Error> {
     let is_folder = root.is_dir();
-    let mut walk = walkdir::WalkDir::new(root)
+    let base = match root.parent() {
+        Some(parent) if !is_folder => parent,
+        _ => root,
+    };
+    let mut limits = LimitCheck::new(root);
+    let mut index = Vec::new();
+    let mut walk = WalkDir::new(root)
         .min_depth(is_folder.into())
         .follow_links(!is_folder)
         .sort_by_file_name()
         .into_iter();
     while let Some(entry) = walk.next() {
-        let entry = entry.map_err(|error| unreadable(root, error))?;
-        let base = if is_folder {
-            root
-        } else {
-            root.parent().unwrap_or(root)
-        };
-        let name = text(entry.path().strip_prefix(base).unwrap_or(entry.path()))
-            .map_err(|error| unreadable(root, error))?;
-        let metadata = entry.metadata().map_err(|error| unreadable(root, error))?;
-        let kind = if metadata.is_symlink() {
-            Kind::Symlink(
-                fs_err::read_link(entry.path())
-                    .and_then(|target| text(&target))
-                    .map_err(|error| unreadable(root, error))?,
-            )
-        } else if metadata.is_dir() {
-            Kind::Folder
-        } else if metadata.is_file() {
-            Kind::File
-        } else {
-            Kind::Special
-        };
-        let (size, place) = if kind == Kind::File {
-            (metadata.len(), Place::File(entry.into_path()))
-        } else {
-            (0, Place::Nowhere)
-        };
-        let member = Member {
-            name,
-            kind,
-            mode: mode_of(&metadata),
-            size,
-        };
-        if filter.is_some_and(|filter| !filter(&member)) {
-            if member.kind == Kind::Folder {
-                walk.skip_current_dir();
-            }
-            continue;
+        let entry = entry.map_err(|error| Error::unreadable(root, error))?;
+        let metadata = entry
+            .metadata()
+            .map_err(|error| Error::unreadable(root, error))?;
+        let indexed =
+            describe(entry, &metadata, base).map_err(|error| Error::unreadable(root, error))?;
+        if filter.is_none_or(|filter| filter(&indexed.member)) {
+            limits.add(&indexed.member)?;
+            index.push(indexed);
+        } else if indexed.member.kind == Kind::Folder {
+            walk.skip_current_dir();
         }
-        tally.add(&member)?;
-        index.push((member, place));
     }
     Ok(index)
 }
 
-fn text(path: &Path) -> io::Result<String> {
+/// Describes `entry` as a member, with its name relative to `base`.
+fn describe(entry: DirEntry, metadata: &Metadata, base: &Path) -> io::Result<IndexedMember> {
+    let path = entry.path();
+    let mut member = Member {
+        name: to_text(path.strip_prefix(base).unwrap_or(path))?,
+        kind: kind_of(path, metadata)?,
+        mode: mode_of(metadata),
+        size: 0,
+    };
+    let mut location = Location::Empty;
+    if member.kind == Kind::File {
+        member.size = metadata.len();
+        location = Location::File(entry.into_path());
+    }
+    Ok(IndexedMember { member, location })
+}
+
+fn kind_of(path: &Path, metadata: &Metadata) -> io::Result<Kind> {
+    Ok(if metadata.is_symlink() {
+        Kind::Symlink(to_text(&fs_err::read_link(path)?)?)
+    } else if metadata.is_dir() {
+        Kind::Folder
+    } else if metadata.is_file() {
+        Kind::File
+    } else {
+        Kind::Special
+    })
+}
+
+/// Returns `path` with `/` as its separator.
+fn to_text(path: &Path) -> io::Result<String> {
     let text = path
         .to_str()
         .ok_or_else(|| io::Error::other(format!("the name `{}` is not UTF-8", path.display())))?;
-    Ok(text.replace(std::path::MAIN_SEPARATOR, "/"))
+    Ok(text.replace(MAIN_SEPARATOR, "/"))
 }
 
-pub(super) fn open(path: &Path, offset: u64) -> io::Result<Box<dyn Read>> {
-    let mut file = fs_err::File::open(path)?;
-    file.seek(SeekFrom::Start(offset))?;
-    Ok(Box::new(file))
-}
-
+/// Returns a file's Unix permission bits, such as `0o644`.
 #[cfg(unix)]
-pub fn mode_of(metadata: &std::fs::Metadata) -> u32 {
+pub fn mode_of(metadata: &Metadata) -> u32 {
     std::os::unix::fs::MetadataExt::mode(metadata) & 0o777
 }
 
+/// Returns the usual Unix permission bits for a file or folder, because this system has none.
 #[cfg(not(unix))]
-pub fn mode_of(metadata: &std::fs::Metadata) -> u32 {
+pub fn mode_of(metadata: &Metadata) -> u32 {
     if metadata.is_dir() { 0o755 } else { 0o644 }
 }

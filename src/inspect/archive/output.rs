@@ -1,50 +1,47 @@
-//! A new file that another thread hashes as it is written.
+//! Writes a new file while another thread hashes it.
 
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::Path;
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
+use super::stream::BUFFER_BYTES;
 use crate::model::{Digest, Hashing};
 
-const BLOCK: usize = 1 << 18;
-const BLOCKS_BEHIND: usize = 8;
+/// How many blocks the hashing thread may fall behind the writer.
+const MAX_QUEUED_BLOCKS: usize = 8;
 
-/// It keeps its own position: a zip writer asks for that at each member, which would empty a plain buffer.
+/// A new file that is hashed while it is written, so that it need not be read again for its digest.
 pub struct Output {
     file: BufWriter<Tee>,
+    /// A zip writer asks for the position at each member. Asking the `BufWriter` would flush it each time.
     position: u64,
     hasher: JoinHandle<io::Result<(Digest, u64)>>,
 }
 
+/// Writes each block to the file, and sends a copy to the hashing thread.
 struct Tee {
     file: fs_err::File,
-    /// Gone once the writer has gone back, as a zip writer does to fill in a size. The file is then hashed at the end.
+    /// `None` after a seek, which a zip writer makes to fill in a size. The file is then hashed once it is complete.
     to_hasher: Option<SyncSender<Vec<u8>>>,
 }
 
 impl Output {
+    /// Creates the file at `path`, replacing one that is there.
     pub fn create(path: &Path) -> io::Result<Self> {
-        let (sender, blocks) = sync_channel::<Vec<u8>>(BLOCKS_BEHIND);
-        let file = Tee {
+        let (sender, blocks) = sync_channel(MAX_QUEUED_BLOCKS);
+        let tee = Tee {
             file: fs_err::File::create(path)?,
             to_hasher: Some(sender),
         };
-        let hasher = std::thread::Builder::new().spawn(move || {
-            let mut hashing = Hashing::new(io::sink());
-            blocks
-                .iter()
-                .try_for_each(|block| hashing.write_all(&block))
-                .map(|()| hashing.finish())
-        })?;
         Ok(Self {
-            file: BufWriter::with_capacity(BLOCK, file),
+            file: BufWriter::with_capacity(BUFFER_BYTES, tee),
             position: 0,
-            hasher,
+            hasher: std::thread::Builder::new().spawn(move || hash_blocks(blocks))?,
         })
     }
 
-    /// The file's digest and size.
+    /// Flushes the file, and returns its digest and size.
     pub fn finish(self) -> io::Result<(Digest, u64)> {
         let Tee { file, to_hasher } = self
             .file
@@ -60,13 +57,21 @@ impl Output {
     }
 }
 
+fn hash_blocks(blocks: Receiver<Vec<u8>>) -> io::Result<(Digest, u64)> {
+    let mut hashing = Hashing::new(io::sink());
+    for block in blocks {
+        hashing.write_all(&block)?;
+    }
+    Ok(hashing.finish())
+}
+
 impl Write for Tee {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.file.write(bytes)?;
-        self.to_hasher
-            .iter()
-            .try_for_each(|sender| sender.send(bytes[..count].to_vec()))
-            .map_err(io::Error::other)?;
+        if let Some(sender) = &self.to_hasher {
+            let block = bytes[..count].to_vec();
+            sender.send(block).map_err(io::Error::other)?;
+        }
         Ok(count)
     }
 
@@ -77,9 +82,9 @@ impl Write for Tee {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file
-            .write(bytes)
-            .inspect(|count| self.position += *count as u64)
+        let count = self.file.write(bytes)?;
+        self.position += count as u64;
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -89,12 +94,16 @@ impl Write for Output {
 
 impl Seek for Output {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        if to != SeekFrom::Current(0) && to != SeekFrom::Start(self.position) {
-            self.file.flush()?;
-            let (tee, before) = (self.file.get_mut(), self.position);
-            self.position = tee.file.seek(to)?;
-            tee.to_hasher.take_if(|_| self.position != before);
+        if to == SeekFrom::Current(0) || to == SeekFrom::Start(self.position) {
+            return Ok(self.position);
         }
-        Ok(self.position)
+        self.file.flush()?;
+        let tee = self.file.get_mut();
+        let position = tee.file.seek(to)?;
+        if position != self.position {
+            tee.to_hasher = None;
+        }
+        self.position = position;
+        Ok(position)
     }
 }

@@ -1,4 +1,4 @@
-//! Writes archives whose bytes depend only on their members and one time stamp.
+//! Writes reproducible archives: their bytes depend only on their members and one timestamp.
 
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -9,27 +9,35 @@ use gzp::par::compress::ParCompress;
 use tar::EntryType;
 use zip::write::SimpleFileOptions;
 
-use super::deflate::{self, PrimedGzip};
-use super::{Kind, Member, Output};
+use super::deflate::{self, DictionaryGzip};
+use super::member::{Kind, Member};
+use super::output::Output;
+use super::stream::BUFFER_BYTES;
 use crate::model::{ArchiveFormat, Digest, Timestamp};
 
-/// Deflate can grow its input a little, so a zip member switches to ZIP64 well short of 4 GiB.
-const ZIP64_FROM: u64 = 0xF000_0000;
-/// A smaller zip member is not worth more threads.
-const PARALLEL_FROM: u64 = 2 << 20;
+/// Deflate can make its input a little larger, so a zip member switches to ZIP64 well before 4 GiB.
+const MIN_ZIP64_BYTES: u64 = 0xF000_0000;
+/// A smaller zip member is not worth compressing in parallel.
+const MIN_PARALLEL_BYTES: u64 = 2 << 20;
+const ZSTD_LEVEL: i32 = 9;
 
 enum Writer {
-    /// With the folder for its temporary files.
-    Zip(Box<zip::ZipWriter<Output>>, PathBuf),
-    Gzip(Box<tar::Builder<ParCompress<'static, PrimedGzip, Output>>>),
+    Zip {
+        zip: Box<zip::ZipWriter<Output>>,
+        /// Where large members are compressed into temporary files.
+        scratch_folder: PathBuf,
+    },
+    Gzip(Box<tar::Builder<ParCompress<'static, DictionaryGzip, Output>>>),
     Zstd(Box<tar::Builder<zstd::Encoder<'static, Output>>>),
 }
 
+/// Writes a zip or tar file, one member at a time.
 pub struct Packer {
     writer: Writer,
     time: Timestamp,
 }
 
+/// Converts `time` for a zip header, to the minute. A time that zip cannot hold becomes the start of 1980.
 pub fn zip_time(time: Timestamp) -> zip::DateTime {
     let small = |value: u32| u8::try_from(value).unwrap_or(0);
     let year = u16::try_from(time.year()).unwrap_or(0);
@@ -45,16 +53,17 @@ pub fn zip_time(time: Timestamp) -> zip::DateTime {
 }
 
 impl Packer {
+    /// Creates an archive at `path`. Every member gets `time` as its modification time.
     pub fn create(path: &Path, format: ArchiveFormat, time: Timestamp) -> io::Result<Self> {
         let file = Output::create(path)?;
         let writer = match format {
-            ArchiveFormat::Zip => Writer::Zip(
-                Box::new(zip::ZipWriter::new(file)),
-                std::path::absolute(path)?.with_file_name(""),
-            ),
+            ArchiveFormat::Zip => Writer::Zip {
+                zip: Box::new(zip::ZipWriter::new(file)),
+                scratch_folder: std::path::absolute(path)?.with_file_name(""),
+            },
             ArchiveFormat::TarGz => Writer::Gzip(Box::new(tar::Builder::new(deflate::gzip(file)?))),
             ArchiveFormat::TarZst => {
-                let mut encoder = zstd::Encoder::new(file, 9)?;
+                let mut encoder = zstd::Encoder::new(file, ZSTD_LEVEL)?;
                 encoder.include_checksum(true)?;
                 Writer::Zstd(Box::new(tar::Builder::new(encoder)))
             }
@@ -62,35 +71,36 @@ impl Packer {
         Ok(Self { writer, time })
     }
 
+    /// Adds a member. For a regular file, `content` must have exactly `member.size` bytes.
     pub fn add(&mut self, member: &Member, content: &mut dyn Read) -> io::Result<()> {
-        let mut content = io::BufReader::with_capacity(
-            1 << 18,
-            Exactly {
-                inner: content,
-                left: member.size,
-            },
-        );
+        let content = ExactSizeReader {
+            inner: content,
+            remaining: member.size,
+        };
+        let mut content = io::BufReader::with_capacity(BUFFER_BYTES, content);
+        let is_parallel = member.kind == Kind::File
+            && (MIN_PARALLEL_BYTES..MIN_ZIP64_BYTES).contains(&member.size);
         match &mut self.writer {
-            Writer::Zip(zip, folder)
-                if member.kind == Kind::File
-                    && (PARALLEL_FROM..ZIP64_FROM).contains(&member.size) =>
-            {
-                let mut entry =
-                    deflate::zip_entry(member, &mut content, tempfile::tempfile_in(folder)?)?;
+            Writer::Zip {
+                zip,
+                scratch_folder,
+            } if is_parallel => {
+                let scratch = tempfile::tempfile_in(scratch_folder)?;
+                let mut entry = deflate::zip_entry(member, &mut content, scratch)?;
                 let file = zip::read::read_zipfile_from_stream(&mut entry)?
                     .ok_or(io::ErrorKind::InvalidData)?;
                 Ok(zip.raw_copy_file_touch(file, zip_time(self.time), Some(member.mode))?)
             }
-            Writer::Zip(zip, _) => add_to_zip(zip, member, &mut content, self.time),
+            Writer::Zip { zip, .. } => add_to_zip(zip, member, &mut content, self.time),
             Writer::Gzip(tar) => add_to_tar(tar, member, &mut content, self.time),
             Writer::Zstd(tar) => add_to_tar(tar, member, &mut content, self.time),
         }
     }
 
-    /// Ends the archive, and gives its digest and size.
+    /// Ends the archive, and returns its digest and size.
     pub fn finish(self) -> io::Result<(Digest, u64)> {
         match self.writer {
-            Writer::Zip(zip, _) => zip.finish()?.finish(),
+            Writer::Zip { zip, .. } => zip.finish()?.finish(),
             Writer::Gzip(tar) => tar
                 .into_inner()?
                 .finish()
@@ -111,7 +121,7 @@ fn add_to_zip<W: Write + io::Seek>(
         .system(zip::System::Unix)
         .last_modified_time(zip_time(time))
         .unix_permissions(member.mode)
-        .large_file(member.size >= ZIP64_FROM);
+        .large_file(member.size >= MIN_ZIP64_BYTES);
     match &member.kind {
         Kind::Folder => zip.add_directory(&member.name, options)?,
         Kind::Symlink(target) => zip.add_symlink(&member.name, target, options)?,
@@ -154,12 +164,12 @@ fn add_to_tar<W: Write>(
             header.set_entry_type(EntryType::Directory);
             tar.append_data(&mut header, format!("{}/", member.name), io::empty())
         }
-        Kind::Symlink(target) | Kind::HardLink(target) => {
-            header.set_entry_type(if matches!(member.kind, Kind::Symlink(_)) {
-                EntryType::Symlink
-            } else {
-                EntryType::Link
-            });
+        Kind::Symlink(target) => {
+            header.set_entry_type(EntryType::Symlink);
+            tar.append_link(&mut header, &member.name, target)
+        }
+        Kind::HardLink(target) => {
+            header.set_entry_type(EntryType::Link);
             tar.append_link(&mut header, &member.name, target)
         }
         Kind::Special => Err(io::Error::other(format!(
@@ -169,21 +179,23 @@ fn add_to_tar<W: Write>(
     }
 }
 
-/// A tar header states the size first, so a file that changes while it is read would corrupt the archive.
-struct Exactly<'a> {
+/// A reader that fails unless it has exactly the expected size. A tar header states the size before the data, so a
+/// file that changed while it was read would corrupt the archive.
+struct ExactSizeReader<'a> {
     inner: &'a mut dyn Read,
-    left: u64,
+    remaining: u64,
 }
 
-impl Read for Exactly<'_> {
+impl Read for ExactSizeReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
-        let left = self
-            .left
-            .checked_sub(count as u64)
-            .filter(|left| count > 0 || *left == 0 || buffer.is_empty());
-        self.left =
-            left.ok_or_else(|| io::Error::other("a file changed size while it was being packed"))?;
+        let is_too_long = count as u64 > self.remaining;
+        let is_too_short = count == 0 && !buffer.is_empty() && self.remaining > 0;
+        if is_too_long || is_too_short {
+            let cause = "a file changed size while it was being packed";
+            return Err(io::Error::other(cause));
+        }
+        self.remaining -= count as u64;
         Ok(count)
     }
 }

@@ -1,22 +1,32 @@
-//! A wheel's `RECORD`: CSV rows of path, hash and size.
+//! Reads and writes a wheel's `RECORD`, a CSV file with the path, hash and size of each member.
+//!
+//! The format is specified in
+//! <https://packaging.python.org/en/latest/specifications/recording-installed-packages/#the-record-file>.
+
+use std::io;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use crate::model::Digest;
 
+/// One row of a `RECORD`, as it is written there.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RecordEntry {
+    /// The member's path.
     pub path: String,
-    /// `sha256=…`, or empty.
+    /// The algorithm and the digest, such as `sha256=47DEQp…`. It may be empty.
     pub hash: String,
+    /// The size in bytes. It may be empty.
     pub size: String,
 }
 
+/// Formats a digest for a `RECORD`: the algorithm's name, `=`, and URL-safe Base64 without padding.
 pub fn record_hash(algorithm: &str, digest: &[u8]) -> String {
     format!("{algorithm}={}", URL_SAFE_NO_PAD.encode(digest))
 }
 
+/// Parses a `RECORD`, or says why it is invalid. A field that a row lacks is empty.
 pub fn parse_record(bytes: &[u8]) -> Result<Vec<RecordEntry>, String> {
     let mut reader = csv::ReaderBuilder::new()
         .has_headers(false)
@@ -32,7 +42,7 @@ pub fn parse_record(bytes: &[u8]) -> Result<Vec<RecordEntry>, String> {
                 row.len()
             ));
         }
-        let field = |at| row.get(at).unwrap_or_default().to_owned();
+        let field = |index| row.get(index).unwrap_or_default().to_owned();
         entries.push(RecordEntry {
             path: field(0),
             hash: field(1),
@@ -42,15 +52,7 @@ pub fn parse_record(bytes: &[u8]) -> Result<Vec<RecordEntry>, String> {
     Ok(entries)
 }
 
-pub fn write_record(entries: &[RecordEntry]) -> std::io::Result<Vec<u8>> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    for entry in entries {
-        writer.write_record([&entry.path, &entry.hash, &entry.size])?;
-    }
-    writer.into_inner().map_err(csv::IntoInnerError::into_error)
-}
-
-/// A `RECORD` that is written as its wheel is.
+/// Builds a `RECORD` row by row, while its wheel is being written.
 pub struct Record(csv::Writer<Vec<u8>>);
 
 impl Default for Record {
@@ -60,17 +62,54 @@ impl Default for Record {
 }
 
 impl Record {
-    pub fn add(&mut self, path: &str, sha256: Digest, size: u64) -> std::io::Result<()> {
-        Ok(self.0.write_record([
-            path,
-            &record_hash("sha256", sha256.bytes()),
-            &size.to_string(),
-        ])?)
+    /// Adds the row of one member.
+    pub fn add(&mut self, path: &str, sha256: Digest, size: u64) -> io::Result<()> {
+        let hash = record_hash("sha256", sha256.bytes());
+        Ok(self.0.write_record([path, &hash, &size.to_string()])?)
     }
 
-    /// Ends with the row of the `RECORD` itself, which has no hash.
-    pub fn finish(mut self, own_path: &str) -> std::io::Result<Vec<u8>> {
+    /// Adds the row of the `RECORD` itself, which has no hash or size, and returns the file's bytes.
+    pub fn finish(mut self, own_path: &str) -> io::Result<Vec<u8>> {
         self.0.write_record([own_path, "", ""])?;
         self.0.into_inner().map_err(csv::IntoInnerError::into_error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The hash is the one that pip records for every empty `__init__.py`.
+    const RECORD: &str = r#""a,b.py",sha256=47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU,0
+app-1.dist-info/RECORD,,
+"#;
+
+    #[test]
+    fn a_record_quotes_commas_and_ends_with_its_own_row() {
+        let mut record = Record::default();
+        record.add("a,b.py", Digest::of(""), 0).unwrap();
+        let bytes = record.finish("app-1.dist-info/RECORD").unwrap();
+        assert_eq!(String::from_utf8(bytes).unwrap(), RECORD);
+    }
+
+    #[test]
+    fn a_quoted_path_may_have_a_comma() {
+        let rows = parse_record(RECORD.as_bytes()).unwrap();
+        assert_eq!(rows.len(), 2);
+        assert_eq!(rows[0].path, "a,b.py");
+        assert_eq!(rows[0].size, "0");
+    }
+
+    #[test]
+    fn a_short_row_has_empty_fields() {
+        let rows = parse_record(b"a.py\r\n").unwrap();
+        assert_eq!(rows[0].path, "a.py");
+        assert_eq!(rows[0].hash, "");
+    }
+
+    #[test]
+    fn an_unquoted_comma_is_reported_with_its_line() {
+        let error = parse_record(b"a.py,,\na,b.py,,\n").unwrap_err();
+        assert!(error.starts_with("line 2 has 4 fields"), "{error}");
     }
 }

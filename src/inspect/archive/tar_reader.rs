@@ -1,4 +1,4 @@
-//! A tar file's members, in order.
+//! Reads the members of a tar file in order, decompressing it on the way.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -7,11 +7,56 @@ use std::path::Path;
 
 use tar::EntryType;
 
-use super::ahead::read_ahead;
-use super::{Content, Error, Format, Kind, Member, Tally, skip, tidy, unreadable};
+use super::error::Error;
+use super::format::Format;
+use super::limits::LimitCheck;
+use super::member::{Content, Kind, Member};
+use super::path::normalize;
+use super::read_ahead::read_ahead;
+use super::stream::skip;
 
-/// How much may stand between two members. The `tar` crate holds long names and PAX headers in memory.
-const LONGEST_HEADER: u64 = 16 << 20;
+/// The most bytes between the data of two members. The `tar` crate holds long names and PAX headers in memory.
+const MAX_HEADER_BYTES: u64 = 16 << 20;
+
+/// Calls `visit` for each member but the root folder, and stops at the first error.
+pub(super) fn for_each<E: From<Error>>(
+    path: &Path,
+    format: Format,
+    mut visit: impl FnMut(&Member, Content) -> Result<(), E>,
+) -> Result<(), E> {
+    let damaged = |error| damaged(path, &error);
+    let remaining = Cell::new(MAX_HEADER_BYTES);
+    let mut archive = tar::Archive::new(LimitedReader {
+        inner: decompress(path, format).map_err(damaged)?,
+        remaining: &remaining,
+    });
+    let mut limits = LimitCheck::new(path);
+    for entry in archive.entries().map_err(damaged)? {
+        let mut entry = entry.map_err(damaged)?;
+        let Some(member) = describe(path, &entry)? else {
+            continue;
+        };
+        limits.add(&member)?;
+        remaining.set(member.size + MAX_HEADER_BYTES);
+        if member.name.is_empty() && member.kind == Kind::Folder {
+            continue;
+        }
+        let data_start = entry.raw_file_position();
+        let reopen = |offset: u64| -> io::Result<Box<dyn Read>> {
+            let reader = skip(decompress(path, format)?, data_start + offset)?;
+            Ok(Box::new(reader.take(member.size.saturating_sub(offset))))
+        };
+        let content = Content {
+            reader: &mut entry,
+            reopen: &reopen,
+            readers: 1,
+        };
+        visit(&member, content)?;
+    }
+    // The checksum of the compressed stream is at its very end, so the rest must be read too.
+    io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)?;
+    Ok(())
+}
 
 fn decompress(path: &Path, format: Format) -> io::Result<Box<dyn Read>> {
     let file = BufReader::with_capacity(1 << 17, File::open(path)?);
@@ -22,98 +67,59 @@ fn decompress(path: &Path, format: Format) -> io::Result<Box<dyn Read>> {
     })
 }
 
-/// Reads only as much as it has been allowed.
-struct Allowance<'a> {
-    inner: Box<dyn Read>,
-    left: &'a Cell<u64>,
+/// Describes `entry` as a member, or returns `None` for a global header, which is not one.
+fn describe(path: &Path, entry: &tar::Entry<impl Read>) -> Result<Option<Member>, Error> {
+    let link_target = || to_text(path, &entry.link_name_bytes().unwrap_or_default());
+    let kind = match entry.header().entry_type() {
+        EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => Kind::File,
+        EntryType::Directory => Kind::Folder,
+        EntryType::Symlink => Kind::Symlink(link_target()?),
+        EntryType::Link => Kind::HardLink(normalize(&link_target()?)),
+        EntryType::XGlobalHeader => return Ok(None),
+        _ => Kind::Special,
+    };
+    Ok(Some(Member {
+        name: normalize(&to_text(path, &entry.path_bytes())?),
+        kind,
+        mode: entry.header().mode().unwrap_or(0o644) & 0o777,
+        size: entry.size(),
+    }))
 }
 
-impl Read for Allowance<'_> {
+fn to_text(path: &Path, name: &[u8]) -> Result<String, Error> {
+    let Ok(text) = str::from_utf8(name) else {
+        let lossy = String::from_utf8_lossy(name);
+        let cause = format!("the name `{}` is not UTF-8", lossy.escape_debug());
+        return Err(Error::unreadable(path, cause));
+    };
+    Ok(text.to_owned())
+}
+
+fn damaged(path: &Path, error: &io::Error) -> Error {
+    // The `tar` crate quotes a bad header, which may hold any bytes.
+    let cause: String = error
+        .to_string()
+        .chars()
+        .take(80)
+        .filter(|c| c.is_ascii() && !c.is_control())
+        .collect();
+    Error::unreadable(path, format!("it is not a whole tar file ({cause})"))
+}
+
+/// A reader that fails after `remaining` bytes. The limit is set again at each member, to its size plus one header.
+struct LimitedReader<'a> {
+    inner: Box<dyn Read>,
+    remaining: &'a Cell<u64>,
+}
+
+impl Read for LimitedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
-        let left = self.left.get().checked_sub(count as u64);
-        self.left.set(
-            left.ok_or_else(|| io::Error::other("a header is longer than the limit of 16 MiB"))?,
-        );
+        let Some(remaining) = self.remaining.get().checked_sub(count as u64) else {
+            let cause = "a header is longer than the limit of 16 MiB";
+            return Err(io::Error::other(cause));
+        };
+        self.remaining.set(remaining);
         Ok(count)
     }
-}
-
-pub(super) fn for_each<E: From<Error>>(
-    path: &Path,
-    format: Format,
-    mut visit: impl FnMut(&Member, Content) -> Result<(), E>,
-) -> Result<(), E> {
-    let broken = |error: io::Error| {
-        // The crate quotes a bad header, which may be any bytes.
-        let cause: String = error
-            .to_string()
-            .chars()
-            .take(80)
-            .filter(|c| c.is_ascii() && !c.is_control())
-            .collect();
-        unreadable(path, format!("it is not a whole tar file ({cause})"))
-    };
-    let left = Cell::new(LONGEST_HEADER);
-    let mut archive = tar::Archive::new(Allowance {
-        inner: decompress(path, format).map_err(broken)?,
-        left: &left,
-    });
-    let mut tally = Tally::new(path);
-    for entry in archive.entries().map_err(broken)? {
-        let mut entry = entry.map_err(broken)?;
-        let text = |bytes: &[u8]| {
-            let lossy = || {
-                unreadable(
-                    path,
-                    format!(
-                        "the name `{}` is not UTF-8",
-                        String::from_utf8_lossy(bytes).escape_debug()
-                    ),
-                )
-            };
-            str::from_utf8(bytes)
-                .map(str::to_owned)
-                .map_err(|_| lossy())
-        };
-        let target = || text(&entry.link_name_bytes().unwrap_or_default());
-        let kind = match entry.header().entry_type() {
-            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => Kind::File,
-            EntryType::Directory => Kind::Folder,
-            EntryType::Symlink => Kind::Symlink(target()?),
-            EntryType::Link => Kind::HardLink(tidy(&target()?)),
-            EntryType::XGlobalHeader => continue,
-            _ => Kind::Special,
-        };
-        let mode = entry.header().mode().unwrap_or(0o644) & 0o777;
-        let member = Member {
-            name: tidy(&text(&entry.path_bytes())?),
-            kind,
-            mode,
-            size: entry.size(),
-        };
-        tally.add(&member)?;
-        left.set(member.size + LONGEST_HEADER);
-        if member.name.is_empty() && member.kind == Kind::Folder {
-            continue;
-        }
-        let start = entry.raw_file_position();
-        let reopen = |offset: u64| -> io::Result<Box<dyn Read>> {
-            let rest = member.size.saturating_sub(offset);
-            Ok(Box::new(
-                skip(decompress(path, format)?, start + offset)?.take(rest),
-            ))
-        };
-        visit(
-            &member,
-            Content {
-                reader: &mut entry,
-                reopen: &reopen,
-                readers: 1,
-            },
-        )?;
-    }
-    // The compressed stream's checksum is at its very end.
-    io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(broken)?;
-    Ok(())
 }

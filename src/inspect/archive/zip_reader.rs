@@ -1,177 +1,137 @@
-//! A zip file's members, each readable on its own thread.
+//! Lists the members of a zip file, and refuses files that tools would unpack in different ways.
+//!
+//! The format is specified in <https://pkware.cachefly.net/webdocs/casestudies/APPNOTE.TXT>.
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use flate2::bufread::DeflateDecoder;
 use zip::read::{ArchiveOffset, Config};
 use zip::unstable::read::ZipIterable;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::ahead::read_ahead;
-use super::{Error, Kind, LONGEST_NAME, Member, Place, Tally, skip, tidy, unreadable};
+use super::error::Error;
+use super::index::{IndexedMember, Location};
+use super::limits::{LimitCheck, MAX_NAME_BYTES};
+use super::member::{Kind, Member};
+use super::path::normalize;
+use super::zip_entry::ZipEntry;
 
-/// With a detected offset, a truncated file could pass for a zip file stored inside it.
+/// The archive must start at the first byte. If its start were searched for, a truncated file could be taken
+/// for a zip file that is stored inside it.
 const CONFIG: Config = Config {
     archive_offset: ArchiveOffset::Known(0),
 };
 
-/// A smaller member is not worth a thread.
-const READ_AHEAD_FROM: u64 = 4 << 20;
-
-pub(super) struct Entry {
-    path: Arc<Path>,
-    start: u64,
-    stored_size: u64,
-    size: u64,
-    crc: u32,
-    deflated: bool,
-}
-
-/// Opens a zip file, and refuses one that is past the member limit or names a member twice.
+/// Opens a zip file. It is an error if the file has too many members, or two members with one name.
 pub fn open_zip(path: &Path) -> Result<ZipArchive<BufReader<File>>, Error> {
     let open = || {
         File::open(path)
             .map(BufReader::new)
-            .map_err(|error| unreadable(path, error))
+            .map_err(|error| Error::unreadable(path, error))
     };
-    let not_zip = |error| unreadable(path, format!("it is not a whole zip file ({error})"));
+    let not_zip = |error| Error::unreadable(path, format!("it is not a whole zip file ({error})"));
+    // `ZipArchive` holds the whole directory in memory, so the members are counted first.
     let mut listing = ZipIterable::try_new(open()?, CONFIG).map_err(not_zip)?;
-    Tally::new(path).count(listing.len())?;
+    LimitCheck::new(path).check_count(listing.len())?;
     let archive = ZipArchive::with_config(CONFIG, open()?).map_err(not_zip)?;
-    if archive.has_duplicate_names() {
-        // `ZipArchive` shows only one of the two, and tools differ on which they unpack.
-        let mut seen = HashSet::new();
-        let files = listing.files().map_err(not_zip)?;
-        let mut twice = String::new();
-        while let Some(Ok(file)) = files.next() {
-            if !seen.insert(file.name_raw().to_vec()) {
-                twice = String::from_utf8_lossy(file.name_raw()).into_owned();
-            }
-        }
-        return Err(unreadable(
-            path,
-            format!("it has two members named `{}`", twice.escape_debug()),
-        ));
+    if !archive.has_duplicate_names() {
+        return Ok(archive);
     }
-    Ok(archive)
+    // Tools differ on which of the two they unpack. `ZipArchive` shows only one, so the listing gives the name.
+    let mut seen = HashSet::new();
+    let mut duplicate = String::new();
+    let files = listing.files().map_err(not_zip)?;
+    while let Some(Ok(file)) = files.next() {
+        if !seen.insert(file.name_raw().to_vec()) {
+            duplicate = String::from_utf8_lossy(file.name_raw()).into_owned();
+        }
+    }
+    let cause = format!("it has two members named `{}`", duplicate.escape_debug());
+    Err(Error::unreadable(path, cause))
 }
 
-pub(super) fn index(path: &Path) -> Result<Vec<(Member, Place)>, Error> {
+/// Lists the members in the order of the central directory.
+pub(super) fn index(path: &Path) -> Result<Vec<IndexedMember>, Error> {
     let mut archive = open_zip(path)?;
-    let shared: Arc<Path> = path.into();
-    let mut tally = Tally::new(path);
+    let shared_path: Arc<Path> = path.into();
+    let mut limits = LimitCheck::new(path);
     let mut index = Vec::with_capacity(archive.len());
-    let mut ranges = Vec::with_capacity(archive.len());
-    for at in 0..archive.len() {
-        let file = archive
-            .by_index_raw(at)
-            .map_err(|error| unreadable(path, error))?;
-        let name = file.name().map_err(|error| unreadable(path, error))?;
-        let refuse = |why: &str| unreadable(path, format!("`{}` {why}", name.escape_debug()));
+    let mut extents = Vec::with_capacity(archive.len());
+    let unreadable = |error| Error::unreadable(path, error);
+    for position in 0..archive.len() {
+        let file = archive.by_index_raw(position).map_err(unreadable)?;
+        let name = file.name().map_err(unreadable)?;
+        let refuse =
+            |why: &str| Error::unreadable(path, format!("`{}` {why}", name.escape_debug()));
         if file.encrypted() {
             return Err(refuse("is encrypted"));
         }
-        let deflated = match file.compression() {
+        let is_deflated = match file.compression() {
             CompressionMethod::Stored => false,
             CompressionMethod::Deflated => true,
             _ => return Err(refuse("is compressed with a method other than deflate")),
         };
-        let start = file.data_start().ok_or_else(|| refuse("has no data"))?;
-        let entry = Entry {
-            path: shared.clone(),
-            start,
-            stored_size: file.compressed_size(),
+        let entry = ZipEntry {
+            path: shared_path.clone(),
+            data_start: file.data_start().ok_or_else(|| refuse("has no data"))?,
+            compressed_size: file.compressed_size(),
             size: file.size(),
             crc: file.crc32(),
-            deflated,
+            is_deflated,
         };
-        ranges.push((file.header_start(), start.saturating_add(entry.stored_size)));
-        let (kind, usual_mode) = if name.ends_with(['/', '\\']) {
-            (Kind::Folder, 0o755)
+        extents.push(file.header_start()..entry.data_start.saturating_add(entry.compressed_size));
+
+        let kind = if name.ends_with(['/', '\\']) {
+            Kind::Folder
         } else if file.is_symlink() {
-            let mut target = String::new();
-            let read = entry
-                .open(0)
-                .and_then(|reader| reader.take(LONGEST_NAME as u64).read_to_string(&mut target));
-            read.map_err(|error| refuse(&format!("is a damaged symlink: {error}")))?;
-            (Kind::Symlink(target), 0o777)
+            let damaged = |error| refuse(&format!("is a damaged symlink: {error}"));
+            Kind::Symlink(read_link(&entry).map_err(damaged)?)
         } else {
-            (Kind::File, 0o644)
+            Kind::File
         };
-        let mode = file
-            .unix_mode()
-            .map(|mode| mode & 0o777)
-            .filter(|mode| *mode != 0)
-            .unwrap_or(usual_mode);
         let member = Member {
-            name: tidy(&name),
+            name: normalize(&name),
+            mode: permissions(file.unix_mode(), &kind),
             kind,
-            mode,
             size: entry.size,
         };
-        tally.add(&member)?;
-        index.push((member, Place::Zip(entry)));
+        limits.add(&member)?;
+        index.push(IndexedMember {
+            member,
+            location: Location::Zip(entry),
+        });
     }
-    ranges.sort_unstable();
-    if ranges.windows(2).any(|pair| pair[0].1 > pair[1].0) {
-        return Err(unreadable(path, "its members overlap, as in a zip bomb"));
+    if any_overlap(extents) {
+        let cause = "its members overlap, as in a zip bomb";
+        return Err(Error::unreadable(path, cause));
     }
     Ok(index)
 }
 
-impl Entry {
-    pub(super) fn open(&self, offset: u64) -> io::Result<Box<dyn Read>> {
-        let mut file = File::open(&self.path)?;
-        file.seek(SeekFrom::Start(self.start))?;
-        let stored = file.take(self.stored_size);
-        let inner: Box<dyn Read + Send> = if self.deflated {
-            let capacity = usize::try_from(self.stored_size)
-                .unwrap_or(usize::MAX)
-                .clamp(1, 1 << 18);
-            Box::new(DeflateDecoder::new(BufReader::with_capacity(
-                capacity, stored,
-            )))
-        } else {
-            Box::new(stored)
-        };
-        let inner = if self.deflated && self.size >= READ_AHEAD_FROM {
-            read_ahead(inner)?
-        } else {
-            inner
-        };
-        let checked = Checked {
-            inner,
-            left: self.size,
-            crc: flate2::Crc::new(),
-            expected: self.crc,
-        };
-        Ok(Box::new(skip(checked, offset)?))
+/// Returns a symlink's target, which a zip file stores as the member's contents.
+fn read_link(entry: &ZipEntry) -> io::Result<String> {
+    let mut target = String::new();
+    let mut reader = entry.open(0)?.take(MAX_NAME_BYTES as u64);
+    reader.read_to_string(&mut target)?;
+    Ok(target)
+}
+
+/// Returns the stored permission bits, or the usual ones if the tool that wrote the file stored none.
+fn permissions(unix_mode: Option<u32>, kind: &Kind) -> u32 {
+    let stored = unix_mode.unwrap_or(0) & 0o777;
+    match kind {
+        _ if stored != 0 => stored,
+        Kind::Folder => 0o755,
+        Kind::Symlink(_) => 0o777,
+        _ => 0o644,
     }
 }
 
-/// Holds a member to the size and checksum that the directory states.
-struct Checked {
-    inner: Box<dyn Read>,
-    left: u64,
-    crc: flate2::Crc,
-    expected: u32,
-}
-
-impl Read for Checked {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.inner.read(buffer)?;
-        self.crc.update(&buffer[..count]);
-        self.left = self
-            .left
-            .checked_sub(count as u64)
-            .ok_or_else(|| io::Error::other("it is longer than its stated size"))?;
-        if count == 0 && !buffer.is_empty() && (self.left != 0 || self.crc.sum() != self.expected) {
-            return Err(io::Error::other("its bytes do not match its checksum"));
-        }
-        Ok(count)
-    }
+fn any_overlap(mut extents: Vec<Range<u64>>) -> bool {
+    extents.sort_unstable_by_key(|extent| (extent.start, extent.end));
+    extents.windows(2).any(|pair| pair[0].end > pair[1].start)
 }

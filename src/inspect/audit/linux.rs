@@ -1,61 +1,39 @@
-//! manylinux (PEP 600) and musllinux (PEP 656).
+//! Proves manylinux and musllinux tags.
+//!
+//! They are specified in <https://peps.python.org/pep-0600/> and <https://peps.python.org/pep-0656/>.
 
 use std::collections::BTreeMap;
 
+use super::context::Audit;
+use super::finding::Code;
+use super::libraries::{self, SystemNeed};
+use super::linux_demands::{self, Demand, GLIBC_PRIVATE, MUSL_1_2, NEVER};
 use super::policy::LibcPolicy;
-use super::{Audit, Code, Finding, Unit, libraries};
-use crate::inspect::binary::{CpuLevel, Role, VersionNeed};
+use super::unit::Unit;
+use crate::inspect::binary::{CpuLevel, Role};
 use crate::model::{Arch, Libc, OsVersion, PlatformTag};
 
-/// The families of symbol versions that the policies limit.
-const LIMITED: [&str; 6] = ["GLIBC", "GLIBCXX", "CXXABI", "GCC", "LIBATOMIC", "ZLIB"];
-/// Functions that musl gained in 1.2. Its 32-bit ports also renamed every function that takes a time.
-const SINCE_MUSL_1_2: [&str; 8] = [
-    "_Fork",
-    "gettid",
-    "reallocarray",
-    "qsort_r",
-    "tcgetwinsize",
-    "pthread_getname_np",
-    "statx",
-    "pwritev2",
-];
-const PRIVATE: &str = "GLIBC_PRIVATE";
-const NEVER: OsVersion = OsVersion(u16::MAX, 0);
+const MUSL_1_1: OsVersion = OsVersion(1, 1);
 
-/// Something that a binary asks of the system.
-struct Demand<'a> {
-    member: &'a str,
-    code: Code,
-    what: String,
-    symbol: Option<&'a str>,
-    /// The oldest libc whose systems all have it.
-    since: OsVersion,
+/// A manylinux or musllinux tag in the package's name.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Claim<'a> {
+    libc_version: OsVersion,
+    tag: &'a PlatformTag,
 }
 
-impl Demand<'_> {
-    fn finding(&self, code: Code, libc: Libc, but: &str) -> Finding {
-        let libc = if libc == Libc::Musl { "musl" } else { "glibc" };
-        let needs = if self.since == NEVER {
-            "no policy allows".into()
-        } else {
-            format!("needs {libc} {}", self.since)
+impl<'a> Claim<'a> {
+    fn of(tag: &'a PlatformTag) -> Option<Self> {
+        let libc_version = match tag {
+            PlatformTag::Manylinux { glibc, .. } => *glibc,
+            PlatformTag::Musllinux { musl, .. } => *musl,
+            _ => return None,
         };
-        Finding::at(
-            code,
-            self.member,
-            format!("uses `{}`, which {needs}{but}", self.what),
-        )
-        .symbol(self.symbol)
+        Some(Self { libc_version, tag })
     }
 }
 
-fn is_loader(name: &str) -> bool {
-    ["ld-linux", "ld64.so.", "ld-musl-"]
-        .iter()
-        .any(|prefix| name.starts_with(prefix))
-}
-
+/// Returns the widest tag that `units` allow, and reports what contradicts `claims` or `require.glibc`.
 pub(super) fn prove(
     audit: &mut Audit,
     units: &[&Unit],
@@ -63,251 +41,122 @@ pub(super) fn prove(
     libc: Libc,
     claims: &[&PlatformTag],
 ) -> PlatformTag {
-    let policy = LibcPolicy::of(libc);
-    let is_system = |_: &Unit, name: &str| {
-        is_loader(name)
-            || policy.libraries.contains_key(name)
-            || (libc == Libc::Musl && name.starts_with("libc.musl-"))
-    };
-    let from_system = libraries::resolve(audit, units, is_system);
+    let from_system = libraries::check(audit, units, |_, library| is_system(library, libc));
     let mut demands = Vec::new();
     for unit in units {
-        check_loading(audit, unit);
-        demands.extend(demands_of(unit, arch, libc, |library| {
-            from_system.contains(&(unit.member, library))
-        }));
+        check_loadable(audit, unit);
+        let member = unit.member;
+        let is_from_system = |library: &str| from_system.contains(&SystemNeed { member, library });
+        linux_demands::collect(unit, arch, libc, is_from_system, &mut demands);
     }
-    let floor = demands
-        .iter()
-        .map(|demand| demand.since)
-        .max()
-        .unwrap_or(OsVersion(0, 0));
+    let oldest_claim = claims.iter().copied().filter_map(Claim::of).min();
+    check_demands(audit, &demands, libc, oldest_claim);
 
-    let claimed = claims.iter().filter_map(|claim| match claim {
-        PlatformTag::Manylinux { glibc: version, .. }
-        | PlatformTag::Musllinux { musl: version, .. } => Some((*version, claim)),
-        _ => None,
-    });
-    let lowest_claim = claimed.min();
-    if let Some((version, claim)) = lowest_claim {
-        let but = format!(", but the tag says `{claim}`");
-        audit.findings.extend(
-            worst(&demands, version)
-                .map(|demand| demand.finding(demand.code, libc, &but).about_claim()),
-        );
-    } else {
-        let barred = worst(&demands, OsVersion(NEVER.0 - 1, 0));
-        audit
-            .findings
-            .extend(barred.map(|demand| demand.finding(demand.code, libc, "").error_if(false)));
-    }
-    if let Some(limit) = audit.require.glibc.filter(|_| libc == Libc::Glibc) {
-        let but = format!(", but `require.glibc` is {limit}");
-        audit.findings.extend(
-            worst(&demands, limit).map(|demand| demand.finding(Code::RequireGlibc, libc, &but)),
-        );
-    }
-
-    if floor == NEVER {
+    let needed = demands.iter().map(|demand| demand.since).max();
+    let needed = needed.unwrap_or(OsVersion(0, 0));
+    if needed == NEVER {
         return PlatformTag::Linux(arch);
     }
-    if let Some(unit) = units
-        .first()
-        .filter(|_| units.iter().all(|unit| unit.image.role == Role::Object))
+    if let Some(first) = units.first()
+        && units.iter().all(|unit| unit.image.role == Role::Object)
     {
-        audit.findings.push(Finding::at(
-            Code::GlibcUnproved,
-            unit.member,
-            "is not linked yet, so it names no libc version",
-        ));
+        let problem = "is not linked yet, so it names no libc version";
+        audit.report(first.finding(Code::GlibcUnproved, problem));
         return PlatformTag::Linux(arch);
     }
-    if libc == Libc::Glibc {
-        let glibc = policy.round_up(arch, floor);
-        audit.needs.glibc = Some(glibc);
-        return PlatformTag::Manylinux {
-            glibc,
-            arch,
-            legacy: false,
-        };
-    }
-    // musl has no symbol versions. Code that links it is taken to need 1.2, unless it claims 1.1 and nothing says otherwise.
-    let is_static = units.iter().all(|unit| unit.image.details.libc.is_none());
-    let assumed = if is_static {
-        OsVersion(1, 1)
-    } else {
-        lowest_claim.map_or(OsVersion(1, 2), |(version, _)| version.min(OsVersion(1, 2)))
-    };
-    PlatformTag::Musllinux {
-        musl: policy.round_up(arch, floor.max(assumed)),
-        arch,
+    let policy = LibcPolicy::of(libc);
+    match libc {
+        Libc::Glibc => {
+            let glibc = policy.round_up(arch, needed);
+            audit.needs.glibc = Some(glibc);
+            PlatformTag::Manylinux {
+                glibc,
+                arch,
+                legacy: false,
+            }
+        }
+        Libc::Musl => {
+            let musl = policy.round_up(arch, needed.max(assumed_musl(units, oldest_claim)));
+            PlatformTag::Musllinux { musl, arch }
+        }
     }
 }
 
-/// For each member and kind, its highest demand above `limit`.
-fn worst<'d, 'a>(
+/// Whether some policy lets a package rely on the system for `library`.
+fn is_system(library: &str, libc: Libc) -> bool {
+    let loaders = ["ld-linux", "ld64.so.", "ld-musl-"];
+    loaders.iter().any(|prefix| library.starts_with(prefix))
+        || LibcPolicy::of(libc).library_since(library).is_some()
+        || (libc == Libc::Musl && library.starts_with("libc.musl-"))
+}
+
+/// musl has no symbol versions, so code that links to it is taken to need 1.2 unless its tag claims less.
+fn assumed_musl(units: &[&Unit], claim: Option<Claim>) -> OsVersion {
+    if units.iter().all(|unit| unit.libc().is_none()) {
+        return MUSL_1_1;
+    }
+    claim.map_or(MUSL_1_2, |claim| claim.libc_version.min(MUSL_1_2))
+}
+
+/// Reports the demands that are too new for the claimed tag or for `require.glibc`.
+fn check_demands(audit: &mut Audit, demands: &[Demand], libc: Libc, claim: Option<Claim>) {
+    if let Some(claim) = claim {
+        let ending = format!(", but the tag says `{}`", claim.tag);
+        for demand in newest(demands, |since| since > claim.libc_version) {
+            audit.report(demand.finding(demand.code, libc, &ending).about_claim());
+        }
+    } else {
+        // No tag is contradicted, but the user should know why the package gets no better one than `linux_*`.
+        for demand in newest(demands, |since| since >= NEVER) {
+            audit.report(demand.finding(demand.code, libc, "").error_if(false));
+        }
+    }
+    if libc == Libc::Glibc
+        && let Some(limit) = audit.require.glibc
+    {
+        let ending = format!(", but `require.glibc` is {limit}");
+        for demand in newest(demands, |since| since > limit) {
+            audit.report(demand.finding(Code::RequireGlibc, libc, &ending));
+        }
+    }
+}
+
+/// Of the demands that are too new, returns the newest one for each member and code.
+fn newest<'d, 'a>(
     demands: &'d [Demand<'a>],
-    limit: OsVersion,
+    is_too_new: impl Fn(OsVersion) -> bool,
 ) -> impl Iterator<Item = &'d Demand<'a>> {
-    let mut worst: BTreeMap<_, &Demand> = BTreeMap::new();
-    for demand in demands.iter().filter(|demand| demand.since > limit) {
-        let known = worst.entry((demand.member, demand.code)).or_insert(demand);
+    let mut newest: BTreeMap<_, &Demand> = BTreeMap::new();
+    for demand in demands.iter().filter(|demand| is_too_new(demand.since)) {
+        let known = newest.entry((demand.member, demand.code)).or_insert(demand);
         if demand.since > known.since {
             *known = demand;
         }
     }
-    worst.into_values()
+    newest.into_values()
 }
 
-fn demands_of<'a>(
-    unit: &Unit<'a>,
-    arch: Arch,
-    libc: Libc,
-    from_system: impl Fn(&str) -> bool,
-) -> Vec<Demand<'a>> {
-    let (image, policy) = (unit.image, LibcPolicy::of(libc));
-    let mut demands = Vec::new();
-    let mut demand = |code, what: String, symbol, since| {
-        demands.push(Demand {
-            member: unit.member,
-            code,
-            what,
-            symbol,
-            since,
-        })
-    };
-    // A weak import may be absent. A version need may not, even if only weak symbols have it.
-    let strong = || image.imports.iter().filter(|import| !import.weak);
-    for needed in image
-        .needed
-        .iter()
-        .filter(|needed| from_system(&needed.name))
-    {
-        if let Some(since) = policy
-            .libraries
-            .get(&needed.name)
-            .filter(|since| **since > OsVersion(2, 5))
-        {
-            demand(Code::LibraryTooNew, needed.name.clone(), None, *since);
-        }
-        let Some(forbidden) = policy.forbidden.get(&needed.name) else {
-            continue;
-        };
-        for (import, since) in
-            strong().filter_map(|import| Some((import, forbidden.get(&import.name)?)))
-        {
-            demand(
-                Code::ForbiddenSymbol,
-                import.name.clone(),
-                Some(import.name.as_str()),
-                since.unwrap_or(NEVER),
+/// Reports what may stop `unit` from loading on a system that its tag covers.
+fn check_loadable(audit: &mut Audit, unit: &Unit) {
+    let details = &unit.image.details;
+    for need in &details.versions {
+        if need.version == GLIBC_PRIVATE {
+            let symbol = need.symbol.as_deref();
+            let problem = format!("uses `{}@{GLIBC_PRIVATE}`", symbol.unwrap_or_default());
+            audit.report(
+                unit.finding(Code::PrivateSymbol, problem)
+                    .with_symbol(symbol),
             );
         }
     }
-    if libc == Libc::Musl {
-        let is_new = |name: &str| {
-            SINCE_MUSL_1_2.contains(&name) || name.ends_with("time64") || name == "__time64"
-        };
-        for import in strong().filter(|import| is_new(&import.name)) {
-            demand(
-                Code::MuslTooNew,
-                import.name.clone(),
-                Some(import.name.as_str()),
-                OsVersion(1, 2),
-            );
-        }
-        if image.details.packed_relocations && image.details.libc.is_some() {
-            demand(Code::MuslTooNew, "DT_RELR".into(), None, OsVersion(1, 2));
-        }
-        return demands;
+    if details.executable_stack {
+        audit.report(unit.finding(Code::ExecutableStack, "asks for an executable stack"));
     }
-    for VersionNeed {
-        library,
-        version,
-        symbol,
-    } in image
-        .details
-        .versions
-        .iter()
-        .filter(|need| from_system(&need.library) && need.version != PRIVATE)
+    if let Some(level) = details.isa_level
+        && audit.require.cpu.is_none_or(|allowed| level > allowed)
     {
-        let Some((family, number)) = version
-            .split_once('_')
-            .filter(|(family, _)| LIMITED.contains(family))
-        else {
-            continue;
-        };
-        let (code, since) = match number.parse::<OsVersion>() {
-            Ok(number) if family == "GLIBC" && !library.starts_with("libgcc") => {
-                (Code::GlibcTooNew, Some(number))
-            }
-            _ if family == "GLIBC" => (
-                Code::GlibcTooNew,
-                policy
-                    .version_since(arch, version)
-                    .or_else(|| loader_feature(version)),
-            ),
-            _ => (
-                Code::SymbolVersionTooNew,
-                policy.version_since(arch, version),
-            ),
-        };
-        let what = symbol
-            .as_ref()
-            .map_or_else(|| version.clone(), |symbol| format!("{symbol}@{version}"));
-        demand(
-            code,
-            what,
-            symbol.as_deref().or(Some(version.as_str())),
-            since.unwrap_or(NEVER),
-        );
-    }
-    demands
-}
-
-/// Versions that mark a feature of the loader, and that are newer than the last policy.
-fn loader_feature(version: &str) -> Option<OsVersion> {
-    version
-        .starts_with("GLIBC_ABI_")
-        .then_some(OsVersion(2, 43))
-}
-
-fn check_loading(audit: &mut Audit, unit: &Unit) {
-    for need in unit
-        .image
-        .details
-        .versions
-        .iter()
-        .filter(|need| need.version == PRIVATE)
-    {
-        let rest = format!(
-            "uses `{}@{PRIVATE}`",
-            need.symbol.as_deref().unwrap_or_default()
-        );
-        audit.findings.push(
-            Finding::at(Code::PrivateSymbol, unit.member, rest).symbol(need.symbol.as_deref()),
-        );
-    }
-    if unit.image.details.executable_stack {
-        audit.findings.push(Finding::at(
-            Code::ExecutableStack,
-            unit.member,
-            "asks for an executable stack",
-        ));
-    }
-    if let Some(level) = unit
-        .image
-        .details
-        .isa_level
-        .filter(|level| audit.require.cpu.is_none_or(|allowed| *level > allowed))
-    {
-        let finding = Finding::at(
-            Code::IsaLevel,
-            unit.member,
-            format!("is marked to load only on {level} processors"),
-        );
-        audit
-            .findings
-            .push(finding.error_if(level > CpuLevel::V2 || audit.require.cpu.is_some()));
+        let problem = format!("is marked to load only on {level} processors");
+        let is_error = level > CpuLevel::V2 || audit.require.cpu.is_some();
+        audit.report(unit.finding(Code::IsaLevel, problem).error_if(is_error));
     }
 }

@@ -1,180 +1,218 @@
-//! macOS tags, by the rules that `packaging` uses to list the tags of a Mac.
+//! Proves macOS tags, by the rules with which `packaging` lists the tags that a Mac accepts.
+//!
+//! See <https://packaging.python.org/en/latest/specifications/platform-compatibility-tags/#macos>.
 
-use super::code::Census;
-use super::{Audit, Code, Finding, Unit, libraries};
+use super::census::Census;
+use super::context::Audit;
+use super::finding::{Code, Finding};
+use super::libraries;
+use super::unit::Unit;
 use crate::inspect::binary::Role;
 use crate::model::{Arch, MacArch, OsVersion, Platform, PlatformTag};
 
-const FIRST_ARM64: OsVersion = OsVersion(11, 0);
+/// The first macOS for arm64, and the first whose minor releases have no tags.
+const MACOS_11: OsVersion = OsVersion(11, 0);
+/// The oldest x86-64 tag that installers accept.
+const OLDEST_X86_64: OsVersion = OsVersion(10, 4);
+/// The version to use if no binary states one.
+const DEFAULT_MINIMUM: OsVersion = OsVersion(10, 9);
 
-/// From 11 on, installers know only major versions.
-fn as_tag(version: OsVersion) -> OsVersion {
-    match version {
-        // What macOS 11 calls itself to older programs.
-        OsVersion(10, 16..) => FIRST_ARM64,
-        OsVersion(major @ 11.., _) => OsVersion(major, 0),
-        older => older,
-    }
-}
-
-/// The slice's minimum, where it says more than its architecture does.
-fn minimum(unit: &Unit) -> Option<OsVersion> {
-    unit.image
-        .details
-        .minimum_macos
-        .filter(|minimum| unit.image.arch != Ok(Arch::Aarch64) || *minimum > FIRST_ARM64)
-}
-
-fn tag(units: &[&Unit], arch: MacArch) -> PlatformTag {
-    let highest = units
-        .iter()
-        .filter_map(|unit| minimum(unit))
-        .map(as_tag)
-        .max()
-        .unwrap_or(OsVersion(10, 9));
-    // The oldest x86-64 tag that installers list is 10.4.
-    PlatformTag::MacOs {
-        minimum: highest.max(if arch == MacArch::Arm64 {
-            FIRST_ARM64
-        } else {
-            OsVersion(10, 4)
-        }),
-        arch,
-    }
-}
-
-/// The `universal2` tag, if every binary has both slices.
-pub(super) fn widest(census: &Census) -> Option<PlatformTag> {
-    let units = census.native(&[Platform::MacOs(MacArch::Universal2)]);
-    units
-        .iter()
-        .all(|unit| unit.is_universal())
-        .then(|| tag(&units, MacArch::Universal2))
-}
-
-fn is_system(unit: &Unit, name: &str) -> bool {
-    let through_run_path = name.starts_with("@rpath/libswift") || name == "@rpath/libc++.1.dylib";
-    name.starts_with("/usr/lib/")
-        || name.starts_with("/System/Library/")
-        || (through_run_path
-            && unit
-                .image
-                .run_paths
-                .iter()
-                .any(|path| path.starts_with("/usr/lib")))
-}
-
+/// Returns the widest tag that `units` allow, and reports what contradicts `claims` or `require.macos`.
 pub(super) fn prove(
     audit: &mut Audit,
     units: &[&Unit],
     arch: MacArch,
     claims: &[&PlatformTag],
-    is_the_jobs: bool,
+    is_job_platform: bool,
 ) -> PlatformTag {
-    let only = |slice: Arch| -> Vec<&Unit> {
-        units
-            .iter()
-            .filter(|unit| unit.image.arch == Ok(slice))
-            .copied()
-            .collect()
-    };
     for slice in arch.slices() {
-        libraries::resolve(audit, &only(*slice), is_system);
+        libraries::check(audit, &units_for(units, *slice), is_system);
     }
     for unit in units {
-        check_slice(audit, unit, claims);
+        check_signature(audit, unit);
+        check_minimum(audit, unit, claims);
     }
     for claim in claims {
-        if let PlatformTag::MacOs { minimum, arch } = claim
-            && ((minimum.0 >= 11 && minimum.1 != 0)
-                || (*arch == MacArch::Arm64 && *minimum < FIRST_ARM64))
-        {
-            audit.findings.push(
-                Finding::new(
-                    Code::MacosTagUnused,
-                    format!("no installer looks for `{claim}`"),
-                )
-                .about_claim(),
-            );
+        if is_ignored_by_installers(claim) {
+            let message = format!("no installer looks for `{claim}`");
+            audit.report(Finding::new(Code::MacosTagUnused, message).about_claim());
         }
     }
-    let highest = units
-        .iter()
-        .filter_map(|unit| Some((unit.image.details.minimum_macos?, unit.member)))
-        .max();
-    if let Some((minimum @ OsVersion(11.., 1..), member)) = highest {
-        let rest = format!(
-            "needs macOS {minimum}, but a tag can only say {}",
-            as_tag(minimum)
-        );
-        audit
-            .findings
-            .push(Finding::at(Code::MacosMinor, member, rest));
-    }
-    audit.needs.macos = audit
-        .needs
-        .macos
-        .max(units.iter().filter_map(|unit| minimum(unit)).max())
-        .max((arch == MacArch::Arm64).then_some(FIRST_ARM64));
+    check_minor_release(audit, units);
 
-    let has_both = arch.slices().iter().all(|slice| !only(*slice).is_empty());
-    let thin: Vec<_> = units
-        .iter()
-        .filter(|unit| !(unit.is_universal() || (has_both && unit.names_its_machine())))
-        .collect();
-    let Some(first) = thin.first().filter(|_| arch == MacArch::Universal2) else {
-        return tag(units, arch);
-    };
-    let own = |unit: &Unit| {
-        if unit.image.arch == Ok(Arch::Aarch64) {
-            MacArch::Arm64
-        } else {
-            MacArch::X86_64
-        }
-    };
-    // If some binaries lack one slice and some the other, no tag is true.
-    let mendable = !is_the_jobs && thin.iter().all(|unit| own(unit) == own(first));
-    for unit in &thin {
-        let finding = Finding::at(
-            Code::MissingSlice,
-            unit.member,
-            format!(
-                "holds only {}, but `universal2` needs both",
-                own(unit).as_str()
-            ),
-        );
-        audit.findings.push(if mendable {
-            finding.about_claim()
-        } else {
-            finding
-        });
+    audit.needs.macos = audit.needs.macos.max(highest_minimum(units));
+    if arch == MacArch::Arm64 {
+        audit.needs.macos = audit.needs.macos.max(Some(MACOS_11));
     }
-    tag(&only(own(first).slices()[0]), own(first))
+    match arch {
+        MacArch::Universal2 => prove_universal(audit, units, is_job_platform),
+        _ => tag_for(units, arch),
+    }
 }
 
-fn check_slice(audit: &mut Audit, unit: &Unit, claims: &[&PlatformTag]) {
-    if unit.image.arch == Ok(Arch::Aarch64)
-        && unit.image.role != Role::Object
-        && !unit.image.details.signed
+/// Returns the `universal2` tag, if every macOS binary in the package has both slices.
+pub(super) fn universal_tag(census: &Census) -> Option<PlatformTag> {
+    let units = census.native_to(&[Platform::MacOs(MacArch::Universal2)]);
+    if !units.iter().all(|unit| unit.is_universal()) {
+        return None;
+    }
+    Some(tag_for(&units, MacArch::Universal2))
+}
+
+/// Returns the `universal2` tag. If a binary lacks a slice, reports it and returns the tag of the slice that it has.
+fn prove_universal(audit: &mut Audit, units: &[&Unit], is_job_platform: bool) -> PlatformTag {
+    let has_code_for = |arch: &Arch| units.iter().any(|unit| unit.is_for(*arch));
+    let has_both = MacArch::Universal2.slices().iter().all(has_code_for);
+    // A package may have one thin file for each architecture, and choose between them by name.
+    let is_complete =
+        |unit: &Unit| unit.is_universal() || (has_both && unit.path_names_a_machine());
+    let thin: Vec<_> = units.iter().filter(|unit| !is_complete(unit)).collect();
+    let Some(first) = thin.first() else {
+        return tag_for(units, MacArch::Universal2);
+    };
+    let arch = mac_arch(first);
+    // If some binaries lack one slice and some lack the other, no tag is true.
+    let can_retag = !is_job_platform && thin.iter().all(|unit| mac_arch(unit) == arch);
+    for unit in &thin {
+        let problem = format!(
+            "holds only {}, but `universal2` needs both",
+            mac_arch(unit).as_str()
+        );
+        let mut finding = unit.finding(Code::MissingSlice, problem);
+        finding.about_claim = can_retag;
+        audit.report(finding);
+    }
+    tag_for(&units_for(units, arch.slices()[0]), arch)
+}
+
+fn units_for<'u, 'a>(units: &[&'u Unit<'a>], arch: Arch) -> Vec<&'u Unit<'a>> {
+    units
+        .iter()
+        .copied()
+        .filter(|unit| unit.is_for(arch))
+        .collect()
+}
+
+fn mac_arch(unit: &Unit) -> MacArch {
+    if unit.is_for(Arch::Aarch64) {
+        MacArch::Arm64
+    } else {
+        MacArch::X86_64
+    }
+}
+
+fn tag_for(units: &[&Unit], arch: MacArch) -> PlatformTag {
+    let needed = highest_minimum(units).map_or(DEFAULT_MINIMUM, version_in_tag);
+    let oldest = if arch == MacArch::Arm64 {
+        MACOS_11
+    } else {
+        OLDEST_X86_64
+    };
+    PlatformTag::MacOs {
+        minimum: needed.max(oldest),
+        arch,
+    }
+}
+
+/// Returns `version` as a tag states it. From macOS 11 on, installers know only major versions.
+fn version_in_tag(version: OsVersion) -> OsVersion {
+    match version {
+        // macOS 11 reports itself to older programs as 10.16.
+        OsVersion(10, 16..) => MACOS_11,
+        OsVersion(major @ 11.., _) => OsVersion(major, 0),
+        older => older,
+    }
+}
+
+fn is_minor_release(version: OsVersion) -> bool {
+    matches!(version, OsVersion(11.., 1..))
+}
+
+/// Returns the deployment target of `unit`, unless its architecture implies as much: every arm64 Mac has macOS 11.
+fn minimum_of(unit: &Unit) -> Option<OsVersion> {
+    let minimum = unit.image.details.minimum_macos?;
+    if unit.is_for(Arch::Aarch64) && minimum <= MACOS_11 {
+        return None;
+    }
+    Some(minimum)
+}
+
+fn highest_minimum(units: &[&Unit]) -> Option<OsVersion> {
+    units.iter().filter_map(|unit| minimum_of(unit)).max()
+}
+
+/// Whether `library` is part of macOS. The Swift and C++ runtimes are often linked through a run path.
+fn is_system(unit: &Unit, library: &str) -> bool {
+    if library.starts_with("/usr/lib/") || library.starts_with("/System/Library/") {
+        return true;
+    }
+    let is_runtime = library.starts_with("@rpath/libswift") || library == "@rpath/libc++.1.dylib";
+    is_runtime
+        && unit
+            .image
+            .run_paths
+            .iter()
+            .any(|path| path.starts_with("/usr/lib"))
+}
+
+fn is_ignored_by_installers(tag: &PlatformTag) -> bool {
+    let PlatformTag::MacOs { minimum, arch } = *tag else {
+        return false;
+    };
+    is_minor_release(minimum) || (arch == MacArch::Arm64 && minimum < MACOS_11)
+}
+
+fn check_signature(audit: &mut Audit, unit: &Unit) {
+    if unit.is_for(Arch::Aarch64) && unit.image.role != Role::Object && !unit.image.details.signed {
+        audit.report(unit.finding(Code::UnsignedArm64, "has arm64 code and no signature"));
+    }
+}
+
+/// Checks the deployment target of `unit` against the claimed tags and `require.macos`.
+fn check_minimum(audit: &mut Audit, unit: &Unit, claims: &[&PlatformTag]) {
+    let Some(needed) = minimum_of(unit) else {
+        return;
+    };
+    for claim in claims {
+        if let PlatformTag::MacOs { minimum, .. } = claim
+            && version_in_tag(needed) > version_in_tag(*minimum)
+        {
+            let problem = format!("needs macOS {needed}, but the tag says `{claim}`");
+            audit.report(unit.finding(Code::MacosTooNew, problem).about_claim());
+            break;
+        }
+    }
+    if let Some(limit) = audit.require.macos
+        && needed > limit
     {
-        audit.findings.push(Finding::at(
-            Code::UnsignedArm64,
-            unit.member,
-            "has arm64 code and no signature",
-        ));
+        let problem = format!("needs macOS {needed}, but `require.macos` is {limit}");
+        audit.report(unit.finding(Code::RequireMacos, problem));
     }
-    let Some(needed) = minimum(unit) else { return };
-    let too_old = |claim: &&&PlatformTag| matches!(claim, PlatformTag::MacOs { minimum, .. } if as_tag(needed) > as_tag(*minimum));
-    if let Some(claim) = claims.iter().find(too_old) {
-        let rest = format!("needs macOS {needed}, but the tag says `{claim}`");
-        audit
-            .findings
-            .push(Finding::at(Code::MacosTooNew, unit.member, rest).about_claim());
+}
+
+/// Warns if the highest deployment target is one that no tag can state, such as 13.3.
+fn check_minor_release(audit: &mut Audit, units: &[&Unit]) {
+    let newest = units
+        .iter()
+        .max_by_key(|unit| (unit.image.details.minimum_macos, unit.member));
+    if let Some(unit) = newest
+        && let Some(minimum) = unit.image.details.minimum_macos
+        && is_minor_release(minimum)
+    {
+        let in_tag = version_in_tag(minimum);
+        let problem = format!("needs macOS {minimum}, but a tag can only say {in_tag}");
+        audit.report(unit.finding(Code::MacosMinor, problem));
     }
-    if let Some(limit) = audit.require.macos.filter(|limit| needed > *limit) {
-        let rest = format!("needs macOS {needed}, but `require.macos` is {limit}");
-        audit
-            .findings
-            .push(Finding::at(Code::RequireMacos, unit.member, rest));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn from_macos_11_on_a_tag_has_only_the_major_version() {
+        assert_eq!(version_in_tag(OsVersion(10, 15)), OsVersion(10, 15));
+        assert_eq!(version_in_tag(OsVersion(10, 16)), OsVersion(11, 0));
+        assert_eq!(version_in_tag(OsVersion(13, 3)), OsVersion(13, 0));
     }
 }

@@ -1,8 +1,12 @@
-//! A recipe's `[require]`: limits that fail a job where a false tag would only be corrected.
+//! A recipe's `[require]` table: the limits that a package must keep to.
+//!
+//! A false tag is only corrected, whereas a package that exceeds one of these limits is refused.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, CudaClaim, Finding};
+use super::cuda_claim::CudaClaim;
+use super::finding::{Code, Finding};
+use crate::inspect::archive::base_name;
 use crate::inspect::binary::CpuLevel;
 use crate::model::{ByteSize, Many, OsVersion, Pattern, PlatformTag, string_schema};
 
@@ -28,18 +32,17 @@ pub struct Require {
 }
 
 impl Require {
+    /// Returns a finding if the file `name`, which has `size` bytes, is larger than `max_size`.
     pub fn check_size(&self, name: &str, size: u64) -> Option<Finding> {
-        let limit = self.max_size.filter(|limit| size > limit.0)?;
-        Some(Finding::new(
-            Code::TooLarge,
-            format!(
-                "`{name}` has {size} bytes, and `require.max_size` allows {}",
-                limit.0
-            ),
-        ))
+        let ByteSize(limit) = self.max_size?;
+        if size <= limit {
+            return None;
+        }
+        let message = format!("`{name}` has {size} bytes, and `require.max_size` allows {limit}");
+        Some(Finding::new(Code::TooLarge, message))
     }
 
-    /// Whether `tag` would keep the file from a system that the recipe promises to serve.
+    /// Whether `tag` names a newer glibc or macOS than is required, so that a supported system would not install it.
     pub fn is_narrower(&self, tag: &PlatformTag) -> bool {
         match tag {
             PlatformTag::Manylinux { glibc, .. } => self.glibc.is_some_and(|limit| *glibc > limit),
@@ -48,8 +51,9 @@ impl Require {
         }
     }
 
+    /// Whether a pattern in `external` matches the path or the file name of `library`.
     pub(super) fn declares(&self, library: &str) -> bool {
-        let name = crate::inspect::archive::base_name(library);
+        let name = base_name(library);
         self.external
             .iter()
             .flatten()

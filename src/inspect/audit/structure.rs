@@ -1,240 +1,185 @@
-//! Names, links and text files: what makes a package unpack and work in a place of the user's choosing.
+//! Checks the names, links and text files that decide whether a package unpacks and works wherever a user puts it.
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Audit, Code, Finding};
-use crate::inspect::archive::{self, Format, Kind, base_name};
-use crate::inspect::facts::{Contents, Entry};
+use super::build_path::{self, Syntax};
+use super::context::Audit;
+use super::finding::{Code, Finding};
+use crate::inspect::archive::{self, Format, Kind, Member, base_name};
+use crate::inspect::facts::{Contents, Entry, Facts};
 use crate::model::{Os, Platform};
 
-/// Windows allows 260 characters, and a usual `site-packages` takes about 80 of them.
-const LONGEST_ON_WINDOWS: usize = 180;
+/// Windows allows 260 characters in a path, and the path of a typical `site-packages` takes about 80 of them.
+const MAX_WINDOWS_NAME_CHARS: usize = 180;
 
-pub(super) fn check(audit: &mut Audit, home: Option<Platform>) {
-    check_collisions(audit, home);
+/// Runs every check of this file on a package for `platform`.
+pub(super) fn check(audit: &mut Audit, platform: Option<Platform>) {
+    check_duplicates(audit, platform);
+    check_parents(audit);
     check_links(audit);
     for entry in &audit.facts.entries {
         audit
             .findings
-            .extend(check_name(audit, &entry.member.name, home));
+            .extend(check_name(audit.facts, &entry.member.name, platform));
         audit.findings.extend(check_contents(entry));
     }
 }
 
+/// Returns the folders above `name`, outermost first.
 fn ancestors(name: &str) -> impl Iterator<Item = &str> {
-    name.match_indices('/').map(|(at, _)| &name[..at])
+    name.match_indices('/').map(|(index, _)| &name[..index])
 }
 
-fn check_name(audit: &Audit, name: &str, home: Option<Platform>) -> Option<Finding> {
-    let is_device = |part: &str| {
-        let stem = part
-            .split('.')
-            .next()
-            .unwrap_or_default()
-            .to_ascii_uppercase();
-        ["CON", "PRN", "AUX", "NUL"].contains(&stem.as_str())
-            || matches!(
-                stem.as_bytes(),
-                [b'C', b'O', b'M', b'1'..=b'9'] | [b'L', b'P', b'T', b'1'..=b'9']
-            )
-    };
-    let on_windows = matches!(home, Some(Platform::Windows(_) | Platform::Any));
+fn names_of_non_folders(facts: &Facts) -> impl Iterator<Item = &str> {
+    facts
+        .members()
+        .filter(|member| member.kind != Kind::Folder)
+        .map(|member| member.name.as_str())
+}
+
+fn check_name(facts: &Facts, name: &str, platform: Option<Platform>) -> Option<Finding> {
     if archive::escapes(name) {
-        Some(Finding::at(
-            Code::PathEscapes,
-            name,
-            "would be unpacked outside the target folder",
-        ))
-    } else if name.contains('\\') {
-        Some(
-            Finding::at(Code::BackslashInName, name, "has a backslash")
-                .error_if(audit.facts.is_wheel() || audit.facts.format != Format::Zip),
-        )
-    } else if on_windows && name.chars().count() > LONGEST_ON_WINDOWS {
-        Some(Finding::at(
-            Code::WindowsName,
-            name,
-            format!("is longer than {LONGEST_ON_WINDOWS} characters"),
-        ))
-    } else if on_windows
-        && (name.contains(['<', '>', ':', '"', '|', '?', '*']) || name.split('/').any(is_device))
+        let problem = "would be unpacked outside the target folder";
+        return Some(Finding::about(Code::PathEscapes, name, problem));
+    }
+    if name.contains('\\') {
+        // Some Windows tools write zip archives this way, and packaging corrects those.
+        let is_zip_archive = facts.format == Format::Zip && !facts.is_wheel();
+        let finding = Finding::about(Code::BackslashInName, name, "has a backslash");
+        return Some(finding.error_if(!is_zip_archive));
+    }
+    if !matches!(platform, Some(Platform::Windows(_) | Platform::Any)) {
+        return None;
+    }
+    if name.chars().count() > MAX_WINDOWS_NAME_CHARS {
+        let problem = format!("is longer than {MAX_WINDOWS_NAME_CHARS} characters");
+        return Some(Finding::about(Code::WindowsName, name, problem));
+    }
+    if name.contains(['<', '>', ':', '"', '|', '?', '*']) || name.split('/').any(is_windows_device)
     {
-        Some(Finding::at(
-            Code::WindowsName,
-            name,
-            "cannot be created on Windows",
-        ))
-    } else {
-        None
+        let problem = "cannot be created on Windows";
+        return Some(Finding::about(Code::WindowsName, name, problem));
+    }
+    None
+}
+
+/// Whether Windows reserves this file name for a device. It does so with any extension: `aux.h` is one.
+fn is_windows_device(file_name: &str) -> bool {
+    let stem = file_name.split('.').next().unwrap_or_default();
+    matches!(
+        stem.to_ascii_uppercase().as_bytes(),
+        b"CON"
+            | b"PRN"
+            | b"AUX"
+            | b"NUL"
+            | [b'C', b'O', b'M', b'1'..=b'9']
+            | [b'L', b'P', b'T', b'1'..=b'9']
+    )
+}
+
+/// Reports names that occur twice, or that differ only in letter case.
+fn check_duplicates(audit: &mut Audit, platform: Option<Platform>) {
+    let is_case_sensitive = platform.and_then(Platform::os) == Some(Os::Linux);
+    let mut by_lower_case: HashMap<String, &str> = HashMap::new();
+    for name in names_of_non_folders(audit.facts) {
+        let Some(other) = by_lower_case.insert(name.to_lowercase(), name) else {
+            continue;
+        };
+        audit.report(if other == name {
+            Finding::about(Code::DuplicateMember, name, "is in the package twice")
+        } else {
+            let problem = format!("differs from `{other}` only in letter case");
+            Finding::about(Code::CaseCollision, name, problem).error_if(!is_case_sensitive)
+        });
     }
 }
 
-fn check_collisions(audit: &mut Audit, home: Option<Platform>) {
-    let leaves = || {
-        audit
-            .facts
-            .entries
-            .iter()
-            .map(|entry| &entry.member)
-            .filter(|member| member.kind != Kind::Folder)
-    };
-    let mut seen: HashMap<String, &str> = HashMap::new();
-    for name in leaves().map(|member| member.name.as_str()) {
-        match seen.insert(name.to_lowercase(), name) {
-            Some(other) if other == name => {
-                audit.findings.push(Finding::at(
-                    Code::DuplicateMember,
-                    name,
-                    "is in the package twice",
-                ));
-            }
-            Some(other) => {
-                let finding = Finding::at(
-                    Code::CaseCollision,
-                    name,
-                    format!("differs from `{other}` only in letter case"),
-                );
-                audit
-                    .findings
-                    .push(finding.error_if(home.and_then(Platform::os) != Some(Os::Linux)));
-            }
-            None => {}
-        }
-    }
-    let names: HashSet<&str> = leaves().map(|member| member.name.as_str()).collect();
-    for name in audit.facts.entries.iter().map(|entry| &entry.member.name) {
-        if let Some(above) = ancestors(name).find(|above| names.contains(above)) {
-            audit.findings.push(Finding::at(
-                Code::DuplicateMember,
-                name,
-                format!("lies below `{above}`, which is not a folder"),
-            ));
+/// Reports members that lie below a file or a link.
+fn check_parents(audit: &mut Audit) {
+    let non_folders: HashSet<&str> = names_of_non_folders(audit.facts).collect();
+    for Member { name, .. } in audit.facts.members() {
+        if let Some(parent) = ancestors(name).find(|parent| non_folders.contains(parent)) {
+            let problem = format!("lies below `{parent}`, which is not a folder");
+            audit.report(Finding::about(Code::DuplicateMember, name, problem));
         }
     }
 }
 
+/// Reports links that leave the package or lead to nothing.
 fn check_links(audit: &mut Audit) {
     let facts = audit.facts;
-    if facts
-        .entries
-        .iter()
-        .all(|entry| matches!(entry.member.kind, Kind::File | Kind::Folder))
-    {
+    let is_link = |member: &Member| matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_));
+    if !facts.members().any(is_link) {
         return;
     }
-    let links = facts.symlinks();
-    let names = facts.entries.iter().map(|entry| entry.member.name.as_str());
-    let present: HashSet<&str> = names
-        .flat_map(|name| ancestors(name).chain([name]))
-        .chain([""])
-        .collect();
-    let has_top = !facts.is_wheel() && facts.top_folder().is_some();
-    for entry in &facts.entries {
-        let name = &entry.member.name;
-        let (target, end) = match &entry.member.kind {
-            Kind::Symlink(target) => (
-                target,
-                archive::resolve(name, |link| links.get(link).copied()),
-            ),
-            Kind::HardLink(target) => (
-                target,
-                Some(target.clone()).filter(|target| !archive::escapes(target)),
-            ),
-            _ => continue,
+    let symlinks = facts.symlinks();
+    // An archive need not list its folders, so they are added here. The empty name is the root.
+    let mut existing = HashSet::from([""]);
+    for member in facts.members() {
+        existing.extend(ancestors(&member.name));
+        existing.insert(&member.name);
+    }
+    let has_top_folder = !facts.is_wheel() && facts.top_folder().is_some();
+    for Member { name, kind, .. } in facts.members() {
+        let (Kind::Symlink(target) | Kind::HardLink(target)) = kind else {
+            continue;
         };
-        // Packaging renames the top folder, so a link may not pass through it either.
-        let depth = name.matches('/').count().saturating_sub(has_top.into());
-        let climbs = matches!(entry.member.kind, Kind::Symlink(_))
-            && target.split('/').take_while(|part| *part == "..").count() > depth;
-        match end.filter(|_| !climbs) {
-            None => audit.findings.push(Finding::at(
-                Code::EscapingSymlink,
-                name,
-                format!("points to `{target}`, which leaves the package or loops"),
-            )),
-            Some(end) if !present.contains(end.as_str()) => {
-                audit.findings.push(Finding::at(
-                    Code::BrokenSymlink,
-                    name,
-                    format!("points to `{target}`, which is not in the package"),
-                ));
+        let destination = match kind {
+            Kind::HardLink(_) if archive::escapes(target) => None,
+            Kind::HardLink(_) => Some(target.clone()),
+            _ if climbs_out(name, target, has_top_folder) => None,
+            _ => archive::resolve(name, |link| symlinks.get(link).copied()),
+        };
+        match destination {
+            None => {
+                let problem = format!("points to `{target}`, which leaves the package or loops");
+                audit.report(Finding::about(Code::EscapingSymlink, name, problem));
+            }
+            Some(destination) if !existing.contains(destination.as_str()) => {
+                let problem = format!("points to `{target}`, which is not in the package");
+                audit.report(Finding::about(Code::BrokenSymlink, name, problem));
             }
             Some(_) => {}
         }
     }
 }
 
+/// Whether a symlink's target starts with enough `..` to leave the package. Packaging renames the top folder, so a
+/// link may not leave that folder either, even to come back in.
+fn climbs_out(link: &str, target: &str, has_top_folder: bool) -> bool {
+    let depth = link
+        .matches('/')
+        .count()
+        .saturating_sub(has_top_folder.into());
+    target.split('/').take_while(|part| *part == "..").count() > depth
+}
+
 fn check_contents(entry: &Entry) -> Option<Finding> {
     let name = &entry.member.name;
+    if entry.member.kind == Kind::Special {
+        let problem = "is a device, pipe or socket";
+        return Some(Finding::about(Code::SpecialFile, name, problem));
+    }
     let extension = base_name(name)
         .rsplit_once('.')
-        .map(|(_, end)| end.to_ascii_lowercase())
-        .unwrap_or_default();
-    match (&entry.contents, &entry.member.kind, extension.as_str()) {
-        (_, Kind::Special, _) => Some(Finding::at(
-            Code::SpecialFile,
-            name,
-            "is a device, pipe or socket",
-        )),
-        (Contents::Malformed(what), ..) => Some(Finding::at(
-            Code::MalformedBinary,
-            name,
-            format!("cannot be read: {what}"),
-        )),
-        (Contents::Other, Kind::File, "so" | "dylib" | "pyd") => {
-            Some(Finding::at(Code::NotABinary, name, "is not a library"))
+        .map_or("", |(_, extension)| extension);
+    match (&entry.contents, extension.to_ascii_lowercase().as_str()) {
+        (Contents::Malformed(why), _) => {
+            let problem = format!("cannot be read: {why}");
+            Some(Finding::about(Code::MalformedBinary, name, problem))
         }
-        (Contents::Text(text), _, "cmake" | "pc") => {
-            let (line, path) = build_path(&String::from_utf8_lossy(text), extension == "pc")?;
-            Some(
-                Finding::at(
-                    Code::BuildPath,
-                    name,
-                    format!("names `{path}` on line {line}"),
-                )
-                .symbol(Some(&path)),
-            )
+        (Contents::Other, "so" | "dylib" | "pyd") if entry.member.kind == Kind::File => {
+            Some(Finding::about(Code::NotABinary, name, "is not a library"))
         }
+        (Contents::Text(bytes), "cmake") => check_build_paths(name, bytes, Syntax::CMake),
+        (Contents::Text(bytes), "pc") => check_build_paths(name, bytes, Syntax::PkgConfig),
         _ => None,
     }
 }
 
-/// The first absolute path that a user's machine is unlikely to have, and its line.
-fn build_path(text: &str, is_pkg_config: bool) -> Option<(usize, String)> {
-    const EVERYWHERE: [&str; 7] = [
-        "/usr/lib",
-        "/usr/include",
-        "/usr/bin",
-        "/System/",
-        "/dev/",
-        "/lib/",
-        "/lib64/",
-    ];
-    let is_build_path = |word: &&str| {
-        let drive = matches!(word.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
-        let rooted = word.strip_prefix('/').is_some_and(|rest| {
-            rest.starts_with(char::is_alphanumeric) && (is_pkg_config || rest.contains('/'))
-        });
-        // `/LIBPATH:x/y` is an option of Microsoft's linker.
-        drive
-            || (rooted
-                && !word.contains(':')
-                && !EVERYWHERE.iter().any(|prefix| word.starts_with(prefix)))
-    };
-    let code = text
-        .lines()
-        .enumerate()
-        .filter(|(_, line)| !line.trim_start().starts_with('#'));
-    code.into_iter().find_map(|(at, line)| {
-        let words = line.split(|c: char| c.is_whitespace() || "\"';=(,".contains(c));
-        let mut words = words.map(|word| {
-            word.strip_prefix("-L")
-                .or_else(|| word.strip_prefix("-I"))
-                .unwrap_or(word)
-        });
-        Some((
-            at + 1,
-            words.find(is_build_path)?.trim_end_matches(')').to_owned(),
-        ))
-    })
+fn check_build_paths(name: &str, bytes: &[u8], syntax: Syntax) -> Option<Finding> {
+    let text = String::from_utf8_lossy(bytes);
+    let found = build_path::find(&text, syntax)?;
+    let problem = format!("names `{}` on line {}", found.path, found.line);
+    Some(Finding::about(Code::BuildPath, name, problem).with_symbol(Some(found.path)))
 }

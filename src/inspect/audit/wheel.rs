@@ -1,202 +1,182 @@
-//! A wheel's `.dist-info` against its name and its members.
+//! Checks a wheel's `.dist-info` folder against its file name and its members.
+//!
+//! The rules are in <https://packaging.python.org/en/latest/specifications/binary-distribution-format/>.
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Audit, Code, Finding};
-use crate::inspect::archive::{Kind, parse_record, record_hash};
+use super::context::Audit;
+use super::finding::{Code, Finding};
+use crate::inspect::archive::{Kind, RecordEntry, parse_record, record_hash};
+use crate::inspect::facts::{Entry, Facts};
 use crate::model::{PlatformTag, ProjectName, WheelName, parse_version};
 
+/// Runs every check of this file on the wheel `name`.
 pub(super) fn check(audit: &mut Audit, name: &WheelName) {
     let folders = audit.facts.dist_infos();
-    let [folder] = folders[..] else {
-        let message = format!(
-            "the wheel has {} `.dist-info` folders, and needs exactly one",
-            folders.len()
-        );
-        return audit
-            .findings
-            .push(Finding::new(Code::BadMetadata, message));
+    let [dist_info] = folders[..] else {
+        let count = folders.len();
+        let message = format!("the wheel has {count} `.dist-info` folders, and needs exactly one");
+        audit.report(Finding::new(Code::BadMetadata, message));
+        return;
     };
     for file in ["METADATA", "WHEEL", "RECORD"] {
         if audit.facts.dist_file(file).is_none() {
-            audit.findings.push(Finding::at(
-                Code::BadMetadata,
-                &format!("{folder}/{file}"),
-                "is missing",
-            ));
+            let member = format!("{dist_info}/{file}");
+            audit.report(Finding::about(Code::BadMetadata, &member, "is missing"));
         }
     }
-    check_identity(audit, name, folder);
-    check_tags(audit, name, folder);
-    check_record(audit, folder);
+    check_project_and_version(audit, name, dist_info);
+    check_tags(audit, name, dist_info);
+    check_record(audit, dist_info);
 }
 
-fn check_identity(audit: &mut Audit, name: &WheelName, folder: &str) {
+/// Checks that `METADATA` and the name of the `.dist-info` folder agree with the file name.
+fn check_project_and_version(audit: &mut Audit, name: &WheelName, dist_info: &str) {
     let Some(metadata) = audit.facts.dist_headers("METADATA") else {
         return;
     };
-    let member = format!("{folder}/METADATA");
-    let project = metadata
-        .get("Name")
-        .unwrap_or_default()
-        .parse::<ProjectName>();
-    let version = parse_version(&metadata.get("Version").unwrap_or_default());
-    let (project, version) = match (project, version) {
+    let member = format!("{dist_info}/METADATA");
+    let field = |name| metadata.get(name).unwrap_or_default();
+    let (project, version) = match (
+        field("Name").parse::<ProjectName>(),
+        parse_version(&field("Version")),
+    ) {
         (Ok(project), Ok(version)) => (project, version),
         (Err(error), _) | (_, Err(error)) => {
-            return audit.findings.push(Finding::at(
-                Code::BadMetadata,
-                &member,
-                format!("is invalid: {error}"),
-            ));
+            let problem = format!("is invalid: {error}");
+            audit.report(Finding::about(Code::BadMetadata, &member, problem));
+            return;
         }
     };
-    let named = format!("but the file name says {} {}", name.project, name.version);
-    if project != name.project {
-        audit.findings.push(Finding::at(
-            Code::NameMismatch,
-            &member,
-            format!("says {project} {version}, {named}"),
-        ));
-    } else if version != name.version {
-        // Stamping writes one version everywhere.
-        audit.findings.push(
-            Finding::at(
-                Code::NameMismatch,
-                &member,
-                format!("says {project} {version}, {named}"),
-            )
-            .about_claim(),
-        );
+    let but = format!("but the file name says {} {}", name.project, name.version);
+    if project != name.project || version != name.version {
+        let problem = format!("says {project} {version}, {but}");
+        let mut finding = Finding::about(Code::NameMismatch, &member, problem);
+        // Stamping writes one version everywhere, so it fixes a wrong version but not a wrong project.
+        finding.about_claim = project == name.project;
+        audit.report(finding);
     }
-    let parts = folder.trim_end_matches(".dist-info").rsplit_once('-');
-    let agrees = |(project, version): (&str, &str)| {
-        project.parse().ok().as_ref() == Some(&name.project)
-            && parse_version(version).ok().as_ref() == Some(&name.version)
-    };
-    if !parts.is_some_and(agrees) {
-        audit.findings.push(
-            Finding::at(
-                Code::NameMismatch,
-                folder,
-                format!("is the metadata's folder, {named}"),
-            )
-            .about_claim(),
-        );
+    if !is_dist_info_of(dist_info, name) {
+        let problem = format!("is the metadata's folder, {but}");
+        audit.report(Finding::about(Code::NameMismatch, dist_info, problem).about_claim());
     }
 }
 
-fn check_tags(audit: &mut Audit, name: &WheelName, folder: &str) {
+fn is_dist_info_of(folder: &str, name: &WheelName) -> bool {
+    let Some((project, version)) = folder.trim_end_matches(".dist-info").rsplit_once('-') else {
+        return false;
+    };
+    project
+        .parse::<ProjectName>()
+        .is_ok_and(|project| project == name.project)
+        && parse_version(version).is_ok_and(|version| version == name.version)
+}
+
+/// Checks that `WHEEL` has a supported version and the same tags as the file name.
+fn check_tags(audit: &mut Audit, name: &WheelName, dist_info: &str) {
     let Some(wheel) = audit.facts.dist_headers("WHEEL") else {
         return;
     };
-    let member = format!("{folder}/WHEEL");
-    if !wheel
-        .get("Wheel-Version")
-        .is_some_and(|version| version.starts_with("1."))
-    {
-        audit.findings.push(Finding::at(
-            Code::BadMetadata,
-            &member,
-            "has no `Wheel-Version: 1.x`",
-        ));
+    let member = format!("{dist_info}/WHEEL");
+    let format_version = wheel.get("Wheel-Version").unwrap_or_default();
+    if !format_version.starts_with("1.") {
+        let problem = "has no `Wheel-Version: 1.x`";
+        audit.report(Finding::about(Code::BadMetadata, &member, problem));
     }
-    // Some back ends write a compressed tag set on one line.
+    // Some back ends write a compressed tag set such as `py2.py3-none-any`, so each line is parsed as a file name.
     let lines = wheel.all("Tag");
-    let sets: Vec<WheelName> = lines
+    let tag_sets: Vec<WheelName> = lines
         .iter()
         .filter_map(|line| format!("x-0-{line}.whl").parse().ok())
         .collect();
-    let stated: BTreeSet<String> = sets.iter().flat_map(WheelName::tags).collect();
-    if stated == name.tags().into_iter().collect() {
+    let stated: BTreeSet<String> = tag_sets.iter().flat_map(WheelName::tags).collect();
+    if stated == BTreeSet::from_iter(name.tags()) {
         return;
     }
-    // pip and uv install by the file name. Only a `WHEEL` for another machine or Python misleads them later.
-    let platforms = |name: &WheelName| {
-        name.platforms
-            .iter()
-            .filter_map(PlatformTag::platform)
-            .collect::<Vec<_>>()
-    };
-    let close = sets.iter().any(|set| {
-        set.python.iter().any(|python| name.python.contains(python))
-            && set.abi.iter().any(|abi| name.abi.contains(abi))
-            && platforms(set)
-                .iter()
-                .any(|stated| platforms(name).iter().any(|named| named.runs(*stated)))
-    });
-    let rest = format!(
+    // pip and uv install by the file name. `WHEEL` misleads them later only if it is for another machine or Python.
+    let is_harmless = tag_sets.iter().any(|stated| overlaps(stated, name));
+    let problem = format!(
         "says `{}`, but the file name says `{}`",
         lines.join(", "),
         name.tags().join(", ")
     );
-    audit.findings.push(
-        Finding::at(Code::WheelTagMismatch, &member, rest)
-            .error_if(!close)
-            .about_claim(),
-    );
+    let finding = Finding::about(Code::WheelTagMismatch, &member, problem);
+    audit.report(finding.error_if(!is_harmless).about_claim());
 }
 
-fn check_record(audit: &mut Audit, folder: &str) {
+/// Whether some interpreter and machine that the tags of `name` cover would also accept those of `stated`.
+fn overlaps(stated: &WheelName, name: &WheelName) -> bool {
+    let runs_on_named_platform = |stated| {
+        let mut named = name.platforms.iter().filter_map(PlatformTag::platform);
+        named.any(|named| named.runs(stated))
+    };
+    let mut stated_platforms = stated.platforms.iter().filter_map(PlatformTag::platform);
+    stated
+        .python
+        .iter()
+        .any(|python| name.python.contains(python))
+        && stated.abi.iter().any(|abi| name.abi.contains(abi))
+        && stated_platforms.any(runs_on_named_platform)
+}
+
+/// Checks that `RECORD` lists exactly the wheel's files, with their hashes and sizes.
+fn check_record(audit: &mut Audit, dist_info: &str) {
     let facts = audit.facts;
     let Some(bytes) = facts.dist_file("RECORD") else {
         return;
     };
-    let own = format!("{folder}/RECORD");
+    let record_path = format!("{dist_info}/RECORD");
     let rows = match parse_record(bytes) {
         Ok(rows) => rows,
         Err(why) => {
-            return audit.findings.push(Finding::at(
-                Code::BadMetadata,
-                &own,
-                format!("is not valid CSV: {why}"),
-            ));
+            let problem = format!("is not valid CSV: {why}");
+            audit.report(Finding::about(Code::BadMetadata, &record_path, problem));
+            return;
         }
     };
-    // pip accepts a Windows build's backslashes here.
-    let mut rows: HashMap<String, _> = rows
+    // pip accepts the backslashes that a Windows build may write here.
+    let mut unmatched: HashMap<String, &RecordEntry> = rows
         .iter()
         .map(|row| (row.path.trim_start_matches("./").replace('\\', "/"), row))
         .collect();
     for entry in &facts.entries {
         let name = &entry.member.name;
-        let row = rows.remove(&name.replace('\\', "/"));
-        let is_record = name
-            .strip_prefix(&own)
-            .is_some_and(|rest| ["", ".jws", ".p7s"].contains(&rest));
-        if entry.member.kind != Kind::File || is_record {
-            continue;
+        let row = unmatched.remove(&name.replace('\\', "/"));
+        // `RECORD` cannot hold its own hash, or those of its signatures.
+        let is_exempt = matches!(name.strip_prefix(&record_path), Some("" | ".jws" | ".p7s"));
+        if entry.member.kind == Kind::File
+            && !is_exempt
+            && let Some(problem) = row_problem(facts, entry, row)
+        {
+            audit.report(Finding::about(Code::RecordMismatch, name, problem));
         }
-        let actual = facts
-            .other_hashes
-            .get(name)
-            .cloned()
-            .unwrap_or_else(|| record_hash("sha256", entry.sha256.bytes()));
-        let problem = match row {
-            None => "is not listed in `RECORD`",
-            Some(row) if row.hash.is_empty() => "has no hash in `RECORD`",
-            Some(row) if row.hash.trim_end_matches('=') != actual => {
-                "does not have the hash that `RECORD` states"
-            }
-            Some(row)
-                if !row.size.is_empty() && row.size.trim().parse() != Ok(entry.member.size) =>
-            {
-                "does not have the size that `RECORD` states"
-            }
-            Some(_) => continue,
-        };
-        audit
-            .findings
-            .push(Finding::at(Code::RecordMismatch, name, problem));
     }
-    for path in rows
-        .keys()
-        .filter(|path| !path.is_empty() && !path.ends_with('/'))
-    {
-        audit.findings.push(Finding::at(
-            Code::RecordMismatch,
-            path,
-            "is listed in `RECORD`, but is not in the wheel",
-        ));
+    for path in unmatched.keys() {
+        if !path.is_empty() && !path.ends_with('/') {
+            let problem = "is listed in `RECORD`, but is not in the wheel";
+            audit.report(Finding::about(Code::RecordMismatch, path, problem));
+        }
     }
+}
+
+/// Returns what is wrong with the `RECORD` row of a file, if anything is.
+fn row_problem(facts: &Facts, entry: &Entry, row: Option<&RecordEntry>) -> Option<&'static str> {
+    let Some(row) = row else {
+        return Some("is not listed in `RECORD`");
+    };
+    if row.hash.is_empty() {
+        return Some("has no hash in `RECORD`");
+    }
+    let stated_hash = row.hash.trim_end_matches('=');
+    let has_stated_hash = match facts.other_hashes.get(&entry.member.name) {
+        Some(actual) => stated_hash == actual,
+        None => stated_hash == record_hash("sha256", entry.sha256.bytes()),
+    };
+    if !has_stated_hash {
+        return Some("does not have the hash that `RECORD` states");
+    }
+    if !row.size.is_empty() && row.size.trim().parse() != Ok(entry.member.size) {
+        return Some("does not have the size that `RECORD` states");
+    }
+    None
 }

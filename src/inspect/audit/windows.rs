@@ -1,39 +1,18 @@
-//! Windows: every imported DLL against the package, the system and Python.
+//! Checks that each DLL that a Windows binary imports comes from the package, from Windows or from Python.
 
 use std::collections::HashSet;
 
-use super::{Audit, Code, Finding, Unit, libraries, policy};
+use super::context::Audit;
+use super::finding::Code;
+use super::unit::Unit;
+use super::{libraries, policy};
 use crate::inspect::archive::base_name;
 use crate::model::{Arch, PlatformTag};
 
-/// `vcruntime140d.dll`, `msvcp140_1d.dll`, `msvcp140d_atomic_wait.dll`, `ucrtbased.dll`, `python311_d.dll`
-fn is_debug_runtime(name: &str) -> bool {
-    let stem = name.strip_suffix(".dll").unwrap_or(name);
-    let family = ["vcruntime", "msvcp", "msvcr", "concrt", "vcomp", "vccorlib"]
-        .iter()
-        .find_map(|family| stem.strip_prefix(family));
-    let debug = |rest: &str| {
-        let after_version = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '_');
-        after_version == "d" || after_version.starts_with("d_")
-    };
-    family.is_some_and(debug)
-        || stem == "ucrtbased"
-        || stem == "msvcrtd"
-        || (stem.starts_with("python") && stem.ends_with("_d"))
-}
+/// The prefixes of the Visual C++ runtime's DLLs.
+const RUNTIME_PREFIXES: [&str; 6] = ["vcruntime", "msvcp", "msvcr", "concrt", "vcomp", "vccorlib"];
 
-/// The `311` of `python311.dll`, the `3` of `python3.dll`, the `313t` of `python313t.dll`.
-pub(super) fn python_dll(name: &str) -> Option<String> {
-    let lower = name.to_ascii_lowercase();
-    let version = lower.strip_prefix("python")?.strip_suffix(".dll")?;
-    version
-        .strip_suffix('t')
-        .unwrap_or(version)
-        .parse::<u16>()
-        .ok()
-        .map(|_| version.to_owned())
-}
-
+/// Checks the imports of `units` and returns their tag, which on Windows depends only on the architecture.
 pub(super) fn prove(audit: &mut Audit, units: &[&Unit], arch: Arch) -> PlatformTag {
     // A package can add any of its folders to the search path, so a DLL counts wherever it is.
     let bundled: HashSet<String> = units
@@ -42,32 +21,87 @@ pub(super) fn prove(audit: &mut Audit, units: &[&Unit], arch: Arch) -> PlatformT
         .collect();
     for unit in units {
         for needed in &unit.image.needed {
-            let mut name = needed.name.to_ascii_lowercase();
-            if !name.contains('.') {
-                name.push_str(".dll");
+            let dll = file_name(&needed.name);
+            if is_debug_runtime(&dll) && !audit.require.declares(&dll) {
+                let finding =
+                    unit.finding(Code::DebugRuntime, format!("imports `{}`", needed.name));
+                audit.report(finding.with_symbol(Some(&needed.name)));
+                continue;
             }
-            let with_python = python_dll(&name).is_some()
-                || name.starts_with("libpypy")
-                || ["vcruntime140.dll", "vcruntime140_1.dll"].contains(&name.as_str());
-            // Old versions of msvcp140.dll would load it on Windows XP.
-            let never_loaded = needed.optional && name == "concrt140.dll";
-            if is_debug_runtime(&name) && !audit.require.declares(&name) {
-                audit.findings.push(
-                    Finding::at(
-                        Code::DebugRuntime,
-                        unit.member,
-                        format!("imports `{}`", needed.name),
-                    )
-                    .symbol(Some(&needed.name)),
-                );
-            } else if !(bundled.contains(&name)
-                || policy::is_windows_own(&name, arch)
-                || (with_python && audit.wheel.is_some())
-                || never_loaded)
-            {
+            let is_available = bundled.contains(&dll)
+                || policy::is_part_of_windows(&dll, arch)
+                || (audit.wheel.is_some() && comes_with_python(&dll));
+            // Old versions of msvcp140.dll delay-load it, and use it only on Windows XP.
+            let is_never_loaded = needed.optional && dll == "concrt140.dll";
+            if !is_available && !is_never_loaded {
                 libraries::report_outside(audit, unit, needed);
             }
         }
     }
     PlatformTag::Windows(arch)
+}
+
+/// Returns the file that Windows looks for, in lower case: `kernel32.dll` for `KERNEL32`.
+fn file_name(import: &str) -> String {
+    let mut name = import.to_ascii_lowercase();
+    if !name.contains('.') {
+        name.push_str(".dll");
+    }
+    name
+}
+
+fn comes_with_python(dll: &str) -> bool {
+    python_dll_version(dll).is_some()
+        || dll.starts_with("libpypy")
+        || matches!(dll, "vcruntime140.dll" | "vcruntime140_1.dll")
+}
+
+/// Whether `dll` is the debug build of the C or C++ runtime or of Python, which only developers have.
+fn is_debug_runtime(dll: &str) -> bool {
+    let stem = dll.strip_suffix(".dll").unwrap_or(dll);
+    if let Some(rest) = RUNTIME_PREFIXES
+        .iter()
+        .find_map(|prefix| stem.strip_prefix(prefix))
+    {
+        let after_version = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '_');
+        if after_version == "d" || after_version.starts_with("d_") {
+            return true;
+        }
+    }
+    matches!(stem, "ucrtbased" | "msvcrtd") || (stem.starts_with("python") && stem.ends_with("_d"))
+}
+
+/// Returns the version in the name of Python's DLL: the `311` of `python311.dll`, or the `313t` of `python313t.dll`.
+pub(super) fn python_dll_version(dll: &str) -> Option<String> {
+    let lower = dll.to_ascii_lowercase();
+    let version = lower.strip_prefix("python")?.strip_suffix(".dll")?;
+    let digits = version.strip_suffix('t').unwrap_or(version);
+    digits.parse::<u16>().is_ok().then(|| version.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_debug_runtime_has_a_d_after_its_version() {
+        for dll in [
+            "vcruntime140d",
+            "msvcp140_1d",
+            "msvcp140d_atomic_wait",
+            "ucrtbased",
+            "python311_d",
+        ] {
+            assert!(is_debug_runtime(&file_name(dll)), "{dll}");
+        }
+        for dll in ["msvcp140_codecvt_ids", "msvcrt", "python311", "zstd"] {
+            assert!(!is_debug_runtime(&file_name(dll)), "{dll}");
+        }
+    }
+
+    #[test]
+    fn only_the_interpreter_is_a_python_dll() {
+        assert_eq!(python_dll_version("PYTHON313t.DLL").unwrap(), "313t");
+        assert_eq!(python_dll_version("pythoncom311.dll"), None);
+    }
 }

@@ -1,87 +1,114 @@
-//! Decodes x86 code to learn which instruction sets it uses.
+//! Decodes x86 code to find the instruction sets that it uses.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt;
-use std::str::FromStr;
+use std::ops::Range;
 
 use iced_x86::{
     CpuidFeature as Feature, Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic,
 };
-use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::input::View;
-use super::{Fault, Image};
-use crate::model::{Arch, ParseError};
+use super::cpu_level::{CpuLevel, Sighting};
+use super::error::Error;
+use super::image::Image;
+use super::view::View;
+use crate::model::Arch;
 
-const CHUNK: u64 = 1 << 20;
-const LONGEST_INSTRUCTION: u64 = 15;
-/// Code sections hold tables too. Those decode as nonsense every few instructions, so an instruction
-/// counts only with this many plausible ones on each side.
+const CHUNK_BYTES: u64 = 1 << 20;
+const MAX_INSTRUCTION_BYTES: u64 = 15;
+/// Code sections also hold data, such as jump tables. Data decodes to something implausible every few
+/// instructions, so an instruction counts only if it has this many plausible ones on each side.
 const MARGIN: u64 = 24;
 
-/// The x86-64 levels of the psABI, with the first generation of AVX between two of them.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr,
-)]
-pub enum CpuLevel {
-    /// `x86-64`: SSE2
-    Baseline,
-    /// `x86-64-v2` or `noavx`: SSE4.2 and POPCNT
-    V2,
-    /// `avx`
-    Avx,
-    /// `x86-64-v3` or `avx2`: AVX2, FMA and BMI
-    V3,
-    /// `x86-64-v4` or `avx512`
-    V4,
+/// Returns the first use of each instruction set in `image`, by the set's name. It is empty unless the code is x86.
+pub(super) fn scan(view: &mut View, image: &Image) -> Result<BTreeMap<String, Sighting>, Error> {
+    let bitness = match image.arch {
+        Ok(Arch::X86_64) => 64,
+        Ok(Arch::I686) => 32,
+        _ => return Ok(BTreeMap::new()),
+    };
+    let mut found = BTreeMap::new();
+    let mut sections = image.code.clone();
+    sections.sort_by_key(|section| section.start);
+    for section in sections {
+        scan_section(view, section, bitness, &mut found)?;
+    }
+    Ok(found
+        .into_iter()
+        .map(|(feature, sighting)| (format!("{feature:?}").to_lowercase(), sighting))
+        .collect())
 }
 
-impl FromStr for CpuLevel {
-    type Err = ParseError;
+/// A use of a feature that counts once `MARGIN` plausible instructions have followed it.
+struct Candidate {
+    instruction_number: u64,
+    feature: Feature,
+    sighting: Sighting,
+}
 
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        let plain = text.to_ascii_lowercase().replace(['-', '_', '.'], "");
-        Ok(match plain.strip_prefix("x8664").unwrap_or(&plain) {
-            "" if !plain.is_empty() => Self::Baseline,
-            "v1" | "baseline" | "sse2" => Self::Baseline,
-            "v2" | "noavx" | "sse42" => Self::V2,
-            "avx" => Self::Avx,
-            "v3" | "avx2" => Self::V3,
-            "v4" | "avx512" => Self::V4,
-            _ => {
-                let fix = "use `x86-64`, `x86-64-v2` (or `noavx`), `avx`, `x86-64-v3` (or `avx2`) or `x86-64-v4` (or `avx512`)";
-                return Err(ParseError::new(text, "a CPU level", fix));
+fn scan_section(
+    view: &mut View,
+    section: Range<u64>,
+    bitness: u32,
+    found: &mut BTreeMap<Feature, Sighting>,
+) -> Result<(), Error> {
+    let mut candidates: VecDeque<Candidate> = VecDeque::new();
+    let mut instruction_number = 0;
+    let mut distrusted_until = 0;
+    let mut offset = section.start;
+    while offset < section.end {
+        // The extra bytes hold the rest of an instruction that starts at the end of the chunk.
+        let length = (section.end - offset).min(CHUNK_BYTES + MAX_INSTRUCTION_BYTES);
+        let bytes = view.bytes(offset, length)?;
+        let mut decoder = Decoder::with_ip(bitness, &bytes, offset, DecoderOptions::NONE);
+        let mut instruction = Instruction::default();
+        while decoder.can_decode() && (decoder.position() as u64) < CHUNK_BYTES {
+            decoder.decode_out(&mut instruction);
+            instruction_number += 1;
+            // Padding at the very end of a section need not be a whole instruction.
+            if is_implausible(&instruction)
+                && instruction.ip() + MAX_INSTRUCTION_BYTES < section.end
+            {
+                candidates.clear();
+                distrusted_until = instruction_number + MARGIN;
             }
-        })
+            let is_confirmed =
+                |first: &mut Candidate| first.instruction_number + MARGIN <= instruction_number;
+            while let Some(confirmed) = candidates.pop_front_if(is_confirmed) {
+                found.entry(confirmed.feature).or_insert(confirmed.sighting);
+            }
+            if instruction_number <= distrusted_until {
+                continue;
+            }
+            for &feature in instruction.cpuid_features() {
+                if let Some(level) = level_of(feature, &instruction)
+                    && !found.contains_key(&feature)
+                {
+                    let sighting = Sighting {
+                        level,
+                        mnemonic: format!("{:?}", instruction.mnemonic()).to_lowercase(),
+                        offset: view.start() + instruction.ip(),
+                    };
+                    candidates.push_back(Candidate {
+                        instruction_number,
+                        feature,
+                        sighting,
+                    });
+                }
+            }
+        }
+        offset += decoder.position() as u64;
     }
-}
-
-impl fmt::Display for CpuLevel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Baseline => "x86-64",
-            Self::V2 => "x86-64-v2",
-            Self::Avx => "avx",
-            Self::V3 => "x86-64-v3",
-            Self::V4 => "x86-64-v4",
-        })
+    for candidate in candidates {
+        found.entry(candidate.feature).or_insert(candidate.sighting);
     }
+    Ok(())
 }
 
-/// The first use of an instruction set.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Sighting {
-    pub level: CpuLevel,
-    pub mnemonic: String,
-    /// In the file.
-    pub offset: u64,
-}
-
-/// The lowest level whose processors have the feature. `None` for the baseline, and for features such as
-/// AES and SHA that belong to no level and that code probes for before use.
-fn level(feature: Feature, instruction: &Instruction) -> Option<CpuLevel> {
+/// Returns the lowest level whose processors have `feature`. It is `None` for the baseline, and for features such
+/// as AES and SHA, which belong to no level and which code checks for before it uses them.
+fn level_of(feature: Feature, instruction: &Instruction) -> Option<CpuLevel> {
     match feature {
-        // Compilers emit `tzcnt` for any processor: old ones run it as `bsf`.
+        // Compilers emit `tzcnt` for any processor, because old ones run it as `bsf`.
         _ if instruction.mnemonic() == Mnemonic::Tzcnt => None,
         _ if instruction.encoding() == EncodingKind::EVEX => Some(CpuLevel::V4),
         Feature::SSE3
@@ -109,7 +136,8 @@ fn level(feature: Feature, instruction: &Instruction) -> Option<CpuLevel> {
     }
 }
 
-fn is_nonsense(instruction: &Instruction) -> bool {
+/// Whether no compiler would put `instruction` in a program, which suggests that its bytes are data.
+fn is_implausible(instruction: &Instruction) -> bool {
     use Mnemonic::{Enter, Hlt, Iret, Iretd, Loope, Loopne, Retf, Xlatb};
     instruction.is_invalid()
         || (instruction.is_privileged() && instruction.mnemonic() != Hlt)
@@ -117,71 +145,4 @@ fn is_nonsense(instruction: &Instruction) -> bool {
             instruction.mnemonic(),
             Enter | Iret | Iretd | Loope | Loopne | Retf | Xlatb
         )
-}
-
-pub(super) fn scan(view: &mut View, image: &Image) -> Result<BTreeMap<String, Sighting>, Fault> {
-    let bits = match image.arch {
-        Ok(Arch::X86_64) => 64,
-        Ok(Arch::I686) => 32,
-        _ => return Ok(BTreeMap::new()),
-    };
-    let mut found: BTreeMap<Feature, Sighting> = BTreeMap::new();
-    let mut code = image.code.clone();
-    code.sort_by_key(|range| range.start);
-    for range in code {
-        // Sightings that still await their margin, each with its instruction's number.
-        let mut waiting: VecDeque<(u64, Feature, Sighting)> = VecDeque::new();
-        let (mut count, mut trusted_from) = (0, 0);
-        let mut offset = range.start;
-        while offset < range.end {
-            let bytes = view.bytes(
-                offset,
-                (range.end - offset).min(CHUNK + LONGEST_INSTRUCTION),
-            )?;
-            let mut decoder = Decoder::with_ip(bits, &bytes, offset, DecoderOptions::NONE);
-            let mut instruction = Instruction::default();
-            while decoder.can_decode() && (decoder.position() as u64) < CHUNK {
-                decoder.decode_out(&mut instruction);
-                count += 1;
-                // Padding at the very end need not be a whole instruction.
-                if is_nonsense(&instruction) && instruction.ip() + LONGEST_INSTRUCTION < range.end {
-                    waiting.clear();
-                    trusted_from = count + MARGIN;
-                }
-                while let Some((_, feature, sighting)) =
-                    waiting.pop_front_if(|(at, ..)| *at + MARGIN <= count)
-                {
-                    found.entry(feature).or_insert(sighting);
-                }
-                for &feature in instruction
-                    .cpuid_features()
-                    .iter()
-                    .filter(|_| count > trusted_from)
-                {
-                    if let Some(level) =
-                        level(feature, &instruction).filter(|_| !found.contains_key(&feature))
-                    {
-                        let mnemonic = format!("{:?}", instruction.mnemonic()).to_lowercase();
-                        waiting.push_back((
-                            count,
-                            feature,
-                            Sighting {
-                                level,
-                                mnemonic,
-                                offset: view.start() + instruction.ip(),
-                            },
-                        ));
-                    }
-                }
-            }
-            offset += decoder.position() as u64;
-        }
-        for (_, feature, sighting) in waiting {
-            found.entry(feature).or_insert(sighting);
-        }
-    }
-    Ok(found
-        .into_iter()
-        .map(|(feature, sighting)| (format!("{feature:?}").to_lowercase(), sighting))
-        .collect())
 }

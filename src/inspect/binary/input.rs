@@ -1,250 +1,161 @@
 //! Random access to a stream that can only be read forwards, such as a compressed member.
 //!
-//! Linkers put a binary's tables at its start or near its end. So the first blocks and the latest ones are
-//! kept, and the stream is opened a second time only for a table that lies in neither.
+//! Linkers put a binary's tables at its start or near its end. So the first blocks and the most recent ones are
+//! cached, and the stream is opened again only for a table that lies in neither.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io::{self, Read};
 
-use object::Pod;
+use super::cuda::Scanner;
+use super::error::{Error, malformed};
+use super::gpu_code::GpuCode;
 
-use super::cuda::{GpuCode, Scanner};
-use super::{Fault, Stream, malformed};
+const BLOCK_BYTES: u64 = 1 << 18;
+/// Parsing may read this many times the file's size. That bounds the time that a crafted file can take.
+const MAX_WORK_PER_BYTE: u64 = 64;
+/// What parsing may read on top of that, so that a very small file is not refused.
+const EXTRA_WORK_BYTES: u64 = 1 << 20;
 
-const BLOCK: u64 = 1 << 18;
-/// The most that one table may take. Longer ones are read in pieces.
-const LONGEST_READ: u64 = 16 << 20;
-const LONGEST_STRING: usize = 1 << 16;
+/// A file to parse, and the means to read part of it again.
+pub struct Stream<'a> {
+    /// The file's bytes, from the start.
+    pub reader: &'a mut dyn Read,
+    /// The file's size in bytes.
+    pub size: u64,
+    /// Opens the file again, and returns its bytes from the given offset on.
+    pub reopen: &'a dyn Fn(u64) -> io::Result<Box<dyn Read>>,
+    /// How many bytes may be cached. A smaller budget costs time, and never changes the result.
+    pub budget: usize,
+}
 
+/// A stream with a cache of its blocks.
 pub(super) struct Input<'a> {
     stream: Stream<'a>,
-    /// The next block of the first pass.
-    next: u64,
-    /// A later pass, and its next block.
-    again: Option<(Box<dyn Read>, u64)>,
-    /// What later passes and table reads may still cost, in bytes. It bounds the time that a crafted file can take.
-    effort: u64,
-    blocks: HashMap<u64, Vec<u8>>,
-    recent: VecDeque<u64>,
-    spare: Vec<u8>,
-    gpu: Scanner,
+    /// The index of the next block of the first pass.
+    next_block: u64,
+    later_pass: Option<LaterPass>,
+    /// How many more bytes later passes and table reads may cost.
+    remaining_work: u64,
+    cache: HashMap<u64, Vec<u8>>,
+    /// The cached blocks that may be evicted, oldest first. The first blocks of the file are not among them.
+    evictable: VecDeque<u64>,
+    /// The buffer of the block that was evicted last, for reuse.
+    spare_buffer: Vec<u8>,
+    /// It sees every block of the first pass, because GPU code can be anywhere in the file.
+    pub(super) gpu: Scanner,
+}
+
+/// The stream, opened again to read a block that is no longer cached.
+struct LaterPass {
+    reader: Box<dyn Read>,
+    next_block: u64,
 }
 
 impl<'a> Input<'a> {
     pub(super) fn new(stream: Stream<'a>) -> Self {
-        let effort = stream.size.saturating_mul(64).saturating_add(1 << 20);
-        let gpu = Scanner::new(stream.size);
+        let work = stream.size.saturating_mul(MAX_WORK_PER_BYTE);
         Self {
+            next_block: 0,
+            later_pass: None,
+            remaining_work: work.saturating_add(EXTRA_WORK_BYTES),
+            cache: HashMap::new(),
+            evictable: VecDeque::new(),
+            spare_buffer: Vec::new(),
+            gpu: Scanner::new(stream.size),
             stream,
-            next: 0,
-            again: None,
-            effort,
-            blocks: HashMap::new(),
-            recent: VecDeque::new(),
-            spare: Vec::new(),
-            gpu,
         }
     }
 
-    pub(super) fn view(&mut self) -> View<'_, 'a> {
-        View {
-            start: 0,
-            size: self.stream.size,
-            input: self,
-        }
+    pub(super) fn size(&self) -> u64 {
+        self.stream.size
     }
 
-    /// Reads what is left, and gives the GPU code seen on the way.
+    /// Returns the bytes from `offset`, which must be inside the file, to the end of their block.
+    pub(super) fn bytes_at(&mut self, offset: u64) -> Result<&[u8], Error> {
+        let index = offset / BLOCK_BYTES;
+        while self.next_block <= index {
+            let block = self.read_next_block()?;
+            self.add_to_cache(self.next_block - 1, block);
+        }
+        if !self.cache.contains_key(&index) {
+            let block = self.read_block_again(index)?;
+            self.add_to_cache(index, block);
+        }
+        Ok(&self.cache[&index][to_usize(offset % BLOCK_BYTES)..])
+    }
+
+    /// Counts `bytes` against the limit on work.
+    pub(super) fn charge(&mut self, bytes: u64) -> Result<(), Error> {
+        let Some(remaining) = self.remaining_work.checked_sub(bytes) else {
+            return malformed("its tables overlap or loop");
+        };
+        self.remaining_work = remaining;
+        Ok(())
+    }
+
+    /// Reads the rest of the stream, and returns the GPU code that was seen in all of it.
     pub(super) fn finish(mut self) -> io::Result<BTreeSet<GpuCode>> {
-        self.blocks.clear();
-        while self.next * BLOCK < self.stream.size {
-            self.spare = self.advance()?;
+        self.cache.clear();
+        while self.next_block * BLOCK_BYTES < self.stream.size {
+            self.spare_buffer = self.read_next_block()?;
         }
-        // Reading the end is what makes a zip member check its checksum.
+        // A zip member verifies its checksum only when it is read past its last byte.
         io::copy(self.stream.reader, &mut io::sink())?;
         Ok(self.gpu.finish())
     }
 
-    fn buffer(&mut self, index: u64) -> Vec<u8> {
-        let mut block = std::mem::take(&mut self.spare);
-        block.resize(narrow((self.stream.size - index * BLOCK).min(BLOCK)), 0);
-        block
+    fn buffer_for(&mut self, index: u64) -> Vec<u8> {
+        let size = (self.stream.size - index * BLOCK_BYTES).min(BLOCK_BYTES);
+        let mut buffer = std::mem::take(&mut self.spare_buffer);
+        buffer.resize(to_usize(size), 0);
+        buffer
     }
 
-    fn advance(&mut self) -> io::Result<Vec<u8>> {
-        let mut block = self.buffer(self.next);
+    fn read_next_block(&mut self) -> io::Result<Vec<u8>> {
+        let mut block = self.buffer_for(self.next_block);
         self.stream.reader.read_exact(&mut block)?;
         self.gpu.feed(&block);
-        self.next += 1;
+        self.next_block += 1;
         Ok(block)
     }
 
-    fn keep(&mut self, index: u64, block: Vec<u8>) {
-        let half = (self.stream.budget as u64 / BLOCK / 2).max(2);
-        self.blocks.insert(index, block);
-        if index >= half {
-            self.recent.push_back(index);
+    /// Caches a block. Half of the budget is for the first blocks of the file, and half for the most recent ones.
+    fn add_to_cache(&mut self, index: u64, block: Vec<u8>) {
+        let blocks_per_half = (self.stream.budget as u64 / BLOCK_BYTES / 2).max(2);
+        self.cache.insert(index, block);
+        if index >= blocks_per_half {
+            self.evictable.push_back(index);
         }
-        if self.recent.len() as u64 > half {
-            self.spare = self
-                .recent
-                .pop_front()
-                .and_then(|oldest| self.blocks.remove(&oldest))
-                .unwrap_or_default();
-        }
-    }
-
-    fn spend(&mut self, bytes: u64) -> Result<(), Fault> {
-        let Some(left) = self.effort.checked_sub(bytes) else {
-            return malformed("its tables overlap or loop");
-        };
-        self.effort = left;
-        Ok(())
-    }
-
-    fn read_again(&mut self, index: u64) -> Result<Vec<u8>, Fault> {
-        let (mut reader, next) = match self.again.take() {
-            Some((reader, next)) if next <= index => (reader, next),
-            _ => {
-                self.spend(index * BLOCK)?;
-                ((self.stream.reopen)(index * BLOCK)?, index)
-            }
-        };
-        self.spend((index + 1 - next) * BLOCK)?;
-        io::copy(
-            &mut (&mut reader).take((index - next) * BLOCK),
-            &mut io::sink(),
-        )?;
-        let mut block = self.buffer(index);
-        reader.read_exact(&mut block)?;
-        self.again = Some((reader, index + 1));
-        Ok(block)
-    }
-
-    /// The bytes from `offset`, which is inside the file, to the end of their block.
-    fn from(&mut self, offset: u64) -> Result<&[u8], Fault> {
-        let index = offset / BLOCK;
-        while self.next <= index {
-            let block = self.advance()?;
-            self.keep(self.next - 1, block);
-        }
-        if !self.blocks.contains_key(&index) {
-            let block = self.read_again(index)?;
-            self.keep(index, block);
-        }
-        Ok(&self.blocks[&index][narrow(offset % BLOCK)..])
-    }
-}
-
-/// For a length that is known to be small.
-fn narrow(value: u64) -> usize {
-    usize::try_from(value).unwrap_or(usize::MAX)
-}
-
-/// A range of the input: the whole file, a slice of a fat file, or an object in a static library.
-pub(super) struct View<'v, 'a> {
-    input: &'v mut Input<'a>,
-    start: u64,
-    size: u64,
-}
-
-impl<'a> View<'_, 'a> {
-    pub(super) fn size(&self) -> u64 {
-        self.size
-    }
-
-    /// Where the view starts in the file.
-    pub(super) fn start(&self) -> u64 {
-        self.start
-    }
-
-    pub(super) fn gpu(&mut self) -> &mut Scanner {
-        &mut self.input.gpu
-    }
-
-    pub(super) fn check(&self, offset: u64, length: u64) -> Result<(), Fault> {
-        if offset
-            .checked_add(length)
-            .is_some_and(|end| end <= self.size)
+        if self.evictable.len() as u64 > blocks_per_half
+            && let Some(oldest) = self.evictable.pop_front()
         {
-            return Ok(());
+            self.spare_buffer = self.cache.remove(&oldest).unwrap_or_default();
         }
-        malformed("it is cut short, or a table lies past its end")
     }
 
-    pub(super) fn part(&mut self, offset: u64, size: u64) -> Result<View<'_, 'a>, Fault> {
-        self.check(offset, size)?;
-        Ok(View {
-            input: self.input,
-            start: self.start + offset,
-            size,
-        })
-    }
-
-    pub(super) fn bytes(&mut self, offset: u64, length: u64) -> Result<Vec<u8>, Fault> {
-        self.check(offset, length)?;
-        if length > LONGEST_READ {
-            return malformed("a table is longer than the limit of 16 MiB");
-        }
-        self.input.spend(length)?;
-        let length = narrow(length);
-        let mut bytes = Vec::with_capacity(length);
-        while bytes.len() < length {
-            let block = self.input.from(self.start + offset + bytes.len() as u64)?;
-            bytes.extend_from_slice(&block[..block.len().min(length - bytes.len())]);
-        }
-        Ok(bytes)
-    }
-
-    pub(super) fn table<T: Pod>(&mut self, offset: u64, count: u64) -> Result<Vec<T>, Fault> {
-        let bytes = self.bytes(offset, count.saturating_mul(size_of::<T>() as u64))?;
-        object::pod::slice_from_all_bytes(&bytes)
-            .map(<[T]>::to_vec)
-            .or_else(|()| malformed("a table is misaligned"))
-    }
-
-    pub(super) fn read<T: Pod>(&mut self, offset: u64) -> Result<T, Fault> {
-        self.table(offset, 1)?
-            .pop()
-            .map_or_else(|| malformed("a table is empty"), Ok)
-    }
-
-    /// Visits a table of any length, with each row's index.
-    pub(super) fn rows<T: Pod>(
-        &mut self,
-        offset: u64,
-        count: u64,
-        mut visit: impl FnMut(u64, &T),
-    ) -> Result<(), Fault> {
-        const STEP: u16 = 8192;
-        let row = size_of::<T>() as u64;
-        self.check(offset, count.saturating_mul(row))?;
-        for first in (0..count).step_by(STEP.into()) {
-            let rows = self.table::<T>(offset + first * row, (count - first).min(STEP.into()))?;
-            (first..)
-                .zip(&rows)
-                .for_each(|(index, row)| visit(index, row));
-        }
-        Ok(())
-    }
-
-    /// A string that ends in NUL. Ask in order of offset: going back can cost a second pass.
-    pub(super) fn string(&mut self, offset: u64) -> Result<String, Fault> {
-        let mut bytes = Vec::new();
-        while bytes.len() < LONGEST_STRING {
-            let at = offset.saturating_add(bytes.len() as u64);
-            self.check(at, 1)?;
-            let block = self.input.from(self.start + at)?;
-            let block = &block[..block.len().min(LONGEST_STRING)];
-            let end = memchr::memchr(0, block);
-            bytes.extend_from_slice(&block[..end.unwrap_or(block.len())]);
-            if end.is_some() {
-                break;
+    fn read_block_again(&mut self, index: u64) -> Result<Vec<u8>, Error> {
+        let mut pass = match self.later_pass.take() {
+            Some(pass) if pass.next_block <= index => pass,
+            _ => {
+                self.charge(index * BLOCK_BYTES)?;
+                LaterPass {
+                    reader: (self.stream.reopen)(index * BLOCK_BYTES)?,
+                    next_block: index,
+                }
             }
-        }
-        // Linkers let one name be the tail of another, so a table can give more text than it holds.
-        self.input.spend(bytes.len() as u64 / 4)?;
-        Ok(String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+        };
+        let gap = (index - pass.next_block) * BLOCK_BYTES;
+        self.charge(gap + BLOCK_BYTES)?;
+        io::copy(&mut (&mut pass.reader).take(gap), &mut io::sink())?;
+        let mut block = self.buffer_for(index);
+        pass.reader.read_exact(&mut block)?;
+        pass.next_block = index + 1;
+        self.later_pass = Some(pass);
+        Ok(block)
     }
+}
+
+/// Converts a length that is known to be small.
+pub(super) fn to_usize(value: u64) -> usize {
+    usize::try_from(value).unwrap_or(usize::MAX)
 }

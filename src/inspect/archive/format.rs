@@ -1,0 +1,47 @@
+//! The formats that a package can have, and how to tell them apart.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+/// How a package is stored on disk.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    /// A zip file. Every wheel is one.
+    Zip,
+    /// An uncompressed tar file.
+    Tar,
+    /// A tar file compressed with gzip.
+    TarGz,
+    /// A tar file compressed with Zstandard.
+    TarZst,
+    /// A folder.
+    Folder,
+    /// Any other file. It is read as a package with one member.
+    Single,
+}
+
+impl Format {
+    /// Detects the format from the file's first bytes. The file's name plays no part.
+    pub(super) fn detect(path: &Path) -> io::Result<Self> {
+        const TAR_HEADER_BYTES: u64 = 512;
+        let metadata = std::fs::metadata(path)?;
+        if metadata.is_dir() {
+            return Ok(Self::Folder);
+        }
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is neither a file nor a folder"));
+        }
+        let mut start = Vec::new();
+        std::fs::File::open(path)?
+            .take(TAR_HEADER_BYTES)
+            .read_to_end(&mut start)?;
+        Ok(match start[..] {
+            // The second signature starts a zip file that has no members.
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Zip,
+            [0x1f, 0x8b, ..] => Self::TarGz,
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::TarZst,
+            _ if start.get(257..262) == Some(b"ustar") => Self::Tar,
+            _ => Self::Single,
+        })
+    }
+}
