@@ -6,6 +6,7 @@ pub mod archive;
 mod channel;
 mod model;
 mod package;
+mod site;
 
 pub use crate::inspect::{audit, binary, facts as survey};
 pub use crate::ops::{client, daemon, notify, serve};

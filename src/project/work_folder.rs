@@ -3,13 +3,14 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-/// The default work folder. Everything in a folder of this name is nightwheel's.
+/// The name of the default work folder. Everything in a folder of this name belongs to nightwheel.
 pub(crate) const OWN_NAME: &str = ".nightwheel";
+/// The contents of the work folder's `.gitignore`, which also marks the folder as nightwheel's.
 const GITIGNORE: &str = "*\n";
 
 /// Returns `work_dir`, or a folder inside it if it already holds someone else's files.
 pub(super) fn choose(work_dir: PathBuf) -> PathBuf {
-    // A folder that cannot be read is taken as it is. Its first use then reports why.
+    // A folder that cannot be read counts as empty. Its first use then reports the error.
     let is_occupied =
         std::fs::read_dir(&work_dir).is_ok_and(|mut entries| entries.next().is_some());
     if is_occupied && !is_work_folder(&work_dir) {
@@ -26,7 +27,7 @@ fn is_work_folder(folder: &Path) -> bool {
     folder.ends_with(OWN_NAME) || (ignores_all && folder.join("tmp").is_dir())
 }
 
-/// Creates the work folder, and returns its folder for temporary files. It overwrites nothing.
+/// Creates the work folder without overwriting anything, and returns its folder for temporary files.
 pub(crate) fn create(folder: &Path) -> io::Result<PathBuf> {
     let temporary = folder.join("tmp");
     fs_err::create_dir_all(&temporary)?;

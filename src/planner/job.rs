@@ -1,0 +1,118 @@
+//! A job: one cell of a recipe's matrix, with the settings that apply to it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::model::{JobId, JobRecord, Name, Night, Outcome, Platform, Variant};
+use crate::project::{
+    ArchiveSettings, Cell, FetchSettings, Recipe, Settings, TestSettings, WheelSettings,
+};
+
+/// One cell of a recipe's matrix, which is built, tested and published as a unit.
+#[derive(Debug, Clone)]
+pub struct Job {
+    /// `RECIPE-PLATFORM[-VARIANT][-OTHER AXES]`
+    pub id: JobId,
+    /// The recipe that the job comes from.
+    pub recipe: Arc<Recipe>,
+    /// The platform that the job builds for.
+    pub platform: Platform,
+    /// The variant that the job builds, if the cell has one.
+    pub variant: Option<Variant>,
+    /// The job's value for each key of the matrix.
+    pub cell: Cell,
+    /// The recipe's settings, with this cell's overrides applied.
+    pub settings: Arc<Settings>,
+    /// The test suites that the job runs, in order.
+    pub suites: Vec<Suite>,
+    /// The jobs whose files this job builds from.
+    pub needs: Vec<JobId>,
+}
+
+/// One run of a `[[test]]`, for one combination of the test's own matrix.
+#[derive(Debug, Clone)]
+pub struct Suite {
+    /// The name of the test, followed by the values in `cell`. It is unique within the job.
+    pub name: String,
+    /// The suite's value for each axis of the test's matrix.
+    pub cell: Cell,
+    /// The `[[test]]` table that the suite comes from.
+    pub settings: TestSettings,
+}
+
+impl Job {
+    /// Returns the `[[wheel]]` tables that apply to this job.
+    pub fn wheels(&self) -> impl Iterator<Item = &WheelSettings> {
+        let wheels = self.settings.wheel.iter();
+        wheels.filter(|wheel| wheel.when.matches(&self.cell))
+    }
+
+    /// Returns the `[[archive]]` tables that apply to this job, each with the archive's name.
+    pub fn archives(&self) -> impl Iterator<Item = (&Name, &ArchiveSettings)> {
+        let archives = self.settings.archive.iter();
+        archives
+            .filter(|archive| archive.when.matches(&self.cell))
+            .map(|archive| (archive.name.as_ref().unwrap_or(&self.recipe.name), archive))
+    }
+
+    /// Returns the `[[fetch]]` tables that apply to this job.
+    pub fn fetches(&self) -> impl Iterator<Item = &FetchSettings> {
+        let fetches = self.settings.fetch.iter();
+        fetches.filter(|fetch| fetch.when.matches(&self.cell))
+    }
+
+    /// Returns the labels that one machine would need to run the build, the suites and the checks.
+    pub fn labels(&self) -> BTreeSet<&str> {
+        let mut labels = Vec::from_iter(&self.settings.build.labels);
+        for suite in &self.suites {
+            labels.extend(&suite.settings.labels);
+        }
+        for check in &self.recipe.base.check {
+            labels.extend(&check.labels);
+        }
+        labels.into_iter().map(String::as_str).collect()
+    }
+
+    /// Whether the job makes any wheel or archive.
+    pub fn has_outputs(&self) -> bool {
+        self.has_wheels() || self.archives().next().is_some()
+    }
+
+    pub(super) fn has_wheels(&self) -> bool {
+        self.wheels().next().is_some()
+    }
+
+    /// Whether the job makes files and its settings allow publishing them.
+    pub fn publishes(&self) -> bool {
+        self.has_outputs() && self.settings.publish != Some(false)
+    }
+
+    /// Whether the job does nothing, and its settings do not say that this is intended.
+    pub(super) fn is_idle(&self) -> bool {
+        self.settings.build.run.is_empty()
+            && !self.has_outputs()
+            && self.suites.is_empty()
+            && self.needs.is_empty()
+            && self.settings.publish != Some(false)
+    }
+
+    /// Whether the job should run on `night`. It always should, unless its recipe has a schedule.
+    pub fn is_due(&self, night: Night) -> bool {
+        let cron = self.recipe.base.schedule.cron.as_ref();
+        cron.is_none_or(|cron| cron.fires_on(night))
+    }
+
+    /// Returns the record that a manifest has for this job before it runs.
+    pub fn record(&self) -> JobRecord {
+        JobRecord {
+            id: self.id.clone(),
+            recipe: self.recipe.name.clone(),
+            platform: self.platform,
+            variant: self.variant.clone(),
+            outcome: Outcome::Pending,
+            needs: self.needs.clone(),
+            earlier_seconds: None,
+            attempts: Vec::new(),
+        }
+    }
+}

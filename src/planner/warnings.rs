@@ -1,0 +1,78 @@
+//! Finds the likely mistakes in recipes that do not stop a night.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::job::Job;
+use super::recipe_jobs::RecipeJobs;
+use crate::model::Name;
+use crate::project::WheelSettings;
+
+/// Returns warnings about the parts of a recipe that have no effect.
+pub(super) fn about_recipe(recipe: &Name, planned: &RecipeJobs) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for index in &planned.unused_overrides {
+        let number = index + 1;
+        warnings.push(format!(
+            "override {number} of the recipe `{recipe}` matches no cell"
+        ));
+    }
+    if planned.jobs.is_empty() {
+        warnings.push(format!("the matrix of the recipe `{recipe}` has no cells"));
+    }
+    warnings
+}
+
+/// Returns warnings about wheels whose names may cause trouble.
+///
+/// These cannot be errors, because the name of a built wheel is known only after its build.
+pub(super) fn about_wheels(jobs: &[Job]) -> Vec<String> {
+    let mut by_recipe: BTreeMap<&Name, Vec<&Job>> = BTreeMap::new();
+    for job in jobs {
+        if job.publishes() && job.has_wheels() {
+            by_recipe.entry(&job.recipe.name).or_default().push(job);
+        }
+    }
+    let mut warnings = Vec::new();
+    for (recipe, jobs) in by_recipe {
+        warnings.extend(mixed_variants(recipe, &jobs));
+        warnings.extend(possible_collision(&jobs));
+    }
+    warnings
+}
+
+/// Warns if some of a recipe's jobs have a variant and some do not.
+fn mixed_variants(recipe: &Name, jobs: &[&Job]) -> Option<String> {
+    let with_variant = jobs.iter().filter(|job| job.variant.is_some()).count();
+    if with_variant == 0 || with_variant == jobs.len() {
+        return None;
+    }
+    Some(format!(
+        "`{recipe}` has wheels with a variant and wheels without; a lock file takes one version \
+         for all platforms, so it will miss some. Give every cell a variant, or none"
+    ))
+}
+
+/// Warns of the first two jobs that differ in nothing that a wheel's name would show.
+fn possible_collision(jobs: &[&Job]) -> Option<String> {
+    let mut seen = HashMap::new();
+    for job in jobs {
+        if job.wheels().all(WheelSettings::is_from_folders) {
+            continue;
+        }
+        // An axis such as `py` or `python` presumably changes the wheel's Python tag.
+        let pythons: Vec<&String> = job
+            .cell
+            .entries()
+            .filter(|(key, _)| key.starts_with("py"))
+            .map(|(_, value)| &value.name)
+            .collect();
+        if let Some(other) = seen.insert((job.platform, &job.variant, pythons), &job.id) {
+            return Some(format!(
+                "`{other}` and `{}` have the same platform, variant and Python; \
+                 if their wheels get the same name, the second one is refused",
+                job.id
+            ));
+        }
+    }
+    None
+}

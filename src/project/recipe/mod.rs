@@ -1,0 +1,9 @@
+//! recipe.toml, which says how to get, build, package and test one project.
+
+mod file;
+mod keys;
+mod overrides;
+mod validate;
+
+pub use file::Recipe;
+pub use keys::{ArchiveSettings, FetchSettings, Settings, SourceSettings, WheelSettings};
