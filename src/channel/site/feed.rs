@@ -1,51 +1,50 @@
-//! The Atom feed and the badge.
+//! `feed.xml`: an Atom feed with one entry for each recent night.
 
-use serde_json::json;
+use serde::Serialize;
 
-use super::fill;
-use crate::model::{Digest, Ledger, NightState};
+use super::template::fill;
+use super::views::{NightSummary, SiteView};
+use crate::model::{Digest, Ledger, Timestamp};
 
-pub(super) fn atom(ledger: &Ledger, generation: u64) -> Result<String, minijinja::Error> {
-    let nights: Vec<_> = ledger
-        .listed_nights()
-        .rev()
-        .take(30)
-        .map(|(date, entry)| json!({ "date": date, "entry": entry }))
-        .collect();
-    let id = Digest::of(
-        ledger
-            .site
-            .public_url
-            .as_ref()
-            .unwrap_or(&ledger.site.title),
-    )
-    .short();
-    fill(
-        "feed.xml",
-        &json!({ "generation": generation, "id": id, "site": ledger.site, "updated": ledger.updated, "nights": nights }),
-    )
+const MAX_ENTRIES: usize = 30;
+
+#[derive(Serialize)]
+struct FeedView<'a> {
+    generation: u64,
+    /// A digest of the channel's URL or title, which tells its feed apart from other channels'.
+    id: String,
+    site: SiteView<'a>,
+    /// When the channel last changed.
+    updated: Timestamp,
+    /// The nights, newest first.
+    nights: Vec<NightSummary>,
 }
 
-pub(super) fn badge(ledger: &Ledger, generation: u64) -> Result<String, minijinja::Error> {
-    // A night that is still running says nothing yet.
-    let finished = ledger
-        .nights
-        .iter()
-        .rev()
-        .find(|(_, entry)| entry.state != NightState::Unfinished || entry.failed > 0);
-    let (text, colour) = match finished {
-        Some((date, entry)) if entry.state == NightState::Complete => {
-            (format!("{date} passing"), "#1a7f37")
-        }
-        Some((date, entry)) if entry.failed > 0 => (
-            format!("{date}: {} of {} failed", entry.failed, entry.jobs),
-            "#cf222e",
-        ),
-        Some((date, entry)) => (format!("{date} {}", entry.state), "#59636e"),
-        None => ("no finished night".into(), "#59636e"),
+pub(super) fn render(ledger: &Ledger, generation: u64) -> Result<String, minijinja::Error> {
+    let site = &ledger.site;
+    let nights = ledger.listed_nights().rev().take(MAX_ENTRIES);
+    let view = FeedView {
+        generation,
+        id: Digest::of(site.public_url.as_ref().unwrap_or(&site.title)).short(),
+        site: SiteView::of(site),
+        updated: ledger.updated,
+        nights: nights
+            .map(|(date, entry)| NightSummary::of(date, entry))
+            .collect(),
     };
-    fill(
-        "badge.svg",
-        &json!({ "generation": generation, "width": 14 + text.len() * 13 / 2, "text": text, "colour": colour }),
-    )
+    fill("feed.xml", &view)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::channel::site::fixtures::{Example, assert_has};
+
+    #[test]
+    fn each_night_is_an_entry() {
+        let feed = render(&Example::busy().ledger, 1).unwrap();
+        assert_has(&feed, "<title>2026-06-02: failed</title>");
+        assert_has(&feed, "<summary>3 files; 1 of 3 jobs failed.</summary>");
+        assert!(!render(&Ledger::default(), 1).unwrap().contains("<entry>"));
+    }
 }

@@ -1,97 +1,70 @@
-//! The simple repository API: PEP 503 pages, and the JSON of PEP 691 and 700.
+//! The simple repository API that installers read: HTML (PEP 503) and JSON (PEP 691 and 700).
 //!
-//! These pages can list tens of thousands of files, so they are written without a template.
+//! These pages can list tens of thousands of files, so they are streamed without a template.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use chrono::SecondsFormat;
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::Records;
-use crate::model::{Indexes, Key, Ledger, Listed, Page, ProjectName, Variant, Version};
+use super::escape::escape;
+use super::records::Records;
+use crate::inspect::archive::base_name;
+use crate::model::{
+    Digest, Indexes, Key, Ledger, Listed, Manifest, Page, ProjectName, Variant, Version,
+};
 
-/// Also drops control characters, which XML forbids.
-pub(super) fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '&' => escaped.push_str("&amp;"),
-            '<' => escaped.push_str("&lt;"),
-            '>' => escaped.push_str("&gt;"),
-            '"' => escaped.push_str("&quot;"),
-            '\'' => escaped.push_str("&#39;"),
-            _ if c.is_control() && c != '\n' && c != '\t' => escaped.push('\u{fffd}'),
-            _ => escaped.push(c),
-        }
-    }
-    escaped
-}
+const API_VERSION: &str = "1.1";
+const HTML_END: &str = "</main>\n</body>\n</html>\n";
 
-/// The projects that an index's root lists.
-pub(super) fn projects_of<'a>(
-    page: &Page,
-    ledger: &'a Ledger,
-    records: &'a Records,
-) -> Vec<&'a ProjectName> {
-    let Page::Index { night, variant, .. } = page else {
-        return Vec::new();
-    };
-    match night.and_then(|night| records.manifests.get(&night)) {
-        Some(manifest) => manifest
-            .indexes
-            .projects(variant.as_ref(), manifest.default_variant.as_ref()),
-        None => ledger
-            .indexes
-            .projects(variant.as_ref(), ledger.site.default_variant.as_ref()),
-    }
-}
-
-const END: &str = "</main>\n</body>\n</html>\n";
-
-fn start(title: &str, generation: u64) -> String {
+fn html_start(title: &str, generation: u64) -> String {
     format!(
-        "<!DOCTYPE html>\n<!-- generation {generation} -->\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
-         <meta name=\"pypi:repository-version\" content=\"1.0\">\n<title>{title}</title>\n</head>\n<body>\n<main>\n<h1>{title}</h1>\n"
+        r#"<!DOCTYPE html>
+<!-- generation {generation} -->
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="pypi:repository-version" content="1.0">
+<title>{title}</title>
+</head>
+<body>
+<main>
+<h1>{title}</h1>
+"#
     )
 }
 
-pub(super) fn root(projects: &[&ProjectName], generation: u64) -> String {
-    let links = projects
-        .iter()
-        .map(|project| format!("<a href=\"{project}/\">{project}</a><br>\n"));
-    [start("Projects", generation)]
-        .into_iter()
-        .chain(links)
-        .collect::<String>()
-        + END
-}
-
+/// The two forms of an index page.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum IndexFormat {
+    /// PEP 503. This is the form that the store holds.
     Html,
+    /// PEP 691. `serve` renders this form for the installers that ask for it.
     Json,
 }
 
-/// Writes a project's index page, one file at a time.
+/// Writes a project's index page one file at a time, so that the page is never all in memory.
 pub struct IndexWriter<'a> {
     out: &'a mut dyn Write,
     format: IndexFormat,
+    /// The key of the page, which its links are relative to.
     key: Key,
+    /// The variant whose index this is, or `None` for `simple/`.
     variant: Option<&'a Variant>,
-    default: Option<&'a Variant>,
-    /// Of the files so far, for JSON.
+    default_variant: Option<&'a Variant>,
+    /// The versions of the files written so far. Only JSON lists them.
     versions: BTreeSet<Version>,
 }
 
 impl<'a> IndexWriter<'a> {
-    /// `default` is the variant that `simple/` lists.
+    /// Writes the start of `page`. `default_variant` is the variant that `simple/` lists.
     pub fn start(
         out: &'a mut dyn Write,
         format: IndexFormat,
         page: &'a Page,
         generation: u64,
-        default: Option<&'a Variant>,
+        default_variant: Option<&'a Variant>,
     ) -> io::Result<Self> {
         let Page::Index {
             variant,
@@ -99,159 +72,290 @@ impl<'a> IndexWriter<'a> {
             ..
         } = page
         else {
-            return Err(io::Error::other(format!(
-                "`{page}` is not a project's index"
-            )));
+            let message = format!("`{page}` is not a project's index");
+            return Err(io::Error::other(message));
         };
-        match format {
-            IndexFormat::Html => {
-                out.write_all(start(&format!("Links for {project}"), generation).as_bytes())?
+        let start = match format {
+            IndexFormat::Html => html_start(&format!("Links for {project}"), generation),
+            IndexFormat::Json => {
+                format!(
+                    r#"{{"meta":{{"api-version":"{API_VERSION}"}},"name":"{project}","files":["#
+                )
             }
-            IndexFormat::Json => write!(
-                out,
-                r#"{{"meta":{{"api-version":"1.1"}},"name":"{project}","files":["#
-            )?,
-        }
+        };
+        out.write_all(start.as_bytes())?;
         Ok(Self {
             out,
             format,
             key: page.key(),
             variant: variant.as_ref(),
-            default,
+            default_variant,
             versions: BTreeSet::new(),
         })
     }
 
-    /// Lists one of the project's files, if it belongs on this page.
+    /// Writes the entry for one of the project's files, if the file belongs on this page.
     pub fn add(&mut self, file: &Listed) -> io::Result<()> {
-        if !file.name.is_wheel()
-            || file.pruned
-            || !Indexes::shows(self.variant, self.default, file.variant.as_ref())
-        {
+        let belongs = file.name.file_kind().in_index()
+            && !file.pruned
+            && Indexes::shows(self.variant, self.default_variant, file.variant.as_ref());
+        if !belongs {
             return Ok(());
         }
-        let (target, time) = (
-            file.key(),
-            file.uploaded.to_rfc3339_opts(SecondsFormat::Micros, true),
-        );
-        let (url, name) = (
-            target.link_from(&self.key),
-            crate::inspect::archive::base_name(target.as_str()),
-        );
-        let out = &mut *self.out;
-        if self.format == IndexFormat::Json {
-            let yanked = |reason: &String| {
-                if reason.is_empty() {
-                    json!(true)
-                } else {
-                    json!(reason)
-                }
-            };
-            let entry = json!({
-                "filename": name,
-                "url": url,
-                "hashes": { "sha256": file.sha256 },
-                "requires-python": file.requires_python,
-                "core-metadata": file.metadata.map_or(json!(false), |digest| json!({ "sha256": digest })),
-                "yanked": file.yanked.as_ref().map_or(json!(false), yanked),
-                "size": file.size,
-                "upload-time": time,
-            });
-            write!(
-                out,
-                "{}{entry}",
-                if self.versions.is_empty() { "" } else { "," }
-            )?;
-            self.versions.insert(file.name.version().clone());
-            return Ok(());
+        let key = file.key();
+        let entry = FileEntry::of(file, &key, &self.key);
+        match self.format {
+            IndexFormat::Html => entry.write_html(self.out),
+            IndexFormat::Json => {
+                let separator = if self.versions.is_empty() { "" } else { "," };
+                self.versions.insert(file.name.version().clone());
+                write!(self.out, "{separator}{}", serde_json::to_string(&entry)?)
+            }
         }
-        write!(out, "<a href=\"{url}#sha256={}\"", file.sha256)?;
-        if let Some(python) = &file.requires_python {
-            write!(out, " data-requires-python=\"{}\"", escape(python))?;
-        }
-        if let Some(metadata) = file.metadata {
-            write!(
-                out,
-                " data-core-metadata=\"sha256={metadata}\" data-dist-info-metadata=\"sha256={metadata}\""
-            )?;
-        }
-        if let Some(reason) = &file.yanked {
-            write!(out, " data-yanked=\"{}\"", escape(reason))?;
-        }
-        writeln!(out, " data-upload-time=\"{time}\">{name}</a><br>")
     }
 
+    /// Writes the end of the page.
     pub fn finish(self) -> io::Result<()> {
         match self.format {
-            IndexFormat::Html => self.out.write_all(END.as_bytes()),
-            IndexFormat::Json => write!(
-                self.out,
-                r#"],"versions":{}}}"#,
-                serde_json::to_string(&self.versions)?
-            ),
+            IndexFormat::Html => self.out.write_all(HTML_END.as_bytes()),
+            IndexFormat::Json => {
+                let versions = serde_json::to_string(&self.versions)?;
+                write!(self.out, r#"],"versions":{versions}}}"#)
+            }
         }
     }
 }
 
-/// A project's index page, from records in memory.
-pub(super) fn project(
+/// One file on a project's page, with the keys of PEP 691 and PEP 700.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct FileEntry<'a> {
+    filename: &'a str,
+    /// The URL relative to the page.
+    url: String,
+    hashes: Hashes,
+    requires_python: Option<&'a str>,
+    /// The digest of the `.metadata` file beside the wheel, if it has one.
+    core_metadata: FlagOr<Hashes>,
+    /// Whether the file is yanked, or the reason if one was given.
+    yanked: FlagOr<&'a str>,
+    size: u64,
+    upload_time: String,
+}
+
+#[derive(Serialize)]
+struct Hashes {
+    sha256: Digest,
+}
+
+/// A JSON value that is either a boolean, or details that imply `true`.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum FlagOr<T> {
+    Flag(bool),
+    Details(T),
+}
+
+impl<'a> FileEntry<'a> {
+    fn of(file: &'a Listed, key: &'a Key, page: &Key) -> Self {
+        Self {
+            filename: base_name(key.as_str()),
+            url: key.link_from(page),
+            hashes: Hashes {
+                sha256: file.sha256,
+            },
+            requires_python: file.requires_python.as_deref(),
+            core_metadata: match file.metadata {
+                Some(sha256) => FlagOr::Details(Hashes { sha256 }),
+                None => FlagOr::Flag(false),
+            },
+            yanked: match file.yanked.as_deref() {
+                None => FlagOr::Flag(false),
+                Some("") => FlagOr::Flag(true),
+                Some(reason) => FlagOr::Details(reason),
+            },
+            size: file.size,
+            upload_time: file.uploaded.to_rfc3339_opts(SecondsFormat::Micros, true),
+        }
+    }
+
+    fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
+        write!(
+            out,
+            r#"<a href="{}#sha256={}""#,
+            self.url, self.hashes.sha256
+        )?;
+        if let Some(python) = self.requires_python {
+            write!(out, r#" data-requires-python="{}""#, escape(python))?;
+        }
+        if let FlagOr::Details(Hashes { sha256 }) = &self.core_metadata {
+            // PEP 714 renamed this attribute, and older installers know only the second name.
+            write!(out, r#" data-core-metadata="sha256={sha256}""#)?;
+            write!(out, r#" data-dist-info-metadata="sha256={sha256}""#)?;
+        }
+        match self.yanked {
+            FlagOr::Flag(false) => {}
+            FlagOr::Flag(true) => write!(out, r#" data-yanked="""#)?,
+            FlagOr::Details(reason) => write!(out, r#" data-yanked="{}""#, escape(reason))?,
+        }
+        write!(out, r#" data-upload-time="{}">"#, self.upload_time)?;
+        writeln!(out, "{}</a><br>", self.filename)
+    }
+}
+
+/// Returns the manifest of the night that `page` belongs to, if it belongs to one.
+fn manifest_of<'a>(page: &Page, records: &'a Records) -> Option<&'a Manifest> {
+    records.manifests.get(&page.night()?).map(AsRef::as_ref)
+}
+
+/// Returns the projects that the root page of an index lists.
+fn projects<'a>(page: &Page, ledger: &'a Ledger, records: &'a Records) -> Vec<&'a ProjectName> {
+    let Page::Index { variant, .. } = page else {
+        return Vec::new();
+    };
+    let variant = variant.as_ref();
+    match manifest_of(page, records) {
+        Some(manifest) => manifest
+            .indexes
+            .projects(variant, manifest.default_variant.as_ref()),
+        None => ledger
+            .indexes
+            .projects(variant, ledger.site.default_variant.as_ref()),
+    }
+}
+
+/// Returns the root page of an index as HTML.
+pub(super) fn root_page(
+    page: &Page,
+    generation: u64,
+    ledger: &Ledger,
+    records: &Records,
+) -> String {
+    let mut html = html_start("Projects", generation);
+    for project in projects(page, ledger, records) {
+        let name = project.as_str();
+        html.extend(["<a href=\"", name, "/\">", name, "</a><br>\n"]);
+    }
+    html + HTML_END
+}
+
+/// Returns a project's page, from records that are in memory. Any other page is empty.
+pub(super) fn project_page(
     page: &Page,
     format: IndexFormat,
     generation: u64,
     ledger: &Ledger,
     records: &Records,
 ) -> Vec<u8> {
-    let mut bytes = Vec::new();
     let Page::Index {
-        night,
         project: Some(project),
         ..
     } = page
     else {
-        return bytes;
+        return Vec::new();
     };
-    let manifest = night.and_then(|night| records.manifests.get(&night));
-    let default = manifest.map_or(&ledger.site.default_variant, |manifest| {
-        &manifest.default_variant
-    });
-    let files: Vec<&Listed> = match manifest {
-        Some(manifest) => manifest
+    let manifest = manifest_of(page, records);
+    let default_variant = match manifest {
+        Some(manifest) => manifest.default_variant.as_ref(),
+        None => ledger.site.default_variant.as_ref(),
+    };
+    let files: Vec<&Listed> = match (manifest, records.lists.get(project)) {
+        (Some(manifest), _) => manifest
             .listed()
             .filter(|file| file.name.project() == *project)
             .collect(),
-        None => records
-            .lists
-            .get(project)
-            .into_iter()
-            .flat_map(|list| list.iter())
-            .collect(),
+        (None, Some(list)) => list.iter().collect(),
+        (None, None) => Vec::new(),
     };
-    let write = |mut writer: IndexWriter| {
-        files
-            .iter()
-            .try_for_each(|file| writer.add(file))
-            .and(writer.finish())
+    let write = || -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let mut writer = IndexWriter::start(&mut bytes, format, page, generation, default_variant)?;
+        for file in files {
+            writer.add(file)?;
+        }
+        writer.finish()?;
+        Ok(bytes)
     };
-    IndexWriter::start(&mut bytes, format, page, generation, default.as_ref())
-        .and_then(write)
-        .expect("writing to memory cannot fail");
-    bytes
+    write().expect("writing to memory cannot fail")
 }
 
-pub fn index_json(page: &Page, ledger: &Ledger, records: &Records) -> Value {
-    if matches!(
-        page,
-        Page::Index {
-            project: Some(_),
-            ..
-        }
-    ) {
-        return serde_json::from_slice(&project(page, IndexFormat::Json, 0, ledger, records))
-            .expect("it was just written as JSON");
+/// The root page of an index, with the keys of PEP 691.
+#[derive(Serialize)]
+struct ProjectList<'a> {
+    meta: Meta,
+    projects: Vec<ProjectEntry<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Meta {
+    api_version: &'static str,
+}
+
+#[derive(Serialize)]
+struct ProjectEntry<'a> {
+    name: &'a ProjectName,
+}
+
+/// Returns an index page, of a project or of the root, in the JSON form of PEP 691.
+pub fn index_json(page: &Page, ledger: &Ledger, records: &Records) -> serde_json::Value {
+    if let Page::Index {
+        project: Some(_), ..
+    } = page
+    {
+        let bytes = project_page(page, IndexFormat::Json, 0, ledger, records);
+        return serde_json::from_slice(&bytes).expect("it was just written as JSON");
     }
-    let projects: Vec<_> = projects_of(page, ledger, records)
-        .iter()
-        .map(|name| json!({ "name": name }))
-        .collect();
-    json!({ "meta": { "api-version": "1.1" }, "projects": projects })
+    let names = projects(page, ledger, records).into_iter();
+    let list = ProjectList {
+        meta: Meta {
+            api_version: API_VERSION,
+        },
+        projects: names.map(|name| ProjectEntry { name }).collect(),
+    };
+    serde_json::to_value(list).expect("it holds only strings")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::channel::site::fixtures::{Example, assert_has};
+
+    #[test]
+    fn a_projects_page_lists_its_wheels_and_no_archive() {
+        let Example { ledger, records } = Example::busy();
+        let page = "nights/2026-06-02/cpu/simple/demo/index.html"
+            .parse()
+            .unwrap();
+        let html = project_page(&page, IndexFormat::Html, 1, &ledger, &records);
+        let html = String::from_utf8(html).unwrap();
+        assert_has(&html, r#" data-requires-python="&gt;=3.9""#);
+        assert_has(&html, r#" data-yanked="it &lt;crashes&gt;""#);
+        assert_eq!(html.matches("<a ").count(), 2);
+
+        let files = &index_json(&page, &ledger, &records)["files"];
+        assert_eq!(
+            files[0]["core-metadata"],
+            json!({ "sha256": Digest::of("METADATA") })
+        );
+        assert_eq!(files[0]["yanked"], false);
+        assert_eq!(files[1]["core-metadata"], false);
+        assert_eq!(files[1]["yanked"], "it <crashes>");
+    }
+
+    #[test]
+    fn the_root_lists_the_projects() {
+        let Example { ledger, records } = Example::busy();
+        let page = "cpu/simple/index.html".parse().unwrap();
+        assert_has(
+            &root_page(&page, 1, &ledger, &records),
+            r#"<a href="demo/">demo</a>"#,
+        );
+        assert_eq!(
+            index_json(&page, &ledger, &records),
+            json!({ "meta": { "api-version": "1.1" }, "projects": [{ "name": "demo" }] })
+        );
+    }
 }

@@ -1,115 +1,39 @@
-//! A night's page.
+//! A night's page: its failures, jobs, checks, files and commits.
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use chrono::{Days, NaiveDate};
+use serde::Serialize;
 
-use super::chart::change;
-use super::{fill, sign};
+use super::chart::percent_change;
+use super::template::fill;
+use super::timeline::{Bar, Timeline};
+use super::views::{FileLink, NightSummary, SiteView, index_prefix};
 use crate::model::{
-    Attempt, FileRecord, JobId, JobRecord, Key, Ledger, Listed, Manifest, Outcome, Page, Timestamp,
+    Attempt, Change, CheckRecord, Digest, FileRecord, JobId, JobRecord, Key, Ledger, Manifest,
+    Name, Night, Outcome, Page, ProjectName, Revision, SourceRecord, TestOutcome, TestRecord,
+    Version,
 };
 
-pub(super) fn link(file: &Listed, page: &Key) -> Value {
-    json!({ "name": file.name, "href": format!("{}#sha256={}", file.key().link_from(page), file.sha256), "size": file.size, "yanked": file.yanked.is_some() })
-}
-
-fn file(file: &FileRecord, page: &Key) -> Value {
-    let needs = &file.needs;
-    let list = |label: &str, items: Vec<String>| {
-        (!items.is_empty()).then(|| format!("{label}{}", items.join(", ")))
-    };
-    let numbers = |set: &BTreeSet<u16>| set.iter().map(u16::to_string).collect();
-    let needs = [
-        needs.glibc.map(|version| format!("glibc {version}")),
-        needs.macos.map(|version| format!("macOS {version}")),
-        needs.cpu.clone(),
-        list("CUDA ", numbers(&needs.cuda.runtime)),
-        list("cuDNN ", numbers(&needs.cuda.cudnn)),
-        list("", [&needs.cuda.sass[..], &needs.cuda.ptx].concat()),
-        list("", needs.external.iter().cloned().collect()),
-        file.listed
-            .requires_python
-            .as_ref()
-            .map(|range| format!("Python {range}")),
-    ];
-    json!({
-        "link": link(&file.listed, page),
-        "sha256": file.listed.sha256,
-        "reason": file.listed.yanked,
-        "needs": needs.into_iter().flatten().collect::<Vec<_>>(),
-        "provenance": file.path.provenance().link_from(page),
-    })
-}
-
-fn seconds_between(from: Timestamp, to: Timestamp) -> f64 {
-    (to - from).as_seconds_f64()
-}
-
-/// The job that ended last, and the chain of needed jobs that it waited for. `end` gives a job's end.
-fn critical_path<'a>(manifest: &'a Manifest, end: impl Fn(&JobRecord) -> f64) -> Vec<&'a JobId> {
-    let last = |jobs: Vec<&'a JobRecord>| {
-        jobs.into_iter()
-            .filter(|job| job.result().is_some())
-            .max_by(|a, b| end(a).total_cmp(&end(b)))
-    };
-    let chain = std::iter::successors(last(manifest.jobs.iter().collect()), |job| {
-        last(job.needs.iter().filter_map(|id| manifest.job(id)).collect())
-    });
-    chain.take(manifest.jobs.len()).map(|job| &job.id).collect()
-}
-
-fn attempt(attempt: &Attempt, page: &Key) -> Value {
-    json!({ "outcome": attempt.outcome, "log": attempt.log.as_ref().map(|log| log.link_from(page)), "error": attempt.error, "tail": attempt.tail.join("\n") })
-}
-
-fn jobs(manifest: &Manifest, page: &Key) -> Value {
-    let results = || manifest.jobs.iter().filter_map(JobRecord::result);
-    let origin = results()
-        .map(|attempt| attempt.started)
-        .min()
-        .unwrap_or_default();
-    let queued = |attempt: &Attempt| {
-        seconds_between(origin, attempt.started)
-            - attempt.stages.first().map_or(0.0, |stage| stage.waited)
-    };
-    let start = results().map(queued).fold(0.0, f64::min);
-    let end = |job: &JobRecord| {
-        job.result().map_or(0.0, |attempt| {
-            seconds_between(origin, attempt.started) + attempt.seconds
-        })
-    };
-    let total = (manifest.jobs.iter().map(end).fold(0.0, f64::max) - start).max(0.001);
-    let critical = critical_path(manifest, end);
-
-    let rows = manifest.jobs.iter().map(|job| {
-        let result = job.result();
-        let stages = result.map_or(&[][..], |attempt| &attempt.stages);
-        let bar = |kind: String, from: f64, seconds: f64, title: String| {
-            json!({ "kind": kind, "left": format!("{:.2}", (from - start) / total * 100.0), "width": format!("{:.2}", seconds / total * 100.0), "title": title, "seconds": seconds })
-        };
-        let bars = stages.iter().flat_map(|stage| {
-            let from = seconds_between(origin, stage.started);
-            let name = stage.suite.clone().unwrap_or_else(|| stage.stage.to_string());
-            let wait = (stage.waited >= total / 500.0).then(|| bar("wait".into(), from - stage.waited, stage.waited, "waiting".into()));
-            wait.into_iter().chain([bar(stage.stage.to_string(), from, stage.seconds, format!("{name} on {}", stage.runner))])
-        });
-        let built = result.filter(|attempt| attempt.outcome == Outcome::Ok).map(Attempt::whole_seconds);
-        json!({
-            "id": job.id,
-            "outcome": job.outcome,
-            "retried": job.retried(),
-            "result": result.map(|result| attempt(result, page)),
-            "earlier": job.attempts.iter().filter(|other| Some(*other) != result).map(|other| attempt(other, page)).collect::<Vec<_>>(),
-            "tests": result.map(|attempt| &attempt.tests),
-            "seconds": result.map(|attempt| attempt.seconds),
-            "waited": stages.iter().fold(0.0, |sum, stage| sum + stage.waited),
-            "change": job.earlier_seconds.zip(built).map(|(before, now)| change(before, now)),
-            "critical": critical.contains(&&job.id),
-            "bars": bars.collect::<Vec<_>>(),
-        })
-    });
-    json!({ "rows": rows.collect::<Vec<_>>(), "total": total })
+#[derive(Serialize)]
+struct NightView<'a> {
+    generation: u64,
+    site: SiteView<'a>,
+    date: Night,
+    /// `None` if the ledger has no entry for the night.
+    summary: Option<NightSummary>,
+    /// Whether retention has removed some or all of the night's files.
+    pruned: bool,
+    /// About when retention will remove the night, or `None` if the channel keeps every night.
+    expires: Option<NaiveDate>,
+    /// The requirements that install exactly this night's wheels.
+    requirements: Vec<Requirement<'a>>,
+    jobs: Vec<JobRow<'a>>,
+    /// The length of the jobs' timeline.
+    timeline_seconds: f64,
+    checks: Vec<CheckView<'a>>,
+    files: Vec<FileView<'a>>,
+    sources: Vec<SourceView<'a>>,
 }
 
 pub(super) fn render(
@@ -117,38 +41,387 @@ pub(super) fn render(
     ledger: &Ledger,
     generation: u64,
 ) -> Result<String, minijinja::Error> {
-    let page = Page::Night(manifest.date).key();
-    let entry = ledger.nights.get(&manifest.date);
-    let wheels = manifest
+    let date = manifest.date;
+    let page = Page::Night(date).key();
+    let timeline = Timeline::of(manifest);
+    let critical_path = timeline.critical_path(manifest);
+    let job_row = |job| JobRow::of(job, &timeline, &critical_path, &page);
+    let check_view = |check| CheckView::of(check, &page);
+    let file_view = |file| FileView::of(file, &page);
+    let source_view = |(recipe, source)| SourceView::of(recipe, source);
+    let expiry = |nights: u32| date.date().checked_add_days(Days::new(nights.into()));
+    let entry = ledger.nights.get(&date);
+    let view = NightView {
+        generation,
+        site: SiteView::of(&ledger.site),
+        date,
+        summary: entry.map(|entry| NightSummary::of(date, entry)),
+        pruned: manifest.pruned,
+        expires: ledger.site.retention.and_then(expiry),
+        requirements: requirements(manifest),
+        jobs: manifest.jobs.iter().map(job_row).collect(),
+        timeline_seconds: timeline.length(),
+        checks: manifest.checks.iter().map(check_view).collect(),
+        files: manifest.files.iter().map(file_view).collect(),
+        sources: manifest.sources.iter().map(source_view).collect(),
+    };
+    fill("night.html", &view)
+}
+
+/// An exact requirement, `project==version`, and the index that has it.
+#[derive(Serialize)]
+struct Requirement<'a> {
+    project: ProjectName,
+    version: &'a Version,
+    /// What comes before `simple/` in the URL of the index.
+    index_prefix: String,
+}
+
+fn requirements(manifest: &Manifest) -> Vec<Requirement<'_>> {
+    let distinct: BTreeSet<_> = manifest
         .listed()
-        .filter(|file| file.name.is_wheel() && file.is_offered());
-    let pins: BTreeSet<_> = wheels
+        .filter(|file| file.name.file_kind().in_index() && file.is_offered())
         .map(|file| (file.name.project(), file.name.version(), &file.variant))
         .collect();
-    let pins = pins.into_iter().map(|(project, version, variant)| {
-        json!({ "project": project, "version": version, "index": variant.as_ref().map(|variant| format!("{variant}/")).unwrap_or_default() })
-    });
-    let expires = ledger.site.retention.and_then(|nights| {
-        manifest
-            .date
-            .date()
-            .checked_add_days(chrono::Days::new(nights.into()))
-    });
-    let checks = manifest.checks.iter().map(|check| json!({ "name": format!("{}: {}", check.recipe, check.name), "blocking": check.blocking, "result": attempt(&check.attempt, &page) }));
-    let context = json!({
-        "generation": generation,
-        "site": ledger.site,
-        "root": "../../",
-        "date": manifest.date,
-        "entry": entry,
-        "sign": entry.map(|entry| sign(entry.state)),
-        "pruned": manifest.pruned,
-        "expires": expires,
-        "pins": pins.collect::<Vec<_>>(),
-        "sources": manifest.sources,
-        "checks": checks.collect::<Vec<_>>(),
-        "jobs": jobs(manifest, &page),
-        "files": manifest.files.iter().map(|record| file(record, &page)).collect::<Vec<_>>(),
-    });
-    fill("night.html", &context)
+    distinct
+        .into_iter()
+        .map(|(project, version, variant)| Requirement {
+            project,
+            version,
+            index_prefix: index_prefix(variant.as_ref()),
+        })
+        .collect()
+}
+
+/// A row of the "Jobs" table.
+#[derive(Serialize)]
+struct JobRow<'a> {
+    id: &'a JobId,
+    outcome: Outcome,
+    /// Whether the job succeeded only after it had failed.
+    retried: bool,
+    /// The attempt that decided the outcome, or `None` if the job has not run.
+    result: Option<AttemptView<'a>>,
+    other_attempts: Vec<AttemptView<'a>>,
+    /// The suites of the deciding attempt.
+    tests: Vec<TestView<'a>>,
+    /// The seconds that the deciding attempt spent waiting for runners.
+    waited: f64,
+    /// How the build time compares with the job's previous build: `+12%`.
+    change: Option<String>,
+    /// Whether the job is on the night's critical path.
+    critical: bool,
+    bars: Vec<Bar>,
+}
+
+impl<'a> JobRow<'a> {
+    fn of(job: &'a JobRecord, timeline: &Timeline, critical_path: &[&JobId], page: &Key) -> Self {
+        let result = job.result();
+        let stages = result.map_or(&[][..], |attempt| &attempt.stages);
+        let tests = result.map_or(&[][..], |attempt| &attempt.tests);
+        let other_attempts = job.attempts.iter().filter(|other| Some(*other) != result);
+        let change = match (job.earlier_seconds, result) {
+            (Some(before), Some(attempt)) if attempt.outcome == Outcome::Ok => {
+                Some(percent_change(before, attempt.whole_seconds()))
+            }
+            _ => None,
+        };
+        Self {
+            id: &job.id,
+            outcome: job.outcome,
+            retried: job.retried(),
+            result: result.map(|attempt| AttemptView::of(attempt, page)),
+            other_attempts: other_attempts
+                .map(|attempt| AttemptView::of(attempt, page))
+                .collect(),
+            tests: tests.iter().map(TestView::of).collect(),
+            // `sum` would return -0.0 if there are no stages, and the page would show the sign.
+            waited: stages.iter().fold(0.0, |sum, stage| sum + stage.waited),
+            change,
+            critical: critical_path.contains(&&job.id),
+            bars: timeline.bars(stages),
+        }
+    }
+}
+
+/// One attempt at a job or a check.
+#[derive(Serialize)]
+struct AttemptView<'a> {
+    outcome: Outcome,
+    seconds: f64,
+    /// The URL of the log, relative to the page.
+    log: Option<String>,
+    /// Why the attempt failed.
+    error: Option<&'a str>,
+    /// The last lines of the log if the attempt failed, and otherwise empty.
+    tail: String,
+}
+
+impl<'a> AttemptView<'a> {
+    fn of(attempt: &'a Attempt, page: &Key) -> Self {
+        Self {
+            outcome: attempt.outcome,
+            seconds: attempt.seconds,
+            log: attempt.log.as_ref().map(|log| log.link_from(page)),
+            error: attempt.error.as_deref(),
+            tail: attempt.tail.join("\n"),
+        }
+    }
+}
+
+/// The result of one suite.
+#[derive(Serialize)]
+struct TestView<'a> {
+    name: &'a str,
+    outcome: TestOutcome,
+    /// Whether the job's files are published even if the suite fails.
+    allow_failure: bool,
+    /// Why the suite failed or did not run, or that it needed a retry.
+    note: Option<&'a str>,
+}
+
+impl<'a> TestView<'a> {
+    fn of(test: &'a TestRecord) -> Self {
+        Self {
+            name: &test.name,
+            outcome: test.outcome,
+            allow_failure: test.allow_failure,
+            note: test.note.as_deref(),
+        }
+    }
+}
+
+/// The result of one `[[check]]`.
+#[derive(Serialize)]
+struct CheckView<'a> {
+    recipe: &'a Name,
+    name: &'a Name,
+    /// Whether a failure of the check fails the recipe's jobs.
+    blocking: bool,
+    result: AttemptView<'a>,
+}
+
+impl<'a> CheckView<'a> {
+    fn of(check: &'a CheckRecord, page: &Key) -> Self {
+        Self {
+            recipe: &check.recipe,
+            name: &check.name,
+            blocking: check.blocking,
+            result: AttemptView::of(&check.attempt, page),
+        }
+    }
+}
+
+/// An entry of the "Files" section.
+#[derive(Serialize)]
+struct FileView<'a> {
+    link: FileLink<'a>,
+    sha256: Digest,
+    yank_reason: Option<&'a str>,
+    /// What the file needs of a machine, such as `glibc 2.28` and `CUDA 12`.
+    needs: Vec<String>,
+    /// The URL of the provenance statement, relative to the page.
+    provenance: String,
+}
+
+impl<'a> FileView<'a> {
+    fn of(file: &'a FileRecord, page: &Key) -> Self {
+        Self {
+            link: FileLink::of(&file.listed, page),
+            sha256: file.listed.sha256,
+            yank_reason: file.listed.yanked.as_deref(),
+            needs: describe_needs(file),
+            provenance: file.path.provenance().link_from(page),
+        }
+    }
+}
+
+fn describe_needs(file: &FileRecord) -> Vec<String> {
+    let needs = &file.needs;
+    let phrases = [
+        phrase("glibc ", needs.glibc),
+        phrase("macOS ", needs.macos),
+        phrase("", &needs.cpu),
+        phrase("CUDA ", &needs.cuda.runtime),
+        phrase("cuDNN ", &needs.cuda.cudnn),
+        phrase("", needs.cuda.sass.iter().chain(&needs.cuda.ptx)),
+        phrase("", &needs.external),
+        phrase("Python ", &file.listed.requires_python),
+    ];
+    phrases.into_iter().flatten().collect()
+}
+
+/// Returns `prefix` followed by a list of the items, or `None` if there are no items.
+fn phrase(prefix: &str, items: impl IntoIterator<Item = impl ToString>) -> Option<String> {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.is_empty() {
+        return None;
+    }
+    Some(format!("{prefix}{}", items.join(", ")))
+}
+
+/// The commit that the night pins for one recipe.
+#[derive(Serialize)]
+struct SourceView<'a> {
+    recipe: &'a Name,
+    commit: &'a Revision,
+    /// The URL of the repository, or `None` for a folder.
+    url: Option<&'a str>,
+    /// Whether the night before pinned the same commit.
+    unchanged: bool,
+    /// The newest commits since the night before, newest first.
+    changes: Vec<ChangeView<'a>>,
+    /// The number of older commits that `changes` leaves out.
+    more: usize,
+}
+
+impl<'a> SourceView<'a> {
+    fn of(recipe: &'a Name, source: &'a SourceRecord) -> Self {
+        Self {
+            recipe,
+            commit: &source.commit,
+            url: source.url.as_deref(),
+            unchanged: source.previous.as_ref() == Some(&source.commit),
+            changes: source.changes.iter().map(ChangeView::of).collect(),
+            more: source.more,
+        }
+    }
+}
+
+/// One commit of the source.
+#[derive(Serialize)]
+struct ChangeView<'a> {
+    commit: &'a Revision,
+    /// The first line of the commit message.
+    subject: &'a str,
+    author: &'a str,
+}
+
+impl<'a> ChangeView<'a> {
+    fn of(change: &'a Change) -> Self {
+        Self {
+            commit: &change.commit,
+            subject: &change.subject,
+            author: &change.author,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::channel::site::fixtures::{Example, assert_has, busy_night, date, file, job};
+
+    /// Renders the night as the only one of a channel that has no settings.
+    fn page_of(manifest: &Manifest) -> String {
+        let mut example = Example::default();
+        example.add(manifest.clone());
+        render(manifest, &example.ledger, 1).unwrap()
+    }
+
+    #[test]
+    fn a_busy_night_has_every_part() {
+        let page = render(&busy_night(), &Example::busy().ledger, 1).unwrap();
+        for expected in [
+            "✕ 1 of 3 jobs failed",
+            "It expires once 7 newer nights exist: about 2026-06-09.",
+            "<h2>✕ broken failed</h2>\n<pre>`make` exited with code 2</pre>",
+            "<pre>error: &lt;stdio.h&gt; not found</pre>",
+            "<code>demo==2+cpu</code>",
+            "https://example.org/nights/2026-06-02/cpu/simple/",
+            "◆ critical path",
+            "ok on retry",
+            "another try: failed",
+            "<div>unit: <b>passed</b></div>",
+            "<div>gpu: <b>failed</b> (allowed) <small>out of memory</small></div>",
+            "1m 40s <small>+100%</small>",
+            r#"Check demo: lint <span class="pill failed">failed</span> (advisory) <a "#,
+            r#"<span class="pill stale">yanked</span> it &lt;crashes&gt;"#,
+            "Needs glibc 2.28 · CUDA 12, 13 · sm_90, compute_90 · Python &gt;=3.9<br>",
+            "<small>of https://example.org/demo.git</small>",
+            "<code>0123456789</code> Fix it <small>Ada</small>",
+            "<li>and 3 more</li>",
+        ] {
+            assert_has(&page, expected);
+        }
+    }
+
+    #[test]
+    fn a_night_with_nothing_in_it_has_no_sections() {
+        let page = page_of(&Manifest::new(date(1)));
+        assert_has(&page, "It does not expire.");
+        assert!(!page.contains("<section"));
+    }
+
+    #[test]
+    fn every_optional_part_may_be_absent() {
+        let mut manifest = Manifest::new(date(1));
+        let bare = |outcome| Attempt::new(outcome, date(1).midnight_utc());
+        let mut lost = job("lost", &[Outcome::Failed]);
+        lost.attempts = vec![bare(Outcome::Cancelled), bare(Outcome::Failed)];
+        let mut unlogged = job("unlogged", &[Outcome::Failed]);
+        unlogged.attempts[0].log = None;
+        let mut never_ran = job("never-ran", &[]);
+        never_ran.outcome = Outcome::Failed;
+        manifest.jobs = vec![lost, unlogged, never_ran, job("pending", &[])];
+        manifest.checks.push(CheckRecord {
+            blocking: true,
+            attempt: bare(Outcome::Ok),
+            ..busy_night().checks.remove(0)
+        });
+        manifest.files.push(file("demo-1-py3-none-any.whl", 1));
+        let source = SourceRecord {
+            commit: "abcd".parse().unwrap(),
+            url: None,
+            previous: Some("abcd".parse().unwrap()),
+            changes: Vec::new(),
+            more: 0,
+        };
+        manifest.sources.insert("demo".parse().unwrap(), source);
+
+        let page = page_of(&manifest);
+        for expected in [
+            "<h2>✕ lost failed</h2>\n<pre></pre>\n</section>",
+            "<h3>The last lines of its log</h3>",
+            r#"<a href="simple/index.html">nights/2026-06-01/simple/</a>"#,
+            "<td><small>none</small></td>",
+            r#"<td class="fixed">0.0s</td>"#,
+            r#"<span class="pill ok">ok</span></p>"#,
+            "<small>sha256 <code>",
+            "<p><code>abcd</code> <small>(as the night before)</small></p>",
+        ] {
+            assert_has(&page, expected);
+        }
+    }
+
+    #[test]
+    fn a_pruned_night_says_why_any_files_remain() {
+        let mut manifest = busy_night();
+        manifest.pruned = true;
+        assert_has(
+            &page_of(&manifest),
+            "∅ trimmed</span>\nIts time has run out; the files",
+        );
+        manifest.files.clear();
+        assert_has(
+            &page_of(&manifest),
+            "∅ pruned</span>\nIts time has run out.",
+        );
+    }
+
+    #[test]
+    fn a_kept_night_does_not_expire() {
+        let mut ledger = Example::busy().ledger;
+        ledger.nights.get_mut(&date(2)).unwrap().kept = true;
+        assert_has(
+            &render(&busy_night(), &ledger, 1).unwrap(),
+            "It does not expire.",
+        );
+    }
+
+    #[test]
+    fn a_night_that_the_ledger_lacks_has_no_state() {
+        let page = render(&busy_night(), &Ledger::default(), 1).unwrap();
+        assert_has(&page, r#"<p><span class="pill "> </span>"#);
+    }
 }

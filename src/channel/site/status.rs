@@ -1,56 +1,68 @@
-//! `status.json`. The comments on its fields are its schema.
+//! `status.json`. The doc comments on its fields are its JSON Schema and part of docs/config.md.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::records::recent_nights;
 use crate::model::{Ledger, Name, Night, NightState, Platform, Timestamp, Variant};
 
-const NIGHTS: usize = 30;
+const MAX_NIGHTS: usize = 30;
 
-/// A channel's state, for monitors. Later releases may add keys.
+/// The state of a channel, for monitoring. Later releases may add keys.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Status {
-    /// Goes up with each change to the channel.
+    /// A number that increases with each change to the channel.
     pub generation: u64,
-    /// When the channel last changed, in RFC 3339.
+    /// The time of the last change to the channel, in RFC 3339 format.
     #[schemars(with = "String")]
     pub updated: Timestamp,
+    /// The title of the channel, which is the heading of its front page.
     pub title: String,
-    /// The highest date that has files.
+    /// The newest night that has files. It is null if no night has any.
     pub latest: Option<Night>,
-    /// The highest date on which every job succeeded and none was yanked. Lock files should use its index.
+    /// The newest night on which every job succeeded and no job's files were all yanked. Lock
+    /// files should use its index. It is null if there is no such night.
     pub last_complete: Option<Night>,
-    /// Each job, and each uploaded project per platform.
+    /// What the channel expects every night: each job, and each uploaded project for each of its
+    /// platforms and variants.
     pub targets: Vec<TargetStatus>,
-    /// The 30 newest nights, newest first.
+    /// The 30 newest nights that are not pruned, newest first.
     pub nights: Vec<NightStatus>,
 }
 
+/// The state of one job, or of one uploaded project for one platform and variant.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct TargetStatus {
-    /// The job's id.
+    /// The id of the job. For an upload it is `PROJECT-PLATFORM[-VARIANT]`.
     pub id: String,
-    /// Null for uploads.
+    /// The recipe that the job comes from. It is null for an upload.
     pub recipe: Option<Name>,
+    /// The platform that the files are for, such as `linux-x86_64`.
     pub platform: Platform,
+    /// The variant of the files, such as `cu126`. It is null if they have none.
     pub variant: Option<Variant>,
-    /// The highest date on which it succeeded and was not yanked.
+    /// The newest night on which the target succeeded and its files were not all yanked. It is
+    /// null if there is no such night.
     pub last_good: Option<Night>,
 }
 
+/// The state of one night.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct NightStatus {
+    /// The date of the night, such as `2026-12-20`.
     pub date: Night,
+    /// How the night went, or what retention has left of it.
     pub state: NightState,
-    /// How many jobs were planned.
+    /// The number of jobs that were planned.
     pub jobs: usize,
-    /// How many of them failed.
+    /// The number of jobs that failed.
     pub failed: usize,
-    /// How many files it has.
+    /// The number of files that the night has.
     pub files: usize,
 }
 
 impl Status {
+    /// Returns the state of the channel that `ledger` describes.
     pub fn of(ledger: &Ledger, generation: u64) -> Self {
         let targets = ledger.targets.iter().map(|(id, target)| TargetStatus {
             id: id.clone(),
@@ -64,23 +76,22 @@ impl Status {
             .iter()
             .rev()
             .filter(|(_, entry)| entry.state != NightState::Pruned)
-            .take(NIGHTS);
+            .take(MAX_NIGHTS)
+            .map(|(date, entry)| NightStatus {
+                date: *date,
+                state: entry.state,
+                jobs: entry.jobs,
+                failed: entry.failed,
+                files: entry.files,
+            });
         Self {
             generation,
             updated: ledger.updated,
             title: ledger.site.title.clone(),
-            latest: super::recent(ledger).next(),
+            latest: recent_nights(ledger).next(),
             last_complete: ledger.last_complete(),
             targets: targets.collect(),
-            nights: nights
-                .map(|(date, entry)| NightStatus {
-                    date: *date,
-                    state: entry.state,
-                    jobs: entry.jobs,
-                    failed: entry.failed,
-                    files: entry.files,
-                })
-                .collect(),
+            nights: nights.collect(),
         }
     }
 }

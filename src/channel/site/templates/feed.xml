@@ -9,10 +9,10 @@
 {%- for night in nights %}
 <entry>
 <id>urn:nightwheel:{{ id }}:{{ night.date }}</id>
-<title>{{ night.date }}: {{ night.entry.state }}</title>
-<updated>{{ night.entry.updated }}</updated>
+<title>{{ night.date }}: {{ night.state }}</title>
+<updated>{{ night.updated }}</updated>
 <link href="nights/{{ night.date }}/index.html"/>
-<summary>{{ night.entry.files }} files; {{ night.entry.failed }} of {{ night.entry.jobs }} jobs failed.</summary>
+<summary>{{ night.files }} files; {{ night.failed }} of {{ night.jobs }} jobs failed.</summary>
 </entry>
 {%- endfor %}
 </feed>
