@@ -1,268 +1,167 @@
-//! Finds the first night on which a command fails.
-
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Duration;
+//! `bisect`: a binary search for the first night on which a command fails.
 
 use serde::Serialize;
 
-use super::{Error, Wanted, changes_between, choice, fetch, unpack};
-use crate::channel::{Channel, Snapshot};
-use crate::model::{Cancel, Change, Indexes, Listed, Night, Revision};
-use crate::support::process::{self, Exit, Limit};
+use super::commits::commits_between;
+use super::error::Error;
+use super::trial::{Trial, Verdict};
+use super::wanted::Wanted;
+use crate::channel::Channel;
+use crate::model::{Cancel, Change, Listed, Night, Revision};
 
-const SKIP: Exit = Exit::Code(125);
-const PATIENCE: Duration = Duration::from_hours(24 * 7);
-
+/// A request to find the first night on which a command fails.
 pub struct Bisect<'a> {
+    /// A night on which the command succeeds.
     pub good: Night,
+    /// A later night on which the command fails.
     pub bad: Night,
+    /// Which file of each night to test.
     pub wanted: Wanted,
+    /// The Python that wheels are installed for: a program, or a version such as `3.12`.
     pub python: &'a str,
+    /// The program and its arguments. As with `git bisect run`, exit code 125 skips a night.
     pub command: &'a [String],
-    /// Also run the command on the two ends, which are otherwise taken on trust.
+    /// Whether to run the command on `good` and `bad` too. Otherwise they are assumed to be right.
     pub check_ends: bool,
 }
 
+/// The result of a bisection.
 #[derive(Debug, Clone, Serialize)]
 pub struct Bisection {
+    /// The last night on which the command succeeds.
     pub last_good: Night,
+    /// The first night on which the command fails.
     pub first_bad: Night,
+    /// The commit that the file of `last_good` was built from, if the channel records it.
     pub good_commit: Option<Revision>,
+    /// The commit that the file of `first_bad` was built from, if the channel records it.
     pub bad_commit: Option<Revision>,
-    /// Nights between the two that could not be judged.
+    /// The nights between the two that were skipped. Any of them may be the first bad one.
     pub skipped: Vec<Night>,
+    /// The commits between the two nights.
     pub commits: Vec<Change>,
+    /// The number of nights that were tested.
     pub steps: usize,
 }
 
-struct Search<'a> {
-    channel: &'a Channel,
-    snapshot: Snapshot<'a>,
-    request: &'a Bisect<'a>,
-    cancel: &'a Cancel,
-}
-
+/// Finds the first night on which the request's command fails.
 pub fn bisect(channel: &Channel, request: &Bisect, cancel: &Cancel) -> Result<Bisection, Error> {
     if request.good >= request.bad {
-        return Err(choice(
+        return Err(Error::choice(
             "the good night must be earlier than the bad one",
             "to find a fix, swap the two and negate the command",
         ));
     }
-    let search = Search {
+    let snapshot = channel.existing()?;
+    let trial = Trial {
         channel,
-        snapshot: channel.existing()?,
-        request,
+        snapshot: &snapshot,
+        machine: &request.wanted.machine,
+        python: request.python,
+        command: request.command,
         cancel,
     };
-    let mut files = request.wanted.clone().settle(&search.snapshot)?;
-    files.dedup_by_key(|file| file.date);
-    files.reverse();
-    let on = |night: Night| files.iter().find(|file| file.date == night);
-    let mut steps = 0;
-    for (night, expected) in [(request.good, true), (request.bad, false)]
-        .into_iter()
-        .filter(|_| request.check_ends)
-    {
-        steps += 1;
-        if on(night)
-            .map(|file| search.judge(file))
-            .transpose()?
-            .flatten()
-            != Some(expected)
-        {
-            return Err(Error::Failed {
-                what: format!("{night} is not {}", if expected { "good" } else { "bad" }),
-                hint: "check the command and the dates".into(),
-            });
-        }
+    let mut search = Search::new(request, request.wanted.clone().settle(&snapshot)?);
+    if request.check_ends {
+        search.check_end(&trial, request.good, Verdict::Good)?;
+        search.check_end(&trial, request.bad, Verdict::Bad)?;
     }
-
-    let (mut good, mut bad, mut skipped) = (request.good, request.bad, Vec::new());
-    loop {
-        let left: Vec<_> = files
-            .iter()
-            .filter(|file| good < file.date && file.date < bad && !skipped.contains(&file.date))
-            .collect();
-        let Some(file) = left.get(left.len() / 2) else {
-            break;
-        };
-        channel.events.note(format!(
-            "{} nights are left; trying {}",
-            left.len(),
-            file.date
-        ));
-        steps += 1;
-        match search.judge(file)? {
-            Some(true) => good = file.date,
-            Some(false) => bad = file.date,
-            None => skipped.push(file.date),
-        }
-    }
-    if good == request.good && steps > 0 && !request.check_ends {
+    search.narrow(&trial)?;
+    if search.good == request.good && search.steps > 0 && !request.check_ends {
         channel.events.warn(
-            "the command passed on no night that was tried; `--check-ends` shows whether it passes on the good one",
+            "the command passed on no night that was tried; \
+             `--check-ends` shows whether it passes on the good one",
         );
     }
-    skipped.retain(|night| good < *night && *night < bad);
-    skipped.sort();
-    let commit = |night| on(night).and_then(|file| file.commit.clone());
-    Ok(Bisection {
-        last_good: good,
-        first_bad: bad,
-        good_commit: commit(good),
-        bad_commit: commit(bad),
-        skipped,
-        commits: changes_between(channel, &search.snapshot, good, bad)?,
-        steps,
-    })
+    let commits = commits_between(channel, &snapshot, search.good, search.bad)?;
+    Ok(search.into_result(commits))
 }
 
-impl Search<'_> {
-    fn run(&self, command: Command, said: &mut Vec<u8>) -> Result<Exit, Error> {
-        let program = command.get_program().to_string_lossy().into_owned();
-        match process::run(
-            command,
-            Stdio::null(),
-            None,
-            &Limit::new(PATIENCE, self.cancel),
-            &mut |bytes| {
-                said.extend(bytes.iter().take((1 << 20) - said.len()));
-            },
-        ) {
-            Ok(Exit::Cancelled) => Err(Error::Io(std::io::ErrorKind::Interrupted.into())),
-            other => other.map_err(|error| {
-                choice(
-                    format!("cannot start `{program}`: {error}"),
-                    "check its name and `PATH`",
-                )
-            }),
+/// The state of the binary search.
+struct Search {
+    /// The file to test for each night that has one, oldest first.
+    files: Vec<Listed>,
+    /// The latest night that is known to be good.
+    good: Night,
+    /// The earliest night that is known to be bad.
+    bad: Night,
+    skipped: Vec<Night>,
+    steps: usize,
+}
+
+impl Search {
+    /// `files` are newest first, and a night may have several.
+    fn new(request: &Bisect, mut files: Vec<Listed>) -> Self {
+        files.dedup_by_key(|file| file.date);
+        files.reverse();
+        Self {
+            files,
+            good: request.good,
+            bad: request.bad,
+            skipped: Vec::new(),
+            steps: 0,
         }
     }
 
-    /// Whether the night is good. `None` if it cannot be judged.
-    fn judge(&self, file: &Listed) -> Result<Option<bool>, Error> {
-        let (scratch, events) = (tempfile::tempdir()?, &self.channel.events);
-        let (path, mut said) = (
-            fetch(
-                self.channel,
-                file,
-                &scratch.path().join("files"),
-                self.cancel,
-            )?,
-            Vec::new(),
-        );
-        let root = if file.name.is_wheel() {
-            scratch.path().join("venv")
-        } else {
-            unpack(&path, &file.name)?
-        };
-        let programs = root.join(if cfg!(windows) && file.name.is_wheel() {
-            "Scripts"
-        } else {
-            "bin"
-        });
-        if file.name.is_wheel() && !self.install(file, &path, &root, &programs, &mut said)? {
-            events.warn(format!(
-                "{} cannot be installed, and is skipped:\n{}",
-                file.date,
-                String::from_utf8_lossy(&said).trim()
-            ));
-            return Ok(None);
-        }
-        let before = |variable: &str, first: PathBuf| {
-            let rest = std::env::var_os(variable);
-            std::env::join_paths(
-                [first]
-                    .into_iter()
-                    .chain(rest.iter().flat_map(std::env::split_paths)),
-            )
-            .map_err(std::io::Error::other)
-        };
-        let search_path = before("PATH", programs)?;
-        let [program, arguments @ ..] = self.request.command else {
-            return Err(choice("there is no command", "give one after `--`"));
-        };
-        let mut command = Command::new(
-            which::which_in(program, Some(&search_path), ".").unwrap_or_else(|_| program.into()),
-        );
-        command
-            .args(arguments)
-            .env("PATH", search_path)
-            .env("NIGHTLY_DATE", file.date.to_string())
-            .env("NIGHTLY_DIR", &root);
-        if file.name.is_wheel() {
-            command.env("VIRTUAL_ENV", &root);
-        } else {
-            for variable in ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"] {
-                command.env(variable, before(variable, root.join("lib"))?);
-            }
-        }
-        said.clear();
-        let exit = self.run(command, &mut said)?;
-        events.detail(String::from_utf8_lossy(&said).trim());
-        let verdict = (exit != SKIP).then_some(exit.is_success());
-        events.note(format!(
-            "{} is {}",
-            file.date,
-            verdict.map_or("skipped", |good| if good { "good" } else { "bad" })
-        ));
-        Ok(verdict)
+    fn file_of(&self, night: Night) -> Option<&Listed> {
+        self.files.iter().find(|file| file.date == night)
     }
 
-    /// The wheels that this one pins come from its own night, and the rest from pip's usual index.
-    fn install(
-        &self,
-        file: &Listed,
-        path: &Path,
-        root: &Path,
-        programs: &Path,
-        said: &mut Vec<u8>,
-    ) -> Result<bool, Error> {
-        let (manifest, folder) = (
-            self.snapshot.listed_manifest(file.date)?,
-            path.parent().unwrap_or(path),
-        );
-        let mut todo: Vec<_> = manifest
-            .files
-            .iter()
-            .filter(|known| known.listed.name == file.name)
-            .collect();
-        while let Some(next) = todo.pop() {
-            let suits = |other: &Listed| {
-                self.request.wanted.machine.runs(other)
-                    && Indexes::shows(file.variant.as_ref(), None, other.variant.as_ref())
+    /// Returns an error unless the command has the `expected` result on `night`.
+    fn check_end(&mut self, trial: &Trial, night: Night, expected: Verdict) -> Result<(), Error> {
+        self.steps += 1;
+        if let Some(file) = self.file_of(night)
+            && trial.run(file)? == expected
+        {
+            return Ok(());
+        }
+        Err(Error::failed(
+            format!("{night} is not {expected}"),
+            "check the command and the dates",
+        ))
+    }
+
+    /// Tests the middle night until no untested night is left between the good and the bad one.
+    fn narrow(&mut self, trial: &Trial) -> Result<(), Error> {
+        loop {
+            let untested: Vec<&Listed> = self
+                .files
+                .iter()
+                .filter(|file| self.is_between(file.date) && !self.skipped.contains(&file.date))
+                .collect();
+            let left = untested.len();
+            let Some(file) = untested.get(left / 2) else {
+                return Ok(());
             };
-            for pinned in manifest.files.iter().filter(|other| {
-                suits(&other.listed) && next.pins.iter().any(|pin| pin.matches(&other.listed.name))
-            }) {
-                if !folder.join(pinned.listed.name.to_string()).exists() {
-                    fetch(self.channel, &pinned.listed, folder, self.cancel)?;
-                    todo.push(pinned);
-                }
+            let night = file.date;
+            let events = &trial.channel.events;
+            events.note(format!("{left} nights are left; trying {night}"));
+            match trial.run(file)? {
+                Verdict::Good => self.good = night,
+                Verdict::Bad => self.bad = night,
+                Verdict::Skipped => self.skipped.push(night),
             }
+            self.steps += 1;
         }
-        let python = self.request.python;
-        let program = if python.starts_with(|c: char| c.is_ascii_digit()) {
-            format!("python{python}")
-        } else {
-            python.to_owned()
-        };
-        let (mut create, mut install) =
-            (Command::new(program), Command::new(programs.join("python")));
-        create.args(["-m", "venv"]).arg(root);
-        install
-            .args([
-                "-m",
-                "pip",
-                "install",
-                "--quiet",
-                "--disable-pip-version-check",
-                "--find-links",
-            ])
-            .arg(folder)
-            .arg(path);
-        Ok(self.run(create, said)?.is_success() && self.run(install, said)?.is_success())
+    }
+
+    fn is_between(&self, night: Night) -> bool {
+        self.good < night && night < self.bad
+    }
+
+    fn into_result(self, commits: Vec<Change>) -> Bisection {
+        let commit_of = |night| self.file_of(night).and_then(|file| file.commit.clone());
+        let mut skipped = self.skipped.clone();
+        skipped.retain(|night| self.is_between(*night));
+        skipped.sort();
+        Bisection {
+            last_good: self.good,
+            first_bad: self.bad,
+            good_commit: commit_of(self.good),
+            bad_commit: commit_of(self.bad),
+            skipped,
+            commits,
+            steps: self.steps,
+        }
     }
 }

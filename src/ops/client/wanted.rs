@@ -1,0 +1,165 @@
+//! Chooses the files of a channel that fit a user's request.
+
+use std::collections::BTreeSet;
+
+use super::error::Error;
+use super::machine::Machine;
+use crate::channel::Snapshot;
+use crate::model::{FileKind, Ledger, Listed, ProjectName, Variant};
+
+/// A description of the file that a user wants.
+#[derive(Debug, Clone)]
+pub struct Wanted {
+    /// The project. It may be left out if only one project has files for the machine.
+    pub project: Option<ProjectName>,
+    /// The variant. If it is left out, the channel's default is taken, or else the files that have
+    /// no variant, or else the only variant.
+    pub variant: Option<Variant>,
+    /// The machine that must be able to run the file.
+    pub machine: Machine,
+    /// `true` for a wheel and `false` for an archive. With `None`, an archive is taken if there is
+    /// one, and otherwise a wheel.
+    pub wheel: Option<bool>,
+}
+
+/// What the channel offers of the wanted projects.
+#[derive(Default)]
+struct Available {
+    /// The files that run on the machine and are in the wanted variant, if one is named.
+    fitting: Vec<Listed>,
+    /// `NAME-PLATFORM[-VARIANT]` of every offered file, for an error message.
+    targets: BTreeSet<String>,
+    /// The Python and ABI tags of every offered wheel, for an error message.
+    interpreters: BTreeSet<String>,
+}
+
+impl Wanted {
+    /// Returns the files of all nights that fit, newest first, and sets [`Self::wheel`].
+    ///
+    /// The project, the variant and the kind of file are chosen once for the whole channel, so that
+    /// the files of different nights are comparable.
+    pub fn settle(&mut self, snapshot: &Snapshot) -> Result<Vec<Listed>, Error> {
+        let mut available = self.search(snapshot)?;
+        let mut files = std::mem::take(&mut available.fitting);
+        let kind = self.choose_kind(&files);
+        files.retain(|file| file.name.file_kind() == kind);
+        check_one_project(&files)?;
+        self.keep_one_variant(&mut files, &snapshot.ledger)?;
+        if files.is_empty() {
+            return Err(self.nothing_fits(kind, available, &snapshot.ledger));
+        }
+        files.sort_by(|a, b| b.rank().cmp(&a.rank()));
+        self.wheel = Some(kind == FileKind::Wheel);
+        Ok(files)
+    }
+
+    fn search(&self, snapshot: &Snapshot) -> Result<Available, Error> {
+        let mut available = Available::default();
+        for project in snapshot.ledger.projects.keys() {
+            if self
+                .project
+                .as_ref()
+                .is_some_and(|wanted| wanted != project)
+            {
+                continue;
+            }
+            let fitting = snapshot.list_where(project, |file| {
+                let kind = file.name.file_kind();
+                if !file.is_offered() || !kind.is_downloadable() {
+                    return false;
+                }
+                available.targets.insert(file.target());
+                if kind == FileKind::Wheel {
+                    available.interpreters.insert(file.name.flavor());
+                }
+                let variant = self.variant.as_ref();
+                self.machine.runs(file) && variant.is_none_or(|variant| has_variant(file, variant))
+            })?;
+            available.fitting.extend(fitting);
+        }
+        Ok(available)
+    }
+
+    fn choose_kind(&self, files: &[Listed]) -> FileKind {
+        let is_archive = |file: &Listed| file.name.file_kind() == FileKind::Archive;
+        let wants_wheel = self.wheel.unwrap_or_else(|| !files.iter().any(is_archive));
+        if wants_wheel {
+            FileKind::Wheel
+        } else {
+            FileKind::Archive
+        }
+    }
+
+    fn keep_one_variant(&self, files: &mut Vec<Listed>, ledger: &Ledger) -> Result<(), Error> {
+        // The search has already left out every other variant.
+        if self.variant.is_some() {
+            return Ok(());
+        }
+        if let Some(default) = &ledger.site.default_variant
+            && files.iter().any(|file| has_variant(file, default))
+        {
+            files.retain(|file| has_variant(file, default));
+            return Ok(());
+        }
+        if files.iter().any(|file| file.variant.is_none()) {
+            files.retain(|file| file.variant.is_none());
+            return Ok(());
+        }
+        let variants = distinct(files.iter().filter_map(|file| file.variant.as_ref()));
+        if variants.len() > 1 {
+            return Err(Error::choice(
+                "several variants fit this machine",
+                format!("choose one of {} with `--variant`", variants.join(", ")),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Returns an error that repeats the request, and says what the channel has instead.
+    fn nothing_fits(&self, kind: FileKind, available: Available, ledger: &Ledger) -> Error {
+        let project = self.project.as_ref().map_or("file", ProjectName::as_str);
+        let variant = match &self.variant {
+            Some(variant) => format!(" in the variant `{variant}`"),
+            None => String::new(),
+        };
+        let python = match self.machine.python {
+            Some(python) if kind == FileKind::Wheel && !available.interpreters.is_empty() => {
+                let interpreters = Vec::from_iter(available.interpreters).join(", ");
+                format!(" and Python {python}; its wheels are for {interpreters}")
+            }
+            _ => String::new(),
+        };
+        let alternatives = if available.targets.is_empty() {
+            distinct(ledger.projects.keys())
+        } else {
+            Vec::from_iter(available.targets)
+        };
+        let machine = &self.machine;
+        Error::failed(
+            format!("the channel has no {project}{variant} for {machine}{python}"),
+            format!("it has {}", alternatives.join(", ")),
+        )
+    }
+}
+
+fn check_one_project(files: &[Listed]) -> Result<(), Error> {
+    let projects = distinct(files.iter().map(|file| file.name.project()));
+    if projects.len() > 1 {
+        return Err(Error::choice(
+            "several projects fit this machine",
+            format!("name one of {}", projects.join(", ")),
+        ));
+    }
+    Ok(())
+}
+
+fn has_variant(file: &Listed, variant: &Variant) -> bool {
+    let own = file.variant.as_ref();
+    own.is_some_and(|own| own.same_as(variant))
+}
+
+/// Returns the items as text, sorted and without duplicates.
+fn distinct(items: impl Iterator<Item = impl ToString>) -> Vec<String> {
+    let texts: BTreeSet<String> = items.map(|item| item.to_string()).collect();
+    Vec::from_iter(texts)
+}
