@@ -33,7 +33,7 @@ pub(super) enum ListRecord {
 impl ListRecord {
     /// Parses a record, or only finds its entries if it is large.
     pub(super) fn read(bytes: Spool) -> Result<Self, Error> {
-        if bytes.size > Spool::MOST_IN_MEMORY as u64 {
+        if bytes.size > Spool::MAX_IN_MEMORY as u64 {
             let mut header = Vec::new();
             bytes
                 .reader()

@@ -7,6 +7,7 @@ mod channel;
 mod model;
 mod package;
 mod site;
+pub(crate) mod store;
 
 pub use crate::inspect::{audit, binary, facts as survey};
 pub use crate::ops::{client, daemon, notify, serve};

@@ -1,34 +1,49 @@
-//! Downloads that a recipe pins by digest.
+//! The files that a recipe downloads. Each is checked against its digest, and cached by it.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
+use reqwest::StatusCode;
+use url::Url;
+
 use crate::inspect::archive::{self, Container, Format};
-use crate::model::{Cancel, Key, Name};
-use crate::project::FetchSettings;
+use crate::model::{Cancel, Digest, Key, Name};
+use crate::project::{FetchSettings, WebUrl};
 use crate::store::{self, Store};
 use crate::support::http::{self, Http};
 
+/// Why a download is not available to the build.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
+    /// None of its URLs has a file with its digest.
     #[error("cannot fetch `{name}`:\n  {}", causes.join("\n  "))]
     #[diagnostic(help(
         "check its `url` and `sha256`; with `mirror = true`, a copy in the store outlives its server"
     ))]
-    Unavailable { name: Name, causes: Vec<String> },
+    Unavailable {
+        /// The download's name in the recipe.
+        name: Name,
+        /// Why each URL failed.
+        causes: Vec<String>,
+    },
+    /// The download with this name is to be unpacked, and is not an archive.
     #[error("cannot unpack `{0}`: it is not a zip, tar, tar.gz or tar.zst file")]
     #[diagnostic(help("drop `unpack`, and unpack it in a build step"))]
     NotAnArchive(Name),
+    /// The cache could not be read or written.
     #[error("cannot cache a download: {0}")]
-    Io(#[from] std::io::Error),
+    Io(#[from] io::Error),
+    /// The archive is damaged or unsafe.
     #[error(transparent)]
     #[diagnostic(transparent)]
     Unpack(#[from] archive::Error),
+    /// The copy in the store could not be written.
     #[error(transparent)]
     #[diagnostic(transparent)]
     Mirror(#[from] store::Error),
 }
 
-/// The path of the download, or of its unpacked folder, in `cache`.
+/// Downloads a file unless `cache` has it. Returns its path there, or that of its unpacked folder.
 pub fn fetch(
     settings: &FetchSettings,
     cache: &Path,
@@ -37,19 +52,14 @@ pub fn fetch(
 ) -> Result<PathBuf, Error> {
     let folder = cache.join(settings.sha256.to_string());
     fs_err::create_dir_all(folder.join("file"))?;
-    // Also marks the download as used, for the cleaning of the work folder.
+    // The lock file's time also tells the cleanup of the work folder that the download is in use.
     let lock = fs_err::File::create(folder.join("lock"))?.into_file();
     lock.lock()?;
 
-    let last = settings
-        .url
-        .first()
-        .and_then(|url| url.0.path_segments()?.next_back()?.parse::<Name>().ok());
-    let file = folder
-        .join("file")
-        .join(last.as_ref().unwrap_or(&settings.name).as_str());
-    // A step could have changed the cached file.
-    if !crate::model::Digest::of_file(&file).is_ok_and(|(digest, _)| digest == settings.sha256) {
+    let file = folder.join("file").join(file_name(settings).as_str());
+    // A step could have changed the cached file, so it is hashed every time.
+    let is_cached = Digest::of_file(&file).is_ok_and(|(digest, _)| digest == settings.sha256);
+    if !is_cached {
         download(settings, &file, store, cancel)?;
     }
     if settings.mirror {
@@ -68,47 +78,49 @@ pub fn fetch(
         archive::extract(&container.until(cancel), draft.path())?;
         fs_err::rename(draft.path(), &unpacked)?;
     }
-    let entries = fs_err::read_dir(&unpacked)?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<std::io::Result<Vec<_>>>()?;
-    Ok(match &entries[..] {
+    Ok(content_root(unpacked)?)
+}
+
+/// Returns the end of the first URL's path if that is a valid name, and else the download's name.
+fn file_name(settings: &FetchSettings) -> Name {
+    if let Some(WebUrl(url)) = settings.url.first()
+        && let Some(last_segment) = url.path().rsplit('/').next()
+        && let Ok(name) = last_segment.parse()
+    {
+        return name;
+    }
+    settings.name.clone()
+}
+
+/// Most archives hold a single top-level folder. Returns that if so, and else `unpacked` itself.
+fn content_root(unpacked: PathBuf) -> io::Result<PathBuf> {
+    let mut paths = Vec::new();
+    for entry in fs_err::read_dir(&unpacked)? {
+        paths.push(entry?.path());
+    }
+    Ok(match &paths[..] {
         [only] if only.is_dir() && !only.is_symlink() => only.clone(),
         _ => unpacked,
     })
 }
 
+/// Tries the copy in the store, and then each URL in turn.
 fn download(
     settings: &FetchSettings,
     file: &Path,
     store: &(dyn Store + 'static),
     cancel: &Cancel,
 ) -> Result<(), Error> {
-    // Whatever keeps the store's copy from arriving, the URLs come next.
-    if settings.mirror
-        && store
-            .download(
-                &Key::mirrored(settings.sha256),
-                settings.sha256,
-                file,
-                cancel,
-            )
-            .is_ok()
-    {
-        return Ok(());
+    let digest = settings.sha256;
+    if settings.mirror {
+        match store.download(&Key::mirrored(digest), digest, file, cancel) {
+            Ok(()) => return Ok(()),
+            Err(error) => tracing::debug!(%error, "the store's copy is not available"),
+        }
     }
     let mut causes = Vec::new();
-    for url in settings.url.iter().map(|url| &url.0) {
-        let origin = http::redact(url);
-        let attempt = Http::new(http::IDLE_TIMEOUT).and_then(|http| {
-            let missing = || http::Error::Status {
-                url: origin.clone(),
-                status: reqwest::StatusCode::NOT_FOUND,
-            };
-            http::download(file, settings.sha256, &origin, cancel, |offset| {
-                http.open(url, offset)?.ok_or_else(missing)
-            })
-        });
-        match attempt {
+    for WebUrl(url) in &settings.url {
+        match download_url(url, digest, file, cancel) {
             Ok(()) => return Ok(()),
             Err(error) => causes.push(error.to_string()),
         }
@@ -117,4 +129,18 @@ fn download(
         name: settings.name.clone(),
         causes,
     })
+}
+
+fn download_url(
+    url: &Url,
+    digest: Digest,
+    file: &Path,
+    cancel: &Cancel,
+) -> Result<(), http::Error> {
+    let client = Http::new(http::IDLE_TIMEOUT)?;
+    let open = |offset| {
+        let body = client.open(url, offset)?;
+        body.ok_or_else(|| http::Error::status(url, StatusCode::NOT_FOUND))
+    };
+    http::download(file, digest, &http::redact(url), cancel, open)
 }

@@ -1,34 +1,74 @@
-//! A store in a folder: write a temporary file, sync it, then check and rename under a lock.
+//! The backend for a folder on this machine.
+//!
+//! A write goes to a temporary file, called a draft, which is synced. Then, under a lock that all
+//! processes share, its condition is checked and the draft is renamed into place.
 
 use std::fmt;
+use std::io::ErrorKind::{InvalidInput, NotADirectory, NotFound, Unsupported};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Once;
+use std::sync::{Arc, Once};
 
 use fs_err::File;
 use tempfile::NamedTempFile;
 
-use super::{Condition, Entry, Error, Head, Spool, Store, Tag, Written};
+use super::backend::Backend;
+use super::error::Error;
+use super::interface::{Store, has_bytes};
+use super::object::{Condition, ETag, Entry, Head, Written};
+use super::spool::Spool;
+use crate::inspect::archive;
 use crate::model::{BestEffort, Digest, Hashing, Key, Timestamp};
 
-/// Holds the lock and unfinished writes. No key can name it.
-const PRIVATE: &str = ".nightwheel";
+/// The folder for the lock, the drafts and the reserve. No key can name it.
+const PRIVATE_FOLDER: &str = ".nightwheel";
+const DRAFT_PREFIX: &str = "draft-";
 
 /// A file that pruning deletes on a full disk, to make room for the commit that frees the rest.
 const RESERVE: &str = "reserve";
 const RESERVE_SIZE: usize = 256 << 10;
 
+/// How many of a file's first bytes count towards its ETag.
+const ETAG_PREFIX_SIZE: u64 = 64 << 10;
+const COPY_BUFFER_SIZE: usize = 1 << 20;
+
+impl Backend for PathBuf {
+    fn open(&self) -> Result<Arc<dyn Store>, Error> {
+        Ok(Arc::new(FolderStore::new(self)))
+    }
+
+    fn address(&self) -> String {
+        // A path that cannot be made absolute is still the same on the next run.
+        let path = std::path::absolute(self).unwrap_or_else(|_| self.clone());
+        path.components().as_path().display().to_string()
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        Some(self)
+    }
+}
+
+/// A store whose objects are the files below a folder.
 pub struct FolderStore {
     root: PathBuf,
-    /// Completed once this process has set the reserve aside, or has released it.
-    reserved: Once,
+    /// Completed once this process has created the reserve, or has released it.
+    reserve_handled: Once,
 }
 
 impl FolderStore {
+    /// Opens the store at `root`. The first write creates the folder.
     pub fn new(root: &Path) -> Self {
         Self {
             root: root.to_owned(),
-            reserved: Once::new(),
+            reserve_handled: Once::new(),
+        }
+    }
+
+    /// Whether the key's file exists and is inside the store, once symlinks are followed.
+    pub fn holds(&self, key: &Key) -> bool {
+        match (self.path(key).canonicalize(), self.root.canonicalize()) {
+            (Ok(path), Ok(root)) => path.starts_with(root),
+            _ => false,
         }
     }
 
@@ -36,61 +76,56 @@ impl FolderStore {
         self.root.join(key.as_str())
     }
 
+    /// Opens an object's file. Returns `None` if there is no such object.
     fn file(&self, key: &Key) -> io::Result<Option<File>> {
         match File::open(self.path(key)) {
-            Ok(file) => Ok(file.metadata()?.is_file().then_some(file)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) if error.kind() == io::ErrorKind::NotADirectory && self.root.is_dir() => {
-                Ok(None)
-            }
+            Ok(file) if file.metadata()?.is_file() => Ok(Some(file)),
+            Ok(_) => Ok(None),
+            Err(error) if error.kind() == NotFound => Ok(None),
+            Err(error) if error.kind() == NotADirectory && self.root.is_dir() => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// Whether the key leads to a file that is really in the store, and not through a symlink out of it.
-    pub fn holds(&self, key: &Key) -> bool {
-        self.path(key)
-            .canonicalize()
-            .ok()
-            .zip(self.root.canonicalize().ok())
-            .is_some_and(|(path, root)| path.starts_with(root))
-    }
-
-    fn private(&self) -> io::Result<PathBuf> {
-        let folder = self.root.join(PRIVATE);
+    /// Returns the private folder, which it creates if need be.
+    fn private_folder(&self) -> io::Result<PathBuf> {
+        let folder = self.root.join(PRIVATE_FOLDER);
         fs_err::create_dir_all(&folder)?;
         Ok(folder)
     }
 
+    /// Waits for the store's lock, which is held until the file is dropped.
     fn lock(&self) -> io::Result<File> {
         let lock = fs_err::OpenOptions::new()
             .create(true)
             .append(true)
-            .open(self.private()?.join("lock"))?;
+            .open(self.private_folder()?.join("lock"))?;
         lock.file().lock()?;
         Ok(lock)
     }
 
-    fn draft(
+    /// Returns a synced temporary file with all that `fill` writes. `key` is for the error message.
+    fn draft<T>(
         &self,
         key: &Key,
-        fill: impl FnOnce(&mut std::fs::File) -> io::Result<()>,
+        fill: impl FnOnce(&mut std::fs::File) -> io::Result<T>,
     ) -> io::Result<NamedTempFile> {
         let mut builder = tempfile::Builder::new();
-        // The default is for the owner alone, which would keep a web server out.
+        builder.prefix(DRAFT_PREFIX);
+        // By default only the owner can read the file, which would keep a web server out.
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let mut draft = builder.prefix("draft-").tempfile_in(self.private()?)?;
-        let written = fill(draft.as_file_mut()).and_then(|()| draft.as_file().sync_all());
-        written.map_err(|error| {
-            io::Error::new(
-                error.kind(),
-                format!("cannot write `{}`: {error}", self.path(key).display()),
-            )
-        })?;
-        Ok(draft)
+        let mut draft = builder.tempfile_in(self.private_folder()?)?;
+        match fill(draft.as_file_mut()).and_then(|_| draft.as_file().sync_all()) {
+            Ok(()) => Ok(draft),
+            Err(error) => {
+                let message = format!("cannot write `{}`: {error}", self.path(key).display());
+                Err(io::Error::new(error.kind(), message))
+            }
+        }
     }
 
+    /// Renames `draft` into place, if `condition` holds.
     fn install(
         &self,
         key: &Key,
@@ -100,9 +135,7 @@ impl FolderStore {
         let path = self.path(key);
         let folder = path.parent().unwrap_or(&self.root);
         let lock = self.lock()?;
-        if *condition != Condition::Always
-            && Condition::still(self.head(key)?.map(|head| head.tag)) != *condition
-        {
+        if !condition.holds(|| self.head(key))? {
             return Ok(Written::Conflict);
         }
         let new_folders = folder
@@ -113,37 +146,51 @@ impl FolderStore {
         let draft = draft.into_temp_path();
         fs_err::rename(&draft, &path)?;
         drop(lock);
-        // A rename outlives a power cut only once its folder, and each new folder's parent, is synced.
+        // A rename survives a power cut only once its folder and each new folder's parent are synced.
         if cfg!(unix) {
             for folder in folder.ancestors().take(new_folders + 1) {
                 sync_folder(folder)?;
             }
         }
         if *key == Key::ledger() {
-            self.reserved.call_once(|| {
-                self.set_reserve_aside()
-                    .best_effort("the disk is nearly full already")
+            self.reserve_handled.call_once(|| {
+                self.create_reserve()
+                    .best_effort("the disk is nearly full already");
             });
         }
         Ok(Written::Done)
     }
 
-    fn set_reserve_aside(&self) -> io::Result<()> {
-        let path = self.private()?.join(RESERVE);
+    fn create_reserve(&self) -> io::Result<()> {
+        let path = self.private_folder()?.join(RESERVE);
         if path.exists() {
             return Ok(());
         }
-        // A file system that compresses would set nothing aside for zeros.
+        // Zeros would take no space on a file system that compresses.
         let mut noise = vec![0; RESERVE_SIZE];
         fastrand::fill(&mut noise);
         let draft = self.draft(&Key::ledger(), |file| file.write_all(&noise))?;
         fs_err::rename(draft.into_temp_path(), path)
     }
+
+    /// Returns the object that a walk has found. Anything but a file with a valid key is `None`,
+    /// because nightwheel did not write it.
+    fn entry(&self, found: walkdir::Result<walkdir::DirEntry>) -> io::Result<Option<Entry>> {
+        let found = found?;
+        let metadata = found.metadata()?;
+        let name = archive::name_in(&self.root, found.path());
+        match name.map(|name| name.parse()) {
+            Some(Ok(key)) if metadata.is_file() => Ok(Some(Entry {
+                key,
+                modified: metadata.modified()?.into(),
+            })),
+            _ => Ok(None),
+        }
+    }
 }
 
 fn sync_folder(folder: &Path) -> io::Result<()> {
-    use io::ErrorKind::{InvalidInput, NotFound, Unsupported};
-    // The parent of a relative path's first part is the empty path.
+    // The last ancestor of a relative path is the empty path, which cannot be opened without the `.`.
     match File::open(folder.join(".")).and_then(|folder| folder.sync_all()) {
         // Some network file systems cannot sync a folder, and a concurrent prune may have removed it.
         Err(error) if matches!(error.kind(), InvalidInput | Unsupported | NotFound) => Ok(()),
@@ -154,19 +201,22 @@ fn sync_folder(folder: &Path) -> io::Result<()> {
 /// Removes a file. Returns whether it was there.
 fn remove_if_present(path: &Path) -> io::Result<bool> {
     match fs_err::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-        other => other.map(|()| true),
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == NotFound => Ok(false),
+        Err(error) => Err(error),
     }
 }
 
-/// Size and time alone could repeat within one tick of the clock. Mutable objects state their generation near their start.
-fn head(file: &mut File) -> io::Result<Head> {
+/// The ETag is a hash of the file's size, time and first bytes. Size and time alone could repeat
+/// within one tick of the clock, but a mutable object states its generation near its start.
+fn read_head(file: &mut File) -> io::Result<Head> {
     let metadata = file.metadata()?;
     let mut hashing = Hashing::new(io::sink());
     write!(hashing, "{} {:?} ", metadata.len(), metadata.modified()?)?;
-    io::copy(&mut file.take(1 << 16), &mut hashing)?;
+    io::copy(&mut file.take(ETAG_PREFIX_SIZE), &mut hashing)?;
+    let (digest, _) = hashing.finish();
     Ok(Head {
-        tag: Tag(hashing.finish().0.to_string()),
+        tag: ETag(digest.to_string()),
         size: metadata.len(),
         headers: None,
     })
@@ -174,18 +224,21 @@ fn head(file: &mut File) -> io::Result<Head> {
 
 impl Store for FolderStore {
     fn head(&self, key: &Key) -> Result<Option<Head>, Error> {
-        Ok(self.file(key)?.as_mut().map(head).transpose()?)
-    }
-
-    fn get(&self, key: &Key) -> Result<Option<(Vec<u8>, Tag)>, Error> {
         let Some(mut file) = self.file(key)? else {
             return Ok(None);
         };
-        let tag = head(&mut file)?.tag;
+        Ok(Some(read_head(&mut file)?))
+    }
+
+    fn get(&self, key: &Key) -> Result<Option<(Vec<u8>, ETag)>, Error> {
+        let Some(mut file) = self.file(key)? else {
+            return Ok(None);
+        };
+        let etag = read_head(&mut file)?.tag;
         let mut bytes = Vec::new();
         file.rewind()?;
         file.read_to_end(&mut bytes)?;
-        Ok(Some((bytes, tag)))
+        Ok(Some((bytes, etag)))
     }
 
     fn open(&self, key: &Key, offset: u64) -> Result<Option<Box<dyn Read + Send>>, Error> {
@@ -197,63 +250,42 @@ impl Store for FolderStore {
     }
 
     fn put(&self, key: &Key, bytes: &[u8], condition: &Condition) -> Result<Written, Error> {
-        let written = self.install(
-            key,
-            self.draft(key, |file| file.write_all(bytes))?,
-            condition,
-        )?;
-        let same = written == Written::Conflict
-            && self.get(key)?.is_some_and(|(stored, _)| stored == bytes);
-        Ok(if same { Written::Done } else { written })
+        let draft = self.draft(key, |file| file.write_all(bytes))?;
+        match self.install(key, draft, condition)? {
+            Written::Conflict if has_bytes(self, key, bytes)? => Ok(Written::Done),
+            written => Ok(written),
+        }
     }
 
     fn put_spool(&self, key: &Key, spool: &Spool, condition: &Condition) -> Result<Written, Error> {
-        self.install(
-            key,
-            self.draft(key, |file| io::copy(&mut spool.reader(), file).map(drop))?,
-            condition,
-        )
+        let draft = self.draft(key, |file| io::copy(&mut spool.reader(), file))?;
+        self.install(key, draft, condition)
     }
 
     fn put_file(&self, key: &Key, path: &Path, digest: Digest) -> Result<(), Error> {
-        let mut source = Hashing::new(File::open(path)?);
-        let draft = self.draft(key, |file| {
-            io::copy(
-                &mut io::BufReader::with_capacity(1 << 20, &mut source),
-                file,
-            )
-            .map(drop)
-        })?;
-        if source.finish().0 != digest {
-            return Err(Error::Damaged {
-                key: key.to_string(),
-                cause: format!("`{}` changed after it was hashed", path.display()),
-            });
+        let source = Hashing::new(File::open(path)?);
+        let mut source = io::BufReader::with_capacity(COPY_BUFFER_SIZE, source);
+        let draft = self.draft(key, |file| io::copy(&mut source, file))?;
+        let (actual, _) = source.into_inner().finish();
+        if actual != digest {
+            return Err(Error::file_changed(key, path));
         }
         self.install(key, draft, &Condition::Always).map(drop)
     }
 
     fn copy(&self, from: &Key, to: &Key, condition: &Condition) -> Result<Written, Error> {
-        let source = self.file(from)?.ok_or_else(|| Error::Missing {
-            key: from.to_string(),
-        })?;
-        self.install(
-            to,
-            self.draft(to, |file| io::copy(&mut source.file(), file).map(drop))?,
-            condition,
-        )
+        let source = self.file(from)?.ok_or_else(|| Error::missing(from))?;
+        let draft = self.draft(to, |file| io::copy(&mut source.file(), file))?;
+        self.install(to, draft, condition)
     }
 
     fn delete(&self, key: &Key) -> Result<(), Error> {
         let path = self.path(key);
         let _lock = self.lock()?;
         remove_if_present(&path)?;
-        for folder in path
-            .ancestors()
-            .skip(1)
-            .take_while(|folder| *folder != self.root)
-        {
-            std::fs::remove_dir(folder).best_effort("only an empty folder is meant to go");
+        let parents = path.ancestors().skip(1);
+        for folder in parents.take_while(|folder| *folder != self.root) {
+            std::fs::remove_dir(folder).best_effort("a folder that is not empty stays");
         }
         Ok(())
     }
@@ -264,55 +296,42 @@ impl Store for FolderStore {
 
     fn list_where(&self, folder: &str, keep: &dyn Fn(&Entry) -> bool) -> Result<Vec<Entry>, Error> {
         let mut entries = Vec::new();
-        for entry in walkdir::WalkDir::new(self.root.join(folder)).sort_by_file_name() {
-            let (metadata, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
-                Ok(found) => found,
-                Err(error)
-                    if error
-                        .io_error()
-                        .is_some_and(|error| error.kind() == io::ErrorKind::NotFound) =>
-                {
-                    continue;
-                }
-                Err(error) => return Err(io::Error::from(error).into()),
-            };
-            let name = crate::inspect::archive::name_in(&self.root, entry.path())
-                .filter(|_| metadata.is_file());
-            // A name that is no key was not written here.
-            if let Some(key) = name.and_then(|name| name.parse().ok()) {
-                entries.extend(
-                    Some(Entry {
-                        key,
-                        modified: metadata.modified()?.into(),
-                    })
-                    .filter(keep),
-                );
+        for found in walkdir::WalkDir::new(self.root.join(folder)).sort_by_file_name() {
+            match self.entry(found) {
+                Ok(Some(entry)) if keep(&entry) => entries.push(entry),
+                Ok(_) => {}
+                // The folder does not exist, or something was deleted during the walk.
+                Err(error) if error.kind() == NotFound => {}
+                Err(error) => return Err(error.into()),
             }
         }
         Ok(entries)
     }
 
     fn sweep_unfinished(&self, time: Timestamp) -> Result<usize, Error> {
-        let entries = match fs_err::read_dir(self.root.join(PRIVATE)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
+        let entries = match fs_err::read_dir(self.root.join(PRIVATE_FOLDER)) {
+            Err(error) if error.kind() == NotFound => return Ok(0),
             other => other?,
         };
         let mut removed = 0;
         for entry in entries {
             let entry = entry?;
-            // A draft that cannot be looked at has just been renamed into place.
+            let name = entry.file_name();
+            let is_draft = name.to_string_lossy().starts_with(DRAFT_PREFIX);
+            // A draft whose metadata cannot be read has just been renamed into place.
             let modified = entry.metadata().and_then(|metadata| metadata.modified());
             let is_old = modified.is_ok_and(|modified| Timestamp::from(modified) < time);
-            if is_old && entry.file_name().to_string_lossy().starts_with("draft-") {
-                removed += usize::from(remove_if_present(&entry.path())?);
+            if is_draft && is_old && remove_if_present(&entry.path())? {
+                removed += 1;
             }
         }
         Ok(removed)
     }
 
     fn release_reserve(&self) -> Result<(), Error> {
-        self.reserved.call_once(|| ());
-        remove_if_present(&self.root.join(PRIVATE).join(RESERVE))?;
+        // Otherwise the next commit of this process would use the space for a new reserve.
+        self.reserve_handled.call_once(|| ());
+        remove_if_present(&self.root.join(PRIVATE_FOLDER).join(RESERVE))?;
         Ok(())
     }
 }

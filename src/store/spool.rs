@@ -1,62 +1,73 @@
-//! Bytes that may be too many to hold in memory, such as an old project's file list or its index page.
+//! A buffer that spills to a temporary file, for objects that may be too large for memory, such as
+//! an old project's file list or its index page.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::model::{Digest, Hashing};
 
-/// Bytes and their digest: in memory if they are few, and else in a temporary file that has no name.
+const BUFFER_SIZE: usize = 64 << 10;
+
+/// Immutable bytes and their digest. Up to 1 MiB is held in memory, and more in an unnamed
+/// temporary file. Clones share the bytes.
 #[derive(Clone)]
 pub struct Spool {
-    place: Arc<Mutex<Place>>,
+    storage: Arc<Mutex<Storage>>,
+    /// The SHA-256 of the bytes.
     pub digest: Digest,
+    /// Their number.
     pub size: u64,
 }
 
-pub(super) enum Place {
+/// Where a spool's bytes are.
+pub(super) enum Storage {
     Memory(Vec<u8>),
     Disk(File),
 }
 
 impl Spool {
-    pub const MOST_IN_MEMORY: usize = 1 << 20;
+    pub(crate) const MAX_IN_MEMORY: usize = 1 << 20;
 
+    /// Makes a spool of all that `write` writes.
     pub fn fill<E: From<io::Error>>(
         write: impl FnOnce(&mut dyn Write) -> Result<(), E>,
     ) -> Result<Self, E> {
-        let mut place = Place::Memory(Vec::new());
-        let mut writer = BufWriter::with_capacity(1 << 16, Hashing::new(&mut place));
+        let mut storage = Storage::Memory(Vec::new());
+        let mut writer = BufWriter::with_capacity(BUFFER_SIZE, Hashing::new(&mut storage));
         write(&mut writer)?;
         let (digest, size) = writer
             .into_inner()
             .map_err(io::IntoInnerError::into_error)?
             .finish();
         Ok(Self {
-            place: Arc::new(Mutex::new(place)),
+            storage: Arc::new(Mutex::new(storage)),
             digest,
             size,
         })
     }
 
-    /// Each reader has a position of its own.
+    /// Returns a reader at the first byte. Each reader has a position of its own.
     pub fn reader(&self) -> io::BufReader<impl Read + Seek + Send + use<>> {
-        io::BufReader::with_capacity(
-            1 << 16,
-            Reader {
-                spool: self.clone(),
-                position: 0,
-            },
-        )
+        let reader = Reader {
+            spool: self.clone(),
+            position: 0,
+        };
+        io::BufReader::with_capacity(BUFFER_SIZE, reader)
     }
 
+    /// Copies all the bytes into memory.
     pub fn to_vec(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.reader().read_to_end(&mut bytes).map(|_| bytes)
+        self.reader().read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
-    pub(super) fn place(&self) -> MutexGuard<'_, Place> {
-        self.place.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Returns the storage itself. No reader can move the file's position while this is held.
+    pub(super) fn lock(&self) -> MutexGuard<'_, Storage> {
+        self.storage.lock()
     }
 }
 
@@ -65,7 +76,7 @@ impl From<Vec<u8>> for Spool {
         Self {
             digest: Digest::of(&bytes),
             size: bytes.len() as u64,
-            place: Arc::new(Mutex::new(Place::Memory(bytes))),
+            storage: Arc::new(Mutex::new(Storage::Memory(bytes))),
         }
     }
 }
@@ -76,32 +87,33 @@ impl From<String> for Spool {
     }
 }
 
-impl Write for Place {
+impl Write for Storage {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let explain = |error: io::Error| {
-            let folder = std::env::temp_dir();
-            io::Error::other(format!(
-                "cannot write to `{}`, which `TMPDIR` can move: {error}",
-                folder.display()
-            ))
-        };
-        // Where no temporary file can be made, as in a read-only container, the bytes stay in memory.
+        // If no temporary file can be made, as in a read-only container, the bytes stay in memory.
         if let Self::Memory(held) = self
-            && held.len() + bytes.len() > Spool::MOST_IN_MEMORY
+            && held.len() + bytes.len() > Spool::MAX_IN_MEMORY
             && let Ok(mut file) = tempfile::tempfile()
         {
-            file.write_all(held).map_err(explain)?;
+            file.write_all(held).map_err(|error| explain(&error))?;
             *self = Self::Disk(file);
         }
         match self {
             Self::Memory(held) => held.write(bytes),
-            Self::Disk(file) => file.write(bytes).map_err(explain),
+            Self::Disk(file) => file.write(bytes).map_err(|error| explain(&error)),
         }
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// Names the temporary folder, so that the failure is not taken for the store's.
+fn explain(error: &io::Error) -> io::Error {
+    io::Error::other(format!(
+        "cannot write to `{}`, which `TMPDIR` can move: {error}",
+        std::env::temp_dir().display()
+    ))
 }
 
 struct Reader {
@@ -111,15 +123,15 @@ struct Reader {
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = match &mut *self.spool.place() {
-            Place::Memory(held) => usize::try_from(self.position)
-                .ok()
-                .and_then(|at| held.get(at..))
-                .unwrap_or_default()
-                .read(buffer)?,
-            Place::Disk(file) => file
-                .seek(SeekFrom::Start(self.position))
-                .and_then(|_| file.read(buffer))?,
+        let count = match &mut *self.spool.lock() {
+            Storage::Memory(held) => {
+                let start = usize::try_from(self.position).unwrap_or(usize::MAX);
+                held.get(start..).unwrap_or_default().read(buffer)?
+            }
+            Storage::Disk(file) => {
+                file.seek(SeekFrom::Start(self.position))?;
+                file.read(buffer)?
+            }
         };
         self.position += count as u64;
         Ok(count)

@@ -1,116 +1,117 @@
-//! A channel as its users see it: over HTTP, read-only.
+//! The read-only backend for a published channel, which it reads over HTTP as an installer would.
 
 use std::fmt;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 
+use reqwest::blocking::Client;
 use reqwest::{StatusCode, header};
 use url::Url;
 
-use super::{Condition, Entry, Error, Head, Store, Tag, Written};
+use super::backend::Backend;
+use super::error::Error;
+use super::interface::Store;
+use super::object::{Condition, ETag, Entry, Head, Written};
 use crate::model::{Digest, Key, Timestamp};
-use crate::support::http::{self, Http};
+use crate::support::http::{self, Http, Throttle};
 
-pub struct WebStore {
-    root: Url,
-    http: Http,
-}
+/// The most that `get` holds in memory. It is far above the size of any record or page.
+const MAX_OBJECT_SIZE: u64 = 1 << 30;
 
-impl WebStore {
-    pub fn new(url: &Url) -> Result<Self, Error> {
-        let mut root = url.clone();
-        root.set_path(&format!(
-            "{}/",
-            url.path()
-                .trim_end_matches("index.html")
-                .trim_end_matches('/')
-        ));
-        Ok(Self {
+impl Backend for Url {
+    fn open(&self) -> Result<Arc<dyn Store>, Error> {
+        let mut root = self.clone();
+        root.set_path(&format!("{}/", without_index(self.path())));
+        Ok(Arc::new(HttpStore {
             root,
             http: Http::new(http::IDLE_TIMEOUT)?,
-        })
+            throttle: Throttle::default(),
+        }))
     }
 
+    fn address(&self) -> String {
+        without_index(&http::redact(self)).to_owned()
+    }
+}
+
+/// People paste a channel's address with or without a final `/` or `/index.html`.
+fn without_index(address: &str) -> &str {
+    address.trim_end_matches("index.html").trim_end_matches('/')
+}
+
+/// Sends each request once. The retry layer does the rest.
+struct HttpStore {
+    /// The channel's URL, whose path ends in `/`.
+    root: Url,
+    http: Http,
+    throttle: Throttle,
+}
+
+impl HttpStore {
     fn url(&self, key: &Key) -> Url {
         let mut url = self.root.clone();
         url.set_path(&format!("{}{}", self.root.path(), key.encoded()));
         url
     }
+
+    /// Finds an object's size by reading it, for a server that sends no `Content-Length`.
+    fn measure(&self, key: &Key) -> Result<u64, Error> {
+        match self.open(key, 0)? {
+            Some(mut body) => Ok(io::copy(&mut body, &mut io::sink())?),
+            None => Ok(0),
+        }
+    }
 }
 
-/// A bucket that may not be listed answers 403 for a key that it lacks. For the ledger that is worth an error.
-fn is_absent(key: &Key, status: StatusCode) -> bool {
+/// A bucket that may not be listed answers 403 for a key that it lacks. Every channel has a
+/// ledger, so a 403 for that is reported as an error.
+fn means_absent(status: StatusCode, key: &Key) -> bool {
     status == StatusCode::NOT_FOUND || (status == StatusCode::FORBIDDEN && *key != Key::ledger())
 }
 
-impl Store for WebStore {
+impl Store for HttpStore {
     fn head(&self, key: &Key) -> Result<Option<Head>, Error> {
         let url = self.url(key);
-        let response = self.http.send(&url, reqwest::blocking::Client::head)?;
-        let text = |name| {
-            response
-                .headers()
-                .get(name)
-                .and_then(|value| value.to_str().ok())
-                .unwrap_or_default()
-                .to_owned()
-        };
+        let response = self.http.send_once(&url, &self.throttle, Client::head)?;
         match response.status() {
             StatusCode::OK => {}
-            status if is_absent(key, status) => return Ok(None),
-            status => {
-                return Err(http::Error::Status {
-                    url: http::redact(&url),
-                    status,
-                }
-                .into());
-            }
+            status if means_absent(status, key) => return Ok(None),
+            status => return Err(http::Error::status(&url, status).into()),
         }
+        let text = |name| http::header_text(response.headers(), name).to_owned();
         let size = match text(header::CONTENT_LENGTH).parse() {
             Ok(size) => size,
-            Err(_) => self.open(key, 0)?.map_or(Ok(0), |mut body| {
-                std::io::copy(&mut body, &mut std::io::sink())
-            })?,
+            Err(_) => self.measure(key)?,
         };
         Ok(Some(Head {
-            tag: Tag(text(header::ETAG)),
+            tag: ETag(text(header::ETAG)),
             size,
             headers: Some((text(header::CONTENT_TYPE), text(header::CACHE_CONTROL))),
         }))
     }
 
-    fn get(&self, key: &Key) -> Result<Option<(Vec<u8>, Tag)>, Error> {
-        /// Far above any record or page.
-        const LONGEST: u64 = 1 << 30;
-        let mut failures = 0;
-        loop {
-            let Some(body) = self.open(key, 0)? else {
-                return Ok(None);
-            };
-            let mut bytes = Vec::new();
-            match body.take(LONGEST).read_to_end(&mut bytes) {
-                Ok(length) if length as u64 == LONGEST => {
-                    return Err(Error::Rejected {
-                        key: key.to_string(),
-                        cause: "it is longer than 1 GiB".into(),
-                    });
-                }
-                Ok(_) => return Ok(Some((bytes, Tag(String::new())))),
-                Err(error) if failures == 4 => {
-                    return Err(Error::Unreachable {
-                        key: key.to_string(),
-                        cause: http::with_causes(&error),
-                    });
-                }
-                Err(_) => std::thread::sleep(http::backoff(failures)),
-            }
-            failures += 1;
+    fn get(&self, key: &Key) -> Result<Option<(Vec<u8>, ETag)>, Error> {
+        let Some(body) = self.open(key, 0)? else {
+            return Ok(None);
+        };
+        let mut bytes = Vec::new();
+        match body.take(MAX_OBJECT_SIZE).read_to_end(&mut bytes) {
+            Ok(length) if length as u64 == MAX_OBJECT_SIZE => Err(Error::Rejected {
+                key: key.to_string(),
+                cause: "it is longer than 1 GiB".into(),
+            }),
+            Ok(_) => Ok(Some((bytes, ETag(String::new())))),
+            Err(error) => Err(Error::Unreachable {
+                key: key.to_string(),
+                cause: http::with_causes(&error),
+            }),
         }
     }
 
     fn open(&self, key: &Key, offset: u64) -> Result<Option<Box<dyn Read + Send>>, Error> {
-        match self.http.open(&self.url(key), offset) {
-            Err(http::Error::Status { status, .. }) if is_absent(key, status) => Ok(None),
+        match self.http.open_once(&self.url(key), &self.throttle, offset) {
+            Err(http::Error::Status { status, .. }) if means_absent(status, key) => Ok(None),
             other => Ok(other?),
         }
     }
@@ -145,7 +146,7 @@ impl Store for WebStore {
     }
 }
 
-impl fmt::Display for WebStore {
+impl fmt::Display for HttpStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(http::redact(&self.root).trim_end_matches('/'))
     }

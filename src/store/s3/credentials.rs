@@ -52,7 +52,7 @@ const PROVIDERS: [Provider; 7] = [
     },
 ];
 
-/// `MinIO` is self-hosted, so any custom endpoint may be one.
+/// MinIO is self-hosted, so any custom endpoint may be one.
 const MINIO_PREFIXES: [&str; 4] = [
     "MINIO_ROOT_",
     "MINIO_ACCESS_KEY",
@@ -62,7 +62,7 @@ const MINIO_PREFIXES: [&str; 4] = [
 
 /// Returns the prefixes for a bucket at the `configured` endpoint, or else at the one that the
 /// environment names.
-pub(crate) fn prefixes(configured: Option<&str>) -> Vec<&'static str> {
+pub(super) fn prefixes(configured: Option<&str>) -> Vec<&'static str> {
     let from_environment = std::env::var_os("AWS_ENDPOINT_URL_S3")
         .or_else(|| std::env::var_os("AWS_ENDPOINT_URL"))
         .map(|endpoint| endpoint.to_string_lossy().into_owned());

@@ -36,12 +36,8 @@ pub(super) async fn unless_idle<T>(limit: Duration, request: impl Future<Output 
             .is_ok()
         {}
     };
-    match select(
-        pin!(PROGRESS.scope(progress.clone(), request)),
-        pin!(went_idle),
-    )
-    .await
-    {
+    let watched = PROGRESS.scope(progress.clone(), request);
+    match select(pin!(watched), pin!(went_idle)).await {
         Either::Left((value, _)) => Some(value),
         Either::Right(_) => None,
     }
@@ -77,6 +73,7 @@ impl Intercept for ReportProgress {
     }
 }
 
+/// Replaces `body` with one that reports its progress.
 fn watch(body: &mut SdkBody) {
     if body.content_length() != Some(0)
         && let Ok(progress) = PROGRESS.try_with(Arc::clone)
@@ -90,8 +87,10 @@ fn watch(body: &mut SdkBody) {
     }
 }
 
+/// A body that reports each frame that is taken from it.
 struct Watched {
     inner: SdkBody,
+    /// The rest of a frame that was longer than [`MAX_FRAME`].
     unsent: Bytes,
     progress: Arc<Notify>,
 }
@@ -105,13 +104,12 @@ impl Body for Watched {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         if self.unsent.is_empty() {
-            match ready!(Pin::new(&mut self.inner).poll_frame(context))
-                .map(|frame| frame.map(Frame::into_data))
-            {
-                Some(Ok(Ok(data))) => self.unsent = data,
-                Some(Ok(Err(trailers))) => return Poll::Ready(Some(Ok(trailers))),
-                Some(Err(error)) => return Poll::Ready(Some(Err(error))),
-                None => return Poll::Ready(None),
+            match ready!(Pin::new(&mut self.inner).poll_frame(context)) {
+                Some(Ok(frame)) => match frame.into_data() {
+                    Ok(data) => self.unsent = data,
+                    Err(trailers) => return Poll::Ready(Some(Ok(trailers))),
+                },
+                error_or_end => return Poll::Ready(error_or_end),
             }
         }
         self.progress.notify_one();
@@ -120,11 +118,9 @@ impl Body for Watched {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let length = self
-            .inner
-            .size_hint()
-            .exact()
-            .map(|rest| rest + self.unsent.len() as u64);
-        length.map_or_else(SizeHint::default, SizeHint::with_exact)
+        match self.inner.size_hint().exact() {
+            Some(rest) => SizeHint::with_exact(rest + self.unsent.len() as u64),
+            None => SizeHint::default(),
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! A process group, led by a guard that ends the group when this process dies, even by `kill -9`.
+//! A Unix process group. Its leader is a guard process, which kills the group when nightwheel dies,
+//! even by `kill -9`.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -10,12 +11,14 @@ use crate::model::BestEffort;
 
 const ENDED: &str = "it has ended already";
 
-/// Only this process holds the guard's input open, so its death ends the `read`.
+/// The guard's script. Only nightwheel holds its input open, so the `read` ends when nightwheel does.
 const GUARD: &str = "trap '' TERM INT HUP; read _; kill -s KILL 0";
 
+/// A program and every process that it starts. Dropping it kills them all.
 pub(super) struct Group {
-    /// While it is not reaped, no other group can get its id.
+    /// Until the guard is reaped, no other group can be given this group's id.
     guard: Child,
+    /// `None` only while it is being started, so that a failure to start still reaps the guard.
     child: Option<Child>,
 }
 
@@ -33,11 +36,8 @@ impl Group {
             guard: guard.spawn()?,
             child: None,
         };
-        group.child = Some(
-            command
-                .process_group(group.guard.id().cast_signed())
-                .spawn()?,
-        );
+        command.process_group(group.guard.id().cast_signed());
+        group.child = Some(command.spawn()?);
         Ok(group)
     }
 
@@ -45,6 +45,7 @@ impl Group {
         self.child.as_mut().map_or(Ok(None), Child::try_wait)
     }
 
+    /// Sends `SIGTERM` to the whole group.
     pub(super) fn ask_to_stop(&mut self) {
         kill_process_group(Pid::from_child(&self.guard), Signal::TERM).best_effort(ENDED);
     }

@@ -3,10 +3,13 @@
 use base64::Engine;
 use percent_encoding::percent_decode_str;
 
-/// A shorter password is masked only beside its user, because it could be any word of a log.
-const MIN_LENGTH: usize = 6;
-/// A user name or query value of this length is taken for a token, whatever stands beside it.
+/// A shorter password is masked only together with its user, because it could be any word of a log.
+const MIN_PASSWORD_LENGTH: usize = 6;
+/// A user name of this length with no password counts as a token. `git@` does not.
+const MIN_LONE_USER_LENGTH: usize = 8;
+/// Any user name or query value of this length counts as a token.
 const MIN_TOKEN_LENGTH: usize = 16;
+/// A query parameter whose name contains one of these counts as a password.
 const SECRET_PARAMETERS: [&str; 7] = [
     "token",
     "key",
@@ -20,8 +23,8 @@ const SECRET_PARAMETERS: [&str; 7] = [
 /// Returns the passwords and tokens of every URL in `text`, in each spelling that a tool may print.
 pub(crate) fn secrets_in_urls(text: &str) -> Vec<String> {
     let mut secrets = Vec::new();
-    for (at, separator) in text.match_indices("://") {
-        let rest = &text[at + separator.len()..];
+    for (index, separator) in text.match_indices("://") {
+        let rest = &text[index + separator.len()..];
         let url = rest
             .split(|c: char| c.is_whitespace() || c == '"')
             .next()
@@ -30,15 +33,9 @@ pub(crate) fn secrets_in_urls(text: &str) -> Vec<String> {
             secrets.extend(secrets_in_userinfo(userinfo));
         }
         secrets.extend(secrets_in_query(url));
-        // conda puts its tokens in the path: `/t/TOKEN/channel`.
-        let conda_token = url
-            .split_once("/t/")
-            .and_then(|(_, rest)| rest.split('/').next());
-        secrets.extend(
-            conda_token
-                .filter(|token| token.len() >= MIN_TOKEN_LENGTH)
-                .map(str::to_owned),
-        );
+        if let Some(token) = conda_token(url) {
+            secrets.push(token.to_owned());
+        }
     }
     let decoded: Vec<String> = secrets.iter().map(|secret| decode(secret)).collect();
     secrets.extend(decoded);
@@ -49,63 +46,71 @@ fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-/// The `USER[:PASSWORD]` of a URL that has lost its scheme.
+/// conda puts its tokens in the path: `/t/TOKEN/channel`.
+fn conda_token(url: &str) -> Option<&str> {
+    let (_, rest) = url.split_once("/t/")?;
+    let token = rest.split('/').next()?;
+    (token.len() >= MIN_TOKEN_LENGTH).then_some(token)
+}
+
+/// Returns the `USER[:PASSWORD]` of a URL that is given without its scheme.
 fn userinfo(url: &str) -> Option<&str> {
     let authority = url.split(['/', '?', '#']).next()?;
-    let (userinfo, host) = authority
-        .rsplit_once('@')
-        .map_or((None, authority), |(userinfo, host)| (Some(userinfo), host));
-    // People leave a `/` or `#` in a password unescaped. What follows the `:` is then no port.
-    let has_odd_port = host
+    let host = authority.rsplit('@').next()?;
+    // People leave a `/` or `#` in a password unescaped. What follows the `:` is then not a port,
+    // and the `@` comes later.
+    let has_invalid_port = host
         .rsplit_once(':')
         .is_some_and(|(_, port)| port.parse::<u16>().is_err());
-    if has_odd_port && !host.starts_with('[') {
-        return url.rsplit_once('@').map(|(userinfo, _)| userinfo);
-    }
-    userinfo
+    let is_ipv6 = host.starts_with('[');
+    let searched = if has_invalid_port && !is_ipv6 {
+        url
+    } else {
+        authority
+    };
+    searched.rsplit_once('@').map(|(userinfo, _)| userinfo)
 }
 
 fn secrets_in_userinfo(userinfo: &str) -> Vec<String> {
     let (user, password) = userinfo.split_once(':').unwrap_or((userinfo, ""));
-    let user_is_token = user.len()
-        >= if password.is_empty() {
-            MIN_LENGTH + 2
-        } else {
-            MIN_TOKEN_LENGTH
-        };
+    let min_user_length = if password.is_empty() {
+        MIN_LONE_USER_LENGTH
+    } else {
+        MIN_TOKEN_LENGTH
+    };
     let mut secrets = Vec::new();
-    if user_is_token {
+    if user.len() >= min_user_length {
         secrets.push(user.to_owned());
     }
-    if password.len() >= MIN_LENGTH {
+    if password.len() >= MIN_PASSWORD_LENGTH {
         secrets.push(password.to_owned());
     } else if !password.is_empty() {
         secrets.push(format!("{userinfo}@"));
     }
     if !secrets.is_empty() {
-        // As `curl -v` prints it, in the `Authorization` header.
-        secrets.push(
-            base64::engine::general_purpose::STANDARD.encode(decode(&format!("{user}:{password}"))),
-        );
+        // `curl -v` prints this form, in the `Authorization` header.
+        let credentials = decode(&format!("{user}:{password}"));
+        secrets.push(base64::engine::general_purpose::STANDARD.encode(credentials));
     }
     secrets
 }
 
-fn secrets_in_query(url: &str) -> impl Iterator<Item = String> {
+fn secrets_in_query(url: &str) -> Vec<String> {
     let query = url.split_once('?').map_or("", |(_, query)| query);
-    query.split(['&', '#', '\'']).filter_map(|pair| {
-        let (name, value) = pair.split_once('=').unwrap_or(("", pair));
-        let sounds_secret = SECRET_PARAMETERS
-            .iter()
-            .any(|word| name.to_ascii_lowercase().contains(word));
-        (value.len()
-            >= if sounds_secret {
-                MIN_LENGTH
-            } else {
-                MIN_TOKEN_LENGTH
-            })
-        .then(|| value.to_owned())
-    })
+    let mut secrets = Vec::new();
+    for parameter in query.split(['&', '#', '\'']) {
+        let (name, value) = parameter.split_once('=').unwrap_or(("", parameter));
+        let name = name.to_ascii_lowercase();
+        let min_length = if SECRET_PARAMETERS.iter().any(|word| name.contains(word)) {
+            MIN_PASSWORD_LENGTH
+        } else {
+            MIN_TOKEN_LENGTH
+        };
+        if value.len() >= min_length {
+            secrets.push(value.to_owned());
+        }
+    }
+    secrets
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! A job object, which holds a process and all that it starts.
+//! A Windows job object, which takes the place of a process group.
 
 use std::io;
 use std::process::{Command, ExitStatus};
@@ -9,6 +9,7 @@ use crate::model::BestEffort;
 
 const ENDED: &str = "it has ended already";
 
+/// A program and every process that it starts. Dropping it kills them all.
 pub(super) struct Group(Box<dyn ChildWrapper>);
 
 impl Group {
@@ -20,7 +21,7 @@ impl Group {
         self.0.inner_mut().try_wait()
     }
 
-    /// Windows has no signal that asks.
+    /// Windows has nothing like `SIGTERM`, so this kills the processes at once.
     pub(super) fn ask_to_stop(&mut self) {
         self.0.start_kill().best_effort(ENDED);
     }

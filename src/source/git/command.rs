@@ -1,0 +1,104 @@
+//! Runs git, with timeouts and with no prompts or background work.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use super::credentials::without_credentials;
+use crate::model::Cancel;
+use crate::source::Error;
+use crate::support::http::IDLE_TIMEOUT;
+use crate::support::process::{self, Captured, Exit, Limit};
+
+/// The first fetch of a large repository can take this long.
+const DEFAULT_TIMEOUT: Duration = Duration::from_hours(2);
+
+/// Runs git commands in one folder.
+#[derive(Clone, Copy)]
+pub(super) struct Git<'a> {
+    folder: &'a Path,
+    cancel: &'a Cancel,
+    timeout: Duration,
+}
+
+impl<'a> Git<'a> {
+    pub(super) fn new(folder: &'a Path, cancel: &'a Cancel) -> Self {
+        Self {
+            folder,
+            cancel,
+            timeout: DEFAULT_TIMEOUT,
+        }
+    }
+
+    pub(super) fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Returns what a command prints, without trailing whitespace.
+    pub(super) fn run(self, arguments: &[&str]) -> Result<String, Error> {
+        stdout_of(arguments, &self.capture(arguments)?)
+    }
+
+    /// Like [`Self::run`], for a command that exits with 1 when it finds nothing.
+    pub(super) fn look_up(self, arguments: &[&str]) -> Result<Option<String>, Error> {
+        let captured = self.capture(arguments)?;
+        if captured.exit == Exit::Code(1) {
+            return Ok(None);
+        }
+        stdout_of(arguments, &captured).map(Some)
+    }
+
+    fn capture(self, arguments: &[&str]) -> Result<Captured, Error> {
+        let settings = [
+            "gc.auto=0",
+            "maintenance.auto=false",
+            "core.longpaths=true",
+            "http.lowSpeedLimit=1",
+            &format!("http.lowSpeedTime={}", IDLE_TIMEOUT.as_secs()),
+        ];
+        let mut command = Command::new("git");
+        for setting in settings {
+            command.args(["-c", setting]);
+        }
+        command
+            .args(arguments)
+            .current_dir(self.folder)
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .env("GIT_LFS_SKIP_SMUDGE", "1");
+        // The work folder is often inside another repository, which git must not find.
+        let ceiling = self.folder.parent().unwrap_or(self.folder);
+        command.env("GIT_CEILING_DIRECTORIES", ceiling);
+        // A hook or a CI job may have set these for that repository.
+        for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+            command.env_remove(variable);
+        }
+        process::capture(command, &Limit::new(self.timeout, self.cancel))
+            .map_err(|error| failure(subcommand(arguments), &format!("cannot run git: {error}")))
+    }
+}
+
+/// Returns the error for a git subcommand, with any credentials removed from its `output`.
+pub(super) fn failure(subcommand: &str, output: &str) -> Error {
+    Error::Git {
+        command: subcommand.to_owned(),
+        output: without_credentials(output),
+    }
+}
+
+/// Returns the first argument after any `-c NAME=VALUE`.
+fn subcommand<'a>(arguments: &[&'a str]) -> &'a str {
+    let is_subcommand = |word: &&str| !word.starts_with('-') && !word.contains('=');
+    let mut words = arguments.iter().copied();
+    words.find(is_subcommand).unwrap_or_default()
+}
+
+fn stdout_of(arguments: &[&str], captured: &Captured) -> Result<String, Error> {
+    if captured.exit.is_success() {
+        Ok(captured.stdout.trim_end().to_owned())
+    } else if captured.stderr.is_empty() {
+        let output = format!("it {}", captured.exit);
+        Err(failure(subcommand(arguments), &output))
+    } else {
+        Err(failure(subcommand(arguments), &captured.stderr))
+    }
+}
