@@ -1,15 +1,60 @@
-//! nightwheel builds, proves and publishes nightly wheels and native library archives.
+//! nightwheel builds, proves and publishes nightly Python wheels and native library archives.
 //!
-//! ARCHITECTURE.md describes the modules and the order in which they may use each other.
+//! Most people use the `nightwheel` command. A Rust program starts at one of three places:
+//!
+//! - [`Project`] opens a publish.toml, to plan a night, publish it, or upload files to it.
+//! - [`ChannelReader`] reads a published channel, from a URL or a folder.
+//! - [`inspect()`] says what a wheel, archive, folder or binary needs of a machine.
+//!
+//! ```
+//! use nightwheel::{ChannelReader, Project, PublishRequest};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let folder = tempfile::tempdir()?;
+//! let recipe = folder.path().join("recipes/hello");
+//! std::fs::create_dir_all(recipe.join("site"))?;
+//! std::fs::write(folder.path().join("publish.toml"), "store.url = 'public'")?;
+//! std::fs::write(recipe.join("site/hello.py"), "print('Hello')")?;
+//! std::fs::write(
+//!     recipe.join("recipe.toml"),
+//!     r#"
+//!     version = "1.0"
+//!     matrix.platform = "any"
+//!     wheel = [{ name = "hello", dir = "site" }]
+//!     "#,
+//! )?;
+//!
+//! let project = Project::open(folder.path())?;
+//! let request = PublishRequest::new("2026-06-01".parse()?);
+//! assert!(project.plan(&request)?.jobs()[0].will_run());
+//! assert!(project.publish(&request)?.ok);
+//!
+//! let channel = ChannelReader::open(&folder.path().join("public").to_string_lossy())?;
+//! let files = channel.files("2026-06-01".parse()?)?;
+//! assert_eq!(files[0].name.to_string(), "hello-1.0.dev20260601-py3-none-any.whl");
+//!
+//! let wheel = channel.download(&files[0], folder.path())?;
+//! assert!(nightwheel::inspect(wheel).ok);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Every call blocks, so async code must make it from a thread that may block.
+//!
+//! [`model`] has the names, dates and records that these take and return. The other public modules
+//! are lower-level, and are kept for programs that were written against release 0.1.0.
 
 #![cfg_attr(not(test), warn(unused_crate_dependencies))]
 // An error is handled, reported, or ignored with `best_effort` and a reason.
 #![warn(clippy::unused_result_ok, clippy::let_underscore_must_use)]
 
+#[warn(missing_docs)]
+mod api;
 pub mod channel;
 pub mod cli;
 mod compat;
 mod inspect;
+mod job;
 pub mod model;
 mod ops;
 pub mod package;
@@ -20,4 +65,8 @@ pub mod source;
 pub mod store;
 mod support;
 
+pub use api::{ChannelReader, Error, ErrorKind, Project, inspect};
 pub use compat::*;
+pub use job::JobReport;
+pub use ops::{NightReport, UploadRequest, UploadedFile};
+pub use planner::{Agenda, PlannedJob, PublishRequest};

@@ -37,6 +37,12 @@ impl Module {
                 other => module.add_mentions(other.into_token_stream()),
             }
         }
+        // A lower-case word on its own is a variable or a field far more often than an import.
+        module
+            .mentions
+            .retain(|path| path.len() > 1 || path[0].starts_with(char::is_uppercase));
+        module.mentions.sort();
+        module.mentions.dedup();
         module
     }
 
@@ -84,9 +90,6 @@ impl Module {
             }
             colons = 0;
         }
-        // A lower-case word on its own is a variable or a field far more often than an import.
-        self.mentions
-            .retain(|path| path.len() > 1 || path[0].starts_with(char::is_uppercase));
     }
 }
 
@@ -154,14 +157,16 @@ impl Crate {
 
 /// Returns the edges that are part of a circle.
 fn circular(edges: &Edges) -> Vec<String> {
+    let mut uses: BTreeMap<&Segments, Vec<&Segments>> = BTreeMap::new();
+    for (user, used) in edges {
+        uses.entry(user).or_default().push(used);
+    }
     let reaches = |start: &Segments, goal: &Segments| {
         let mut seen = BTreeSet::from([start]);
         let mut stack = vec![start];
         while let Some(module) = stack.pop() {
-            let next = edges
-                .iter()
-                .filter(|(user, used)| user == module && seen.insert(used));
-            stack.extend(next.map(|(_, used)| used));
+            let next = uses.get(module).into_iter().flatten().copied();
+            stack.extend(next.filter(|used| seen.insert(used)));
         }
         seen.contains(goal)
     };

@@ -75,6 +75,11 @@ impl Channel {
 
     /// Returns the same channel, with its requests going through `layer`.
     pub(crate) fn with_layer(&self, layer: impl store::Layer) -> Self {
+        self.with_store(layer.wrap(self.store.clone()))
+    }
+
+    /// Returns the same channel with empty caches, reached through `store`.
+    pub(crate) fn with_store(&self, store: Arc<dyn Store>) -> Self {
         Self {
             site: self.site.clone(),
             signer: self.signer.clone(),
@@ -82,11 +87,7 @@ impl Channel {
             settings: self.settings.clone(),
             seen: self.seen.clone(),
             writable: self.writable.clone(),
-            ..Self::new(
-                layer.wrap(self.store.clone()),
-                self.clock.clone(),
-                self.events.clone(),
-            )
+            ..Self::new(store, self.clock.clone(), self.events.clone())
         }
     }
 

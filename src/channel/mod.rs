@@ -33,6 +33,7 @@ mod pages;
 mod preflight;
 mod provenance;
 mod prune;
+pub(crate) mod publisher;
 mod recover;
 mod renderer;
 pub(crate) mod retention;

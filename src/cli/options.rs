@@ -1,9 +1,9 @@
 //! Options that several commands share.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
 
-use super::{Session, Stop};
+use super::session::Session;
+use crate::api::{ChannelReader, Error};
 use crate::channel::Channel;
 use crate::channel::sign::PublicKey;
 use crate::inspect::audit::{CudaClaim, Require};
@@ -12,15 +12,16 @@ use crate::model::{
     ByteSize, Clock, Many, Night, OsVersion, ParseError, Pattern, Platform, ProjectName,
     SystemClock, Variant,
 };
+use crate::ops;
 use crate::ops::client::{Machine, Wanted};
-use crate::ops::{self, CommitChoice};
+use crate::planner::{CommitChoice, PublishRequest};
 use crate::project::Config;
 use crate::project::schedule::Zone;
 use crate::store::Location;
 
 #[derive(clap::Args)]
 pub(super) struct Date {
-    /// 2026-12-20, 20261220, 2026/12/20, today or yesterday. Default: today, in the schedule's time zone
+    /// The night: 2026-12-20, 20261220, 2026/12/20, today or yesterday. Default: today, in the schedule's time zone
     #[arg(
         long,
         env = "NIGHTLY_DATE",
@@ -46,10 +47,10 @@ impl Date {
 
 #[derive(clap::Args)]
 pub(super) struct Jobs {
-    /// Only the jobs whose ids match, and those that they need
+    /// Take only the jobs whose ids match, and those that they need
     #[arg(long = "job", value_name = "GLOB")]
     patterns: Vec<Pattern>,
-    /// Build this commit, branch or tag. The night's pin moves to it
+    /// Build this commit, branch or tag. The night's other jobs then use it too
     #[arg(long = "commit", value_name = "[RECIPE=]REV", value_delimiter = ',')]
     commits: Vec<String>,
     /// Run on this machine, whatever runners the config lists
@@ -66,25 +67,19 @@ pub(super) struct Jobs {
 }
 
 impl Jobs {
-    pub(super) fn request(&self, night: Night) -> Result<ops::Request, ParseError> {
-        let choice = |text: &String| -> Result<CommitChoice, ParseError> {
-            text.split_once('=')
-                .map_or(Ok((None, text.clone())), |(recipe, revision)| {
-                    Ok((Some(recipe.parse()?), revision.to_owned()))
-                })
-        };
-        let commits = self
-            .commits
-            .iter()
-            .filter(|text| !text.is_empty())
-            .map(choice)
-            .collect::<Result<_, _>>()?;
-        Ok(ops::Request {
-            jobs: self.patterns.clone(),
-            commits,
-            here: self.here.then(|| self.labels.clone()),
-            ..ops::Request::new(night)
-        })
+    pub(super) fn request(&self, night: Night) -> Result<PublishRequest, ParseError> {
+        let mut request = PublishRequest::new(night);
+        request.jobs.clone_from(&self.patterns);
+        request.here = self.here.then(|| self.labels.clone());
+        // A workflow passes an empty `--commit` if no recipe has a git source.
+        for text in self.commits.iter().filter(|text| !text.is_empty()) {
+            let (recipe, revision) = match text.split_once('=') {
+                Some((recipe, revision)) => (Some(recipe.parse()?), revision.to_owned()),
+                None => (None, text.clone()),
+            };
+            request.commits.push(CommitChoice { recipe, revision });
+        }
+        Ok(request)
     }
 }
 
@@ -102,10 +97,10 @@ pub(super) struct Requirements {
     /// The highest x86 level that the code may use
     #[arg(long, value_name = "LEVEL")]
     require_cpu: Option<CpuLevel>,
-    /// What the binaries must show of CUDA, such as 12,cudnn9,sm75
+    /// The CUDA version, cuDNN version and GPU architectures that the binaries must have, such as 12,cudnn9,sm75
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     require_cuda: Vec<CudaClaim>,
-    /// The most that one file may weigh
+    /// The largest size that a published file may have
     #[arg(long, value_name = "SIZE")]
     max_size: Option<ByteSize>,
     /// The variant. Default: the local part of the file's version
@@ -158,20 +153,20 @@ pub(super) struct Opened {
 }
 
 impl Reading {
-    pub(super) fn open(&self, session: &Session, address: Option<&String>) -> Result<Opened, Stop> {
+    pub(super) fn open(
+        &self,
+        session: &Session,
+        address: Option<&String>,
+    ) -> Result<Opened, Error> {
         let (location, config) = match address.or(self.channel.as_ref()) {
             Some(address) => (Location::of_channel(address), None),
-            None => session
-                .config()
-                .map(|config| (config.store.clone(), Some(config)))?,
+            None => {
+                let config = session.config()?;
+                (config.store.clone(), Some(config))
+            }
         };
-        let mut channel = Channel::new(
-            location.open()?,
-            Arc::new(SystemClock),
-            session.events.clone(),
-        );
+        let mut channel = ChannelReader::at(&location, session.events.clone())?.channel;
         channel.trusted.clone_from(&self.key);
-        channel.seen = crate::channel::SeenLedgers::of_channel(&location.address());
         Ok(Opened {
             channel,
             location,
@@ -191,12 +186,12 @@ impl Opened {
     /// With no config the zone is unknown, and the channel may be a day ahead of UTC.
     pub(super) fn night(&self, text: &str) -> Result<Night, ParseError> {
         let today = self.zone().night_at(SystemClock.now());
-        Night::resolve(text, today).or_else(|error| {
-            Night::resolve(text, today.next())
-                .ok()
-                .filter(|_| self.config.is_none())
-                .ok_or(error)
-        })
+        match Night::resolve(text, today) {
+            Err(error) if self.config.is_none() => {
+                Night::resolve(text, today.next()).or(Err(error))
+            }
+            result => result,
+        }
     }
 }
 
@@ -207,7 +202,7 @@ pub(super) struct Choosing {
     /// The project or archive. Needed only if the channel has several
     #[arg(value_name = "NAME")]
     project: Option<ProjectName>,
-    /// Default: the channel's default variant
+    /// The variant. Default: the channel's default variant
     #[arg(long)]
     variant: Option<Variant>,
     /// Take a wheel
@@ -222,7 +217,7 @@ pub(super) struct Choosing {
 }
 
 impl Choosing {
-    pub(super) fn wanted(&self, platform: Option<Platform>) -> Result<Wanted, Stop> {
+    pub(super) fn wanted(&self, platform: Option<Platform>) -> Result<Wanted, Error> {
         let mut machine = Machine::new(platform, &self.python);
         if self.python != DEFAULT_PYTHON && machine.python.is_none() {
             machine.python = Some(
@@ -240,7 +235,7 @@ impl Choosing {
     }
 
     /// A machine with no Python can take an archive, but nothing shows which wheel suits it.
-    pub(super) fn check_python_is_known(&self, wanted: &Wanted) -> Result<(), Stop> {
+    pub(super) fn check_python_is_known(&self, wanted: &Wanted) -> Result<(), Error> {
         if wanted.wheel == Some(true) && wanted.machine.python.is_none() {
             Err(self.unknown_python())
         } else {
@@ -248,8 +243,8 @@ impl Choosing {
         }
     }
 
-    fn unknown_python(&self) -> Stop {
-        Stop::usage(
+    fn unknown_python(&self) -> Error {
+        Error::usage(
             format!(
                 "`{}` is neither a Python 3 that can be run nor a version of one",
                 self.python
@@ -259,14 +254,13 @@ impl Choosing {
     }
 }
 
-/// A port alone means loopback.
+/// Parses an address to listen on. A port alone means loopback.
 pub(super) fn address(text: &str) -> Result<SocketAddr, ParseError> {
-    let port = text
-        .trim_start_matches("localhost")
-        .trim_start_matches(':')
-        .parse::<u16>()
-        .map(|port| (Ipv4Addr::LOCALHOST, port).into());
-    port.or_else(|_| text.parse()).map_err(|_| {
+    let port = text.trim_start_matches("localhost").trim_start_matches(':');
+    if let Ok(port) = port.parse::<u16>() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    text.parse().map_err(|_| {
         ParseError::new(
             text,
             "an address",

@@ -1,21 +1,23 @@
-//! Results, which go to standard output.
+//! Writes results to standard output.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 
 use crate::model::Events;
 
+/// Standard output, in the form that the global options ask for.
 pub(super) struct Output {
     pub(super) json: bool,
-    pub(super) quiet: bool,
     pub(super) verbose: bool,
-    pub(super) events: Events,
-    /// Set if a result could not be written.
-    pub(super) failed: std::sync::atomic::AtomicBool,
+    quiet: bool,
+    events: Events,
+    /// Whether a result could not be written.
+    failed: AtomicBool,
 }
 
-/// Names and commit messages are other people's text, and must not steer the terminal.
+/// Replaces control characters. Names and commit messages are other people's text, and must not steer the terminal.
 pub(super) fn printable(text: &str) -> String {
     text.replace(
         |c: char| c.is_control() && c != '\n' && c != '\t',
@@ -24,85 +26,55 @@ pub(super) fn printable(text: &str) -> String {
 }
 
 impl Output {
-    /// A closed pipe is the reader's choice, and no error.
+    pub(super) fn new(json: bool, quiet: bool, verbose: bool, events: Events) -> Self {
+        Self {
+            json,
+            verbose,
+            quiet,
+            events,
+            failed: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
+    }
+
+    /// Writes bytes as they are. A closed pipe is the reader's choice, and no error.
     pub(super) fn raw(&self, bytes: &[u8]) {
         self.events.flush();
-        if let Err(error) = std::io::stdout()
-            .write_all(bytes)
-            .and_then(|()| std::io::stdout().flush())
-            && error.kind() != std::io::ErrorKind::BrokenPipe
+        let mut stdout = io::stdout();
+        if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush())
+            && error.kind() != io::ErrorKind::BrokenPipe
         {
             self.events
                 .error(format!("cannot write the result: {error}"));
-            self.failed
-                .store(true, std::sync::atomic::Ordering::Relaxed);
+            self.failed.store(true, Ordering::Relaxed);
         }
     }
 
-    /// Prints `value` as JSON, or else its text, which `-q` drops if all is `ok`.
-    pub(super) fn result(
+    pub(super) fn write_json(&self, value: &impl Serialize) {
+        self.raw(crate::channel::site::json(value).as_bytes());
+    }
+
+    /// Prints what the user asked to see: `value` with `--json`, and else the `lines`.
+    pub(super) fn answer(&self, value: &impl Serialize, lines: impl FnOnce() -> Vec<String>) {
+        if self.json {
+            return self.write_json(value);
+        }
+        let text: String = lines().iter().map(|line| printable(line) + "\n").collect();
+        self.raw(text.as_bytes());
+    }
+
+    /// Prints how some work went, in the same way. `-q` drops the lines if all is `ok`.
+    pub(super) fn outcome(
         &self,
         value: &impl Serialize,
         ok: bool,
-        text: impl FnOnce() -> Vec<String>,
+        lines: impl FnOnce() -> Vec<String>,
     ) {
-        if self.json {
-            self.raw(crate::channel::site::json(value).as_bytes());
-        } else if !(self.quiet && ok) {
-            self.raw(
-                text()
-                    .iter()
-                    .flat_map(|line| [printable(line), "\n".into()])
-                    .collect::<String>()
-                    .as_bytes(),
-            );
+        if self.json || !(self.quiet && ok) {
+            self.answer(value, lines);
         }
     }
-}
-
-/// Lines with their columns aligned.
-pub(super) fn table<const N: usize>(
-    heading: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> Vec<String> {
-    let rows: Vec<[String; N]> = [heading.map(str::to_owned)]
-        .into_iter()
-        .chain(rows)
-        .collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        row.iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}"))
-            .collect::<Vec<_>>()
-            .join("  ")
-            .trim_end()
-            .to_owned()
-    };
-    rows.iter().map(line).collect()
-}
-
-/// `1 job`, `2 jobs`
-pub(super) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-pub(super) fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or_else(|| "-".into(), |value| value.to_string())
-}
-
-pub(super) fn commits(changes: &[crate::model::Change]) -> impl Iterator<Item = String> {
-    changes.iter().map(|change| {
-        format!(
-            "  {} {} ({})",
-            change.commit.short(),
-            change.subject,
-            change.author
-        )
-    })
 }

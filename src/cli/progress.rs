@@ -1,4 +1,4 @@
-//! Events, which go to standard error: as live lines on a terminal, and as plain ones in a log.
+//! Shows events on standard error: as progress bars on a terminal, and as plain lines elsewhere.
 
 use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
@@ -10,16 +10,31 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use super::output::printable;
 use crate::model::{BestEffort, Event, Events, JobId, Span, Stage};
 
+/// How much to show, and how.
+#[derive(Clone, Copy)]
+pub(super) struct Options {
+    pub(super) quiet: bool,
+    pub(super) verbose: bool,
+    pub(super) allow_bars: bool,
+}
+
 struct Progress {
     quiet: bool,
     verbose: bool,
+    /// The progress bars, if they are shown.
     live: Option<MultiProgress>,
     bars: HashMap<JobId, ProgressBar>,
 }
 
-pub(super) fn start(quiet: bool, verbose: bool) -> Events {
+/// Starts the thread that shows events, and returns their sender.
+pub(super) fn start(options: Options) -> Events {
+    let Options {
+        quiet,
+        verbose,
+        allow_bars,
+    } = options;
     let (events, receiver) = Events::channel();
-    let live = (std::io::stderr().is_terminal() && !quiet)
+    let live = (std::io::stderr().is_terminal() && !quiet && allow_bars)
         .then(MultiProgress::new)
         .filter(|live| !live.is_hidden());
     let mut progress = Progress {
@@ -38,9 +53,10 @@ impl Progress {
             writeln!(std::io::stderr(), "{label}{}", printable(text))
                 .best_effort("there is nowhere left to report it");
         };
-        self.live
-            .as_ref()
-            .map_or_else(print, |live| live.suspend(print));
+        match &self.live {
+            Some(live) => live.suspend(print),
+            None => print(),
+        }
     }
 
     fn show(&mut self, event: Event) {
@@ -55,10 +71,9 @@ impl Progress {
             Event::Detail(text) if self.verbose && !text.is_empty() => self.line("", &text),
             Event::Output { job, line } if self.verbose => self.line(format!("{job} | "), &line),
             Event::Output { job, line } => {
-                self.bars
-                    .get(&job)
-                    .into_iter()
-                    .for_each(|bar| bar.set_message(line.clone()));
+                if let Some(bar) = self.bars.get(&job) {
+                    bar.set_message(line);
+                }
             }
             Event::Detail(_) => {}
             Event::Stage { job, stage } => self.stage(job, stage),
@@ -67,10 +82,9 @@ impl Progress {
                 outcome,
                 seconds,
             } => {
-                self.bars
-                    .remove(&job)
-                    .iter()
-                    .for_each(ProgressBar::finish_and_clear);
+                if let Some(bar) = self.bars.remove(&job) {
+                    bar.finish_and_clear();
+                }
                 self.line(
                     format!("{job}: "),
                     &format!("{outcome} in {}", Span::rounded(seconds)),

@@ -8,12 +8,15 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use crate::model::{Cancel, Events};
+use crate::model::{Cancel, Events, Explanation};
+use crate::ops::{self, Context, NightReport};
+use crate::planner::{Plan, PublishRequest};
 
 /// How long the work has to stop by itself.
 const GRACE: Duration = Duration::from_millis(4500);
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
 
+/// Listens for SIGINT and SIGTERM.
 pub(super) struct Signals {
     cancel: Cancel,
     events: Events,
@@ -68,11 +71,9 @@ impl Signals {
         };
         #[cfg(windows)]
         let mut signals = [tokio::signal::windows::ctrl_c()?];
-        let (cancel, events, is_graceful) = (
-            self.cancel.clone(),
-            self.events.clone(),
-            self.is_graceful.clone(),
-        );
+        let cancel = self.cancel.clone();
+        let events = self.events.clone();
+        let is_graceful = self.is_graceful.clone();
         let listen = async move {
             let mut next_signal = async || {
                 futures::future::select_all(
@@ -98,34 +99,30 @@ impl Signals {
     }
 }
 
-/// Runs `work`, which stops by itself at `deadline`. Ends the process if it does not.
-pub(super) fn enforcing_deadline<T>(
-    deadline: Option<Duration>,
-    events: &Events,
-    work: impl FnOnce() -> T,
-) -> T {
-    let Some(deadline) = deadline else {
-        return work();
-    };
+/// Publishes a night, which stops by itself at its deadline. Ends the process if it does not.
+pub(super) fn publish_within_deadline(
+    context: &Context,
+    plan: &Plan,
+    request: &PublishRequest,
+) -> Result<NightReport, ops::Error> {
     let (working, until_done) = channel::<()>();
     std::thread::scope(|scope| {
-        scope.spawn(move || {
-            if until_done.recv_timeout(deadline + GRACE) == Err(RecvTimeoutError::Timeout) {
-                exit_with(
-                    events,
-                    "the night's deadline passed, and the run did not stop in time",
-                );
-            }
-        });
+        if let Some(deadline) = context.deadline() {
+            scope.spawn(move || {
+                if until_done.recv_timeout(deadline + GRACE) == Err(RecvTimeoutError::Timeout) {
+                    let message = "the night's deadline passed, and the run did not stop in time";
+                    exit_with(&context.events, message);
+                }
+            });
+        }
         let _working = working;
-        work()
+        ops::publish(context, plan, request)
     })
 }
 
 fn exit_with(events: &Events, message: &str) -> ! {
-    events.error(format!(
-        "{message}\n\nhint: nothing is lost; the next run finishes what this one left"
-    ));
+    let hint = "nothing is lost; the next run finishes what this one left";
+    events.error(Explanation::new(message, hint).to_text());
     // Standard error may be what is blocked.
     let events = events.clone();
     Cancel::default()

@@ -4,34 +4,24 @@
 
 pub mod archive;
 mod channel;
+pub mod config;
+pub mod daemon;
 mod model;
 mod package;
+pub mod pipeline;
+pub mod plan;
+pub mod runner;
 mod site;
 pub(crate) mod store;
 
 pub use crate::inspect::{audit, binary, facts as survey};
-pub use crate::ops::{client, daemon, notify, serve};
+pub use crate::ops::{client, notify, serve};
 pub use crate::project::schedule;
 pub use crate::support::{http, process};
-
-/// publish.toml and recipes.
-pub mod config {
-    pub use crate::project::*;
-}
 
 /// Downloads that a recipe pins by digest.
 pub mod fetch {
     pub use crate::source::fetch::*;
-}
-
-/// Publishing a night.
-pub mod pipeline {
-    pub use crate::ops::*;
-}
-
-/// The jobs of a config.
-pub mod plan {
-    pub use crate::planner::*;
 }
 
 /// The pages of a channel.
@@ -43,11 +33,6 @@ pub mod render {
 pub mod retention {
     pub use crate::channel::retention::*;
     pub use crate::model::retention::Retention;
-}
-
-/// Where steps run.
-pub mod runner {
-    pub use crate::runners::*;
 }
 
 /// minisign signatures.

@@ -7,3 +7,6 @@ pub(crate) mod archive;
 pub mod audit;
 pub mod binary;
 pub mod facts;
+mod path;
+
+pub(crate) use path::audit_path;

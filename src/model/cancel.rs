@@ -80,9 +80,10 @@ impl Cancel {
             return None;
         }
         let (sender, receiver) = channel();
+        let span = tracing::Span::current();
         let thread = std::thread::spawn(move || {
             sender
-                .send(call())
+                .send(span.in_scope(call))
                 .best_effort("the caller has stopped waiting");
         });
         while !self.is_cancelled() {

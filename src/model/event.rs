@@ -1,29 +1,28 @@
-//! Progress, sent by the code that works to the code that prints.
+//! Progress messages, sent by the code that does the work to the code that prints.
 
+use std::fmt;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use super::{BestEffort, JobId, Outcome, Stage};
 
+/// Something that happened during a run.
 #[derive(Debug, Clone)]
 pub enum Event {
     /// Shown unless `-q` is given.
     Note(String),
     /// Shown with `-v`.
     Detail(String),
+    /// Something that may be a mistake. Shown unless `-q` is given.
     Warning(String),
     /// A failure that does not end the run. Always shown.
     Error(String),
-    Stage {
-        job: JobId,
-        stage: Stage,
-    },
+    /// A job has begun a stage.
+    Stage { job: JobId, stage: Stage },
     /// Dropped by the listener once all earlier events are shown.
     Flush(Sender<()>),
     /// A line of a job's log.
-    Output {
-        job: JobId,
-        line: String,
-    },
+    Output { job: JobId, line: String },
+    /// A job has ended.
     Finished {
         job: JobId,
         outcome: Outcome,
@@ -31,7 +30,7 @@ pub enum Event {
     },
 }
 
-/// The sending end of the event channel. The default drops what it is given.
+/// The sending end of a stream of events. The default one discards them.
 #[derive(Debug, Clone, Default)]
 pub struct Events(Option<Sender<Event>>);
 
@@ -72,12 +71,78 @@ impl Events {
     pub fn error(&self, text: impl Into<String>) {
         self.send(Event::Error(text.into()));
     }
+
+    /// Sends a typed warning, with its hint.
+    pub(crate) fn warn_about(&self, warning: &dyn miette::Diagnostic) {
+        self.warn(describe(warning));
+    }
 }
 
-/// An error as people read it: what happened, then what to do.
+/// Puts an error into words: what happened, and then what to do.
 pub fn describe(error: &dyn miette::Diagnostic) -> String {
-    match error.help() {
-        Some(hint) => format!("{error}\n\nhint: {hint}"),
-        None => error.to_string(),
+    Explanation::of(error).to_text()
+}
+
+/// An error or a warning in words. It is for showing and storing, and never for deciding.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
+#[error("{what}")]
+pub(crate) struct Explanation {
+    pub(crate) what: String,
+    /// What to do about it.
+    #[help]
+    pub(crate) hint: Option<String>,
+}
+
+impl Explanation {
+    const HINT_SEPARATOR: &str = "\n\nhint: ";
+
+    pub(crate) fn new(what: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self {
+            what: what.into(),
+            hint: Some(hint.into()),
+        }
     }
+
+    /// An explanation with no hint.
+    pub(crate) fn bare(what: impl Into<String>) -> Self {
+        Self {
+            what: what.into(),
+            hint: None,
+        }
+    }
+
+    /// Puts `context` and a colon before what happened.
+    pub(crate) fn prefixed(mut self, context: impl fmt::Display) -> Self {
+        self.what = format!("{context}: {}", self.what);
+        self
+    }
+
+    pub(crate) fn of(error: &dyn miette::Diagnostic) -> Self {
+        Self {
+            what: error.to_string(),
+            hint: error.help().map(|hint| hint.to_string()),
+        }
+    }
+
+    /// Reads the `error` field of a record, which stores both parts in one string.
+    pub(crate) fn from_record(text: &str) -> Self {
+        match text.split_once(Self::HINT_SEPARATOR) {
+            Some((what, hint)) => Self::new(what, hint),
+            None => Self::bare(text),
+        }
+    }
+
+    /// Returns both parts as one text, as messages show them and records store them.
+    pub(crate) fn to_text(&self) -> String {
+        match &self.hint {
+            Some(hint) => format!("{}{}{hint}", self.what, Self::HINT_SEPARATOR),
+            None => self.what.clone(),
+        }
+    }
+}
+
+/// Returns the first line of a message, for a table or a one-line note.
+pub(crate) fn first_line(message: &impl fmt::Display) -> String {
+    let text = message.to_string();
+    text.lines().next().unwrap_or_default().to_owned()
 }

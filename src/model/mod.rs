@@ -40,6 +40,7 @@ pub use cancel::Cancel;
 pub use clock::{Clock, SystemClock, Timestamp};
 pub use digest::{Digest, Hashing};
 pub use event::{Event, Events, describe};
+pub(crate) use event::{Explanation, first_line};
 pub(crate) use feature::{Feature, Features};
 pub(crate) use file_kind::FileKind;
 pub use file_name::{ArchiveFormat, ArchiveName, BuildTag, FileName, WheelName};

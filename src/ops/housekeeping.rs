@@ -1,11 +1,13 @@
-//! After a night: retention in the store, and cleaning in the work folder. Neither can fail the night.
+//! Prunes the store and cleans the work folder after a night. Neither can fail the night.
 
 use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Context, Request, SCRATCH_PREFIX};
+use super::Context;
+use super::context::SCRATCH_PREFIX;
 use crate::model::{Digest, Night, describe};
+use crate::planner::PublishRequest;
 use crate::project::work_folder;
 use crate::runners::{Workspace, remove_tree};
 
@@ -14,6 +16,7 @@ const DAY: Duration = Duration::from_hours(24);
 /// A part of the work folder whose entries expire.
 struct Area {
     folder: &'static str,
+    /// For how many days an unused entry is kept.
     days: u32,
     /// Whether nightwheel made this entry. `work_dir` may be a folder that the user also keeps files in.
     is_ours: fn(&Path, &str) -> bool,
@@ -75,26 +78,23 @@ fn is_mirror(path: &Path, name: &str) -> bool {
     name.strip_suffix(".git").is_some_and(is_hash) && path.with_extension("lock").is_file()
 }
 
-pub(super) fn after_night(context: &Context, request: &Request) {
+pub(super) fn after_night(context: &Context, request: &PublishRequest) {
     if context.cancel.is_cancelled() {
         return;
     }
-    // One job of many, each on a CI machine of its own, leaves this to the run that closes the night.
-    if let Some(policy) = context
-        .config
-        .file
-        .retention
-        .as_ref()
-        .filter(|_| request.jobs.is_empty())
+    // Where each job has a CI machine of its own, pruning is left to the run that closes the night.
+    if request.jobs.is_empty()
+        && let Some(policy) = &context.config.file.retention
     {
         match context.channel.prune(policy, &request.spare, false) {
-            Ok(pruned) => pruned.unlisted.iter().for_each(|removal| {
-                context.events.note(format!(
-                    "pruned {} files of {}",
-                    removal.files.len(),
-                    removal.date
-                ));
-            }),
+            Ok(pruned) => {
+                for removal in pruned.unlisted {
+                    let count = removal.files.len();
+                    context
+                        .events
+                        .note(format!("pruned {count} files of {}", removal.date));
+                }
+            }
             Err(error) => context
                 .events
                 .warn(format!("nothing was pruned: {}", describe(&error))),

@@ -1,130 +1,262 @@
-//! Starts each job when what it needs is done and one of its runners is free, the longest first.
+//! Starts each job once the jobs that it needs are done and one of its runners is free.
+//! The job at the head of the longest chain goes first.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::mpsc::channel;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use super::night::NightRun;
-use super::{Action, Failure, Item, JobReport, job};
-use crate::model::{BestEffort, JobId, Name};
+use crate::job::{CheckFailure, JobError, JobReport, NightRun, ReadyJob, fail_unstarted, run_job};
+use crate::model::{BestEffort, JobId, Manifest, Name};
+use crate::planner::{Decision, Job};
+use crate::runners::Slot;
 
-const PATIENCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// A job that has never been built is assumed to take longer than any other.
+const UNKNOWN_SECONDS: u64 = 1 << 32;
 
-/// Each job's time plus that of the longest chain that waits for it. A job that has never run may be the longest.
-fn weights<'a>(items: &'a [Item]) -> HashMap<&'a JobId, u64> {
-    let mut weights: HashMap<&JobId, u64> = HashMap::new();
-    let mut after: HashMap<&JobId, u64> = HashMap::new();
-    for item in items.iter().rev() {
-        let weight =
-            item.seconds.unwrap_or(1 << 32) + after.get(&item.job.id).copied().unwrap_or(0);
-        weights.insert(&item.job.id, weight);
-        for needed in &item.job.needs {
-            after
-                .entry(needed)
-                .and_modify(|known| *known = weight.max(*known))
-                .or_insert(weight);
-        }
-    }
-    weights
+struct Waiting<'a> {
+    ready: ReadyJob<'a>,
+    /// When the last of the jobs that it needs ended.
+    unblocked: Option<Instant>,
 }
 
-/// `blocked` says why a recipe's jobs may not run. The reports are in the agenda's order.
-pub(super) fn run_jobs(run: &NightRun, blocked: &BTreeMap<Name, Failure>) -> Vec<JobReport> {
-    let items = &run.agenda.items;
-    let mut reports: HashMap<JobId, JobReport> = HashMap::new();
-    let mut waiting: Vec<(&Item, Option<Instant>)> = Vec::new();
-    for item in items {
-        match item.action {
-            Action::Leave(_) => {
-                drop(reports.insert(
-                    item.job.id.clone(),
-                    JobReport::left(item.job, run.agenda.manifest.as_deref()),
-                ));
+struct Scheduler<'a> {
+    run: &'a NightRun<'a>,
+    /// The recipes whose jobs a failed check blocks.
+    blocked: &'a BTreeMap<Name, CheckFailure>,
+    /// In order of priority.
+    waiting: Vec<Waiting<'a>>,
+    reports: HashMap<JobId, JobReport>,
+}
+
+/// Carries out the agenda, and returns the reports in its order.
+/// `manifest` is the night as the run found it.
+pub(super) fn run_jobs(
+    run: &NightRun,
+    manifest: Option<&Manifest>,
+    blocked: &BTreeMap<Name, CheckFailure>,
+) -> Vec<JobReport> {
+    let mut scheduler = Scheduler {
+        run,
+        blocked,
+        waiting: Vec::new(),
+        reports: HashMap::new(),
+    };
+    scheduler.enqueue(manifest);
+    scheduler.run_until_done();
+    let jobs = run.agenda.jobs.iter();
+    jobs.filter_map(|planned| scheduler.reports.remove(planned.id()))
+        .collect()
+}
+
+impl<'a> Scheduler<'a> {
+    /// Queues the jobs that are to run, and reports the others at once.
+    fn enqueue(&mut self, manifest: Option<&Manifest>) {
+        let run = self.run;
+        let mut failed = Vec::new();
+        for planned in &run.agenda.jobs {
+            let job = &planned.job;
+            match (&planned.decision, run.sources.get(&job.recipe.name)) {
+                (Decision::Skip { .. }, _) => {
+                    self.report(JobReport::from_manifest(&job.id, manifest))
+                }
+                (Decision::Fail(obstacle), _) => failed.push((job, obstacle.clone().into())),
+                (&Decision::Run { key, reason }, Some(source)) => self.waiting.push(Waiting {
+                    ready: ReadyJob {
+                        planned,
+                        source,
+                        key,
+                        reason,
+                    },
+                    unblocked: None,
+                }),
+                // A run pins the source of every job that it is going to start.
+                (Decision::Run { .. } | Decision::Unpinned, _) => failed.push((job, JobError::Bug)),
             }
-            _ => waiting.push((item, None)),
+        }
+        self.fail(&failed);
+
+        let jobs = run.agenda.jobs.iter();
+        let lengths = chain_lengths(jobs.map(|planned| Link {
+            id: planned.id(),
+            needs: &planned.job.needs,
+            seconds: planned.expected_seconds,
+        }));
+        self.waiting
+            .sort_by_key(|waiting| Reverse(lengths[waiting.ready.planned.id()]));
+    }
+
+    fn run_until_done(&mut self) {
+        let run = self.run;
+        // A job goes on to upload after it frees its slot, so more jobs than slots can be under way.
+        let max_running = run.runners.total_slots() * 2 + 2;
+        let night_span = tracing::Span::current();
+        let (sender, finished) = mpsc::channel();
+        std::thread::scope(|scope| {
+            let mut running = 0;
+            while running > 0 || !self.waiting.is_empty() {
+                self.fail_hopeless_jobs();
+                self.unblock_jobs();
+                let can_start = running < max_running
+                    && self
+                        .waiting
+                        .iter()
+                        .any(|waiting| waiting.unblocked.is_some());
+                if can_start && let Some((waiting, slot)) = self.take_next() {
+                    let sender = sender.clone();
+                    let night_span = &night_span;
+                    let waited = waiting
+                        .unblocked
+                        .map_or(Duration::ZERO, |time| time.elapsed());
+                    scope.spawn(move || {
+                        let report =
+                            night_span.in_scope(|| run_job(run, waiting.ready, slot, waited));
+                        sender
+                            .send(report)
+                            .best_effort("the receiver outlives every job");
+                    });
+                    running += 1;
+                }
+                // If a job could start, `take_next` has done this round's waiting.
+                let timeout = if can_start || running == 0 {
+                    Duration::ZERO
+                } else {
+                    POLL_INTERVAL
+                };
+                for report in finished
+                    .recv_timeout(timeout)
+                    .into_iter()
+                    .chain(finished.try_iter())
+                {
+                    self.report(report);
+                    running -= 1;
+                }
+            }
+        });
+    }
+
+    fn unblock_jobs(&mut self) {
+        for waiting in self
+            .waiting
+            .iter_mut()
+            .filter(|waiting| waiting.unblocked.is_none())
+        {
+            let has_succeeded = |id: &JobId| {
+                self.reports
+                    .get(id)
+                    .is_some_and(|need| need.outcome.is_success())
+            };
+            if waiting.ready.job().needs.iter().all(has_succeeded) {
+                waiting.unblocked = Some(Instant::now());
+            }
         }
     }
-    let weights = weights(items);
-    waiting.sort_by_key(|(item, _)| std::cmp::Reverse(weights[&item.job.id]));
 
-    // A job goes on to upload after it gives its slot back, so more than the slots can be under way.
-    let most_running = run.slots.total * 2 + 2;
-    let (finished, results) = channel::<JobReport>();
-    std::thread::scope(|scope| {
-        let mut running = 0;
-        while running > 0 || !waiting.is_empty() {
-            for (item, ready) in &mut waiting {
-                *ready = ready.or_else(|| {
-                    item.job
-                        .needs
-                        .iter()
-                        .all(|id| reports.contains_key(id))
-                        .then(Instant::now)
-                });
-            }
-            let obstacle = |item: &Item| match (
-                &item.action,
-                item.job.needs.iter().find(|id| {
-                    reports
-                        .get(id)
-                        .is_some_and(|need| !need.outcome.is_success())
-                }),
-            ) {
-                _ if run.cancel.is_cancelled() => Some(Failure::Cancelled),
-                (Action::Fail(why), _) => Some(Failure::Error(why.clone())),
-                (_, Some(need)) => Some(Failure::hinted(
-                    format!("it needs `{need}`, which did not succeed"),
-                    "mend that job, and run the night again",
-                )),
-                _ => blocked.get(&item.job.recipe.name).cloned(),
-            };
-            let hopeless: Vec<_> = waiting
-                .extract_if(.., |(item, _)| obstacle(item).is_some())
-                .filter_map(|(item, _)| Some((item, obstacle(item)?)))
-                .collect();
-            reports.extend(
-                job::fail_unstarted(run, &hopeless)
-                    .into_iter()
-                    .map(|report| (report.id.clone(), report)),
-            );
+    /// Waits briefly for a slot that an unblocked job can use, and returns it with the first such job.
+    fn take_next(&mut self) -> Option<(Waiting<'a>, Slot<'a>)> {
+        let unblocked = self
+            .waiting
+            .iter()
+            .filter(|waiting| waiting.unblocked.is_some());
+        let runners: BTreeSet<_> = unblocked
+            .flat_map(|waiting| waiting.ready.planned.runners.iter().copied())
+            .collect();
+        let slot = self
+            .run
+            .runners
+            .take(&Vec::from_iter(runners), POLL_INTERVAL)?;
+        let index = self.waiting.iter().position(|waiting| {
+            waiting.unblocked.is_some() && waiting.ready.planned.runners.contains(&slot.id())
+        })?;
+        Some((self.waiting.remove(index), slot))
+    }
 
-            let mut candidates: Vec<usize> = waiting
-                .iter()
-                .filter(|(_, ready)| ready.is_some())
-                .flat_map(|(item, _)| item.runners.iter().copied())
-                .collect();
-            candidates.sort_unstable();
-            candidates.dedup();
-            let can_start = !candidates.is_empty() && running < most_running;
-            if let Some(slot) = can_start
-                .then(|| run.slots.take(&candidates, PATIENCE))
-                .flatten()
-                && let Some(at) = waiting.iter().position(|(item, ready)| {
-                    ready.is_some() && item.runners.contains(&slot.runner)
-                })
-            {
-                let ((item, ready), finished) = (waiting.remove(at), finished.clone());
-                let waited = ready.map_or(Duration::ZERO, |ready| ready.elapsed());
-                scope.spawn(move || {
-                    finished
-                        .send(job::run_job(run, item, slot, waited))
-                        .best_effort("the receiver outlives every job");
-                });
-                running += 1;
-            }
-            let first = results.recv_timeout(if can_start || running == 0 {
-                Duration::ZERO
-            } else {
-                PATIENCE
-            });
-            for report in first.into_iter().chain(results.try_iter()) {
-                reports.insert(report.id.clone(), report);
-                running -= 1;
+    fn fail_hopeless_jobs(&mut self) {
+        let mut failed = Vec::new();
+        for waiting in std::mem::take(&mut self.waiting) {
+            match self.obstacle(waiting.ready.job()) {
+                Some(error) => failed.push((waiting.ready.job(), error)),
+                None => self.waiting.push(waiting),
             }
         }
-    });
-    items
-        .iter()
-        .filter_map(|item| reports.remove(&item.job.id))
-        .collect()
+        self.fail(&failed);
+    }
+
+    /// Returns why a waiting job can no longer start, if that is so.
+    fn obstacle(&self, job: &Job) -> Option<JobError> {
+        if self.run.cancel.is_cancelled() {
+            return Some(JobError::Cancelled);
+        }
+        let has_failed = |id: &&JobId| {
+            self.reports
+                .get(id)
+                .is_some_and(|need| !need.outcome.is_success())
+        };
+        if let Some(needed) = job.needs.iter().find(has_failed) {
+            return Some(JobError::NeededJobFailed(needed.clone()));
+        }
+        Some(self.blocked.get(&job.recipe.name)?.clone().into())
+    }
+
+    fn fail(&mut self, jobs: &[(&Job, JobError)]) {
+        for report in fail_unstarted(self.run, jobs) {
+            self.report(report);
+        }
+    }
+
+    fn report(&mut self, report: JobReport) {
+        self.reports.insert(report.id.clone(), report);
+    }
+}
+
+/// A job as a link in a chain of needs.
+struct Link<'a> {
+    id: &'a JobId,
+    needs: &'a [JobId],
+    seconds: Option<u64>,
+}
+
+/// Returns each job's seconds plus those of the longest chain of jobs that waits for it.
+/// Each job must come after those that it needs.
+fn chain_lengths<'a>(jobs: impl DoubleEndedIterator<Item = Link<'a>>) -> HashMap<&'a JobId, u64> {
+    let mut lengths: HashMap<&JobId, u64> = HashMap::new();
+    for job in jobs.rev() {
+        // So far, a job's entry holds only the chain that waits for it.
+        let length = lengths.entry(job.id).or_default();
+        *length += job.seconds.unwrap_or(UNKNOWN_SECONDS);
+        let length = *length;
+        for needed in job.needs {
+            let waiting = lengths.entry(needed).or_default();
+            *waiting = length.max(*waiting);
+        }
+    }
+    lengths
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_job_that_a_long_one_waits_for_outranks_a_middling_one() {
+        let ids = ["lib", "app", "docs", "alone", "new"].map(|id| id.parse::<JobId>().unwrap());
+        let [lib, app, docs, alone, new] = &ids;
+        let link = |id, needs, seconds| Link { id, needs, seconds };
+        let lengths = chain_lengths(
+            [
+                link(lib, &[][..], Some(10)),
+                link(app, &ids[..1], Some(100)),
+                link(docs, &ids[..1], Some(5)),
+                link(alone, &[], Some(60)),
+                link(new, &[], None),
+            ]
+            .into_iter(),
+        );
+        assert_eq!(
+            [lib, app, docs, alone].map(|id| lengths[id]),
+            [110, 100, 5, 60]
+        );
+        assert!(lengths[new] > lengths[lib]);
+    }
 }

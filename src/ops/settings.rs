@@ -1,64 +1,97 @@
-//! Guards a channel against a config whose `default_variant` would empty its index.
+//! Changes a channel's page settings, and guards it against a `default_variant` that would empty its index.
 
+use super::error::{IndexLoss, backticked};
+use super::warning::Warning;
 use super::{Context, Error};
 use crate::model::{Ledger, Site, Variant};
 
-/// Says which projects `simple/` would lose if the channel had the settings `wanted`.
-pub(crate) fn index_loss(ledger: &Ledger, wanted: &Site) -> Option<String> {
-    let emptied = ledger.indexes.emptied_by(
-        ledger.site.default_variant.as_ref(),
-        wanted.default_variant.as_ref(),
-    );
-    let projects: Vec<&str> = emptied.iter().map(|project| project.as_str()).collect();
-    let current = ledger
-        .site
-        .default_variant
-        .as_ref()
-        .filter(|_| !projects.is_empty())?;
-    let change = match &wanted.default_variant {
-        Some(wanted) => format!("changing `default_variant` from `{current}` to `{wanted}`"),
-        None => "unsetting `default_variant`".to_owned(),
+/// A page setting that a channel keeps in its ledger.
+#[derive(Clone, Copy, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub(crate) enum Setting {
+    Title,
+    DefaultVariant,
+    PublicUrl,
+    Retention,
+}
+
+/// Removes the settings in `unset`, applies the config's, and returns the result.
+/// Only `force` lets a change take wheels out of `simple/`.
+pub(crate) fn change_settings(
+    context: &Context,
+    unset: &[Setting],
+    force: bool,
+) -> Result<Site, Error> {
+    let channel = &context.channel;
+    let without_unset = |mut site: Site| {
+        for setting in unset {
+            match setting {
+                Setting::Title => site.title.clear(),
+                Setting::DefaultVariant => site.default_variant = None,
+                Setting::PublicUrl => site.public_url = None,
+                Setting::Retention => site.retention = None,
+            }
+        }
+        site
     };
-    Some(format!(
-        "{change} would take every wheel of `{}` out of `simple/`",
-        projects.join("`, `")
-    ))
+    let ledger = channel.existing()?.ledger;
+    let wanted = channel.wanted_site(&without_unset(ledger.site.clone()));
+    if !force && let Some(loss) = index_loss(&ledger, &wanted) {
+        return Err(Error::EmptiesIndex {
+            loss: Box::new(loss),
+            hint: "add `--force` if this is meant".into(),
+        });
+    }
+    channel.set_site(without_unset)?;
+    channel.render()?;
+    Ok(channel.existing()?.ledger.site)
+}
+
+/// Returns what `simple/` would lose if the channel had the settings `wanted`.
+fn index_loss(ledger: &Ledger, wanted: &Site) -> Option<IndexLoss> {
+    let current = ledger.site.default_variant.as_ref()?;
+    let wanted = wanted.default_variant.as_ref();
+    let projects = ledger.indexes.emptied_by(Some(current), wanted);
+    if projects.is_empty() {
+        return None;
+    }
+    Some(IndexLoss {
+        current: current.clone(),
+        wanted: wanted.cloned(),
+        projects: projects.into_iter().cloned().collect(),
+    })
 }
 
 impl Context {
-    /// Refuses such a config, unless its new default is among the variants that this run publishes.
-    /// The channel then keeps its old default until the new one has wheels.
+    /// Refuses a config that would empty the index, unless its new default is among the variants
+    /// that this run publishes. The channel then keeps its old default until the new one has wheels.
     pub(crate) fn check_settings<'a>(
         &self,
         ledger: &Ledger,
         mut published: impl Iterator<Item = &'a Variant>,
     ) -> Result<(), Error> {
-        let wanted = self.channel.wanted_site(&ledger.site);
-        let is_coming = wanted
-            .default_variant
-            .as_ref()
-            .is_some_and(|default| published.any(|variant| variant.same_as(default)));
-        let Some(loss) = index_loss(ledger, &wanted).filter(|_| !is_coming) else {
+        let Some(loss) = index_loss(ledger, &self.channel.wanted_site(&ledger.site)) else {
             return Ok(());
         };
-        let variants: Vec<&str> = ledger
-            .indexes
-            .variants()
-            .into_iter()
-            .map(Variant::as_str)
-            .collect();
-        let hint = format!(
-            "the channel has the variants `{}`; correct publish.toml, or run `nightwheel settings --force` if this is meant",
-            variants.join("`, `")
-        );
-        Err(Error::usage(loss, hint))
+        if let Some(wanted) = &loss.wanted
+            && published.any(|variant| variant.same_as(wanted))
+        {
+            return Ok(());
+        }
+        Err(Error::EmptiesIndex {
+            loss: Box::new(loss),
+            hint: format!(
+                "the channel has the variants {}; correct publish.toml, \
+                 or run `nightwheel settings --force` if this is meant",
+                backticked(ledger.indexes.variants())
+            ),
+        })
     }
 
     pub(super) fn warn_of_deferred_settings(&self, ledger: &Ledger) {
         if let Some(loss) = index_loss(ledger, &self.channel.wanted_site(&ledger.site)) {
-            self.events.warn(format!(
-                "the channel keeps its default variant for now, because {loss}"
-            ));
+            self.events
+                .warn_about(&Warning::DefaultVariantDeferred(loss));
         }
     }
 }

@@ -1,17 +1,30 @@
-//! Decides what a night does. It runs nothing and reads no store.
+//! Decides what a night does. It is pure: it runs nothing and reads no store.
+//!
+//! The recipes expand into a [`Plan`] of every job. A [`PublishRequest`] picks a [`Selection`] of them.
+//! With what the channel already has and the pinned sources, that becomes an [`Agenda`].
 
+mod agenda;
+mod cache_key;
 mod collisions;
+mod decision;
 mod job;
 mod job_names;
 mod matrix;
-mod placement;
 mod plan;
 mod recipe_jobs;
 mod recipe_order;
+mod request;
 mod secrets;
+mod selection;
 mod warnings;
 
+pub use agenda::{Agenda, PlannedJob};
+pub(crate) use agenda::{ChannelState, LastBuild, SourcePins};
+pub(crate) use cache_key::{CacheKey, SourceDigests, recipe_digest, suite_digest};
+pub(crate) use decision::{Decision, Obstacle, Reason};
 pub use job::{Job, Suite};
 pub use job_names::numbered;
-pub use placement::Fleet;
 pub use plan::Plan;
+pub use request::PublishRequest;
+pub(crate) use request::{CommitChoice, RequestError};
+pub(crate) use selection::Selection;

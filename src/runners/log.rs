@@ -1,18 +1,20 @@
-//! A job's log: masked as it is written, since it will be published.
+//! A job's log. Secrets are masked as it is written, because it will be published.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use parking_lot::Mutex;
 
 use crate::model::{Event, Events, JobId};
 use crate::support::process::{Masker, Secrets};
 
 const TAIL_LINES: usize = 20;
-const LONGEST_LINE: usize = 400;
+const MAX_LINE_LENGTH: usize = 400;
 /// A build that prints for ever must not fill the disk. The last lines are kept all the same.
-const LONGEST_LOG: u64 = 256 << 20;
+const MAX_LOG_SIZE: u64 = 256 << 20;
 
+/// The output of one attempt at a job.
 pub struct Log {
     path: PathBuf,
     job: JobId,
@@ -26,12 +28,13 @@ struct State {
     /// Whether a write has failed, so that the file lacks a part.
     has_gap: bool,
     masker: Masker,
+    /// The start of the line that is being written.
     line: Vec<u8>,
     tail: VecDeque<String>,
 }
 
 impl Log {
-    /// Each line goes to `events` too.
+    /// Creates the file at `path`. Each line is also sent to `events`.
     pub fn create(path: &Path, job: &JobId, secrets: &Secrets, events: Events) -> io::Result<Self> {
         fs_err::create_dir_all(path.parent().unwrap_or(path))?;
         let state = State {
@@ -50,23 +53,20 @@ impl Log {
         })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    /// Appends a step's output.
     pub fn write(&self, bytes: &[u8]) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let shown = state.masker.push(bytes);
-        self.keep(&mut state, &shown);
+        self.record(&mut state, &shown);
     }
 
-    /// A line of nightwheel's own.
+    /// Appends a line from nightwheel itself.
     pub fn line(&self, text: &str) {
-        let start = if self.state().line.is_empty() {
+        let start = if self.state.lock().line.is_empty() {
             ""
         } else {
             "\n"
@@ -84,13 +84,14 @@ impl Log {
         }
     }
 
-    fn keep(&self, state: &mut State, bytes: &[u8]) {
-        if state.written < LONGEST_LOG {
+    /// Writes masked bytes to the file, and each whole line among them to the events and the tail.
+    fn record(&self, state: &mut State, bytes: &[u8]) {
+        if state.written < MAX_LOG_SIZE {
             self.append(state, bytes);
             state.written += bytes.len() as u64;
         }
         for piece in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
-            let room = LONGEST_LINE.saturating_sub(state.line.len());
+            let room = MAX_LINE_LENGTH.saturating_sub(state.line.len());
             state.line.extend(piece.iter().take(room));
             if piece.ends_with(b"\n") || piece.ends_with(b"\r") {
                 let line = console::strip_ansi_codes(&String::from_utf8_lossy(&state.line))
@@ -111,15 +112,15 @@ impl Log {
         }
     }
 
-    /// The last lines so far.
+    /// Writes out whatever the masker is holding back, and returns the last lines.
     pub fn tail(&self) -> Vec<String> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let mut rest = state.masker.finish();
         if !rest.is_empty() || !state.line.is_empty() {
             rest.push(b'\n');
         }
-        self.keep(&mut state, &rest);
-        if state.written >= LONGEST_LOG || state.has_gap {
+        self.record(&mut state, &rest);
+        if state.written >= MAX_LOG_SIZE || state.has_gap {
             let why = if state.has_gap {
                 "a part of the log could not be written"
             } else {

@@ -1,39 +1,38 @@
-//! How many steps each runner runs at once.
+//! Limits how many jobs each runner runs at once.
 
-use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::project::{RunnerKind, RunnerSettings};
+use parking_lot::{Condvar, Mutex};
 
-pub struct Slots {
+use super::backends;
+use crate::project::RunnerSettings;
+
+const MAX_SLOTS_PER_RUNNER: usize = 1024;
+
+/// A runner's position in its fleet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RunnerId(pub(crate) usize);
+
+/// A counting semaphore for each runner.
+pub(crate) struct Slots {
     free: Mutex<Vec<usize>>,
     freed: Condvar,
-    pub total: usize,
+    total: usize,
 }
 
-/// A place on one runner, given back when dropped.
-pub struct Slot<'a> {
+/// One slot of one runner. It is freed when this is dropped.
+pub(crate) struct Permit<'a> {
     slots: &'a Slots,
-    pub runner: usize,
+    pub(crate) runner: RunnerId,
 }
 
 impl Slots {
-    pub fn new(runners: &[RunnerSettings]) -> Self {
-        let usual = |kind| match kind {
-            RunnerKind::Local => std::thread::available_parallelism()
-                .map_or(2, usize::from)
-                .clamp(2, 8),
-            RunnerKind::Ssh => 1,
-            RunnerKind::Slurm => 16,
+    pub(crate) fn new(runners: &[RunnerSettings]) -> Self {
+        let count = |runner: &RunnerSettings| match runner.slots {
+            Some(slots) => slots.get().min(MAX_SLOTS_PER_RUNNER),
+            None => backends::capabilities(runner).default_slots,
         };
-        let free: Vec<usize> = runners
-            .iter()
-            .map(|runner| {
-                runner
-                    .slots
-                    .map_or(usual(runner.kind), |slots| slots.get().min(1024))
-            })
-            .collect();
+        let free: Vec<usize> = runners.iter().map(count).collect();
         Self {
             total: free.iter().sum(),
             free: Mutex::new(free),
@@ -41,29 +40,49 @@ impl Slots {
         }
     }
 
-    /// A slot on the first of `candidates` that has one, waiting up to `patience`.
-    pub fn take(&self, candidates: &[usize], patience: Duration) -> Option<Slot<'_>> {
-        let free = self.free.lock().unwrap_or_else(PoisonError::into_inner);
-        let all_busy = |free: &mut Vec<usize>| candidates.iter().all(|runner| free[*runner] == 0);
-        let (mut free, _) = self
-            .freed
-            .wait_timeout_while(free, patience, all_busy)
-            .unwrap_or_else(PoisonError::into_inner);
-        let runner = *candidates.iter().find(|runner| free[**runner] > 0)?;
-        free[runner] -= 1;
-        Some(Slot {
+    pub(crate) fn total(&self) -> usize {
+        self.total
+    }
+
+    /// Takes a slot of the first candidate that has one free, waiting for up to `timeout`.
+    pub(crate) fn take(&self, candidates: &[RunnerId], timeout: Duration) -> Option<Permit<'_>> {
+        let mut free = self.free.lock();
+        let all_busy = |free: &mut Vec<usize>| candidates.iter().all(|id| free[id.0] == 0);
+        self.freed.wait_while_for(&mut free, all_busy, timeout);
+        let runner = *candidates.iter().find(|id| free[id.0] > 0)?;
+        free[runner.0] -= 1;
+        Some(Permit {
             slots: self,
             runner,
         })
     }
 }
 
-impl Drop for Slot<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        self.slots
-            .free
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)[self.runner] += 1;
+        self.slots.free.lock()[self.runner.0] += 1;
         self.slots.freed.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_busy_runner_gives_way_to_the_next_and_is_free_again_after_a_drop() {
+        let one_slot = RunnerSettings {
+            slots: 1.try_into().ok(),
+            ..RunnerSettings::default()
+        };
+        let slots = Slots::new(&[one_slot.clone(), one_slot]);
+        let take = || slots.take(&[RunnerId(0), RunnerId(1)], Duration::ZERO);
+
+        let first = take().unwrap();
+        let second = take().unwrap();
+        assert_eq!([first.runner, second.runner], [RunnerId(0), RunnerId(1)]);
+        assert!(take().is_none());
+        drop(second);
+        assert_eq!(take().unwrap().runner, RunnerId(1));
     }
 }

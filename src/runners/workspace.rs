@@ -6,22 +6,25 @@ use std::path::{Path, PathBuf};
 use crate::model::{BestEffort, Digest, JobId};
 use crate::project::work_folder;
 
-/// Names the work that a workspace is for, and shows that nightwheel made the folder.
+/// The file that identifies the work in a workspace. It also proves that nightwheel made the folder.
 const KEY: &str = "key";
 
-/// Marks a workspace whose work goes on elsewhere when this process dies.
-pub(super) const SUBMITTED: &str = "submitted";
+/// The folder for the scripts of tasks that go on elsewhere if this process dies.
+const SUBMITTED: &str = "submitted";
 
+/// A locked folder that holds one job's copy of the source, and all that the job makes.
 pub struct Workspace {
     pub root: PathBuf,
     /// Whether it holds an earlier run's work that may still be running on a cluster.
     pub resumed: bool,
-    /// Keeps another process out. The system lets go of it when this one dies.
+    /// Keeps other processes out. The system releases it if this one dies.
     _lock: std::fs::File,
 }
 
 impl Workspace {
-    /// The path is the same each night, so that compiler caches hit and builds repeat. `key` names the work to be done.
+    /// Opens an empty workspace below `jobs`, or resumes one that has a detached task for the same `key`.
+    ///
+    /// The path is the same each night, so that compiler caches hit and builds are reproducible.
     pub fn open(jobs: &Path, job: &JobId, key: Digest) -> io::Result<Self> {
         fs_err::create_dir_all(jobs)?;
         let mut number = 1;
@@ -76,16 +79,18 @@ impl Workspace {
         Ok(!is_empty_folder && !is_in_own_folder)
     }
 
-    /// Whether an earlier run handed this workspace's build to a cluster.
-    pub fn builds_on_cluster(&self) -> bool {
-        self.root.join(SUBMITTED).join("build.sh").exists()
+    /// Where a resumable runner writes a task's script. The file shows a later run that it must
+    /// follow that task, and not start it again.
+    pub(crate) fn detached_script(&self, label: &str) -> PathBuf {
+        self.root.join(SUBMITTED).join(format!("{label}.sh"))
     }
 
+    /// The job's copy of the source.
     pub fn source(&self) -> PathBuf {
         self.root.join("src")
     }
 
-    /// Tells this workspace from those of other machines and folders.
+    /// A name that no workspace of another machine or work folder has.
     pub(super) fn unique_name(&self) -> String {
         let place = Digest::of(format!(
             "{} {}",
@@ -101,18 +106,18 @@ impl Workspace {
         format!("{name}-{}", &place.short()[..6])
     }
 
-    /// After a failure the folder stays, to be looked at, and the next try starts afresh.
+    /// Removes the workspace, or with `keep` leaves it to be examined. Either way, the next attempt starts afresh.
     pub fn close(self, keep: bool) {
         let removed = if keep {
             remove_tree(&self.root.join(SUBMITTED))
         } else {
             remove_workspace(&self.root)
         };
-        removed.best_effort("the job's next try removes it, or says why it cannot");
+        removed.best_effort("the job's next attempt removes it, or says why it cannot");
     }
 }
 
-/// The key goes last, so that a workspace which is only partly removed is still known for one.
+/// Removes the key file last, so that a half-removed workspace is still recognised as one.
 fn remove_workspace(root: &Path) -> io::Result<()> {
     if root.is_dir() {
         for entry in fs_err::read_dir(root)? {

@@ -1,140 +1,158 @@
-//! `/healthz` and Prometheus `/metrics`.
+//! The daemon's `/healthz`, and its `/metrics` for Prometheus.
 
 use std::net::TcpListener;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use axum::http::{StatusCode, header};
 use axum::routing::get;
+use parking_lot::Mutex;
 
 use crate::channel::site::Status;
 use crate::model::{Events, Timestamp};
 
+/// The daemon's state, as monitors see it.
 #[derive(Debug, Default)]
 pub(super) struct Health {
     pub(super) config_error: Option<String>,
     pub(super) store_error: Option<String>,
     pub(super) running: bool,
+    /// When the schedule fires next.
     pub(super) next: Option<Timestamp>,
-    /// Runs that succeeded, and runs that did not.
-    pub(super) runs: [u64; 2],
-    pub(super) last_run: Option<Timestamp>,
     pub(super) channel: Option<Status>,
+    good_runs: u32,
+    failed_runs: u32,
+    last_run: Option<Timestamp>,
 }
 
-#[derive(Clone, Default)]
-pub(super) struct Monitor(Arc<Mutex<Health>>);
+/// Lines in Prometheus's text format.
+#[derive(Default)]
+struct Exposition(Vec<String>);
+
+impl Exposition {
+    fn describe(&mut self, name: &str, kind: &str, help: &str) {
+        self.0.push(format!("# HELP nightwheel_{name} {help}\n"));
+        self.0.push(format!("# TYPE nightwheel_{name} {kind}\n"));
+    }
+
+    fn sample(&mut self, name: &str, labels: &str, value: i64) {
+        self.0.push(format!("nightwheel_{name}{labels} {value}\n"));
+    }
+
+    /// Adds a gauge with no labels. It has no sample while its value is unknown.
+    fn gauge(&mut self, name: &str, help: &str, value: Option<i64>) {
+        self.describe(name, "gauge", help);
+        if let Some(value) = value {
+            self.sample(name, "", value);
+        }
+    }
+}
 
 impl Health {
-    /// Ids, platforms and variants hold no character that a label would have to escape.
+    pub(super) fn end_run(&mut self, succeeded: bool, now: Timestamp) {
+        self.running = false;
+        self.last_run = Some(now);
+        if succeeded {
+            self.good_runs += 1;
+        } else {
+            self.failed_runs += 1;
+        }
+    }
+
+    fn status(&self) -> (StatusCode, &'static str) {
+        if self.config_error.is_some() {
+            (StatusCode::SERVICE_UNAVAILABLE, "the config is broken\n")
+        } else if self.store_error.is_some() {
+            (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the store cannot be reached\n",
+            )
+        } else {
+            (StatusCode::OK, "ok\n")
+        }
+    }
+
     fn metrics(&self) -> String {
-        let mut lines = Vec::new();
-        let mut metric = |name: &str, help: &str, samples: Vec<(String, i64)>| {
-            let kind = if name.ends_with("_total") {
-                "counter"
-            } else {
-                "gauge"
-            };
-            lines.push(format!(
-                "# HELP nightwheel_{name} {help}\n# TYPE nightwheel_{name} {kind}\n"
-            ));
-            lines.extend(
-                samples
-                    .into_iter()
-                    .map(|(labels, value)| format!("nightwheel_{name}{labels} {value}\n")),
-            );
-        };
-        let one = |value: Option<i64>| Vec::from_iter(value.map(|value| (String::new(), value)));
-        metric(
+        let mut page = Exposition::default();
+        page.gauge(
             "config_valid",
             "Whether the config could be read.",
-            one(Some(self.config_error.is_none().into())),
+            Some(self.config_error.is_none().into()),
         );
-        metric(
+        page.gauge(
             "store_reachable",
             "Whether the store answered when it was last asked.",
-            one(Some(self.store_error.is_none().into())),
+            Some(self.store_error.is_none().into()),
         );
-        metric(
+        page.gauge(
             "running",
             "Whether a night is running.",
-            one(Some(self.running.into())),
+            Some(self.running.into()),
         );
-        metric(
+        page.gauge(
             "next_run_timestamp_seconds",
             "When the schedule fires next.",
-            one(self.next.map(|time| time.timestamp())),
+            self.next.map(|time| time.timestamp()),
         );
-        metric(
+        page.gauge(
             "last_run_timestamp_seconds",
             "When the last run ended.",
-            one(self.last_run.map(|time| time.timestamp())),
+            self.last_run.map(|time| time.timestamp()),
         );
-        let runs = ["ok", "failed"]
-            .iter()
-            .zip(self.runs)
-            .map(|(result, count)| (format!("{{result=\"{result}\"}}"), count.cast_signed()));
-        metric(
+        page.describe("runs_total", "counter", "Runs since the daemon started.");
+        page.sample("runs_total", r#"{result="ok"}"#, self.good_runs.into());
+        page.sample(
             "runs_total",
-            "Runs since the daemon started.",
-            runs.collect(),
+            r#"{result="failed"}"#,
+            self.failed_runs.into(),
         );
         let newest = self
             .channel
             .as_ref()
             .and_then(|status| status.nights.first());
-        metric(
+        page.gauge(
             "failed_jobs",
             "Jobs that failed in the newest night.",
-            one(newest.and_then(|night| night.failed.try_into().ok())),
+            newest.and_then(|night| night.failed.try_into().ok()),
         );
-        let targets = self
-            .channel
-            .iter()
-            .flat_map(|status| &status.targets)
-            .map(|target| {
-                let labels = format!(
-                    "{{target=\"{}\",platform=\"{}\"}}",
-                    target.id, target.platform
-                );
-                (
-                    labels,
-                    target
-                        .last_good
-                        .map_or(0, |night| night.midnight_utc().timestamp()),
-                )
-            });
-        metric(
-            "last_good_night_timestamp_seconds",
+
+        let name = "last_good_night_timestamp_seconds";
+        page.describe(
+            name,
+            "gauge",
             "The start, in UTC, of the date on which a target last succeeded.",
-            targets.collect(),
         );
-        lines.concat()
+        for target in self.channel.iter().flat_map(|status| &status.targets) {
+            // Ids and platforms have no character that a label would have to escape.
+            let labels = format!(
+                r#"{{target="{}",platform="{}"}}"#,
+                target.id, target.platform
+            );
+            let time = target
+                .last_good
+                .map_or(0, |night| night.midnight_utc().timestamp());
+            page.sample(name, &labels, time);
+        }
+        page.0.concat()
     }
 }
 
+/// The [`Health`] that the daemon and its HTTP server share.
+#[derive(Clone, Default)]
+pub(super) struct Monitor(Arc<Mutex<Health>>);
+
 impl Monitor {
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut Health) -> T) -> T {
-        work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        work(&mut self.0.lock())
     }
 
     /// Serves on a thread of its own, until the process ends.
     pub(super) fn serve(&self, listener: TcpListener, events: Events) -> std::io::Result<()> {
-        let (health, metrics) = (self.clone(), self.clone());
-        let healthz = async move || {
-            health.with(|health| match (&health.config_error, &health.store_error) {
-                (Some(_), _) => (StatusCode::SERVICE_UNAVAILABLE, "the config is broken\n"),
-                (_, Some(_)) => (
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "the store cannot be reached\n",
-                ),
-                _ => (StatusCode::OK, "ok\n"),
-            })
-        };
+        let health = self.0.clone();
+        let healthz = async move || health.lock().status();
+        let health = self.0.clone();
         let metrics = async move || {
-            (
-                [(header::CONTENT_TYPE, "text/plain; version=0.0.4")],
-                metrics.with(|health| health.metrics()),
-            )
+            let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4")];
+            (content_type, health.lock().metrics())
         };
         let routes = axum::Router::new()
             .route("/healthz", get(healthz))

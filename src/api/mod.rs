@@ -1,0 +1,11 @@
+//! The front door for Rust programs. `lib.rs` introduces it.
+
+mod error;
+mod inspection;
+mod project;
+mod reader;
+
+pub use error::{Error, ErrorKind};
+pub use inspection::inspect;
+pub use project::Project;
+pub use reader::ChannelReader;

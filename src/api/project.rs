@@ -1,0 +1,102 @@
+//! Plans, publishes and uploads for one publish.toml.
+
+use std::path::Path;
+
+use super::{ChannelReader, Error};
+use crate::model::{Cancel, Events, Night};
+use crate::ops::{self, Context, NightReport, UploadRequest, UploadedFile};
+use crate::planner::{Agenda, PublishRequest};
+use crate::project::Config;
+
+/// A publish.toml, its recipes and its channel.
+///
+/// Credentials and the signing key come from the environment, as they do for the command.
+#[derive(Debug, Clone)]
+pub struct Project {
+    config: Config,
+    events: Events,
+    cancel: Cancel,
+}
+
+impl Project {
+    /// Reads a publish.toml, given its path or that of its folder. The store is not contacted yet.
+    ///
+    /// ```
+    /// use nightwheel::{ErrorKind, Project};
+    ///
+    /// let error = Project::open("no/such/publish.toml").unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::Usage);
+    /// assert!(error.hint().is_some());
+    /// ```
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Ok(Self {
+            config: Config::find(Some(path.as_ref()))?,
+            events: Events::default(),
+            cancel: Cancel::default(),
+        })
+    }
+
+    /// Sends progress, warnings and the builds' output to `events`. By default they are discarded.
+    pub fn with_events(self, events: Events) -> Self {
+        Self { events, ..self }
+    }
+
+    /// Lets `cancel` stop a running night. Its finished jobs are kept.
+    pub fn with_cancel(self, cancel: Cancel) -> Self {
+        Self { cancel, ..self }
+    }
+
+    /// Returns today's date in the time zone of the project's schedule.
+    pub fn today(&self) -> Night {
+        ops::today(&self.config)
+    }
+
+    /// Returns what [`publish`](Self::publish) would do now. It fetches the sources, but writes nothing to the store.
+    pub fn plan(&self, request: &PublishRequest) -> Result<Agenda, Error> {
+        let plan = ops::load_plan(&self.config, request.night, &self.cancel)?;
+        Ok(ops::plan(&self.context()?, &plan, request)?)
+    }
+
+    /// Builds, audits, tests and publishes whatever the night still lacks.
+    ///
+    /// A job that fails is not an error: the report says so, and the other jobs are published.
+    pub fn publish(&self, request: &PublishRequest) -> Result<NightReport, Error> {
+        let plan = ops::load_plan(&self.config, request.night, &self.cancel)?;
+        Ok(ops::publish(&self.context()?, &plan, request)?)
+    }
+
+    /// Audits and publishes files that were built elsewhere. If one is refused, none is published.
+    ///
+    /// ```
+    /// use nightwheel::{Project, UploadRequest};
+    ///
+    /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let folder = tempfile::tempdir()?;
+    /// let sdk = folder.path().join("install");
+    /// std::fs::create_dir(&sdk)?;
+    /// std::fs::write(sdk.join("sdk.h"), "int answer(void);")?;
+    /// std::fs::write(folder.path().join("publish.toml"), "store.url = 'public'")?;
+    ///
+    /// let request = UploadRequest::new("2026-06-01".parse()?, [sdk]).named("sdk".parse()?, "2.1".parse()?);
+    /// let files = Project::open(folder.path())?.upload(&request)?;
+    /// assert_eq!(files[0].name.to_string(), "sdk-2.1.dev20260601-any.tar.gz");
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn upload(&self, request: &UploadRequest) -> Result<Vec<UploadedFile>, Error> {
+        Ok(ops::upload(&self.context()?, request)?)
+    }
+
+    /// Opens the project's channel for reading.
+    pub fn channel(&self) -> Result<ChannelReader, Error> {
+        ChannelReader::at(&self.config.store, self.events.clone())
+    }
+
+    fn context(&self) -> Result<Context, ops::Error> {
+        Context::new(
+            self.config.clone(),
+            self.events.clone(),
+            self.cancel.clone(),
+        )
+    }
+}

@@ -1,0 +1,59 @@
+//! Reads a published channel.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Error;
+use crate::channel::sign::PublicKey;
+use crate::channel::site::Status;
+use crate::channel::{Channel, SeenLedgers};
+use crate::model::{Cancel, Events, Listed, Night, SystemClock};
+use crate::ops::client;
+use crate::store::Location;
+
+/// A channel as its users see it. Each call reads the channel's current state.
+pub struct ChannelReader {
+    pub(crate) channel: Channel,
+}
+
+impl ChannelReader {
+    /// Opens the channel whose root is at an `https://`, `http://` or `file://` URL, or in a folder.
+    pub fn open(address: &str) -> Result<Self, Error> {
+        Self::at(&Location::of_channel(address), Events::default())
+    }
+
+    pub(crate) fn at(location: &Location, events: Events) -> Result<Self, Error> {
+        let mut channel = Channel::new(location.open()?, Arc::new(SystemClock), events);
+        channel.seen = SeenLedgers::of_channel(&location.address());
+        Ok(Self { channel })
+    }
+
+    /// Refuses whatever this minisign public key has not signed.
+    pub fn trusting(mut self, key: PublicKey) -> Self {
+        self.channel.trusted = Some(key);
+        self
+    }
+
+    /// Returns what `status.json` says: the recent nights, and each job's last good one.
+    pub fn status(&self) -> Result<Status, Error> {
+        let ledger = self.channel.existing()?.ledger;
+        Ok(Status::of(&ledger, ledger.generation))
+    }
+
+    /// Returns the files of one night, yanked ones included.
+    pub fn files(&self, night: Night) -> Result<Vec<Listed>, Error> {
+        let manifest = self.channel.existing()?.listed_manifest(night)?;
+        Ok(manifest.listed().cloned().collect())
+    }
+
+    /// Downloads a file into `folder`, checks its digest, and returns its path.
+    pub fn download(&self, file: &Listed, folder: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        let cancel = Cancel::default();
+        Ok(client::fetch(
+            &self.channel,
+            file,
+            folder.as_ref(),
+            &cancel,
+        )?)
+    }
+}

@@ -1,0 +1,34 @@
+//! `nightwheel daemon`
+
+use std::net::SocketAddr;
+
+use crate::cli::options;
+use crate::cli::report::night::report_lines;
+use crate::cli::session::{CommandResult, Exit, Session};
+use crate::ops::{NightReport, daemon};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Serve /healthz and /metrics at this address. A port alone means loopback
+    #[arg(long, value_name = "ADDRESS", value_parser = options::address)]
+    listen: Option<SocketAddr>,
+}
+
+pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
+    let config = session.config()?;
+    session.signals.stop_gracefully()?;
+    let print = |report: &NightReport| {
+        session.show_failures(report);
+        session
+            .out
+            .outcome(report, report.ok, || report_lines(report));
+    };
+    daemon::run(
+        config,
+        args.listen,
+        &session.events,
+        &session.cancel,
+        &print,
+    )?;
+    Ok(Exit::Success)
+}

@@ -1,0 +1,77 @@
+//! `nightwheel download`
+
+use std::path::PathBuf;
+
+use crate::channel::Error;
+use crate::cli::options;
+use crate::cli::session::{CommandResult, Exit, Session};
+use crate::model::Platform;
+use crate::ops::client;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    choosing: options::Choosing,
+    /// This night, or else the newest before it that has the file. Default: the newest
+    #[arg(long)]
+    date: Option<String>,
+    /// The platform. Default: this machine's
+    #[arg(long)]
+    platform: Option<Platform>,
+    /// Also unpack it
+    #[arg(long)]
+    extract: bool,
+    /// Where to put it
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    out: PathBuf,
+    #[command(flatten)]
+    reading: options::Reading,
+}
+
+pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
+    let opened = args.reading.open(session, None)?;
+    let snapshot = opened.channel.existing()?;
+    let night = match &args.date {
+        Some(date) => Some(opened.night(date)?),
+        None => snapshot
+            .ledger
+            .listed_nights()
+            .next_back()
+            .map(|(newest, _)| newest),
+    };
+    let mut wanted = args.choosing.wanted(args.platform)?;
+    let files = wanted.settle(&snapshot)?;
+    if args.platform.is_none() && files.iter().any(client::depends_on_python) {
+        args.choosing.check_python_is_known(&wanted)?;
+    }
+    let file = files
+        .iter()
+        .find(|file| night.is_none_or(|night| file.date <= night));
+    let file = file.ok_or_else(|| {
+        Error::NoSuch(format!(
+            "such file on that date or before; the first is of {}",
+            files[files.len() - 1].date
+        ))
+    })?;
+    if let Some(night) = night.filter(|night| *night != file.date) {
+        session.events.warn(format!(
+            "{night} has no such file; taking that of {}",
+            file.date
+        ));
+    }
+    let mut path = client::fetch(&opened.channel, file, &args.out, &session.cancel)?;
+    if args.extract {
+        path = client::unpack(&path, &file.name)?;
+    }
+    let shown = path.to_string_lossy();
+    let value = serde_json::json!({
+        "path": shown,
+        "name": file.name,
+        "date": file.date,
+        "sha256": file.sha256,
+        "size": file.size,
+        "commit": file.commit,
+    });
+    session.out.answer(&value, || vec![shown.to_string()]);
+    Ok(Exit::Success)
+}

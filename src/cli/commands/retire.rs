@@ -1,0 +1,35 @@
+//! `nightwheel retire`
+
+use crate::channel::Error;
+use crate::cli::session::{CommandResult, Exit, Session};
+use crate::model::Pattern;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The jobs' ids as `status` shows them, or patterns for them
+    #[arg(required = true, value_name = "JOB")]
+    jobs: Vec<Pattern>,
+}
+
+pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
+    let context = session.maintenance_context()?;
+    let targets = context.channel.existing()?.ledger.targets;
+    if let Some(pattern) = args
+        .jobs
+        .iter()
+        .find(|pattern| !targets.keys().any(|id| pattern.matches(id)))
+    {
+        return Err(Error::NoSuch(format!("job `{pattern}`")).into());
+    }
+    let today = context.today();
+    let retired = context.channel.retire(
+        |id, _| args.jobs.iter().any(|pattern| pattern.matches(id)),
+        today,
+    )?;
+    context.channel.render()?;
+    let value = serde_json::json!({ "retired": retired });
+    session.out.outcome(&value, true, || {
+        retired.iter().map(|id| format!("retired {id}")).collect()
+    });
+    Ok(Exit::Success)
+}

@@ -1,0 +1,33 @@
+//! `nightwheel settings`
+
+use crate::cli::report::text::{or_dash, table};
+use crate::cli::session::{CommandResult, Exit, Session};
+use crate::ops::{self, Setting};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Remove a setting from the channel. Take it out of publish.toml too
+    #[arg(long, value_enum, value_name = "KEY")]
+    unset: Vec<Setting>,
+    /// Change the default variant even if that takes wheels out of `simple/`
+    #[arg(long)]
+    force: bool,
+}
+
+pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
+    let site = ops::change_settings(&session.context()?, &args.unset, args.force)?;
+    let retention = site.retention.map(|nights| format!("{nights} nights"));
+    let rows = [
+        ["title".into(), site.title.clone()],
+        [
+            "default_variant".into(),
+            or_dash(site.default_variant.as_ref()),
+        ],
+        ["public_url".into(), or_dash(site.public_url.as_ref())],
+        ["retention".into(), or_dash(retention)],
+    ];
+    session
+        .out
+        .outcome(&site, true, || table(["setting", "value"], rows));
+    Ok(Exit::Success)
+}

@@ -1,0 +1,75 @@
+//! `nightwheel verify`
+
+use crate::channel::sign::PublicKey;
+use crate::channel::verify::{Verdict, verify};
+use crate::cli::options;
+use crate::cli::report::reference::severity_word;
+use crate::cli::session::{CommandResult, Exit, Session};
+use crate::model::{Area, Key};
+
+const RECOVER_HINT: &str =
+    "hint: `nightwheel recover --dry-run` shows how the channel can be repaired";
+const RESTORE_HINT: &str = "hint: restore a file from a backup; \
+    or `upload --force` its input again, with the same date and options; or `yank` it";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Check the channel at this URL, as its users see it
+    #[arg(value_name = "URL")]
+    url: Option<String>,
+    /// Also read and hash every file
+    #[arg(long)]
+    deep: bool,
+    /// First render every page again from the ledger
+    #[arg(long, conflicts_with_all = ["url", "channel"])]
+    repair: bool,
+    #[command(flatten)]
+    reading: options::Reading,
+}
+
+pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
+    if args.repair {
+        session.maintenance_context()?.channel.repair()?;
+    }
+    let mut channel = args.reading.open(session, args.url.as_ref())?.channel;
+    // The ledger's own key proves nothing about an intruder, but it does reveal lost signatures.
+    if channel.trusted.is_none()
+        && let Some(key) = channel.existing()?.ledger.public_key
+    {
+        channel.trusted = Some(PublicKey::from_base64(&key)?);
+    }
+    let verdict = verify(&channel, args.deep)?;
+    session
+        .out
+        .outcome(&verdict, verdict.ok, || lines(&verdict));
+    Ok(Exit::success_if(verdict.ok))
+}
+
+fn lines(verdict: &Verdict) -> Vec<String> {
+    let mut lines = Vec::new();
+    for problem in &verdict.problems {
+        let severity = severity_word(problem.severity);
+        lines.push(format!(
+            "{severity}: `{}` {}",
+            problem.path, problem.message
+        ));
+    }
+    let paths = || verdict.problems.iter().map(|problem| &problem.path);
+    if paths().any(|path| path.area() == Some(Area::Files)) {
+        lines.push(RESTORE_HINT.into());
+    }
+    if !verdict.ok && paths().any(|path| *path == Key::ledger() || path.record_digest().is_some()) {
+        lines.push(RECOVER_HINT.into());
+    }
+    let Verdict {
+        nights,
+        files,
+        pages,
+        ..
+    } = verdict;
+    let word = if verdict.ok { "ok" } else { "NOT OK" };
+    lines.push(format!(
+        "{word}: {nights} nights, {files} files, {pages} pages"
+    ));
+    lines
+}

@@ -1,0 +1,99 @@
+//! An agenda and a night's report, as text.
+
+use super::text::table;
+use crate::job::JobReport;
+use crate::model::{Events, Explanation, Night, Outcome, Span, TestOutcome};
+use crate::ops::NightReport;
+use crate::planner::Agenda;
+
+pub(super) const JOB_COLUMNS: [&str; 5] = ["job", "outcome", "time", "files", "tests"];
+
+pub(in crate::cli) fn agenda_lines(agenda: &Agenda) -> Vec<String> {
+    let rows = agenda.jobs.iter().map(|planned| {
+        let action = planned.decision.verb().to_owned();
+        [planned.id().to_string(), action, planned.reason()]
+    });
+    let mut lines = table(["job", "action", "why"], rows);
+    for (recipe, revision) in &agenda.revisions {
+        lines.push(format!("{recipe} is at {}", revision.short()));
+    }
+    lines.push(format!("{}: {} jobs", agenda.night, agenda.jobs.len()));
+    lines
+}
+
+/// Returns the table that ends a run.
+pub(in crate::cli) fn report_lines(report: &NightReport) -> Vec<String> {
+    let mut lines = table(JOB_COLUMNS, report.jobs.iter().map(job_row));
+    let succeeded = report
+        .jobs
+        .iter()
+        .filter(|job| job.outcome.is_success())
+        .count();
+    lines.push(format!(
+        "{}: {succeeded} of {} jobs succeeded",
+        report.date,
+        report.jobs.len()
+    ));
+    lines
+}
+
+pub(super) fn job_row(job: &JobReport) -> [String; 5] {
+    let mut outcome = job.outcome.to_string();
+    if job.retried {
+        outcome.push_str(" on retry");
+    }
+    if !job.ran {
+        outcome.push_str(" (earlier)");
+    }
+    let mut tests = Vec::new();
+    for kind in [
+        TestOutcome::Passed,
+        TestOutcome::Failed,
+        TestOutcome::NotTested,
+    ] {
+        let count = job.tests.iter().filter(|test| test.outcome == kind).count();
+        if count > 0 {
+            tests.push(format!("{count} {kind}"));
+        }
+    }
+    [
+        job.id.to_string(),
+        outcome,
+        Span::rounded(job.seconds),
+        job.files.len().to_string(),
+        if tests.is_empty() {
+            "-".into()
+        } else {
+            tests.join(", ")
+        },
+    ]
+}
+
+pub(super) fn failed_jobs(report: &NightReport) -> impl Iterator<Item = &JobReport> {
+    report
+        .jobs
+        .iter()
+        .filter(|job| job.outcome == Outcome::Failed)
+}
+
+/// Shows each failed job's error on standard error, with the end of its log.
+pub(in crate::cli) fn show_failures(events: &Events, report: &NightReport) {
+    for job in failed_jobs(report) {
+        events.error(explain_failure(job, report.date).to_text() + "\n");
+    }
+}
+
+fn explain_failure(job: &JobReport, night: Night) -> Explanation {
+    let id = &job.id;
+    let recorded = Explanation::from_record(job.error.as_deref().unwrap_or_default());
+    let mut explanation = recorded.prefixed(format!("`{id}` failed"));
+    explanation
+        .what
+        .extend(job.tail.iter().flat_map(|line| ["\n  | ", line]));
+    if explanation.hint.is_none() && job.log.is_some() {
+        explanation.hint = Some(format!(
+            "`nightwheel logs {id} --date {night}` prints the whole log"
+        ));
+    }
+    explanation
+}

@@ -1,0 +1,87 @@
+//! What every command is given, and what it returns.
+
+use std::path::PathBuf;
+
+use super::output::Output;
+use super::report::{github, night};
+use super::shutdown::Signals;
+use crate::api::Error;
+use crate::model::{Cancel, Events};
+use crate::ops::{Context, NightReport};
+use crate::project::Config;
+use crate::store::WriteTracker;
+
+/// How a command that ran to its end went.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Exit {
+    Success,
+    /// Something failed, and the command has already reported it.
+    Failure,
+}
+
+impl Exit {
+    pub(super) fn success_if(ok: bool) -> Self {
+        if ok { Self::Success } else { Self::Failure }
+    }
+}
+
+pub(super) type CommandResult = Result<Exit, Error>;
+
+/// The state of the process, which every command shares.
+pub(super) struct Session {
+    /// The value of `--config`.
+    pub(super) config_path: Option<PathBuf>,
+    pub(super) out: Output,
+    pub(super) events: Events,
+    pub(super) cancel: Cancel,
+    pub(super) signals: Signals,
+    writes: WriteTracker,
+}
+
+impl Session {
+    pub(super) fn start(config_path: Option<PathBuf>, out: Output, events: Events) -> Self {
+        let cancel = Cancel::default();
+        let signals = Signals::new(&cancel, &events);
+        if let Err(error) = signals.handle_if_init() {
+            events.warn(format!("cannot handle signals: {error}"));
+        }
+        Self {
+            config_path,
+            out,
+            events,
+            cancel,
+            signals,
+            writes: WriteTracker::default(),
+        }
+    }
+
+    pub(super) fn config(&self) -> Result<Config, Error> {
+        Ok(Config::find(self.config_path.as_deref())?)
+    }
+
+    /// Loads the config and opens its channel.
+    pub(super) fn context(&self) -> Result<Context, Error> {
+        let mut context = Context::new(self.config()?, self.events.clone(), self.cancel.clone())?;
+        context.channel = context.channel.with_layer(self.writes.clone());
+        Ok(context)
+    }
+
+    /// Does the same for a command that changes the channel but publishes no file.
+    /// Such a command also applies the config's page settings, so they are checked first.
+    pub(super) fn maintenance_context(&self) -> Result<Context, Error> {
+        let context = self.context()?;
+        context.check_settings(&context.channel.snapshot()?.ledger, std::iter::empty())?;
+        Ok(context)
+    }
+
+    /// Shows a night's failed jobs on standard error, and to GitHub Actions if this is one of its steps.
+    pub(super) fn show_failures(&self, report: &NightReport) {
+        night::show_failures(&self.events, report);
+        github::annotate(&self.events, report);
+    }
+
+    /// Whether the store may have been changed.
+    pub(super) fn has_written(&self) -> bool {
+        self.writes.has_written()
+    }
+}

@@ -1,0 +1,25 @@
+//! Audits whatever is at a path.
+
+use std::path::Path;
+
+use super::archive::Container;
+use super::audit::{self, Expected, Report};
+use super::binary::Depth;
+use super::facts::Facts;
+
+/// Reads and judges a wheel, archive, folder or binary. With `cpu`, it also decodes x86 code.
+pub(crate) fn audit_path(path: &Path, expected: &Expected, cpu: bool) -> Report {
+    // The absolute path gives `.` a name. If there is none, opening the path reports why.
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let depth = Depth {
+        cpu,
+        exports: false,
+    };
+    match Container::open(&path).and_then(|container| Facts::gather(&container, depth)) {
+        Ok(facts) => audit::judge(&facts, expected),
+        Err(error) => {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            Report::unreadable(name.into_owned(), &error)
+        }
+    }
+}

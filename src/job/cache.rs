@@ -1,0 +1,355 @@
+//! The build cache: packaged files that can stand in for a build.
+//!
+//! They are looked for in three places, in this order:
+//! 1. The work folder, where an interrupted or failed attempt of this night left them.
+//! 2. The earlier night that published them, if the job's inputs have not changed since.
+//! 3. The store's staging area, which any machine can read and no index lists.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::JobError;
+use super::values::CachedFile;
+use crate::channel::site::json;
+use crate::channel::{self, Channel, Snapshot};
+use crate::model::{
+    Artifact, Attempt, BestEffort, Cancel, Digest, FileName, FileRecord, JobId, Key, Manifest,
+    Night, TestRecord, Version,
+};
+use crate::planner::{CacheKey, Job, LastBuild};
+use crate::runners::remove_tree;
+use crate::store::{self, Store};
+
+const INDEX_NAME: &str = "built.json";
+
+/// Lists a build's packaged files, and says how their tests have gone.
+#[derive(Serialize, Deserialize)]
+struct Index {
+    files: Vec<IndexedFile>,
+    tests: Vec<TestRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct IndexedFile {
+    name: FileName,
+    sha256: Digest,
+    /// Its version before stamping.
+    original: Version,
+    /// Where it is, or would be, in the store.
+    key: Key,
+    /// Whether its build number came from `--force`.
+    numbered: bool,
+}
+
+impl Index {
+    fn new(key: CacheKey, files: &[Artifact], tests: &[TestRecord]) -> Self {
+        let files = files.iter().map(|file| IndexedFile {
+            name: file.name.clone(),
+            sha256: file.sha256,
+            original: file.original.clone(),
+            key: Key::staged(key.digest(), &file.sha256.to_string()),
+            numbered: false,
+        });
+        Self {
+            files: files.collect(),
+            tests: tests.to_vec(),
+        }
+    }
+
+    /// Lists what a job published on a night: for each name, the highest build that is not yanked.
+    fn published(manifest: &Manifest, job: &JobId) -> Self {
+        let offered = || files_of(manifest, job).filter(|file| file.listed.is_offered());
+        let is_superseded = |name: &FileName| {
+            let mut others = offered().map(|other| &other.listed.name);
+            others.any(|other| other.same_but_build(name) && other.build() > name.build())
+        };
+        let files = offered()
+            .filter(|file| !is_superseded(&file.listed.name))
+            .map(|file| IndexedFile {
+                name: file.listed.name.clone(),
+                sha256: file.listed.sha256,
+                original: file.original.clone(),
+                key: file.path.clone(),
+                numbered: file.listed.unnumbered.is_some(),
+            });
+        let result = manifest.job(job).and_then(|job| job.result());
+        Self {
+            files: files.collect(),
+            tests: result
+                .map(|attempt| attempt.tests.clone())
+                .unwrap_or_default(),
+        }
+    }
+
+    /// An index that does not parse counts as none, and the job is built.
+    fn staged(store: &dyn Store, key: Digest) -> Result<Option<Self>, store::Error> {
+        let stored = store.get(&Key::staged(key, INDEX_NAME))?;
+        Ok(stored.and_then(|(bytes, _)| serde_json::from_slice(&bytes).ok()))
+    }
+
+    /// An index that cannot be read counts as none, and the job is built.
+    fn local(folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(folder.join(INDEX_NAME)).ok()?).ok()
+    }
+
+    fn download(&self, channel: &Channel, folder: &Path, cancel: &Cancel) -> Result<(), JobError> {
+        fs_err::create_dir_all(folder)?;
+        for file in &self.files {
+            let path = folder.join(file.name.to_string());
+            channel
+                .store
+                .download(&file.key, file.sha256, &path, cancel)?;
+        }
+        Ok(())
+    }
+}
+
+/// Where a cached build was found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    WorkFolder,
+    Published(Night),
+    Staging,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::WorkFolder => f.write_str("an earlier try"),
+            Self::Published(night) => night.fmt(f),
+            Self::Staging => f.write_str("a staged build"),
+        }
+    }
+}
+
+/// A build that the cache has. Its files have not been fetched yet.
+pub(super) struct CacheHit {
+    pub(super) place: Place,
+    index: Index,
+}
+
+impl CacheHit {
+    /// The results that its tests have had so far.
+    pub(super) fn tests(&self) -> &[TestRecord] {
+        &self.index.tests
+    }
+}
+
+/// The cache entry of one job on one night.
+pub(super) struct BuildCache<'a> {
+    channel: &'a Channel,
+    job: &'a Job,
+    key: CacheKey,
+    /// The entry in the work folder.
+    folder: PathBuf,
+}
+
+impl<'a> BuildCache<'a> {
+    /// `root` is the part of the work folder that holds cached builds.
+    pub(super) fn new(
+        channel: &'a Channel,
+        root: &Path,
+        night: Night,
+        job: &'a Job,
+        key: CacheKey,
+    ) -> Self {
+        Self {
+            channel,
+            job,
+            key,
+            folder: root.join(format!("{night}-{key}")),
+        }
+    }
+
+    /// Looks for a build with this key. `unchanged_since` is the earlier night that had the same key.
+    pub(super) fn find(
+        &self,
+        unchanged_since: Option<Night>,
+    ) -> Result<Option<CacheHit>, JobError> {
+        let (place, index) = match (Index::local(&self.folder), unchanged_since) {
+            (Some(index), _) => (Place::WorkFolder, Some(index)),
+            (None, Some(night)) if self.job.publishes() => {
+                let manifest = self.channel.snapshot()?.manifest(night)?;
+                let index = manifest.map(|manifest| Index::published(&manifest, &self.job.id));
+                (Place::Published(night), index)
+            }
+            (None, _) => {
+                let index = Index::staged(&*self.channel.store, self.key.digest())?;
+                (Place::Staging, index)
+            }
+        };
+        let index = index.filter(|index| !index.files.is_empty());
+        Ok(index.map(|index| CacheHit { place, index }))
+    }
+
+    /// Returns the hit's files with their digests checked. Those in the store are downloaded into `scratch`.
+    pub(super) fn fetch(
+        &self,
+        hit: &CacheHit,
+        scratch: &Path,
+        cancel: &Cancel,
+    ) -> Result<Vec<CachedFile>, JobError> {
+        let folder = if hit.place == Place::WorkFolder {
+            &self.folder
+        } else {
+            hit.index.download(self.channel, scratch, cancel)?;
+            scratch
+        };
+        let mut files = Vec::new();
+        for file in &hit.index.files {
+            let path = folder.join(file.name.to_string());
+            if hit.place == Place::WorkFolder && Digest::of_file(&path)?.0 != file.sha256 {
+                return Err(JobError::CachedFileChanged(Box::new(file.name.clone())));
+            }
+            files.push(CachedFile {
+                path,
+                name: file.name.clone(),
+                original: file.original.clone(),
+                was_numbered: file.numbered,
+            });
+        }
+        Ok(files)
+    }
+
+    /// Keeps the files in the work folder until they are published, so that an interrupted run need not build again.
+    pub(super) fn keep_locally(&self, files: &[Artifact]) -> Result<(), JobError> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        fs_err::create_dir_all(&self.folder)?;
+        for file in files {
+            let path = self.folder.join(file.name.to_string());
+            std::fs::remove_file(&path).best_effort("it is usually not there");
+            if std::fs::hard_link(&file.path, &path).is_err() {
+                fs_err::copy(&file.path, &path)?;
+            }
+        }
+        self.note_tests(files, &[])
+    }
+
+    /// Adds test results to the files in the work folder, so that a suite that has passed need not run again.
+    pub(super) fn note_tests(
+        &self,
+        files: &[Artifact],
+        tests: &[TestRecord],
+    ) -> Result<(), JobError> {
+        if !files.is_empty() {
+            let index = Index::new(self.key, files, tests);
+            fs_err::write(self.folder.join(INDEX_NAME), json(&index))?;
+        }
+        Ok(())
+    }
+
+    /// Puts the files in the store's staging area.
+    pub(super) fn stage(&self, files: &[Artifact], tests: &[TestRecord]) -> Result<(), JobError> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        let store = &self.channel.store;
+        let index = Index::new(self.key, files, tests);
+        for (file, staged) in files.iter().zip(&index.files) {
+            store.ensure_file(&staged.key, &file.path, file.sha256)?;
+        }
+        Ok(store.overwrite(&self.staged_index(), json(&index))?)
+    }
+
+    /// Drops the copies of files that are now published. A staged copy would outlive a yank.
+    pub(super) fn forget(&self) -> Result<(), store::Error> {
+        let removed = remove_tree(&self.folder);
+        // Of the jobs that publish, only those with tests ever stage their files.
+        if self.job.publishes() && !self.job.suites.is_empty() {
+            self.channel.store.delete(&self.staged_index())?;
+        }
+        Ok(removed?)
+    }
+
+    fn staged_index(&self) -> Key {
+        Key::staged(self.key.digest(), INDEX_NAME)
+    }
+}
+
+fn files_of<'a>(manifest: &'a Manifest, job: &'a JobId) -> impl Iterator<Item = &'a FileRecord> {
+    let files = manifest.files.iter();
+    files.filter(move |file| file.job.as_ref() == Some(job))
+}
+
+/// A job's success on one night.
+struct Success {
+    attempt: Attempt,
+    /// The night that has the files. It is an earlier one if the job published nothing new.
+    holder: Arc<Manifest>,
+}
+
+/// Returns a job's success on `night`, unless its files have been pruned or an operator has yanked any.
+fn usable_success(
+    snapshot: &Snapshot,
+    job: &Job,
+    night: Night,
+) -> Result<Option<Success>, channel::Error> {
+    let Some(manifest) = snapshot.manifest(night)? else {
+        return Ok(None);
+    };
+    let record = manifest
+        .job(&job.id)
+        .filter(|record| record.outcome.is_success());
+    let Some(attempt) = record.and_then(|record| record.result()).cloned() else {
+        return Ok(None);
+    };
+    let has_files = |manifest: &Manifest| files_of(manifest, &job.id).next().is_some();
+    let holder = match attempt.reused {
+        Some(earlier) if job.publishes() && !has_files(&manifest) => snapshot.manifest(earlier)?,
+        _ => Some(manifest),
+    };
+    let Some(holder) = holder else {
+        return Ok(None);
+    };
+    let is_yanked = files_of(&holder, &job.id)
+        .filter(|file| file.listed.commit == attempt.commit)
+        .any(|file| holder.is_yanked_by_operator(file));
+    if job.publishes() && (is_yanked || !has_files(&holder)) {
+        return Ok(None);
+    }
+    Ok(Some(Success { attempt, holder }))
+}
+
+/// Returns a job's last success, if its files can still be used.
+pub(crate) fn last_build(
+    snapshot: &Snapshot,
+    job: &Job,
+) -> Result<Option<LastBuild>, channel::Error> {
+    let target = snapshot.ledger.targets.get(job.id.as_str());
+    let Some(night) = target.and_then(|target| target.last_good) else {
+        return Ok(None);
+    };
+    let success = usable_success(snapshot, job, night)?;
+    Ok(success.map(|Success { attempt, holder }| LastBuild {
+        night: holder.date,
+        key: attempt.inputs,
+        revision: attempt.commit,
+    }))
+}
+
+/// Downloads the files that `job` has on `night`, published or staged, for a job that needs them.
+pub(super) fn download_files_of(
+    channel: &Channel,
+    job: &Job,
+    night: Night,
+    folder: &Path,
+    cancel: &Cancel,
+) -> Result<(), JobError> {
+    let index = match usable_success(&channel.snapshot()?, job, night)? {
+        Some(success) if job.publishes() => Some(Index::published(&success.holder, &job.id)),
+        Some(Success {
+            attempt: Attempt {
+                inputs: Some(key), ..
+            },
+            ..
+        }) => Index::staged(&*channel.store, key)?,
+        _ => None,
+    };
+    let index = index.ok_or_else(|| JobError::NeededFilesGone(job.id.clone()))?;
+    index.download(channel, folder, cancel)
+}

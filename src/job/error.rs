@@ -1,0 +1,179 @@
+//! Why a job failed.
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use crate::channel::publisher::PublishError;
+use crate::inspect::archive;
+use crate::model::{FileName, JobId, Name, ParseError, Span, TestRecord};
+use crate::planner::Obstacle;
+use crate::project::{Inside, PathPattern};
+use crate::source::fetch;
+use crate::support::process::Exit;
+use crate::{channel, package, runners, source, store};
+
+/// Why an attempt at a job, or one of its stages, failed.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub(crate) enum JobError {
+    #[error("the run was told to stop")]
+    Cancelled,
+    #[error("the night's deadline passed")]
+    #[diagnostic(help("add runners, or raise `schedule.deadline`"))]
+    Deadline,
+    #[error("nightwheel itself failed")]
+    #[diagnostic(help("please report this, with the message above"))]
+    Bug,
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Obstacle(#[from] Obstacle),
+    #[error("it needs `{0}`, which did not succeed")]
+    #[diagnostic(help("fix that job, and run the night again"))]
+    NeededJobFailed(JobId),
+    #[error("the files of `{0}` were yanked or pruned")]
+    #[diagnostic(help("build that job again with `--force`"))]
+    NeededFilesGone(JobId),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Check(#[from] CheckFailure),
+
+    #[error("{step} {exit}")]
+    StepFailed { step: String, exit: Exit },
+    #[error("{step} timed out after {timeout}")]
+    #[diagnostic(help("raise its `timeout` if it only needs longer"))]
+    StepTimedOut { step: String, timeout: Span },
+    #[error("{step} {exit}, and `{script}` {defect}")]
+    #[diagnostic(help(
+        "save it as plain UTF-8 with LF; `*.sh text eol=lf` in .gitattributes keeps it so"
+    ))]
+    ScriptSavedOnWindows {
+        step: String,
+        exit: Exit,
+        script: String,
+        defect: &'static str,
+    },
+
+    #[error("`{0}` matches no wheel after the build")]
+    #[diagnostic(help(
+        "correct `files` under `[[wheel]]`; its path is from the top of the source"
+    ))]
+    NoWheel(Box<PathPattern>),
+    #[error("`repair` left no wheel")]
+    #[diagnostic(help("have it write into the folder `DEST_DIR`"))]
+    NoRepairedWheel,
+    #[error("there is no folder `{0}` after the build")]
+    #[diagnostic(help("correct `dir`; its path is from the top of the source"))]
+    NoFolder(Inside),
+    #[error("cannot read the build's output: {0}")]
+    #[diagnostic(help("check the permissions that the build gave it"))]
+    UnreadableOutput(#[source] walkdir::Error),
+    #[error("`{0}` has changed")]
+    CachedFileChanged(Box<FileName>),
+
+    #[error("`require.tested` is set, and the job has no test")]
+    #[diagnostic(help("add a `[[test]]` for this cell"))]
+    NoTests,
+    #[error("{}", list_suites(.0))]
+    #[diagnostic(help(
+        "its files are not published; the next run tests them again without building, \
+         unless the suite has `needs_build`"
+    ))]
+    TestsFailed(Vec<TestRecord>),
+
+    #[error("cannot use the work folder: {0}")]
+    #[diagnostic(help("check its permissions and free space, or set `work_dir`"))]
+    WorkFolder(#[from] std::io::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Runner(#[from] runners::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Source(#[from] source::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Download(#[from] fetch::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Archive(#[from] archive::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Package(#[from] package::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Publish(#[from] PublishError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Channel(#[from] channel::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Store(#[from] store::Error),
+    #[error(transparent)]
+    Name(#[from] ParseError),
+}
+
+/// What a failure says about trying again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cause {
+    /// The run has to stop.
+    Cancelled,
+    /// The runner went away, which says nothing about the build.
+    RunnerLost,
+    /// The job itself failed.
+    Job,
+}
+
+impl JobError {
+    pub(super) fn cause(&self) -> Cause {
+        match self {
+            Self::Cancelled | Self::Deadline => Cause::Cancelled,
+            Self::Runner(runners::Error::Lost { .. }) => Cause::RunnerLost,
+            _ => Cause::Job,
+        }
+    }
+}
+
+fn list_suites(tests: &[TestRecord]) -> String {
+    let line = |test: &TestRecord| {
+        let note = test.note.as_deref().unwrap_or_default();
+        format!(
+            "the suite `{}` is recorded as {}: {note}",
+            test.name, test.outcome
+        )
+    };
+    Vec::from_iter(tests.iter().map(line)).join("\n")
+}
+
+/// A `[[check]]` that failed. Every job of its recipe reports the same one.
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) struct CheckFailure {
+    pub(super) recipe: Name,
+    pub(super) check: String,
+    pub(super) source: Arc<JobError>,
+    /// The last lines of the check's log.
+    pub(super) tail: Vec<String>,
+}
+
+impl fmt::Display for CheckFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            recipe,
+            check,
+            source,
+            tail,
+        } = self;
+        write!(f, "the check `{check}` of `{recipe}` failed: {source}")?;
+        tail.iter().try_for_each(|line| write!(f, "\n  {line}"))
+    }
+}
+
+impl miette::Diagnostic for CheckFailure {
+    fn help(&self) -> Option<Box<dyn fmt::Display + '_>> {
+        self.source.help()
+    }
+}
+
+/// Runs `work`, and turns a panic into a failure. A bug must cost one job, and not the night.
+pub(super) fn catch_panic<T>(work: impl FnOnce() -> Result<T, JobError>) -> Result<T, JobError> {
+    std::panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(JobError::Bug))
+}

@@ -1,0 +1,27 @@
+//! Runs one job: checkout, build, package, test and publish.
+//!
+//! Start reading at `attempt.rs`, which calls the stages in order. Each stage takes values and
+//! returns values, and none imports another. A `Recorder` keeps the log, the times and the
+//! outcome, and the `BuildCache` holds whatever can stand in for a build.
+
+mod attempt;
+mod cache;
+mod check;
+mod claim;
+mod error;
+mod executor;
+mod pinned_source;
+mod recorder;
+mod report;
+mod retry;
+mod run;
+mod stages;
+mod values;
+
+pub(crate) use cache::last_build;
+pub(crate) use check::run_checks;
+pub(crate) use error::{CheckFailure, JobError};
+pub(crate) use pinned_source::PinnedSource;
+pub use report::JobReport;
+pub(crate) use retry::{fail_unstarted, run_job};
+pub(crate) use run::{NightRun, ReadyJob};

@@ -1,0 +1,47 @@
+//! A recipe's source, fixed for the length of one run.
+
+use crate::model::{Digest, Night, Revision, SourceRecord};
+use crate::planner::SourceDigests;
+use crate::project::Recipe;
+use crate::runners::Value;
+use crate::source::Source;
+
+use super::values::Variables;
+
+/// A recipe's source, fixed for the length of one run.
+pub struct PinnedSource {
+    /// What each job copies its source from.
+    pub source: Source,
+    /// What the night's manifest says about it.
+    pub record: SourceRecord,
+    /// What the night before was pinned to, even if the commits since then cannot be listed.
+    pub(crate) previous: Option<Revision>,
+    /// The digest of the recipe's folder, apart from recipe.toml.
+    pub(crate) recipe_files: Digest,
+    /// Whether it replaces a pin that the night already has.
+    pub(crate) replaces_existing: bool,
+    /// Holds the snapshot of a folder source.
+    pub(crate) _scratch: tempfile::TempDir,
+}
+
+impl PinnedSource {
+    pub(crate) fn digests(&self) -> SourceDigests {
+        SourceDigests {
+            revision: self.source.revision.clone(),
+            recipe_files: self.recipe_files,
+        }
+    }
+
+    /// Returns the variables that every step of the recipe gets.
+    pub(super) fn variables(&self, recipe: &Recipe, night: Night) -> Variables {
+        let previous = self.previous.as_ref().map(ToString::to_string);
+        let mut variables = Variables::default();
+        variables.set_text("NIGHTLY_DATE", night);
+        variables.set_text("NIGHTLY_COMMIT", &self.source.revision);
+        variables.set_text("NIGHTLY_PREVIOUS_COMMIT", previous.unwrap_or_default());
+        variables.set_text("SOURCE_DATE_EPOCH", self.source.time.timestamp());
+        variables.set("RECIPE_DIR", Value::Input(recipe.folder.clone()));
+        variables.set("CACHE_DIR", Value::Cache(recipe.name.to_string()));
+        variables
+    }
+}

@@ -1,0 +1,7 @@
+//! The stages of a job, in the order in which they run. None imports another.
+
+pub(super) mod build;
+pub(super) mod checkout;
+pub(super) mod package;
+pub(super) mod publish;
+pub(super) mod test;

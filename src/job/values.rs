@@ -1,0 +1,70 @@
+//! The values that pass from one stage to the next.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use crate::model::{FileName, Name, Version};
+use crate::project::{ArchiveSettings, Cell, WheelSettings};
+use crate::runners::Value;
+
+/// The environment variables of a step, in the order in which they were set.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Variables(pub(super) Vec<(String, Value)>);
+
+impl Variables {
+    pub(super) fn set(&mut self, name: &str, value: Value) {
+        self.0.push((name.to_owned(), value));
+    }
+
+    pub(super) fn set_text(&mut self, name: &str, text: impl Display) {
+        self.set(name, Value::Text(format!("{text}")));
+    }
+
+    /// Sets `MATRIX_<KEY>` for each key of the cell.
+    pub(super) fn set_cell(&mut self, cell: &Cell) {
+        for (name, text) in cell.variables() {
+            self.set_text(&name, text);
+        }
+    }
+}
+
+/// The job's own copy of the source, with its downloads and needed files in place.
+pub(super) struct Checkout {
+    pub(super) folder: PathBuf,
+    /// What every step of the job gets.
+    pub(super) variables: Variables,
+}
+
+/// What a build left to be packaged.
+pub(super) struct BuildOutputs<'a> {
+    /// The folder that the recipe's paths start from.
+    pub(super) source: PathBuf,
+    pub(super) wheels: Vec<WheelOutput<'a>>,
+    pub(super) archives: Vec<ArchiveOutput<'a>>,
+}
+
+pub(super) enum WheelOutput<'a> {
+    /// A wheel that a build back end made.
+    File(PathBuf),
+    /// Folders that nightwheel makes into a wheel.
+    Folders {
+        settings: &'a WheelSettings,
+        version: &'a Version,
+    },
+}
+
+pub(super) struct ArchiveOutput<'a> {
+    pub(super) name: &'a Name,
+    pub(super) settings: &'a ArchiveSettings,
+    pub(super) folder: PathBuf,
+}
+
+/// A packaged file from an earlier build, now on this machine.
+pub(super) struct CachedFile {
+    pub(super) path: PathBuf,
+    pub(super) name: FileName,
+    /// Its version before stamping.
+    pub(super) original: Version,
+    /// Whether its build number came from `--force`, and so belongs to one night only.
+    pub(super) was_numbered: bool,
+}

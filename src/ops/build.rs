@@ -1,0 +1,51 @@
+//! Builds a night with no store. It publishes into a temporary channel, so that it takes the very
+//! same path as a real night, and then copies the results out.
+
+use std::path::Path;
+
+use super::{Context, Error, NightReport, client, scratch};
+use crate::model::{Cancel, Events};
+use crate::project::Config;
+use crate::store::Location;
+
+/// A channel in the work folder, which is removed when this is dropped.
+pub(crate) struct ScratchChannel {
+    pub(crate) context: Context,
+    folder: tempfile::TempDir,
+}
+
+impl ScratchChannel {
+    /// The channel prunes nothing and notifies nobody.
+    pub(crate) fn new(mut config: Config, events: Events, cancel: Cancel) -> Result<Self, Error> {
+        config.file.retention = None;
+        let folder = scratch(&config)?;
+        let store = Location::Folder(folder.path().to_owned()).open()?;
+        let mut context = Context::with_store(config, store, events, cancel);
+        context.notifies = false;
+        Ok(Self { context, folder })
+    }
+}
+
+/// Copies the night's files to `out` and its logs to `out/logs`. The report then names no log,
+/// because the channel is about to go.
+pub(crate) fn export_night(
+    scratch: &ScratchChannel,
+    report: &mut NightReport,
+    out: &Path,
+) -> Result<(), client::Error> {
+    let channel = &scratch.context.channel;
+    let manifest = channel.snapshot()?.manifest(report.date)?;
+    for file in manifest.iter().flat_map(|manifest| manifest.listed()) {
+        // What was finished before a signal is still handed over.
+        client::fetch(channel, file, out, &Cancel::default())?;
+    }
+    let logs = out.join("logs");
+    for job in &mut report.jobs {
+        if let Some(log) = job.log.take() {
+            fs_err::create_dir_all(&logs)?;
+            let stored = scratch.folder.path().join(log.as_str());
+            fs_err::copy(stored, logs.join(format!("{}.log", job.id)))?;
+        }
+    }
+    Ok(())
+}

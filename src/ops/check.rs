@@ -1,0 +1,188 @@
+//! Tries a project's config, recipes, sources, runners and store, without building anything.
+
+use std::path::PathBuf;
+
+use chrono::{DateTime, FixedOffset};
+
+use super::{Context, Error, daemon, load_plan, notify};
+use crate::model::{Explanation, JobId, Ledger, Platform};
+use crate::planner::{Obstacle, Plan};
+use crate::project::schedule::Zone;
+use crate::runners::{self, Environment, Fleet, NoRunner, Target};
+use crate::source;
+use crate::store::{self, Probe};
+
+const NEXT_RUNS_SHOWN: usize = 5;
+
+/// What `check` found.
+pub(crate) struct Checkup {
+    pub(crate) config: PathBuf,
+    pub(crate) recipes: usize,
+    pub(crate) jobs: usize,
+    pub(crate) runners: Vec<RunnerAnswer>,
+    pub(crate) untested: Vec<UntestedSuite>,
+    pub(crate) zone: Zone,
+    /// Empty if there is no schedule.
+    pub(crate) next_runs: Vec<DateTime<FixedOffset>>,
+    pub(crate) store: String,
+    pub(crate) probe: Probe,
+    pub(crate) warnings: Vec<Explanation>,
+    /// Whatever would make a night fail.
+    pub(crate) errors: Vec<Explanation>,
+}
+
+pub(crate) struct RunnerAnswer {
+    pub(crate) name: String,
+    pub(crate) description: String,
+}
+
+/// A suite that no runner can run.
+pub(crate) struct UntestedSuite {
+    pub(crate) job: JobId,
+    pub(crate) suite: String,
+    pub(crate) why: NoRunner,
+}
+
+pub(crate) fn check(context: &Context) -> Result<Checkup, Error> {
+    let config = &context.config;
+    let plan = load_plan(config, context.today(), &context.cancel)?;
+    let ledger = context.channel.snapshot()?.ledger;
+    let public_url = config.file.store.public_url.as_ref();
+    let mut checkup = Checkup {
+        config: config.path.clone(),
+        recipes: plan.recipes.len(),
+        jobs: plan.jobs.len(),
+        runners: Vec::new(),
+        untested: Vec::new(),
+        zone: config.file.schedule.timezone,
+        next_runs: next_runs(context),
+        store: context.channel.store.to_string(),
+        probe: store::probe(&config.store, public_url.map(|url| &url.0))?,
+        warnings: plan.warnings.iter().map(Explanation::bare).collect(),
+        errors: Vec::new(),
+    };
+    checkup.check_recipes(context, &plan);
+    checkup.check_settings(context, &plan, &ledger);
+    checkup.check_runners(context, &plan);
+    checkup.check_store(context);
+    Ok(checkup)
+}
+
+fn next_runs(context: &Context) -> Vec<DateTime<FixedOffset>> {
+    // The recipes have been read already, so this fails only if there is no schedule.
+    let Ok(timetable) = daemon::timetable(&context.config) else {
+        return Vec::new();
+    };
+    let first = timetable.next(context.channel.clock.now());
+    std::iter::successors(first, |time| timetable.next(*time))
+        .take(NEXT_RUNS_SHOWN)
+        .map(|time| time.with_timezone(&timetable.zone.0).fixed_offset())
+        .collect()
+}
+
+impl Checkup {
+    fn check_recipes(&mut self, context: &Context, plan: &Plan) {
+        for recipe in &plan.recipes {
+            let name = &recipe.name;
+            if recipe.is_blank() {
+                let error = Explanation::of(&Obstacle::EmptyRecipe);
+                self.errors
+                    .push(error.prefixed(format!("`{name}` will fail")));
+            }
+            // The machine that checks a config need not be one that may read its sources.
+            if let Err(error) = source::branch_head(recipe, &context.source_cache()) {
+                let warning = Explanation::of(&error);
+                self.warnings
+                    .push(warning.prefixed(format!("`{name}` cannot be built here")));
+            }
+        }
+    }
+
+    fn check_settings(&mut self, context: &Context, plan: &Plan, ledger: &Ledger) {
+        if let Err(error) = context.check_settings(ledger, plan.variants()) {
+            self.errors.push(Explanation::of(&error));
+        }
+        for target in &context.config.file.notify {
+            if let Err(why) = notify::address(target) {
+                let warning = Explanation::bare(why);
+                self.warnings
+                    .push(warning.prefixed("a notification will not be sent"));
+            }
+        }
+        let variants: Vec<_> = plan
+            .jobs
+            .iter()
+            .filter_map(|job| job.variant.as_ref())
+            .collect();
+        let default = context.channel.wanted_site(&ledger.site).default_variant;
+        let has_default =
+            default.is_some_and(|default| variants.iter().any(|variant| variant.same_as(&default)));
+        if !has_default && let Some(example) = variants.first() {
+            self.warnings.push(Explanation::new(
+                "`simple/` lists only wheels that have no variant",
+                format!(
+                    "set `default_variant` at the top of publish.toml to one of the jobs' \
+                     variants, such as \"{example}\""
+                ),
+            ));
+        }
+    }
+
+    fn check_runners(&mut self, context: &Context, plan: &Plan) {
+        let fleet = Fleet::new(&context.config.file.runner, Platform::host(), &[]);
+        let environment = Environment::of(&context.config);
+        for settings in &fleet.runners {
+            match runners::connect(settings, &environment).check(&context.cancel) {
+                Ok(description) => self.runners.push(RunnerAnswer {
+                    name: settings.name(),
+                    description,
+                }),
+                Err(error) => self.errors.push(Explanation::of(&error)),
+            }
+        }
+        for job in &plan.jobs {
+            let steps = job.settings.build.steps();
+            if let Err(why) = fleet.candidates(&steps, Target::BuildFor(job.platform)) {
+                let error = Explanation::of(&why);
+                self.errors
+                    .push(error.prefixed(format!("`{}` will fail", job.id)));
+            }
+            for suite in &job.suites {
+                let target = Target::of_suite(job.platform, &suite.settings);
+                if let Err(why) = fleet.candidates(&suite.settings.steps(), target) {
+                    self.untested.push(UntestedSuite {
+                        job: job.id.clone(),
+                        suite: suite.name.clone(),
+                        why,
+                    });
+                }
+            }
+        }
+    }
+
+    fn check_store(&mut self, context: &Context) {
+        let settings = &context.config.file.store;
+        let accept = |key: &str| format!("accept that with `{key} = false` under `[store]`");
+        if context.config.store.relies_on_server_features() {
+            if settings.conditional_writes && !self.probe.conditional_writes {
+                self.errors.push(Explanation::new(
+                    "the store has no conditional writes, so only one publisher may run at a time",
+                    accept("conditional_writes"),
+                ));
+            }
+            if settings.checksums && !self.probe.checksums {
+                self.errors.push(Explanation::new(
+                    "the store has no checksums, so only sizes are checked, \
+                     so run `verify --deep` now and then",
+                    accept("checksums"),
+                ));
+            }
+        }
+        // This would mostly repeat an earlier error in other words.
+        if self.errors.is_empty()
+            && let Err(error) = context.channel.open_for_writing()
+        {
+            self.errors.push(Explanation::of(&error));
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What a run is asked to do, and whether the recipes allow that.
+
+use std::collections::BTreeSet;
+
+use super::{Job, Plan};
+use crate::model::{Name, Night, Pattern, Timestamp};
+use crate::project::{Recipe, nearest};
+
+/// Which night to plan or publish, and how. By default, every job that is due and not yet done.
+#[derive(Debug, Clone)]
+pub struct PublishRequest {
+    pub(crate) night: Night,
+    /// If this is empty, every job that is due is chosen.
+    pub(crate) jobs: Vec<Pattern>,
+    pub(crate) commits: Vec<CommitChoice>,
+    pub(crate) force: bool,
+    /// If set, everything runs on this machine, which has these labels, whatever runners the config lists.
+    pub(crate) here: Option<Vec<String>>,
+    /// Build nothing, and mark the jobs that never reported as failed.
+    pub(crate) close: bool,
+    /// Set by the daemon: run only the recipes whose schedules have fired by this time.
+    pub(crate) fired_by: Option<Timestamp>,
+    pub(crate) retry_failed: bool,
+    /// Nights that this run does not prune, even if they have expired.
+    pub(crate) spare: Vec<Night>,
+}
+
+/// `--commit [RECIPE=]REVISION`
+#[derive(Debug, Clone)]
+pub(crate) struct CommitChoice {
+    /// If this is absent, it applies to every recipe that has a git source.
+    pub(crate) recipe: Option<Name>,
+    pub(crate) revision: String,
+}
+
+/// Why a request does not fit the recipes.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub(crate) enum RequestError {
+    #[error("`--job {pattern}` matches no job")]
+    NoSuchJob {
+        pattern: Pattern,
+        #[help]
+        hint: String,
+    },
+    #[error("`--commit` names the recipe `{0}`, and there is none")]
+    #[diagnostic(help("`nightwheel plan` lists the recipes"))]
+    NoSuchRecipe(Name),
+    #[error("`--commit` needs a recipe with a `git` source")]
+    #[diagnostic(help("drop it: a folder is built as it stands"))]
+    NoRepository,
+    #[error("the recipes build from several repositories")]
+    #[diagnostic(help("say which one with `--commit RECIPE={revision}`"))]
+    SeveralRepositories { revision: String },
+}
+
+impl PublishRequest {
+    /// Asks for every job that is due on `night` and not yet done.
+    pub fn new(night: Night) -> Self {
+        Self {
+            night,
+            jobs: Vec::new(),
+            commits: Vec::new(),
+            force: false,
+            here: None,
+            close: false,
+            fired_by: None,
+            retry_failed: true,
+            spare: vec![night],
+        }
+    }
+
+    /// Limits the run to the jobs whose ids match, and those that they need. Patterns add up.
+    pub fn job(mut self, pattern: Pattern) -> Self {
+        self.jobs.push(pattern);
+        self
+    }
+
+    /// Builds `recipe` from this commit, branch or tag, and pins the night to it.
+    pub fn commit(mut self, recipe: Name, revision: impl Into<String>) -> Self {
+        self.commits.push(CommitChoice {
+            recipe: Some(recipe),
+            revision: revision.into(),
+        });
+        self
+    }
+
+    /// Builds finished jobs again. Files whose bytes differ get the next build number.
+    pub fn force(mut self, force: bool) -> Self {
+        self.force = force;
+        self
+    }
+
+    pub(crate) fn names(&self, job: &Job) -> bool {
+        let matches = |pattern: &Pattern| pattern.matches(job.id.as_str());
+        self.jobs.is_empty() || self.jobs.iter().any(matches)
+    }
+
+    /// Force applies to the jobs that were named, and not to those that they need.
+    pub(crate) fn forces(&self, job: &Job) -> bool {
+        self.force && self.names(job)
+    }
+
+    /// Returns the revision that was asked for, for this recipe. The last one given wins.
+    pub(crate) fn revision_for(&self, recipe: &Recipe) -> Option<&str> {
+        let applies = |choice: &&CommitChoice| match &choice.recipe {
+            Some(name) => *name == recipe.name,
+            None => recipe.base.source.git.is_some(),
+        };
+        Some(&self.commits.iter().rfind(applies)?.revision)
+    }
+
+    pub(super) fn check(&self, plan: &Plan) -> Result<(), RequestError> {
+        let ids = || plan.jobs.iter().map(|job| job.id.as_str());
+        for pattern in &self.jobs {
+            if !ids().any(|id| pattern.matches(id)) {
+                let hint = match nearest(pattern.as_str(), ids()) {
+                    Some(id) => format!("did you mean `{id}`?"),
+                    None => "`nightwheel plan` lists the jobs".to_owned(),
+                };
+                let pattern = pattern.clone();
+                return Err(RequestError::NoSuchJob { pattern, hint });
+            }
+        }
+        let named_jobs = plan.select(|job| self.names(job));
+        let repositories: BTreeSet<&String> = named_jobs
+            .iter()
+            .filter_map(|job| job.recipe.base.source.git.as_ref())
+            .collect();
+        for CommitChoice { recipe, revision } in &self.commits {
+            match recipe {
+                Some(name) if plan.recipes.iter().all(|recipe| recipe.name != *name) => {
+                    return Err(RequestError::NoSuchRecipe(name.clone()));
+                }
+                None if repositories.is_empty() => return Err(RequestError::NoRepository),
+                None if repositories.len() > 1 => {
+                    let revision = revision.clone();
+                    return Err(RequestError::SeveralRepositories { revision });
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! The keys of `[[runner]]`. Their comments are the text of the config reference.
+
+use std::num::NonZeroUsize;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Problem;
+use crate::model::{Many, Name, Pattern, Platform};
+
+/// The kinds of runner. Each has a backend in `runners::backends`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum RunnerKind {
+    #[default]
+    Local,
+    Ssh,
+    Slurm,
+}
+
+/// The language in which nightwheel controls an ssh host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum HostShell {
+    Sh,
+    Powershell,
+    Pwsh,
+}
+
+/// `[[runner]]`
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RunnerSettings {
+    /// Where it runs steps: on this machine, on an ssh host, or on a Slurm cluster.
+    pub(crate) kind: RunnerKind,
+    /// Its name in records and messages. Default: its kind.
+    pub(crate) name: Option<Name>,
+    /// Patterns for the platforms that it builds for: `["windows-*"]`. Default: all.
+    #[serde(default)]
+    pub(crate) platforms: Many<Pattern>,
+    /// What it offers, such as `gpu`. It can run a step only if it has all of that step's `labels`.
+    #[serde(default)]
+    pub(crate) labels: Many<String>,
+    /// How many jobs it runs at once. Default: the cores of this machine (2 to 8) for `local`, 1 for `ssh`, 16 for `slurm`.
+    pub(crate) slots: Option<NonZeroUsize>,
+    /// The platform whose programs it can run, which decides what it can test. Default: this machine's; for `ssh`, every platform that it builds for.
+    pub(crate) native: Option<Platform>,
+    /// The program that runs a `container`. Default: `podman` if this machine has it, else `docker`.
+    pub(crate) container_engine: Option<String>,
+    /// For `ssh`: the destination, as the `ssh` command takes it.
+    pub(crate) host: Option<String>,
+    /// For `ssh`: the folder to work in, relative to the home folder. Default: `nightwheel-work`.
+    pub(crate) dir: Option<String>,
+    /// For `ssh`: the language in which the host is controlled. Default: `powershell` if it builds only for Windows, else `sh`.
+    pub(crate) shell: Option<HostShell>,
+    /// For `slurm`: the partition of steps that name none.
+    pub(crate) partition: Option<String>,
+    /// More arguments for `ssh` or `sbatch`.
+    #[serde(default)]
+    pub(crate) args: Vec<String>,
+}
+
+impl RunnerSettings {
+    pub(crate) fn name(&self) -> String {
+        match &self.name {
+            Some(name) => name.to_string(),
+            None => self.kind.to_string(),
+        }
+    }
+
+    /// Checks this table, which stands at `keys` in the file and after the runners in `earlier`.
+    pub(super) fn check(&self, keys: &str, earlier: &[Self]) -> Result<(), Problem> {
+        Problem::unless(
+            earlier.iter().all(|other| other.name() != self.name()),
+            keys,
+            &format!("two runners are named `{}`", self.name()),
+            "give each a `name` of its own",
+        )?;
+        Problem::unless(
+            (self.kind == RunnerKind::Ssh) == self.host.is_some(),
+            keys,
+            "`host` goes with `kind = \"ssh\"`, and is required there",
+            "set both or neither",
+        )
+    }
+}

@@ -1,0 +1,99 @@
+//! The keys of `[store]`. Their comments are the text of the config reference.
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::defaults::yes;
+use super::{Problem, WebUrl};
+use crate::model::Span;
+use crate::store::{Location, S3Location};
+
+/// `[store]`
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StoreSettings {
+    /// Where the channel is written: a folder, or `s3://bucket/prefix`.
+    pub url: String,
+    /// The URL at which users reach the channel. The pages use it in the commands that they show.
+    pub public_url: Option<WebUrl>,
+    /// The URL of the S3 server, if it is not AWS.
+    pub endpoint: Option<WebUrl>,
+    /// The bucket's region. Default: that of the AWS variables or profile, else `us-east-1`.
+    pub region: Option<String>,
+    /// Whether the bucket's name goes in the URL's path and not in its host name. Default: on if there is an `endpoint`.
+    pub path_style: Option<bool>,
+    /// Turn this off for a server that does not support `If-Match`. Then only one publisher may run at a time.
+    #[serde(default = "yes")]
+    pub conditional_writes: bool,
+    /// Turn this off for a server that refuses the header `x-amz-checksum-sha256`.
+    #[serde(default = "yes")]
+    pub checksums: bool,
+    /// Whether each index page is also written under the key that ends in `/`, so that pip can use the bucket's own URL.
+    #[serde(default = "yes")]
+    pub directory_keys: bool,
+    /// How long a job stays claimed after the last sign of life from the machine that builds it.
+    #[serde(default = "default_lease")]
+    pub lease: Span,
+}
+
+fn default_lease() -> Span {
+    Span::seconds(120)
+}
+
+fn invalid_url(message: impl Into<String>) -> Problem {
+    Problem::new(
+        "store.url",
+        message,
+        "write a folder, or `s3://bucket/prefix`; an S3 server's address goes in `endpoint`",
+    )
+}
+
+impl StoreSettings {
+    /// Returns where the store is. A relative path starts from `folder`.
+    pub(super) fn location(&self, folder: &Path) -> Result<Location, Problem> {
+        let url = self.url.trim();
+        let Some((scheme, rest)) = url.split_once("://") else {
+            if url.is_empty() || url.starts_with('~') {
+                return Err(invalid_url(
+                    "`store.url` is empty or starts with `~`, which is not expanded",
+                ));
+            }
+            let path = folder.join(url.replace('\\', "/"));
+            return Ok(Location::Folder(path.components().collect()));
+        };
+        match scheme.to_ascii_lowercase().as_str() {
+            "s3" => self.s3_location(rest).map(Location::S3),
+            "file" => Ok(Location::of_channel(url)),
+            _ => Err(invalid_url(format!(
+                "a store cannot be at a `{scheme}://` URL"
+            ))),
+        }
+    }
+
+    /// `path` is `BUCKET[/PREFIX]`.
+    fn s3_location(&self, path: &str) -> Result<S3Location, Problem> {
+        let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
+        let folders: Vec<_> = prefix.split('/').filter(|part| !part.is_empty()).collect();
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+        if bucket.is_empty()
+            || !bucket.chars().all(is_allowed)
+            || folders.iter().any(|folder| folder.starts_with('.'))
+        {
+            return Err(invalid_url("`store.url` has no valid bucket and prefix"));
+        }
+        let endpoint = self.endpoint.as_ref().map(ToString::to_string);
+        Ok(S3Location {
+            bucket: bucket.to_owned(),
+            prefix: folders.iter().flat_map(|folder| [folder, "/"]).collect(),
+            endpoint: endpoint.map(|url| url.trim_end_matches('/').to_owned()),
+            region: self.region.clone(),
+            path_style: self.path_style,
+            conditional_writes: self.conditional_writes,
+            checksums: self.checksums,
+            directory_keys: self.directory_keys,
+            credentials: None,
+        })
+    }
+}
