@@ -9,7 +9,6 @@ pub(crate) enum Input {
     Wheel,
     /// A wheel from [`wheel_from_folders`](super::wheel_from_folders). Its `any` tag is a placeholder, so
     /// replacing that tag is not worth a warning.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the package stage will use it"))]
     WheelFromFolders,
     /// A folder, or a zip or tar file, to publish as an archive.
     Archive(Identity),
@@ -17,7 +16,6 @@ pub(crate) enum Input {
 
 impl Input {
     /// Returns the input for a file that has already been packaged as `name`, so that it can be stamped again.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the build cache will use it"))]
     pub(crate) fn of_published(name: &FileName) -> Self {
         match name {
             FileName::Wheel(_) => Self::Wheel,

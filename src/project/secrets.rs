@@ -34,7 +34,7 @@ const MIN_SECRET_LENGTH: usize = 8;
 impl Config {
     /// Whether a variable is withheld from every step, because it holds the store's credentials,
     /// the signing key or the URL of a notification.
-    pub fn withholds(&self, variable: &str) -> bool {
+    pub(crate) fn withholds(&self, variable: &str) -> bool {
         self.has_withheld_prefix(variable)
             || self.is_notification_url(variable)
             || holds_store_secret(variable)
@@ -42,7 +42,7 @@ impl Config {
 
     /// Returns the values to mask: those of the variables that the config names or that look
     /// secret, and the credentials in any variable's URLs.
-    pub fn secrets(&self) -> Secrets {
+    pub(crate) fn secrets(&self) -> Secrets {
         let mut secrets = Vec::new();
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();

@@ -59,7 +59,6 @@ impl Location {
     }
 
     /// Returns the folder that holds the store's files, if they are on this machine.
-    #[allow(dead_code)]
     pub(crate) fn folder(&self) -> Option<&Path> {
         self.backend().folder()
     }
@@ -70,7 +69,6 @@ impl Location {
     }
 
     /// Whether conditional writes and checksums are left to a server, which may lack them.
-    #[allow(dead_code)]
     pub(crate) fn relies_on_server_features(&self) -> bool {
         self.backend().relies_on_server_features()
     }

@@ -49,6 +49,7 @@ mod store_faults;
 mod store_formats;
 mod store_responses;
 mod suites;
+mod trace_log;
 mod upload;
 mod verify;
 mod work_folder;

@@ -21,13 +21,13 @@ pub struct Require {
     pub macos: Option<OsVersion>,
     /// The highest x86 level that the code may use: `x86-64`, `x86-64-v2` or `noavx`, `avx`, `x86-64-v3`, `x86-64-v4`.
     pub cpu: Option<CpuLevel>,
-    /// What the binaries must show of CUDA: `["12", "cudnn9", "sm_75", "compute_90"]`.
+    /// The CUDA version, cuDNN version and GPU architectures that the binaries must have: `["12", "cudnn9", "sm_75", "compute_90"]`.
     pub cuda: Many<CudaClaim>,
-    /// The most that one file may weigh: `"900 MB"`.
+    /// The largest size that a published file may have: `"900 MB"`.
     pub max_size: Option<ByteSize>,
     /// Libraries that a driver or dependency supplies: `["libcuda.so.*"]`. Once set, any other outside library is an error.
     pub external: Option<Many<Pattern>>,
-    /// Fail a job if a suite could not run, or if it has none.
+    /// Whether a job fails if one of its test suites could not run, or if it has none.
     pub tested: bool,
 }
 

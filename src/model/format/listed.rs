@@ -73,16 +73,6 @@ impl Listed {
         self.yanked = Some(format!("replaced by {other}"));
     }
 
-    /// Whether an operator yanked it, which says that its build was bad.
-    pub fn is_condemned(&self) -> bool {
-        let is_replacement = |name: &str| name.parse::<FileName>().is_ok();
-        self.yanked.as_ref().is_some_and(|reason| {
-            !reason
-                .strip_prefix("replaced by ")
-                .is_some_and(is_replacement)
-        })
-    }
-
     /// Returns a sort key by which newer files are greater. The date comes first, so a file from a
     /// backfilled night never outranks one from a later night.
     pub fn rank(&self) -> (Night, &Version, Option<&BuildTag>, Timestamp, Digest) {
