@@ -158,12 +158,11 @@ impl Reading {
         session: &Session,
         address: Option<&String>,
     ) -> Result<Opened, Error> {
-        let (location, config) = match address.or(self.channel.as_ref()) {
-            Some(address) => (Location::of_channel(address), None),
-            None => {
-                let config = session.config()?;
-                (config.store.clone(), Some(config))
-            }
+        let (location, config) = if let Some(address) = address.or(self.channel.as_ref()) {
+            (Location::of_channel(address), None)
+        } else {
+            let config = session.config()?;
+            (config.store.clone(), Some(config))
         };
         let mut channel = ChannelReader::at(&location, session.events.clone())?.channel;
         channel.trusted.clone_from(&self.key);

@@ -65,7 +65,7 @@ impl Progress {
             Event::Flush(done) => drop(done),
             _ if self.quiet => {}
             Event::Warning(text) => {
-                self.line(style("warning: ").for_stderr().yellow().bold(), &text)
+                self.line(style("warning: ").for_stderr().yellow().bold(), &text);
             }
             Event::Note(text) => self.line("", &text),
             Event::Detail(text) if self.verbose && !text.is_empty() => self.line("", &text),

@@ -59,7 +59,7 @@ impl<'a> Scheduler<'a> {
             let job = &planned.job;
             match (&planned.decision, run.sources.get(&job.recipe.name)) {
                 (Decision::Skip { .. }, _) => {
-                    self.report(JobReport::from_manifest(&job.id, manifest))
+                    self.report(JobReport::from_manifest(&job.id, manifest));
                 }
                 (Decision::Fail(obstacle), _) => failed.push((job, obstacle.clone().into())),
                 (&Decision::Run { key, reason }, Some(source)) => self.waiting.push(Waiting {

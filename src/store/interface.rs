@@ -90,25 +90,7 @@ pub(super) fn has_bytes(store: &dyn Store, key: &Key, bytes: &[u8]) -> Result<bo
     Ok(store.get(key)?.is_some_and(|(stored, _)| stored == bytes))
 }
 
-/// What a store can do, and what it needs from its callers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Capabilities {
-    /// See [`Store::has_directory_keys`].
-    pub(crate) directory_keys: bool,
-    /// See [`Store::must_be_probed`].
-    pub(crate) must_be_probed: bool,
-}
-
 impl dyn Store {
-    /// Returns what this store can do.
-    #[allow(dead_code)]
-    pub(crate) fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            directory_keys: self.has_directory_keys(),
-            must_be_probed: self.must_be_probed(),
-        }
-    }
-
     /// Writes an object, whatever was there before.
     pub(crate) fn overwrite(&self, key: &Key, bytes: impl Into<Spool>) -> Result<(), Error> {
         match self.put_spool(key, &bytes.into(), &Condition::Always)? {

@@ -28,6 +28,7 @@ fn daemon_output(project: &Project, command: &str) -> String {
 
 #[test]
 fn the_readmes_commands_work() {
+    need!(".tools/venv", "cc");
     let project = Project::empty();
     project.sh("cp $REPO/publish.toml .; mkdir recipes; cp -r $REPO/recipes/tinyinfer recipes");
     // The binary is already built, and `scripts/test` would run this test again.
@@ -43,6 +44,7 @@ fn the_readmes_commands_work() {
 
 #[test]
 fn the_quick_starts_commands_work() {
+    need!("pip");
     Project::empty()
         .sh(&code_blocks("docs/quick-start.md", "sh").concat())
         .prints("Hello from a nightly")
@@ -207,6 +209,7 @@ fn is_quoted_by(line: &str, quote: &str) -> bool {
 
 #[test]
 fn the_failure_messages_in_the_manual_are_real() {
+    // Slow: it waits for a deadline and for retries.
     need!("minio", "cc", "make");
     let output = job_errors() + &channel_errors() + &store_errors();
     let quotes = code_blocks("docs/why-a-night-failed.md", "text").concat();

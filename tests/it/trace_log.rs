@@ -17,7 +17,8 @@ fn a_store_request_is_traced_inside_its_job_and_night() {
     let project = Project::new("").recipe("pkg", RECIPE);
     let output = project.nw(0, "-vv --json publish --date 2026-06-01");
     assert_eq!(output.json()["ok"], true);
-    output.warns(r#"night{date=2026-06-01}:job{id=pkg-any}:store{operation=put key="ledger.json"}"#);
+    output
+        .warns(r#"night{date=2026-06-01}:job{id=pkg-any}:store{operation=put key="ledger.json"}"#);
 }
 
 #[test]

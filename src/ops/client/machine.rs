@@ -116,10 +116,6 @@ fn is_free_threaded(abi: &AbiTag) -> bool {
 }
 
 /// Whether the file is a wheel for a particular interpreter, so that choosing it takes a known Python.
-#[cfg_attr(
-    not(test),
-    expect(dead_code, reason = "`download` does not call it yet")
-)]
 pub(crate) fn depends_on_python(file: &Listed) -> bool {
     let FileName::Wheel(wheel) = &file.name else {
         return false;

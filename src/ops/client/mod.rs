@@ -15,7 +15,5 @@ pub use diff::{Difference, FileDifference, diff};
 pub use download::{fetch, unpack};
 pub use error::Error;
 pub use machine::Machine;
-#[expect(unused_imports, reason = "`download` does not call it yet")]
-pub(crate) use machine::depends_on_python;
-pub(crate) use machine::python_version;
+pub(crate) use machine::{depends_on_python, python_version};
 pub use wanted::Wanted;
