@@ -219,6 +219,14 @@ fn no_files_import_each_other_in_a_circle() {
 }
 
 #[test]
+fn only_the_crates_root_re_exports_from_compat() {
+    for (name, module) in Crate::read().0.iter().filter(|(name, _)| !name.is_empty()) {
+        let mut segments = module.imports.values().flatten();
+        assert!(segments.all(|segment| segment != "compat"), "{name:?}");
+    }
+}
+
+#[test]
 fn no_stage_of_a_job_imports_another() {
     let is_stage = |name: &Segments| name.len() == 3 && name[..2] == ["job", "stages"];
     let source = Crate::read();

@@ -54,7 +54,7 @@ impl Project {
     /// Returns what [`publish`](Self::publish) would do now. It fetches the sources, but writes nothing to the store.
     pub fn plan(&self, request: &PublishRequest) -> Result<Agenda, Error> {
         let plan = ops::load_plan(&self.config, request.night, &self.cancel)?;
-        Ok(ops::plan(&self.context()?, &plan, request)?)
+        Ok(ops::dry_run(&self.context()?, &plan, request)?)
     }
 
     /// Builds, audits, tests and publishes whatever the night still lacks.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::site::json;
 use super::{Channel, Error};
 use crate::model::{BestEffort, Clock, JobId, Key, Night, Span, Timestamp};
-use crate::store::{Condition, Store, Tag, Written};
+use crate::store::{Condition, ETag, Store, Written};
 
 /// The contents of a lease in the store.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -135,7 +135,7 @@ impl Renewer {
     }
 
     /// Returns the lease's `ETag`, unless the lease is gone or someone else has taken it over.
-    fn etag_if_ours(&self) -> Result<Option<Tag>, Error> {
+    fn etag_if_ours(&self) -> Result<Option<ETag>, Error> {
         if let Some((bytes, etag)) = self.store.get(&self.key)?
             && let Ok(current) = serde_json::from_slice::<Holder>(&bytes)
             && current.id == self.holder.id

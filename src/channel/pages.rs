@@ -11,14 +11,14 @@ use parking_lot::Mutex;
 use super::handle::MAX_REQUESTS;
 use super::{Channel, Error, Rendered, Snapshot};
 use crate::model::{Key, Ledger, Page};
-use crate::store::{self, Condition, Tag, Written};
+use crate::store::{self, Condition, ETag, Written};
 use crate::support::parallel::in_parallel;
 
 /// How many nights are rendered at a time, which bounds the memory used.
 const NIGHTS_PER_BATCH: usize = 20;
 
 /// The `ETag` of each key before the ledger was read, or `None` for a key that did not exist.
-type ETags = HashMap<Key, Option<Tag>>;
+type ETags = HashMap<Key, Option<ETag>>;
 
 /// A page that is to be rendered.
 struct PendingPage {

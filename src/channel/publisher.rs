@@ -48,7 +48,7 @@ pub(crate) struct UpcomingWheel {
 
 /// Packages that have been written to files on this machine, with no build number from nightwheel.
 #[derive(Default)]
-pub(crate) struct Written {
+pub(crate) struct Packaged {
     pub(crate) packages: Vec<Package>,
     /// One file for each package.
     pub(crate) files: Vec<Artifact>,
@@ -100,7 +100,7 @@ impl Publisher<'_> {
         snapshot: &Snapshot,
         packages: Vec<Package>,
         upcoming: &[UpcomingWheel],
-    ) -> Result<Written, PublishError> {
+    ) -> Result<Packaged, PublishError> {
         for (index, package) in packages.iter().enumerate() {
             if packages[..index]
                 .iter()
@@ -113,7 +113,7 @@ impl Publisher<'_> {
         let files = in_parallel(&packages, self.threads, |package| {
             package.write(None, &siblings, &self.folder)
         })?;
-        Ok(Written {
+        Ok(Packaged {
             packages,
             files,
             siblings,
@@ -154,12 +154,12 @@ impl Publisher<'_> {
     pub(crate) fn number(
         &self,
         snapshot: &Snapshot,
-        written: &Written,
+        packaged: &Packaged,
     ) -> Result<Numbered, PublishError> {
-        let names = written.files.iter().map(|file| &file.name);
+        let names = packaged.files.iter().map(|file| &file.name);
         let same_version = snapshot.files_of_same_version(names)?;
         let mut numbered = Numbered::default();
-        for (package, file) in written.packages.iter().zip(&written.files) {
+        for (package, file) in packaged.packages.iter().zip(&packaged.files) {
             let published = &same_version[&file.name.project()];
             let comparable = Artifact {
                 sha256: digest_to_compare(snapshot, published, file)?,
@@ -172,7 +172,7 @@ impl Publisher<'_> {
                 }
                 Numbering::Next(build) => {
                     let mut renamed =
-                        package.write(Some(build), &written.siblings, &self.folder)?;
+                        package.write(Some(build), &packaged.siblings, &self.folder)?;
                     renamed.unnumbered = Some(file.sha256);
                     numbered.paths.push(renamed.path.clone());
                     numbered.new.push(renamed);
@@ -207,7 +207,7 @@ impl Publisher<'_> {
     /// Returns `None` if another run finished the same job first, in which case nothing is listed.
     pub(crate) fn commit(
         &self,
-        written: &Written,
+        packaged: &Packaged,
         mut files: Numbered,
         origin: &Origin,
     ) -> Result<Option<Numbered>, PublishError> {
@@ -229,7 +229,7 @@ impl Publisher<'_> {
                     if self.force && races < MAX_NUMBERING_RACES =>
                 {
                     races += 1;
-                    files = self.number(&self.channel.snapshot()?, written)?;
+                    files = self.number(&self.channel.snapshot()?, packaged)?;
                 }
                 Err(error) => return Err(error.into()),
             }

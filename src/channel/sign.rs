@@ -42,7 +42,8 @@ fn key_line(text_or_path: &str) -> String {
     let bytes = std::fs::read(text_or_path).unwrap_or_else(|_| text_or_path.into());
     let content = text::decode(&bytes);
     let last_line = content.split_whitespace().last();
-    last_line.unwrap_or_default().to_owned()
+    // Joining a comment and a key file leaves the file's byte order mark in the middle.
+    last_line.unwrap_or_default().replace('\u{feff}', "")
 }
 
 /// Returns the value of an environment variable, unless it is unset or blank.

@@ -10,7 +10,7 @@ use super::handle::MAX_REQUESTS;
 use super::sign::PublicKey;
 use super::{Channel, Error, ledger_file};
 use crate::model::{Digest, FORMAT, Features, History, Key, Ledger, Manifest, Night, NightEntry};
-use crate::store::{Condition, Spool, Tag, Written};
+use crate::store::{Condition, ETag, Spool, Written};
 use crate::support::parallel::in_parallel;
 
 /// A consistent view of a channel. Later commits do not affect it.
@@ -22,7 +22,7 @@ pub struct Snapshot<'a> {
     /// The features that the ledger requires. Whatever replaces it must require them too.
     pub(super) features: Features,
     /// The `ETag` of `ledger.json`. Absent if the store has no ledger yet.
-    pub(super) etag: Option<Tag>,
+    pub(super) etag: Option<ETag>,
 }
 
 impl Channel {
@@ -65,7 +65,7 @@ impl Channel {
         &self,
         ledger: &Ledger,
         features: &Features,
-        etag: Option<Tag>,
+        etag: Option<ETag>,
     ) -> Result<Written, Error> {
         let text = ledger_file::encode(ledger, features, self.signer.as_ref())?;
         let condition = Condition::still(etag);

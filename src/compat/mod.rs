@@ -10,9 +10,9 @@ mod model;
 mod package;
 pub mod pipeline;
 pub mod plan;
+mod recipe;
 pub mod runner;
-mod site;
-pub(crate) mod store;
+mod store;
 
 pub use crate::inspect::{audit, binary, facts as survey};
 pub use crate::ops::{client, notify, serve};

@@ -14,7 +14,7 @@ use crate::model::{
     Cancel, Digest, Events, Explanation, FileName, JobId, Key, Name, Night, Outcome, Pattern,
     Platform, TestRecord, Timestamp, Version, describe,
 };
-use crate::ops::{self, NightPlan, NightReport, Pinning, UploadRequest};
+use crate::ops::{self, NightReport, Pinning, Planning, UploadRequest};
 use crate::package::Stamp;
 use crate::planner::{self, Decision, Job, Plan, PublishRequest, Reason};
 use crate::runners::Environment;
@@ -272,13 +272,22 @@ impl<'a> Agenda<'a> {
         };
         let mut night = ops::select(&context, self.plan, &self.request.to_current())?;
         night.consult(&context, snapshot, pinning)?;
-        self.items = items(&night);
+        // The caller may have removed or reordered items.
+        for decided in items(&night) {
+            if let Some(item) = self
+                .items
+                .iter_mut()
+                .find(|item| item.job.id == decided.job.id)
+            {
+                *item = decided;
+            }
+        }
         self.sources = night.sources;
         Ok(())
     }
 }
 
-fn items<'a>(night: &NightPlan<'a>) -> Vec<Item<'a>> {
+fn items<'a>(night: &Planning<'a>) -> Vec<Item<'a>> {
     let jobs = night.selection.chosen.iter().zip(&night.agenda.jobs);
     jobs.map(|(job, planned)| Item {
         job,

@@ -11,7 +11,7 @@ use super::recorder::Recorder;
 use super::stages::{build, checkout, package, publish, test};
 use super::values::Checkout;
 use super::{JobError, JobReport, NightRun, ReadyJob};
-use crate::channel::publisher::{Numbered, Publisher, Written};
+use crate::channel::publisher::{Numbered, Packaged, Publisher};
 use crate::model::{
     Artifact, Digest, FileName, Night, Outcome, Stage, TestOutcome, TestRecord, describe,
 };
@@ -116,7 +116,7 @@ struct Audited {
 /// A job's files on this machine.
 #[derive(Default)]
 struct Files {
-    written: Written,
+    packaged: Packaged,
     /// Empty if the job publishes nothing.
     numbered: Numbered,
     /// The files that its tests get.
@@ -187,14 +187,14 @@ impl<'a> Stages<'a> {
             None => self.build(recorder, slot, waited)?,
         };
         let files = recorder.time(Stage::Package, || self.write(packages))?;
-        self.cache.keep_locally(&files.written.files)?;
+        self.cache.keep_locally(&files.packaged.files)?;
 
         self.test(recorder, &build, &files)?;
 
         if !self.job.publishes() {
             // Jobs that need this one find its files there.
             self.cache
-                .stage(&files.written.files, &recorder.attempt().tests)?;
+                .stage(&files.packaged.files, &recorder.attempt().tests)?;
         }
         let names = self.publish(recorder, files, build.runner())?;
         if let Err(error) = self.cache.forget() {
@@ -304,17 +304,17 @@ impl<'a> Stages<'a> {
     /// Writes the packages to files, under the names that they will be published with.
     fn write(&self, packages: Vec<Package>) -> Result<Files, JobError> {
         let snapshot = self.run.channel.snapshot()?;
-        let written = self
+        let packaged = self
             .publisher
             .write(&snapshot, packages, &self.run.upcoming_wheels)?;
         let mut numbered = Numbered::default();
-        let mut paths = Vec::from_iter(written.files.iter().map(|file| file.path.clone()));
+        let mut paths = Vec::from_iter(packaged.files.iter().map(|file| file.path.clone()));
         if self.job.publishes() {
-            numbered = self.publisher.number(&snapshot, &written)?;
+            numbered = self.publisher.number(&snapshot, &packaged)?;
             paths.clone_from(&numbered.paths);
         }
         Ok(Files {
-            written,
+            packaged,
             numbered,
             paths,
         })
@@ -322,7 +322,7 @@ impl<'a> Stages<'a> {
 
     /// Runs every suite that has not yet passed on this build. One suite's failure stops no other.
     fn test(&self, recorder: &mut Recorder, build: &Build, files: &Files) -> Result<(), JobError> {
-        let artifacts = &files.written.files;
+        let artifacts = &files.packaged.files;
         // A cached build has no checkout until a suite needs one.
         let mut late_checkout = None;
         for suite in &self.job.suites {
@@ -437,9 +437,9 @@ impl<'a> Stages<'a> {
 
         let attempt = recorder.attempt();
         let Files {
-            written, numbered, ..
+            packaged, numbered, ..
         } = files;
-        let names = publish::publish(job, attempt, &provenance, publisher, &written, numbered)?;
+        let names = publish::publish(job, attempt, &provenance, publisher, &packaged, numbered)?;
         if names.is_none() {
             let id = &job.id;
             run.events.note(format!(

@@ -74,7 +74,7 @@ pub(crate) fn fail_unstarted(run: &NightRun, jobs: &[(&Job, JobError)]) -> Vec<J
 }
 
 fn announce(run: &NightRun, report: JobReport) -> JobReport {
-    tracing::info!(id = %report.id, outcome = %report.outcome, "the job has ended");
+    tracing::debug!(id = %report.id, outcome = %report.outcome, "the job has ended");
     run.events.send(Event::Finished {
         job: report.id.clone(),
         outcome: report.outcome,

@@ -27,8 +27,8 @@ pub(crate) enum Pinning {
     WhereItDecides,
 }
 
-/// An agenda, with the sources that it was decided from.
-pub(crate) struct NightPlan<'a> {
+/// The state of planning one run: the agenda so far, and all that it was decided from.
+pub(crate) struct Planning<'a> {
     pub(crate) selection: Selection<'a>,
     pub(crate) agenda: Agenda,
     pub(crate) sources: BTreeMap<Name, PinnedSource>,
@@ -41,7 +41,7 @@ pub(crate) fn select<'a>(
     context: &Context,
     plan: &'a Plan,
     request: &PublishRequest,
-) -> Result<NightPlan<'a>, Error> {
+) -> Result<Planning<'a>, Error> {
     if plan.recipes.is_empty() {
         return Err(Error::NoRecipes(context.config.recipes_folder()));
     }
@@ -53,7 +53,7 @@ pub(crate) fn select<'a>(
     )?;
     let state = ChannelState::default();
     let pins = SourcePins::new();
-    Ok(NightPlan {
+    Ok(Planning {
         agenda: Agenda::new(&selection, &state, &pins),
         selection,
         sources: BTreeMap::new(),
@@ -63,7 +63,7 @@ pub(crate) fn select<'a>(
 }
 
 /// Returns the agenda that `publish` would carry out now. It writes nothing to the store.
-pub(crate) fn plan(
+pub(crate) fn dry_run(
     context: &Context,
     plan: &Plan,
     request: &PublishRequest,
@@ -75,7 +75,7 @@ pub(crate) fn plan(
     Ok(night.agenda)
 }
 
-impl NightPlan<'_> {
+impl Planning<'_> {
     fn night(&self) -> Night {
         self.selection.request.night
     }
@@ -123,6 +123,7 @@ impl NightPlan<'_> {
     }
 
     fn decide_with_last_builds(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        self.state.last_builds.clear();
         for planned in self.agenda.jobs.iter().filter(|planned| planned.will_run()) {
             let job = &planned.job;
             if self.sources.contains_key(&job.recipe.name)

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Context, Error, NightPlan, Pinning, housekeeping, notices, scheduler, select};
+use super::{Context, Error, Pinning, Planning, housekeeping, notices, scheduler, select};
 use crate::channel::publisher::UpcomingWheel;
 use crate::job::{JobReport, NightRun, run_checks};
 use crate::model::{Night, nightly_version};
@@ -59,7 +59,7 @@ pub(crate) fn publish(
     })
 }
 
-fn night_run<'a>(context: &'a Context, night: &'a NightPlan) -> NightRun<'a> {
+fn night_run<'a>(context: &'a Context, night: &'a Planning) -> NightRun<'a> {
     let fleet = night.selection.fleet.clone();
     NightRun {
         config: &context.config,
@@ -76,7 +76,7 @@ fn night_run<'a>(context: &'a Context, night: &'a NightPlan) -> NightRun<'a> {
 }
 
 /// Returns the wheels that the night's recipes promise, so that a wheel can require one that is not built yet.
-fn upcoming_wheels(context: &Context, night: &NightPlan) -> Vec<UpcomingWheel> {
+fn upcoming_wheels(context: &Context, night: &Planning) -> Vec<UpcomingWheel> {
     let mut wheels = Vec::new();
     for job in &night.selection.due {
         let Some(base) = &job.settings.version else {

@@ -5,44 +5,23 @@ use super::warning::Warning;
 use super::{Context, Error};
 use crate::model::{Ledger, Site, Variant};
 
-/// A page setting that a channel keeps in its ledger.
-#[derive(Clone, Copy, clap::ValueEnum)]
-#[value(rename_all = "snake_case")]
-pub(crate) enum Setting {
-    Title,
-    DefaultVariant,
-    PublicUrl,
-    Retention,
-}
-
-/// Removes the settings in `unset`, applies the config's, and returns the result.
+/// Edits the channel's settings with `edit`, applies the config's, and returns the result.
 /// Only `force` lets a change take wheels out of `simple/`.
 pub(crate) fn change_settings(
     context: &Context,
-    unset: &[Setting],
+    edit: impl Fn(Site) -> Site,
     force: bool,
 ) -> Result<Site, Error> {
     let channel = &context.channel;
-    let without_unset = |mut site: Site| {
-        for setting in unset {
-            match setting {
-                Setting::Title => site.title.clear(),
-                Setting::DefaultVariant => site.default_variant = None,
-                Setting::PublicUrl => site.public_url = None,
-                Setting::Retention => site.retention = None,
-            }
-        }
-        site
-    };
     let ledger = channel.existing()?.ledger;
-    let wanted = channel.wanted_site(&without_unset(ledger.site.clone()));
+    let wanted = channel.wanted_site(&edit(ledger.site.clone()));
     if !force && let Some(loss) = index_loss(&ledger, &wanted) {
         return Err(Error::EmptiesIndex {
             loss: Box::new(loss),
             hint: "add `--force` if this is meant".into(),
         });
     }
-    channel.set_site(without_unset)?;
+    channel.set_site(edit)?;
     channel.render()?;
     Ok(channel.existing()?.ledger.site)
 }

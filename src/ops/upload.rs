@@ -127,24 +127,24 @@ pub(crate) fn upload(
         folder: scratch.path().to_owned(),
         threads: THREADS,
     };
-    let written = publisher.write(&channel.snapshot()?, packages, &[])?;
+    let packaged = publisher.write(&channel.snapshot()?, packages, &[])?;
     // Writing can take minutes, so the channel is read again.
     let snapshot = channel.snapshot()?;
     if snapshot.ledger.is_pruned(night) && !request.force {
         return Err(channel::Error::Pruned(night.to_string()).into());
     }
-    let files = publisher.number(&snapshot, &written)?;
+    let files = publisher.number(&snapshot, &packaged)?;
     let origin = Origin {
         provenance: &provenance(context, &request.stamp),
         job: None,
     };
     let files = publisher
-        .commit(&written, files, &origin)?
+        .commit(&packaged, files, &origin)?
         .unwrap_or_default();
     channel.render()?;
 
     let after = channel.snapshot()?;
-    warn_of_stale_requirements(context, &after, night, &written.packages)?;
+    warn_of_stale_requirements(context, &after, night, &packaged.packages)?;
     context.warn_of_deferred_settings(&after.ledger);
     Ok(uploaded_files(night, &files))
 }

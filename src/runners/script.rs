@@ -152,7 +152,7 @@ pub(super) fn prepare(task: &Task, layout: &Layout, runner: &RunnerSettings) -> 
 
     let mut launcher = Vec::new();
     if let Some(image) = &task.steps.container {
-        let container = Container::new(task, runner);
+        let container = StepContainer::new(task, runner);
         launcher = container.run_command(image, &mounts(task, layout), &script);
         script.cleanup = Some(container.remove_command());
     }
@@ -196,12 +196,12 @@ fn mounts(task: &Task, layout: &Layout) -> Vec<String> {
 }
 
 /// The container in which a task's steps run.
-struct Container {
+struct StepContainer {
     engine: String,
     name: String,
 }
 
-impl Container {
+impl StepContainer {
     fn new(task: &Task, runner: &RunnerSettings) -> Self {
         let engine = match &runner.container_engine {
             Some(engine) => engine,

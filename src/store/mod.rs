@@ -16,6 +16,7 @@ mod probe;
 mod s3;
 mod spool;
 mod web;
+mod web_channel;
 
 pub use error::Error;
 pub(crate) use features::accepts_directory_keys;
@@ -29,6 +30,6 @@ pub use object::{Condition, ETag as Tag, Entry, Head, Written};
 pub use probe::{Probe, probe};
 pub use s3::{S3Location, S3Store};
 pub use spool::Spool;
+pub use web_channel::WebStore;
 
-pub use crate::compat::store::WebStore;
 pub use crate::support::parallel::in_parallel;

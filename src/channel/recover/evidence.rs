@@ -8,7 +8,7 @@ use crate::channel::{Channel, Error, Snapshot, ledger_file};
 use crate::model::{
     Area, Digest, Features, Key, Ledger, Listed, Manifest, Night, Page, ProjectName, RecordHeader,
 };
-use crate::store::{self, Entry, Tag};
+use crate::store::{self, ETag, Entry};
 
 /// Stands in `Error::WrongKey` for a public key that no surviving ledger names.
 const UNKNOWN_KEY: &str = "that signed its records";
@@ -30,7 +30,7 @@ type Lists = BTreeMap<ProjectName, Vec<Version<Vec<Listed>>>>;
 /// Everything that survives of a channel's ledgers and records.
 pub(super) struct Evidence {
     /// The `ETag` of `ledger.json`, even if that does not parse.
-    pub(super) etag: Option<Tag>,
+    pub(super) etag: Option<ETag>,
     /// The features that any of the `ledgers` requires.
     pub(super) features: Features,
     /// The readable ledgers, oldest first: `ledger.json` and the checkpoints.
@@ -167,7 +167,7 @@ fn public_key(
 #[derive(Default)]
 struct Ledgers {
     /// The `ETag` of `ledger.json`, if that exists.
-    etag: Option<Tag>,
+    etag: Option<ETag>,
     /// `ledger.json`, if it is intact.
     current: Option<Ledger>,
     /// That and the intact checkpoints, oldest first.

@@ -89,7 +89,7 @@ fn run_night(
     let mut deadline = session.cancel.with_deadline(context.deadline());
     let result = ops::load_plan(&context.config, request.night, &deadline).and_then(|plan| {
         if dry_run {
-            let agenda = ops::plan(context, &plan, request)?;
+            let agenda = ops::dry_run(context, &plan, request)?;
             return Ok(Printout {
                 ok: true,
                 json: json!(agenda),

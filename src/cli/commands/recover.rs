@@ -82,7 +82,8 @@ fn describe_fault(fault: &Fault) -> String {
         Fault::FilesForgotten => "`ledger.json` lacks files that were published".into(),
         Fault::RecordLost { path } => format!("`{path}` is missing, damaged or unsigned"),
         Fault::FileLost { name, date } => format!(
-            "`{name}` is gone, so it cannot stay listed; `nightwheel upload --date {date}` of the same input brings it back"
+            "`{name}` is gone, so it cannot stay listed; \
+             `nightwheel upload --date {date}` of the same input brings it back"
         ),
         Fault::CompanionLost { path } | Fault::LogLost { path } => format!("`{path}` is missing"),
         Fault::PageWrong { path } => format!("`{path}` is not what the ledger says"),

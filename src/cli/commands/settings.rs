@@ -2,7 +2,29 @@
 
 use crate::cli::report::text::{or_dash, table};
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::ops::{self, Setting};
+use crate::model::Site;
+use crate::ops;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum Setting {
+    Title,
+    DefaultVariant,
+    PublicUrl,
+    Retention,
+}
+
+fn without(mut site: Site, settings: &[Setting]) -> Site {
+    for setting in settings {
+        match setting {
+            Setting::Title => site.title.clear(),
+            Setting::DefaultVariant => site.default_variant = None,
+            Setting::PublicUrl => site.public_url = None,
+            Setting::Retention => site.retention = None,
+        }
+    }
+    site
+}
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -15,7 +37,8 @@ pub(crate) struct Args {
 }
 
 pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
-    let site = ops::change_settings(&session.context()?, &args.unset, args.force)?;
+    let unset = |site| without(site, &args.unset);
+    let site = ops::change_settings(&session.context()?, unset, args.force)?;
     let retention = site.retention.map(|nights| format!("{nights} nights"));
     let rows = [
         ["title".into(), site.title.clone()],

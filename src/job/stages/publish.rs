@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use crate::channel::Provenance;
-use crate::channel::publisher::{Numbered, Origin, Publisher, Written};
+use crate::channel::publisher::{Numbered, Origin, Packaged, Publisher};
 use crate::job::{JobError, PinnedSource};
 use crate::model::{Attempt, FileName, Night, Revision};
 use crate::planner::{Job, recipe_digest};
@@ -63,7 +63,7 @@ pub(in crate::job) fn publish(
     attempt: &Attempt,
     provenance: &Provenance,
     publisher: &Publisher,
-    written: &Written,
+    packaged: &Packaged,
     files: Numbered,
 ) -> Result<Option<Vec<FileName>>, JobError> {
     let record = job.record();
@@ -71,6 +71,6 @@ pub(in crate::job) fn publish(
         provenance,
         job: Some((&record, attempt)),
     };
-    let published = publisher.commit(written, files, &origin)?;
+    let published = publisher.commit(packaged, files, &origin)?;
     Ok(published.map(|files| files.names()))
 }

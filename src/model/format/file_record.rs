@@ -93,15 +93,13 @@ pub struct FileRecord {
 }
 
 impl FileRecord {
-    /// Whether this file is still offered, and was published later to take the place of `earlier`.
-    pub(super) fn supersedes(&self, earlier: &Self) -> bool {
-        let new = &self.listed;
-        let old = &earlier.listed;
-        new.is_offered()
-            && (new.uploaded, new.name.build()) > (old.uploaded, old.name.build())
-            && self.target() == earlier.target()
-            && new.name.project() == old.name.project()
-            && new.name.flavor() == old.name.flavor()
+    /// Whether this file is still offered, and has the same job, project and kind as `other`.
+    pub(super) fn can_stand_in_for(&self, other: &Self) -> bool {
+        let name = &self.listed.name;
+        self.listed.is_offered()
+            && self.target() == other.target()
+            && name.project() == other.listed.name.project()
+            && name.file_kind() == other.listed.name.file_kind()
     }
 
     /// Returns the file's key in the ledger's `targets`: its job's id, if a job built it.

@@ -197,6 +197,21 @@ pub struct JobRecord {
 }
 
 impl JobRecord {
+    /// Whether the job's result is from other inputs than the success that it had at `time`.
+    pub(super) fn inputs_changed_since(&self, time: Timestamp) -> bool {
+        let mut successes = self
+            .attempts
+            .iter()
+            .filter(|attempt| attempt.outcome.is_success());
+        match (
+            successes.rfind(|attempt| attempt.started <= time),
+            self.result(),
+        ) {
+            (Some(then), Some(now)) => then.inputs != now.inputs,
+            _ => false,
+        }
+    }
+
     const MAX_ATTEMPTS: usize = 20;
 
     /// Records an attempt unless it is there already. A full list loses its oldest failure.

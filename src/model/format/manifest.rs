@@ -85,10 +85,16 @@ impl Manifest {
 
     /// Whether an operator yanked the file, which says that its build was bad.
     ///
-    /// A forced rebuild also yanks files, but it leaves a later file of the same job, project and
-    /// flavor in their place.
+    /// A forced rebuild also yanks the wheels that it no longer makes. Such a wheel is told by two
+    /// facts: its job still offers another one of its project, and it is from an earlier build.
     pub(crate) fn is_yanked_by_operator(&self, file: &FileRecord) -> bool {
-        file.listed.yanked.is_some() && !self.files.iter().any(|other| other.supersedes(file))
+        let job = file.job.as_ref().and_then(|id| self.job(id));
+        let inputs_changed = job.is_some_and(|job| job.inputs_changed_since(file.listed.uploaded));
+        let supersedes = |other: &FileRecord| {
+            let is_later = other.listed.uploaded > file.listed.uploaded;
+            other.can_stand_in_for(file) && (is_later || inputs_changed)
+        };
+        file.listed.yanked.is_some() && !self.files.iter().any(supersedes)
     }
 
     /// Adds an attempt to a job. The first success wins: a later failure is recorded, but does not
@@ -166,8 +172,14 @@ mod tests {
     const REBUILT: &str = "demo-1.0-1-py3-none-manylinux_2_28_x86_64.whl";
 
     /// Yanks the files at these indexes, and asks who yanked the first of them.
+    /// A file with a build number is from a later commit.
     fn is_by_operator(names: &[&str], yanked: &[usize], reason: &str) -> bool {
         let mut manifest = manifest("2026-12-20", names);
+        for file in &mut manifest.files {
+            if file.listed.name.build().is_some() {
+                file.listed.uploaded += chrono::TimeDelta::hours(1);
+            }
+        }
         for index in yanked {
             manifest.files[*index].listed.yanked = Some(reason.into());
         }
@@ -191,10 +203,16 @@ mod tests {
     }
 
     #[test]
-    fn another_project_another_flavor_or_a_sibling_is_no_successor() {
+    fn a_successor_may_be_for_another_python() {
+        let rebuilt = "demo-1.0-1-cp312-abi3-manylinux_2_17_x86_64.whl";
+        assert!(!is_by_operator(&[FIRST, rebuilt], &[0], ""));
+    }
+
+    #[test]
+    fn another_project_an_archive_or_a_wheel_of_the_same_build_is_no_successor() {
         let others = [
             "other-1.0-1-py3-none-manylinux_2_17_x86_64.whl",
-            "demo-1.0-1-cp312-cp312-manylinux_2_17_x86_64.whl",
+            "demo-1.0-1-manylinux_2_17_x86_64.tar.gz",
             "demo-1.0-py3-none-manylinux_2_28_x86_64.whl",
         ];
         for other in others {

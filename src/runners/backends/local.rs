@@ -2,6 +2,7 @@
 
 use std::io;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use crate::model::{Cancel, Platform};
@@ -11,15 +12,17 @@ use crate::runners::script::{self, Layout, Script};
 use crate::runners::{Environment, Error, Log, Runner, Task, TaskResult};
 use crate::support::process::{self, Exit, Limit};
 
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(2, usize::from));
+
 pub(super) fn backend() -> Backend {
-    let cores = std::thread::available_parallelism().map_or(2, usize::from);
     Backend {
         capabilities: Capabilities {
             is_this_machine: true,
             has_host_platform: true,
             multi_node: false,
             resumable: false,
-            default_slots: cores.clamp(2, 8),
+            default_slots: (*CORES).clamp(2, 8),
         },
         connect: |settings, environment| {
             Box::new(Local {

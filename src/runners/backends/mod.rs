@@ -1,4 +1,4 @@
-//! One file or folder for each kind of runner. This is the only place that asks which kind one is.
+//! One file or folder for each kind of runner. Once the config is read, nothing else asks which kind one is.
 
 mod local;
 mod slurm;

@@ -222,7 +222,9 @@ impl Ssh {
         let bundle = task.workspace.root.join("out.tar");
         self.download(&format!("{root}/out.tar"), &bundle, task.cancel)?;
         if Digest::of_file(&bundle)?.0 != expected {
-            let cause = "the outputs arrived with the wrong sha256; a login script that prints can cause this".into();
+            let cause = "the outputs arrived with the wrong sha256; \
+                         a login script that prints can cause this"
+                .into();
             return Err(Error::Lost {
                 runner: self.settings.name(),
                 cause,

@@ -1,72 +1,37 @@
-//! The digests that decide whether earlier work can be used again.
+//! Version 1 of the cache keys: the SHA-256 of the JSON that is spelled out here.
 //!
-//! Records store these digests, so changing how one is made has every channel build everything
-//! once more. This is version 1 of the scheme: the SHA-256 of the JSON that is spelled out below.
 //! Each struct is taken apart without `..`, so that a new setting does not compile until someone
-//! has decided whether it shapes a build. If it does, add it only where it is set, and existing
-//! recipes keep their keys. Anything else is a new version, which must start with its number.
-
-use std::fmt;
+//! has decided whether it shapes a build. If it does, add it only where it is set. Existing recipes
+//! then keep their keys.
 
 use serde_json::{Value, json};
 
-use super::{Job, Suite};
 use crate::model::{Digest, Night, Revision};
+use crate::planner::{Job, Suite};
 use crate::project::{
     ArchiveSettings, FetchSettings, Resources, Steps, TestSettings, WheelSettings,
 };
 
-/// The digest of everything that a job's files, or a check's result, depend on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct CacheKey(Digest);
-
-/// The contents that a recipe is built from.
-#[derive(Debug, Clone)]
-pub(crate) struct SourceDigests {
-    pub(crate) revision: Revision,
-    /// The digest of the recipe's folder, apart from recipe.toml.
-    pub(crate) recipe_files: Digest,
+pub(super) fn job(
+    job: &Job,
+    night: Night,
+    revision: &Revision,
+    recipe_files: Digest,
+    needs: &[Option<Digest>],
+) -> Digest {
+    digest(&json!([
+        revision,
+        recipe_files,
+        needs,
+        settings_digest(job, night)
+    ]))
 }
 
-impl CacheKey {
-    /// `needs` has the key of each job that this one needs, where that is known.
-    pub(super) fn of_job(
-        job: &Job,
-        night: Night,
-        source: &SourceDigests,
-        needs: &[Option<Digest>],
-    ) -> Self {
-        let settings = settings_digest(job, night);
-        Self(digest(&json!([
-            source.revision,
-            source.recipe_files,
-            needs,
-            settings
-        ])))
-    }
-
-    pub(crate) fn of_check(check: &Steps, source: &SourceDigests) -> Self {
-        Self(digest(&json!([
-            source.revision,
-            source.recipe_files,
-            steps(check)
-        ])))
-    }
-
-    /// The key as records store it, in an attempt's `inputs`.
-    pub(crate) fn digest(self) -> Digest {
-        self.0
-    }
+pub(super) fn check(check: &Steps, revision: &Revision, recipe_files: Digest) -> Digest {
+    digest(&json!([revision, recipe_files, steps(check)]))
 }
 
-impl fmt::Display for CacheKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-/// The digest of a suite's settings. A pass on a cached build counts only while this stays the same.
-pub(crate) fn suite_digest(suite: &Suite) -> Digest {
+pub(super) fn suite(suite: &Suite) -> Digest {
     let settings = &suite.settings;
     digest(&json!([
         steps(&settings.steps()),
@@ -75,10 +40,8 @@ pub(crate) fn suite_digest(suite: &Suite) -> Digest {
     ]))
 }
 
-/// The digest of a recipe as one job sees it, for the provenance of that job's files.
-pub(crate) fn recipe_digest(job: &Job, night: Night, source: &SourceDigests) -> Digest {
-    let settings = settings_digest(job, night);
-    Digest::of(format!("{} {settings}", source.recipe_files))
+pub(super) fn recipe(job: &Job, night: Night, recipe_files: Digest) -> Digest {
+    Digest::of(format!("{recipe_files} {}", settings_digest(job, night)))
 }
 
 fn digest(value: &Value) -> Digest {
