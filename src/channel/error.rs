@@ -72,8 +72,8 @@ pub enum Error {
     Pruned(String),
     #[error("there is no `ledger.json` at {0}")]
     #[diagnostic(help(
-        "name the channel's root, not its index, and start a URL with `http://` or `https://`; \
-         publish a first night; or run `nightwheel recover` if the ledger was lost"
+        "if the ledger was lost, run `nightwheel recover`; if the channel is new, publish a night; \
+         otherwise name the channel's root, not its index, and start a URL with `http://` or `https://`"
     ))]
     /// There is no channel at this address.
     NoLedger(String),

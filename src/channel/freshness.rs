@@ -70,6 +70,16 @@ impl Channel {
         }
     }
 
+    /// Also reads the recent records, which takes longer as the channel ages. Only they show a
+    /// restore that has brought back the ledger, its checkpoint and `status.json` together.
+    pub(super) fn check_ledger_against_records(&self, snapshot: &Snapshot) -> Result<(), Error> {
+        self.check_ledger_is_fresh()?;
+        match self.generation_proved_by_records(snapshot.ledger.updated) {
+            Err(Error::Store(store::Error::ReadOnly | store::Error::Denied { .. })) => Ok(()),
+            reached => self.check_reached(self.snapshot()?, reached?).map(drop),
+        }
+    }
+
     /// Returns the generations that have a checkpoint, and remembers them for the next save.
     pub(super) fn list_checkpoints(&self) -> Result<BTreeSet<u64>, Error> {
         let entries = self.store.list(Key::CHECKPOINTS)?;

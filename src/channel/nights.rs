@@ -73,7 +73,15 @@ impl Channel {
                     manifest.sources.insert(recipe.clone(), pin.record.clone());
                 }
             }
-            Ok(manifest.sources.clone())
+            let sources = manifest.sources.clone();
+
+            // A job that was retired and has come back may have succeeded tonight already.
+            for id in manifest.good_targets() {
+                if let Some(target) = transaction.ledger.targets.get_mut(&id) {
+                    target.last_good.get_or_insert(night);
+                }
+            }
+            Ok(sources)
         })
     }
 

@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{Batch, Channel, Numbering, Provenance, Snapshot, numbering};
 use crate::inspect::archive::Container;
 use crate::model::{
-    Artifact, Attempt, BestEffort, Digest, FileKind, FileName, JobRecord, Listed, Night,
-    ProjectName, Version,
+    Artifact, Attempt, BestEffort, Digest, FileName, JobRecord, Listed, Night, ProjectName, Version,
 };
 use crate::package::{self, Package, Siblings};
 use crate::store;
@@ -253,8 +252,8 @@ fn digest_to_compare(
 ) -> Result<Digest, PublishError> {
     let differs =
         |known: &&Listed| known.name == file.name && known.sha256 != file.sha256 && !known.pruned;
-    let is_recompressed = file.name.file_kind() == FileKind::Archive;
-    let Some(known) = published.iter().find(differs).filter(|_| is_recompressed) else {
+    let is_repacked = file.name.file_kind().is_repacked();
+    let Some(known) = published.iter().find(differs).filter(|_| is_repacked) else {
         return Ok(file.sha256);
     };
     let members = |path: &Path| {

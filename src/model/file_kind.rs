@@ -15,6 +15,13 @@ pub(crate) enum FileKind {
     Archive,
 }
 
+/// How a downloaded file is made ready for use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Installation {
+    Pip,
+    Unpack,
+}
+
 impl FileName {
     /// Returns the kind of the file that has this name.
     pub(crate) fn file_kind(&self) -> FileKind {
@@ -44,11 +51,19 @@ impl FileKind {
         }
     }
 
-    /// Whether `download` and `bisect` may choose a file of this kind.
-    pub(crate) fn is_downloadable(self) -> bool {
+    /// Whether nightwheel compresses such a file itself, with every member under one top folder.
+    pub(crate) fn is_repacked(self) -> bool {
         match self {
-            Self::Wheel => true,
+            Self::Wheel => false,
             Self::Archive => true,
+        }
+    }
+
+    /// How `bisect` installs a file of this kind. With `None`, neither it nor `download` chooses one.
+    pub(crate) fn installation(self) -> Option<Installation> {
+        match self {
+            Self::Wheel => Some(Installation::Pip),
+            Self::Archive => Some(Installation::Unpack),
         }
     }
 
@@ -74,14 +89,14 @@ mod tests {
     fn a_wheel_is_in_the_index_and_not_under_latest() {
         let kind = kind_of("demo-1.0-py3-none-any.whl");
         assert_eq!(kind, FileKind::Wheel);
-        assert!(kind.in_index() && !kind.in_latest() && kind.is_downloadable());
+        assert!(kind.in_index() && !kind.in_latest());
     }
 
     #[test]
     fn an_archive_is_under_latest_and_not_in_the_index() {
         let kind = kind_of("demo-1.0-win_amd64.zip");
         assert_eq!(kind, FileKind::Archive);
-        assert!(!kind.in_index() && kind.in_latest() && kind.is_downloadable());
+        assert!(!kind.in_index() && kind.in_latest());
     }
 
     #[test]

@@ -42,7 +42,7 @@ pub use digest::{Digest, Hashing};
 pub use event::{Event, Events, describe};
 pub(crate) use event::{Explanation, first_line};
 pub(crate) use feature::{Feature, Features};
-pub(crate) use file_kind::FileKind;
+pub(crate) use file_kind::{FileKind, Installation};
 pub use file_name::{ArchiveFormat, ArchiveName, BuildTag, FileName, WheelName};
 pub use fingerprints::Fingerprints;
 pub(crate) use format::RecordHeader;

@@ -109,15 +109,13 @@ impl Checkup {
                     .push(warning.prefixed("a notification will not be sent"));
             }
         }
-        let variants: Vec<_> = plan
-            .jobs
-            .iter()
-            .filter_map(|job| job.variant.as_ref())
-            .collect();
+        if let Some(warning) = context.unknown_default_variant(ledger, plan.variants()) {
+            self.warnings.push(Explanation::of(&warning));
+        }
         let default = context.channel.wanted_site(&ledger.site).default_variant;
-        let has_default =
-            default.is_some_and(|default| variants.iter().any(|variant| variant.same_as(&default)));
-        if !has_default && let Some(example) = variants.first() {
+        if default.is_none()
+            && let Some(example) = plan.variants().next()
+        {
             self.warnings.push(Explanation::new(
                 "`simple/` lists only wheels that have no variant",
                 format!(

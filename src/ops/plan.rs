@@ -69,6 +69,7 @@ pub(crate) fn dry_run(
     request: &PublishRequest,
 ) -> Result<Agenda, Error> {
     let mut night = select(context, plan, request)?;
+    context.channel.check_ledger_is_fresh()?;
     let snapshot = context.channel.snapshot()?;
     context.check_settings(&snapshot.ledger, plan.variants())?;
     night.consult(context, &snapshot, Pinning::All)?;
@@ -370,9 +371,7 @@ fn retire_removed_recipes(context: &Context, plan: &Plan, night: Night) -> Resul
             .collect(),
     };
     for id in context.channel.retire_removed_recipes(&roster, night)? {
-        context
-            .events
-            .note(format!("retired {id}, whose recipe was removed"));
+        context.events.warn_about(&Warning::Retired(id));
     }
     Ok(())
 }

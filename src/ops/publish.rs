@@ -36,6 +36,9 @@ pub(crate) fn publish(
     let mut night = select(context, plan, request)?;
     let before = channel.open_for_writing()?;
     context.check_settings(&before.ledger, plan.variants())?;
+    if let Some(warning) = context.unknown_default_variant(&before.ledger, plan.variants()) {
+        context.events.warn_about(&warning);
+    }
     night.consult(context, &before, Pinning::All)?;
     night.begin(context)?;
 

@@ -7,7 +7,7 @@ use crate::model::{Cancel, Night, Platform};
 use crate::planner::Plan;
 use crate::project::{self, Config, Matrix, Recipe};
 use crate::runners::Environment;
-use crate::support::process::{self, Limit};
+use crate::support::process::{self, Exit, Limit};
 
 const MATRIX_COMMAND_TIMEOUT: Duration = Duration::from_mins(5);
 
@@ -49,6 +49,10 @@ fn whole_matrix(
         .env("RECIPE_DIR", &recipe.folder);
     let printed = process::capture(command, &Limit::new(MATRIX_COMMAND_TIMEOUT, cancel))
         .map_err(|error| failed(format!("cannot run the command: {error}")))?;
+    if printed.exit == Exit::Cancelled {
+        let why = "the run was stopped before this command had finished";
+        return Err(recipe.error_at("matrix.command", why.to_owned(), "run it again"));
+    }
     if !printed.exit.is_success() {
         let stderr = config.secrets().mask(&printed.stderr);
         return Err(failed(format!("the command {}: {stderr}", printed.exit)));

@@ -1,5 +1,7 @@
 //! Changes a channel's page settings, and guards it against a `default_variant` that would empty its index.
 
+use std::collections::BTreeSet;
+
 use super::error::{IndexLoss, backticked};
 use super::warning::Warning;
 use super::{Context, Error};
@@ -65,6 +67,21 @@ impl Context {
                 backticked(ledger.indexes.variants())
             ),
         })
+    }
+
+    /// Returns a warning if the default variant is neither in the channel nor among `published`.
+    /// A typo in a new channel's config would otherwise leave `simple/` empty.
+    pub(super) fn unknown_default_variant<'a>(
+        &self,
+        ledger: &'a Ledger,
+        published: impl Iterator<Item = &'a Variant>,
+    ) -> Option<Warning> {
+        let default = self.channel.wanted_site(&ledger.site).default_variant?;
+        let variants = published.chain(ledger.indexes.variants());
+        let known: BTreeSet<Variant> = variants.cloned().collect();
+        let is_known = known.iter().any(|variant| variant.same_as(&default));
+        (!is_known && !known.is_empty())
+            .then_some(Warning::UnknownDefaultVariant { default, known })
     }
 
     pub(super) fn warn_of_deferred_settings(&self, ledger: &Ledger) {

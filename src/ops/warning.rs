@@ -1,5 +1,7 @@
 //! What an operation warns of while it carries on.
 
+use std::collections::BTreeSet;
+
 use super::error::{IndexLoss, backticked};
 use crate::model::{FileName, JobId, Name, ProjectName, Revision, Variant};
 use crate::source;
@@ -27,6 +29,15 @@ pub(super) enum Warning {
     CommitsUnknown { recipe: Name, source: source::Error },
     #[error("the channel keeps its default variant for now, because {0}")]
     DefaultVariantDeferred(IndexLoss),
+    #[error("no job or wheel has the default variant `{default}`, so `simple/` lacks their wheels")]
+    #[diagnostic(help("set `default_variant` to one of {}", backticked(known)))]
+    UnknownDefaultVariant {
+        default: Variant,
+        known: BTreeSet<Variant>,
+    },
+    #[error("retired {0}, whose recipe was removed")]
+    #[diagnostic(help("if that is a mistake, put its recipe.toml back"))]
+    Retired(String),
 
     #[error("`{file}` has no variant, so the index of each variant of `{project}` lists it")]
     #[diagnostic(help(

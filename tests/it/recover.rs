@@ -112,6 +112,28 @@ fn a_backup_copied_over_the_store_is_noticed_and_recovered() {
 }
 
 #[test]
+fn verify_notices_a_backup_that_has_replaced_the_checkpoints_too() {
+    let project = four_nights("");
+    project.sh(&format!("{DROP_CHECKPOINTS}; cp -a backup/. public"));
+    let verdict = project.nw(1, "verify --json");
+    verdict.prints("older than the store");
+    project.nw(0, "recover");
+    project.nw(0, "verify --deep");
+    project
+        .sh("cat public/simple/p/index.html")
+        .prints("20260604");
+}
+
+#[test]
+fn a_dry_run_refuses_an_old_ledger_as_a_real_run_does() {
+    let project = four_nights("");
+    project.sh("cp backup/ledger.json public");
+    project
+        .nw(1, "publish --dry-run")
+        .warns("older than the store");
+}
+
+#[test]
 fn a_corrupt_ledger_is_noticed_and_recovered() {
     // Slow: it runs some thirty commands.
     assert_recovers_from("echo '{' >public/ledger.json", 1);

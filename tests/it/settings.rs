@@ -44,6 +44,42 @@ fn unset_removes_one_setting_from_the_pages() {
 }
 
 #[test]
+fn unset_is_refused_while_the_config_has_the_setting() {
+    one_night()
+        .nw(2, "settings --unset store.public_url")
+        .warns("the config still sets `store.public_url`");
+}
+
+#[test]
+fn a_new_channel_warns_of_a_mistyped_default_variant() {
+    let recipe = r#"
+        matrix = { platform = "any", variant = "cpu" }
+        version = "1"
+        wheel = [{ name = "p", dir = "site" }]
+    "#;
+    let config = r#"
+        default_variant = "cpuu"
+        store.url = "public"
+    "#;
+    let project = Project::with_config(config).recipe("p", recipe);
+    project.write("recipes/p/site/p.py", "");
+    for command in ["check", "publish"] {
+        project
+            .nw(0, command)
+            .warns("no job or wheel has the default variant `cpuu`");
+    }
+}
+
+#[test]
+fn a_retired_job_that_comes_back_keeps_its_success_of_that_night() {
+    let project = Project::new("").recipe("sdk", ARCHIVE_RECIPE);
+    project.nw(0, "publish");
+    project.nw(0, "retire 'sdk*'");
+    project.nw(0, "publish");
+    project.nw(0, "status --max-age 36h");
+}
+
+#[test]
 fn a_change_reaches_every_page_that_it_affects() {
     let project = one_night();
     project.nw(0, "upload --date 2026-06-02 --variant cpu p-1-*");

@@ -14,7 +14,8 @@ impl Checker<'_> {
         let ledger = &self.snapshot.ledger;
         let key = Key::ledger();
         self.check_head(&key)?;
-        self.if_readable(self.snapshot.channel.check_ledger_is_fresh())?;
+        let channel = self.snapshot.channel;
+        self.if_readable(channel.check_ledger_against_records(&self.snapshot))?;
         if ledger.public_key.is_some() && ledger.format == FORMAT {
             self.warning(
                 &key,

@@ -1,8 +1,9 @@
 //! `nightwheel settings`
 
+use crate::api::Error;
 use crate::cli::report::text::{or_dash, table};
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::Site;
+use crate::model::{Site, SiteSettings};
 use crate::ops;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -10,8 +11,25 @@ use crate::ops;
 enum Setting {
     Title,
     DefaultVariant,
+    #[value(alias = "store.public_url")]
     PublicUrl,
+    #[value(alias = "retention.nights")]
     Retention,
+}
+
+impl Setting {
+    /// Returns the key of publish.toml that gives this setting a value, if `stated` has one.
+    fn key_in(self, stated: &SiteSettings) -> Option<&'static str> {
+        match self {
+            Self::Title => stated.title.is_some().then_some("title"),
+            Self::DefaultVariant => stated
+                .default_variant
+                .is_some()
+                .then_some("default_variant"),
+            Self::PublicUrl => stated.public_url.is_some().then_some("store.public_url"),
+            Self::Retention => stated.retention.is_some().then_some("retention.nights"),
+        }
+    }
 }
 
 fn without(mut site: Site, settings: &[Setting]) -> Site {
@@ -37,8 +55,16 @@ pub(crate) struct Args {
 }
 
 pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
+    let context = session.context()?;
+    let stated = context.config.site_settings();
+    if let Some(key) = args.unset.iter().find_map(|unset| unset.key_in(&stated)) {
+        return Err(Error::usage(
+            format!("the config still sets `{key}`"),
+            "take it out of publish.toml, and run this again",
+        ));
+    }
     let unset = |site| without(site, &args.unset);
-    let site = ops::change_settings(&session.context()?, unset, args.force)?;
+    let site = ops::change_settings(&context, unset, args.force)?;
     let retention = site.retention.map(|nights| format!("{nights} nights"));
     let rows = [
         ["title".into(), site.title.clone()],

@@ -10,7 +10,7 @@ use crate::channel::Channel;
 use crate::inspect::archive::{Container, Kind};
 use crate::inspect::binary::{Depth, Image};
 use crate::inspect::facts::{Contents, Entry, Facts};
-use crate::model::{Cancel, Digest, FileKind, Fingerprints, Listed};
+use crate::model::{Cancel, Digest, Fingerprints, Listed};
 use crate::store::Spool;
 
 /// The contents of a wheel or an archive, without anything that differs only because of its date.
@@ -112,7 +112,7 @@ struct DateRemover {
 impl DateRemover {
     fn new(file: &Listed, facts: &Facts) -> Self {
         let top_folder = match facts.top_folder() {
-            Some(top) if file.name.file_kind() == FileKind::Archive => format!("{top}/"),
+            Some(top) if file.name.file_kind().is_repacked() => format!("{top}/"),
             _ => String::new(),
         };
         Self {

@@ -10,7 +10,7 @@ use super::download::{fetch, unpack};
 use super::error::Error;
 use super::machine::Machine;
 use crate::channel::{Channel, Snapshot};
-use crate::model::{Cancel, FileKind, FileRecord, Indexes, Listed};
+use crate::model::{Cancel, FileRecord, Indexes, Installation, Listed};
 use crate::support::process::{self, Exit, Limit};
 
 /// The exit code with which a command says that it cannot test a night, as for `git bisect run`.
@@ -58,8 +58,8 @@ impl Trial<'_> {
         let scratch = tempfile::tempdir()?;
         let downloads = scratch.path().join("files");
         let path = fetch(self.channel, file, &downloads, self.cancel)?;
-        let installed = match file.name.file_kind() {
-            FileKind::Wheel => {
+        let installed = match file.name.file_kind().installation() {
+            Some(Installation::Pip) => {
                 self.fetch_required_wheels(file, &downloads)?;
                 let venv = scratch.path().join("venv");
                 match self.install_wheel(file, &path, &downloads, venv)? {
@@ -67,7 +67,8 @@ impl Trial<'_> {
                     None => return Ok(Verdict::Skipped),
                 }
             }
-            FileKind::Archive => install_archive(file, &path)?,
+            Some(Installation::Unpack) => install_archive(file, &path)?,
+            None => return Ok(Verdict::Skipped),
         };
 
         let mut output = Vec::new();

@@ -65,7 +65,7 @@ impl Wanted {
             }
             let fitting = snapshot.list_where(project, |file| {
                 let kind = file.name.file_kind();
-                if !file.is_offered() || !kind.is_downloadable() {
+                if !file.is_offered() || kind.installation().is_none() {
                     return false;
                 }
                 available.targets.insert(file.target());
