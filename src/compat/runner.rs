@@ -1,5 +1,6 @@
 //! Where steps run, as release 0.1.0 had it.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
 use super::config::{RunnerSettings, current_runners};
@@ -24,6 +25,13 @@ pub struct Slot<'a> {
     _permit: Permit<'a>,
     pub runner: usize,
 }
+
+// The released types have these auto traits, which `parking_lot`'s mutex lacks. They are right,
+// because a panic under one of their locks at worst loses a line of a log.
+impl RefUnwindSafe for Slots {}
+impl UnwindSafe for Slot<'_> {}
+impl RefUnwindSafe for Slot<'_> {}
+impl RefUnwindSafe for Log {}
 
 impl Slots {
     pub fn new(runners: &[RunnerSettings]) -> Self {

@@ -112,12 +112,14 @@ fn inject(server: &FakeS3, fault: Option<Fault>) -> Arc<Mutex<BTreeMap<String, u
     counts
 }
 
-/// Returns every response for the first request of each purpose, or in a soak for every request.
+/// In a soak, returns every response for every request. Otherwise the first request of each purpose
+/// gets a quarter of the responses, and the next purpose gets the next quarter.
 fn faults(request_counts: &BTreeMap<String, u64>) -> Vec<Fault> {
     let mut faults = Vec::new();
-    for (purpose, &count) in request_counts {
+    let step = usize::try_from(test_size(4, 1)).unwrap();
+    for (position, (purpose, &count)) in request_counts.iter().enumerate() {
         for index in 0..test_size(1, count) {
-            for response in RESPONSES {
+            for response in RESPONSES.into_iter().skip(position % step).step_by(step) {
                 // A real deletion gets this response, so no client can tell that none happened.
                 let is_success = matches!(response, Response::Gateway(..300));
                 if !(purpose.starts_with("DELETE") && is_success) {
