@@ -32,8 +32,8 @@ impl FileName {
     }
 }
 
-// Each kind has an arm of its own, so that a new one has an obvious place.
-#[allow(clippy::match_same_arms)]
+// Each kind has an arm of its own and may answer `None`, so that a new one changes only this file.
+#[allow(clippy::match_same_arms, clippy::unnecessary_wraps)]
 impl FileKind {
     /// Whether the pip index lists files of this kind.
     pub(crate) fn in_index(self) -> bool {
