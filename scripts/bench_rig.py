@@ -4,13 +4,16 @@ import base64
 import contextlib
 import hashlib
 import os
+import queue
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Optional
 
@@ -65,17 +68,34 @@ def wheels(*words: str, without: str = "\0") -> list[Path]:
     return [real_wheels.fetch(row) for row in rows if without not in row["file"]]
 
 
+def install_peers() -> None:
+    peers = ROOT / ".tools" / "peers"
+    if not peers.exists():
+        subprocess.run([sys.executable, "-m", "venv", peers], check=True)
+    packages = ["awscli", "change-wheel-version", "repairwheel"]
+    subprocess.run([peers / "bin/pip", "install", "-q", "--disable-pip-version-check", *packages], check=True)
+
+
+@contextlib.contextmanager
+def empty_folder() -> Iterator[None]:
+    """Makes a temporary folder the working folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        yield
+        os.chdir(ROOT)
+
+
 def use_store(url: str = "public", more: str = "") -> None:
     Path("publish.toml").write_text(f'[store]\nurl = "{url}"\n{more}')
 
 
-def made_up_wheel(name: str, members: int, size: int) -> str:
+def made_up_wheel(name: str, members: int, size: int, version: str = "1") -> str:
     """Its members do not compress, so the file is as large as they are."""
     block, record = os.urandom(min(size, 1 << 24)), []
-    texts = {"METADATA": f"Name: {name}\nVersion: 1\n", "WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n"}
-    with zipfile.ZipFile(f"{name}-1-py3-none-any.whl", "w") as wheel:
+    texts = {"METADATA": f"Name: {name}\nVersion: {version}\n", "WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n"}
+    with zipfile.ZipFile(f"{name}-{version}-py3-none-any.whl", "w") as wheel:
         files = {f"{name}/{number}": [block] * (size // len(block)) for number in range(members)}
-        files.update({f"{name}-1.dist-info/{file}": [text.encode()] for file, text in texts.items()})
+        files.update({f"{name}-{version}.dist-info/{file}": [text.encode()] for file, text in texts.items()})
         for path, chunks in files.items():
             digest = hashlib.sha256()
             with wheel.open(path, "w", force_zip64=True) as member:
@@ -83,8 +103,8 @@ def made_up_wheel(name: str, members: int, size: int) -> str:
                     member.write(chunk)
                     digest.update(chunk)
             record.append(f"{path},sha256={base64.urlsafe_b64encode(digest.digest()).decode().rstrip('=')},\n")
-        wheel.writestr(f"{name}-1.dist-info/RECORD", "".join(record))
-    return f"{name}-1-py3-none-any.whl"
+        wheel.writestr(f"{name}-{version}.dist-info/RECORD", "".join(record))
+    return f"{name}-{version}-py3-none-any.whl"
 
 
 @contextlib.contextmanager
@@ -104,24 +124,54 @@ def minio(data: str = "minio") -> Iterator[int]:
             server.kill()
 
 
-def count_requests(port: int, counts: list[int]) -> int:
-    """Relays to `port`, and adds the requests that it sees to `counts`. Gives its own port."""
-    listener = socket.create_server(("127.0.0.1", 0))
+def rclone_options(port: int) -> str:
+    return f"--s3-provider Minio --s3-env-auth --s3-endpoint http://127.0.0.1:{port}"
 
-    def relay(source: socket.socket, target: socket.socket) -> None:
+
+@dataclass
+class Traffic:
+    """What a relay has passed on."""
+
+    port: int
+    requests: int = 0
+    response_bytes: int = 0
+
+
+def relay_to(port: int, round_trip: float = 0) -> Traffic:
+    """Starts a relay that makes each round trip that many seconds longer, and leaves the bandwidth as it is."""
+    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    traffic = Traffic(int(listener.getsockname()[1]))
+
+    def deliver(chunks: "queue.Queue[tuple[float, bytes]]", target: socket.socket) -> None:
+        while True:
+            due, data = chunks.get()
+            time.sleep(max(0, due - time.monotonic()))
+            with contextlib.suppress(OSError):
+                if data:
+                    target.sendall(data)
+                else:
+                    target.shutdown(socket.SHUT_RDWR)
+            if not data:
+                return
+
+    def relay(source: socket.socket, target: socket.socket, is_response: bool) -> None:
+        chunks: queue.Queue[tuple[float, bytes]] = queue.Queue()
+        threading.Thread(target=deliver, args=(chunks, target), daemon=True).start()
         with contextlib.suppress(OSError):
             target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 20):
-                counts.append(data.count(b" HTTP/1.1\r\n"))
-                target.sendall(data)
-        with contextlib.suppress(OSError):
-            target.shutdown(socket.SHUT_RDWR)
+                if is_response:
+                    traffic.response_bytes += len(data)
+                else:
+                    traffic.requests += data.count(b" HTTP/1.1\r\n", 0, 4096)
+                chunks.put((time.monotonic() + round_trip / 2, data))
+        chunks.put((time.monotonic() + round_trip / 2, b""))
 
     def accept() -> None:
         while True:
-            ends = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
-            for pair in (ends, ends[::-1]):
-                threading.Thread(target=relay, args=pair, daemon=True).start()
+            client, server = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+            for direction in ((client, server, False), (server, client, True)):
+                threading.Thread(target=relay, args=direction, daemon=True).start()
 
     threading.Thread(target=accept, daemon=True).start()
-    return int(listener.getsockname()[1])
+    return traffic

@@ -6,31 +6,41 @@ Run it with `.tools/venv/bin/python`.
 """
 
 import os
+import resource
 import shutil
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import zipfile
+from contextlib import ExitStack
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Callable
 
 from bench_rig import (
     ENV,
-    ROOT,
     Cost,
-    count_requests,
+    Traffic,
+    empty_folder,
     free_port,
+    install_peers,
     made_up_wheel,
     median,
     minio,
+    rclone_options,
+    relay_to,
     run,
     show,
     use_store,
     wheels,
 )
+from real_bundles import without_repair
 
+ROUND_TRIP = 0.08
+TENSORFLOW_NIGHTS = ["2.22.0.dev20260904", "2.22.0.dev20260905"]
 DUMB_PYPI = "dumb-pypi --package-list list --packages-url .. --output-dir index"
 
 
@@ -53,15 +63,17 @@ def inspect() -> None:
     """Both exit with 1 for some of the wheels, which is a verdict. auditwheel takes one wheel at a time."""
     paths = wheels("linux", without="oneflow")
     theirs = {path: run(f"auditwheel show {path} 2>&1 || [ $? = 1 ]") for path in paths}
-    for label, some in with_and_without_slowest(theirs):
-        ours = median(f"nightwheel inspect {words(some)} || [ $? = 1 ]")
-        show(f"inspect {label}", ours, "auditwheel", total([theirs[path] for path in some]))
+    ratios = sorted(theirs[path].seconds / median(f"nightwheel inspect {path} || [ $? = 1 ]").seconds for path in paths)
+    middle = statistics.median(ratios)
+    print(
+        f"inspect {len(paths)} wheels: {ratios[0]:.0f} to {ratios[-1]:.0f} times auditwheel, {middle:.0f} at the median"
+    )
 
 
 def floor() -> None:
-    for path in wheels("oneflow") + wheels("paddlepaddle", "linux") + wheels("xgboost"):
+    for path in (path for path in wheels("linux") if path.stat().st_size > 10**7):
         ours = median(f"nightwheel inspect {path} || [ $? = 1 ]")
-        show(f"inspect {path.name.split('-')[0]}", ours, "floor", median(f"measure floor {path}"))
+        show(f"inspect {path.name}", ours, "floor", median(f"measure floor {path}"))
 
 
 def stamp() -> None:
@@ -84,12 +96,27 @@ def pack() -> None:
     show("the same from a .tar.gz", run("nightwheel -q upload --name again --version 1.0 peer.tgz"))
 
 
+def bundle() -> None:
+    """Real wheels, less the libraries that auditwheel once put into them."""
+    for name in ("numpy-2", "scipy", "xgboost", "oneflow"):
+        wheel, folder = without_repair(wheels(name, "manylinux")[0])
+        work, search = f"bundle {name}, {wheel.stat().st_size // 10**6} MB", f"LD_LIBRARY_PATH={folder}"
+        if name == "oneflow":
+            # It expects cuDNN and cuBLAS on the user's machine.
+            command = f"{search} nightwheel -q bundle --external 'libcudnn*' --external 'libcublas*' {wheel}"
+            show(work, run(command))
+            show(f"{work}, with symbols", run(f"{command} --symbols"))
+        else:
+            theirs = run(f"{search} auditwheel repair --plat auto {wheel} 2>&1")
+            show(work, median(f"{search} nightwheel -q bundle {wheel}"), "auditwheel repair", theirs)
+
+
 def s3() -> None:
     run("head -c 2G /dev/urandom >big; sync")
     with minio() as port:
         url = f"http://127.0.0.1:{port}"
         ours = run("measure put big", times_itself=True)
-        rclone = f"rclone -q --s3-provider Minio --s3-env-auth --s3-endpoint {url} copyto big :s3:bench/rclone"
+        rclone = f"rclone -q {rclone_options(port)} copyto big :s3:bench/rclone"
         show("upload 2 GiB", ours, "rclone", run(rclone))
         show("upload 2 GiB", ours, "aws", run(f"aws --region us-east-1 --endpoint-url {url} s3 cp big s3://bench/aws"))
 
@@ -107,6 +134,28 @@ def night() -> None:
         ours = median(f"rm -rf public; nightwheel -q upload {words(some)}")
         work = f"upload {label}, {sum(map(os.path.getsize, some)) >> 20} MiB"
         show(work, ours, "scripts", total([index, *(theirs[path] for path in some)]))
+
+
+def importing() -> None:
+    """10,000 small wheels of 100 nights, from a web server to a folder and to S3."""
+    os.makedirs("old")
+    os.chdir("old")
+    for number in range(10_000):
+        made_up_wheel(f"p{number % 100}", 1, 1000, f"1.dev{date(2026, 1, 1) + timedelta(number // 100):%Y%m%d}")
+    os.chdir("..")
+    port = free_port()
+    with subprocess.Popen(["rclone", "-q", "serve", "http", "--addr", f"127.0.0.1:{port}", "old"], env=ENV) as server:
+        try:
+            time.sleep(2)
+            ours = f"nightwheel -q import http://127.0.0.1:{port}/"
+            theirs = f"rclone -q copy --http-url http://127.0.0.1:{port}/ :http:"
+            use_store()
+            show("import 10,000 files to a folder", run(ours), "rclone", run(f"{theirs} copy"))
+            with minio() as s3_port:
+                peer = f"{theirs} {rclone_options(s3_port)} :s3:bench/rclone"
+                show("import 10,000 files to S3", run(ours), "rclone", run(peer))
+        finally:
+            server.terminate()
 
 
 def serving(path: str, accept: str = "*/*") -> str:
@@ -156,6 +205,63 @@ def members() -> None:
             show(f"{count} members: {command}", run(f"nightwheel -q {command} {wheel}"))
 
 
+def use_distant_store(port: int) -> Traffic:
+    traffic = relay_to(port, ROUND_TRIP)
+    use_store("s3://bench", f'endpoint = "http://127.0.0.1:{traffic.port}"')
+    # The first run through an address probes the server.
+    run("nightwheel -q check 2>/dev/null")
+    traffic.requests = 0
+    return traffic
+
+
+def add_one_wheel(port: int, label: str, version: str = "1") -> None:
+    traffic = use_distant_store(port)
+    ours = run(f"rm -rf .nightwheel; nightwheel -q upload {made_up_wheel('p', 1, 1, version)}")
+    show(f"{label}: add a wheel 80 ms away, in {traffic.requests} requests", ours)
+
+
+def distant() -> None:
+    """MinIO behind a relay that adds 80 ms to each round trip."""
+    with minio() as port:
+        run(f"nightwheel -q upload --date yesterday {made_up_wheel('p', 1, 1)}")
+        add_one_wheel(port, "a night's first")
+        add_one_wheel(port, "a night's second", version="2")
+
+        traffic = use_distant_store(port)
+        names = " ".join(made_up_wheel(f"job{number}", 1, 1) for number in range(24))
+        ours = run(f"echo {names} | xargs -n 1 -P 24 nightwheel -q upload")
+        show(f"24 publishers at once, in {traffic.requests} requests", ours)
+
+        os.mkdir("large")
+        for number in range(20):
+            shutil.move(made_up_wheel(f"large{number}", 5, 10**7), "large")
+        theirs = run(f"rclone -q {rclone_options(traffic.port)} copy large :s3:bench/rclone")
+        show("20 wheels of 50 MB", run("nightwheel -q upload large/*"), "rclone", theirs)
+        run("nightwheel -q verify")
+
+
+def diff() -> None:
+    """Two real nights of TensorFlow, through `serve`: by their summaries, and then with one and with none."""
+    use_store()
+    for version in TENSORFLOW_NIGHTS:
+        options = "-q --no-deps --only-binary :all: --python-version 3.11 --platform manylinux_2_27_x86_64"
+        download = [sys.executable, "-m", "pip", "download", *options.split(), f"tf-nightly-cpu=={version}"]
+        subprocess.run(download, check=True)
+    show("upload both", run("nightwheel -q upload --keep-version tf_*.whl 2>/dev/null"))
+    whole = sum(path.stat().st_size for path in Path().glob("tf_*.whl"))
+    dates = sorted(path.name for path in Path("public/nights").iterdir())
+    port = free_port()
+    with subprocess.Popen(["nightwheel", "-q", "serve", "--listen", str(port)], env=ENV) as server:
+        time.sleep(1)
+        for label, date_to_strip in (("summaries", "none"), ("one download", dates[0]), ("ranges", dates[1])):
+            traffic = relay_to(port)
+            run(f"rm -f public/files/{date_to_strip}/*/*.zst")
+            command = f"nightwheel diff --json --channel http://127.0.0.1:{traffic.port} {' '.join(dates)}"
+            ours = run(f"{command} >report; [ -e first ] || cp report first; cmp first report")
+            show(f"diff by {label}, moving {traffic.response_bytes / whole:.2%} of {whole // 10**6} MB", ours)
+        server.terminate()
+
+
 def nights() -> None:
     """Nights of 200 wheels, in a folder in memory. S3 gets the records and pages that a commit reads or replaces."""
     for count in (36, 365):
@@ -172,17 +278,13 @@ def nights() -> None:
             run(f"find {folder}/records -type f -exec touch -d '9 days ago' {{}} +")
             show(f"{count} nights: prune", run("nightwheel -q prune"))
             with minio(f"minio{count}") as port:
-                remote = f"--s3-provider Minio --s3-env-auth --s3-endpoint http://127.0.0.1:{port}"
-                run(f"rclone -q {remote} copy --exclude '/{{files,nights}}/**' {folder} :s3:bench")
-                counts: list[int] = []
-                use_store("s3://bench", f'endpoint = "http://127.0.0.1:{count_requests(port, counts)}"')
-                ours = run(f"rm -rf .nightwheel; nightwheel -q upload {made_up_wheel('p', 1, 1)}")
-                show(f"{count} nights: add a wheel on S3, in {sum(counts)} requests", ours)
+                run(f"rclone -q {rclone_options(port)} copy --exclude '/{{files,nights}}/**' {folder} :s3:bench")
+                add_one_wheel(port, f"{count} nights")
 
 
 def jobs() -> None:
     os.makedirs("recipes/p")
-    for count in (50, 500):
+    for count in (50, 2000):
         use_store(f"public{count}")
         build = 'build.run = "mkdir o; echo $MATRIX_N >o/n"\n[[archive]]\ndir = "o"'
         matrix = f'matrix = {{ variant = "v{{n}}", n = {list(range(count))} }}'
@@ -215,20 +317,62 @@ def stopping() -> None:
         print(f"from SIGTERM to the exit: {time.monotonic() - signalled:.1f} s")
 
 
-SECTIONS: list[Callable[[], None]] = [inspect, floor, stamp, pack, s3, night, memory, members, nights, jobs, stopping]
+def stalled() -> None:
+    """`serve` with 2,000 clients that ask for a file and then read nothing."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    use_store()
+    run(f"nightwheel -q upload {made_up_wheel('p', 1, 1 << 25)}")
+    path = next(Path("public").glob("files/*/*/*.whl")).relative_to("public")
+    port = free_port()
+    with (
+        subprocess.Popen(["nightwheel", "-q", "serve", "--listen", str(port)], env=ENV) as server,
+        ExitStack() as stack,
+    ):
+        stack.callback(server.terminate)
+        time.sleep(1)
+        state = Path(f"/proc/{server.pid}")
+        files_when_idle = len(os.listdir(state / "fd"))
+        for _ in range(2000):
+            client = stack.enter_context(socket.socket())
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            client.connect(("127.0.0.1", port))
+            client.sendall(f"GET /{path} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+        connected = time.monotonic()
+        time.sleep(20)
+        index = run(f"curl -sSf --noproxy '*' http://127.0.0.1:{port}/simple/")
+        while len(os.listdir(state / "fd")) > files_when_idle and time.monotonic() < connected + 300:
+            time.sleep(0.5)
+        peak = int((state / "status").read_text().split("VmHWM:")[1].split()[0]) >> 10
+        print(f"2,000 stalled clients: {peak} MiB; meanwhile the index answers in {index.seconds:.2f} s")
+        print(f"the last is dropped after {time.monotonic() - connected:.0f} s")
+
+
+SECTIONS: list[Callable[[], None]] = [
+    inspect,
+    floor,
+    stamp,
+    pack,
+    bundle,
+    s3,
+    night,
+    distant,
+    diff,
+    importing,
+    memory,
+    members,
+    nights,
+    jobs,
+    stopping,
+    stalled,
+]
 
 
 def main() -> None:
-    peers = ROOT / ".tools" / "peers"
-    if not peers.exists():
-        subprocess.run([sys.executable, "-m", "venv", peers], check=True)
-        subprocess.run([peers / "bin/pip", "install", "-q", "awscli", "change-wheel-version", "dumb-pypi"], check=True)
+    install_peers()
     by_name = {section.__name__: section for section in SECTIONS}
     for section in [by_name[name] for name in sys.argv[1:]] or SECTIONS:
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
+        with empty_folder():
             section()
-            os.chdir(ROOT)
 
 
 if __name__ == "__main__":

@@ -50,9 +50,11 @@
 
 #[warn(missing_docs)]
 mod api;
+mod bundle;
 pub mod channel;
 pub mod cli;
 mod compat;
+mod index;
 mod inspect;
 mod job;
 pub mod model;

@@ -1,5 +1,6 @@
 // Drives Chromium for tests/it/site.rs.
 //   pick URL CHOICE...   chooses by keyboard, and prints the commands that the page then shows
+//   copy URL             prints what the first Copy button copies, and checks what it does without a clipboard
 //   crawl URL            checks the links and runs axe-core, saves screenshots, and prints the pages' text
 const assert = require("node:assert");
 const { execSync } = require("node:child_process");
@@ -9,10 +10,35 @@ const axe = require("../.tools/node_modules/axe-core");
 const [mode, url, ...choices] = process.argv.slice(2);
 
 async function pick(browser) {
-  const page = await browser.newPage();
-  await page.goto(url);
+  const page = await open(browser);
   for (const choice of choices) await page.getByLabel(choice, { exact: true }).press("Space");
-  for (const command of await page.locator("#offers pre:visible").allInnerTexts()) console.log(command);
+  const commands = () => page.locator("#offers pre:visible").allInnerTexts();
+  const shown = await commands();
+  await page.reload();
+  assert.deepEqual(await commands(), shown, "the choice is lost on reload");
+  for (const command of shown) console.log(command);
+}
+
+async function copy(browser) {
+  const page = await open(browser, { permissions: ["clipboard-read", "clipboard-write"] });
+  const button = page.locator(".command button:visible").first();
+  await button.click();
+  await page.getByRole("button", { name: "Copied" }).waitFor();
+  const copied = await page.evaluate(() => navigator.clipboard.readText());
+  await page.evaluate(() => Object.defineProperty(navigator, "clipboard", { value: undefined }));
+  await button.click();
+  await page.getByRole("button", { name: "Selected" }).waitFor();
+  assert.equal(await page.evaluate(() => getSelection().toString().trim()), copied);
+  console.log(copied);
+}
+
+// LOGIN=USER:PASSWORD answers the server's challenge.
+async function open(browser, options) {
+  const [username, password] = process.env.LOGIN?.split(":") ?? [];
+  const page = await browser.newPage({ httpCredentials: username && { username, password }, ...options });
+  page.on("pageerror", error => assert.fail(error));
+  assert((await page.goto(url)).ok(), url);
+  return page;
 }
 
 async function crawl(browser) {
@@ -49,7 +75,7 @@ async function crawl(browser) {
   const executablePath = execSync("command -v chromium").toString().trim();
   const browser = await chromium.launch({ executablePath, args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"] });
   try {
-    await { pick, crawl }[mode](browser);
+    await { pick, copy, crawl }[mode](browser);
   } finally {
     await browser.close();
   }

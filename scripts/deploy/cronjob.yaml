@@ -1,4 +1,6 @@
 # The image is yours: nightwheel, git, your compilers, and the config in /srv/nightly with work_dir = "/work".
+# Every step runs in this one pod, which has no engine for `container`. The claim keeps mirrors and CACHE_DIR between nights.
+# Unless the kubelet has singleProcessOOMKill, one compiler that runs out of memory ends the pod, so request enough.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -28,7 +30,9 @@ spec:
               securityContext:
                 allowPrivilegeEscalation: false
                 capabilities: { drop: [ALL] }
+              resources:
+                requests: { cpu: "8", memory: 32Gi }
               volumeMounts:
                 - { name: work, mountPath: /work }
           volumes:
-            - { name: work, emptyDir: {} }
+            - { name: work, persistentVolumeClaim: { claimName: nightwheel-work } }

@@ -84,7 +84,7 @@ impl Project {
     /// # }
     /// ```
     pub fn upload(&self, request: &UploadRequest) -> Result<Vec<UploadedFile>, Error> {
-        Ok(ops::upload(&self.context()?, request)?)
+        Ok(ops::upload(&self.context()?, request)?.files)
     }
 
     /// Opens the project's channel for reading.

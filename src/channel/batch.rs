@@ -1,14 +1,27 @@
 //! Publishes a batch of files: uploads their bytes, and then lists them all in one commit.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::handle::MAX_REQUESTS;
+use super::shared_night::SharedNight;
 use super::transaction::Transaction;
 use super::{Channel, Error, Provenance, Snapshot};
 use crate::model::{
-    Artifact, Attempt, FileName, FileRecord, JobId, JobRecord, Listed, Night, Target, Trash,
+    Artifact, Attempt, DebugFiles, Demands, FileName, FileRecord, JobId, JobRecord, Key, Listed,
+    Night, Outcome, Target, Trash, debug_files_key,
 };
 use crate::support::parallel::in_parallel;
+
+/// The keys of the [`DebugFiles`] that the store has.
+type UploadedDebugFiles = BTreeMap<String, BTreeSet<Key>>;
+
+/// A job's files, which are in the store and not listed yet.
+pub(crate) struct Sent {
+    /// The generation of a ledger from before the upload.
+    generation: u64,
+    files: Vec<FileRecord>,
+    symbols: UploadedDebugFiles,
+}
 
 /// Files that are committed together, with the outcome of the job that built them.
 pub struct Batch<'a> {
@@ -36,25 +49,152 @@ impl Channel {
     /// Uploads and lists a batch. Returns false, and lists nothing, if another run finished the job
     /// first.
     pub fn publish(&self, batch: &Batch) -> Result<bool, Error> {
+        self.publish_with(batch, &Demands::default(), &DebugFiles::new())
+    }
+
+    /// Like [`Self::publish`]. The same commit records what else the night must hold, and the files' debug files.
+    pub(super) fn publish_with(
+        &self,
+        batch: &Batch,
+        demands: &Demands,
+        debug_files: &DebugFiles,
+    ) -> Result<bool, Error> {
+        self.upload_and_commit(
+            batch.night,
+            batch.files,
+            debug_files,
+            batch.provenance,
+            |transaction, uploaded, symbols| {
+                let is_listed = list_files(transaction, batch, uploaded)?;
+                if is_listed {
+                    list_debug_files(transaction, batch, uploaded, symbols)?;
+                }
+                if is_listed && batch.job.is_none() {
+                    transaction.supplement(batch.night)?.demands.add(demands);
+                    make_up_for_failures(transaction, batch, uploaded)?;
+                }
+                Ok(is_listed)
+            },
+        )
+    }
+
+    /// Uploads the files, and makes the commit in which `list` lists them.
+    pub(super) fn upload_and_commit(
+        &self,
+        night: Night,
+        files: &[Artifact],
+        debug_files: &DebugFiles,
+        provenance: &Provenance,
+        list: impl Fn(&mut Transaction, &[FileRecord], &UploadedDebugFiles) -> Result<bool, Error>,
+    ) -> Result<bool, Error> {
+        let upload = || self.upload_all(night, files, debug_files, provenance);
+        self.upload_then_commit(upload, |transaction, (uploaded, symbols)| {
+            list(transaction, uploaded, symbols)
+        })
+    }
+
+    fn upload_all(
+        &self,
+        night: Night,
+        files: &[Artifact],
+        debug_files: &DebugFiles,
+        provenance: &Provenance,
+    ) -> Result<(Vec<FileRecord>, UploadedDebugFiles), Error> {
+        let uploaded = in_parallel(files, MAX_REQUESTS, |file| {
+            self.upload(night, file, provenance)
+        })?;
+        let mut symbols = UploadedDebugFiles::new();
+        for (package, files) in debug_files {
+            symbols.insert(package.clone(), self.upload_debug_files(files)?);
+        }
+        Ok((uploaded, symbols))
+    }
+
+    /// Runs `upload`, and then `list` in a commit, in such a way that garbage collection cannot come between them.
+    pub(super) fn upload_then_commit<U, T>(
+        &self,
+        upload: impl Fn() -> Result<U, Error>,
+        list: impl Fn(&mut Transaction, &U) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         self.retry_on_conflict(|| {
             // Garbage collection may be deleting the very objects that are about to be uploaded, if
             // an interrupted run left them. It must finish first.
-            let before = self.open_for_writing()?;
-            if before.ledger.trash.iter().any(|entry| entry.orphans) {
+            let before = self.recently_opened()?;
+            if before.is_collecting_garbage() {
                 self.empty_trash(None)?;
                 return Ok(None);
             }
-            let uploaded = in_parallel(batch.files, MAX_REQUESTS / 2, |file| {
-                self.upload(batch.night, file, batch.provenance)
-            })?;
+            let uploaded = upload()?;
             self.commit(|transaction| {
                 // If garbage collection started during the upload, the files are uploaded again.
                 if transaction.ledger.swept > before.ledger.generation {
                     return Ok(None);
                 }
-                list_files(transaction, batch, &uploaded).map(Some)
+                list(transaction, &uploaded).map(Some)
             })
         })
+    }
+}
+
+impl Snapshot<'_> {
+    fn is_collecting_garbage(&self) -> bool {
+        self.ledger.trash.iter().any(|entry| entry.orphans)
+    }
+
+    /// Uploads files for [`SharedNight::publish`]. It sends nothing while garbage collection could be deleting them.
+    pub(super) fn send(
+        &self,
+        night: Night,
+        files: &[Artifact],
+        debug_files: &DebugFiles,
+        provenance: &Provenance,
+    ) -> Result<Option<Sent>, Error> {
+        if self.is_collecting_garbage() {
+            return Ok(None);
+        }
+        let (files, symbols) = self
+            .channel
+            .upload_all(night, files, debug_files, provenance)?;
+        Ok(Some(Sent {
+            generation: self.ledger.generation,
+            files,
+            symbols,
+        }))
+    }
+}
+
+impl SharedNight<'_> {
+    /// Like [`Channel::publish`], for a job whose files have been sent. Returns `None` if it must take that way after all.
+    pub(super) fn publish(&self, batch: &Batch, sent: Sent) -> Result<Option<bool>, Error> {
+        // Another job's thread may make the commit, so the change owns what it needs.
+        let (night, force) = (batch.night, batch.force);
+        let (files, known) = (batch.files.to_vec(), batch.known.to_vec());
+        let job = batch
+            .job
+            .map(|(job, attempt)| (job.clone(), attempt.clone()));
+        let provenance = batch.provenance.clone();
+        self.commit(Box::new(move |transaction| {
+            // Names are checked against the lists, which lack what others add in this very commit.
+            let is_ours = |listed: &Listed| files.iter().any(|file| file.name == listed.name);
+            if transaction.ledger.swept > sent.generation
+                || transaction.manifest(night)?.listed().any(is_ours)
+            {
+                return Ok(None);
+            }
+            let batch = Batch {
+                night,
+                files: &files,
+                known: &known,
+                job: job.as_ref().map(|(job, attempt)| (job, attempt)),
+                provenance: &provenance,
+                force,
+            };
+            let is_listed = list_files(transaction, &batch, &sent.files)?;
+            if is_listed {
+                list_debug_files(transaction, &batch, &sent.files, &sent.symbols)?;
+            }
+            Ok(Some(is_listed))
+        }))
     }
 }
 
@@ -64,6 +204,10 @@ fn list_files(
     batch: &Batch,
     uploaded: &[FileRecord],
 ) -> Result<bool, Error> {
+    transaction.before.prefetch(
+        batch.night,
+        uploaded.iter().map(|file| file.listed.name.project()),
+    )?;
     let manifest = transaction.manifest(batch.night)?;
     if !batch.force {
         if let Some((job, attempt)) = batch.job
@@ -94,6 +238,9 @@ fn list_files(
         }
     }
 
+    for file in batch.files {
+        transaction.note_requirements(batch.night, file)?;
+    }
     let manifest = transaction.manifest(batch.night)?;
     if !added.is_empty() {
         manifest.pruned = false;
@@ -103,6 +250,56 @@ fn list_files(
         manifest.record_attempt(job, attempt);
     }
     Ok(true)
+}
+
+/// Records which debug files each of the batch's files needs, in the night that lists the file.
+fn list_debug_files(
+    transaction: &mut Transaction,
+    batch: &Batch,
+    uploaded: &[FileRecord],
+    symbols: &UploadedDebugFiles,
+) -> Result<(), Error> {
+    for file in uploaded.iter().map(|file| &file.listed).chain(batch.known) {
+        if let Some(keys) = symbols
+            .get(&debug_files_key(&file.name))
+            .filter(|keys| !keys.is_empty() && !file.pruned)
+        {
+            transaction
+                .supplement(file.date)?
+                .symbols
+                .insert(file.key(), keys.clone());
+        }
+    }
+    Ok(())
+}
+
+/// Records a success for each outside job that has reported a failure, and whose files an upload now brings.
+fn make_up_for_failures(
+    transaction: &mut Transaction,
+    batch: &Batch,
+    uploaded: &[FileRecord],
+) -> Result<(), Error> {
+    let attempt = Attempt::new(Outcome::Ok, transaction.now);
+    let expected = transaction
+        .supplement(batch.night)?
+        .demands
+        .expected
+        .clone();
+    let manifest = transaction.manifest(batch.night)?;
+    let brought = uploaded.iter().map(|file| &file.listed).chain(batch.known);
+    let brought: Vec<&FileName> = brought.map(|file| &file.name).collect();
+    for job in manifest.jobs.clone() {
+        let expectation = expected.iter().find(|it| it.to_string() == job.id.as_str());
+        let is_its = |file: &FileRecord| {
+            brought.contains(&&file.listed.name)
+                && (file.target() == job.id.as_str()
+                    || expectation.is_some_and(|it| it.is_met_by(file)))
+        };
+        if job.is_outside() && !job.outcome.is_success() && manifest.files.iter().any(is_its) {
+            manifest.record_attempt(&job, &attempt);
+        }
+    }
+    Ok(())
 }
 
 /// Returns the manifest entries for the uploads that are not listed yet. Fails if a name is taken.
@@ -164,6 +361,7 @@ fn restores_lost_file(
     if gone.key() != upload.path
         || gone.sha256 != upload.listed.sha256
         || snapshot.ledger.is_pruned(gone.date)
+        || snapshot.was_removed(gone)?
     {
         return Ok(false);
     }

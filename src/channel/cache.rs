@@ -8,11 +8,16 @@ use parking_lot::Mutex;
 
 use super::Error;
 use crate::model::Digest;
+use crate::store::Spool;
 
-const MAX_ENTRIES: usize = 12;
+/// Records are kept until their stored bytes add up to this, but the newest few whatever their size.
+const MAX_BYTES: u64 = 2 << 20;
+const MIN_ENTRIES: usize = 12;
+const MAX_ENTRIES: usize = 256;
 
 struct Entry {
     digest: Digest,
+    size: u64,
     record: Arc<dyn Any + Send + Sync>,
 }
 
@@ -21,31 +26,49 @@ struct Entry {
 pub(super) struct RecordCache(Mutex<VecDeque<Entry>>);
 
 impl RecordCache {
-    /// Returns the record that has this digest, and calls `read` if it is not in the cache.
+    /// Returns the record that has this digest. If it is not in the cache, its bytes are read and parsed.
     pub(super) fn get_or_read<T: Send + Sync + 'static>(
         &self,
         digest: Digest,
-        read: impl FnOnce() -> Result<T, Error>,
+        read: impl FnOnce() -> Result<Spool, Error>,
+        parse: impl FnOnce(Spool) -> Result<T, Error>,
     ) -> Result<Arc<T>, Error> {
-        let record = match self.get(digest) {
-            Some(record) => record,
-            None => Arc::new(read()?),
+        let (size, record) = if let Some(known) = self.get(digest) {
+            known
+        } else {
+            let bytes = read()?;
+            (bytes.size, Arc::new(parse(bytes)?))
         };
-        self.insert(digest, record.clone());
+        self.insert(digest, size, record.clone());
         Ok(record)
     }
 
-    fn get<T: Send + Sync + 'static>(&self, digest: Digest) -> Option<Arc<T>> {
+    fn get<T: Send + Sync + 'static>(&self, digest: Digest) -> Option<(u64, Arc<T>)> {
         let entries = self.0.lock();
         let entry = entries.iter().find(|entry| entry.digest == digest)?;
-        entry.record.clone().downcast().ok()
+        Some((entry.size, entry.record.clone().downcast().ok()?))
     }
 
-    /// Adds a record, and drops the least recently used one if the cache is full.
-    pub(super) fn insert<T: Send + Sync + 'static>(&self, digest: Digest, record: Arc<T>) {
+    /// Adds a record that is stored in `size` bytes, and drops the least recently used ones if the cache is full.
+    pub(super) fn insert<T: Send + Sync + 'static>(
+        &self,
+        digest: Digest,
+        size: u64,
+        record: Arc<T>,
+    ) {
         let mut entries = self.0.lock();
         entries.retain(|entry| entry.digest != digest);
-        entries.push_front(Entry { digest, record });
-        entries.truncate(MAX_ENTRIES);
+        entries.push_front(Entry {
+            digest,
+            size,
+            record,
+        });
+        let mut total = 0;
+        let fitting = entries.iter().take_while(|entry| {
+            total += entry.size;
+            total <= MAX_BYTES
+        });
+        let count = fitting.count().clamp(MIN_ENTRIES, MAX_ENTRIES);
+        entries.truncate(count);
     }
 }

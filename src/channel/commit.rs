@@ -1,15 +1,16 @@
 //! The commit loop: read the ledger, change it, and swap it in unless another writer was first.
 
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use super::transaction::Transaction;
-use super::{Channel, Error};
+use super::{Channel, Error, contention};
 use crate::store::Written;
-use crate::support::http::backoff;
 
 /// Each conflict means that another writer made progress, so only a store that refuses every
 /// conditional write reaches this limit.
 const MAX_CONFLICTS: u32 = 1000;
+const MAX_TRY_TIME: Duration = Duration::from_millis(500);
 
 impl Channel {
     /// Applies `change` to the newest ledger and commits it. After a conflict it starts again.
@@ -21,8 +22,15 @@ impl Channel {
         mut change: impl FnMut(&mut Transaction) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let _turn = self.committing.lock();
+        let mut has_checked = false;
         self.retry_on_conflict(|| {
-            let mut transaction = Transaction::new(self.open_for_writing()?);
+            // A conflict shows that the store has moved on, so only the first try asks whether it was set back.
+            let before = if std::mem::replace(&mut has_checked, true) {
+                self.reopen_for_writing()?
+            } else {
+                self.open_for_writing()?
+            };
+            let mut transaction = Transaction::new(before);
             let value = change(&mut transaction)?;
             Ok((transaction.finish()? == Written::Done).then_some(value))
         })
@@ -34,11 +42,18 @@ impl Channel {
         mut write: impl FnMut() -> Result<Option<T>, Error>,
     ) -> Result<T, Error> {
         for conflicts in 0..MAX_CONFLICTS {
+            let start = Instant::now();
             if let Some(value) = write()? {
                 return Ok(value);
             }
-            let pause = backoff(conflicts.min(4)).mul_f32(fastrand::f32() / 2.0);
-            self.clock.sleep(pause);
+            // A try that uploaded files or wrote pages took much longer than the commit that it lost to.
+            let try_time = start.elapsed().min(MAX_TRY_TIME);
+            self.conflict_millis.store(
+                try_time.as_millis().try_into().unwrap_or(0),
+                Ordering::Relaxed,
+            );
+            self.clock
+                .sleep(contention::pause_after(conflicts, try_time));
         }
         Err(Error::Contended)
     }
@@ -79,13 +94,13 @@ mod tests {
         channel.mark_missed(&[night("2026-12-20")]).unwrap();
         channel.render().unwrap();
         let expected = Features::from([Feature::Example]);
-        assert_eq!(channel.snapshot().unwrap().features, expected);
+        assert_eq!(channel.snapshot().unwrap().additions.features, expected);
 
         channel.store.delete(&Key::ledger()).unwrap();
         let channel = open(&folder);
         channel.recover(&Retention::default(), false).unwrap();
         let recovered = channel.snapshot().unwrap();
-        assert_eq!(recovered.features, expected);
+        assert_eq!(recovered.additions.features, expected);
         assert_eq!(recovered.ledger.format, 2);
     }
 }

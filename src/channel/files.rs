@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::site::checksum_line;
 use super::{Channel, Error, Provenance, Snapshot};
-use crate::model::{Artifact, Cancel, Digest, FileRecord, Listed, Night};
+use crate::model::{Artifact, Cancel, Digest, FileRecord, Key, Listed, Night};
 use crate::store::{Condition, Written};
+use crate::support::parallel::{both, in_parallel};
 
 impl Snapshot<'_> {
     /// Copies a published file to `path`, and checks its digest.
@@ -42,24 +43,52 @@ impl Channel {
         let listed = file.listed(night, self.clock.now());
         let path = listed.key();
         // The checksum goes first: garbage collection deletes only files that have one.
-        store.overwrite(&path.checksum(), checksum_line(&listed))?;
-        store.ensure_file(&path, &file.path, file.sha256)?;
-        if let Some(metadata) = &file.metadata {
-            store.overwrite(&path.metadata(), metadata.clone())?;
+        let (stored, written) = both(
+            || store.head(&path),
+            || store.overwrite(&path.checksum(), checksum_line(&listed)),
+        );
+        written?;
+        let is_stored = stored?.is_some_and(|head| head.size == file.size);
+        let mut companions = Vec::from_iter(file.metadata.clone().map(|it| (path.metadata(), it)));
+        if file.summary_path().exists() {
+            companions.push((path.summary(), fs_err::read(file.summary_path())?));
         }
-        // Two builds can produce the same bytes. Both statements are true, so the first one stays.
-        let mut statement = provenance.statement(&listed).into_bytes();
-        if store.put(&path.provenance(), &statement, &Condition::Absent)? == Written::Conflict {
-            statement = store.get_required(&path.provenance())?;
-        }
+        let send_companions = || {
+            both(
+                || {
+                    in_parallel(&companions, 2, |(key, bytes)| {
+                        store.overwrite(key, bytes.clone())
+                    })
+                },
+                || self.upload_statement(&path, provenance.statement(&listed).as_bytes()),
+            )
+        };
+        let send_file = || {
+            if is_stored {
+                return Ok(());
+            }
+            store.put_file(&path, &file.path, file.sha256)
+        };
+        let ((written, statement), sent) = both(send_companions, send_file);
+        sent.and(written)?;
         Ok(FileRecord {
+            provenance: statement?,
             listed,
             path,
             job: None,
             original: file.original.clone(),
-            provenance: Digest::of(statement),
             needs: file.needs.clone(),
             pins: file.pins.clone(),
+        })
+    }
+
+    /// Uploads the statement of the file at `path`, and returns the digest of the one that the store then has.
+    pub(super) fn upload_statement(&self, path: &Key, statement: &[u8]) -> Result<Digest, Error> {
+        let key = path.provenance();
+        Ok(match self.store.put(&key, statement, &Condition::Absent)? {
+            Written::Done => Digest::of(statement),
+            // Two builds can produce the same bytes. Both statements are true, so the first one stays.
+            Written::Conflict => Digest::of(self.store.get_required(&key)?),
         })
     }
 }

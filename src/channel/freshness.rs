@@ -14,7 +14,7 @@ use super::handle::MAX_REQUESTS;
 use super::{Channel, Error, Snapshot, ledger_file};
 use crate::model::{Area, BestEffort, Digest, Key, Page, RecordHeader, Timestamp};
 use crate::store::{self, Entry};
-use crate::support::parallel::in_parallel;
+use crate::support::parallel::{both, in_parallel};
 
 /// How far the store's clock may be behind a writer's.
 const MAX_CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
@@ -24,11 +24,16 @@ impl Channel {
     ///
     /// It always looks at the checkpoints, and at the slower kinds of proof only if `thorough`.
     pub(super) fn fresh_snapshot(&self, thorough: bool) -> Result<Snapshot<'_>, Error> {
-        let checkpoint = self.list_checkpoints()?.last().copied();
-        let snapshot = self.snapshot()?;
+        // These may be read in any order, because a ledger that seems old is read again.
+        let status = || thorough.then(|| self.status_generation()).transpose();
+        let (checkpoints, (snapshot, status)) = both(
+            || self.list_checkpoints(),
+            || both(|| self.snapshot(), status),
+        );
+        let (checkpoint, snapshot) = (checkpoints?.last().copied(), snapshot?);
         let mut reached = checkpoint.unwrap_or(0);
-        if thorough && snapshot.has_ledger() {
-            reached = reached.max(self.status_generation()?);
+        if snapshot.has_ledger() {
+            reached = reached.max(status?.unwrap_or(0));
         }
         if thorough && checkpoint.is_none() {
             reached = reached.max(self.generation_proved_by_records(snapshot.ledger.updated)?);
@@ -91,23 +96,28 @@ impl Channel {
         Ok(generations)
     }
 
-    /// Saves a copy of the snapshot's ledger, and deletes the earlier copies.
+    /// Saves a copy of the snapshot's ledger.
     pub(super) fn save_checkpoint(&self, snapshot: &Snapshot) -> Result<(), Error> {
         let Snapshot {
-            ledger, features, ..
+            ledger, additions, ..
         } = snapshot;
         let generation = ledger.generation;
         if !self.checkpoints.lock().contains(&generation) {
-            let text = ledger_file::encode(ledger, features, self.signer.as_ref())?;
+            let text = ledger_file::encode(ledger, additions, self.signer.as_ref())?;
             self.store.overwrite(&Key::checkpoint(generation), text)?;
+            self.checkpoints.lock().insert(generation);
         }
+        Ok(())
+    }
+
+    /// Deletes the copies from before the one of `generation`, which has been saved.
+    pub(super) fn delete_earlier_checkpoints(&self, generation: u64) {
         let listed = std::mem::replace(&mut *self.checkpoints.lock(), BTreeSet::from([generation]));
         for earlier in listed.range(..generation) {
             self.store
                 .delete(&Key::checkpoint(*earlier))
                 .best_effort("the next writer deletes it");
         }
-        Ok(())
     }
 
     /// Returns the generation in `status.json`, or 0 if that is absent or damaged. It then proves

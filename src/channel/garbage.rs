@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{Channel, Error, Snapshot};
-use crate::model::{Area, Fingerprints, Key, Manifest, Night, Page, Timestamp, Trash};
+use crate::model::{Area, FileName, Fingerprints, Key, Manifest, Night, Page, Timestamp, Trash};
 use crate::store::Entry;
 
 impl Snapshot<'_> {
@@ -15,7 +15,7 @@ impl Snapshot<'_> {
         let mut keys = Fingerprints::default();
         self.each_manifest(self.ledger.nights.keys().copied(), |manifest| {
             for file in &manifest.files {
-                keys.extend(file.keys());
+                keys.extend(file.possible_keys());
             }
             keys.extend(manifest.logs());
         })?;
@@ -79,7 +79,11 @@ impl Channel {
     ///
     /// If someone restored an old ledger, published files look like orphans. Deleting them cannot
     /// be undone, so this searches more thoroughly than a commit does.
-    fn check_never_published(&self, snapshot: &Snapshot, orphans: &[Key]) -> Result<(), Error> {
+    pub(super) fn check_never_published(
+        &self,
+        snapshot: &Snapshot,
+        orphans: &[Key],
+    ) -> Result<(), Error> {
         if orphans.is_empty() {
             return Ok(());
         }
@@ -155,7 +159,7 @@ impl Channel {
 fn checksum_names(line: &str, file: &Key) -> bool {
     if let Some((digest, name)) = line.trim_end().split_once("  ")
         && let Ok(digest) = digest.parse()
-        && let Ok(name) = name.parse()
+        && let Ok(name) = FileName::as_spelled(name)
         && let Some(night) = file.night()
     {
         return Key::file(night, digest, &name) == *file;

@@ -3,17 +3,27 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
 use super::SeenLedgers;
 use super::cache::RecordCache;
 use super::sign::{PublicKey, Signer};
-use crate::model::{Clock, Events, Site, SiteSettings};
+use crate::model::{Clock, Events, Ledger, LedgerAdditions, Site, SiteSettings};
 use crate::store::{self, Store};
 
 /// How many requests one operation sends to the store at a time.
 pub(super) const MAX_REQUESTS: usize = 8;
+/// The same for requests that carry little data.
+pub(super) const MAX_SMALL_REQUESTS: usize = 32;
+
+/// The ledger as this process last read or wrote it.
+pub(super) struct LastLedger {
+    pub(super) ledger: Ledger,
+    pub(super) additions: LedgerAdditions,
+    pub(super) time: Instant,
+}
 
 /// A channel in a store. Threads may share one, and any number of processes may write at once.
 pub struct Channel {
@@ -44,6 +54,9 @@ pub struct Channel {
     pub(super) min_generation: AtomicU64,
     /// The generations of the checkpoints, as last listed.
     pub(super) checkpoints: Mutex<BTreeSet<u64>>,
+    pub(super) last_ledger: Mutex<Option<LastLedger>>,
+    /// How long the last try took that met a conflict, or zero if none has since the pages were rendered.
+    pub(super) conflict_millis: AtomicU64,
     /// Makes the threads of one process commit in turn, which is cheaper than conflicts.
     pub(super) committing: Mutex<()>,
     /// Makes them render in turn, for the same reason.
@@ -68,6 +81,8 @@ impl Channel {
             accepts_directory_keys: OnceLock::new(),
             min_generation: AtomicU64::new(0),
             checkpoints: Mutex::default(),
+            last_ledger: Mutex::default(),
+            conflict_millis: AtomicU64::new(0),
             committing: Mutex::default(),
             rendering: Mutex::default(),
         }

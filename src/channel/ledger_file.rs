@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Error;
 use super::sign::{PublicKey, Signer};
 use super::site::json;
-use crate::model::{FORMAT, Feature, Features, Key, Ledger};
+use crate::model::{Dependencies, FORMAT, Feature, Features, Key, Ledger, LedgerAdditions};
 
 const FORMAT_WITH_FEATURES: u32 = 2;
 
@@ -47,12 +47,21 @@ struct WithFeatures {
     requires: Features,
     #[serde(flatten)]
     ledger: Ledger,
+    #[serde(flatten)]
+    optional: OptionalFields,
+}
+
+/// The fields that belong to a feature.
+#[derive(Serialize, Deserialize)]
+struct OptionalFields {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dependencies: Option<Dependencies>,
 }
 
 /// A ledger as it was read from a store.
 pub(super) struct LedgerFile {
     pub(super) ledger: Ledger,
-    pub(super) features: Features,
+    pub(super) additions: LedgerAdditions,
     /// Whether its signature was checked. A format 1 ledger has none, even in a signed channel.
     pub(super) is_signed: bool,
 }
@@ -85,9 +94,18 @@ pub(super) fn decode(
         }
         is_signed = true;
     }
+    let mut dependencies = None;
+    if features.contains(&Feature::Dependencies) {
+        dependencies = serde_json::from_slice::<OptionalFields>(bytes)
+            .map_err(damaged)?
+            .dependencies;
+    }
     Ok(LedgerFile {
         ledger,
-        features,
+        additions: LedgerAdditions {
+            features,
+            dependencies,
+        },
         is_signed,
     })
 }
@@ -109,25 +127,37 @@ fn split_signature(bytes: &[u8]) -> Option<(String, &[u8])> {
 
 /// Serialises a ledger in the oldest format that can hold it.
 ///
-/// The result requires `features`, except that it requires a signature exactly if it has one.
+/// The result requires the features of `additions`, except that it requires a signature and dependencies exactly if it has them.
 pub(super) fn encode(
     ledger: &Ledger,
-    features: &Features,
+    additions: &LedgerAdditions,
     signer: Option<&Signer>,
 ) -> Result<String, Error> {
     let mut ledger = ledger.clone();
-    let mut requires = features.clone();
-    if signer.is_some() {
-        requires.insert(Feature::SignedLedger);
-    } else {
-        requires.remove(&Feature::SignedLedger);
+    let LedgerAdditions {
+        features: mut requires,
+        dependencies,
+    } = additions.clone();
+    for (feature, is_used) in [
+        (Feature::SignedLedger, signer.is_some()),
+        (Feature::Dependencies, dependencies.is_some()),
+    ] {
+        if is_used {
+            requires.insert(feature);
+        } else {
+            requires.remove(&feature);
+        }
     }
     if requires.is_empty() {
         ledger.format = FORMAT;
         return Ok(json(&ledger));
     }
     ledger.format = FORMAT_WITH_FEATURES;
-    let text = json(&WithFeatures { requires, ledger });
+    let text = json(&WithFeatures {
+        requires,
+        ledger,
+        optional: OptionalFields { dependencies },
+    });
     let Some(signer) = signer else {
         return Ok(text);
     };
@@ -155,7 +185,7 @@ mod tests {
             format: 2,
             ..Ledger::default()
         };
-        let text = encode(&ledger, &Features::new(), None).unwrap();
+        let text = encode(&ledger, &LedgerAdditions::default(), None).unwrap();
         assert!(text.starts_with("{\n  \"format\": 1,") && !text.contains("requires"));
     }
 

@@ -3,6 +3,7 @@
 //! A project's list never shrinks, so a long one is never held in memory. The bytes are the same
 //! as serde would produce for a [`FileList`], which the tests below check.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::io::{self, Read, Seek, SeekFrom};
 
@@ -20,7 +21,7 @@ const BEFORE_ENTRIES: &[u8] = br#""base":null,"files":"#;
 const MAX_HEADER_SIZE: u64 = 512;
 
 /// A function that is called with each entry of a list.
-pub(super) type Visit<'a> = &'a mut dyn FnMut(Listed) -> Result<(), Error>;
+pub(super) type Visit<'a> = &'a mut dyn FnMut(Cow<Listed>) -> Result<(), Error>;
 
 /// A file list record that has been read from the store.
 pub(super) enum ListRecord {
@@ -55,7 +56,7 @@ impl ListRecord {
     /// Visits the record's own entries in order.
     pub(super) fn each(&self, visit: Visit) -> Result<(), Error> {
         match self {
-            Self::Parsed(list) => list.files.iter().cloned().try_for_each(visit),
+            Self::Parsed(list) => list.files.iter().map(Cow::Borrowed).try_for_each(visit),
             Self::Streamed {
                 bytes,
                 entries_offset,
@@ -88,7 +89,7 @@ impl<'de> Visitor<'de> for EntryVisitor<'_> {
         let mut result = Ok(());
         while let Some(file) = entries.next_element()? {
             if result.is_ok() {
-                result = (self.visit)(file);
+                result = (self.visit)(Cow::Owned(file));
             }
         }
         Ok(result)
@@ -135,7 +136,7 @@ mod tests {
     }
 
     fn written(list: &FileList) -> Spool {
-        let entries = |visit: Visit| list.files.iter().cloned().try_for_each(visit);
+        let entries = |visit: Visit| list.files.iter().map(Cow::Borrowed).try_for_each(visit);
         write(list.generation, &list.project, list.base, entries).unwrap()
     }
 
@@ -155,8 +156,8 @@ mod tests {
         let record = ListRecord::read(written(&list)).unwrap();
         assert!(matches!(record, ListRecord::Streamed { .. }));
         let mut files = Vec::new();
-        let mut collect = |file| {
-            files.push(file);
+        let mut collect = |file: Cow<Listed>| {
+            files.push(file.into_owned());
             Ok(())
         };
         record.each(&mut collect).unwrap();

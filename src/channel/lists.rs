@@ -1,15 +1,19 @@
 //! Projects' file lists, each of which is a base record and the changes to it.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::list_record::{self, ListRecord, Visit};
 use super::{Error, Snapshot};
-use crate::model::{Digest, FileName, Listed, ProjectName, Version};
+use crate::model::{Digest, FileName, Listed, Night, ProjectName, Version};
 use crate::store::Spool;
+use crate::support::parallel::{both, in_parallel};
 
 /// A list with more changes than this is written whole, and so becomes the next base.
 const MAX_CHANGES: usize = 256;
+/// How many lists are read, and so held in memory, at a time.
+const LISTS_AT_ONCE: usize = 24;
 
 /// A record that holds a whole list.
 struct Base {
@@ -47,13 +51,13 @@ impl List {
         if let Some(base) = &self.base {
             base.record
                 .each(&mut |file| match unvisited.remove(&file.identity()) {
-                    Some(changed) => visit(changed.clone()),
+                    Some(changed) => visit(Cow::Borrowed(changed)),
                     None => visit(file),
                 })?;
         }
         for file in &self.changes {
             if unvisited.contains_key(&file.identity()) {
-                visit(file.clone())?;
+                visit(Cow::Borrowed(file))?;
             }
         }
         Ok(())
@@ -67,7 +71,7 @@ impl List {
         let mut files = Vec::new();
         self.each(&mut |file| {
             if keep(&file) {
-                files.push(file);
+                files.push(file.into_owned());
             }
             Ok(())
         })?;
@@ -90,7 +94,7 @@ impl List {
         match &self.base {
             Some(base) if !base.is_short() && self.changes.len() <= MAX_CHANGES => {
                 list_record::write(generation, project, Some(base.digest), |visit| {
-                    self.changes.iter().cloned().try_for_each(visit)
+                    self.changes.iter().map(Cow::Borrowed).try_for_each(visit)
                 })
             }
             _ => list_record::write(generation, project, None, |visit| self.each(visit)),
@@ -105,6 +109,42 @@ impl Snapshot<'_> {
             Some(digest) => self.list_at(*digest),
             None => Ok(List::default()),
         }
+    }
+
+    /// Reads at once the records that a commit of these projects' files is going to read one by one.
+    pub(crate) fn prefetch(
+        &self,
+        night: Night,
+        projects: impl Iterator<Item = ProjectName>,
+    ) -> Result<(), Error> {
+        let projects: HashSet<ProjectName> = projects.collect();
+        let lists = || self.prefetch_lists(&projects);
+        let (night, (history, lists)) =
+            both(|| self.night(night), || both(|| self.history(), lists));
+        night.and(history).and(lists).map(drop)
+    }
+
+    /// Brings the first of these projects' lists into the cache.
+    pub(super) fn prefetch_lists<'p>(
+        &self,
+        projects: impl IntoIterator<Item = &'p ProjectName>,
+    ) -> Result<(), Error> {
+        self.each_list(projects.into_iter().take(LISTS_AT_ONCE), |_, _| Ok(()))
+    }
+
+    /// Visits the lists of `projects` in order, and reads several at a time.
+    pub(super) fn each_list<'p>(
+        &self,
+        projects: impl IntoIterator<Item = &'p ProjectName>,
+        mut visit: impl FnMut(&'p ProjectName, List) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        for batch in Vec::from_iter(projects).chunks(LISTS_AT_ONCE) {
+            let lists = in_parallel(batch, LISTS_AT_ONCE, |project| self.stored_list(project))?;
+            for (project, list) in batch.iter().zip(lists) {
+                visit(project, list)?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns the list whose newest record has this digest.
@@ -126,8 +166,7 @@ impl Snapshot<'_> {
     }
 
     fn list_record(&self, digest: Digest) -> Result<Arc<ListRecord>, Error> {
-        let read = || ListRecord::read(self.record_spool(digest)?);
-        self.channel.cache.get_or_read(digest, read)
+        self.parsed_record(digest, ListRecord::read)
     }
 
     /// Visits every file that a project has had, pruned ones included, in the order of publication.
@@ -136,7 +175,8 @@ impl Snapshot<'_> {
         project: &ProjectName,
         mut visit: impl FnMut(Listed) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        self.stored_list(project)?.each(&mut visit)
+        self.stored_list(project)?
+            .each(&mut |file| visit(file.into_owned()))
     }
 
     /// Returns those of a project's files that `keep` accepts.
@@ -159,6 +199,15 @@ impl Snapshot<'_> {
         &self,
         names: impl IntoIterator<Item = &'n FileName>,
     ) -> Result<BTreeMap<ProjectName, Vec<Listed>>, Error> {
+        self.survey_same_version(names, |_, _| {})
+    }
+
+    /// Like [`Self::files_of_same_version`]. On the way, `visit` sees every file of those projects.
+    pub(super) fn survey_same_version<'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n FileName>,
+        mut visit: impl FnMut(&ProjectName, &Listed),
+    ) -> Result<BTreeMap<ProjectName, Vec<Listed>>, Error> {
         let mut wanted: BTreeMap<ProjectName, HashSet<&Version>> = BTreeMap::new();
         for name in names {
             wanted
@@ -167,10 +216,15 @@ impl Snapshot<'_> {
                 .insert(name.version());
         }
         let mut by_project = BTreeMap::new();
-        for (project, versions) in wanted {
-            let files = self.list_where(&project, |file| versions.contains(file.name.version()))?;
-            by_project.insert(project, files);
-        }
+        self.each_list(wanted.keys(), |project, list| {
+            let versions = &wanted[project];
+            let files = list.filtered(|file| {
+                visit(project, file);
+                versions.contains(file.name.version())
+            })?;
+            by_project.insert(project.clone(), files);
+            Ok(())
+        })?;
         Ok(by_project)
     }
 }

@@ -7,17 +7,24 @@
 //! | to change | see |
 //! |---|---|
 //! | how the ledger and records are read | `snapshot`, `lists`, `ledger_file`, `list_record` |
-//! | how a commit works | `commit`, `transaction` |
+//! | how a commit works | `commit`, `transaction`, `contention` |
 //! | what is checked before a write | `preflight`, `freshness`, `rollback` |
-//! | how files are published | `numbering`, `files`, `batch` |
-//! | what else a commit can do | `nights`, `yank`, `roster`, `settings` |
+//! | how files are published | `publisher`, `numbering`, `ranking`, `files`, `batch` |
+//! | how files from elsewhere are listed | `adopt`, `mirror` |
+//! | how dependencies are listed | `upstream` |
+//! | how wheels come to require each other | `siblings`, `mend` |
+//! | when a night is complete | `completeness` |
+//! | what else a commit can do | `nights`, `yank`, `remove`, `roster`, `settings` |
 //! | when pages are written, and what they say | `pages`, `renderer`, `site` |
 //! | what is deleted | `retention`, `prune`, `garbage` |
 //! | how damage is found and fixed | `verify`, `recover` |
 
+mod adopt;
 mod batch;
 mod cache;
 mod commit;
+mod completeness;
+mod contention;
 mod error;
 mod files;
 mod freshness;
@@ -27,6 +34,8 @@ mod lease;
 mod ledger_file;
 mod list_record;
 mod lists;
+mod mend;
+mod mirror;
 mod nights;
 mod numbering;
 mod pages;
@@ -34,30 +43,45 @@ mod preflight;
 mod provenance;
 mod prune;
 pub(crate) mod publisher;
+mod ranking;
 mod recover;
+mod remove;
 mod renderer;
 pub(crate) mod retention;
 mod rollback;
 mod roster;
 mod seen;
+mod setbacks;
 mod settings;
+mod shared_night;
+mod siblings;
 pub(crate) mod sign;
 pub(crate) mod site;
 mod snapshot;
+mod symbols;
 mod transaction;
+mod upstream;
+mod usable;
 pub(crate) mod verify;
 mod yank;
 
+pub(crate) use adopt::Arrival;
 pub use batch::Batch;
+pub(crate) use batch::Sent;
 pub use error::Error;
 pub use handle::Channel;
 pub use lease::{Claim, Lease};
+pub(crate) use mirror::ForeignNight;
 pub(crate) use nights::ProposedPin;
 pub use numbering::{Numbering, numbering};
 pub use provenance::Provenance;
 pub use prune::Pruned;
+pub(crate) use ranking::OutrankedBy;
 pub(crate) use recover::{Doubt, Fault, Recovery};
 pub use renderer::{Rendered, Renderer};
 pub(crate) use roster::Roster;
 pub(crate) use seen::SeenLedgers;
+pub(crate) use shared_night::SharedNight;
+pub(crate) use siblings::Outlook;
 pub use snapshot::Snapshot;
+pub(crate) use upstream::Refresh;

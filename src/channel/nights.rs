@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::transaction::Transaction;
 use super::{Channel, Error};
 use crate::model::{
-    Attempt, CheckRecord, Digest, JobId, JobRecord, Key, Name, Night, NightEntry, NightState,
-    Outcome, Page, SourceRecord, Target,
+    Attempt, CheckRecord, Demands, Digest, JobId, JobRecord, Key, Lineage, Name, Night, NightEntry,
+    NightState, Outcome, Page, SourceRecord, Target,
 };
 
 /// The commit that a run would like a night to build for one recipe.
 #[derive(Debug, Clone)]
 pub(crate) struct ProposedPin {
     pub(crate) record: SourceRecord,
+    pub(crate) lineage: Lineage,
     /// Whether it applies even if the night has already pinned another commit.
     pub(crate) replaces_existing: bool,
 }
@@ -34,6 +36,37 @@ fn was_dropped(all: &[JobRecord], recipe: &Name, id: &str) -> bool {
     all.iter().any(|job| job.recipe == *recipe) && all.iter().all(|job| job.id.as_str() != id)
 }
 
+/// Pins a recipe, unless the night's pin stands. A replaced pin is kept if a job has used it.
+fn apply_pin(
+    transaction: &mut Transaction,
+    night: Night,
+    recipe: &Name,
+    pin: &ProposedPin,
+) -> Result<(), Error> {
+    let manifest = transaction.manifest(night)?;
+    if !pin.wins_over(manifest.sources.get(recipe)) {
+        return Ok(());
+    }
+    let replaced = manifest.sources.insert(recipe.clone(), pin.record.clone());
+    let used = replaced.filter(|old| manifest.has_attempt_from(recipe, &old.commit));
+
+    let supplement = transaction.supplement(night)?;
+    if let Some(used) = used {
+        let earlier = supplement
+            .earlier_sources
+            .entry(recipe.clone())
+            .or_default();
+        earlier.retain(|it| it.commit != used.commit && it.commit != pin.record.commit);
+        earlier.push(used);
+    }
+    if pin.lineage != Lineage::default() {
+        supplement
+            .lineage
+            .insert(pin.record.commit.to_string(), pin.lineage.clone());
+    }
+    Ok(())
+}
+
 impl Channel {
     /// Records a night's plan and pins its sources. Returns the pins that are now in force.
     ///
@@ -44,6 +77,7 @@ impl Channel {
         due: &[JobRecord],
         all: &[JobRecord],
         pins: &BTreeMap<Name, ProposedPin>,
+        demands: &Demands,
     ) -> Result<BTreeMap<Name, SourceRecord>, Error> {
         self.commit(|transaction| {
             let targets = &mut transaction.ledger.targets;
@@ -62,17 +96,23 @@ impl Channel {
                 });
             }
 
+            let recorded = &mut transaction.supplement(night)?.demands;
+            recorded.add(demands);
+            // An upload may have foreseen these recipes' jobs. From now on the plan says which they are.
+            let is_planned = |recipe: &Name| all.iter().any(|job| job.recipe == *recipe);
+            recorded
+                .expected
+                .retain(|it| !it.recipe().is_some_and(is_planned));
+            for (recipe, pin) in pins {
+                apply_pin(transaction, night, recipe, pin)?;
+            }
+
             let manifest = transaction.manifest(night)?;
             manifest.jobs.retain(|job| {
                 job.outcome.is_success() || !was_dropped(all, &job.recipe, job.id.as_str())
             });
             planned.retain(|job| manifest.job(&job.id).is_none());
             manifest.jobs.extend(planned);
-            for (recipe, pin) in pins {
-                if pin.wins_over(manifest.sources.get(recipe)) {
-                    manifest.sources.insert(recipe.clone(), pin.record.clone());
-                }
-            }
             let sources = manifest.sources.clone();
 
             // A job that was retired and has come back may have succeeded tonight already.
@@ -108,6 +148,23 @@ impl Channel {
         })
     }
 
+    /// Records the failure of a job that runs elsewhere.
+    pub(crate) fn record_outside_failure(
+        &self,
+        night: Night,
+        job: &JobRecord,
+        attempt: &Attempt,
+        demands: &Demands,
+    ) -> Result<(), Error> {
+        self.commit(|transaction| {
+            let target = transaction.ledger.targets.entry(job.id.to_string());
+            target.or_insert_with(|| Target::of_job(job));
+            transaction.supplement(night)?.demands.add(demands);
+            transaction.manifest(night)?.record_attempt(job, attempt);
+            Ok(())
+        })
+    }
+
     /// Records the result of a check, in place of its earlier result on that night.
     pub fn record_check(&self, night: Night, check: &CheckRecord) -> Result<(), Error> {
         self.commit(|transaction| {
@@ -116,6 +173,21 @@ impl Channel {
             checks.push(check.clone());
             Ok(())
         })
+    }
+
+    /// Records the gaps of each night that is recorded as complete and does not resolve.
+    pub(crate) fn correct_completeness(&self) -> Result<(), Error> {
+        let snapshot = self.existing()?;
+        for (night, _) in snapshot.ledger.listed_nights() {
+            let record = snapshot.night_or_empty(night)?;
+            if !snapshot
+                .unrecorded_gaps(&record.manifest, &record.supplement)?
+                .is_empty()
+            {
+                self.commit(|transaction| transaction.supplement(night).map(drop))?;
+            }
+        }
+        Ok(())
     }
 
     /// Marks the jobs that never finished as failed, with `reason` as their error.

@@ -37,7 +37,7 @@ fn builds_of<'a>(
         .filter(|known| known.name.same_but_build(&file.name))
 }
 
-fn has_same_bytes(known: &Listed, file: &Artifact) -> bool {
+pub(super) fn has_same_bytes(known: &Listed, file: &Artifact) -> bool {
     known.sha256 == file.sha256 || known.unnumbered == Some(file.sha256)
 }
 

@@ -5,14 +5,15 @@
 //! old rendering then cannot overwrite a newer one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 
-use super::handle::MAX_REQUESTS;
+use super::handle::{MAX_REQUESTS, MAX_SMALL_REQUESTS};
 use super::{Channel, Error, Rendered, Snapshot};
-use crate::model::{Key, Ledger, Page};
+use crate::model::{BestEffort, Key, Ledger, Page};
 use crate::store::{self, Condition, ETag, Written};
-use crate::support::parallel::in_parallel;
+use crate::support::parallel::{both, in_parallel};
 
 /// How many nights are rendered at a time, which bounds the memory used.
 const NIGHTS_PER_BATCH: usize = 20;
@@ -115,7 +116,15 @@ impl Channel {
 
     /// Renders every pending page, including those that another run left pending.
     pub fn render(&self) -> Result<(), Error> {
-        let current = self.open_for_writing()?;
+        self.render_from(&self.open_for_writing()?)
+    }
+
+    /// Like [`Self::render`], for a run that has just made a commit. It need not read the ledger again.
+    pub(crate) fn render_after_commit(&self) -> Result<(), Error> {
+        self.render_from(&self.recently_opened()?)
+    }
+
+    fn render_from(&self, current: &Snapshot) -> Result<(), Error> {
         let mut wanted = current.ledger.generation;
         let has_new_settings = current.ledger.site != self.wanted_site(&current.ledger.site)
             || current.ledger.public_key != self.own_public_key();
@@ -125,10 +134,20 @@ impl Channel {
         }
         let _turn = self.rendering.lock();
         let mut progress = Progress::default();
+        let mut has_tried = false;
         self.retry_on_conflict(|| {
+            self.let_a_later_writer_render(wanted)?;
+            // Only a ledger that was read after the last write of a page shows whether that was stale.
+            let mut has_written = std::mem::replace(&mut has_tried, true);
             loop {
-                let ledger = self.snapshot()?.ledger;
-                let stale = progress.take_possibly_stale(&ledger);
+                let current = if has_written {
+                    self.snapshot()?
+                } else {
+                    self.recent_snapshot()?
+                };
+                let ledger = &current.ledger;
+                has_written = false;
+                let stale = progress.take_possibly_stale(ledger);
                 if !stale.is_empty() {
                     wanted = self.mark_pending(&stale)?;
                     continue;
@@ -136,13 +155,13 @@ impl Channel {
                 if ledger.rendered >= wanted || ledger.pending.is_empty() {
                     return Ok(Some(()));
                 }
-                let Some(generation) = self.render_pending(&ledger, &mut progress)? else {
+                let Some(rendered) = self.render_pending(&current, &mut progress)? else {
                     return Ok(None);
                 };
                 if let Some(error) = progress.missing_archive.take() {
                     return Err(error.into());
                 }
-                self.mark_rendered(generation)?;
+                self.mark_rendered(rendered)?;
             }
         })
     }
@@ -155,14 +174,23 @@ impl Channel {
         })
     }
 
-    /// Renders the pending pages once. Returns the generation that they now show, or `None` after a
+    /// Renders the pending pages once. Returns the snapshot that they now show, or `None` after a
     /// conflict. `earlier` only says which `ETag`s to read before the ledger is read again.
     fn render_pending(
         &self,
-        earlier: &Ledger,
+        earlier: &Snapshot,
         progress: &mut Progress,
-    ) -> Result<Option<u64>, Error> {
-        let etags = self.read_etags(&progress.remaining(earlier))?;
+    ) -> Result<Option<Snapshot<'_>>, Error> {
+        self.check_signing_key(earlier)?;
+        let expected = progress.remaining(&earlier.ledger);
+        // The ledger is usually still the same, so its checkpoint is saved meanwhile, and the front page's lists are read.
+        let read_lists = || earlier.prefetch_lists(earlier.ledger.projects.keys());
+        let ((saved, lists), etags) = both(
+            || both(|| self.save_checkpoint(earlier), read_lists),
+            || self.read_etags(&expected),
+        );
+        lists.best_effort("a page that needs one reads it again");
+        let etags = saved.and(etags)?;
         let snapshot = self.snapshot()?;
         let pages = progress.remaining(&snapshot.ledger);
         if !pages
@@ -174,19 +202,30 @@ impl Channel {
         self.check_signing_key(&snapshot)?;
         self.save_checkpoint(&snapshot)?;
 
+        let batches = batches(&pages, &etags);
         let mut pass = Pass {
             snapshot: &snapshot,
             etags,
             progress: Mutex::new(progress),
             obsolete: Mutex::default(),
         };
-        for batch in batches(&pages) {
-            if pass.write_batch(&batch)? == Written::Conflict {
-                return Ok(None);
+        let write = || -> Result<Written, Error> {
+            for batch in batches {
+                if pass.write_batch(&batch)? == Written::Conflict {
+                    return Ok(Written::Conflict);
+                }
             }
+            Ok(Written::Done)
+        };
+        let ((), written) = both(
+            || self.delete_earlier_checkpoints(snapshot.ledger.generation),
+            write,
+        );
+        if written? == Written::Conflict {
+            return Ok(None);
         }
         pass.delete_obsolete()?;
-        Ok(Some(snapshot.ledger.generation))
+        Ok(Some(snapshot))
     }
 
     fn read_etags(&self, pages: &[PendingPage]) -> Result<ETags, Error> {
@@ -194,34 +233,34 @@ impl Channel {
             .iter()
             .flat_map(|pending| self.keys_of(&pending.page))
             .collect();
-        let heads = in_parallel(&keys, MAX_REQUESTS, |key| self.store.head(key))?;
+        let heads = in_parallel(&keys, MAX_SMALL_REQUESTS, |key| self.store.head(key))?;
         let etags = heads.into_iter().map(|head| head.map(|head| head.tag));
         Ok(keys.into_iter().zip(etags).collect())
     }
 
     /// Writes a page under each of its keys, provided that they still have their `etags`.
     fn write_page(&self, page: &Page, content: &Rendered, etags: &ETags) -> Result<Written, Error> {
-        for key in self.keys_of(page) {
-            let condition = Condition::still(etags[&key].clone());
+        let keys = self.keys_of(page);
+        let results = in_parallel(&keys, keys.len(), |key| {
+            let condition = Condition::still(etags[key].clone());
             let written = match content {
-                Rendered::Bytes(bytes) => self.store.put_spool(&key, bytes, &condition),
-                Rendered::CopyOf(from) => self.store.copy(from, &key, &condition),
+                Rendered::Bytes(bytes) => self.store.put_spool(key, bytes, &condition),
+                Rendered::CopyOf(from) => self.store.copy(from, key, &condition),
             };
             match written {
-                Ok(Written::Done) => {}
-                Ok(Written::Conflict) => return Ok(Written::Conflict),
                 Err(store::Error::Rejected { cause, .. })
                     if key.is_directory()
-                        && etags[&key].is_none()
+                        && etags[key].is_none()
                         && !self.accepts_directory_keys()? =>
                 {
                     self.events
                         .detail(format!("the store takes no `{key}`: {cause}"));
+                    Ok(Written::Done)
                 }
-                Err(error) => return Err(error.into()),
+                other => Ok::<_, Error>(other?),
             }
-        }
-        Ok(Written::Done)
+        })?;
+        Ok(all_done(&results))
     }
 
     fn accepts_directory_keys(&self) -> Result<bool, Error> {
@@ -232,12 +271,21 @@ impl Channel {
         Ok(*self.accepts_directory_keys.get_or_init(|| accepts))
     }
 
-    /// Records that every page shows `generation`, which starts the grace period of what that
-    /// generation unlisted. This changes the ledger without making a new generation.
-    fn mark_rendered(&self, generation: u64) -> Result<(), Error> {
+    /// Records that every page shows the generation of `rendered`, which starts the grace period of
+    /// what that generation unlisted. This changes the ledger without making a new generation.
+    fn mark_rendered(&self, rendered: Snapshot) -> Result<(), Error> {
         let _turn = self.committing.lock();
+        let generation = rendered.ledger.generation;
+        // Unless this process knows of a later ledger, the first try assumes that there is none.
+        let mut unchanged = Some(rendered).filter(|it| {
+            generation >= self.min_generation.load(Ordering::SeqCst)
+                && it.ledger.rendered < generation
+        });
         self.retry_on_conflict(|| {
-            let mut snapshot = self.snapshot()?;
+            let mut snapshot = match unchanged.take() {
+                Some(snapshot) => snapshot,
+                None => self.snapshot()?,
+            };
             self.check_signing_key(&snapshot)?;
             let ledger = &mut snapshot.ledger;
             if ledger.rendered >= generation {
@@ -250,7 +298,7 @@ impl Channel {
                     entry.unlisted.get_or_insert(self.clock.now());
                 }
             }
-            let written = self.swap_ledger(ledger, &snapshot.features, snapshot.etag)?;
+            let written = self.swap_ledger(ledger, &snapshot.additions, snapshot.etag)?;
             Ok((written == Written::Done).then_some(()))
         })
     }
@@ -267,7 +315,7 @@ impl Channel {
             self.mark_pending(&pages)?;
             self.render()?;
         }
-        self.mark_pending(&snapshot.ledger.pages())?;
+        self.mark_pending(&snapshot.channel_pages())?;
         self.render()
     }
 }
@@ -287,17 +335,14 @@ impl<'a> Pass<'a> {
         let renderer = self
             .snapshot
             .renderer(batch.iter().map(|pending| &pending.page))?;
-        let results = in_parallel(batch, MAX_REQUESTS, |pending| {
+        let results = in_parallel(batch, 2 * MAX_REQUESTS, |pending| {
             let Some(content) = renderer.render(&pending.page, pending.generation)? else {
                 self.obsolete.lock().push(pending);
                 return Ok(Written::Done);
             };
             self.write(pending, &content)
         })?;
-        if results.contains(&Written::Conflict) {
-            return Ok(Written::Conflict);
-        }
-        Ok(Written::Done)
+        Ok(all_done(&results))
     }
 
     fn write(&self, pending: &PendingPage, content: &Rendered) -> Result<Written, Error> {
@@ -340,15 +385,39 @@ impl<'a> Pass<'a> {
     }
 }
 
+fn all_done(results: &[Written]) -> Written {
+    if results.contains(&Written::Conflict) {
+        Written::Conflict
+    } else {
+        Written::Done
+    }
+}
+
 /// Splits the pages by level, lowest first, and each level into groups of a few nights.
-fn batches(pages: &[PendingPage]) -> Vec<Vec<&PendingPage>> {
+///
+/// A link to a page that exists already cannot break, so the next level waits only for one that lists files or has a new page.
+/// A night's page links to that of the night before, so those that are new go one by one, oldest first.
+fn batches<'a>(pages: &'a [PendingPage], etags: &ETags) -> Vec<Vec<&'a PendingPage>> {
     let nights: BTreeSet<_> = pages.iter().map(|pending| pending.page.night()).collect();
     let night_indexes: HashMap<_, usize> = nights.into_iter().zip(0..).collect();
+    let is_new = |page: &Page| etags[&page.key()].is_none();
+    let awaited_levels: BTreeSet<u8> = pages
+        .iter()
+        .filter(|pending| pending.page.level() == 0 || is_new(&pending.page))
+        .map(|pending| pending.page.level())
+        .collect();
     let mut batches: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for pending in pages {
-        let group = night_indexes[&pending.page.night()] / NIGHTS_PER_BATCH;
+        let index = night_indexes[&pending.page.night()];
+        let goes_alone = matches!(pending.page, Page::Night(_)) && is_new(&pending.page);
+        let step = awaited_levels.range(..pending.page.level()).count();
+        let group = if goes_alone {
+            index
+        } else {
+            index / NIGHTS_PER_BATCH
+        };
         batches
-            .entry((pending.page.level(), group))
+            .entry((step, !goes_alone, group))
             .or_default()
             .push(pending);
     }

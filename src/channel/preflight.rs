@@ -3,12 +3,16 @@
 use super::{Channel, Error, Snapshot};
 use crate::model::{Key, Page};
 use crate::store;
+use crate::support::parallel::both;
 
 impl Channel {
     /// Reads the ledger, and fails now if a commit would fail after hours of building.
     pub fn open_for_writing(&self) -> Result<Snapshot<'_>, Error> {
         let is_first_use = self.writable.get().is_none();
-        let snapshot = self.fresh_snapshot(is_first_use)?;
+        // The answer is not needed yet, but asking makes a store read its server's quirks meanwhile.
+        let read_quirks = || is_first_use && self.store.has_directory_keys();
+        let (_, snapshot) = both(read_quirks, || self.fresh_snapshot(is_first_use));
+        let snapshot = snapshot?;
         self.check_signing_key(&snapshot)?;
         if is_first_use {
             if !snapshot.has_ledger() {
@@ -22,9 +26,20 @@ impl Channel {
         Ok(snapshot)
     }
 
+    /// Reads the ledger again, for a writer that has just passed [`Self::open_for_writing`].
+    pub(super) fn reopen_for_writing(&self) -> Result<Snapshot<'_>, Error> {
+        let snapshot = self.snapshot()?;
+        self.check_signing_key(&snapshot)?;
+        self.raise_min_generation(snapshot.ledger.generation);
+        Ok(snapshot)
+    }
+
     /// Refuses a store that ignores the condition on a write.
     pub(super) fn check_conditional_writes(&self) -> Result<(), Error> {
-        if self.store.must_be_probed() && !store::honours_conditions(&*self.store)? {
+        if !self.store.prepare_for_writing()?
+            && self.store.must_be_probed()
+            && !store::honours_conditions(&*self.store)?
+        {
             return Err(Error::NoConditions);
         }
         Ok(())

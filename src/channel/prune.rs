@@ -91,7 +91,9 @@ impl Channel {
         self.render()?;
 
         let orphans = self.commit(|transaction| self.discard_orphans(transaction, cutoff))?;
-        let deleted = self.empty_trash(Some(policy.grace))?;
+        let named = self.snapshot()?.named_debug_files()?;
+        let deleted = self.empty_trash(Some(policy.grace))?
+            + self.collect_debug_files(&named, &[], cutoff)?;
         self.render()?;
 
         let leftovers = self.leftovers(&self.snapshot()?, cutoff)?;
@@ -158,7 +160,7 @@ impl Channel {
 
     /// Deletes checksums and records last. If the run is interrupted, the next one needs them to
     /// recognise the remaining companions and signatures.
-    fn delete_all(&self, keys: &[Key]) -> Result<(), Error> {
+    pub(super) fn delete_all(&self, keys: &[Key]) -> Result<(), Error> {
         let (last, first): (Vec<&Key>, Vec<&Key>) = keys
             .iter()
             .partition(|key| key.checksummed_file().is_some() || key.record_digest().is_some());
@@ -249,7 +251,7 @@ fn unlist_expired(
         manifest.pruned = true;
         let files = &mut manifest.files;
         for file in files.extract_if(.., |file| removal.files.contains(&file.listed.name)) {
-            trash.keys.extend(file.keys());
+            trash.keys.extend(file.possible_keys());
         }
         if manifest.files.is_empty() {
             trash.nights.push(removal.date);

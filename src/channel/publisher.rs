@@ -3,20 +3,28 @@
 //! The steps are [`write`](Publisher::write), [`number`](Publisher::number) and
 //! [`commit`](Publisher::commit). A job runs its tests between the last two.
 
-use std::path::{Path, PathBuf};
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::path::PathBuf;
 
-use super::{Batch, Channel, Numbering, Provenance, Snapshot, numbering};
-use crate::inspect::archive::Container;
+use super::numbering::has_same_bytes;
+use super::ranking::{OutrankedBy, Rivals};
+use super::siblings::Outlook;
+use super::{Batch, Channel, Numbering, Provenance, Sent, SharedNight, Snapshot, numbering};
 use crate::model::{
-    Artifact, Attempt, BestEffort, Digest, FileName, JobRecord, Listed, Night, ProjectName, Version,
+    Artifact, Attempt, BestEffort, DebugFiles, Digest, FileName, JobRecord, Listed, Night,
+    ProjectName, Variant, debug_files_key,
 };
 use crate::package::{self, Package, Siblings};
 use crate::store;
+use crate::support::files;
 use crate::support::http;
 use crate::support::parallel::in_parallel;
 
 /// How often a forced run may lose its build number to another run before it gives up.
 const MAX_NUMBERING_RACES: u32 = 100;
+/// Wheels whose sizes differ by more bytes than this differ in more than what stamping writes.
+const MAX_METADATA_DIFFERENCE: u64 = 64 << 10;
 
 /// Why packages could not be published.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -35,14 +43,14 @@ pub(crate) enum PublishError {
         "a name has one variant; drop `--keep-version`, so that the variant is part of the name"
     ))]
     OtherVariant(Box<FileName>),
-}
-
-/// A wheel that the night is going to have, and that other wheels may already require.
-pub(crate) struct UpcomingWheel {
-    pub(crate) project: ProjectName,
-    /// Its version before stamping.
-    pub(crate) original: Version,
-    pub(crate) stamped: Version,
+    #[error("`{0}` cannot be published from this machine: {1}")]
+    #[diagnostic(help("its project and its variant become folders, so rename that one"))]
+    FolderName(Box<FileName>, std::io::Error),
+    #[error("these are the bytes of `{0}`, which was removed")]
+    #[diagnostic(help(
+        "its name stays reserved; correct the build, and publish that with `--force`"
+    ))]
+    Removed(Box<FileName>),
 }
 
 /// Packages that have been written to files on this machine, with no build number from nightwheel.
@@ -54,6 +62,22 @@ pub(crate) struct Packaged {
     siblings: Siblings,
 }
 
+impl Packaged {
+    /// Returns the debug files of those that are `published`. A job that publishes nothing has none.
+    fn debug_files(&self, published: &Numbered) -> DebugFiles {
+        let mut files = DebugFiles::new();
+        for package in self.packages.iter().filter(|it| !it.debug_files.is_empty()) {
+            files
+                .entry(debug_files_key(&package.name))
+                .or_default()
+                .extend_from_slice(&package.debug_files);
+        }
+        let names = Vec::from_iter(published.names().iter().map(debug_files_key));
+        files.retain(|package, _| names.contains(package));
+        files
+    }
+}
+
 /// The same files under the names that they will be published with.
 #[derive(Default)]
 pub(crate) struct Numbered {
@@ -62,6 +86,8 @@ pub(crate) struct Numbered {
     pub(crate) known: Vec<Listed>,
     /// Where each file is on this machine, whether it is new or known.
     pub(crate) paths: Vec<PathBuf>,
+    /// Why installers would pass over some of the new files.
+    pub(crate) warnings: Vec<OutrankedBy>,
 }
 
 impl Numbered {
@@ -89,16 +115,36 @@ pub(crate) struct Publisher<'a> {
     pub(crate) folder: PathBuf,
     /// How many packages are written at once.
     pub(crate) threads: usize,
+    pub(crate) outlook: &'a Outlook,
+    /// Whether [`Self::number`] must leave the store as it is, even if that has lost a file.
+    pub(crate) dry_run: bool,
 }
 
-impl Publisher<'_> {
-    /// Writes each package to a file with the night's version, and updates its exact requirements
-    /// on the night's other wheels: these, the published ones, and the `upcoming` ones.
+impl<'a> Publisher<'a> {
+    /// Returns a publisher that forces nothing, and writes one package at a time into `folder`.
+    pub(crate) fn new(
+        channel: &'a Channel,
+        night: Night,
+        outlook: &'a Outlook,
+        folder: PathBuf,
+    ) -> Self {
+        Self {
+            channel,
+            night,
+            force: false,
+            folder,
+            threads: 1,
+            outlook,
+            dry_run: false,
+        }
+    }
+
+    /// Writes each package to a file with the night's version, and updates its requirements on the
+    /// night's other wheels: these, the published ones, and those that are still to come.
     pub(crate) fn write(
         &self,
         snapshot: &Snapshot,
         packages: Vec<Package>,
-        upcoming: &[UpcomingWheel],
     ) -> Result<Packaged, PublishError> {
         for (index, package) in packages.iter().enumerate() {
             if packages[..index]
@@ -108,45 +154,19 @@ impl Publisher<'_> {
                 return Err(PublishError::DuplicateName(Box::new(package.name.clone())));
             }
         }
-        let siblings = self.siblings(snapshot, &packages, upcoming)?;
+        let required = packages
+            .iter()
+            .flat_map(Package::required_projects)
+            .collect();
+        let siblings = snapshot.siblings(self.night, &packages, &required, self.outlook)?;
         let files = in_parallel(&packages, self.threads, |package| {
-            package.write(None, &siblings, &self.folder)
+            package.write_with_summary(None, &siblings, &self.folder)
         })?;
         Ok(Packaged {
             packages,
             files,
             siblings,
         })
-    }
-
-    fn siblings(
-        &self,
-        snapshot: &Snapshot,
-        packages: &[Package],
-        upcoming: &[UpcomingWheel],
-    ) -> Result<Siblings, PublishError> {
-        let mut siblings = Siblings::default();
-        let mut add = |name: &FileName, original: &Version| {
-            if name.file_kind().in_index() {
-                siblings.add(name.project(), original.clone(), name.version().clone());
-            }
-        };
-        for package in packages {
-            add(&package.name, &package.original);
-        }
-        if let Some(manifest) = snapshot.manifest(self.night)? {
-            for file in &manifest.files {
-                add(&file.listed.name, &file.original);
-            }
-        }
-        for wheel in upcoming {
-            siblings.add(
-                wheel.project.clone(),
-                wheel.original.clone(),
-                wheel.stamped.clone(),
-            );
-        }
-        Ok(siblings)
     }
 
     /// Compares each file with the names that its project has used, and gives it a build number if it needs one.
@@ -156,23 +176,65 @@ impl Publisher<'_> {
         packaged: &Packaged,
     ) -> Result<Numbered, PublishError> {
         let names = packaged.files.iter().map(|file| &file.name);
-        let same_version = snapshot.files_of_same_version(names)?;
+        let mut rivals: HashMap<ProjectName, Rivals> = HashMap::new();
+        let same_version = snapshot.survey_same_version(names, |project, file| {
+            rivals
+                .entry(project.clone())
+                .or_default()
+                .add(file, self.night);
+        })?;
         let mut numbered = Numbered::default();
         for (package, file) in packaged.packages.iter().zip(&packaged.files) {
+            // Once the file was in the ledger, no page could be written any more.
+            let variant = file.variant.as_ref().map_or("", Variant::as_str);
+            files::check_name(&format!("{}/{variant}", file.name.project()))
+                .map_err(|error| PublishError::FolderName(Box::new(file.name.clone()), error))?;
             let published = &same_version[&file.name.project()];
+            for gone in published.iter().filter(|it| has_same_bytes(it, file)) {
+                if snapshot.was_removed(gone)? {
+                    return Err(PublishError::Removed(Box::new(gone.name.clone())));
+                }
+            }
             let comparable = Artifact {
                 sha256: digest_to_compare(snapshot, published, file)?,
                 ..file.clone()
             };
             match numbering(published, &comparable, self.force)? {
                 Numbering::AsNamed => {
+                    let rivals = rivals
+                        .get(&file.name.project())
+                        .filter(|_| !package.stamp().keep_version);
+                    let warning = rivals.and_then(|rivals| rivals.outrank(&file.name));
+                    numbered
+                        .warnings
+                        .extend(warning.filter(|it| !numbered.warnings.contains(it)));
                     numbered.paths.push(file.path.clone());
                     numbered.new.push(file.clone());
                 }
+                Numbering::Next(_) if !file.name.file_kind().takes_build_number() => {
+                    self.channel.events.warn(format!(
+                        "`{}` stays as it was published, because a source distribution takes no build number; `--fix 1` publishes a new one",
+                        file.name
+                    ));
+                    let known = published
+                        .iter()
+                        .find(|it| it.name == file.name && !it.pruned);
+                    numbered.known.extend(known.cloned());
+                }
                 Numbering::Next(build) => {
-                    let mut renamed =
-                        package.write(Some(build), &packaged.siblings, &self.folder)?;
+                    let mut renamed = package.write_with_summary(
+                        Some(build),
+                        &packaged.siblings,
+                        &self.folder,
+                    )?;
                     renamed.unnumbered = Some(file.sha256);
+                    if renamed.name.file_kind().in_index() {
+                        self.channel.events.note(format!(
+        "`pip install -U` does not move to {}, because only its build number is new; \
+         `--fix 1` gives a version that it moves to",
+        renamed.name
+    ));
+                    }
                     numbered.paths.push(renamed.path.clone());
                     numbered.new.push(renamed);
                 }
@@ -180,7 +242,9 @@ impl Publisher<'_> {
                     return Err(PublishError::OtherVariant(Box::new(file.name.clone())));
                 }
                 Numbering::Known(known) => {
-                    snapshot.restore(&known, file, self.force)?;
+                    if !self.dry_run {
+                        snapshot.restore(&known, file, self.force)?;
+                    }
                     numbered.paths.push(file.path.clone());
                     numbered.known.push(*known);
                 }
@@ -189,17 +253,46 @@ impl Publisher<'_> {
         Ok(numbered)
     }
 
-    /// Uploads the new files without listing them. [`Self::commit`] does this too if it is left
-    /// out, but then a job's record could not say how long the upload took.
+    /// Uploads a job's new files without listing them, so that its record can say how long that took.
     pub(crate) fn send(
         &self,
+        snapshot: &Snapshot,
+        packaged: &Packaged,
         files: &Numbered,
         provenance: &Provenance,
-    ) -> Result<(), PublishError> {
-        for file in &files.new {
-            self.channel.upload(self.night, file, provenance)?;
+    ) -> Result<Option<Sent>, PublishError> {
+        let debug_files = packaged.debug_files(files);
+        Ok(snapshot.send(self.night, &files.new, &debug_files, provenance)?)
+    }
+
+    /// Like [`Self::commit`], for a job. What it has `sent` is listed together with other jobs' files if it can be.
+    pub(crate) fn commit_sent(
+        &self,
+        shared: &SharedNight,
+        sent: Option<Sent>,
+        packaged: &Packaged,
+        files: Numbered,
+        origin: &Origin,
+    ) -> Result<Option<Numbered>, PublishError> {
+        let Some(sent) = sent else {
+            return self.commit(packaged, files, origin);
+        };
+        match shared.publish(&self.batch(&files, origin), sent) {
+            Ok(Some(is_listed)) => Ok(is_listed.then_some(files)),
+            Ok(None) | Err(super::Error::NameTaken { .. }) => self.commit(packaged, files, origin),
+            Err(error) => Err(error.into()),
         }
-        Ok(())
+    }
+
+    fn batch<'b>(&self, files: &'b Numbered, origin: &Origin<'b>) -> Batch<'b> {
+        Batch {
+            night: self.night,
+            files: &files.new,
+            known: &files.known,
+            job: origin.job,
+            provenance: origin.provenance,
+            force: self.force,
+        }
     }
 
     /// Lists the files in one commit, and returns them as they were listed.
@@ -211,16 +304,13 @@ impl Publisher<'_> {
         origin: &Origin,
     ) -> Result<Option<Numbered>, PublishError> {
         let mut races = 0;
+        let debug_files = packaged.debug_files(&files);
         while origin.job.is_some() || self.changes_the_night(&files) {
-            let batch = Batch {
-                night: self.night,
-                files: &files.new,
-                known: &files.known,
-                job: origin.job,
-                provenance: origin.provenance,
-                force: self.force,
-            };
-            match self.channel.publish(&batch) {
+            let batch = self.batch(&files, origin);
+            match self
+                .channel
+                .publish_with(&batch, &self.outlook.demands, &debug_files)
+            {
                 Ok(true) => break,
                 Ok(false) => return Ok(None),
                 // Another run took the build number in the meantime.
@@ -236,40 +326,51 @@ impl Publisher<'_> {
         Ok(Some(files))
     }
 
-    /// With `force`, even a known file can change the night, by superseding one with another tag.
+    /// Even a known file can change its night: it may make up for a reported failure, come with new
+    /// demands, or with `force` supersede a file that has another tag.
     fn changes_the_night(&self, files: &Numbered) -> bool {
         let is_tonights = |file: &Listed| file.date == self.night;
-        !files.new.is_empty() || (self.force && files.known.iter().any(is_tonights))
+        !files.new.is_empty() || files.known.iter().any(is_tonights)
     }
 }
 
-/// Returns the file's digest, or that of the published archive of its name if that has the same
-/// members. Another release of nightwheel may compress them to other bytes, which is no change.
+/// Returns the file's digest, or that of a published file which is the same build in other bytes.
 fn digest_to_compare(
     snapshot: &Snapshot,
     published: &[Listed],
     file: &Artifact,
 ) -> Result<Digest, PublishError> {
-    let differs =
-        |known: &&Listed| known.name == file.name && known.sha256 != file.sha256 && !known.pruned;
-    let is_repacked = file.name.file_kind().is_repacked();
-    let Some(known) = published.iter().find(differs).filter(|_| is_repacked) else {
+    let mut builds: Vec<&Listed> = published
+        .iter()
+        .filter(|it| !it.pruned && it.name.same_but_build(&file.name))
+        .collect();
+    if builds.iter().any(|known| has_same_bytes(known, file)) {
         return Ok(file.sha256);
-    };
-    let members = |path: &Path| {
-        Container::open(path)
-            .and_then(|archive| archive.scan(|_, content| Digest::of_reader(content.reader)))
-            .map_err(package::Error::from)
-    };
+    }
+    let is_repacked = file.name.file_kind().is_repacked();
+    builds.retain(|known| {
+        if is_repacked {
+            known.name == file.name
+        } else {
+            known.size.abs_diff(file.size) <= MAX_METADATA_DIFFERENCE
+        }
+    });
+    builds.sort_by_key(|known| Reverse(known.name.build()));
+
     let copy = file.path.with_added_extension("published");
-    let is_same = match snapshot.download(known, &copy) {
-        Ok(()) => members(&copy)? == members(&file.path)?,
-        // The published archive is lost or damaged, so nothing shows that this one is the same.
-        Err(super::Error::Store(
-            store::Error::Missing { .. } | store::Error::Http(http::Error::WrongDigest { .. }),
-        )) => false,
-        Err(error) => return Err(error.into()),
-    };
-    std::fs::remove_file(copy).best_effort("its folder is temporary");
-    Ok(if is_same { known.sha256 } else { file.sha256 })
+    for known in builds {
+        let is_same = match snapshot.download(known, &copy) {
+            Ok(()) => package::is_same_build(&file.name, &copy, &file.path)?,
+            // The published file is lost or damaged, so nothing shows that this one is the same.
+            Err(super::Error::Store(
+                store::Error::Missing { .. } | store::Error::Http(http::Error::WrongDigest { .. }),
+            )) => false,
+            Err(error) => return Err(error.into()),
+        };
+        std::fs::remove_file(&copy).best_effort("its folder is temporary");
+        if is_same {
+            return Ok(known.sha256);
+        }
+    }
+    Ok(file.sha256)
 }

@@ -1,7 +1,7 @@
 //! Decides which files a retention policy removes. It does no I/O.
 //!
-//! A night that is not kept expires. Even then a file stays if it is the newest of its series, or
-//! if a wheel that stays has an exact requirement on it.
+//! A night that is not kept expires. Even then a file stays if it is a final release or the newest
+//! of its series, or if a wheel that stays has an exact requirement on it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::model::retention::Retention;
 use crate::model::{
     FileName, FileRecord, Listed, Manifest, Night, NightEntry, NightState, Pin, PlatformTag,
-    ProjectName, Variant, Version,
+    ProjectName, Variant, Version, VersionLine, is_final_release,
 };
 
 /// The error of a policy that would leave the channel with no files.
@@ -29,7 +29,7 @@ pub struct Removal {
     pub files: Vec<FileName>,
     /// Their total size.
     pub bytes: u64,
-    /// The files that stay, because nothing newer replaces them or a wheel requires them.
+    /// The files that stay: releases, and those that nothing newer replaces or that a wheel requires.
     pub spared: Vec<FileName>,
 }
 
@@ -102,6 +102,7 @@ fn one_per_period<P: PartialEq>(
 #[derive(PartialEq, Eq, Hash)]
 struct Series {
     project: ProjectName,
+    line: VersionLine,
     variant: Option<Variant>,
     flavor: String,
     platform_tags: Vec<PlatformTag>,
@@ -111,6 +112,7 @@ impl Series {
     fn of(file: &Listed) -> Self {
         Self {
             project: file.name.project(),
+            line: VersionLine::of(file.name.version()),
             variant: file.variant.clone(),
             flavor: file.name.flavor(),
             platform_tags: file.name.platform_tags().to_vec(),
@@ -192,11 +194,9 @@ pub fn plan(
         .collect();
 
     let mut roots = newest_of_each_series(&files);
-    roots.extend(
-        files
-            .iter()
-            .filter(|file| !expired.contains(&file.listed.date)),
-    );
+    roots.extend(files.iter().filter(|file| {
+        !expired.contains(&file.listed.date) || is_final_release(file.listed.name.version())
+    }));
     let staying = with_requirements(roots, &files);
     if staying.is_empty() && !files.is_empty() {
         return Err(WouldEmpty);
@@ -358,29 +358,47 @@ mod tests {
         let removals = plan_one_night(&[
             manifest(
                 "2026-06-01",
-                &["a-1-py3-none-any.whl", "a-1-py3-none-win32.whl"],
+                &[
+                    "a-1.dev20260601-py3-none-any.whl",
+                    "a-1.dev20260601-py3-none-win32.whl",
+                ],
             ),
-            manifest("2026-06-02", &["a-2-py3-none-any.whl"]),
+            manifest("2026-06-02", &["a-1.dev20260602-py3-none-any.whl"]),
         ]);
-        assert_eq!(names(&removals[0].files), ["a-1-py3-none-any.whl"]);
-        assert_eq!(names(&removals[0].spared), ["a-1-py3-none-win32.whl"]);
+        assert_eq!(
+            names(&removals[0].files),
+            ["a-1.dev20260601-py3-none-any.whl"]
+        );
+        assert_eq!(
+            names(&removals[0].spared),
+            ["a-1.dev20260601-py3-none-win32.whl"]
+        );
     }
 
     #[test]
     fn a_file_stays_while_a_kept_wheel_requires_it() {
         let old = manifest(
             "2026-06-01",
-            &["a-1-py3-none-any.whl", "b-1+cpu-py3-none-any.whl"],
+            &[
+                "a-1.dev20260601-py3-none-any.whl",
+                "b-1.dev20260601+cpu-py3-none-any.whl",
+            ],
         );
         let mut new = manifest(
             "2026-06-02",
-            &["a-2-py3-none-any.whl", "b-2-py3-none-any.whl"],
+            &[
+                "a-1.dev20260602-py3-none-any.whl",
+                "b-1.dev20260602-py3-none-any.whl",
+            ],
         );
         new.files[0].pins.push(Pin {
             project: "b".parse().unwrap(),
-            version: "1".parse().unwrap(),
+            version: "1.dev20260601".parse().unwrap(),
         });
         let removals = plan_one_night(&[old, new]);
-        assert_eq!(names(&removals[0].spared), ["b-1+cpu-py3-none-any.whl"]);
+        assert_eq!(
+            names(&removals[0].spared),
+            ["b-1.dev20260601+cpu-py3-none-any.whl"]
+        );
     }
 }

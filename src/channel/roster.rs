@@ -9,9 +9,13 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::site::json;
+use super::snapshot::Snapshot;
 use super::{Channel, Error};
-use crate::model::{Digest, Key, Name, Night, Target};
+use crate::model::{Digest, Key, Ledger, Name, Night, NightState};
 use crate::store::{Condition, Written};
+
+/// How many of the newest nights stop waiting for a job when it is retired.
+const MAX_OPEN_NIGHTS: usize = 14;
 
 /// The recipes that one config had at its last run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,11 +59,8 @@ impl Channel {
                 .flat_map(|old| old.recipes.difference(&roster.recipes))
                 .collect();
             if !removed.is_empty() {
-                let is_removed = |_: &str, target: &Target| {
-                    target
-                        .recipe
-                        .as_ref()
-                        .is_some_and(|name| removed.contains(name))
+                let is_removed = |_: &str, recipe: Option<&Name>| {
+                    recipe.is_some_and(|name| removed.contains(name))
                 };
                 retired.extend(self.retire(is_removed, night)?);
             }
@@ -73,24 +74,48 @@ impl Channel {
         Ok(retired)
     }
 
-    /// Stops expecting the chosen targets, and returns their ids. Their unsuccessful jobs are taken
-    /// out of `night`, and their files stay.
+    /// Stops expecting what `chosen` accepts by its id and its recipe, and returns those ids.
+    ///
+    /// Their unsuccessful jobs are taken out of `night`, recent nights stop waiting for them, and their files stay.
     pub(crate) fn retire(
         &self,
-        chosen: impl Fn(&str, &Target) -> bool,
+        chosen: impl Fn(&str, Option<&Name>) -> bool,
         night: Night,
     ) -> Result<Vec<String>, Error> {
         self.commit(|transaction| {
-            let retired = transaction
-                .ledger
-                .targets
-                .extract_if(.., |id, target| chosen(id, target));
-            let ids: Vec<String> = retired.map(|(id, _)| id).collect();
+            let targets = &mut transaction.ledger.targets;
+            let retired = targets.extract_if(.., |id, target| chosen(id, target.recipe.as_ref()));
+            let mut ids: BTreeSet<String> = retired.map(|(id, _)| id).collect();
+            for open in open_nights(&transaction.before.ledger) {
+                let expected = &mut transaction.supplement(open)?.demands.expected;
+                let dropped = expected.extract_if(.., |it| chosen(&it.to_string(), it.recipe()));
+                ids.extend(dropped.map(|it| it.to_string()));
+            }
             if transaction.before.manifest(night)?.is_some() {
                 let jobs = &mut transaction.manifest(night)?.jobs;
-                jobs.retain(|job| job.outcome.is_success() || !ids.contains(&job.id.to_string()));
+                jobs.retain(|job| job.outcome.is_success() || !ids.contains(job.id.as_str()));
             }
-            Ok(ids)
+            Ok(Vec::from_iter(ids))
         })
     }
+}
+
+impl Snapshot<'_> {
+    /// Returns every id that [`Channel::retire`] can retire.
+    pub(crate) fn expected_ids(&self) -> Result<BTreeSet<String>, Error> {
+        let mut ids: BTreeSet<String> = self.ledger.targets.keys().cloned().collect();
+        for night in open_nights(&self.ledger) {
+            let supplement = self.night_or_empty(night)?.supplement;
+            ids.extend(supplement.demands.expected.iter().map(ToString::to_string));
+        }
+        Ok(ids)
+    }
+}
+
+/// Returns the recent nights that may be waiting for something.
+fn open_nights(ledger: &Ledger) -> Vec<Night> {
+    let recent = ledger.listed_nights().rev().take(MAX_OPEN_NIGHTS);
+    let open = recent
+        .filter(|(_, entry)| matches!(entry.state, NightState::Unfinished | NightState::Failed));
+    open.map(|(night, _)| night).collect()
 }

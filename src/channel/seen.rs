@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use etcetera::BaseStrategy;
 
 use crate::model::Digest;
+use crate::support::files;
 
 /// The highest generation that each public key was seen to sign.
 pub(super) type Generations = BTreeMap<String, u64>;
@@ -44,6 +45,6 @@ impl SeenLedgers {
         fs_err::create_dir_all(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(&serde_json::to_vec(generations)?)?;
-        fs_err::rename(draft.into_temp_path(), &self.path)
+        files::rename(&draft.into_temp_path(), &self.path)
     }
 }

@@ -9,7 +9,10 @@ use serde::de::DeserializeOwned;
 use super::handle::MAX_REQUESTS;
 use super::sign::PublicKey;
 use super::{Channel, Error, ledger_file};
-use crate::model::{Digest, FORMAT, Features, History, Key, Ledger, Manifest, Night, NightEntry};
+use crate::model::{
+    Digest, FORMAT, History, Key, Ledger, LedgerAdditions, Manifest, Night, NightEntry,
+    NightRecord, Page, Supplement,
+};
 use crate::store::{Condition, ETag, Spool, Written};
 use crate::support::parallel::in_parallel;
 
@@ -19,8 +22,8 @@ pub struct Snapshot<'a> {
     pub(super) channel: &'a Channel,
     /// The ledger as it was read. It is empty if the store has none yet.
     pub ledger: Ledger,
-    /// The features that the ledger requires. Whatever replaces it must require them too.
-    pub(super) features: Features,
+    /// The rest of `ledger.json`. Whatever replaces that must hold this too.
+    pub(super) additions: LedgerAdditions,
     /// The `ETag` of `ledger.json`. Absent if the store has no ledger yet.
     pub(super) etag: Option<ETag>,
 }
@@ -42,10 +45,11 @@ impl Channel {
             return Err(Error::stale_ledger(file.ledger.generation, min_generation));
         }
         self.check_rollback(&file, seen)?;
+        self.remember(&file.ledger, &file.additions);
         Ok(Snapshot {
             channel: self,
             ledger: file.ledger,
-            features: file.features,
+            additions: file.additions,
             etag: Some(etag),
         })
     }
@@ -64,16 +68,17 @@ impl Channel {
     pub(super) fn swap_ledger(
         &self,
         ledger: &Ledger,
-        features: &Features,
+        additions: &LedgerAdditions,
         etag: Option<ETag>,
     ) -> Result<Written, Error> {
-        let text = ledger_file::encode(ledger, features, self.signer.as_ref())?;
+        let text = ledger_file::encode(ledger, additions, self.signer.as_ref())?;
         let condition = Condition::still(etag);
         let written = self
             .store
             .put(&Key::ledger(), text.as_bytes(), &condition)?;
         if written == Written::Done {
             self.raise_min_generation(ledger.generation);
+            self.remember(ledger, additions);
         }
         Ok(written)
     }
@@ -88,7 +93,7 @@ impl<'a> Snapshot<'a> {
                 format: FORMAT,
                 ..Ledger::default()
             },
-            features: Features::new(),
+            additions: LedgerAdditions::default(),
             etag: None,
         }
     }
@@ -96,6 +101,11 @@ impl<'a> Snapshot<'a> {
     /// Whether the store had a `ledger.json`.
     pub(super) fn has_ledger(&self) -> bool {
         self.etag.is_some()
+    }
+
+    /// Returns the pages that belong to no single night.
+    pub(super) fn channel_pages(&self) -> BTreeSet<Page> {
+        self.additions.pages(&self.ledger)
     }
 
     /// Reads a record, and checks its digest and its signature.
@@ -155,23 +165,55 @@ impl<'a> Snapshot<'a> {
         &self,
         digest: Digest,
     ) -> Result<Arc<T>, Error> {
-        self.channel.cache.get_or_read(digest, || {
-            serde_json::from_slice(&self.record_bytes(digest)?)
+        self.parsed_record(digest, |bytes| {
+            serde_json::from_slice(&bytes.to_vec()?)
                 .map_err(|error| Error::damaged(Key::record(digest), &error))
         })
     }
 
+    /// Returns a record from the cache, or else reads it and has it parsed.
+    pub(super) fn parsed_record<T: Send + Sync + 'static>(
+        &self,
+        digest: Digest,
+        parse: impl FnOnce(Spool) -> Result<T, Error>,
+    ) -> Result<Arc<T>, Error> {
+        let read = || self.record_spool(digest);
+        self.channel.cache.get_or_read(digest, read, parse)
+    }
+
     /// Returns a night's manifest, or `None` if the night was missed, is gone or never existed.
     pub fn manifest(&self, night: Night) -> Result<Option<Arc<Manifest>>, Error> {
+        Ok(self.night(night)?.map(|record| record.manifest))
+    }
+
+    /// Like [`Self::manifest`], for the night's whole record.
+    pub(crate) fn night(&self, night: Night) -> Result<Option<NightRecord>, Error> {
         let Some(digest) = self.ledger.manifest_digest(night) else {
             return Ok(None);
         };
-        let manifest: Arc<Manifest> = self.record(digest)?;
-        if manifest.date != night {
-            let cause = format!("it gives the record of {} for {night}", manifest.date);
+        let record = self.night_record(digest)?;
+        if record.manifest.date != night {
+            let cause = format!(
+                "it gives the record of {} for {night}",
+                record.manifest.date
+            );
             return Err(Error::damaged(Key::ledger(), &cause));
         }
-        Ok(Some(manifest))
+        Ok(Some(record))
+    }
+
+    /// Returns the night's record, or else that of a night on which nothing has happened.
+    pub(crate) fn night_or_empty(&self, night: Night) -> Result<NightRecord, Error> {
+        let empty = || NightRecord::new(Manifest::new(night), Supplement::default());
+        Ok(self.night(night)?.unwrap_or_else(empty))
+    }
+
+    pub(super) fn night_record(&self, digest: Digest) -> Result<NightRecord, Error> {
+        let record = self.parsed_record(digest, |bytes| {
+            NightRecord::from_json(&bytes.to_vec()?)
+                .map_err(|error| Error::damaged(Key::record(digest), &error))
+        })?;
+        Ok(Arc::unwrap_or_clone(record))
     }
 
     /// Returns a night's manifest, and fails if the night has none or has been wholly pruned.
@@ -209,6 +251,7 @@ impl<'a> Snapshot<'a> {
     /// Returns every record that the ledger points to, directly or as the base of a file list.
     pub fn current_records(&self) -> Result<BTreeSet<Digest>, Error> {
         let mut records: BTreeSet<_> = self.ledger.auxiliary_records().collect();
+        records.extend(self.additions.records());
         records.extend(
             self.ledger
                 .nights

@@ -1,10 +1,11 @@
 //! Yanking, as PEP 592 defines it: installers choose a yanked file only for an exact requirement.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::transaction::Transaction;
 use super::{Channel, Error};
-use crate::model::{FileName, Night};
+use crate::model::{FileName, Manifest, Night};
 
 impl Channel {
     /// Yanks files with a reason, or unyanks them if `reason` is `None`. Returns the files whose
@@ -42,7 +43,7 @@ impl Channel {
 
 /// Sets each target's `last_good` to the newest night on which its files are not all yanked.
 /// `edited` are the nights whose manifests this transaction has changed.
-fn update_last_good(
+pub(super) fn update_last_good(
     transaction: &mut Transaction,
     mut unresolved: BTreeSet<String>,
     edited: &BTreeSet<Night>,
@@ -55,22 +56,43 @@ fn update_last_good(
         .listed_nights()
         .map(|(night, _)| night)
         .collect();
-    for night in nights.into_iter().rev() {
+    for &night in nights.iter().rev() {
         if unresolved.is_empty() {
             break;
         }
-        let good = if edited.contains(&night) {
-            transaction.manifest(night)?.good_targets()
-        } else {
-            transaction.before.listed_manifest(night)?.good_targets()
-        };
-        for id in good {
+        let manifest = current_manifest(transaction, night, edited)?;
+        for id in manifest.good_targets() {
+            if !unresolved.contains(&id) {
+                continue;
+            }
+            // An unchanged job that has no files of its own is only as good as the night that has them.
+            let job = manifest.jobs.iter().find(|job| job.id.as_str() == id);
+            let reused = job.and_then(|job| job.result()?.reused);
+            if let Some(earlier) = reused.filter(|earlier| nights.contains(earlier))
+                && manifest.files.iter().all(|file| file.target() != id)
+                && !current_manifest(transaction, earlier, edited)?
+                    .good_targets()
+                    .contains(&id)
+            {
+                continue;
+            }
             if unresolved.remove(&id) {
                 set_last_good(transaction, &id, Some(night));
             }
         }
     }
     Ok(())
+}
+
+fn current_manifest(
+    transaction: &mut Transaction,
+    night: Night,
+    edited: &BTreeSet<Night>,
+) -> Result<Arc<Manifest>, Error> {
+    if edited.contains(&night) {
+        return Ok(Arc::new(transaction.manifest(night)?.clone()));
+    }
+    transaction.before.listed_manifest(night)
 }
 
 fn set_last_good(transaction: &mut Transaction, id: &str, night: Option<Night>) {

@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use super::commands::{
-    bisect, build, check, daemon, diff, download, generate, init, inspect, keep, logs, plan, prune,
-    publish, recover, retire, serve, settings, status, upload, verify, yank,
+    bisect, build, bundle, check, daemon, diff, download, generate, import, init, inspect, keep,
+    logs, plan, promote, prune, publish, recover, remove, retire, serve, settings, status, upload,
+    verify, yank,
 };
 use super::output::Output;
 use super::session::{CommandResult, Exit, Session};
@@ -45,12 +46,18 @@ enum Command {
     Publish(publish::Args),
     /// Audit and publish wheels and archives that were built elsewhere
     Upload(upload::Args),
+    /// Adopt the files of another index, folder, bucket or channel, byte for byte
+    Import(import::Args),
+    /// Give a night's files a release's version, without building
+    Promote(promote::Args),
     /// Build, audit and test into a folder, without touching the store
     Build(build::Args),
     /// Keep running, and publish each night on the schedule
     Daemon(daemon::Args),
     /// Say what a wheel, archive, folder or binary really needs
     Inspect(inspect::Args),
+    /// Write a copy of a wheel, archive or folder that holds the libraries which it needs
+    Bundle(bundle::Args),
     /// List a night's jobs, and why each will or will not run
     Plan(plan::Args),
     /// Write a config and a recipe for the project in a folder
@@ -83,6 +90,8 @@ enum Command {
     Keep(keep::Args),
     /// Mark files as withdrawn. Installers then take one only if its exact version is asked for
     Yank(yank::Args),
+    /// Unlist files and delete them at once, as after a leak. Their names stay reserved
+    Remove(remove::Args),
     /// Print shell completions, the man page, a JSON Schema or a reference page
     Generate(generate::Args),
 }
@@ -119,9 +128,12 @@ fn run(session: &Session, command: Command) -> CommandResult {
     match command {
         Command::Publish(args) => publish::run(session, &args),
         Command::Upload(args) => upload::run(session, args),
+        Command::Import(args) => import::run(session, args),
+        Command::Promote(args) => promote::run(session, args),
         Command::Build(args) => build::run(session, &args),
         Command::Daemon(args) => daemon::run(session, &args),
         Command::Inspect(args) => inspect::run(session, &args),
+        Command::Bundle(args) => bundle::run(session, args),
         Command::Plan(args) => plan::run(session, &args),
         Command::Init(args) => init::run(session, &args),
         Command::Check => check::run(session),
@@ -138,6 +150,7 @@ fn run(session: &Session, command: Command) -> CommandResult {
         Command::Prune(args) => prune::run(session, &args),
         Command::Keep(args) => keep::run(session, &args),
         Command::Yank(args) => yank::run(session, &args),
+        Command::Remove(args) => remove::run(session, &args),
         Command::Generate(args) => generate::run(session, &args, Cli::command()),
     }
 }

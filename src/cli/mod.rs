@@ -2,6 +2,7 @@
 
 mod app;
 mod commands;
+mod github;
 mod logging;
 mod options;
 mod output;

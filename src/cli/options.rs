@@ -1,6 +1,7 @@
 //! Options that several commands share.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 
 use super::session::Session;
 use crate::api::{ChannelReader, Error};
@@ -9,7 +10,7 @@ use crate::channel::sign::PublicKey;
 use crate::inspect::audit::{CudaClaim, Require};
 use crate::inspect::binary::CpuLevel;
 use crate::model::{
-    ByteSize, Clock, Many, Night, OsVersion, ParseError, Pattern, Platform, ProjectName,
+    ByteSize, Clock, Many, Night, OsVersion, ParseError, Pattern, Platform, Requirement,
     SystemClock, Variant,
 };
 use crate::ops;
@@ -38,6 +39,12 @@ impl Date {
             .as_deref()
             .filter(|text| !text.trim().is_empty())
             .unwrap_or("today")
+    }
+
+    pub(super) fn is_given(&self) -> bool {
+        self.date
+            .as_ref()
+            .is_some_and(|text| !text.trim().is_empty())
     }
 
     pub(super) fn night(&self, config: &Config) -> Result<Night, ParseError> {
@@ -80,6 +87,26 @@ impl Jobs {
             request.commits.push(CommitChoice { recipe, revision });
         }
         Ok(request)
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Bundling {
+    /// A folder in which to look first for libraries, PDBs and dSYMs, or a required wheel whose libraries are to be used
+    #[arg(long, value_name = "DIR")]
+    search: Vec<PathBuf>,
+    /// Take debug information out, and put it in `symbols/` for debuggers to fetch
+    #[arg(long)]
+    symbols: bool,
+}
+
+impl Bundling {
+    pub(super) fn with_libraries(self, libraries: bool) -> crate::ops::Bundling {
+        crate::ops::Bundling {
+            libraries,
+            symbols: self.symbols,
+            search: self.search,
+        }
     }
 }
 
@@ -198,9 +225,9 @@ const DEFAULT_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
 #[derive(clap::Args)]
 pub(super) struct Choosing {
-    /// The project or archive. Needed only if the channel has several
-    #[arg(value_name = "NAME")]
-    project: Option<ProjectName>,
+    /// The project or archive, with a version if you like: `mylib==1.2.*`. Needed only if the channel has several
+    #[arg(value_name = "NAME", value_parser = Requirement::parse)]
+    pub(super) project: Option<Requirement>,
     /// The variant. Default: the channel's default variant
     #[arg(long)]
     variant: Option<Variant>,
@@ -226,7 +253,7 @@ impl Choosing {
         }
         let wheel = (self.wheel || self.archive).then_some(self.wheel);
         Ok(Wanted {
-            project: self.project.clone(),
+            project: self.project.as_ref().map(|it| it.project.clone()),
             variant: self.variant.clone(),
             machine,
             wheel,

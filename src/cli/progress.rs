@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use console::style;
@@ -9,6 +12,8 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::output::printable;
 use crate::model::{BestEffort, Event, Events, JobId, Span, Stage};
+
+const MAX_BACKLOG_BYTES: usize = 16 << 20;
 
 /// How much to show, and how.
 #[derive(Clone, Copy)]
@@ -43,8 +48,56 @@ pub(super) fn start(options: Options) -> Events {
         live,
         bars: HashMap::new(),
     };
-    std::thread::spawn(move || receiver.into_iter().for_each(|event| progress.show(event)));
+    let backlog = Arc::new(AtomicUsize::new(0));
+    let admitted = admit(receiver, backlog.clone());
+    std::thread::spawn(move || {
+        for event in admitted {
+            backlog.fetch_sub(weight(&event), Ordering::Relaxed);
+            progress.show(event);
+        }
+    });
     events
+}
+
+/// Passes events on, but drops the lines of logs while too many wait to be shown. `backlog` is their weight.
+///
+/// Waiting for standard error instead would let a slow reader hold up builds and their timeouts.
+fn admit(events: Receiver<Event>, backlog: Arc<AtomicUsize>) -> Receiver<Event> {
+    let (sender, admitted) = channel();
+    let send = move |event| sender.send(event).best_effort("the process is ending");
+    std::thread::spawn(move || {
+        let mut dropped: u64 = 0;
+        for event in events {
+            let weight = weight(&event);
+            // Once lines are dropped, the reader has to catch up before more are shown, so that gaps are few.
+            let limit = if dropped > 0 {
+                MAX_BACKLOG_BYTES / 2
+            } else {
+                MAX_BACKLOG_BYTES
+            };
+            if weight > 0 && backlog.load(Ordering::Relaxed) > limit {
+                dropped += 1;
+                continue;
+            }
+            if dropped > 0 {
+                let count = std::mem::take(&mut dropped);
+                send(Event::Detail(format!(
+                    "{count} lines came too fast to be shown here; a job's log has all of its own"
+                )));
+            }
+            backlog.fetch_add(weight, Ordering::Relaxed);
+            send(event);
+        }
+    });
+    admitted
+}
+
+/// Returns about how much memory an event takes, if it is one that others can cause without end.
+fn weight(event: &Event) -> usize {
+    match event {
+        Event::Output { line: text, .. } | Event::Note(text) => text.len() + 2 * size_of::<Event>(),
+        _ => 0,
+    }
 }
 
 impl Progress {

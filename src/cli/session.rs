@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use super::github;
 use super::output::Output;
-use super::report::{github, night};
+use super::report::night;
 use super::shutdown::Signals;
 use crate::api::Error;
 use crate::model::{Cancel, Events};
-use crate::ops::{Context, NightReport};
+use crate::ops::{self, Context, NightReport};
 use crate::project::Config;
 use crate::store::WriteTracker;
 
@@ -72,6 +73,12 @@ impl Session {
         let context = self.context()?;
         context.check_settings(&context.channel.snapshot()?.ledger, std::iter::empty())?;
         Ok(context)
+    }
+
+    /// Returns the GitHub workflow that fits a config and its recipes.
+    pub(super) fn workflow(&self, config: &Config) -> Result<github::Workflow, Error> {
+        let plan = ops::load_plan(config, ops::today(config), &self.cancel)?;
+        github::Workflow::new(config, &plan)
     }
 
     /// Shows a night's failed jobs on standard error, and to GitHub Actions if this is one of its steps.

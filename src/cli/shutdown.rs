@@ -8,6 +8,8 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
+use futures::{Stream, StreamExt, stream};
+
 use crate::model::{Cancel, Events, Explanation};
 use crate::ops::{self, Context, NightReport};
 use crate::planner::{Plan, PublishRequest};
@@ -16,7 +18,7 @@ use crate::planner::{Plan, PublishRequest};
 const GRACE: Duration = Duration::from_millis(4500);
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// Listens for SIGINT and SIGTERM.
+/// Listens for the signals that ask a program to stop.
 pub(super) struct Signals {
     cancel: Cancel,
     events: Events,
@@ -61,33 +63,18 @@ impl Signals {
             .enable_all()
             .build()?;
         let _inside = runtime.enter();
-        #[cfg(unix)]
-        let mut signals = {
-            use tokio::signal::unix::{SignalKind, signal};
-            [
-                signal(SignalKind::interrupt())?,
-                signal(SignalKind::terminate())?,
-            ]
-        };
-        #[cfg(windows)]
-        let mut signals = [tokio::signal::windows::ctrl_c()?];
+        let mut signals = stop_signals()?;
         let cancel = self.cancel.clone();
         let events = self.events.clone();
         let is_graceful = self.is_graceful.clone();
         let listen = async move {
-            let mut next_signal = async || {
-                futures::future::select_all(
-                    signals.iter_mut().map(|signal| Box::pin(signal.recv())),
-                )
-                .await;
-            };
-            next_signal().await;
+            signals.next().await;
             if is_graceful.load(Ordering::SeqCst) {
                 events.note(
                     "stopping: finished jobs are kept. A second signal ends the process at once",
                 );
                 cancel.cancel();
-                if tokio::time::timeout(GRACE, next_signal()).await.is_err() {
+                if tokio::time::timeout(GRACE, signals.next()).await.is_err() {
                     exit_with(&events, "the run did not stop in time, and was ended");
                 }
             }
@@ -97,6 +84,35 @@ impl Signals {
             .spawn(move || runtime.block_on(listen))
             .map(drop)
     }
+}
+
+/// Returns a stream with an item for each SIGINT and SIGTERM.
+#[cfg(unix)]
+fn stop_signals() -> std::io::Result<impl Stream<Item = ()> + Unpin + Send> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(stream::select(
+        stream::poll_fn(move |context| interrupt.poll_recv(context)),
+        stream::poll_fn(move |context| terminate.poll_recv(context)),
+    ))
+}
+
+/// Returns a stream with an item for each Ctrl-C and Ctrl-Break, and for when the console is closed or
+/// the system shuts down. After those two, Windows allows five seconds.
+#[cfg(windows)]
+fn stop_signals() -> std::io::Result<impl Stream<Item = ()> + Unpin + Send> {
+    use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_shutdown};
+
+    let (mut interrupt, mut terminate) = (ctrl_c()?, ctrl_break()?);
+    let (mut close, mut shutdown) = (ctrl_close()?, ctrl_shutdown()?);
+    Ok(stream::select_all([
+        stream::poll_fn(move |context| interrupt.poll_recv(context)).boxed(),
+        stream::poll_fn(move |context| terminate.poll_recv(context)).boxed(),
+        stream::poll_fn(move |context| close.poll_recv(context)).boxed(),
+        stream::poll_fn(move |context| shutdown.poll_recv(context)).boxed(),
+    ]))
 }
 
 /// Publishes a night, which stops by itself at its deadline. Ends the process if it does not.

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::channel::{Channel, Error, ProposedPin, Snapshot};
-use crate::model::{FileName, JobRecord, Listed, Name, Night, ProjectName, SourceRecord};
+use crate::model::{
+    Demands, FileName, JobRecord, Lineage, Listed, Name, Night, ProjectName, SourceRecord,
+};
 
 impl Channel {
     /// Records a night's plan and pins its sources. Returns the pins that are now in force.
@@ -21,11 +23,12 @@ impl Channel {
         for (recipe, (record, replaces_existing)) in sources {
             let pin = ProposedPin {
                 record: record.clone(),
+                lineage: Lineage::default(),
                 replaces_existing: *replaces_existing,
             };
             pins.insert(recipe.clone(), pin);
         }
-        self.begin_night(night, due, all, &pins)
+        self.begin_night(night, due, all, &pins, &Demands::default())
     }
 }
 

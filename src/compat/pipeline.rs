@@ -64,7 +64,7 @@ impl From<ops::Error> for Error {
             ops::Error::Config(error) => Self::Config(error),
             ops::Error::Channel(error) => Self::Channel(error),
             ops::Error::Package(error) => Self::Input(error),
-            ops::Error::Revision(error) => Self::Revision(error),
+            ops::Error::Revision(error) | ops::Error::TooEarly(error) => Self::Revision(error),
             ops::Error::WorkFolder(error) => Self::Work(error),
             other if other.is_usage() => {
                 let Explanation { what, hint } = Explanation::of(&other);
@@ -382,7 +382,7 @@ pub fn upload(context: &Context, upload: &Upload) -> Result<Vec<Uploaded>, Error
         force: upload.force,
         ..UploadRequest::new(upload.stamp.night, &upload.paths)
     };
-    let files = ops::upload(&context.to_current(), &request)?;
+    let files = ops::upload(&context.to_current(), &request)?.files;
     let files = files.into_iter().map(|file| Uploaded {
         name: file.name,
         date: file.date,

@@ -7,13 +7,15 @@ use std::path::Path;
 use sha2::{Digest as _, Sha384, Sha512};
 
 use crate::inspect::archive::{self, Container, Content, Format, Headers, Kind, Member};
-use crate::inspect::binary::{self, Depth, Reading};
+use crate::inspect::binary::{self, Depth, Reading, SpareBlocks};
 use crate::model::{Digest, FileName, Hashing};
 
 /// The memory in which all threads together may cache parts of binaries.
 const MAX_CACHE_BYTES: usize = 64 << 20;
 /// The largest `METADATA`, `WHEEL` or `RECORD` that is read. The `RECORD` of a wheel at the member limit fits.
 const MAX_DIST_FILE_BYTES: u64 = 128 << 20;
+/// The largest `PKG-INFO` that is read. It holds the project's whole README.
+const MAX_PKG_INFO_BYTES: u64 = 4 << 20;
 /// The largest CMake or pkg-config file that is read.
 const MAX_CONFIG_FILE_BYTES: u64 = 1 << 20;
 /// The top folders of an install tree. One of these is not a wrapper around the package, even if it holds everything.
@@ -24,7 +26,7 @@ const INSTALL_FOLDERS: [&str; 5] = ["lib", "lib64", "bin", "include", "share"];
 pub enum Contents {
     /// The member is neither a binary nor a text file that the audit reads.
     Other,
-    /// The bytes of a wheel's `METADATA`, `WHEEL` or `RECORD`, or of a CMake or pkg-config file.
+    /// The bytes of a wheel's `METADATA`, `WHEEL`, `RECORD` or `nightly.json`, or of a CMake or pkg-config file.
     Text(Vec<u8>),
     /// The member starts like a binary, and this is why it cannot be parsed as one.
     Malformed(String),
@@ -73,8 +75,9 @@ impl Facts {
         if is_named_as_zip(path, &file_name) && !matches!(format, Format::Zip | Format::Folder) {
             return Err(archive::Error::unreadable(path, "it is not a zip file"));
         }
+        let spares = SpareBlocks::default();
         let entries = container
-            .scan(|member, content| read_member(member, content, depth))?
+            .scan(|member, content| read_member(member, content, depth, &spares))?
             .into_iter()
             .map(|(member, (sha256, contents))| Entry {
                 member,
@@ -104,6 +107,12 @@ impl Facts {
         self.format == Format::Zip && FileName::is_wheel_name(&self.file_name)
     }
 
+    /// Whether it is a single file of which nothing was understood, such as an archive in another format.
+    pub(crate) fn is_unknown_file(&self) -> bool {
+        let is_unknown = |entry: &Entry| matches!(entry.contents, Contents::Other);
+        self.format == Format::Single && self.entries.iter().all(is_unknown)
+    }
+
     /// Returns the top-level `.dist-info` folders, sorted. A valid wheel has exactly one.
     pub fn dist_infos(&self) -> Vec<&str> {
         let mut folders = Vec::new();
@@ -119,7 +128,7 @@ impl Facts {
         folders
     }
 
-    /// Returns the bytes of `METADATA`, `WHEEL` or `RECORD` in the first `.dist-info` folder.
+    /// Returns the bytes of `METADATA`, `WHEEL`, `RECORD` or `nightly.json` in the first `.dist-info` folder.
     pub fn dist_file(&self, name: &str) -> Option<&[u8]> {
         let path = format!("{}/{name}", self.dist_infos().first()?);
         let entry = self
@@ -135,6 +144,20 @@ impl Facts {
     /// Returns the fields of `METADATA` or `WHEEL` in the first `.dist-info` folder.
     pub fn dist_headers(&self, name: &str) -> Option<Headers> {
         self.dist_file(name).map(Headers::parse)
+    }
+
+    /// Returns the `PKG-INFO` in the top folder, which every source distribution has.
+    pub(crate) fn pkg_info(&self) -> Option<&[u8]> {
+        let path = format!("{}/PKG-INFO", self.top_folder()?);
+        match &self
+            .entries
+            .iter()
+            .find(|entry| entry.member.name == path)?
+            .contents
+        {
+            Contents::Text(bytes) => Some(bytes),
+            _ => None,
+        }
     }
 
     /// Returns the target of each symlink, by the link's name.
@@ -238,17 +261,27 @@ fn hash_with(
 
 /// Whether the audit needs this member's text.
 fn is_wanted_as_text(member: &Member) -> bool {
-    if let Some((top, "METADATA" | "WHEEL" | "RECORD")) = member.name.split_once('/')
+    if let Some((top, "METADATA" | "WHEEL" | "RECORD" | "nightly.json" | "entry_points.txt")) =
+        member.name.split_once('/')
         && top.ends_with(".dist-info")
     {
         return member.size <= MAX_DIST_FILE_BYTES;
     }
-    matches!(member.name.rsplit_once('.'), Some((_, "cmake" | "pc")))
+    if let Some((_, "PKG-INFO")) = member.name.split_once('/') {
+        return member.size <= MAX_PKG_INFO_BYTES;
+    }
+    (matches!(member.name.rsplit_once('.'), Some((_, "cmake" | "pc")))
+        || member.name.ends_with("nightly.json"))
         && member.size <= MAX_CONFIG_FILE_BYTES
 }
 
 /// Reads a member to its end, and returns its digest and what it holds.
-fn read_member(member: &Member, content: Content, depth: Depth) -> io::Result<(Digest, Contents)> {
+fn read_member(
+    member: &Member,
+    content: Content,
+    depth: Depth,
+    spares: &SpareBlocks,
+) -> io::Result<(Digest, Contents)> {
     let Content {
         reader,
         reopen,
@@ -267,7 +300,7 @@ fn read_member(member: &Member, content: Content, depth: Depth) -> io::Result<(D
             reopen,
             budget: MAX_CACHE_BYTES / readers,
         };
-        match binary::read(stream, depth)? {
+        match binary::read_reusing(stream, depth, spares)? {
             Reading::NotBinary => Contents::Other,
             Reading::Malformed(what) => Contents::Malformed(what),
             Reading::Binary(binary) => Contents::Binary(binary),

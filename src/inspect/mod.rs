@@ -8,5 +8,6 @@ pub mod audit;
 pub mod binary;
 pub mod facts;
 mod path;
+pub(crate) mod summary;
 
 pub(crate) use path::audit_path;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::archive::Container;
+use super::archive::{self, Container};
 use super::audit::{self, Expected, Report};
 use super::binary::Depth;
 use super::facts::Facts;
@@ -16,6 +16,10 @@ pub(crate) fn audit_path(path: &Path, expected: &Expected, cpu: bool) -> Report 
         exports: false,
     };
     match Container::open(&path).and_then(|container| Facts::gather(&container, depth)) {
+        Ok(facts) if facts.is_unknown_file() => {
+            let why = "it is no binary, and no zip or tar file that is plain or compressed with gzip, Zstandard, xz or bzip2";
+            Report::unreadable(facts.file_name, &archive::Error::unreadable(&path, why))
+        }
         Ok(facts) => audit::judge(&facts, expected),
         Err(error) => {
             let name = path.file_name().unwrap_or_default().to_string_lossy();

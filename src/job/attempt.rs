@@ -2,8 +2,11 @@
 
 use std::cell::Cell;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::build_tree::BuildTree;
+use super::bundler::Bundler;
 use super::cache::BuildCache;
 use super::error::{Cause, catch_panic};
 use super::executor::Executor;
@@ -11,13 +14,14 @@ use super::recorder::Recorder;
 use super::stages::{build, checkout, package, publish, test};
 use super::values::Checkout;
 use super::{JobError, JobReport, NightRun, ReadyJob};
-use crate::channel::publisher::{Numbered, Packaged, Publisher};
+use crate::channel::SharedNight;
+use crate::channel::publisher::{Numbered, Origin, Packaged, Publisher};
 use crate::model::{
-    Artifact, Digest, FileName, Night, Outcome, Stage, TestOutcome, TestRecord, describe,
+    Digest, FileName, Night, Outcome, Stage, TestOutcome, TestRecord, describe, with_fix,
 };
 use crate::package::{Package, Stamp};
 use crate::planner::{Job, Reason, Suite};
-use crate::runners::{RunnerId, Slot, Target, Workspace};
+use crate::runners::{Log, RunnerId, Slot, Target, Workspace};
 
 /// An attempt that has been recorded in the channel.
 pub(super) struct Ended {
@@ -29,6 +33,7 @@ pub(super) struct Ended {
 /// An error means that it could not even begin. The job has `waited` for `slot` so far.
 pub(super) fn attempt(
     run: &NightRun,
+    shared: &SharedNight,
     ready: ReadyJob,
     slot: Option<Slot>,
     waited: Duration,
@@ -36,11 +41,20 @@ pub(super) fn attempt(
     let job = ready.job();
     let start = Instant::now();
     let work = Digest::of(format!("{} {}", run.night(), ready.key));
-    let workspace = Workspace::open(&run.work_folder("jobs"), &job.id, work)?;
+    let tree = BuildTree::of(run, ready);
+    let workspace =
+        Workspace::open_keeping_build(&run.work_folder("jobs"), &job.id, work, |root| {
+            tree.is_in(root)
+        })?;
     let slot = slot_for_build(run, &ready.planned.runners, &workspace, slot)?;
-    let mut recorder = Recorder::start(run, &job.id, &ready.source.source.revision, ready.key)?;
+    let mut recorder = Recorder::start(
+        run,
+        &job.id,
+        Some(&ready.source.source.revision),
+        ready.key.digest(),
+    )?;
 
-    let stages = Stages::new(run, ready, &workspace);
+    let stages = Stages::new(run, shared, ready, &workspace, tree);
     let result = catch_panic(|| stages.run(&mut recorder, slot, waited + start.elapsed()));
     let (files, error) = match result {
         Ok(files) => {
@@ -48,7 +62,7 @@ pub(super) fn attempt(
             (files, None)
         }
         Err(error) => {
-            record_failure(run, job, &mut recorder, &error);
+            record_failure(run, shared, job, &mut recorder, &error);
             (Vec::new(), Some(error))
         }
     };
@@ -77,11 +91,16 @@ fn slot_for_build<'a>(
     }
 }
 
-fn record_failure(run: &NightRun, job: &Job, recorder: &mut Recorder, error: &JobError) {
+fn record_failure(
+    run: &NightRun,
+    shared: &SharedNight,
+    job: &Job,
+    recorder: &mut Recorder,
+    error: &JobError,
+) {
     recorder.fail(error);
     recorder.finish();
-    let attempts = [(job.record(), recorder.attempt().clone())];
-    if let Err(error) = run.channel.record_attempts(run.night(), &attempts) {
+    if let Err(error) = shared.record_attempt(&job.record(), recorder.attempt()) {
         let why = describe(&error);
         run.events
             .error(format!("cannot record that {} failed: {why}", job.id));
@@ -124,26 +143,36 @@ struct Files {
 }
 
 /// Hands each stage what it needs. Nothing in here changes: results travel as values.
-struct Stages<'a> {
+struct Stages<'a, 'night> {
     run: &'a NightRun<'a>,
+    shared: &'a SharedNight<'night>,
     ready: ReadyJob<'a>,
     job: &'a Job,
     workspace: &'a Workspace,
+    tree: BuildTree,
     stamp: Stamp,
     cache: BuildCache<'a>,
     publisher: Publisher<'a>,
 }
 
-impl<'a> Stages<'a> {
-    fn new(run: &'a NightRun<'a>, ready: ReadyJob<'a>, workspace: &'a Workspace) -> Self {
+impl<'a, 'night> Stages<'a, 'night> {
+    fn new(
+        run: &'a NightRun<'a>,
+        shared: &'a SharedNight<'night>,
+        ready: ReadyJob<'a>,
+        workspace: &'a Workspace,
+        tree: BuildTree,
+    ) -> Self {
         let job = ready.job();
         let night = run.night();
         Self {
             run,
+            shared,
             ready,
             job,
             workspace,
-            stamp: package::stamp(job, night, &ready.source.source.revision),
+            tree,
+            stamp: package::stamp(job, night, ready.source),
             cache: BuildCache::new(
                 run.channel,
                 &run.work_folder("built"),
@@ -152,12 +181,13 @@ impl<'a> Stages<'a> {
                 ready.key,
             ),
             publisher: Publisher {
-                channel: run.channel,
-                night,
                 force: run.request.force,
-                folder: workspace.root.join("packaged"),
-                // Other jobs are using the other cores.
-                threads: 1,
+                ..Publisher::new(
+                    run.channel,
+                    night,
+                    run.outlook,
+                    workspace.root.join("packaged"),
+                )
             },
         }
     }
@@ -186,15 +216,22 @@ impl<'a> Stages<'a> {
             }
             None => self.build(recorder, slot, waited)?,
         };
+        let mut warnings = package::outranked(&packages, self.ready.source);
         let files = recorder.time(Stage::Package, || self.write(packages))?;
-        self.cache.keep_locally(&files.packaged.files)?;
+        warnings.extend(files.numbered.warnings.iter().cloned());
+        warnings.dedup();
+        for warning in warnings.iter().filter(|_| self.job.publishes()) {
+            recorder.warn(&describe(warning));
+        }
+        self.cache.keep_locally(&files.packaged)?;
+        BuildTree::unmark(self.workspace);
 
         self.test(recorder, &build, &files)?;
 
         if !self.job.publishes() {
             // Jobs that need this one find its files there.
             self.cache
-                .stage(&files.packaged.files, &recorder.attempt().tests)?;
+                .stage(&files.packaged, &recorder.attempt().tests)?;
         }
         let names = self.publish(recorder, files, build.runner())?;
         if let Err(error) = self.cache.forget() {
@@ -229,7 +266,18 @@ impl<'a> Stages<'a> {
         let restamped = recorder.time(Stage::Package, || {
             let scratch = self.workspace.root.join("reused");
             let files = self.cache.fetch(&hit, &scratch, self.run.cancel)?;
-            package::restamp(&files, &self.stamp, self.run.cancel)
+            let packages = self.with_recipe_options(package::restamp(
+                self.job,
+                &files,
+                &self.stamp,
+                self.run.cancel,
+            )?)?;
+            for package in &packages {
+                if let Some(member) = package.member_with_old_version()? {
+                    return Err(JobError::HoldsOldVersion(member));
+                }
+            }
+            Ok(packages)
         });
         let place = hit.place;
         let packages = match restamped {
@@ -254,7 +302,7 @@ impl<'a> Stages<'a> {
         Ok(Some(Audited { packages, build }))
     }
 
-    /// Checks out, builds and audits. The slot is freed as soon as the build's steps have ended.
+    /// Checks out, builds and audits. The slot is freed as soon as nothing more is needed of the build's machine.
     fn build(
         &self,
         recorder: &mut Recorder,
@@ -265,19 +313,43 @@ impl<'a> Stages<'a> {
         recorder.note_wait(waited);
         let checkout = checkout?;
 
-        let executor = self.executor(&slot, recorder);
+        let executor = self.executor(&slot, recorder.log());
         let outputs = recorder.time(Stage::Build, || {
-            build::build(self.job, &checkout, &executor)
+            self.run_build_steps(&checkout, &executor, &slot)?;
+            build::outputs(self.job, &checkout, &executor)
         });
         recorder.note_runner(Stage::Build, slot.runner_name(), executor.queued.get());
-        let runner = slot.id();
-        drop(slot);
-        let outputs = outputs?;
+        let (runner, log) = (slot.id(), recorder.log());
+        let slot = self.job.reworks_files().then_some(slot);
+        let note_refusal = |error: &JobError| {
+            if matches!(
+                error,
+                JobError::NoWheel(_)
+                    | JobError::NoFolder(_)
+                    | JobError::UnreadableOutput(_)
+                    | JobError::Package(_)
+                    | JobError::Bundle(_)
+            ) {
+                self.tree.mark_refused(self.workspace);
+            }
+        };
+        let outputs = outputs.inspect_err(note_refusal)?;
 
         let packages = recorder.time(Stage::Package, || {
             let scratch = self.workspace.root.join("made");
-            package::package(&outputs, &self.stamp, &scratch, self.run.cancel)
-        })?;
+            let executor = slot.as_ref().map(|slot| self.executor(slot, log));
+            let bundler = executor
+                .as_ref()
+                .map(|it| Bundler::new(self.job, &checkout, it));
+            self.with_recipe_options(package::package(
+                &outputs,
+                &self.stamp,
+                bundler.transpose()?,
+                &scratch,
+                self.run.cancel,
+            )?)
+        });
+        let packages = packages.inspect_err(note_refusal)?;
         for warning in packages.iter().flat_map(|package| &package.warnings) {
             recorder.warn(warning);
         }
@@ -285,11 +357,58 @@ impl<'a> Stages<'a> {
         Ok(Audited { packages, build })
     }
 
+    fn run_build_steps(
+        &self,
+        checkout: &Checkout,
+        executor: &Executor,
+        slot: &Slot,
+    ) -> Result<(), JobError> {
+        if self.workspace.has_build {
+            executor.log.line("the build of an earlier try is used, because its steps succeeded; `--force` builds again");
+            return Ok(());
+        }
+        let result = build::run_steps(self.job, checkout, executor);
+        let steps = self.job.settings.build.steps();
+        if !steps.run.is_empty()
+            && !result
+                .as_ref()
+                .is_err_and(|error| error.cause() != Cause::Job)
+        {
+            // Asking a cluster would mean waiting in its queue once more.
+            let has_queue = self.run.runners.fleet().capabilities(slot.id()).resumable;
+            let machine = (!has_queue).then(|| slot.runner_name());
+            self.run.tools.note(
+                &self.job.id,
+                &steps,
+                &checkout.variables,
+                executor,
+                machine.as_deref(),
+            );
+        }
+        result?;
+        Ok(self.tree.mark(self.workspace)?)
+    }
+
+    /// Applies what a [`Stamp`] does not say: the recipe's version files, and the run's fix.
+    fn with_recipe_options(&self, mut packages: Vec<Package>) -> Result<Vec<Package>, JobError> {
+        for package in &mut packages {
+            package.set_version_files(&self.job.settings.version_file);
+            package.set_fix(self.run.request.fix_for(self.job))?;
+        }
+        Ok(packages)
+    }
+
     fn checkout(&self, recorder: &mut Recorder) -> Result<Checkout, JobError> {
+        let version = self
+            .stamp
+            .base
+            .as_ref()
+            .map(|base| self.stamp.version_for(base));
         let run = self.run;
         let jobs = run.agenda.jobs.iter().map(|planned| &planned.job);
         let inputs = checkout::Inputs {
             source: self.ready.source,
+            version: version.map(|version| with_fix(&version, run.request.fix_for(self.job))),
             needed: jobs
                 .filter(|job| self.job.needs.contains(&job.id))
                 .collect(),
@@ -303,10 +422,8 @@ impl<'a> Stages<'a> {
 
     /// Writes the packages to files, under the names that they will be published with.
     fn write(&self, packages: Vec<Package>) -> Result<Files, JobError> {
-        let snapshot = self.run.channel.snapshot()?;
-        let packaged = self
-            .publisher
-            .write(&snapshot, packages, &self.run.upcoming_wheels)?;
+        let snapshot = self.shared.snapshot()?;
+        let packaged = self.publisher.write(&snapshot, packages)?;
         let mut numbered = Numbered::default();
         let mut paths = Vec::from_iter(packaged.files.iter().map(|file| file.path.clone()));
         if self.job.publishes() {
@@ -322,7 +439,7 @@ impl<'a> Stages<'a> {
 
     /// Runs every suite that has not yet passed on this build. One suite's failure stops no other.
     fn test(&self, recorder: &mut Recorder, build: &Build, files: &Files) -> Result<(), JobError> {
-        let artifacts = &files.packaged.files;
+        let artifacts = &files.packaged;
         // A cached build has no checkout until a suite needs one.
         let mut late_checkout = None;
         for suite in &self.job.suites {
@@ -378,7 +495,7 @@ impl<'a> Stages<'a> {
         &self,
         recorder: &Recorder,
         runners: &[RunnerId],
-        files: &[Artifact],
+        files: &Packaged,
     ) -> Result<(), JobError> {
         let fleet = self.run.runners.fleet();
         if runners
@@ -401,12 +518,17 @@ impl<'a> Stages<'a> {
         let variables = test::prepare(suite, checkout, files, self.workspace)?;
         let asked = Instant::now();
         let slot = self.run.wait_for_slot(runners)?;
-        let executor = self.executor(&slot, recorder);
+        let executor = self.executor(&slot, recorder.log());
         let result = recorder.time_suite(&suite.name, asked.elapsed(), || {
-            test::run_suite(self.job, suite, &variables, &executor, self.run.secrets)
+            let python = self.job.cell.text("python");
+            test::run_suite(suite, python, &variables, &executor, self.run.secrets)
         });
         recorder.note_runner(Stage::Test, slot.runner_name(), executor.queued.get());
-        result
+        let ran = result?;
+        for warning in &ran.warnings {
+            recorder.warn(warning);
+        }
+        Ok(ran.record)
     }
 
     /// Uploads the files and the log, and commits them with the outcome.
@@ -430,16 +552,20 @@ impl<'a> Stages<'a> {
             recorder.attempt(),
             builder,
         );
-        recorder.time(Stage::Upload, || {
-            Ok(publisher.send(&files.numbered, &provenance)?)
-        })?;
-        recorder.finish();
-
-        let attempt = recorder.attempt();
         let Files {
             packaged, numbered, ..
         } = files;
-        let names = publish::publish(job, attempt, &provenance, publisher, &packaged, numbered)?;
+        let sent = recorder.time(Stage::Upload, || {
+            Ok(publisher.send(&*self.shared.snapshot()?, &packaged, &numbered, &provenance)?)
+        })?;
+        recorder.finish();
+
+        let origin = Origin {
+            provenance: &provenance,
+            job: Some((&job.record(), recorder.attempt())),
+        };
+        let published = publisher.commit_sent(self.shared, sent, &packaged, numbered, &origin)?;
+        let names = published.map(|files| files.names());
         if names.is_none() {
             let id = &job.id;
             run.events.note(format!(
@@ -449,12 +575,12 @@ impl<'a> Stages<'a> {
         Ok(names.unwrap_or_default())
     }
 
-    fn executor<'s>(&'s self, slot: &'s Slot, recorder: &Recorder) -> Executor<'s> {
+    fn executor<'s>(&'s self, slot: &'s Slot, log: Arc<Log>) -> Executor<'s> {
         Executor {
             runner: slot.runner(),
             workspace: self.workspace,
-            recipe: &self.job.recipe,
-            log: recorder.log(),
+            recipe_folder: &self.job.recipe.folder,
+            log,
             cancel: self.run.cancel,
             queued: Cell::default(),
         }

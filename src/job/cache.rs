@@ -13,11 +13,12 @@ use serde::{Deserialize, Serialize};
 
 use super::JobError;
 use super::values::CachedFile;
+use crate::channel::publisher::Packaged;
 use crate::channel::site::json;
 use crate::channel::{self, Channel, Snapshot};
 use crate::model::{
-    Artifact, Attempt, BestEffort, Cancel, Digest, FileName, FileRecord, JobId, Key, Manifest,
-    Night, TestRecord, Version,
+    Attempt, BestEffort, Cancel, DebugFile, Digest, FileName, FileRecord, JobId, Key, LocalFile,
+    Manifest, Night, Supplement, TestRecord, Version,
 };
 use crate::planner::{CacheKey, Job, LastBuild};
 use crate::runners::remove_tree;
@@ -42,17 +43,50 @@ struct IndexedFile {
     key: Key,
     /// Whether its build number came from `--force`.
     numbered: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    symbols: Vec<IndexedDebugFile>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct IndexedDebugFile {
+    /// Where it is published.
+    key: Key,
+    /// The digest of the copy that is kept beside the build's files, under this as its name. A published one has no copy.
+    sha256: Option<Digest>,
+}
+
+/// Returns each file of a build that is on this machine and has to be kept: its name in the work folder, its path and its digest.
+fn local_files(packaged: &Packaged) -> impl Iterator<Item = (String, &Path, Digest)> {
+    let debug_files = packaged
+        .packages
+        .iter()
+        .flat_map(|package| &package.debug_files);
+    let debug_files = debug_files.filter_map(|file| file.local.as_ref());
+    let packages = packaged
+        .files
+        .iter()
+        .map(|file| (file.name.to_string(), &*file.path, file.sha256));
+    packages.chain(debug_files.map(|file| (file.sha256.to_string(), &*file.path, file.sha256)))
 }
 
 impl Index {
-    fn new(key: CacheKey, files: &[Artifact], tests: &[TestRecord]) -> Self {
-        let files = files.iter().map(|file| IndexedFile {
-            name: file.name.clone(),
-            sha256: file.sha256,
-            original: file.original.clone(),
-            key: Key::staged(key.digest(), &file.sha256.to_string()),
-            numbered: false,
-        });
+    fn new(key: CacheKey, packaged: &Packaged, tests: &[TestRecord]) -> Self {
+        let indexed = |file: &DebugFile| IndexedDebugFile {
+            key: file.key.clone(),
+            sha256: file.local.as_ref().map(|local| local.sha256),
+        };
+        let files = packaged
+            .files
+            .iter()
+            .zip(&packaged.packages)
+            .map(|(file, package)| IndexedFile {
+                symbols: package.debug_files.iter().map(indexed).collect(),
+                name: file.name.clone(),
+                sha256: file.sha256,
+                original: file.original.clone(),
+                key: Key::staged(key.digest(), &file.sha256.to_string()),
+                numbered: false,
+            });
         Self {
             files: files.collect(),
             tests: tests.to_vec(),
@@ -60,11 +94,21 @@ impl Index {
     }
 
     /// Lists what a job published on a night: for each name, the highest build that is not yanked.
-    fn published(manifest: &Manifest, job: &JobId) -> Self {
+    fn published(manifest: &Manifest, supplement: &Supplement, job: &JobId) -> Self {
+        let symbols_of = |file: &FileRecord| {
+            let keys = supplement
+                .symbols
+                .get(&file.path)
+                .into_iter()
+                .flatten()
+                .cloned();
+            keys.map(|key| IndexedDebugFile { key, sha256: None })
+                .collect()
+        };
         let offered = || files_of(manifest, job).filter(|file| file.listed.is_offered());
         let is_superseded = |name: &FileName| {
             let mut others = offered().map(|other| &other.listed.name);
-            others.any(|other| other.same_but_build(name) && other.build() > name.build())
+            others.any(|other| other.supersedes(name))
         };
         let files = offered()
             .filter(|file| !is_superseded(&file.listed.name))
@@ -74,6 +118,7 @@ impl Index {
                 original: file.original.clone(),
                 key: file.path.clone(),
                 numbered: file.listed.unnumbered.is_some(),
+                symbols: symbols_of(file),
             });
         let result = manifest.job(job).and_then(|job| job.result());
         Self {
@@ -172,8 +217,9 @@ impl<'a> BuildCache<'a> {
         let (place, index) = match (Index::local(&self.folder), unchanged_since) {
             (Some(index), _) => (Place::WorkFolder, Some(index)),
             (None, Some(night)) if self.job.publishes() => {
-                let manifest = self.channel.snapshot()?.manifest(night)?;
-                let index = manifest.map(|manifest| Index::published(&manifest, &self.job.id));
+                let record = self.channel.snapshot()?.night(night)?;
+                let index =
+                    record.map(|it| Index::published(&it.manifest, &it.supplement, &self.job.id));
                 (Place::Published(night), index)
             }
             (None, _) => {
@@ -204,7 +250,31 @@ impl<'a> BuildCache<'a> {
             if hit.place == Place::WorkFolder && Digest::of_file(&path)?.0 != file.sha256 {
                 return Err(JobError::CachedFileChanged(Box::new(file.name.clone())));
             }
+            let mut debug_files = Vec::new();
+            for IndexedDebugFile { key, sha256 } in &file.symbols {
+                let local = sha256.map(|sha256| LocalFile {
+                    path: folder.join(sha256.to_string()),
+                    sha256,
+                });
+                match &local {
+                    Some(LocalFile { path, sha256 }) if hit.place != Place::WorkFolder => {
+                        self.channel.store.download(
+                            &self.staged(*sha256),
+                            *sha256,
+                            path,
+                            cancel,
+                        )?;
+                    }
+                    Some(LocalFile { path, sha256 }) if Digest::of_file(path)?.0 != *sha256 => {
+                        return Err(JobError::CachedFileChanged(Box::new(file.name.clone())));
+                    }
+                    _ => {}
+                }
+                let key = key.clone();
+                debug_files.push(DebugFile { key, local });
+            }
             files.push(CachedFile {
+                debug_files,
                 path,
                 name: file.name.clone(),
                 original: file.original.clone(),
@@ -215,44 +285,45 @@ impl<'a> BuildCache<'a> {
     }
 
     /// Keeps the files in the work folder until they are published, so that an interrupted run need not build again.
-    pub(super) fn keep_locally(&self, files: &[Artifact]) -> Result<(), JobError> {
-        if files.is_empty() {
-            return Ok(());
-        }
-        fs_err::create_dir_all(&self.folder)?;
-        for file in files {
-            let path = self.folder.join(file.name.to_string());
+    pub(super) fn keep_locally(&self, packaged: &Packaged) -> Result<(), JobError> {
+        for (name, source, _) in local_files(packaged) {
+            let path = self.folder.join(name);
+            // A debug file that came from here is here still.
+            if path == source {
+                continue;
+            }
+            fs_err::create_dir_all(&self.folder)?;
             std::fs::remove_file(&path).best_effort("it is usually not there");
-            if std::fs::hard_link(&file.path, &path).is_err() {
-                fs_err::copy(&file.path, &path)?;
+            if std::fs::hard_link(source, &path).is_err() {
+                fs_err::copy(source, &path)?;
             }
         }
-        self.note_tests(files, &[])
+        self.note_tests(packaged, &[])
     }
 
     /// Adds test results to the files in the work folder, so that a suite that has passed need not run again.
     pub(super) fn note_tests(
         &self,
-        files: &[Artifact],
+        packaged: &Packaged,
         tests: &[TestRecord],
     ) -> Result<(), JobError> {
-        if !files.is_empty() {
-            let index = Index::new(self.key, files, tests);
+        if !packaged.files.is_empty() {
+            let index = Index::new(self.key, packaged, tests);
             fs_err::write(self.folder.join(INDEX_NAME), json(&index))?;
         }
         Ok(())
     }
 
     /// Puts the files in the store's staging area.
-    pub(super) fn stage(&self, files: &[Artifact], tests: &[TestRecord]) -> Result<(), JobError> {
-        if files.is_empty() {
+    pub(super) fn stage(&self, packaged: &Packaged, tests: &[TestRecord]) -> Result<(), JobError> {
+        if packaged.files.is_empty() {
             return Ok(());
         }
         let store = &self.channel.store;
-        let index = Index::new(self.key, files, tests);
-        for (file, staged) in files.iter().zip(&index.files) {
-            store.ensure_file(&staged.key, &file.path, file.sha256)?;
+        for (_, path, sha256) in local_files(packaged) {
+            store.ensure_file(&self.staged(sha256), path, sha256)?;
         }
+        let index = Index::new(self.key, packaged, tests);
         Ok(store.overwrite(&self.staged_index(), json(&index))?)
     }
 
@@ -264,6 +335,10 @@ impl<'a> BuildCache<'a> {
             self.channel.store.delete(&self.staged_index())?;
         }
         Ok(removed?)
+    }
+
+    fn staged(&self, sha256: Digest) -> Key {
+        Key::staged(self.key.digest(), &sha256.to_string())
     }
 
     fn staged_index(&self) -> Key {
@@ -283,7 +358,7 @@ struct Success {
     holder: Arc<Manifest>,
 }
 
-/// Returns a job's success on `night`, unless its files have been pruned or an operator has yanked any.
+/// Returns a job's success on `night`, unless its files have been pruned or an operator has yanked or removed any.
 fn usable_success(
     snapshot: &Snapshot,
     job: &Job,
@@ -309,10 +384,28 @@ fn usable_success(
     let is_yanked = files_of(&holder, &job.id)
         .filter(|file| file.listed.commit == attempt.commit)
         .any(|file| holder.is_yanked_by_operator(file));
-    if job.publishes() && (is_yanked || !has_files(&holder)) {
+    let is_removed = snapshot.night(holder.date)?.is_some_and(|record| {
+        let mut removed = record.supplement.removed.iter();
+        removed.any(|file| file.job.as_ref() == Some(&job.id) && file.time >= attempt.started)
+    });
+    if job.publishes() && (is_yanked || is_removed || !has_files(&holder)) {
         return Ok(None);
     }
     Ok(Some(Success { attempt, holder }))
+}
+
+/// Whether an earlier try has left the job's packaged files, so that only tests and the upload remain.
+pub(crate) fn is_built_already(
+    channel: &Channel,
+    work: &Path,
+    night: Night,
+    job: &Job,
+    key: CacheKey,
+) -> bool {
+    let cache = BuildCache::new(channel, &work.join("built"), night, job, key);
+    // This only chooses the words of a plan, so a store that does not answer is no error.
+    let hit = cache.find(None).unwrap_or_default();
+    hit.is_some() && job.suites.iter().all(|suite| !suite.settings.needs_build)
 }
 
 /// Returns a job's last success, if its files can still be used.
@@ -341,7 +434,11 @@ pub(super) fn download_files_of(
     cancel: &Cancel,
 ) -> Result<(), JobError> {
     let index = match usable_success(&channel.snapshot()?, job, night)? {
-        Some(success) if job.publishes() => Some(Index::published(&success.holder, &job.id)),
+        Some(success) if job.publishes() => Some(Index::published(
+            &success.holder,
+            &Supplement::default(),
+            &job.id,
+        )),
         Some(Success {
             attempt: Attempt {
                 inputs: Some(key), ..

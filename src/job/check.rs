@@ -1,7 +1,7 @@
 //! Runs the recipes' `[[check]]` tables, once per night and commit, before any build.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use super::executor::{Commands, Executor};
 use super::recorder::Recorder;
 use super::retry::MAX_RETRIES_AFTER_LOSS;
 use super::{JobError, NightRun, PinnedSource};
-use crate::model::{CheckRecord, Event, JobId, Manifest, Name, Outcome, Stage};
+use crate::model::{Attempt, CheckRecord, Event, JobId, Manifest, Name, Outcome, Revision, Stage};
 use crate::planner::{CacheKey, Obstacle, numbered};
 use crate::project::{CheckSettings, Recipe};
 use crate::runners::{Slot, Target, Workspace};
@@ -24,13 +24,14 @@ struct Check<'a> {
     name: String,
 }
 
-/// Runs the checks of every recipe that has a job to run.
+/// Runs the checks of every recipe that has a job to run. With `--only`, the others are looked up instead.
 /// Returns the recipes whose jobs a failed check blocks.
 pub(crate) fn run_checks(run: &NightRun) -> BTreeMap<Name, CheckFailure> {
     let running = run.agenda.jobs.iter().filter(|planned| planned.will_run());
-    let recipes: BTreeMap<&Name, &Recipe> = running
-        .map(|planned| (&planned.job.recipe.name, &*planned.job.recipe))
-        .collect();
+    let with_work: BTreeSet<&Name> = running.map(|planned| &planned.job.recipe.name).collect();
+    let recipes = run.agenda.jobs.iter().map(|planned| &planned.job.recipe);
+    let recipes: BTreeMap<&Name, &Recipe> =
+        recipes.map(|recipe| (&recipe.name, &**recipe)).collect();
     let mut checks = Vec::new();
     for (name, source) in run.sources {
         let Some(recipe) = recipes.get(name) else {
@@ -44,6 +45,9 @@ pub(crate) fn run_checks(run: &NightRun) -> BTreeMap<Name, CheckFailure> {
             name: numbered(settings.name.as_ref(), "check", index, tables.len()),
         }));
     }
+    checks.retain(|check| {
+        with_work.contains(&check.recipe.name) || run.request.only == Some(check.id())
+    });
     let Ok(failures) = in_parallel(&checks, run.runners.total_slots(), |check| {
         Ok::<_, Infallible>(check.blocking_failure(run))
     });
@@ -54,6 +58,36 @@ pub(crate) fn run_checks(run: &NightRun) -> BTreeMap<Name, CheckFailure> {
 }
 
 impl Check<'_> {
+    fn id(&self) -> String {
+        format!("{}.{}", self.recipe.name, self.name)
+    }
+
+    /// Fails unless another run has passed this blocking check. If it failed there, `tail` gets the end of its log.
+    ///
+    /// Its key is not compared, because a folder has another digest on Windows, where no file is executable.
+    fn look_up(&self, run: &NightRun, tail: &mut Vec<String>) -> Result<(), JobError> {
+        if !self.settings.blocking {
+            return Ok(());
+        }
+        let manifest = run.channel.snapshot()?.manifest(run.night())?;
+        let revision = &self.source.source.revision;
+        let is_of_this_source = |attempt: &&Attempt| {
+            matches!(revision, Revision::Folder(_)) || attempt.commit.as_ref() == Some(revision)
+        };
+        let records = manifest.iter().flat_map(|manifest| &manifest.checks);
+        let mut attempts = records
+            .filter(|record| record.id() == self.id())
+            .map(|record| &record.attempt);
+        match attempts.rfind(is_of_this_source) {
+            Some(attempt) if attempt.outcome.is_success() => Ok(()),
+            Some(attempt) => {
+                tail.clone_from(&attempt.tail);
+                Err(JobError::CheckFailedElsewhere(self.id()))
+            }
+            None => Err(JobError::CheckNotRun(self.id())),
+        }
+    }
+
     /// Runs the check, and returns its failure if that blocks the recipe. Any other is a warning.
     fn blocking_failure(&self, run: &NightRun) -> Option<CheckFailure> {
         let _span =
@@ -85,13 +119,16 @@ impl Check<'_> {
 
     /// Makes one attempt and records it. If it fails, `tail` gets the last lines of its log.
     fn attempt(&self, run: &NightRun, tail: &mut Vec<String>) -> Result<(), JobError> {
-        let id: JobId = format!("{}.{}", self.recipe.name, self.name).parse()?;
+        if !run.request.includes(&self.id()) {
+            return self.look_up(run, tail);
+        }
+        let id: JobId = self.id().parse()?;
         let key = CacheKey::of_check(&self.settings.steps(), &self.source.digests());
         let is_done = |manifest: &Manifest| {
             let mut records = manifest.checks.iter();
             records.any(|record| self.is_settled_by(record, key))
         };
-        let Some(_lease) = claim(run, &id, Some(&is_done), || {})? else {
+        let Some(_lease) = claim(run, None, &id, Some(&is_done), || {})? else {
             return Ok(());
         };
 
@@ -101,13 +138,14 @@ impl Check<'_> {
             stage: Stage::Check,
         });
         let workspace = Workspace::open(&run.work_folder("jobs"), &id, key.digest())?;
-        let mut recorder = Recorder::start(run, &id, &self.source.source.revision, key)?;
+        let mut recorder =
+            Recorder::start(run, &id, Some(&self.source.source.revision), key.digest())?;
         let result = self.run_steps(
             run,
             &Executor {
                 runner: slot.runner(),
                 workspace: &workspace,
-                recipe: self.recipe,
+                recipe_folder: &self.recipe.folder,
                 log: recorder.log(),
                 cancel: run.cancel,
                 queued: Cell::default(),

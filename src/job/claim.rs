@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{JobError, NightRun};
-use crate::channel::{Claim, Lease};
+use crate::channel::{Claim, Lease, SharedNight};
 use crate::model::{JobId, Manifest};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -12,9 +12,10 @@ const MAX_PAUSE: Duration = Duration::from_secs(20);
 /// Waits until no other machine holds the lease on `id`, and takes it.
 ///
 /// Returns `None` if `is_done` finds in the night's manifest that the work has been done by then.
-/// `before_waiting` is called once, if there is any waiting to do.
+/// `before_waiting` is called once, if there is any waiting to do. Until then the manifest may come from `shared`.
 pub(super) fn claim(
     run: &NightRun,
+    mut shared: Option<&SharedNight>,
     id: &JobId,
     is_done: Option<&dyn Fn(&Manifest) -> bool>,
     before_waiting: impl FnOnce(),
@@ -26,7 +27,10 @@ pub(super) fn claim(
             .channel
             .claim(run.night(), id, run.config.file.store.lease)?;
         if let Some(is_done) = is_done
-            && let Some(manifest) = run.channel.snapshot()?.manifest(run.night())?
+            && let Some(manifest) = match shared.take() {
+                Some(shared) => shared.snapshot()?.manifest(run.night())?,
+                None => run.channel.snapshot()?.manifest(run.night())?,
+            }
             && is_done(&manifest)
         {
             return Ok(None);

@@ -11,7 +11,7 @@ use crate::planner::Obstacle;
 use crate::project::{Inside, PathPattern};
 use crate::source::fetch;
 use crate::support::process::Exit;
-use crate::{channel, package, runners, source, store};
+use crate::{bundle, channel, package, runners, source, store};
 
 /// Why an attempt at a job, or one of its stages, failed.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -38,6 +38,12 @@ pub(crate) enum JobError {
     #[diagnostic(transparent)]
     Check(#[from] CheckFailure),
 
+    #[error("it did not pass in its own run")]
+    #[diagnostic(help("`nightwheel logs {0}` prints its log"))]
+    CheckFailedElsewhere(String),
+    #[error("it has not been run on this source")]
+    #[diagnostic(help("run it first, with `--only {0}`"))]
+    CheckNotRun(String),
     #[error("{step} {exit}")]
     StepFailed { step: String, exit: Exit },
     #[error("{step} timed out after {timeout}")]
@@ -59,6 +65,11 @@ pub(crate) enum JobError {
         "correct `files` under `[[wheel]]`; its path is from the top of the source"
     ))]
     NoWheel(Box<PathPattern>),
+    #[error("`{0}` matches no source distribution after the build")]
+    #[diagnostic(help(
+        "correct `files` under `[[sdist]]`; its path is from the top of the source"
+    ))]
+    NoSdist(Box<PathPattern>),
     #[error("`repair` left no wheel")]
     #[diagnostic(help("have it write into the folder `DEST_DIR`"))]
     NoRepairedWheel,
@@ -70,6 +81,8 @@ pub(crate) enum JobError {
     UnreadableOutput(#[source] walkdir::Error),
     #[error("`{0}` has changed")]
     CachedFileChanged(Box<FileName>),
+    #[error("`{0}` holds that night's version, where no `[[version_file]]` reaches it")]
+    HoldsOldVersion(String),
 
     #[error("`require.tested` is set, and the job has no test")]
     #[diagnostic(help("add a `[[test]]` for this cell"))]
@@ -81,6 +94,16 @@ pub(crate) enum JobError {
     ))]
     TestsFailed(Vec<TestRecord>),
 
+    #[error("{}", list_suites(std::slice::from_ref(.0)))]
+    NightTest(TestRecord),
+    #[error("the source has no version file `{0}`")]
+    #[diagnostic(help(
+        "correct `path` under `[[version_file]]`; it is from the top of the source"
+    ))]
+    NoVersionFile(Inside),
+    #[error("`{pattern}` matches nothing in the version file `{path}`")]
+    #[diagnostic(help("correct `pattern` under `[[version_file]]`"))]
+    NoVersionInFile { path: Inside, pattern: String },
     #[error("cannot use the work folder: {0}")]
     #[diagnostic(help("check its permissions and free space, or set `work_dir`"))]
     WorkFolder(#[from] std::io::Error),
@@ -99,6 +122,9 @@ pub(crate) enum JobError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Package(#[from] package::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Bundle(#[from] bundle::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Publish(#[from] PublishError),

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::JobError;
 use super::values::Variables;
 use crate::model::{Cancel, first_line};
-use crate::project::{Recipe, Steps};
+use crate::project::Steps;
 use crate::runners::{Log, Output, Runner, Task, TaskResult, Workspace};
 use crate::support::process::Exit;
 
@@ -43,7 +43,7 @@ impl Commands {
 pub(super) struct Executor<'a> {
     pub(super) runner: &'a dyn Runner,
     pub(super) workspace: &'a Workspace,
-    pub(super) recipe: &'a Recipe,
+    pub(super) recipe_folder: &'a Path,
     pub(super) log: Arc<Log>,
     pub(super) cancel: &'a Cancel,
     /// The total time that its commands have waited in the runner's queue.
@@ -109,7 +109,7 @@ impl Executor<'_> {
         if self.runner.is_windows() {
             return None;
         }
-        find_windows_script(command, &self.workspace.source(), &self.recipe.folder)
+        find_windows_script(command, &self.workspace.source(), self.recipe_folder)
     }
 }
 

@@ -5,23 +5,31 @@
 //! outcome, and the `BuildCache` holds whatever can stand in for a build.
 
 mod attempt;
+mod build_machine;
+mod build_tree;
+mod bundler;
 mod cache;
 mod check;
 mod claim;
 mod error;
 mod executor;
+mod night_index;
+mod night_test;
 mod pinned_source;
 mod recorder;
 mod report;
 mod retry;
 mod run;
 mod stages;
+mod tools;
 mod values;
 
-pub(crate) use cache::last_build;
+pub(crate) use cache::{is_built_already, last_build};
 pub(crate) use check::run_checks;
 pub(crate) use error::{CheckFailure, JobError};
+pub(crate) use night_test::run_night_tests;
 pub(crate) use pinned_source::PinnedSource;
 pub use report::JobReport;
 pub(crate) use retry::{fail_unstarted, run_job};
 pub(crate) use run::{NightRun, ReadyJob};
+pub(crate) use tools::ToolRegistry;

@@ -1,12 +1,13 @@
 //! A recipe's source, fixed for the length of one run.
 
-use crate::model::{Digest, Night, Revision, SourceRecord};
-use crate::planner::SourceDigests;
+use std::collections::BTreeMap;
+
+use super::values::Variables;
+use crate::model::{Digest, JobId, Lineage, Night, Revision, SourceRecord, Version};
+use crate::planner::{Job, SourceDigests};
 use crate::project::Recipe;
 use crate::runners::Value;
 use crate::source::Source;
-
-use super::values::Variables;
 
 /// A recipe's source, fixed for the length of one run.
 pub struct PinnedSource {
@@ -18,6 +19,11 @@ pub struct PinnedSource {
     pub(crate) previous: Option<Revision>,
     /// The digest of the recipe's folder, apart from recipe.toml.
     pub(crate) recipe_files: Digest,
+    pub(crate) lineage: Lineage,
+    /// The version of each job whose recipe finds it in the source.
+    pub(crate) versions: BTreeMap<JobId, Version>,
+    /// The version in the last tag before the commit.
+    pub(crate) last_release: Option<Version>,
     /// Whether it replaces a pin that the night already has.
     pub(crate) replaces_existing: bool,
     /// Holds the snapshot of a folder source.
@@ -29,7 +35,13 @@ impl PinnedSource {
         SourceDigests {
             revision: self.source.revision.clone(),
             recipe_files: self.recipe_files,
+            versions: self.versions.clone(),
         }
+    }
+
+    /// Returns the version that the job's nightly version is based on, if that is known before the build.
+    pub(crate) fn version_of<'a>(&'a self, job: &'a Job) -> Option<&'a Version> {
+        self.versions.get(&job.id).or(job.settings.version.as_ref())
     }
 
     /// Returns the variables that every step of the recipe gets.

@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::{JobError, NightRun};
 use crate::model::{
-    Attempt, BestEffort, Event, JobId, Night, Outcome, Revision, Stage, StageTime, TestRecord,
-    describe,
+    Attempt, BestEffort, Digest, Event, JobId, Night, Outcome, Revision, Stage, StageTime,
+    TestOutcome, TestRecord, describe,
 };
-use crate::planner::CacheKey;
 use crate::runners::Log;
 
 /// Keeps the record of one attempt at a job or a check.
@@ -24,19 +23,30 @@ impl<'a> Recorder<'a> {
     pub(super) fn start(
         run: &'a NightRun<'a>,
         id: &JobId,
-        revision: &Revision,
-        key: CacheKey,
+        revision: Option<&Revision>,
+        inputs: Digest,
     ) -> std::io::Result<Self> {
         let path = run
             .work_folder("logs")
             .join(format!("{}-{id}.log", run.night()));
+        let log = Log::create(&path, id, run.secrets, run.events.clone())?;
+        let source = revision
+            .map(|revision| format!(", from {revision}"))
+            .unwrap_or_default();
+        log.note(&format!(
+            "{id}, night of {}{source}; started {} on {} by nightwheel {}",
+            run.night(),
+            run.channel.clock.now().format("%Y-%m-%d %H:%M:%S UTC"),
+            gethostname::gethostname().to_string_lossy(),
+            env!("CARGO_PKG_VERSION"),
+        ));
         Ok(Self {
             run,
             id: id.clone(),
-            log: Arc::new(Log::create(&path, id, run.secrets, run.events.clone())?),
+            log: Arc::new(log),
             attempt: Attempt {
-                commit: Some(revision.clone()),
-                inputs: Some(key.digest()),
+                commit: revision.cloned(),
+                inputs: Some(inputs),
                 ..Attempt::new(Outcome::Ok, run.channel.clock.now())
             },
         })
@@ -128,9 +138,15 @@ impl<'a> Recorder<'a> {
 
     pub(super) fn note_test(&mut self, test: TestRecord) {
         let TestRecord { name, outcome, .. } = &test;
+        // What matters of a failed suite is its last step, and not what ran before or after it.
+        if *outcome == TestOutcome::Failed && !test.allow_failure && self.attempt.tail.is_empty() {
+            let mut tail = self.log.tail();
+            let last_step = tail.iter().rposition(|line| line.starts_with("$ "));
+            self.attempt.tail = tail.split_off(last_step.unwrap_or_default());
+        }
         self.log.line(&match &test.note {
-            Some(note) => format!("test {name}: {outcome} ({note})"),
-            None => format!("test {name}: {outcome}"),
+            Some(note) => format!("suite `{name}`: {outcome} ({note})"),
+            None => format!("suite `{name}`: {outcome}"),
         });
         self.attempt.tests.push(test);
     }
@@ -155,7 +171,9 @@ impl<'a> Recorder<'a> {
         } = self;
         let tail = log.tail();
         if let Some(error) = &attempt.error {
-            attempt.tail = tail;
+            if attempt.tail.is_empty() {
+                attempt.tail = tail;
+            }
             log.line(&format!("error: {error}"));
             // This also writes out what the masker holds back.
             log.tail();

@@ -7,6 +7,7 @@ use super::claim::claim;
 use super::error::{Cause, catch_panic};
 use super::recorder::write_failure;
 use super::{JobError, JobReport, NightRun, ReadyJob};
+use crate::channel::SharedNight;
 use crate::model::{Attempt, Event, Manifest, Outcome, Span, describe, first_line};
 use crate::planner::{Job, Reason};
 use crate::project::BuildSettings;
@@ -45,9 +46,15 @@ impl Retries {
 }
 
 /// Runs a job that has `waited` for `slot`. Whatever happens, a panic included, ends in a report.
-pub(crate) fn run_job(run: &NightRun, ready: ReadyJob, slot: Slot, waited: Duration) -> JobReport {
+pub(crate) fn run_job(
+    run: &NightRun,
+    shared: &SharedNight,
+    ready: ReadyJob,
+    slot: Slot,
+    waited: Duration,
+) -> JobReport {
     let _span = tracing::info_span!("job", id = %ready.job().id).entered();
-    match catch_panic(|| claim_and_attempt(run, ready, slot, waited)) {
+    match catch_panic(|| claim_and_attempt(run, shared, ready, slot, waited)) {
         Ok(report) => announce(run, report),
         Err(error) => fail_unstarted(run, &[(ready.job(), error)]).remove(0),
     }
@@ -85,6 +92,7 @@ fn announce(run: &NightRun, report: JobReport) -> JobReport {
 
 fn claim_and_attempt(
     run: &NightRun,
+    shared: &SharedNight,
     ready: ReadyJob,
     slot: Slot,
     mut waited: Duration,
@@ -100,16 +108,16 @@ fn claim_and_attempt(
     };
     // The slot is given up while the job waits for another machine.
     let mut slot = Some(slot);
-    let Some(_lease) = claim(run, id, is_done, || slot = None)? else {
+    let Some(_lease) = claim(run, Some(shared), id, is_done, || slot = None)? else {
         let manifest = run.channel.snapshot()?.manifest(run.night())?;
         return Ok(JobReport::from_manifest(id, manifest.as_deref()));
     };
 
     let mut retries = Retries::default();
     loop {
-        let Ended { mut report, error } = attempt(run, ready, slot.take(), waited)?;
+        let Ended { mut report, error } = attempt(run, shared, ready, slot.take(), waited)?;
         waited = Duration::ZERO;
-        if let Err(error) = run.channel.render() {
+        if let Err(error) = shared.render() {
             run.events
                 .warn(format!("the pages are not up to date yet: {error}"));
         }

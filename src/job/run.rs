@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::tools::ToolRegistry;
 use super::{JobError, PinnedSource};
-use crate::channel::Channel;
-use crate::channel::publisher::UpcomingWheel;
+use crate::channel::{Channel, Outlook};
 use crate::model::{Cancel, Events, Name, Night};
 use crate::planner::{Agenda, CacheKey, Job, PlannedJob, PublishRequest, Reason};
 use crate::project::Config;
@@ -20,9 +20,9 @@ pub(crate) struct NightRun<'a> {
     pub(crate) request: &'a PublishRequest,
     pub(crate) agenda: &'a Agenda,
     pub(crate) sources: &'a BTreeMap<Name, PinnedSource>,
-    /// The wheels of the night's jobs, as far as their recipes foretell them.
-    pub(crate) upcoming_wheels: Vec<UpcomingWheel>,
+    pub(crate) outlook: &'a Outlook,
     pub(crate) runners: RunnerPool,
+    pub(crate) tools: ToolRegistry,
     pub(crate) events: &'a Events,
     pub(crate) secrets: &'a Secrets,
     /// Cancelled by a signal, or at the night's deadline.

@@ -3,9 +3,9 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use crate::model::{FileName, Name, Version};
-use crate::project::{ArchiveSettings, Cell, WheelSettings};
-use crate::runners::Value;
+use crate::model::{DebugFile, FileName, Name, Version};
+use crate::project::{ArchiveSettings, Cell, Portability, WheelSettings};
+use crate::runners::{MSVC_TARGET, MSVC_TOOLSET, Value};
 
 /// The environment variables of a step, in the order in which they were set.
 #[derive(Debug, Clone, Default)]
@@ -18,6 +18,19 @@ impl Variables {
 
     pub(super) fn set_text(&mut self, name: &str, text: impl Display) {
         self.set(name, Value::Text(format!("{text}")));
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(own, _)| own == name)
+    }
+
+    /// Returns only those that choose MSVC's environment.
+    pub(super) fn msvc(&self) -> Self {
+        let chosen = self
+            .0
+            .iter()
+            .filter(|(name, _)| name == MSVC_TARGET || name == MSVC_TOOLSET);
+        Self(chosen.cloned().collect())
     }
 
     /// Sets `MATRIX_<KEY>` for each key of the cell.
@@ -33,29 +46,30 @@ pub(super) struct Checkout {
     pub(super) folder: PathBuf,
     /// What every step of the job gets.
     pub(super) variables: Variables,
+    /// The version that the job's files will get, if that is known before the build.
+    pub(super) version: Option<Version>,
 }
 
 /// What a build left to be packaged.
 pub(super) struct BuildOutputs<'a> {
     /// The folder that the recipe's paths start from.
     pub(super) source: PathBuf,
-    pub(super) wheels: Vec<WheelOutput<'a>>,
+    pub(super) wheels: Vec<(WheelOutput<'a>, &'a Portability)>,
     pub(super) archives: Vec<ArchiveOutput<'a>>,
+    pub(super) sdists: Vec<PathBuf>,
 }
 
 pub(super) enum WheelOutput<'a> {
     /// A wheel that a build back end made.
     File(PathBuf),
     /// Folders that nightwheel makes into a wheel.
-    Folders {
-        settings: &'a WheelSettings,
-        version: &'a Version,
-    },
+    Folders(&'a WheelSettings),
 }
 
 pub(super) struct ArchiveOutput<'a> {
     pub(super) name: &'a Name,
     pub(super) settings: &'a ArchiveSettings,
+    pub(super) portability: &'a Portability,
     pub(super) folder: PathBuf,
 }
 
@@ -67,4 +81,5 @@ pub(super) struct CachedFile {
     pub(super) original: Version,
     /// Whether its build number came from `--force`, and so belongs to one night only.
     pub(super) was_numbered: bool,
+    pub(super) debug_files: Vec<DebugFile>,
 }

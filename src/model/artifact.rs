@@ -38,6 +38,11 @@ pub struct Artifact {
 }
 
 impl Artifact {
+    /// Returns where packaging leaves the file's summary, if it writes one.
+    pub(crate) fn summary_path(&self) -> PathBuf {
+        self.path.with_added_extension("summary")
+    }
+
     /// Returns the entry that the file gets in its project's list if it is published on `night`.
     pub(crate) fn listed(&self, night: Night, uploaded: Timestamp) -> Listed {
         Listed {

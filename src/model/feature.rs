@@ -13,6 +13,14 @@ use serde::{Deserialize, Serialize};
 pub(crate) enum Feature {
     /// `signed-ledger`: the ledger carries its own signature, which every writer must renew.
     SignedLedger,
+    /// `symbols`: nights name the debug files of their files, which are deleted once none does.
+    Symbols,
+    /// `sdists`: the lists hold source distributions, whose names have no platform tag.
+    Sdists,
+    /// `spelled-names`: an imported file's name is not in the normal form, and its key is spelled as the name is.
+    SpelledNames,
+    /// `dependencies`: the ledger points to the lists of upstream projects.
+    Dependencies,
     /// Lets unit tests follow a feature that has nothing to do with signing.
     #[cfg(test)]
     Example,

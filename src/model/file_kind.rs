@@ -13,6 +13,8 @@ pub(crate) enum FileKind {
     Wheel,
     /// `tinyinfer-0.3.0-manylinux_2_17_x86_64.tar.gz`
     Archive,
+    /// `tinyinfer-0.3.0.tar.gz`
+    Sdist,
 }
 
 /// How a downloaded file is made ready for use.
@@ -27,18 +29,20 @@ impl FileName {
     pub(crate) fn file_kind(&self) -> FileKind {
         match self {
             Self::Wheel(_) => FileKind::Wheel,
+            Self::Archive(archive) if archive.is_sdist() => FileKind::Sdist,
             Self::Archive(_) => FileKind::Archive,
         }
     }
 }
 
-// Each kind has an arm of its own and may answer `None`, so that a new one changes only this file.
-#[allow(clippy::match_same_arms, clippy::unnecessary_wraps)]
+// Each kind has an arm of its own, so that a new one changes only this file.
+#[allow(clippy::match_same_arms)]
 impl FileKind {
     /// Whether the pip index lists files of this kind.
     pub(crate) fn in_index(self) -> bool {
         match self {
             Self::Wheel => true,
+            Self::Sdist => true,
             Self::Archive => false,
         }
     }
@@ -47,6 +51,7 @@ impl FileKind {
     pub(crate) fn in_latest(self) -> bool {
         match self {
             Self::Wheel => false,
+            Self::Sdist => false,
             Self::Archive => true,
         }
     }
@@ -55,6 +60,16 @@ impl FileKind {
     pub(crate) fn is_repacked(self) -> bool {
         match self {
             Self::Wheel => false,
+            Self::Sdist => true,
+            Self::Archive => true,
+        }
+    }
+
+    /// Whether the name of such a file has a place for a build number.
+    pub(crate) fn takes_build_number(self) -> bool {
+        match self {
+            Self::Wheel => true,
+            Self::Sdist => false,
             Self::Archive => true,
         }
     }
@@ -63,6 +78,7 @@ impl FileKind {
     pub(crate) fn installation(self) -> Option<Installation> {
         match self {
             Self::Wheel => Some(Installation::Pip),
+            Self::Sdist => None,
             Self::Archive => Some(Installation::Unpack),
         }
     }
@@ -72,6 +88,7 @@ impl FileKind {
     pub(crate) fn required_feature(self) -> Option<Feature> {
         match self {
             Self::Wheel => None,
+            Self::Sdist => Some(Feature::Sdists),
             Self::Archive => None,
         }
     }

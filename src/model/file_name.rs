@@ -6,15 +6,20 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use serde_with::{DeserializeFromStr, SerializeDisplay};
+use serde_with::SerializeDisplay;
 
 use super::python_tag::normalise_tag;
+use super::spelling::Spelling;
+use super::version::without_fix;
 use super::{
     AbiTag, Name, ParseError, Platform, PlatformTag, ProjectName, PythonTag, Version, parse_version,
 };
 
 /// The longest file name that common file systems allow, in bytes.
 const MAX_NAME_LENGTH: usize = 255;
+
+/// What a source distribution has for a platform tag. It is no part of its name.
+const SOURCE_TAG: &str = "source";
 
 /// A wheel's build tag: `1`, `17404_abc`. Installers prefer the higher one.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -232,6 +237,9 @@ pub struct ArchiveName {
 impl ArchiveName {
     /// Returns the name without its extension, which is also the archive's top folder.
     pub fn stem(&self) -> String {
+        if self.is_sdist() {
+            return format!("{}-{}", self.name, self.version);
+        }
         let build = self
             .build
             .as_ref()
@@ -240,16 +248,46 @@ impl ArchiveName {
         format!("{}-{}{build}-{}", self.name, self.version, self.tag)
     }
 
+    /// Returns the name of a source distribution: `tinyinfer-0.3.0.tar.gz`. The released [`FileName`] cannot get a variant for those.
+    pub(crate) fn of_sdist(project: &ProjectName, version: Version) -> Self {
+        Self {
+            name: project.to_escaped_name(),
+            version,
+            build: None,
+            tag: PlatformTag::Other(SOURCE_TAG.to_owned()),
+            format: ArchiveFormat::TarGz,
+        }
+    }
+
+    pub(crate) fn is_sdist(&self) -> bool {
+        matches!(&self.tag, PlatformTag::Other(tag) if tag == SOURCE_TAG)
+    }
+
+    fn parse_sdist(text: &str) -> Option<Self> {
+        let (stem, format) =
+            ArchiveFormat::split(text).filter(|(_, format)| *format != ArchiveFormat::TarZst)?;
+        // Before PEP 625, both the project and the version could hold a `-`.
+        stem.match_indices('-').find_map(|(index, _)| {
+            let version = parse_version(&stem[index + 1..]).ok()?;
+            Some(Self {
+                format,
+                ..Self::of_sdist(&stem[..index].parse().ok()?, version)
+            })
+        })
+    }
+
+    /// Parses the name of an archive, also of one in a format that is read but never published, such as `.tar.xz`.
+    pub(crate) fn with_any_compression(file_name: &str) -> Option<Self> {
+        Self::parse(file_name)
+            .or_else(|| Self::parse(&format!("{}.tar.gz", archive_stem(file_name)?)))
+    }
+
     /// Finds a name and a version in a file name of any form, such as `foo-1.2.0-linux.tgz`.
     pub fn guess(file_name: &str) -> Option<(Name, Version)> {
-        if let Ok(exact) = file_name.parse::<Self>() {
+        if let Some(exact) = Self::with_any_compression(file_name) {
             return Some((exact.name, exact.version));
         }
-        let extensions = [".tar.gz", ".tar.zst", ".tgz", ".tar", ".zip"];
-        let stem = extensions
-            .iter()
-            .find_map(|extension| strip_extension(file_name, extension))
-            .unwrap_or(file_name);
+        let stem = archive_stem(file_name).unwrap_or(file_name);
         let parts: Vec<_> = stem.split('-').collect();
         (1..parts.len()).find_map(|index| {
             let (name, rest) = parts.split_at(index);
@@ -284,6 +322,17 @@ impl ArchiveName {
     }
 }
 
+/// Returns a file name without its extension, if that is one of an archive.
+pub(crate) fn archive_stem(file_name: &str) -> Option<&str> {
+    let extensions = [
+        ".tar.gz", ".tar.zst", ".tar.xz", ".tar.bz2", ".tgz", ".txz", ".tbz2", ".tbz", ".tzst",
+        ".tar", ".zip",
+    ];
+    extensions
+        .iter()
+        .find_map(|extension| strip_extension(file_name, extension))
+}
+
 /// Returns the version that these parts of a name start with. A number with no dot is not one.
 fn leading_version(parts: &[&str]) -> Option<Version> {
     let first = parts.first()?;
@@ -315,11 +364,11 @@ impl FromStr for ArchiveName {
 }
 
 /// The name of a file that a channel can hold.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, SerializeDisplay)]
 pub enum FileName {
     /// A name that ends in `.whl`.
     Wheel(WheelName),
-    /// A name that ends in the extension of an [`ArchiveFormat`].
+    /// A name that ends in the extension of an [`ArchiveFormat`]. A source distribution has one too, with the tag `source`.
     Archive(ArchiveName),
 }
 
@@ -327,6 +376,40 @@ impl FileName {
     /// Whether `text` ends in `.whl`. The rest of it need not be valid.
     pub fn is_wheel_name(text: &str) -> bool {
         strip_extension(text, ".whl").is_some()
+    }
+
+    /// Parses a name that is to be printed exactly as `text` has it, even if that is not the normal form.
+    pub(crate) fn as_spelled(text: &str) -> Result<Self, ParseError> {
+        let mut name: Self = text.parse()?;
+        if name.to_string() != text {
+            name.set_spelling(Spelling::of(text));
+        }
+        Ok(name)
+    }
+
+    /// Returns the same name, which is printed in its normal form.
+    pub(crate) fn normalised(&self) -> Self {
+        let mut name = self.clone();
+        name.set_spelling(Spelling::default());
+        name
+    }
+
+    fn set_spelling(&mut self, spelling: Spelling) {
+        match self {
+            Self::Wheel(wheel) => wheel.project.1 = spelling,
+            Self::Archive(archive) => archive.name.1 = spelling,
+        }
+    }
+
+    /// Returns the text that the name was parsed from, if that is not its normal form and the name has not been changed since.
+    pub(crate) fn spelling(&self) -> Option<&str> {
+        let spelling = match self {
+            Self::Wheel(wheel) => &wheel.project.1,
+            Self::Archive(archive) => &archive.name.1,
+        };
+        spelling
+            .text()
+            .filter(|text| text.parse().is_ok_and(|name: Self| name == *self))
     }
 
     /// Whether the file is in the wheel format.
@@ -382,6 +465,23 @@ impl FileName {
         }
     }
 
+    /// Whether this is a later build, or a later fix, of the same file as `other`.
+    pub(crate) fn supersedes(&self, other: &Self) -> bool {
+        (self.version(), self.build()) > (other.version(), other.build())
+            && without_fix(self.version()) == without_fix(other.version())
+            && self.platform_tags() == other.platform_tags()
+            && self.flavor() == other.flavor()
+            && self.project() == other.project()
+    }
+
+    /// Returns the same name with another version.
+    pub(crate) fn with_version(&self, version: Version) -> Self {
+        match self.clone() {
+            Self::Wheel(wheel) => Self::Wheel(WheelName { version, ..wheel }),
+            Self::Archive(archive) => Self::Archive(ArchiveName { version, ..archive }),
+        }
+    }
+
     /// Whether the two differ at most in their build numbers.
     pub fn same_but_build(&self, other: &Self) -> bool {
         self.version() == other.version()
@@ -398,13 +498,25 @@ impl FromStr for FileName {
         if Self::is_wheel_name(text) {
             text.parse().map(Self::Wheel)
         } else {
-            text.parse().map(Self::Archive)
+            let name = text
+                .parse()
+                .or_else(|error| ArchiveName::parse_sdist(text).ok_or(error));
+            name.map(Self::Archive)
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for FileName {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::as_spelled(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 
 impl fmt::Display for FileName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(text) = self.spelling() {
+            return f.write_str(text);
+        }
         match self {
             Self::Wheel(wheel) => wheel.fmt(f),
             Self::Archive(archive) => write!(f, "{}{}", archive.stem(), archive.format.extension()),

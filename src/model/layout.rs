@@ -26,9 +26,16 @@ pub(super) const ROSTERS: &str = "records/recipes.json";
 
 pub(super) const PROBES: &str = "probes/";
 
+/// The folder of debug files. It is no [`Area`], because a variant may have the same name, and its index goes there too.
+pub(super) const SYMBOLS: &str = "symbols/";
+// In that folder, as debuginfod's clients ask for them.
+pub(super) const BUILD_IDS: &str = "buildid";
+pub(super) const DEBUG_INFO: &str = "debuginfo";
+
 // Appended to the key of a record or a file.
 pub(super) const SIGNATURE_SUFFIX: &str = ".minisig";
 pub(super) const CHECKSUM_SUFFIX: &str = ".sha256";
+pub(super) const SUMMARY_SUFFIX: &str = ".summary.zst";
 pub(super) const METADATA_SUFFIX: &str = ".metadata";
 pub(super) const PROVENANCE_SUFFIX: &str = ".intoto.json";
 

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use globset::{GlobBuilder, GlobMatcher};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
+use super::spelling::Spelling;
 use super::{ParseError, layout};
 
 /// Refuses a name that is unsafe in a path or a URL. `what` names the kind of name in the error.
@@ -38,11 +39,21 @@ fn normalise(text: &str, separator: &str) -> String {
 macro_rules! name_type {
     ($(#[$doc:meta])* $name:ident, $parse:expr) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(SerializeDisplay, DeserializeFromStr)]
-        pub struct $name(String);
+        pub struct $name(String, pub(super) Spelling);
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_tuple(stringify!($name)).field(&self.0).finish()
+            }
+        }
 
         impl $name {
+            fn new(text: String) -> Self {
+                Self(text, Spelling::default())
+            }
+
             /// Returns the name as text.
             pub fn as_str(&self) -> &str {
                 &self.0
@@ -54,7 +65,7 @@ macro_rules! name_type {
 
             fn from_str(text: &str) -> Result<Self, ParseError> {
                 let parse: fn(&str) -> Result<String, ParseError> = $parse;
-                parse(text).map(Self)
+                parse(text).map(Self::new)
             }
         }
 
@@ -98,15 +109,21 @@ name_type!(
 );
 
 impl Name {
+    /// Returns a name that the program itself spells, and that is therefore known to be valid.
+    pub(crate) fn from_static(text: &'static str) -> Self {
+        debug_assert!(text.parse::<Self>().is_ok());
+        Self::new(text.to_owned())
+    }
+
     /// Returns the project that an archive of this name belongs to.
     pub fn project(&self) -> ProjectName {
-        ProjectName(normalise(&self.0, "-"))
+        ProjectName::new(normalise(&self.0, "-"))
     }
 }
 
 impl From<Name> for JobId {
     fn from(name: Name) -> Self {
-        Self(name.0)
+        Self::new(name.0)
     }
 }
 
@@ -114,6 +131,11 @@ impl ProjectName {
     /// Returns the name as a wheel's file name spells it: `my_pkg`.
     pub fn escaped(&self) -> String {
         self.0.replace('-', "_")
+    }
+
+    /// Returns [`Self::escaped`] as a name.
+    pub(super) fn to_escaped_name(&self) -> Name {
+        Name::new(self.escaped())
     }
 }
 
@@ -145,6 +167,12 @@ impl Pattern {
     /// Whether the pattern matches the whole of `text`.
     pub fn matches(&self, text: &str) -> bool {
         self.0.is_match(text)
+    }
+
+    /// Whether the pattern matches a project's name, with any of the separators that mean the same in one.
+    pub(crate) fn matches_project(&self, project: &ProjectName) -> bool {
+        let pattern = self.as_str().replace(['_', '.'], "-").parse::<Self>();
+        self.matches(project.as_str()) || pattern.is_ok_and(|it| it.matches(project.as_str()))
     }
 
     /// Returns the pattern as it was written.

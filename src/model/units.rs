@@ -24,6 +24,14 @@ use super::ParseError;
 pub struct Span(Duration);
 
 impl Span {
+    /// Returns the span for a sentence: `7 days`, where a config has `7days`.
+    pub(crate) fn in_words(self) -> String {
+        self.to_string()
+            .replace("day", " day")
+            .replace("month", " month")
+            .replace("year", " year")
+    }
+
     /// The longest span, chosen so that adding a span to a time cannot overflow.
     const MAX: Duration = Duration::from_hours(100 * 366 * 24);
 

@@ -1,5 +1,8 @@
 //! Nightly versions: `BASE.devYYYYMMDD[+VARIANT]`.
 
+use std::num::NonZeroU32;
+
+use pep440_rs::LocalSegment;
 pub use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +53,11 @@ pub fn nightly_version(
     night: Night,
     variant: Option<&Variant>,
 ) -> Version {
-    let version = bumped(base, bump).with_dev(Some(night.number()));
+    with_variant(bumped(base, bump).with_dev(Some(night.number())), variant)
+}
+
+/// Returns `version` with the variant as its local part, if there is one.
+pub(crate) fn with_variant(version: Version, variant: Option<&Variant>) -> Version {
     let local =
         variant.and_then(|variant| format!("0+{}", variant.local()).parse::<Version>().ok());
     match local {
@@ -60,7 +67,7 @@ pub fn nightly_version(
 }
 
 /// Returns `base` without its local part, and with the chosen part of its release increased by one.
-fn bumped(base: &Version, bump: Bump) -> Version {
+pub(crate) fn bumped(base: &Version, bump: Bump) -> Version {
     let index = match bump {
         Bump::None => return base.clone().without_local(),
         Bump::Major => 0,
@@ -77,24 +84,130 @@ fn bumped(base: &Version, bump: Bump) -> Version {
 /// Whether a part of a local version comes from version control, like `gabc123` or `dirty`.
 fn is_vcs_marker(part: &str) -> bool {
     let is_hash = |text: &str| text.len() >= 6 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    matches!(part, "git" | "hg" | "dirty")
+    let is_numbered = |prefix: &&str| {
+        part.strip_prefix(prefix)
+            .is_some_and(|number| number.parse::<u64>().is_ok())
+    };
+    matches!(
+        part,
+        "git"
+            | "hg"
+            | "svn"
+            | "bzr"
+            | "sha"
+            | "rev"
+            | "commit"
+            | "dirty"
+            | "modified"
+            | "untagged"
+            | "unknown"
+    ) || ["svn", "bzr", "rev"].iter().any(is_numbered)
         || (is_hash(part) && part.len() >= 7)
         || ["git", "g", "hg", "h"]
             .iter()
             .any(|prefix| part.strip_prefix(prefix).is_some_and(is_hash))
 }
 
-/// Returns the variant in a version's local part. Markers from version control are left out, so
-/// `+gabc123.cu126` is the variant `cu126`.
+/// Returns the variant in a version's local part. Markers from version control and the number of a
+/// fix are left out, so `+gabc123.cu126` is the variant `cu126`.
 pub fn variant_of(version: &Version) -> Result<Option<Variant>, ParseError> {
-    let parts: Vec<_> = version
-        .local()
-        .iter()
-        .map(ToString::to_string)
-        .filter(|part| !is_vcs_marker(part))
-        .collect();
+    let all = Vec::from_iter(without_fix(version).local().iter().map(ToString::to_string));
+    let is_marker = |index: usize| all.get(index).is_some_and(|part| is_vcs_marker(part));
+    // A count of commits stands beside a marker, as in `78.gabc123`. After a word, as in `rocm6.2.gabc123`, it is a version.
+    let is_count = |index: usize| {
+        let follows_marker = index.checked_sub(1).map_or(is_marker(index + 1), is_marker);
+        all[index].parse::<u64>().is_ok() && follows_marker
+    };
+    let own = (0..all.len()).filter(|index| !is_marker(*index) && !is_count(*index));
+    let parts = Vec::from_iter(own.map(|index| all[index].as_str()));
     if parts.is_empty() {
         return Ok(None);
     }
     parts.join(".").parse().map(Some)
+}
+
+/// The word in a local part that the number of a fix follows.
+const FIX: &str = "fix";
+
+/// Returns the version of a night's fix: `1.2.dev20261220+cpu` becomes `1.2.dev20261220+cpu.fix.1`.
+///
+/// Only the local part grows, so the result sorts above the night's version and below the next night's.
+pub(crate) fn with_fix(version: &Version, fix: Option<NonZeroU32>) -> Version {
+    let Some(number) = fix else {
+        return version.clone();
+    };
+    let mut local = without_fix(version).local().to_vec();
+    local.push(LocalSegment::String(FIX.to_owned()));
+    local.push(LocalSegment::Number(number.get().into()));
+    version.clone().with_local(local)
+}
+
+/// The inverse of [`with_fix`].
+pub(crate) fn without_fix(version: &Version) -> Version {
+    match version.local() {
+        [
+            rest @ ..,
+            LocalSegment::String(word),
+            LocalSegment::Number(_),
+        ] if word == FIX => version.clone().with_local(rest.to_vec()),
+        _ => version.clone(),
+    }
+}
+
+/// Removes the parts that a build back end or an earlier night adds: `1.2.0.dev5+gabc` becomes `1.2.0`.
+pub(crate) fn base_version(version: &Version) -> Version {
+    version.clone().without_local().with_dev(None)
+}
+
+/// Reads `20261220` as a date, also if an hour, a minute or a second follows it.
+fn as_date(number: u64) -> Option<Night> {
+    let digits = number.to_string();
+    if !digits.starts_with("20") || ![8, 10, 12, 14].contains(&digits.len()) {
+        return None;
+    }
+    digits[..8].parse().ok()
+}
+
+/// Returns the date in a version such as `1.2.dev20261220`, `1.2.20261220` or `1.2+20261220`.
+pub(crate) fn date_in(version: &Version) -> Option<Night> {
+    let local = version.local().iter().filter_map(|part| match part {
+        LocalSegment::Number(number) => Some(*number),
+        LocalSegment::String(_) => None,
+    });
+    let suffixes = [
+        version.dev(),
+        version.post(),
+        version.pre().map(|pre| pre.number),
+    ];
+    let numbers = suffixes.into_iter().flatten();
+    numbers
+        .chain(version.release().iter().copied())
+        .chain(local)
+        .find_map(as_date)
+}
+
+/// Whether the version is that of a release, and not of a pre-release or a nightly.
+pub(crate) fn is_final_release(version: &Version) -> bool {
+    !version.any_prerelease() && date_in(version).is_none()
+}
+
+/// What the versions from one release branch have in common: `1.2` for `1.2.3.dev20261220`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct VersionLine {
+    epoch: u64,
+    major: u64,
+    minor: u64,
+}
+
+impl VersionLine {
+    pub(crate) fn of(version: &Version) -> Self {
+        // A date is no part of the line, or else `1.20261220` would start a new one every night.
+        let release = version.release().iter().copied();
+        let mut parts = release.take_while(|part| as_date(*part).is_none());
+        Self {
+            epoch: version.epoch(),
+            major: parts.next().unwrap_or(0),
+            minor: parts.next().unwrap_or(0),
+        }
+    }
 }

@@ -26,7 +26,7 @@ impl ScratchChannel {
     }
 }
 
-/// Copies the night's files to `out` and its logs to `out/logs`. The report then names no log,
+/// Copies the night's files to `out`, its logs to `out/logs` and its debug files to `out/symbols`. The report then names no log,
 /// because the channel is about to go.
 pub(crate) fn export_night(
     scratch: &ScratchChannel,
@@ -34,8 +34,13 @@ pub(crate) fn export_night(
     out: &Path,
 ) -> Result<(), client::Error> {
     let channel = &scratch.context.channel;
-    let manifest = channel.snapshot()?.manifest(report.date)?;
-    for file in manifest.iter().flat_map(|manifest| manifest.listed()) {
+    let record = channel.snapshot()?.night_or_empty(report.date)?;
+    for key in record.supplement.symbols.values().flatten() {
+        let path = out.join(key.as_str());
+        fs_err::create_dir_all(path.parent().unwrap_or(out))?;
+        fs_err::copy(scratch.folder.path().join(key.as_str()), path)?;
+    }
+    for file in record.manifest.listed() {
         // What was finished before a signal is still handed over.
         client::fetch(channel, file, out, &Cancel::default())?;
     }

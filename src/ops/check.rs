@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use chrono::{DateTime, FixedOffset};
 
-use super::{Context, Error, daemon, load_plan, notify};
+use super::{Context, Error, daemon, dependencies, load_plan, notify};
 use crate::model::{Explanation, JobId, Ledger, Platform};
 use crate::planner::{Obstacle, Plan};
 use crate::project::schedule::Zone;
@@ -46,8 +46,11 @@ pub(crate) struct UntestedSuite {
 pub(crate) fn check(context: &Context) -> Result<Checkup, Error> {
     let config = &context.config;
     let plan = load_plan(config, context.today(), &context.cancel)?;
-    let ledger = context.channel.snapshot()?.ledger;
+    let snapshot = context.channel.snapshot()?;
+    let needs_other_index = snapshot.dependencies().is_none() && config.file.dependencies.is_none();
+    let ledger = snapshot.ledger;
     let public_url = config.file.store.public_url.as_ref();
+    let (probe, open_url) = store::probe_with_url(&config.store, public_url.map(|url| &url.0))?;
     let mut checkup = Checkup {
         config: config.path.clone(),
         recipes: plan.recipes.len(),
@@ -57,7 +60,7 @@ pub(crate) fn check(context: &Context) -> Result<Checkup, Error> {
         zone: config.file.schedule.timezone,
         next_runs: next_runs(context),
         store: context.channel.store.to_string(),
-        probe: store::probe(&config.store, public_url.map(|url| &url.0))?,
+        probe,
         warnings: plan.warnings.iter().map(Explanation::bare).collect(),
         errors: Vec::new(),
     };
@@ -65,6 +68,14 @@ pub(crate) fn check(context: &Context) -> Result<Checkup, Error> {
     checkup.check_settings(context, &plan, &ledger);
     checkup.check_runners(context, &plan);
     checkup.check_store(context);
+    if let Some(url) = open_url {
+        checkup
+            .warnings
+            .extend(store::obstacles_to_installing(&url, needs_other_index));
+    }
+    checkup
+        .warnings
+        .extend(dependencies::exposed_names(context)?);
     Ok(checkup)
 }
 
@@ -160,21 +171,14 @@ impl Checkup {
 
     fn check_store(&mut self, context: &Context) {
         let settings = &context.config.file.store;
-        let accept = |key: &str| format!("accept that with `{key} = false` under `[store]`");
-        if context.config.store.relies_on_server_features() {
-            if settings.conditional_writes && !self.probe.conditional_writes {
-                self.errors.push(Explanation::new(
-                    "the store has no conditional writes, so only one publisher may run at a time",
-                    accept("conditional_writes"),
-                ));
-            }
-            if settings.checksums && !self.probe.checksums {
-                self.errors.push(Explanation::new(
-                    "the store has no checksums, so only sizes are checked, \
-                     so run `verify --deep` now and then",
-                    accept("checksums"),
-                ));
-            }
+        if context.config.store.relies_on_server_features()
+            && settings.conditional_writes
+            && !self.probe.conditional_writes
+        {
+            self.errors.push(Explanation::new(
+                "the store has no conditional writes, so only one publisher may run at a time",
+                "accept that with `conditional_writes = false` under `[store]`",
+            ));
         }
         // This would mostly repeat an earlier error in other words.
         if self.errors.is_empty()

@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use crate::channel::publisher::PublishError;
-use crate::model::{ProjectName, Variant};
+use crate::model::{Night, ParseError, ProjectName, Variant};
+use crate::package::OtherKind;
 use crate::planner::RequestError;
-use crate::{channel, package, project, source};
+use crate::{bundle, channel, index, package, project, source};
 
 /// Why an operation stopped.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -21,10 +22,20 @@ pub(crate) enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Package(#[from] package::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Bundle(#[from] bundle::Error),
     /// `--commit` names something that the source does not have.
     #[error(transparent)]
     #[diagnostic(transparent)]
     Revision(source::Error),
+    /// No recipe had a commit on the date. The exit code is that of a failed night, as in release 0.1.0.
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    TooEarly(source::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Index(#[from] index::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Request(#[from] RequestError),
@@ -50,6 +61,37 @@ pub(crate) enum Error {
         #[help]
         hint: String,
     },
+    #[error(
+        "`{file}` is {kind}, and a channel holds only wheels, source distributions and archives of built libraries"
+    )]
+    #[diagnostic(help(
+        "name the wheels alone, as in `dist/*.whl`; to publish this as an archive all the same, unpack it and give the folder"
+    ))]
+    OtherKind { file: String, kind: OtherKind },
+    #[error("`{0}` is a folder, and not a wheel")]
+    #[diagnostic(help(
+        "name the wheel inside it; if it is an unpacked wheel, run `python -m wheel pack` on it"
+    ))]
+    FolderNamedLikeWheel(String),
+    #[error("`{}` is neither a folder nor a wheel", .0.display())]
+    #[diagnostic(help("give `--search` the folder that the library is in"))]
+    NotSearchable(PathBuf),
+    #[error("the output would change the input `{}`", .0.display())]
+    #[diagnostic(help("choose another folder with `--out`"))]
+    ChangesInput(PathBuf),
+    #[error("two paths would both be written as `{}`", .0.display())]
+    #[diagnostic(help("bundle them into different folders"))]
+    SameOutput(PathBuf),
+    #[error("cannot read the log `{}`: {cause}", path.display())]
+    #[diagnostic(help("check the path, or leave `--log` out"))]
+    UnreadableLog {
+        path: PathBuf,
+        #[source]
+        cause: std::io::Error,
+    },
+    #[error("a `[[test]]` of publish.toml is not valid: {0}")]
+    #[diagnostic(help("correct its `name` or its `matrix`"))]
+    NightTest(#[from] ParseError),
     #[error("`{word}` in `{file}` may be a variant")]
     #[diagnostic(help("say so with `--variant`, or give `--name` to publish it with none"))]
     PossibleVariant { word: String, file: String },
@@ -59,6 +101,47 @@ pub(crate) enum Error {
         #[help]
         hint: String,
     },
+    #[error("that is this config's own channel")]
+    #[diagnostic(help("name another store; `store.url` is the other end"))]
+    OwnChannel,
+    #[error("{0} leads to more than 5,000 pages")]
+    #[diagnostic(help(
+        "name the projects in full with `--project`, or give the URL of one project's page"
+    ))]
+    TooManyPages(String),
+    #[error("the source has no wheels, source distributions or archives that match")]
+    #[diagnostic(help(
+        "check `--project` and the address, which is one that pip takes for `--index-url` or `--find-links`"
+    ))]
+    NothingToImport,
+    #[error("the channel has other bytes under that name")]
+    #[diagnostic(help("a name is never used twice; import it into another channel"))]
+    NameHasOtherBytes,
+    #[error("the wheels need more than 2,000 projects")]
+    #[diagnostic(help("take `[dependencies]` out of publish.toml"))]
+    TooManyDependencies,
+    #[error("{night} has no {what}")]
+    NothingToPromote {
+        night: Night,
+        what: String,
+        #[help]
+        hint: String,
+    },
+    #[error("no version is given for `{0}`")]
+    #[diagnostic(help("add `--version {0}=V`, or leave it out with `--project`"))]
+    NoReleaseVersion(ProjectName),
+    #[error("two files would both be released as `{0}`")]
+    #[diagnostic(help("choose one variant with `--variant`, or leave `--no-local` out"))]
+    SameRelease(String),
+    #[error("{night} is not fit for a release:\n  {}", objections.join("\n  "))]
+    #[diagnostic(help("choose another night, or add `--force` to release it all the same"))]
+    Unfit {
+        night: Night,
+        objections: Vec<String>,
+    },
+    #[error("`{0}` exists already, with other bytes")]
+    #[diagnostic(help("a release is never replaced, so choose another version or destination"))]
+    Released(String),
     #[error("the config has no schedule")]
     #[diagnostic(help("add `[schedule]` with `cron = \"0 2 * * *\"` to publish.toml"))]
     NoSchedule,
@@ -95,7 +178,12 @@ impl Error {
     pub(crate) fn is_usage(&self) -> bool {
         match self {
             Self::Channel(error) => error.is_setup(),
-            Self::WorkFolder(_) | Self::Package(package::Error::Io(_)) | Self::Bug => false,
+            Self::Index(error) => !error.is_outage(),
+            Self::WorkFolder(_)
+            | Self::TooEarly(_)
+            | Self::Package(package::Error::Io(_))
+            | Self::Bundle(bundle::Error::Io(_) | bundle::Error::Unanswered)
+            | Self::Bug => false,
             _ => true,
         }
     }
@@ -105,7 +193,12 @@ impl Error {
     pub(crate) fn needs_notice(&self) -> bool {
         matches!(
             self,
-            Self::Config(_) | Self::Channel(_) | Self::Package(_) | Self::WorkFolder(_) | Self::Bug
+            Self::Config(_)
+                | Self::Channel(_)
+                | Self::Package(_)
+                | Self::Bundle(_)
+                | Self::WorkFolder(_)
+                | Self::Bug
         )
     }
 }

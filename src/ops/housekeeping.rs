@@ -22,7 +22,12 @@ struct Area {
     is_ours: fn(&Path, &str) -> bool,
 }
 
-const AREAS: [Area; 6] = [
+const AREAS: [Area; 7] = [
+    Area {
+        folder: "imports",
+        days: 7,
+        is_ours: |path, name| is_digest(name) && path.with_extension("lock").is_file(),
+    },
     Area {
         folder: "jobs",
         days: 3,
@@ -83,7 +88,7 @@ pub(super) fn after_night(context: &Context, request: &PublishRequest) {
         return;
     }
     // Where each job has a CI machine of its own, pruning is left to the run that closes the night.
-    if request.jobs.is_empty()
+    if !request.is_partial()
         && let Some(policy) = &context.config.file.retention
     {
         match context.channel.prune(policy, &request.spare, false) {
@@ -153,6 +158,7 @@ fn remove_if_idle(path: &Path, max_age: Duration) -> io::Result<()> {
     match lock.as_ref().map(|lock| lock.file().try_lock()) {
         Some(Err(std::fs::TryLockError::WouldBlock)) => Ok(()),
         Some(Err(std::fs::TryLockError::Error(error))) => Err(error),
+        _ if Workspace::is_one(path) => Workspace::remove(path),
         _ if path.is_dir() => remove_tree(path),
         _ => fs_err::remove_file(path),
     }

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
+use super::commits::{Commits, commits_between};
 use super::context::TIME_TO_RECORD;
-use super::notify::{self, FailedJob, Message, News};
+use super::finish::Standing;
+use super::notify::{self, FailedJob, Message, News, Notice};
 use super::{Context, Error};
 use crate::channel::Snapshot;
 use crate::job::JobReport;
 use crate::model::{
-    Cancel, Change, Key, Ledger, Manifest, Night, NightEntry, NightState, Outcome, Page, Site,
-    describe,
+    Cancel, JobRecord, Key, Ledger, Manifest, Night, NightEntry, NightRecord, NightState, Outcome,
+    Page, Site, describe,
 };
 use crate::planner::PublishRequest;
 
@@ -26,7 +28,7 @@ pub(crate) fn announce_error(
     stop: &Cancel,
 ) {
     let message = Message::of_error(&context.config.site(), night, describe(error));
-    send(context, message, stop);
+    send(context, message.into(), stop);
 }
 
 /// Says how a night went. `before` is the ledger as the run found it.
@@ -34,27 +36,101 @@ pub(super) fn announce_night(
     context: &Context,
     request: &PublishRequest,
     jobs: &[JobReport],
+    standing: &Standing,
     before: &Ledger,
+) {
+    announce(context, request.night, |snapshot| {
+        let Some(record) = snapshot.night(request.night)? else {
+            return Ok(None);
+        };
+        // Where each job has a run of its own, the run that ends the night speaks for all of them.
+        // In CI that is the one with `--close`.
+        let is_pending = |job: &JobRecord| job.outcome == Outcome::Pending;
+        if request.is_partial()
+            && (request.here.is_some() || record.manifest.jobs.iter().any(is_pending))
+        {
+            return Ok(None);
+        }
+        let mut notice = compose(snapshot, &record, jobs, before)?;
+        notice.message.is_repeat =
+            !request.close && !standing.was_tested && jobs.iter().all(|job| !job.ran);
+        Ok(Some(notice))
+    });
+}
+
+/// Says how a night went, if an upload has tested it or has made up for its last failure.
+pub(super) fn announce_upload(
+    context: &Context,
+    night: Night,
+    standing: &Standing,
+    before: &Ledger,
+) {
+    let had_failed = before
+        .nights
+        .get(&night)
+        .is_some_and(|it| it.state == NightState::Failed);
+    if standing.was_tested || (had_failed && standing.state == Some(NightState::Complete)) {
+        announce_change(context, night, before);
+    }
+}
+
+/// Says how a night stands after a run that had no jobs of its own.
+pub(super) fn announce_change(context: &Context, night: Night, before: &Ledger) {
+    announce(context, night, |snapshot| {
+        compose(snapshot, &snapshot.night_or_empty(night)?, &[], before).map(Some)
+    });
+}
+
+/// `notice` returns `None` if it is another run's turn to speak for the night.
+fn announce(
+    context: &Context,
+    night: Night,
+    notice: impl FnOnce(&Snapshot) -> Result<Option<Notice>, Error>,
 ) {
     let was_interrupted = context.cancel.is_cancelled() && !context.cancel.deadline_passed();
     if !context.notifies || context.config.file.notify.is_empty() || was_interrupted {
         return;
     }
-    match compose(context, request, jobs, before) {
-        Ok(Some(message)) => send(context, message, &context.cancel),
+    let snapshot = context.channel.snapshot().map_err(Error::from);
+    let notice = |snapshot: Snapshot| {
+        // A notice tells how the channel stands, which a night that is built after later ones does not change.
+        let mut later = snapshot
+            .ledger
+            .listed_nights()
+            .rev()
+            .take_while(|(date, _)| *date > night);
+        let has_result = |entry: &NightEntry| match entry.state {
+            NightState::Complete => {
+                entry.jobs > 0
+                    || snapshot
+                        .ledger
+                        .nights
+                        .get(&night)
+                        .is_none_or(|own| own.jobs == 0)
+            }
+            state => state == NightState::Failed,
+        };
+        if later.any(|(_, entry)| has_result(entry)) {
+            Ok(None)
+        } else {
+            notice(&snapshot)
+        }
+    };
+    match snapshot.and_then(notice) {
+        Ok(Some(notice)) => send(context, notice, &context.cancel),
         Ok(None) => {}
-        Err(error) => announce_error(context, request.night, &error, &context.cancel),
+        Err(error) => announce_error(context, night, &error, &context.cancel),
     }
 }
 
-fn send(context: &Context, message: Message, stop: &Cancel) {
+fn send(context: &Context, notice: Notice, stop: &Cancel) {
     let targets = context.config.file.notify.clone();
     if targets.is_empty() {
         return;
     }
     let secrets = context.secrets.clone();
     let events = context.events.clone();
-    let send = move || notify::send(&targets, &message, &secrets, &events);
+    let send = move || notify::send_notice(&targets, &notice, &secrets, &events);
     if stop.delayed(TIME_TO_NOTIFY).race(send).is_none() {
         context
             .events
@@ -62,41 +138,28 @@ fn send(context: &Context, message: Message, stop: &Cancel) {
     }
 }
 
-/// Returns `None` if it is another run's turn to speak for the night.
 fn compose(
-    context: &Context,
-    request: &PublishRequest,
+    snapshot: &Snapshot,
+    record: &NightRecord,
     jobs: &[JobReport],
     before: &Ledger,
-) -> Result<Option<Message>, Error> {
-    let night = request.night;
-    let snapshot = context.channel.snapshot()?;
-    let Some(manifest) = snapshot.manifest(night)? else {
-        return Ok(None);
-    };
-    // Where each job has a run of its own, the run that ends the night speaks for all of them.
-    // In CI that is the one with `--close`.
-    let has_pending_jobs = manifest
-        .jobs
-        .iter()
-        .any(|job| job.outcome == Outcome::Pending);
-    if !request.jobs.is_empty() && (request.here.is_some() || has_pending_jobs) {
-        return Ok(None);
-    }
-
+) -> Result<Notice, Error> {
+    let manifest = &record.manifest;
+    let night = manifest.date;
     let site = &snapshot.ledger.site;
-    let failed = failed_jobs(&manifest, jobs, site);
-    let event = if !failed.is_empty() {
+    let failed = failed_jobs(manifest, jobs, site);
+    let event = if !failed.is_empty() || record.state() == NightState::Failed {
         News::Failure
-    } else if was_failing(before, night) {
+    } else if has_recovered(snapshot, manifest, before)? {
         News::Recovery
     } else {
         News::Success
     };
     let last_good = earlier_nights(&snapshot.ledger, night)
-        .find(|(_, entry)| entry.state == NightState::Complete)
+        .find(|(_, entry)| entry.state == NightState::Complete && entry.yanked == 0)
         .map(|(date, _)| date);
-    Ok(Some(Message {
+    let history = commits_since(snapshot, last_good, night)?;
+    let message = Message {
         event,
         title: site.title.clone(),
         date: night,
@@ -104,10 +167,20 @@ fn compose(
         jobs: manifest.jobs.len(),
         failed,
         last_good,
-        commits: commits_since(&snapshot, last_good, night)?,
+        commits: history.changes.clone(),
         error: None,
-        is_repeat: !request.close && jobs.iter().all(|job| !job.ran),
-    }))
+        is_repeat: false,
+    };
+    Ok(Notice {
+        message,
+        history,
+        gaps: record
+            .supplement
+            .gaps
+            .iter()
+            .map(|gap| gap.message.clone())
+            .collect(),
+    })
 }
 
 fn public_url(site: &Site, key: &Key) -> Option<String> {
@@ -146,34 +219,61 @@ fn commits_since(
     snapshot: &Snapshot,
     last_good: Option<Night>,
     night: Night,
-) -> Result<Vec<Change>, Error> {
+) -> Result<Commits, Error> {
     let earlier = earlier_nights(&snapshot.ledger, night)
         .map(|(date, _)| date)
         .take_while(|date| Some(*date) > last_good)
         .take(MAX_NIGHTS_BACK);
-    let mut commits = Vec::new();
-    for date in std::iter::once(night).chain(earlier) {
-        let manifest = snapshot.listed_manifest(date)?;
-        for change in manifest.sources.values().flat_map(|source| &source.changes) {
-            if !commits.contains(change) {
-                commits.push(change.clone());
+    let nights = std::iter::once(night).chain(earlier);
+    Ok(commits_between(
+        snapshot,
+        last_good,
+        nights,
+        |manifest, recipe| {
+            if manifest.date == night {
+                manifest.tried_commit(recipe)
+            } else {
+                manifest.built_commit(recipe)
             }
-        }
-    }
-    Ok(commits)
+        },
+    )?)
 }
 
-/// Whether the newest night up to `night` that has a result was missed or had a failure.
-fn was_failing(ledger: &Ledger, night: Night) -> bool {
-    for (_, entry) in ledger.nights.range(..=night).rev() {
-        if entry.state == NightState::Missed || entry.failed > 0 {
-            return true;
+/// Whether a night that has succeeded ends a failure. It does not if what failed has not run again.
+fn has_recovered(snapshot: &Snapshot, manifest: &Manifest, before: &Ledger) -> Result<bool, Error> {
+    let history = snapshot.history()?;
+    if let Some(night) = last_failure(before, manifest.date) {
+        return Ok(!history
+            .failing(&snapshot.ledger)
+            .values()
+            .any(|it| *it == night));
+    }
+    // A job with a schedule of its own may have failed several good nights ago.
+    Ok(manifest.jobs.iter().any(|job| {
+        let last_good = before
+            .targets
+            .get(job.id.as_str())
+            .and_then(|target| target.last_good);
+        let previous = history
+            .results(job.id.as_str())
+            .rfind(|(date, _)| *date < manifest.date);
+        job.outcome.is_success()
+            && previous
+                .is_some_and(|(date, outcome)| outcome == Outcome::Failed && last_good < Some(date))
+    }))
+}
+
+/// Returns the newest night up to `night` that has a result, if it was missed or had a failure.
+fn last_failure(ledger: &Ledger, night: Night) -> Option<Night> {
+    for (date, entry) in ledger.nights.range(..=night).rev() {
+        if matches!(entry.state, NightState::Missed | NightState::Failed) || entry.failed > 0 {
+            return Some(*date);
         }
         if entry.jobs > 0 && entry.state != NightState::Unfinished {
-            return false;
+            return None;
         }
     }
-    false
+    None
 }
 
 #[cfg(test)]
@@ -199,7 +299,7 @@ mod tests {
             nights: nights.into(),
             ..Ledger::default()
         };
-        assert!(!was_failing(&ledger, night(1)));
-        assert!(was_failing(&ledger, night(4)));
+        assert_eq!(last_failure(&ledger, night(1)), None);
+        assert_eq!(last_failure(&ledger, night(4)), Some(night(2)));
     }
 }

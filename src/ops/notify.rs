@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::commits::Commits;
 use crate::model::{Change, Events, JobId, Night, Site};
 use crate::project::{Notify, NotifyKind, Trigger, WebUrl};
 use crate::support::http::{self, Http};
@@ -19,12 +20,13 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_SLACK_LOGS: usize = 8;
 const MAX_SLACK_LOG_LINES: usize = 6;
 const MAX_SLACK_COMMITS: usize = 15;
+const MAX_SLACK_GAPS: usize = 15;
 
 /// The outcome of a night, as a notification reports it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum News {
-    /// A job failed, or the night could not run.
+    /// A job failed, the night failed as a whole, or it could not run.
     Failure,
     /// Every job succeeded, after a failure.
     Recovery,
@@ -88,20 +90,53 @@ impl Message {
             is_repeat: false,
         }
     }
+}
 
+/// A [`Message`], with the keys that were added to the webhook's body after that type was released.
+#[derive(Debug, Clone, Serialize)]
+pub(super) struct Notice {
+    #[serde(flatten)]
+    pub(super) message: Message,
+    #[serde(flatten)]
+    pub(super) history: Commits,
+    /// What keeps the night from being complete, other than its jobs.
+    pub(super) gaps: Vec<String>,
+}
+
+impl From<Message> for Notice {
+    fn from(message: Message) -> Self {
+        Self {
+            history: Commits::of(message.commits.clone()),
+            gaps: Vec::new(),
+            message,
+        }
+    }
+}
+
+impl Notice {
     /// Returns the message in Slack's markup.
     fn slack_text(&self, secrets: &Secrets) -> String {
         // Masking comes first, because escaping could change a secret so that it no longer matches.
         let clean = |text: &str| escape_for_slack(&secrets.mask(text));
-        let title = clean(&self.title);
-        let mut lines = vec![format!("*{title}*, {}: {}", self.date, self.headline())];
-        if let Some(url) = &self.url {
+        let Self {
+            message,
+            history,
+            gaps,
+        } = self;
+        let title = clean(&message.title);
+        let mut lines = vec![format!("*{title}*, {}: {}", message.date, self.headline())];
+        if let Some(url) = &message.url {
             lines.push(format!("<{url}>"));
         }
-        if let Some(error) = &self.error {
+        if let Some(error) = &message.error {
             lines.push(format!("```{}```", clean(error)));
         }
-        for (index, job) in self.failed.iter().enumerate() {
+        lines.extend(
+            gaps.iter()
+                .take(MAX_SLACK_GAPS)
+                .map(|gap| format!("• {}", clean(gap))),
+        );
+        for (index, job) in message.failed.iter().enumerate() {
             lines.push(format!("• `{}`", job.id));
             if index < MAX_SLACK_LOGS {
                 let start = job.tail.len().saturating_sub(MAX_SLACK_LOG_LINES);
@@ -110,14 +145,15 @@ impl Message {
                 lines.push(format!("```{tail}\n{error}```"));
             }
         }
-        if !self.commits.is_empty() {
-            let since = match self.last_good {
+        lines.extend(history.notes.iter().map(|note| clean(note)));
+        if history.count > 0 {
+            let since = match message.last_good {
                 Some(night) => night.to_string(),
                 None => "the first night".into(),
             };
-            lines.push(format!("{} commits since {since}:", self.commits.len()));
+            lines.push(format!("{} commits since {since}:", history.count));
         }
-        for change in self.commits.iter().take(MAX_SLACK_COMMITS) {
+        for change in message.commits.iter().take(MAX_SLACK_COMMITS) {
             let subject = clean(&change.subject);
             let author = clean(&change.author);
             lines.push(format!("`{}` {subject} ({author})", change.commit.short()));
@@ -126,11 +162,16 @@ impl Message {
     }
 
     fn headline(&self) -> String {
-        if self.error.is_some() {
+        let message = &self.message;
+        if message.error.is_some() {
             return "could not run".into();
         }
-        match self.event {
-            News::Failure => format!("{} of {} jobs failed", self.failed.len(), self.jobs),
+        match message.event {
+            News::Failure if message.failed.is_empty() => "the night failed as a whole".into(),
+            News::Failure => format!("{} of {} jobs failed", message.failed.len(), message.jobs),
+            _ if !self.gaps.is_empty() => {
+                "every job succeeded, and the night is not complete yet".into()
+            }
             News::Recovery => "recovered: every job succeeded".into(),
             News::Success => "every job succeeded".into(),
         }
@@ -147,8 +188,15 @@ fn escape_for_slack(text: &str) -> String {
 
 /// Sends `message` to each target that wants it, with secrets masked.
 pub fn send(targets: &[Notify], message: &Message, secrets: &Secrets, events: &Events) {
-    for target in targets.iter().filter(|target| wants(target, message)) {
-        if let Err(cause) = send_to(target, message, secrets) {
+    send_notice(targets, &message.clone().into(), secrets, events);
+}
+
+pub(super) fn send_notice(targets: &[Notify], notice: &Notice, secrets: &Secrets, events: &Events) {
+    for target in targets
+        .iter()
+        .filter(|target| wants(target, &notice.message))
+    {
+        if let Err(cause) = send_to(target, notice, secrets) {
             let kind = match target.kind {
                 NotifyKind::Webhook => "webhook",
                 NotifyKind::Slack => "slack",
@@ -190,9 +238,9 @@ fn wants(target: &Notify, message: &Message) -> bool {
 }
 
 /// A webhook's path is its secret, so the error never shows the URL.
-fn send_to(target: &Notify, message: &Message, secrets: &Secrets) -> Result<(), String> {
+fn send_to(target: &Notify, notice: &Notice, secrets: &Secrets) -> Result<(), String> {
     let url = address(target)?;
-    let body = body(target.kind, message, secrets);
+    let body = body(target.kind, notice, secrets);
     let request = |client: &Client, url: Url| match &body {
         Some(body) => client
             .post(url)
@@ -212,10 +260,10 @@ fn send_to(target: &Notify, message: &Message, secrets: &Secrets) -> Result<(), 
 }
 
 /// Returns the JSON to post. A ping has none, and is a `GET`.
-fn body(kind: NotifyKind, message: &Message, secrets: &Secrets) -> Option<String> {
+fn body(kind: NotifyKind, notice: &Notice, secrets: &Secrets) -> Option<String> {
     let mut body = match kind {
-        NotifyKind::Webhook => json!(message),
-        NotifyKind::Slack => json!({ "text": message.slack_text(secrets) }),
+        NotifyKind::Webhook => json!(notice),
+        NotifyKind::Slack => json!({ "text": notice.slack_text(secrets) }),
         NotifyKind::Ping => return None,
     };
     mask_strings(&mut body, secrets);
@@ -255,7 +303,7 @@ mod tests {
     fn slack_text_is_masked_and_then_escaped() {
         let secrets = Secrets::new(["a&b&c".to_owned()]);
         assert_eq!(
-            message("<!channel> a&b&c ```").slack_text(&secrets),
+            Notice::from(message("<!channel> a&b&c ```")).slack_text(&secrets),
             "*Nightlies*, 2026-06-01: could not run\n```&lt;!channel&gt; *** '''```"
         );
     }

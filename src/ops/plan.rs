@@ -1,13 +1,19 @@
 //! Gathers what the planner needs to know: the state of the channel, and the pinned sources.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::versions::find_versions;
 use super::warning::Warning;
 use super::{Context, Error, scratch};
 use crate::channel::{self, ProposedPin, Roster, Snapshot};
+use crate::job::is_built_already;
 use crate::job::{PinnedSource, last_build};
-use crate::model::{Digest, JobRecord, Manifest, Name, Night, Platform, Revision};
+use crate::model::Explanation;
+use crate::model::{
+    Demands, Digest, JobRecord, Lineage, Manifest, Name, Night, Platform, Revision,
+};
+use crate::planner::Reason;
 use crate::planner::{
     Agenda, ChannelState, Decision, Job, Obstacle, Plan, PlannedJob, PublishRequest, Selection,
     SourcePins,
@@ -17,6 +23,8 @@ use crate::source::{self, Choice, Source};
 
 /// How many earlier nights are searched for a recipe's previous pin.
 const MAX_NIGHTS_BACK: usize = 31;
+/// The tags that may be those of releases.
+const RELEASE_TAGS: &str = "*[0-9].[0-9]*";
 
 /// Which sources to fetch. Fetching a large repository for the first time can take minutes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,6 +42,8 @@ pub(crate) struct Planning<'a> {
     pub(crate) sources: BTreeMap<Name, PinnedSource>,
     pins: SourcePins,
     state: ChannelState,
+    /// The recipes whose first commit is later than the night.
+    too_early: BTreeSet<Name>,
 }
 
 /// Checks the request, and picks its jobs. The result takes no account of the store or the sources yet.
@@ -57,6 +67,7 @@ pub(crate) fn select<'a>(
         agenda: Agenda::new(&selection, &state, &pins),
         selection,
         sources: BTreeMap::new(),
+        too_early: BTreeSet::new(),
         pins,
         state,
     })
@@ -113,6 +124,22 @@ impl Planning<'_> {
             }
         }
         self.decide_with_last_builds(snapshot)?;
+        for planned in &mut self.agenda.jobs {
+            if let Decision::Run {
+                key,
+                reason: reason @ Reason::Retry(_),
+            } = &mut planned.decision
+                && is_built_already(
+                    &context.channel,
+                    &context.config.work,
+                    night,
+                    &planned.job,
+                    *key,
+                )
+            {
+                *reason = Reason::Built;
+            }
+        }
         for warning in self.warnings(context, pinning) {
             context.events.warn_about(&warning);
         }
@@ -141,9 +168,12 @@ impl Planning<'_> {
         let request = &self.selection.request;
         let jobs: Vec<&PlannedJob> = self.agenda.jobs_of(&recipe.name).collect();
         let mut running = jobs.iter().filter(|planned| planned.will_run());
+        if let Some(part) = &self.selection.only {
+            return part.recipe.as_ref() == Some(&recipe.name);
+        }
         match pinning {
             Pinning::WhereItDecides => {
-                let has_history = snapshot.ledger.nights.len() > 1;
+                let has_history = snapshot.ledger.nights.len() > 1 || self.manifest().is_some();
                 running.any(|planned| has_history || planned.expected_seconds.is_some())
             }
             Pinning::All => {
@@ -153,6 +183,39 @@ impl Planning<'_> {
                 running.next().is_some() || (may_move && !jobs.is_empty() && !request.close)
             }
         }
+    }
+
+    /// Lets a recipe's jobs fail because of `error`, unless the error is the request's.
+    fn go_on_without_source(
+        &mut self,
+        recipe: &Recipe,
+        choice: &Choice,
+        error: source::Error,
+    ) -> Result<(), Error> {
+        if let (source::Error::NoRevision { url, revision }, Choice::Named(_)) = (&error, choice) {
+            let why = Explanation::new(
+                format!(
+                    "the night is pinned to {revision}, which {url} no longer has, as after a force push"
+                ),
+                "pin it to another commit with `--commit BRANCH`",
+            );
+            self.give_up(recipe, Obstacle::Source(Arc::new(why)));
+            return Ok(());
+        }
+        if matches!(error, source::Error::TooEarly { .. }) {
+            self.too_early.insert(recipe.name.clone());
+            // A date on which no recipe had a commit is a mistake, and not a night that failed.
+            if self
+                .selection
+                .chosen
+                .iter()
+                .all(|job| self.too_early.contains(&job.recipe.name))
+            {
+                return Err(Error::TooEarly(error));
+            }
+        }
+        self.give_up(recipe, Obstacle::Source(Arc::new(error)));
+        Ok(())
     }
 
     /// Fetches a recipe's source. If that fails, the recipe's jobs fail, and the night goes on.
@@ -190,12 +253,7 @@ impl Planning<'_> {
             {
                 return Err(Error::Revision(error));
             }
-            Err(error) => {
-                let obstacle = Obstacle::Source(Arc::new(error));
-                self.pins.insert(recipe.name.clone(), Err(obstacle));
-                self.sources.remove(&recipe.name);
-                return Ok(());
-            }
+            Err(error) => return self.go_on_without_source(recipe, &choice, error),
         };
 
         let previous = previous_pin(snapshot, self.night(), &recipe.name)?;
@@ -208,7 +266,38 @@ impl Planning<'_> {
                 });
                 source.record(None)
             });
+        let lineage = source.lineage(recipe, record.previous.as_ref(), requested.is_some());
+        let lineage = lineage.unwrap_or_else(|error| {
+            let recipe = recipe.name.clone();
+            context.events.warn_about(&Warning::CommitsUnknown {
+                recipe,
+                source: error,
+            });
+            Lineage::default()
+        });
+        if existing != Some(&source.revision) {
+            for note in lineage.notes(&recipe.name, &record) {
+                context.events.warn_about(&Warning::UnusualHistory(note));
+            }
+        }
+        let jobs = self
+            .selection
+            .plan
+            .jobs
+            .iter()
+            .filter(|job| job.recipe.name == recipe.name);
+        let versions = match find_versions(context, jobs, &source) {
+            Ok(versions) => versions,
+            Err(error) => {
+                self.give_up(recipe, Obstacle::Version(Arc::new(error)));
+                return Ok(());
+            }
+        };
         let pinned = PinnedSource {
+            // This is only for a warning, so a failure is no error.
+            last_release: source.last_tag(RELEASE_TAGS).unwrap_or_default(),
+            lineage,
+            versions,
             source,
             record,
             previous,
@@ -221,9 +310,15 @@ impl Planning<'_> {
         Ok(())
     }
 
+    /// Makes every job of the recipe fail.
+    fn give_up(&mut self, recipe: &Recipe, obstacle: Obstacle) {
+        self.pins.insert(recipe.name.clone(), Err(obstacle));
+        self.sources.remove(&recipe.name);
+    }
+
     /// Records the night's jobs and pins in the channel. If another machine has pinned a
     /// different commit first, this run builds that one.
-    pub(super) fn begin(&mut self, context: &Context) -> Result<(), Error> {
+    pub(super) fn begin(&mut self, context: &Context, demands: &Demands) -> Result<(), Error> {
         let plan = self.selection.plan;
         let due: Vec<JobRecord> = self.selection.due.iter().map(|job| job.record()).collect();
         if due.is_empty() {
@@ -233,6 +328,7 @@ impl Planning<'_> {
         let proposed = self.sources.iter().map(|(name, source)| {
             let pin = ProposedPin {
                 record: source.record.clone(),
+                lineage: source.lineage.clone(),
                 replaces_existing: source.replaces_existing,
             };
             (name.clone(), pin)
@@ -240,7 +336,7 @@ impl Planning<'_> {
         let recorded =
             context
                 .channel
-                .begin_night(self.night(), &due, &all, &proposed.collect())?;
+                .begin_night(self.night(), &due, &all, &proposed.collect(), demands)?;
         retire_removed_recipes(context, plan, self.night())?;
 
         for recipe in &plan.recipes {
@@ -343,7 +439,7 @@ fn digest_of_recipe_files(recipe: &Recipe, cache: &source::Cache) -> Result<Dige
     source::digest_of(&source::folder_without(&recipe.folder, cache, is_recipe)?)
 }
 
-/// Returns the recipe's pin on the nearest earlier night that has one.
+/// Returns the commit that the recipe was built from on the nearest earlier night that has one.
 fn previous_pin(
     snapshot: &Snapshot,
     night: Night,
@@ -352,8 +448,8 @@ fn previous_pin(
     let nights = snapshot.ledger.listed_nights().rev();
     let earlier = nights.filter(|(date, entry)| *date < night && entry.jobs > 0);
     for (date, _) in earlier.take(MAX_NIGHTS_BACK) {
-        if let Some(source) = snapshot.listed_manifest(date)?.sources.get(recipe) {
-            return Ok(Some(source.commit.clone()));
+        if let Some(commit) = snapshot.listed_manifest(date)?.built_commit(recipe) {
+            return Ok(Some(commit));
         }
     }
     Ok(None)

@@ -2,10 +2,13 @@
 
 use serde::Serialize;
 
-use super::{Context, Error, Pinning, Planning, housekeeping, notices, scheduler, select};
-use crate::channel::publisher::UpcomingWheel;
-use crate::job::{JobReport, NightRun, run_checks};
-use crate::model::{Night, nightly_version};
+use super::finish::finish_night;
+use super::{
+    Context, Error, Pinning, Planning, demands, housekeeping, notices, outlook, scheduler, select,
+};
+use crate::channel::Outlook;
+use crate::job::{JobReport, NightRun, ToolRegistry, run_checks};
+use crate::model::{Night, describe};
 use crate::planner::{Plan, PublishRequest};
 use crate::runners::{Environment, RunnerPool};
 
@@ -17,10 +20,13 @@ const NEVER_REPORTED: &str = "it never reported: its machine was lost, or its CI
 pub struct NightReport {
     /// The night.
     pub date: Night,
-    /// Whether every job of this run succeeded.
+    /// Whether every job of this run succeeded, and the night has not failed as a whole.
     pub ok: bool,
     /// How each job ended, in the agenda's order.
     pub jobs: Vec<JobReport>,
+    /// What keeps the night from being complete, other than its jobs, in words for people.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<String>,
 }
 
 /// Builds, audits, tests and publishes whatever the night still lacks.
@@ -34,35 +40,47 @@ pub(crate) fn publish(
     let channel = &context.channel;
 
     let mut night = select(context, plan, request)?;
+    let demands = demands::of_config(&context.config)?;
     let before = channel.open_for_writing()?;
     context.check_settings(&before.ledger, plan.variants())?;
     if let Some(warning) = context.unknown_default_variant(&before.ledger, plan.variants()) {
         context.events.warn_about(&warning);
     }
     night.consult(context, &before, Pinning::All)?;
-    night.begin(context)?;
+    night.begin(context, &demands)?;
 
-    let run = night_run(context, &night);
+    let outlook = outlook::of_jobs(context, &night, demands);
+    let run = night_run(context, &night, &outlook);
     let blocked = run_checks(&run);
     let mut jobs = scheduler::run_jobs(&run, night.manifest(), &blocked);
+    jobs.retain(|job| request.includes(job.id.as_str()));
+    // A check that runs on its own has no job to report its failure.
+    for failure in blocked.values().filter(|_| jobs.is_empty()) {
+        context.events.error(describe(failure));
+    }
     if request.close {
         close(context, request.night, &mut jobs)?;
     }
-    channel.render()?;
+    let standing = finish_night(context, &run)?;
 
     if before.ledger.site != channel.wanted_site(&before.ledger.site) {
         context.warn_of_deferred_settings(&channel.snapshot()?.ledger);
     }
-    notices::announce_night(context, request, &jobs, &before.ledger);
+    notices::announce_night(context, request, &jobs, &standing, &before.ledger);
     housekeeping::after_night(context, request);
     Ok(NightReport {
         date: request.night,
-        ok: jobs.iter().all(|job| job.outcome.is_success()),
+        // A run of some jobs does not answer for what the others have left.
+        ok: jobs.iter().all(|job| job.outcome.is_success())
+            && (blocked.is_empty() || !jobs.is_empty())
+            && !(standing.has_failed_as_a_whole()
+                && (!request.is_partial() || standing.was_tested)),
+        gaps: standing.messages(),
         jobs,
     })
 }
 
-fn night_run<'a>(context: &'a Context, night: &'a Planning) -> NightRun<'a> {
+fn night_run<'a>(context: &'a Context, night: &'a Planning, outlook: &'a Outlook) -> NightRun<'a> {
     let fleet = night.selection.fleet.clone();
     NightRun {
         config: &context.config,
@@ -70,37 +88,13 @@ fn night_run<'a>(context: &'a Context, night: &'a Planning) -> NightRun<'a> {
         request: &night.selection.request,
         agenda: &night.agenda,
         sources: &night.sources,
-        upcoming_wheels: upcoming_wheels(context, night),
+        outlook,
         runners: RunnerPool::new(fleet, &Environment::of(&context.config)),
+        tools: ToolRegistry::default(),
         events: &context.events,
         secrets: &context.secrets,
         cancel: &context.cancel,
     }
-}
-
-/// Returns the wheels that the night's recipes promise, so that a wheel can require one that is not built yet.
-fn upcoming_wheels(context: &Context, night: &Planning) -> Vec<UpcomingWheel> {
-    let mut wheels = Vec::new();
-    for job in &night.selection.due {
-        let Some(base) = &job.settings.version else {
-            continue;
-        };
-        if !job.publishes() || job.skips_unchanged(&context.config.file) {
-            continue;
-        }
-        let stamped = nightly_version(
-            base,
-            job.settings.bump,
-            night.agenda.night,
-            job.variant.as_ref(),
-        );
-        wheels.extend(job.wheels().map(|wheel| UpcomingWheel {
-            project: wheel.name.as_ref().unwrap_or(&job.recipe.name).project(),
-            original: base.clone(),
-            stamped: stamped.clone(),
-        }));
-    }
-    wheels
 }
 
 /// Marks the jobs that never reported as failed, in the channel and in their reports.

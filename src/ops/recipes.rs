@@ -36,14 +36,8 @@ fn whole_matrix(
         let hint = "it runs in the recipe's folder, and must print a JSON list of cells or a table of axes";
         recipe.error_at("matrix.command", why, hint)
     };
-    let [shell, flag] = if cfg!(windows) {
-        ["cmd", "/C"]
-    } else {
-        ["sh", "-ec"]
-    };
-    let mut command = Environment::of(config).command(shell);
+    let mut command = Environment::of(config).shell_command(line);
     command
-        .args([flag, line])
         .current_dir(&recipe.folder)
         .env("NIGHTLY_DATE", night.to_string())
         .env("RECIPE_DIR", &recipe.folder);

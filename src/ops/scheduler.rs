@@ -6,12 +6,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use crate::channel::SharedNight;
 use crate::job::{CheckFailure, JobError, JobReport, NightRun, ReadyJob, fail_unstarted, run_job};
 use crate::model::{BestEffort, JobId, Manifest, Name};
 use crate::planner::{Decision, Job};
 use crate::runners::Slot;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// How many jobs may wait for a commit beside those that are under way. Each holds a few files open.
+const MAX_AWAITING_COMMIT: usize = 100;
 /// A job that has never been built is assumed to take longer than any other.
 const UNKNOWN_SECONDS: u64 = 1 << 32;
 
@@ -91,6 +94,12 @@ impl<'a> Scheduler<'a> {
         let run = self.run;
         // A job goes on to upload after it frees its slot, so more jobs than slots can be under way.
         let max_running = run.runners.total_slots() * 2 + 2;
+        let shared = &SharedNight::new(
+            run.channel,
+            run.agenda.night,
+            run.agenda.jobs.len(),
+            run.cancel,
+        );
         let night_span = tracing::Span::current();
         let (sender, finished) = mpsc::channel();
         std::thread::scope(|scope| {
@@ -98,7 +107,7 @@ impl<'a> Scheduler<'a> {
             while running > 0 || !self.waiting.is_empty() {
                 self.fail_hopeless_jobs();
                 self.unblock_jobs();
-                let can_start = running < max_running
+                let can_start = running < max_running + shared.waiting().min(MAX_AWAITING_COMMIT)
                     && self
                         .waiting
                         .iter()
@@ -110,8 +119,8 @@ impl<'a> Scheduler<'a> {
                         .unblocked
                         .map_or(Duration::ZERO, |time| time.elapsed());
                     scope.spawn(move || {
-                        let report =
-                            night_span.in_scope(|| run_job(run, waiting.ready, slot, waited));
+                        let report = night_span
+                            .in_scope(|| run_job(run, shared, waiting.ready, slot, waited));
                         sender
                             .send(report)
                             .best_effort("the receiver outlives every job");

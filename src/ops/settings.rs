@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use super::error::{IndexLoss, backticked};
 use super::warning::Warning;
-use super::{Context, Error};
+use super::{Context, Error, dependencies};
 use crate::model::{Ledger, Site, Variant};
 
 /// Edits the channel's settings with `edit`, applies the config's, and returns the result.
-/// Only `force` lets a change take wheels out of `simple/`.
+/// Only `force` lets a change take wheels out of `simple/`. The dependencies are listed again, unless they are to be dropped.
 pub(crate) fn change_settings(
     context: &Context,
     edit: impl Fn(Site) -> Site,
+    drop_dependencies: bool,
     force: bool,
 ) -> Result<Site, Error> {
     let channel = &context.channel;
@@ -24,6 +25,12 @@ pub(crate) fn change_settings(
         });
     }
     channel.set_site(edit)?;
+    if drop_dependencies {
+        channel.forget_dependencies()?;
+    } else {
+        let newest = ledger.listed_nights().next_back().map(|(night, _)| night);
+        dependencies::refresh(context, newest.as_slice());
+    }
     channel.render()?;
     Ok(channel.existing()?.ledger.site)
 }

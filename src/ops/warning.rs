@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::error::{IndexLoss, backticked};
-use crate::model::{FileName, JobId, Name, ProjectName, Revision, Variant};
+use crate::model::{FileName, JobId, Name, Night, ProjectName, Revision, Variant};
 use crate::source;
 
 /// Something that is probably a mistake, but need not stop the operation.
@@ -54,7 +54,32 @@ pub(super) enum Warning {
         given: Variant,
         own: Variant,
     },
-    #[error("`{0}` pins one of these wheels at its unstamped version")]
-    #[diagnostic(help("upload it again with `--force`; next time, upload them together"))]
-    StaleRequirement(FileName),
+    #[error("`{file}` is filed under {own}, the date in its version, and not under {asked}")]
+    DatedOtherwise {
+        file: String,
+        own: Night,
+        asked: Night,
+    },
+    #[error(
+        "the version of `{file}` says {own}, which is in the future, so it is filed under {asked}"
+    )]
+    #[diagnostic(help("check the build machine's clock, and `schedule.timezone`"))]
+    DatedInFuture {
+        file: String,
+        own: Night,
+        asked: Night,
+    },
+    #[error("the recipes cannot be read, so the nights before say what this one expects: {0}")]
+    #[diagnostic(help("`nightwheel check` shows the whole error"))]
+    RecipesUnreadable(String),
+    #[error("the channel has never had the job `{0}`, and no `[[expect]]` lists it")]
+    #[diagnostic(help(
+        "only files whose `PROJECT-PLATFORM[-VARIANT]` is this id make up for the failure; `retire` forgets it"
+    ))]
+    UnknownJob(JobId),
+    #[error("`{0}` is another build of a removed file, and is still published")]
+    #[diagnostic(help("remove it too if it has the same fault"))]
+    OtherBuildStays(FileName),
+    #[error("{0}")]
+    UnusualHistory(String),
 }

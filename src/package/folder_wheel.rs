@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::error::Error;
 use crate::inspect::archive::{Container, Headers, Kind, Member, Packer, Record};
+use crate::inspect::audit::{Code, Finding};
 use crate::model::{ArchiveFormat, Hashing, Night, Version, WheelName};
 use crate::project::{Inside, WheelSettings};
 
@@ -68,6 +69,13 @@ impl WheelWriter {
         let mut is_empty = true;
         let container = Container::open(&source.join(&folder.0))?;
         container.for_each(|member, content| -> Result<(), Error> {
+            if member.kind == Kind::Special {
+                let message = format!("`{}` is a device, pipe or socket", member.name);
+                return Err(Error::refused(
+                    &folder.to_string(),
+                    vec![Finding::new(Code::SpecialFile, message)],
+                ));
+            }
             if member.kind != Kind::Folder {
                 is_empty = false;
                 let renamed = Member {

@@ -3,8 +3,8 @@
 //! docs/tags.md has the rules as a table.
 
 use super::error::Error;
-use super::input::Input;
 use super::warning::Warning;
+use crate::inspect::audit::OtherPlatform;
 use crate::inspect::audit::{Code, Finding, Report, Require};
 use crate::model::{MacArch, Platform, PlatformTag};
 
@@ -50,7 +50,13 @@ impl Triage {
 }
 
 /// Lets the audited file through with the tags to publish it under, or refuses it.
-pub(super) fn pass(report: &Report, require: &Require, input: &Input) -> Result<Passed, Error> {
+///
+/// If the file `claims_its_tag`, someone chose the one in its name, and is told if that is false.
+pub(super) fn pass(
+    report: &Report,
+    require: &Require,
+    claims_its_tag: bool,
+) -> Result<Passed, Error> {
     let file = &report.file;
     let triage = Triage::of(&report.findings);
     if !triage.fatal.is_empty() {
@@ -63,7 +69,16 @@ pub(super) fn pass(report: &Report, require: &Require, input: &Input) -> Result<
     };
 
     let is_undeclared = |finding: &Finding| finding.code == Code::OutsideLibrary;
-    let keeps_bare_linux = input.is_wheel() && triage.warnings.iter().any(is_undeclared);
+    // A manylinux or musllinux tag promises that no outside library is needed, so nightwheel gives none
+    // to a file that needs one.
+    let chosen = match fitting {
+        PlatformTag::Manylinux { arch, .. } | PlatformTag::Musllinux { arch, .. }
+            if triage.warnings.iter().any(is_undeclared) =>
+        {
+            &PlatformTag::Linux(*arch)
+        }
+        _ => fitting,
+    };
     let mut warnings = Vec::new();
     if !triage.warnings.is_empty() {
         warnings.push(Warning::Findings {
@@ -76,32 +91,36 @@ pub(super) fn pass(report: &Report, require: &Require, input: &Input) -> Result<
     if triage.false_claims.is_empty() {
         for claim in &report.claimed {
             let tag = match claim {
-                PlatformTag::Linux(_) if keeps_bare_linux => {
-                    warnings.push(Warning::BareLinuxTag {
-                        file: file.clone(),
-                        kept: claim.clone(),
-                        possible: fitting.clone(),
-                    });
+                PlatformTag::Linux(_) => chosen,
+                PlatformTag::Other(_)
+                    if fitting.platform().is_none() || OtherPlatform::of(claim).is_some() =>
+                {
                     claim
                 }
-                PlatformTag::Linux(_) => fitting,
-                _ if require.is_narrower(claim) || claim.platform().is_none() => fitting,
+                _ if require.is_narrower(claim) || claim.platform().is_none() => chosen,
                 _ => claim,
             };
             if !tags.contains(tag) {
                 tags.push(tag.clone());
             }
         }
-    } else if input.claims_its_tag() {
+    } else if claims_its_tag {
         warnings.push(Warning::FalseTag {
             file: file.clone(),
-            published_as: fitting.clone(),
+            published_as: chosen.clone(),
             findings: triage.false_claims,
         });
     }
     // A fat macOS build whose tag names only one slice must still install on the platform of its job.
     if !tags.iter().any(|tag| covers(tag, fitting)) {
-        tags = vec![fitting.clone()];
+        tags = vec![chosen.clone()];
+    }
+    if chosen != fitting && tags.contains(chosen) {
+        warnings.push(Warning::BareLinuxTag {
+            file: file.clone(),
+            kept: chosen.clone(),
+            possible: fitting.clone(),
+        });
     }
     Ok(Passed {
         platform: platform_of(&tags, fitting),
@@ -133,6 +152,7 @@ fn platform_of(tags: &[PlatformTag], fitting: &PlatformTag) -> Platform {
 
 #[cfg(test)]
 mod tests {
+    use super::super::input::Input;
     use super::*;
     use crate::model::OsVersion;
     use crate::package::Identity;
@@ -158,7 +178,7 @@ mod tests {
     }
 
     fn pass_as(input: &Input, report: &Report) -> Passed {
-        pass(report, &Require::default(), input).unwrap()
+        pass(report, &Require::default(), input.claims_its_tag()).unwrap()
     }
 
     fn tags(passed: &Passed) -> Vec<String> {
@@ -178,7 +198,7 @@ mod tests {
             glibc: Some(OsVersion(2, 28)),
             ..Require::default()
         };
-        let passed = pass(&report(NEW, OLD, vec![]), &require, &Input::Wheel).unwrap();
+        let passed = pass(&report(NEW, OLD, vec![]), &require, true).unwrap();
         assert_eq!(tags(&passed), [OLD]);
     }
 
@@ -203,7 +223,7 @@ mod tests {
     }
 
     #[test]
-    fn an_undeclared_library_keeps_a_bare_linux_tag_only_on_a_wheel() {
+    fn an_undeclared_library_keeps_a_bare_linux_tag_on_a_wheel_and_on_an_archive() {
         let outside = Finding::new(Code::OutsideLibrary, "needs `libcuda.so.1`");
         let report = report("linux_x86_64", OLD, vec![outside]);
         let wheel = pass_as(&Input::Wheel, &report);
@@ -218,7 +238,7 @@ mod tests {
             version: "1.0".parse().unwrap(),
             format: None,
         });
-        assert_eq!(tags(&pass_as(&archive, &report)), [OLD]);
+        assert_eq!(tags(&pass_as(&archive, &report)), ["linux_x86_64"]);
     }
 
     #[test]
@@ -246,7 +266,7 @@ mod tests {
     fn an_error_that_no_tag_fixes_refuses_the_file_and_ten_are_listed() {
         let findings = vec![Finding::new(Code::RecordMismatch, "the cause"); 12];
         let report = report(OLD, OLD, findings);
-        let error = pass(&report, &Require::default(), &Input::Wheel).unwrap_err();
+        let error = pass(&report, &Require::default(), true).unwrap_err();
         let text = error.to_string();
         assert_eq!(text.matches("[record-mismatch]").count(), 10);
         assert!(text.ends_with("and 2 more, which `nightwheel inspect` lists"));

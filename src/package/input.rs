@@ -12,6 +12,8 @@ pub(crate) enum Input {
     WheelFromFolders,
     /// A folder, or a zip or tar file, to publish as an archive.
     Archive(Identity),
+    /// A source distribution. Its `PKG-INFO` gives its project and version.
+    Sdist,
 }
 
 impl Input {
@@ -19,6 +21,7 @@ impl Input {
     pub(crate) fn of_published(name: &FileName) -> Self {
         match name {
             FileName::Wheel(_) => Self::Wheel,
+            FileName::Archive(archive) if archive.is_sdist() => Self::Sdist,
             FileName::Archive(archive) => Self::Archive(Identity {
                 name: archive.name.clone(),
                 version: archive.version.clone(),
@@ -31,7 +34,7 @@ impl Input {
     pub(super) fn is_wheel(&self) -> bool {
         match self {
             Self::Wheel | Self::WheelFromFolders => true,
-            Self::Archive(_) => false,
+            Self::Archive(_) | Self::Sdist => false,
         }
     }
 
@@ -39,7 +42,7 @@ impl Input {
     pub(super) fn claims_its_tag(&self) -> bool {
         match self {
             Self::Wheel | Self::Archive(_) => true,
-            Self::WheelFromFolders => false,
+            Self::WheelFromFolders | Self::Sdist => false,
         }
     }
 }

@@ -4,21 +4,37 @@
 //! under which platform tags. [`Package::write`] then writes it under its new name, stamped with the night's version.
 
 mod archive;
+mod as_is;
 mod audited;
+mod build_info;
 mod error;
 mod folder_wheel;
 mod gate;
 mod input;
+mod members;
 mod original;
+mod other_kinds;
 mod pins;
+mod project_files;
+mod release;
+mod reworked;
+mod same_build;
+mod sdist;
 mod stamp;
+mod version_files;
 mod warning;
 mod wheel;
 
+pub(crate) use as_is::describe_as_is;
 pub use audited::Package;
 pub use error::Error;
 pub use folder_wheel::wheel_from_folders;
 pub use input::Identity;
 pub(crate) use input::Input;
+pub(crate) use other_kinds::OtherKind;
 pub use pins::Siblings;
+pub(crate) use pins::{Announced, Sibling};
+pub(crate) use reworked::prove_archive;
+pub(crate) use same_build::is_same_build;
+pub(crate) use sdist::{is_sdist, requirements as sdist_requirements};
 pub use stamp::Stamp;

@@ -21,8 +21,20 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// Returns the stamp that adds the night's date, and does nothing else.
+    pub(crate) fn new(night: Night) -> Self {
+        Self {
+            night,
+            commit: None,
+            base: None,
+            bump: Bump::None,
+            keep_version: false,
+            expected: Expected::default(),
+        }
+    }
+
     /// Returns the version to publish for a file whose own version is `own`: `1.2.0` becomes `1.2.0.dev20261220+cpu`.
-    pub(super) fn version_for(&self, own: &Version) -> Version {
+    pub(crate) fn version_for(&self, own: &Version) -> Version {
         let base = self.base.as_ref().unwrap_or(own);
         if self.keep_version {
             return base.clone();

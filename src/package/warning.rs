@@ -20,7 +20,12 @@ pub(crate) enum Warning {
         published_as: PlatformTag,
         findings: Vec<Finding>,
     },
-    /// A wheel keeps its bare `linux_*` tag, because it needs outside libraries that are not declared.
+    /// An imported file has errors, and keeps its bytes and its name all the same.
+    KeptAsItIs {
+        file: String,
+        findings: Vec<Finding>,
+    },
+    /// A file has a bare `linux_*` tag, because it needs outside libraries that are not declared.
     BareLinuxTag {
         file: String,
         kept: PlatformTag,
@@ -32,6 +37,11 @@ impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Findings { file, findings } => write!(f, "in `{file}`:{}", FindingList(findings)),
+            Self::KeptAsItIs { file, findings } => write!(
+                f,
+                "`{file}` is imported as it is, with these errors:{}",
+                FindingList(findings)
+            ),
             Self::FalseTag {
                 file,
                 published_as,
@@ -47,8 +57,8 @@ impl fmt::Display for Warning {
                 possible,
             } => write!(
                 f,
-                "`{file}` stays `{kept}`, and would be `{possible}` \
-                 if its outside libraries were declared"
+                "`{file}` stays `{kept}`, because it runs only where its outside libraries are installed; \
+                 with them bundled, it would be `{possible}`"
             ),
         }
     }

@@ -86,6 +86,15 @@ impl Agenda {
         }
     }
 
+    /// Returns the agenda of a run that has no jobs.
+    pub(crate) fn empty(night: Night) -> Self {
+        Self {
+            night,
+            jobs: Vec::new(),
+            revisions: BTreeMap::new(),
+        }
+    }
+
     /// The night that this agenda is for.
     pub fn night(&self) -> Night {
         self.night
@@ -168,7 +177,7 @@ impl Planner<'_> {
             .map_or(Outcome::Pending, |record| record.outcome);
         let is_done = outcome.is_success() && !request.forces(job);
         let stays_failed = outcome == Outcome::Failed && !request.retry_failed;
-        if request.close || is_done || stays_failed {
+        if request.close || is_done || stays_failed || !request.includes(job.id.as_str()) {
             let is_yanked = outcome.is_success() && !self.good_jobs.contains(job.id.as_str());
             return Decision::Skip { outcome, is_yanked };
         }
@@ -287,6 +296,7 @@ mod tests {
         let pins = [("lib", source), ("app", "")].map(|(name, contents)| {
             let digests = SourceDigests {
                 revision: Revision::Folder(Digest::of(contents)),
+                versions: BTreeMap::new(),
                 recipe_files: Digest::of(""),
             };
             (name.parse().unwrap(), Ok(digests))

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::job::Job;
-use crate::model::{ArchiveFormat, Variant};
+use crate::model::{ArchiveFormat, Variant, base_version, bumped};
 use crate::project::Error;
 
 /// Returns an error for the first job that collides with an earlier one.
@@ -82,10 +82,19 @@ fn collision(job: &Job, message: String, hint: &str) -> Error {
 
 /// Describes the files whose names are known before the build. Equal descriptions mean equal names.
 fn known_files(job: &Job) -> Vec<String> {
-    let target = match &job.variant {
+    let mut target = match &job.variant {
         Some(variant) => format!("for {} and `{variant}`", job.platform),
         None => format!("for {}", job.platform),
     };
+    // Two recipes may publish one project from different branches.
+    match (&job.settings.version, &job.settings.version_source) {
+        (Some(base), _) => {
+            let version = bumped(base, job.settings.bump);
+            target = format!("{target}, version {}", base_version(&version));
+        }
+        (None, Some(_)) => target = format!("of `{}` {target}", job.recipe.name),
+        (None, None) => {}
+    }
     let default_format = ArchiveFormat::usual_for(job.platform);
     let mut files = Vec::new();
     for (name, archive) in job.archives() {

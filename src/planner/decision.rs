@@ -28,6 +28,8 @@ pub(crate) enum Reason {
     Forced,
     /// An earlier attempt on the same night ended like this.
     Retry(Outcome),
+    /// An earlier attempt on the same night has left its files.
+    Built,
     SourceChanged {
         since: Night,
     },
@@ -48,6 +50,9 @@ pub(crate) enum Obstacle {
     /// Its source could not be fetched. The error is shared by all the jobs of the recipe.
     #[error("{0}")]
     Source(Arc<dyn miette::Diagnostic + Send + Sync>),
+    /// The recipe's `version` finds none in the source.
+    #[error("its version cannot be found: {0}")]
+    Version(Arc<dyn miette::Diagnostic + Send + Sync>),
 }
 
 impl miette::Diagnostic for Obstacle {
@@ -57,7 +62,7 @@ impl miette::Diagnostic for Obstacle {
                 "a save may have failed; if the recipe is meant to do nothing, write `publish = false`",
             )),
             Self::NoRunner(_) => Some(Box::new("add a `[[runner]]` for it to publish.toml")),
-            Self::Source(error) => error.help(),
+            Self::Source(error) | Self::Version(error) => error.help(),
         }
     }
 }
@@ -76,6 +81,10 @@ impl Decision {
                 reason: Reason::Unchanged(_),
                 ..
             } => "reuse",
+            Self::Run {
+                reason: Reason::Built,
+                ..
+            } => "test",
             Self::Run { .. } | Self::Unpinned => "build",
             Self::Fail(_) => "fail",
         }
@@ -97,7 +106,7 @@ impl fmt::Display for Decision {
             Self::Fail(Obstacle::Source(error)) => {
                 write!(f, "its source cannot be fetched: {}", first_line(error))
             }
-            Self::Fail(obstacle) => obstacle.fmt(f),
+            Self::Fail(obstacle) => f.write_str(&first_line(obstacle)),
         }
     }
 }
@@ -108,6 +117,9 @@ impl fmt::Display for Reason {
             Self::Unchanged(night) => {
                 write!(f, "its inputs are those of {night}, so nothing is built")
             }
+            Self::Built => f.write_str(
+                "its last try tonight has left its files, so it is only tested and published",
+            ),
             Self::Forced => f.write_str("`--force` was given"),
             Self::Retry(outcome) => write!(f, "its last try tonight ended as {outcome}"),
             Self::SourceChanged { since } => write!(f, "its source has changed since {since}"),

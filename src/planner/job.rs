@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::model::{JobId, JobRecord, Name, Night, Outcome, Platform, Variant};
+use crate::model::{Arch, JobId, JobRecord, Name, Night, Outcome, Platform, Variant};
 use crate::project::{
-    ArchiveSettings, Cell, FetchSettings, Recipe, Settings, TestSettings, WheelSettings,
+    ArchiveSettings, Cell, FetchSettings, PathPattern, Portability, Recipe, Settings, TestSettings,
+    WheelSettings, When,
 };
 
 /// One cell of a recipe's matrix, which is built, tested and published as a unit.
@@ -55,6 +56,45 @@ impl Job {
             .map(|archive| (archive.name.as_ref().unwrap_or(&self.recipe.name), archive))
     }
 
+    /// Returns the `files` of the `[[sdist]]` tables that apply to this job.
+    pub(crate) fn sdist_patterns(&self) -> Vec<&PathPattern> {
+        let tables = self
+            .settings
+            .sdist
+            .iter()
+            .filter(|sdist| sdist.when.matches(&self.cell));
+        tables.flat_map(|sdist| &sdist.files).collect()
+    }
+
+    /// Returns `bundle` and `symbols` of each of [`Self::wheels`].
+    pub(crate) fn wheel_portability(&self) -> impl Iterator<Item = &Portability> {
+        let conditions = self.settings.wheel.iter().map(|wheel| &wheel.when);
+        self.selected(conditions, &self.settings.wheel_portability)
+    }
+
+    /// Returns `bundle` and `symbols` of each of [`Self::archives`].
+    pub(crate) fn archive_portability(&self) -> impl Iterator<Item = &Portability> {
+        let conditions = self.settings.archive.iter().map(|archive| &archive.when);
+        self.selected(conditions, &self.settings.archive_portability)
+    }
+
+    /// A program may have added tables to the settings, and those have neither key.
+    fn selected<'a>(
+        &'a self,
+        conditions: impl Iterator<Item = &'a When>,
+        all: &'a [Portability],
+    ) -> impl Iterator<Item = &'a Portability> {
+        let tables = conditions.zip(all.iter().chain(std::iter::repeat(Portability::OFF)));
+        tables.filter_map(|(when, portability)| when.matches(&self.cell).then_some(portability))
+    }
+
+    /// Whether any of the job's files has `bundle` or `symbols`.
+    pub(crate) fn reworks_files(&self) -> bool {
+        self.wheel_portability()
+            .chain(self.archive_portability())
+            .any(Portability::is_on)
+    }
+
     /// Returns the `[[fetch]]` tables that apply to this job.
     pub fn fetches(&self) -> impl Iterator<Item = &FetchSettings> {
         let fetches = self.settings.fetch.iter();
@@ -73,9 +113,20 @@ impl Job {
         labels.into_iter().map(String::as_str).collect()
     }
 
-    /// Whether the job makes any wheel or archive.
+    /// Returns the name that MSVC has for the job's architecture, if its steps get MSVC's environment.
+    pub(crate) fn msvc_target(&self) -> Option<&'static str> {
+        match self.platform {
+            _ if !self.settings.msvc.is_on() => None,
+            Platform::Windows(Arch::X86_64) => Some("amd64"),
+            Platform::Windows(Arch::Aarch64) => Some("arm64"),
+            Platform::Windows(_) => Some("x86"),
+            _ => None,
+        }
+    }
+
+    /// Whether the job makes any wheel, archive or source distribution.
     pub fn has_outputs(&self) -> bool {
-        self.has_wheels() || self.archives().next().is_some()
+        self.has_wheels() || self.archives().next().is_some() || !self.sdist_patterns().is_empty()
     }
 
     pub(super) fn has_wheels(&self) -> bool {

@@ -10,6 +10,7 @@ mod decision;
 mod job;
 mod job_names;
 mod matrix;
+mod parts;
 mod plan;
 mod recipe_jobs;
 mod recipe_order;
@@ -24,7 +25,9 @@ pub(crate) use cache_key::{CacheKey, SourceDigests, recipe_digest, suite_digest}
 pub(crate) use decision::{Decision, Obstacle, Reason};
 pub use job::{Job, Suite};
 pub use job_names::numbered;
+pub(crate) use parts::{Part, parts};
 pub use plan::Plan;
+pub(crate) use recipe_jobs::night_suites;
 pub use request::PublishRequest;
 pub(crate) use request::{CommitChoice, RequestError};
 pub(crate) use selection::Selection;

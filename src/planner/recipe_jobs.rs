@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::job::{Job, Suite};
 use super::job_names::{job_id, numbered, suite_name};
 use super::matrix::{self, ExpandedCell};
-use crate::model::{JobId, ParseError, Platform};
-use crate::project::{Cell, Error, Matrix, Recipe, Settings};
+use crate::model::{JobId, Name, ParseError, Platform};
+use crate::project::{Cell, Error, Matrix, PublishFile, Recipe, Settings, TestSettings};
 
 /// What one recipe adds to a plan.
 pub(super) struct RecipeJobs {
@@ -57,7 +57,7 @@ fn new_job(
             None | Some("") => None,
             Some(variant) => Some(variant.parse()?),
         },
-        suites: suites(&settings, &cell)?,
+        suites: suites(&settings.test, &cell)?,
         cell,
         settings,
         needs: Vec::new(),
@@ -65,13 +65,13 @@ fn new_job(
 }
 
 /// Returns the suites of the `[[test]]` tables that apply to a job's cell.
-fn suites(settings: &Settings, job_cell: &Cell) -> Result<Vec<Suite>, ParseError> {
+fn suites(tests: &[TestSettings], job_cell: &Cell) -> Result<Vec<Suite>, ParseError> {
     let mut suites: Vec<Suite> = Vec::new();
-    for (index, test) in settings.test.iter().enumerate() {
+    for (index, test) in tests.iter().enumerate() {
         if !test.when.matches(job_cell) {
             continue;
         }
-        let test_name = numbered(test.name.as_ref(), "test", index, settings.test.len());
+        let test_name = numbered(test.name.as_ref(), "test", index, tests.len());
         for cell in matrix::product(&test.matrix)? {
             let name = suite_name(&test_name, &cell);
             if suites.iter().any(|suite| suite.name == name) {
@@ -89,6 +89,20 @@ fn suites(settings: &Settings, job_cell: &Cell) -> Result<Vec<Suite>, ParseError
         }
     }
     Ok(suites)
+}
+
+/// Returns the suites of the `[[test]]` tables in publish.toml, by their names.
+pub(crate) fn night_suites(config: &PublishFile) -> Result<Vec<(Name, Suite)>, ParseError> {
+    let mut named = Vec::new();
+    for suite in suites(&config.test, &Cell::default())? {
+        suite
+            .cell
+            .text("platform")
+            .map(str::parse::<Platform>)
+            .transpose()?;
+        named.push((suite.name.parse()?, suite));
+    }
+    Ok(named)
 }
 
 /// Returns the jobs whose files `job` builds from. Each recipe in `needs` must have at least one.
@@ -128,7 +142,7 @@ fn can_use_files_of(job: &Job, other: &Job) -> bool {
 /// Refuses a job that makes an archive and has neither a `version` nor a wheel to take one from.
 fn check_has_version(job: &Job) -> Result<(), Error> {
     let has_archives = job.archives().next().is_some();
-    if has_archives && job.settings.version.is_none() && !job.has_wheels() {
+    if has_archives && !job.settings.has_version() && !job.has_wheels() {
         return Err(job.recipe.error_at(
             "archive",
             format!("`{}` has no wheel to take a version from", job.id),

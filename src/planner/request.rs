@@ -1,9 +1,10 @@
 //! What a run is asked to do, and whether the recipes allow that.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 
 use super::{Job, Plan};
-use crate::model::{Name, Night, Pattern, Timestamp};
+use crate::model::{Name, Night, Pattern, Platform, Timestamp};
 use crate::project::{Recipe, nearest};
 
 /// Which night to plan or publish, and how. By default, every job that is due and not yet done.
@@ -14,8 +15,12 @@ pub struct PublishRequest {
     pub(crate) jobs: Vec<Pattern>,
     pub(crate) commits: Vec<CommitChoice>,
     pub(crate) force: bool,
+    /// The number of the fix that the forced jobs publish.
+    pub(crate) fix: Option<NonZeroU32>,
     /// If set, everything runs on this machine, which has these labels, whatever runners the config lists.
     pub(crate) here: Option<Vec<String>>,
+    /// The one check, job or night test to run. Whatever it waits for has been run elsewhere.
+    pub(crate) only: Option<String>,
     /// Build nothing, and mark the jobs that never reported as failed.
     pub(crate) close: bool,
     /// Set by the daemon: run only the recipes whose schedules have fired by this time.
@@ -42,6 +47,21 @@ pub(crate) enum RequestError {
         #[help]
         hint: String,
     },
+    #[error("`--only {id}` names no check, job or night test")]
+    NoSuchPart {
+        id: String,
+        #[help]
+        hint: String,
+    },
+    #[error("`{id}` is for {platform}, and this machine is {host}")]
+    #[diagnostic(help(
+        "run it on a machine of its own platform, or cross-compile it with `--job`"
+    ))]
+    WrongMachine {
+        id: String,
+        platform: Platform,
+        host: Platform,
+    },
     #[error("`--commit` names the recipe `{0}`, and there is none")]
     #[diagnostic(help("`nightwheel plan` lists the recipes"))]
     NoSuchRecipe(Name),
@@ -61,7 +81,9 @@ impl PublishRequest {
             jobs: Vec::new(),
             commits: Vec::new(),
             force: false,
+            fix: None,
             here: None,
+            only: None,
             close: false,
             fired_by: None,
             retry_failed: true,
@@ -92,12 +114,26 @@ impl PublishRequest {
 
     pub(crate) fn names(&self, job: &Job) -> bool {
         let matches = |pattern: &Pattern| pattern.matches(job.id.as_str());
-        self.jobs.is_empty() || self.jobs.iter().any(matches)
+        self.includes(job.id.as_str()) && (self.jobs.is_empty() || self.jobs.iter().any(matches))
+    }
+
+    /// Whether the check, job or night test of this id may run.
+    pub(crate) fn includes(&self, id: &str) -> bool {
+        self.only.as_ref().is_none_or(|only| only == id)
+    }
+
+    /// Whether the rest of the night is left to other runs.
+    pub(crate) fn is_partial(&self) -> bool {
+        !self.jobs.is_empty() || self.only.is_some()
     }
 
     /// Force applies to the jobs that were named, and not to those that they need.
     pub(crate) fn forces(&self, job: &Job) -> bool {
         self.force && self.names(job)
+    }
+
+    pub(crate) fn fix_for(&self, job: &Job) -> Option<NonZeroU32> {
+        self.fix.filter(|_| self.names(job))
     }
 
     /// Returns the revision that was asked for, for this recipe. The last one given wins.
@@ -121,7 +157,7 @@ impl PublishRequest {
                 return Err(RequestError::NoSuchJob { pattern, hint });
             }
         }
-        let named_jobs = plan.select(|job| self.names(job));
+        let named_jobs = plan.select(|job| self.only.is_some() || self.names(job));
         let repositories: BTreeSet<&String> = named_jobs
             .iter()
             .filter_map(|job| job.recipe.base.source.git.as_ref())

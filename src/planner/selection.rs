@@ -1,8 +1,9 @@
 //! Picks the jobs of one run from the request and the schedule.
 
+use super::parts::{Part, parts};
 use super::{Job, Plan, PublishRequest, RequestError};
 use crate::model::{Night, Platform, Timestamp};
-use crate::project::{PublishFile, Recipe, ScheduleSettings};
+use crate::project::{PublishFile, Recipe, RunnerSettings, ScheduleSettings, nearest};
 use crate::runners::Fleet;
 
 /// The jobs that a run is about, before anything is known of the channel or the sources.
@@ -14,6 +15,8 @@ pub(crate) struct Selection<'a> {
     pub(crate) chosen: Vec<&'a Job>,
     /// The jobs that the night needs in order to be complete. This run may do only some of them.
     pub(crate) due: Vec<&'a Job>,
+    /// What `--only` names.
+    pub(crate) only: Option<Part>,
     schedule: ScheduleSettings,
 }
 
@@ -32,14 +35,21 @@ impl<'a> Selection<'a> {
             Some(_) => starts(job).is_some(),
             None => job.is_due(request.night),
         };
-        let chosen = plan.select(|job| match request.fired_by {
-            Some(now) => starts(job).is_some_and(|start| start <= now),
-            None if request.jobs.is_empty() => is_due(job),
-            None => request.names(job),
+        let only = request
+            .only
+            .as_ref()
+            .map(|id| find_part(config, plan, id, host))
+            .transpose()?;
+        let chosen = plan.select(|job| match (&only, request.fired_by) {
+            // A check is run on its recipe's source, which is pinned for the recipe's jobs.
+            (Some(part), _) if !part.is_job => part.recipe.as_ref() == Some(&job.recipe.name),
+            (_, Some(now)) => starts(job).is_some_and(|start| start <= now),
+            _ if !request.is_partial() => is_due(job),
+            _ => request.names(job),
         });
         let due = plan.select(|job| is_due(job) || chosen.iter().any(|other| other.id == job.id));
         let fleet = match &request.here {
-            Some(labels) => Fleet::new(&[], host, labels),
+            Some(labels) => Fleet::new(&[RunnerSettings::here(&config.runner)], host, labels),
             None => Fleet::new(&config.runner, host, &[]),
         };
         Ok(Self {
@@ -48,6 +58,7 @@ impl<'a> Selection<'a> {
             fleet,
             chosen,
             due,
+            only,
             schedule,
         })
     }
@@ -58,6 +69,31 @@ impl<'a> Selection<'a> {
         let night = self.request.night;
         first_firing(&self.schedule, recipe, night)
             .unwrap_or_else(|| self.schedule.timezone.end_of(night))
+    }
+}
+
+fn find_part(
+    config: &PublishFile,
+    plan: &Plan,
+    id: &str,
+    host: Platform,
+) -> Result<Part, RequestError> {
+    let parts = parts(config, &Vec::from_iter(&plan.jobs));
+    let id = id.to_owned();
+    match parts.iter().find(|part| part.id == id) {
+        Some(part) if part.fits(host) => Ok(part.clone()),
+        Some(part) => Err(RequestError::WrongMachine {
+            id,
+            platform: part.platform,
+            host,
+        }),
+        None => {
+            let hint = match nearest(&id, parts.iter().map(|part| part.id.as_str())) {
+                Some(id) => format!("did you mean `{id}`?"),
+                None => "give a job's id, RECIPE.CHECK or night.TEST".to_owned(),
+            };
+            Err(RequestError::NoSuchPart { id, hint })
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 
 use super::document::Document;
-use super::{Error, FILE_NAME, PublishFile, Recipe, work_folder};
+use super::{Error, FILE_NAME, PublishFile, Recipe, StoreSettings, work_folder};
 use crate::model::{Name, Site, SiteSettings};
 use crate::store::Location;
 use crate::support::http;
@@ -51,17 +51,48 @@ impl Config {
         let work_dir = file.work_dir.as_deref().unwrap_or(work_folder::OWN_NAME);
         // Collecting the components drops `.` parts, so that paths compare and print well.
         let work = work_folder::choose(document.folder().join(work_dir).components().collect());
-        Ok(Self {
+        let config = Self {
             path: document.path.clone(),
             file,
             store,
             work,
-        })
+        };
+        config
+            .check_passed_variables()
+            .map_err(|problem| document.problem(&table, &problem))?;
+        Ok(config)
     }
 
     /// The folder that holds publish.toml.
     pub(crate) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// Returns the store that a command names. A folder is from the working folder, and a bucket of the same scheme is on this config's server.
+    pub(crate) fn other_location(&self, address: &str) -> Result<Location, Error> {
+        if let web @ Location::Web(_) = Location::of_channel(address) {
+            return Ok(web);
+        }
+        let own = &self.file.store;
+        let scheme = |url: &str| {
+            url.split_once("://")
+                .map_or("s3".to_owned(), |(scheme, _)| scheme.to_ascii_lowercase())
+        };
+        let settings = StoreSettings {
+            endpoint: own
+                .endpoint
+                .clone()
+                .filter(|_| scheme(address) == scheme(&own.url)),
+            url: address.to_owned(),
+            ..own.clone()
+        };
+        settings
+            .location(Path::new("."))
+            .map_err(|problem| Error::Invalid {
+                message: problem.message.replace("`store.url`", "the address"),
+                excerpt: format!("  {address}"),
+                hint: Some(problem.hint),
+            })
     }
 
     pub(crate) fn recipes_folder(&self) -> PathBuf {
@@ -88,6 +119,17 @@ impl Config {
                 Err(_) if entry.file_name().to_string_lossy().parse::<Name>().is_err() => {}
                 Err(error) => return Err(unreadable(&entry.path(), &error)),
             }
+        }
+        // Steps get these paths as text, in variables and scripts.
+        if let Some(path) = paths
+            .iter()
+            .flat_map(|path| [path, &self.work])
+            .find(|path| path.to_str().is_none())
+        {
+            return Err(unreadable(
+                path,
+                &io::Error::other("its path is not UTF-8, so rename that folder"),
+            ));
         }
         paths.sort();
         paths.iter().map(|path| Recipe::load(path)).collect()

@@ -193,7 +193,7 @@ fn explain_unknown(noun: &str, word: &str, allowed: &[&str]) -> Explanation {
 }
 
 fn syntax_hint(message: &str) -> Option<&'static str> {
-    if message.starts_with("invalid type") && message.ends_with("a string") {
+    if message.starts_with("invalid type") && message.contains("expected a string") {
         Some("put the value in quotes")
     } else if message.starts_with("invalid type: map, expected a sequence") {
         Some("there can be several of this table, so write its name in double brackets: `[[…]]`")

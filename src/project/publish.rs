@@ -5,7 +5,9 @@ use std::net::SocketAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::expect::ExpectSettings;
 use super::schedule::{Crontab, Zone};
+use super::steps::TestSettings;
 use super::{Problem, RunnerSettings, StoreSettings, WebUrl};
 use crate::model::retention::Retention;
 use crate::model::{Many, Span, Variant};
@@ -35,9 +37,20 @@ pub(crate) struct PublishFile {
     pub(crate) schedule: ScheduleSettings,
     /// Which old nights are pruned. Without this table, every night is kept.
     pub(crate) retention: Option<Retention>,
+    /// Makes the channel list what its wheels need from another index, so that `--index-url` alone installs them.
+    /// Default: as the channel was last told; a new one lists no dependencies.
+    pub(crate) dependencies: Option<DependencySettings>,
     /// The settings of `nightwheel daemon`.
     #[serde(default)]
     pub(crate) daemon: DaemonSettings,
+    /// The files that `upload` must bring before a night is complete. With no recipes and none of
+    /// these tables, a night must hold what each of the three nights before it held.
+    #[serde(default)]
+    pub(crate) expect: Vec<ExpectSettings>,
+    /// Suites that test the night as a whole, once the rest of it is there. They run in a copy of this
+    /// file's folder, and `NIGHTLY_INDEX` is the night's own index. Their `matrix` may choose a `platform` and a `variant`.
+    #[serde(default)]
+    pub(crate) test: Vec<TestSettings>,
     /// Where to send the result of each night. There can be several.
     #[serde(default)]
     pub(crate) notify: Vec<Notify>,
@@ -69,6 +82,15 @@ impl Default for ScheduleSettings {
             deadline: None,
         }
     }
+}
+
+/// `[dependencies]`
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct DependencySettings {
+    /// The index that the links lead to. Default: `https://pypi.org/simple`.
+    #[serde(default = "WebUrl::pypi")]
+    pub(crate) index: WebUrl,
 }
 
 /// `[daemon]`
@@ -125,7 +147,10 @@ impl PublishFile {
             store,
             schedule: ScheduleSettings::default(),
             retention: None,
+            dependencies: None,
             daemon: DaemonSettings::default(),
+            expect: Vec::new(),
+            test: Vec::new(),
             notify: Vec::new(),
             runner: Vec::new(),
         }
@@ -139,6 +164,24 @@ impl PublishFile {
             "`store.lease` is too short",
             "give it a second or more",
         )?;
+        for (index, expect) in self.expect.iter().enumerate() {
+            expect.check(&format!("expect.{index}"))?;
+        }
+        for (index, test) in self.test.iter().enumerate() {
+            let location = format!("test.{index}");
+            Problem::unless(
+                !test.run.is_empty() || test.install,
+                &location,
+                "this suite runs nothing",
+                "give it a `run`",
+            )?;
+            Problem::unless(
+                !test.needs_build && test.when.keys().next().is_none(),
+                &location,
+                "a test of the whole night belongs to no job, so it takes neither `when` nor `needs_build`",
+                "choose its platform and variant with `matrix`",
+            )?;
+        }
         for (index, notify) in self.notify.iter().enumerate() {
             Problem::unless(
                 notify.url.is_some() != notify.url_env.is_some(),

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Problem;
+use super::steps::VariableName;
 use crate::model::{Many, Name, Pattern, Platform};
 
 /// The kinds of runner. Each has a backend in `runners::backends`.
@@ -46,8 +47,14 @@ pub(crate) struct RunnerSettings {
     pub(crate) slots: Option<NonZeroUsize>,
     /// The platform whose programs it can run, which decides what it can test. Default: this machine's; for `ssh`, every platform that it builds for.
     pub(crate) native: Option<Platform>,
-    /// The program that runs a `container`. Default: `podman` if this machine has it, else `docker`.
+    /// The program that runs a `container`. Default: `podman` if the machine that runs the step has it, else `docker`.
     pub(crate) container_engine: Option<String>,
+    /// More arguments for the engine's `run`, such as `["--shm-size=8g"]`. They come after nightwheel's own.
+    #[serde(default)]
+    pub(crate) container_args: Vec<String>,
+    /// The variables of nightwheel's environment that steps get in a container or on an ssh host, where they inherit none.
+    #[serde(default)]
+    pub(crate) pass_env: Many<VariableName>,
     /// For `ssh`: the destination, as the `ssh` command takes it.
     pub(crate) host: Option<String>,
     /// For `ssh`: the folder to work in, relative to the home folder. Default: `nightwheel-work`.
@@ -66,6 +73,20 @@ impl RunnerSettings {
         match &self.name {
             Some(name) => name.to_string(),
             None => self.kind.to_string(),
+        }
+    }
+
+    /// Returns the runner that `--here` uses: this machine, with the container settings of the first local runner.
+    pub(crate) fn here(listed: &[Self]) -> Self {
+        let local = listed
+            .iter()
+            .find(|runner| runner.kind == RunnerKind::Local);
+        let local = local.cloned().unwrap_or_default();
+        Self {
+            container_engine: local.container_engine,
+            container_args: local.container_args,
+            pass_env: local.pass_env,
+            ..Self::default()
         }
     }
 

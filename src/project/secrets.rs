@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::Config;
+use super::{Config, Problem};
 use crate::support::process::{Secrets, secrets_in_urls};
 
 /// Variables that are withheld whatever the store is. They open any S3 bucket, hold the signing
@@ -19,7 +19,12 @@ const HARMLESS: [&str; 4] = [
 ];
 
 /// A variable that holds the same value as one of these is a copy of it, and is withheld too.
-const STORE_SECRETS: [&str; 3] = [
+const STORE_SECRETS: [&str; 8] = [
+    "AZURE_CLIENT_SECRET",
+    "AZURE_STORAGE_ACCOUNT_KEY",
+    "AZURE_STORAGE_KEY",
+    "AZURE_STORAGE_SAS_TOKEN",
+    "GOOGLE_SERVICE_ACCOUNT_KEY",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
     "NIGHTWHEEL_SIGNING_KEY",
@@ -62,6 +67,21 @@ impl Config {
         Secrets::new(secrets)
     }
 
+    /// Checks that no runner's `pass_env` would give a step what is withheld from it.
+    pub(super) fn check_passed_variables(&self) -> Result<(), Problem> {
+        for (index, runner) in self.file.runner.iter().enumerate() {
+            for name in &runner.pass_env {
+                Problem::unless(
+                    !self.withholds(&name.to_string()),
+                    &format!("runner.{index}.pass_env"),
+                    &format!("`{name}` is withheld from every step"),
+                    "a build must not be able to write to the store; give it a secret of its own, under another name",
+                )?;
+            }
+        }
+        Ok(())
+    }
+
     fn has_withheld_prefix(&self, variable: &str) -> bool {
         let name = variable.to_ascii_uppercase();
         let mut prefixes = self.store.credential_prefixes();
@@ -70,10 +90,13 @@ impl Config {
     }
 
     fn is_notification_url(&self, variable: &str) -> bool {
-        self.file
-            .notify
-            .iter()
-            .any(|notify| notify.url_env.as_deref() == Some(variable))
+        self.file.notify.iter().any(|notify| {
+            // Windows ignores the letter case of a variable's name.
+            notify
+                .url_env
+                .as_ref()
+                .is_some_and(|name| name.eq_ignore_ascii_case(variable))
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The keys of `[store]`. Their comments are the text of the config reference.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -8,17 +8,17 @@ use serde::Deserialize;
 use super::defaults::yes;
 use super::{Problem, WebUrl};
 use crate::model::Span;
-use crate::store::{Location, S3Location};
+use crate::store::{CloudLocation, Location, S3Location};
 
 /// `[store]`
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StoreSettings {
-    /// Where the channel is written: a folder, or `s3://bucket/prefix`.
+    /// Where the channel is written: a folder, `s3://bucket/prefix`, `gs://bucket/prefix` or `az://container/prefix`.
     pub url: String,
     /// The URL at which users reach the channel. The pages use it in the commands that they show.
     pub public_url: Option<WebUrl>,
-    /// The URL of the S3 server, if it is not AWS.
+    /// The URL of the S3 server, if it is not AWS. For `az://` it is `https://ACCOUNT.blob.core.windows.net`, and by default `AZURE_STORAGE_ACCOUNT` names the account.
     pub endpoint: Option<WebUrl>,
     /// The bucket's region. Default: that of the AWS variables or profile, else `us-east-1`.
     pub region: Option<String>,
@@ -27,10 +27,10 @@ pub struct StoreSettings {
     /// Turn this off for a server that does not support `If-Match`. Then only one publisher may run at a time.
     #[serde(default = "yes")]
     pub conditional_writes: bool,
-    /// Turn this off for a server that refuses the header `x-amz-checksum-sha256`.
+    /// Whether uploads to S3 carry the header `x-amz-checksum-sha256`, if the server checks it.
     #[serde(default = "yes")]
     pub checksums: bool,
-    /// Whether each index page is also written under the key that ends in `/`, so that pip can use the bucket's own URL.
+    /// Whether each index page is also written under the key that ends in `/`, if the server allows that, so that pip can use the bucket's own URL.
     #[serde(default = "yes")]
     pub directory_keys: bool,
     /// How long a job stays claimed after the last sign of life from the machine that builds it.
@@ -46,11 +46,23 @@ fn invalid_url(message: impl Into<String>) -> Problem {
     Problem::new(
         "store.url",
         message,
-        "write a folder, or `s3://bucket/prefix`; an S3 server's address goes in `endpoint`",
+        "write a folder, or `s3://bucket/prefix`, `gs://…` or `az://…`; a server's address goes in `endpoint`",
     )
 }
 
 impl StoreSettings {
+    /// Checks a value for `url`, and returns its folder if it is one. An error is the reason.
+    pub(crate) fn folder_of(url: &str) -> Result<Option<PathBuf>, String> {
+        let table = toml::Table::from_iter([("url".to_owned(), url.into())]);
+        let settings: Self = table.try_into().map_err(|error| error.to_string())?;
+        let location = settings
+            .location(Path::new(""))
+            .map_err(|problem| problem.message)?;
+        Ok(location
+            .folder()
+            .map(|path| path.strip_prefix(".").unwrap_or(path).to_owned()))
+    }
+
     /// Returns where the store is. A relative path starts from `folder`.
     pub(super) fn location(&self, folder: &Path) -> Result<Location, Problem> {
         let url = self.url.trim();
@@ -60,9 +72,37 @@ impl StoreSettings {
                     "`store.url` is empty or starts with `~`, which is not expanded",
                 ));
             }
+            // One letter before a colon is a Windows drive.
+            if url.split_once(':').is_some_and(|(scheme, _)| {
+                scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric())
+            }) {
+                return Err(invalid_url(
+                    "`store.url` starts like a URL, but has no `://`",
+                ));
+            }
             let path = folder.join(url.replace('\\', "/"));
             return Ok(Location::Folder(path.components().collect()));
         };
+        if let Ok(provider) = scheme.parse() {
+            let S3Location {
+                bucket,
+                prefix,
+                endpoint,
+                directory_keys,
+                ..
+            } = self.s3_location(rest)?;
+            let location = CloudLocation {
+                provider,
+                bucket,
+                prefix,
+                endpoint,
+                directory_keys,
+            };
+            return location
+                .to_url()
+                .map(Location::Web)
+                .map_err(|error| invalid_url(error.to_string()));
+        }
         match scheme.to_ascii_lowercase().as_str() {
             "s3" => self.s3_location(rest).map(Location::S3),
             "file" => Ok(Location::of_channel(url)),

@@ -11,6 +11,12 @@ use crate::model::{ParseError, string_schema};
 pub struct WebUrl(pub url::Url);
 string_schema!(WebUrl);
 
+impl WebUrl {
+    pub(crate) fn pypi() -> Self {
+        "https://pypi.org/simple".parse().expect("it is a URL")
+    }
+}
+
 impl FromStr for WebUrl {
     type Err = ParseError;
 

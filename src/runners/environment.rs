@@ -24,6 +24,24 @@ impl Environment {
         }
     }
 
+    /// Like [`Self::command`], for a line that this machine's shell runs.
+    pub(crate) fn shell_command(&self, line: &str) -> Command {
+        let mut command = self.command(if cfg!(windows) { "cmd" } else { "sh" });
+        #[cfg(unix)]
+        command.args(["-ec", line]);
+        // `cmd` does not undo Rust's quoting of an argument, and it reads only one line.
+        #[cfg(windows)]
+        {
+            let lines = line.lines().filter(|line| !line.trim().is_empty());
+            let line = Vec::from_iter(lines).join("&& ");
+            std::os::windows::process::CommandExt::raw_arg(
+                &mut command,
+                format!("/D /S /C \"{line}\""),
+            );
+        }
+        command
+    }
+
     /// Returns a command that inherits no withheld variable, and none that a step could mistake
     /// for one of its job's own.
     pub fn command(&self, program: &str) -> Command {

@@ -74,6 +74,14 @@ impl Log {
         self.write(format!("{start}{text}\n").as_bytes());
     }
 
+    /// Like [`Self::line`], for a line that says nothing about a failure, and so stays out of the tail.
+    pub(crate) fn note(&self, text: &str) {
+        let tail = self.tail();
+        self.line(text);
+        self.tail();
+        self.state.lock().tail = tail.into();
+    }
+
     /// A log that cannot be written is no reason to stop a build, but the gap is reported and marked.
     fn append(&self, state: &mut State, bytes: &[u8]) {
         if let Err(error) = state.file.write_all(bytes)

@@ -22,6 +22,7 @@ pub(crate) use fleet::{Fleet, NoRunner, Target};
 pub use log::Log;
 pub(crate) use pool::{RunnerPool, Slot};
 pub use runner::Runner;
+pub(crate) use script::{MSVC_TARGET, MSVC_TOOLSET, quote};
 pub(crate) use slots::{Permit, RunnerId, Slots};
 pub use task::{Output, Task, TaskResult, Value};
 pub use workspace::{Workspace, remove_tree};

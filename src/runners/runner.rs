@@ -37,6 +37,8 @@ pub(crate) struct Capabilities {
     pub(crate) is_this_machine: bool,
     /// Unless its config says otherwise, it can run the programs of this machine's platform and no others.
     pub(crate) has_host_platform: bool,
+    /// Its steps work in this machine's work folder, so what they leave outlasts the job.
+    pub(crate) shares_work_folder: bool,
     /// It can run one task on several nodes at once.
     pub(crate) multi_node: bool,
     /// Its tasks outlive this process, and a later run can follow them to their end.

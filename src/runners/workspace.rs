@@ -2,9 +2,13 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
 
-use crate::model::{BestEffort, Digest, JobId};
+use crate::model::{BestEffort, Cancel, Digest, JobId};
 use crate::project::work_folder;
+use crate::support::files;
+use crate::support::process::{self, Limit};
 
 /// The file that identifies the work in a workspace. It also proves that nightwheel made the folder.
 const KEY: &str = "key";
@@ -12,11 +16,19 @@ const KEY: &str = "key";
 /// The folder for the scripts of tasks that go on elsewhere if this process dies.
 const SUBMITTED: &str = "submitted";
 
+/// The script that runs a task's container, and can clean up after it.
+pub(super) const CONTAINER_SCRIPT: &str = "container.sh";
+/// The file that is there while a container may be running, or may own files of the workspace.
+pub(super) const CONTAINER_IN_USE: &str = "container.in-use";
+const CONTAINER_CLEANUP_TIMEOUT: Duration = Duration::from_mins(10);
+
 /// A locked folder that holds one job's copy of the source, and all that the job makes.
 pub struct Workspace {
     pub root: PathBuf,
     /// Whether it holds an earlier run's work that may still be running on a cluster.
     pub resumed: bool,
+    /// Whether it holds the finished build of an earlier attempt.
+    pub(crate) has_build: bool,
     /// Keeps other processes out. The system releases it if this one dies.
     _lock: std::fs::File,
 }
@@ -26,6 +38,17 @@ impl Workspace {
     ///
     /// The path is the same each night, so that compiler caches hit and builds are reproducible.
     pub fn open(jobs: &Path, job: &JobId, key: Digest) -> io::Result<Self> {
+        Self::open_keeping_build(jobs, job, key, |_| false)
+    }
+
+    /// Like [`Self::open`], but leaves a folder as it is if `has_build` accepts it.
+    pub(crate) fn open_keeping_build(
+        jobs: &Path,
+        job: &JobId,
+        key: Digest,
+        has_build: impl Fn(&Path) -> bool,
+    ) -> io::Result<Self> {
+        files::check_name(job.as_str())?;
         fs_err::create_dir_all(jobs)?;
         let mut number = 1;
         let (root, lock) = loop {
@@ -38,7 +61,7 @@ impl Workspace {
                 number += 1;
                 continue;
             }
-            let lock = fs_err::File::create(jobs.join(format!("{name}.lock")))?.into_file();
+            let lock = files::open_lock(&jobs.join(format!("{name}.lock")))?;
             match lock.try_lock() {
                 Ok(()) => break (jobs.join(name), lock),
                 Err(std::fs::TryLockError::WouldBlock) => number += 1,
@@ -47,7 +70,11 @@ impl Workspace {
         };
         let resumed = root.join(SUBMITTED).is_dir()
             && std::fs::read_to_string(root.join(KEY)).is_ok_and(|known| known == key.to_string());
-        if !resumed {
+        let has_build = !resumed && has_build(&root);
+        if has_build {
+            remove_tree(&root.join(SUBMITTED))?;
+            fs_err::write(root.join(KEY), key.to_string())?;
+        } else if !resumed {
             remove_workspace(&root)?;
             fs_err::create_dir_all(&root)?;
             fs_err::write(root.join(KEY), key.to_string())?;
@@ -55,6 +82,7 @@ impl Workspace {
         Ok(Self {
             root,
             resumed,
+            has_build,
             _lock: lock,
         })
     }
@@ -83,6 +111,11 @@ impl Workspace {
     /// follow that task, and not start it again.
     pub(crate) fn detached_script(&self, label: &str) -> PathBuf {
         self.root.join(SUBMITTED).join(format!("{label}.sh"))
+    }
+
+    /// Removes the workspace at `root`, which nobody may be using.
+    pub(crate) fn remove(root: &Path) -> io::Result<()> {
+        remove_workspace(root)
     }
 
     /// The job's copy of the source.
@@ -119,6 +152,13 @@ impl Workspace {
 
 /// Removes the key file last, so that a half-removed workspace is still recognised as one.
 fn remove_workspace(root: &Path) -> io::Result<()> {
+    if root.join(CONTAINER_IN_USE).exists() {
+        let mut clean = Command::new("sh");
+        clean.arg(root.join(CONTAINER_SCRIPT)).arg("clean");
+        let limit = Limit::new(CONTAINER_CLEANUP_TIMEOUT, &Cancel::default());
+        process::capture(clean, &limit)
+            .best_effort("removing the files then fails, with the reason");
+    }
     if root.is_dir() {
         for entry in fs_err::read_dir(root)? {
             let entry = entry?;
@@ -150,5 +190,5 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
         )
         .best_effort("see above");
     }
-    fs_err::remove_dir_all(path)
+    files::when_not_in_use("remove the folder", path, || std::fs::remove_dir_all(path))
 }

@@ -10,6 +10,7 @@ use crate::inspect::archive::{self, Container, Format};
 use crate::model::{Cancel, Digest, Key, Name};
 use crate::project::{FetchSettings, WebUrl};
 use crate::store::{self, Store};
+use crate::support::files;
 use crate::support::http::{self, Http};
 
 /// Why a download is not available to the build.
@@ -53,7 +54,7 @@ pub fn fetch(
     let folder = cache.join(settings.sha256.to_string());
     fs_err::create_dir_all(folder.join("file"))?;
     // The lock file's time also tells the cleanup of the work folder that the download is in use.
-    let lock = fs_err::File::create(folder.join("lock"))?.into_file();
+    let lock = files::open_lock(&folder.join("lock"))?;
     lock.lock()?;
 
     let file = folder.join("file").join(file_name(settings).as_str());
@@ -76,7 +77,7 @@ pub fn fetch(
         }
         let draft = tempfile::tempdir_in(&folder)?;
         archive::extract(&container.until(cancel), draft.path())?;
-        fs_err::rename(draft.path(), &unpacked)?;
+        files::rename(draft.path(), &unpacked)?;
     }
     Ok(content_root(unpacked)?)
 }

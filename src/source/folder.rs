@@ -62,6 +62,7 @@ pub fn digest_of(folder: &Container) -> Result<Digest, Error> {
 /// Copies a folder to `target`, with its modes, symlinks and modification times.
 pub(super) fn copy(folder: &Container, target: &Path, cancel: &Cancel) -> Result<(), Error> {
     fs_err::create_dir_all(target)?;
+    let mut links = archive::Links::default();
     folder.for_each(|member, _| -> Result<(), Error> {
         if cancel.is_cancelled() {
             return Err(io::Error::other("the run was cancelled").into());
@@ -69,11 +70,28 @@ pub(super) fn copy(folder: &Container, target: &Path, cancel: &Cancel) -> Result
         let destination = target.join(&member.name);
         match &member.kind {
             Kind::Folder => fs_err::create_dir(&destination)?,
-            Kind::Symlink(link) => archive::symlink(link, &destination)?,
+            Kind::Symlink(link) => links.add(&member.name, link),
             _ => copy_file(&folder.path().join(&member.name), &destination)?,
         }
         Ok(())
-    })
+    })?;
+    Ok(links.create(target)?)
+}
+
+/// Copies the folder of a config to `target`, without its virtual environments and build caches.
+pub(crate) fn copy_project(root: &Path, target: &Path, cache: &Cache) -> Result<(), Error> {
+    let own_root = root.to_owned();
+    let is_derived = move |name: &str| {
+        let markers = ["pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt"];
+        markers
+            .iter()
+            .any(|marker| own_root.join(name).join(marker).exists())
+    };
+    copy(
+        &folder_without(root, cache, is_derived)?,
+        target,
+        &cache.cancel,
+    )
 }
 
 /// Keeps the modification time, because `make` decides by it what to rebuild.

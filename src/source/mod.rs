@@ -10,5 +10,6 @@ mod pinned;
 
 pub use cache::Cache;
 pub use error::Error;
+pub(crate) use folder::copy_project;
 pub use folder::{digest_of, folder_without};
 pub use pinned::{Choice, Source, branch_head};

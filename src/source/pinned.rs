@@ -7,8 +7,9 @@ use super::error::Error;
 use super::folder::{self, digest_of, folder_without};
 use super::git::{self, Mirror};
 use crate::inspect::archive::Container;
-use crate::model::{Cancel, Night, Revision, SourceRecord, Timestamp};
+use crate::model::{Cancel, Lineage, Night, Revision, SourceRecord, Timestamp, Version};
 use crate::project::{Recipe, SourceSettings};
+use crate::support::text;
 
 /// Which revision a night pins. A recipe's `tag` or `commit` overrides all but [`Choice::Named`].
 #[derive(Debug, Clone)]
@@ -148,6 +149,54 @@ impl Source {
         }
         record.previous = previous;
         Ok(record)
+    }
+
+    /// Compares the commit's history with that of `previous`, and if it was `named`, with the recipe's branch.
+    pub(crate) fn lineage(
+        &self,
+        recipe: &Recipe,
+        previous: Option<&Revision>,
+        named: bool,
+    ) -> Result<Lineage, Error> {
+        let mut lineage = Lineage::default();
+        let (Origin::Git(mirror), Revision::Commit(commit)) = (&self.origin, &self.revision) else {
+            return Ok(lineage);
+        };
+        if let Some(Revision::Commit(previous)) = previous {
+            lineage.dropped = mirror.count_missing(previous, commit)?;
+            if lineage.dropped > 0 {
+                lineage.fork = mirror.fork(previous, commit)?;
+            }
+        }
+        let settings = &recipe.base.source;
+        // A commit that the mirror has can be built while the server is down, and is then not judged.
+        if named
+            && settings.tag.is_none()
+            && settings.commit.is_none()
+            && let Ok(head) = mirror.resolve(&reference(settings))
+        {
+            lineage.off_branch = mirror.count_missing(commit, &head)? > 0;
+        }
+        Ok(lineage)
+    }
+
+    /// Returns the version in the nearest tag that matches `glob`. A folder has none.
+    pub(crate) fn last_tag(&self, glob: &str) -> Result<Option<Version>, Error> {
+        match &self.origin {
+            Origin::Git(mirror) => mirror.last_tag(&self.revision.to_string(), glob),
+            Origin::Snapshot(_) => Ok(None),
+        }
+    }
+
+    /// Returns the text of one of the source's files, before any patch, or `None` if there is no such file.
+    pub(crate) fn read(&self, path: &str) -> Result<Option<String>, Error> {
+        match &self.origin {
+            Origin::Git(mirror) => mirror.read(&self.revision.to_string(), path),
+            Origin::Snapshot(folder) if folder.join(path).is_file() => Ok(Some(
+                text::decode(&fs_err::read(folder.join(path))?).into_owned(),
+            )),
+            Origin::Snapshot(_) => Ok(None),
+        }
     }
 
     fn record_without_history(&self) -> SourceRecord {

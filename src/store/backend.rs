@@ -7,7 +7,6 @@
 //! 2. Implement [`Backend`] for the type that says where such a store is.
 //! 3. Return that from `Location::backend`, in `location.rs`.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use super::error::Error;
@@ -23,11 +22,6 @@ pub(super) trait Backend {
     /// Returns a name that tells this store from every other. It has no credentials, and does not
     /// depend on the working folder.
     fn address(&self) -> String;
-
-    /// Returns the folder that holds the store's files, if they are on this machine.
-    fn folder(&self) -> Option<&Path> {
-        None
-    }
 
     /// Returns the prefixes of the environment variables that may hold credentials for the store.
     fn credential_prefixes(&self) -> Vec<&'static str> {

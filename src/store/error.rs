@@ -25,8 +25,8 @@ pub enum Error {
     /// The credentials are missing, expired, or do not allow the request.
     #[error("the store refused the credentials for `{key}`: {cause}")]
     #[diagnostic(help(
-        "check `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY` or `AWS_PROFILE`, \
-         and that they may list, read and write the prefix"
+        "check that they may list, read and write the prefix; \
+         for S3 they come from `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, or `AWS_PROFILE`"
     ))]
     Denied {
         /// The key or folder of the request.
@@ -83,14 +83,14 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn missing(key: &Key) -> Self {
+    pub(crate) fn missing(key: &Key) -> Self {
         Self::Missing {
             key: key.to_string(),
         }
     }
 
     /// The file at `path` no longer has the digest that it was to be uploaded with.
-    pub(super) fn file_changed(key: &Key, path: &Path) -> Self {
+    pub(crate) fn file_changed(key: &Key, path: &Path) -> Self {
         Self::Damaged {
             key: key.to_string(),
             cause: format!("`{}` changed after it was hashed", path.display()),

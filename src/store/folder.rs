@@ -19,6 +19,7 @@ use super::object::{Condition, ETag, Entry, Head, Written};
 use super::spool::Spool;
 use crate::inspect::archive;
 use crate::model::{BestEffort, Digest, Hashing, Key, Timestamp};
+use crate::support::files;
 
 /// The folder for the lock, the drafts and the reserve. No key can name it.
 const PRIVATE_FOLDER: &str = ".nightwheel";
@@ -41,10 +42,6 @@ impl Backend for PathBuf {
         // A path that cannot be made absolute is still the same on the next run.
         let path = std::path::absolute(self).unwrap_or_else(|_| self.clone());
         path.components().as_path().display().to_string()
-    }
-
-    fn folder(&self) -> Option<&Path> {
-        Some(self)
     }
 }
 
@@ -78,7 +75,13 @@ impl FolderStore {
 
     /// Opens an object's file. Returns `None` if there is no such object.
     fn file(&self, key: &Key) -> io::Result<Option<File>> {
-        match File::open(self.path(key)) {
+        let path = self.path(key);
+        // Windows cannot open a folder as a file, and would open a device for some names.
+        if cfg!(windows) && (path.is_dir() || files::check_name(key.as_str()).is_err()) {
+            return Ok(None);
+        }
+        let file = files::when_not_in_use("open file", &path, || std::fs::File::open(&path));
+        match file.map(|file| File::from_parts(file, path)) {
             Ok(file) if file.metadata()?.is_file() => Ok(Some(file)),
             Ok(_) => Ok(None),
             Err(error) if error.kind() == NotFound => Ok(None),
@@ -95,12 +98,9 @@ impl FolderStore {
     }
 
     /// Waits for the store's lock, which is held until the file is dropped.
-    fn lock(&self) -> io::Result<File> {
-        let lock = fs_err::OpenOptions::new()
-            .create(true)
-            .append(true)
-            .open(self.private_folder()?.join("lock"))?;
-        lock.file().lock()?;
+    fn lock(&self) -> io::Result<std::fs::File> {
+        let lock = files::open_lock(&self.private_folder()?.join("lock"))?;
+        lock.lock()?;
         Ok(lock)
     }
 
@@ -110,12 +110,11 @@ impl FolderStore {
         key: &Key,
         fill: impl FnOnce(&mut std::fs::File) -> io::Result<T>,
     ) -> io::Result<NamedTempFile> {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(DRAFT_PREFIX);
-        // By default only the owner can read the file, which would keep a web server out.
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let mut draft = builder.tempfile_in(self.private_folder()?)?;
+        // A usual temporary file would keep a web server out on Unix, and stay marked as temporary on Windows.
+        let create = |path: &Path| File::create_new(path).map(File::into_file);
+        let mut draft = tempfile::Builder::new()
+            .prefix(DRAFT_PREFIX)
+            .make_in(self.private_folder()?, create)?;
         match fill(draft.as_file_mut()).and_then(|_| draft.as_file().sync_all()) {
             Ok(()) => Ok(draft),
             Err(error) => {
@@ -134,6 +133,7 @@ impl FolderStore {
     ) -> Result<Written, Error> {
         let path = self.path(key);
         let folder = path.parent().unwrap_or(&self.root);
+        files::check_name(key.as_str())?;
         let lock = self.lock()?;
         if !condition.holds(|| self.head(key))? {
             return Ok(Written::Conflict);
@@ -144,7 +144,7 @@ impl FolderStore {
             .count();
         fs_err::create_dir_all(folder)?;
         let draft = draft.into_temp_path();
-        fs_err::rename(&draft, &path)?;
+        files::rename(&draft, &path)?;
         drop(lock);
         // A rename survives a power cut only once its folder and each new folder's parent are synced.
         if cfg!(unix) {
@@ -170,7 +170,7 @@ impl FolderStore {
         let mut noise = vec![0; RESERVE_SIZE];
         fastrand::fill(&mut noise);
         let draft = self.draft(&Key::ledger(), |file| file.write_all(&noise))?;
-        fs_err::rename(draft.into_temp_path(), path)
+        files::rename(&draft.into_temp_path(), &path)
     }
 
     /// Returns the object that a walk has found. Anything but a file with a valid key is `None`,
@@ -200,7 +200,7 @@ fn sync_folder(folder: &Path) -> io::Result<()> {
 
 /// Removes a file. Returns whether it was there.
 fn remove_if_present(path: &Path) -> io::Result<bool> {
-    match fs_err::remove_file(path) {
+    match files::when_not_in_use("remove file", path, || std::fs::remove_file(path)) {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == NotFound => Ok(false),
         Err(error) => Err(error),

@@ -83,6 +83,12 @@ pub trait Store: Send + Sync + fmt::Display {
     fn must_be_probed(&self) -> bool {
         false
     }
+
+    /// Lets a store adapt itself to its server, before the first write of a run. Returns whether that has also shown the
+    /// server to honour conditions, so that the writer need not check.
+    fn prepare_for_writing(&self) -> Result<bool, Error> {
+        Ok(false)
+    }
 }
 
 /// Whether an object has exactly these bytes. [`Store::put`] asks this after a conflict.

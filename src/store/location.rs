@@ -6,6 +6,7 @@ use std::sync::Arc;
 use url::Url;
 
 use super::backend::Backend;
+use super::cloud::CloudLocation;
 use super::error::Error;
 use super::interface::Store;
 use super::layers::{Layer, Retrying, Traced};
@@ -18,7 +19,7 @@ pub enum Location {
     Folder(PathBuf),
     /// A prefix in an S3 bucket.
     S3(S3Location),
-    /// The URL of a published channel, which can only be read.
+    /// The URL of a published channel, which can only be read; or `gs://BUCKET/PREFIX` or `az://CONTAINER/PREFIX`, with an optional `?endpoint=URL`.
     Web(Url),
 }
 
@@ -35,11 +36,22 @@ impl Location {
     }
 
     /// The only place that tells the kinds of store apart.
-    pub(super) fn backend(&self) -> &dyn Backend {
+    pub(super) fn backend(&self) -> Box<dyn Backend> {
+        match self.clone() {
+            Self::Folder(path) => Box::new(path),
+            Self::S3(location) => Box::new(location),
+            Self::Web(url) => match CloudLocation::of_url(&url) {
+                Some(location) => Box::new(location),
+                None => Box::new(url),
+            },
+        }
+    }
+
+    /// Returns the URL, if this is a site that is read as its users read it.
+    pub(crate) fn site(&self) -> Option<&Url> {
         match self {
-            Self::Folder(path) => path,
-            Self::S3(location) => location,
-            Self::Web(url) => url,
+            Self::Web(url) if CloudLocation::of_url(url).is_none() => Some(url),
+            _ => None,
         }
     }
 
@@ -60,7 +72,10 @@ impl Location {
 
     /// Returns the folder that holds the store's files, if they are on this machine.
     pub(crate) fn folder(&self) -> Option<&Path> {
-        self.backend().folder()
+        match self {
+            Self::Folder(path) => Some(path),
+            Self::S3(_) | Self::Web(_) => None,
+        }
     }
 
     /// Returns the prefixes of the environment variables that may hold credentials for this store.

@@ -5,6 +5,7 @@
 //! cancellation to any of them. `backend.rs` says how to add a backend.
 
 mod backend;
+mod cloud;
 mod error;
 mod features;
 mod folder;
@@ -13,21 +14,27 @@ mod layers;
 mod location;
 mod object;
 mod probe;
+mod public;
 mod s3;
 mod spool;
 mod web;
 mod web_channel;
 
+pub(crate) use cloud::CloudLocation;
 pub use error::Error;
 pub(crate) use features::accepts_directory_keys;
 pub use features::honours_conditions;
 pub use folder::FolderStore;
 pub use interface::Store;
+#[cfg(test)]
+pub(crate) use layers::Mortal;
 pub(crate) use layers::{Cancellable, Layer, WriteTracker};
 pub use location::Location;
 pub(crate) use object::ETag;
 pub use object::{Condition, ETag as Tag, Entry, Head, Written};
+pub(crate) use probe::probe_with_url;
 pub use probe::{Probe, probe};
+pub(crate) use public::obstacles_to_installing;
 pub use s3::{S3Location, S3Store};
 pub use spool::Spool;
 pub use web_channel::WebStore;

@@ -23,18 +23,28 @@ pub struct Probe {
 
 /// Tests every feature, even one that the config turns off, and deletes what it wrote.
 pub fn probe(location: &Location, public_url: Option<&Url>) -> Result<Probe, Error> {
+    Ok(probe_with_url(location, public_url)?.0)
+}
+
+/// Like [`probe`]. It also returns the URL at which anyone can read the store, if there is one.
+pub(crate) fn probe_with_url(
+    location: &Location,
+    public_url: Option<&Url>,
+) -> Result<(Probe, Option<Url>), Error> {
     let store = location.open()?;
     // A wrong address or wrong credentials are reported before anything is written.
     store.get(&Key::ledger())?;
     with_probe_key(&*store, |page| {
         let features = location.backend().probe(&*store, page)?;
         let url = public_url.cloned().or(features.url);
-        Ok(Probe {
+        let anonymous_reads = url.clone().map(|url| is_public(url, page));
+        let probe = Probe {
             conditional_writes: features.conditional_writes,
             checksums: features.checksums,
             directory_keys: features.directory_keys,
-            anonymous_reads: url.map(|url| is_public(url, page)),
-        })
+            anonymous_reads,
+        };
+        Ok((probe, url.filter(|_| anonymous_reads == Some(true))))
     })
 }
 

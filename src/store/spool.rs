@@ -65,6 +65,15 @@ impl Spool {
         Ok(bytes)
     }
 
+    /// Returns a spool that can be locked without holding up other readers, unless the bytes are in a file.
+    pub(super) fn unshared_if_small(&self) -> Self {
+        let storage = match &*self.storage.lock() {
+            Storage::Memory(bytes) => Arc::new(Mutex::new(Storage::Memory(bytes.clone()))),
+            Storage::Disk(_) => self.storage.clone(),
+        };
+        Self { storage, ..*self }
+    }
+
     /// Returns the storage itself. No reader can move the file's position while this is held.
     pub(super) fn lock(&self) -> MutexGuard<'_, Storage> {
         self.storage.lock()

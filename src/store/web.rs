@@ -23,6 +23,7 @@ impl Backend for Url {
     fn open(&self) -> Result<Arc<dyn Store>, Error> {
         let mut root = self.clone();
         root.set_path(&format!("{}/", without_index(self.path())));
+        http::add_login_from_netrc(&mut root);
         Ok(Arc::new(HttpStore {
             root,
             http: Http::new(http::IDLE_TIMEOUT)?,

@@ -40,6 +40,19 @@ pub fn in_parallel<T: Sync, R: Send, E: Send>(
     results.into_iter().map(|(_, result)| result).collect()
 }
 
+/// Runs two things that wait on I/O at the same time.
+pub(crate) fn both<A: Send, B>(
+    first: impl FnOnce() -> A + Send,
+    second: impl FnOnce() -> B,
+) -> (A, B) {
+    let span = tracing::Span::current();
+    std::thread::scope(|scope| {
+        let first = scope.spawn(|| span.in_scope(first));
+        let second = second();
+        (join(first), second)
+    })
+}
+
 /// Waits for a thread and returns its value. If it panicked, the panic continues on this thread.
 pub(crate) fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
     thread

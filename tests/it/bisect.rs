@@ -39,3 +39,31 @@ fn bisect_finds_a_regression_among_thirty_nights_in_six_steps() {
     assert_eq!(found["skipped"], json!(["2026-06-22"]));
     assert_eq!(found["first_bad"], "2026-06-24");
 }
+
+#[test]
+fn a_command_that_always_fails_blames_no_commit_and_with_installs_its_tool() {
+    need!("pip");
+    let project = Project::new("");
+    for day in 1..=2 {
+        project.wheel("p-1-py3-none-any.whl", &format!("day = {day}"), "");
+        project.nw(0, &format!("upload --date 2026-06-0{day} p-*.whl"));
+    }
+    project.wheel(
+        "checker-1-py3-none-any.whl",
+        "import p; assert p.day == 1",
+        "",
+    );
+    let bisect = "bisect --good 2026-06-01 --bad 2026-06-02";
+    project
+        .nw(1, &format!("{bisect} -- python -m checker"))
+        .warns("2026-06-01 is not good")
+        .warns("--with");
+    project
+        .nw(1, &format!("{bisect} -- true"))
+        .warns("2026-06-02 is not bad");
+    let found = project.nw(
+        0,
+        &format!("{bisect} --json --with $PWD/checker-*.whl -- python -m checker"),
+    );
+    assert_eq!(found.json()["first_bad"], "2026-06-02");
+}

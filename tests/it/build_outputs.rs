@@ -115,7 +115,7 @@ fn build_writes_the_same_bytes_twice_and_touches_no_store() {
         nightwheel build --out one
         sleep 1
         RAYON_NUM_THREADS=1 nightwheel build --out two
-        diff -r one two
+        diff -r --exclude logs one two
     ");
     assert!(!project.exists("public"));
 

@@ -1,4 +1,4 @@
-//! `daemon`: running nights on time, catching up, restarts, monitoring and the systemd units.
+//! `daemon`: running nights on time, catching up, restarts and monitoring.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -308,15 +308,4 @@ fn two_daemons_catch_up_newest_first_and_record_the_rest_as_missed() {
     let states: Vec<_> = nights.iter().map(|night| &night["state"]).collect();
     let expected = ["complete", "complete", "missed", "missed", "complete"];
     assert_eq!(states, expected);
-}
-
-#[test]
-fn systemd_accepts_the_units() {
-    need!("systemd-analyze");
-    let output = Project::empty().sh(r#"
-        cp $REPO/scripts/deploy/nightwheel* .
-        sed -i "s|/usr/local/bin/nightwheel|$(which nightwheel)|" *.service
-        systemd-analyze verify ./nightwheel*
-    "#);
-    assert_eq!(output.err, "");
 }

@@ -76,3 +76,29 @@ fn an_unknown_python_is_an_error() {
         .warns("`python3` is neither");
     project.nw(0, "download --python 3.13").prints("cp313");
 }
+
+#[test]
+fn download_takes_a_version_from_recipes_that_build_two_branches() {
+    let recipe = |version: &str| {
+        format!(
+            r#"
+            version = "{version}"
+            matrix.platform = "any"
+            wheel = [{{ name = "lib", dir = "." }}]
+            archive = [{{ name = "lib", dir = "." }}]
+            "#
+        )
+    };
+    let project = Project::new("")
+        .recipe("stable", &recipe("1.2.3"))
+        .recipe("main", &recipe("2.0"));
+    project.nw(0, "publish --date 2026-06-01");
+    project.nw(0, "download lib").prints("lib-2.0.dev20260601");
+    project
+        .nw(0, "download 'lib==1.2.*'")
+        .prints("lib-1.2.3.dev20260601-any");
+    project
+        .nw(0, "download 'lib<2' --wheel")
+        .prints("lib-1.2.3.dev20260601-py3");
+    project.nw(1, "download 'lib==1.1.*'").warns("1.1.*");
+}

@@ -87,6 +87,12 @@ fn assert_session(name: &str, options: &str) {
         )
     });
     let filters = vec![
+        (
+            r"started [\d-]+ [\d:]+ UTC on \S+ by nightwheel [\w.-]+",
+            "started [WHEN AND WHERE]",
+        ),
+        (r"built with [\w .,+-]+", "built with [TOOLS]"),
+        (r"\.[0-9a-f]{12}\.log", ".[HASH].log"),
         (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[TIME]"),
         (r"today is \S+", "today is [DATE]"),
         (r#""seconds": [\d.e-]+"#, r#""seconds": [SECONDS]"#),

@@ -178,3 +178,37 @@ fn the_front_page_stays_under_200_kb_with_a_year_of_nights() {
     let size = store.bytes_of("index.html").len();
     assert!((50_000..200_000).contains(&size), "{size}");
 }
+
+#[test]
+fn the_jobs_of_a_large_night_share_commits_and_upload_nothing_twice() {
+    // Slow: it runs 300 jobs.
+    let numbers = Vec::from_iter(0..300);
+    let recipe = format!(
+        r#"
+version = "1"
+matrix = {{ platform = "any", variant = "v{{n}}", n = {numbers:?} }}
+build.run = "test $MATRIX_N != 7; mkdir out; echo $MATRIX_N >out/n"
+
+[[archive]]
+dir = "out"
+"#
+    );
+    let project = Project::new("").recipe("p", &recipe);
+    let trace = project.nw(1, "-vv publish --date 2026-06-01").err;
+
+    let writes = trace
+        .lines()
+        .filter(|line| line.contains("operation=put") && line.contains("request finished"));
+    let mut keys = Vec::from_iter(writes.filter_map(|line| line.split('"').nth(1)));
+    keys.retain(|key| key.starts_with("files/"));
+    // An archive, its checksum and its provenance.
+    assert_eq!(keys.len(), 299 * 3);
+    let ledger = project.json("public/ledger.json");
+    let night = &ledger["nights"]["2026-06-01"];
+    assert_eq!(
+        (&night["files"], &night["failed"]),
+        (&299.into(), &1.into())
+    );
+    assert!(ledger["generation"].as_u64().unwrap() < 300);
+    project.nw(0, "verify --deep");
+}

@@ -96,6 +96,33 @@ fn the_last_wheel_of_its_kind_stays_with_the_wheel_that_it_requires() {
 }
 
 #[test]
+fn a_final_release_and_the_newest_night_of_each_version_line_stay() {
+    let project = with_retention(&["nights = 1", "grace = '0s'"]);
+    for (day, version, options) in [
+        (1, "1.2.0", "--keep-version"),
+        (2, "1.2.1", ""),
+        (3, "1.2.2", ""),
+        (4, "1.3.0", ""),
+        (5, "1.3.0", ""),
+    ] {
+        let wheel = format!("p-{version}-py3-none-any.whl");
+        project.wheel(&wheel, "", "");
+        project.nw(
+            0,
+            &format!("upload --date 2026-06-0{day} {options} {wheel}"),
+        );
+    }
+    project.nw(0, "prune");
+    project.nw(0, "verify --deep");
+    let left = project.sh(r"find public/files -name '*.whl' -printf '%f\n' | sort");
+    insta::assert_snapshot!(left.out, @r"
+    p-1.2.0-py3-none-any.whl
+    p-1.2.2.dev20260603-py3-none-any.whl
+    p-1.3.0.dev20260605-py3-none-any.whl
+    ");
+}
+
+#[test]
 fn nothing_is_pruned_while_a_manifest_is_damaged() {
     let project = with_retention(&["nights = 1", "grace = '0s'"]);
     project.upload_nights("2026-06-0{1,2,3}");
@@ -135,11 +162,11 @@ fn random_wheels(project: &Project, random: &mut fastrand::Rng, day: u32) -> Vec
     for name in ["a", "b"] {
         for python in ["py2", "py3"] {
             for minor in 0..random.u8(0..3) {
-                let file_name = format!("{name}-{day}.{minor}-{python}-none-any.whl");
+                let file_name = format!("{name}-1.{minor}.dev{day}-{python}-none-any.whl");
                 let mut wheel = fake_artifact(&project.root, &file_name);
                 let requirement = Pin {
                     project: "b".parse().unwrap(),
-                    version: format!("{}.0", random.u8(1..=7)).parse().unwrap(),
+                    version: format!("1.0.dev{}", random.u8(1..=7)).parse().unwrap(),
                 };
                 if random.bool() {
                     wheel.pins.push(requirement);

@@ -310,6 +310,95 @@ fn an_ssh_host_that_cannot_hash_its_output_fails_the_job() {
     run("publish --force").exits(1).warns("gave no sha256");
 }
 
+/// An `ssh` whose server, like Tailscale's, runs the command in a process group that holds other processes.
+const SSH_WITH_SHARED_GROUP: &str = r#"#!/bin/bash
+exec ROOT/real-ssh "${@:1:$#-1}" "${!#}; code=\$?; echo >>ROOT/survived; exit \$code"
+"#;
+
+#[test]
+fn a_task_kills_only_its_own_processes_and_gets_the_variables_that_are_passed() {
+    need!("sshd");
+    let host = SshHost::start();
+    let runner = format!("{}\npass_env = 'PASSED'", host.runner("sh"));
+    let project = Project::new(&runner).recipe(
+        "p",
+        "build.run = 'rm ROOT/survived; echo $PASSED ${OTHER:-none} >ROOT/seen'",
+    );
+    project.write(
+        "wrapper/ssh",
+        SSH_WITH_SHARED_GROUP.replace("ROOT", project.root.to_str().unwrap()),
+    );
+    project.sh("chmod +x wrapper/ssh; ln -s $(which ssh) real-ssh; PATH=$PWD/wrapper:$PATH PASSED=yes OTHER=no nightwheel publish");
+    assert_eq!(project.read("seen"), "yes none\n");
+    // Each connection has survived: those of the build, of the probe for its tools, and of removing the folder.
+    assert_eq!(project.count_lines("survived"), 6);
+}
+
+#[test]
+fn an_ssh_host_uses_the_container_engine_that_it_has_itself() {
+    need!("sshd", "podman");
+    let host = SshHost::start();
+    let project = Project::new(&host.runner("sh"))
+        .recipe("p", "build = { container = 'image', run = 'true' }");
+    let root = project.root.to_str().unwrap();
+    project.write("wrapper/ssh", SSH_WITH_FEW_PROGRAMS.replace("ROOT", root));
+    project.sh("chmod +x wrapper/ssh; ln -s $(which ssh) real-ssh; mkdir bin");
+    project
+        .sh("ln -s $(which bash sh tar gzip mkdir rm chmod cat sleep find head id sha256sum) bin");
+    let publish = "PATH=$PWD/wrapper:$PATH nightwheel publish";
+    project
+        .try_sh(publish)
+        .exits(1)
+        .warns("this machine has no `docker`");
+    project.write("bin/docker", format!("#!/bin/sh\necho $1 >>{root}/docker"));
+    project.sh(&format!("chmod +x bin/docker; {publish}"));
+    // One container runs the build, and another asks for the versions of its tools.
+    assert_eq!(project.read("docker"), "run\nrun\n");
+}
+
+#[test]
+fn a_slurm_job_fits_its_partitions_time_limit_or_fails_with_the_reason() {
+    need!("slurmctld", "slurmd");
+    let cluster = SlurmCluster::start();
+    cluster
+        .folder
+        .sh("SLURM_CONF=$PWD/slurm.conf scontrol update PartitionName=main MaxTime=30 MaxNodes=1");
+    let project = Project::new(SLURM_RUNNER)
+        .recipe("long", "build.run = 'true'")
+        .recipe(
+            "wide",
+            "build = { run = 'true', timeout = '1m', resources.nodes = 2 }",
+        );
+    let output = project.try_sh(&format!("{} publish", cluster.nightwheel()));
+    output
+        .exits(1)
+        .prints("1 of 2")
+        .warns("can never start in the partition `main`, for the reason PartitionNodeLimit");
+    project
+        .nw(0, "logs long-linux-x86_64")
+        .prints("the partition allows only 30:00");
+}
+
+/// Stands in for Slurm's commands on a site with several clusters. Only the cluster `gpu` knows the job.
+const OTHER_CLUSTER: &str = r#"#!/bin/sh
+case $(basename "$0")/$* in
+    sbatch/*) echo >>ROOT/submitted; echo '7;gpu' ;;
+    squeue/--clusters=gpu\ *) printf 'CLUSTER: gpu\n7 COMPLETED main None\n' ;;
+esac
+"#;
+
+#[test]
+fn a_slurm_job_is_followed_on_the_cluster_that_took_it() {
+    let project = Project::new(&format!("{SLURM_RUNNER}args = ['--clusters=cpu,gpu']"))
+        .recipe("p", "build.run = 'true'");
+    project.write(
+        "bin/sbatch",
+        OTHER_CLUSTER.replace("ROOT", project.root.to_str().unwrap()),
+    );
+    project.sh("chmod +x bin/sbatch; ln bin/sbatch bin/squeue; ln bin/sbatch bin/scancel; PATH=$PWD/bin:$PATH nightwheel publish");
+    assert_eq!(project.count_lines("submitted"), 1);
+}
+
 #[test]
 fn slurm_meets_the_contract() {
     need!("slurmctld", "slurmd");
@@ -411,4 +500,30 @@ fn a_build_on_a_lost_slurm_node_runs_again_on_another() {
     assert!(log.contains("NODE_FAIL"), "{log}");
     assert_eq!(project.sh("sort builds | xargs").out, "n1 n2\n");
     project.nw(0, "verify").prints("1 files");
+}
+
+#[test]
+fn libraries_are_bundled_from_the_ssh_host_that_built_the_job() {
+    need!("sshd", "cc");
+    let recipe = r#"
+        version = "1"
+
+        [build]
+        run = '''
+        mkdir o deps
+        echo 'int a() { return 42; }' | cc -xc -fPIC -shared - -o deps/liba.so -Wl,-soname,liba.so
+        echo 'int a(); int m() { return a(); }' | cc -xc -fPIC -shared - -xnone deps/liba.so -o o/m.so -Wl,-rpath,'$ORIGIN/../deps'
+        '''
+
+        [[archive]]
+        dir = "o"
+        bundle = true
+    "#;
+    let host = SshHost::start();
+    let project = Project::new(&host.runner("sh")).recipe("p", recipe);
+    project.sh("nightwheel publish; tar --strip-components 1 -xf public/latest/*.gz");
+    project
+        .sh("python3 -c 'import ctypes; print(ctypes.CDLL(\"./m.so\").m())'")
+        .prints("42");
+    assert!(project.read("nightwheel.cdx.json").contains("it's here"));
 }

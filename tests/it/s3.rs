@@ -307,6 +307,8 @@ fn an_upload_that_cannot_confirm_its_file_does_not_delete_it() {
         |request: &Request| request.method() == "HEAD" && request.target().contains("/files/");
     let proxy = FaultyProxy::start(&minio, checks_a_file, response("404 Not Found", &[], b""));
     let project = proxy.project();
+    // With a checksum, the answer to the upload itself would confirm it.
+    project.replace("publish.toml", "[store]", "[store]\nchecksums = false");
     project.nw(0, "upload p-1-*");
     proxy.set_failing(true);
     project.nw(1, "upload p-1-*").warns("did not arrive whole");

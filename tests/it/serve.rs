@@ -117,3 +117,23 @@ fn only_the_stores_own_objects_are_served() {
         served.curl("", path).prints("HTTP/1.1 404");
     }
 }
+
+#[test]
+fn a_client_command_takes_the_password_from_netrc_and_each_request_is_logged() {
+    let served = Served::start();
+    let status = format!("nightwheel status --channel {}", served.server.url);
+    let user = Project::empty();
+    user.try_sh(&status).exits(1).warns("401");
+    user.write("netrc", "machine 127.0.0.1 login me password pw");
+    user.sh(&format!("NETRC=$PWD/netrc {status}"));
+    assert!(served.project.read("log").contains("GET /ledger.json 200"));
+}
+
+#[test]
+fn a_missing_page_is_explained() {
+    need!("curl");
+    Served::start()
+        .curl("", "nights/2001-01-01/")
+        .prints("HTTP/1.1 404")
+        .prints("no such page");
+}

@@ -208,6 +208,53 @@ fn every_link_resolves_text_is_escaped_and_axe_finds_nothing() {
 }
 
 #[test]
+fn the_picker_knows_projects_abi3_free_threading_build_numbers_and_requires_python() {
+    need!("chromium", "node", ".tools/node_modules/axe-core");
+    let project = Project::new("");
+    let nights = [
+        ("p-1-cp39-abi3-win_amd64.whl", ""),
+        ("p-1-7-cp313-cp313t-win_amd64.whl", ""),
+        ("p-1-cp312-cp312-win_amd64.whl", ""),
+        ("q-1+cu126-py3-none-any.whl", "Requires-Python: >=3.9\n"),
+        ("q-1+cu126-py3-none-any.whl", "Requires-Python: >=3.12\n"),
+    ];
+    for (day, (name, metadata)) in (1..).zip(nights) {
+        project.wheel(name, "", metadata);
+        project.nw(0, &format!("upload --date 2026-06-0{day} {name}"));
+    }
+    let server = project.serve("--auth me:pw");
+    for (choices, expected) in [
+        ("p 3.10", "p==1.dev20260601"),
+        ("p 3.13t", "p==1.dev20260602"),
+        ("p 3.12 uv", "p==1.dev20260603"),
+        ("q 3.11", "q==1.dev20260604+cu126"),
+        ("q", "q==1.dev20260605+cu126"),
+    ] {
+        let pick = format!(
+            "LOGIN=me:pw node $REPO/tests/browser.cjs pick {} {choices}",
+            server.url
+        );
+        let command = project.sh(&pick).prints(expected).out;
+        assert_eq!(command.lines().count(), 1, "{command}");
+    }
+}
+
+#[test]
+fn an_old_nights_page_has_a_command_to_copy_that_works() {
+    need!("chromium", "node", ".tools/node_modules/axe-core", "pip");
+    let project = Project::new("");
+    project.upload_nights("2026-06-0{1..5}");
+    let server = project.serve("");
+    let copy = format!(
+        "node $REPO/tests/browser.cjs copy {}/nights/2026-06-01/",
+        server.url
+    );
+    let command = project.sh(&copy).out;
+    let install = format!("PIP_INDEX_URL=file:///none {} --dry-run", command.trim());
+    project.sh(&install).prints("Would install p-1.dev20260601");
+}
+
+#[test]
 fn the_pickers_command_takes_the_nightly_and_its_dependencies_from_another_index() {
     need!("chromium", "node", ".tools/node_modules/axe-core", "uv");
     let pypi = Project::new("");

@@ -242,3 +242,29 @@ fn a_fetched_file_is_downloaded_once_and_must_match_its_digest() {
         .warns("but ")
         .warns("was expected");
 }
+
+#[test]
+fn a_branch_that_a_checkout_only_tracks_is_found() {
+    let recipe = r#"
+        source = { git = "ROOT/checkout", branch = "develop" }
+        build.run = "cp v ROOT/built"
+    "#;
+    let project = Project::new("").recipe("p", recipe);
+    project.write("origin/v", "develop");
+    project.commit("origin", "2026-06-01T00:00:00Z", "One");
+    project.sh("git -C origin branch develop; echo main >origin/v; git -C origin commit -qam Two; git clone -q origin checkout");
+    assert!(!project.nw(0, "check").err.contains("develop"));
+    project.nw(0, "publish");
+    assert_eq!(project.read("built"), "develop");
+    project.nw(0, "publish --force --commit develop");
+}
+
+#[test]
+fn a_git_that_is_too_old_is_named() {
+    let project = Project::new("").recipe("p", "source.git = 'ROOT'\nbuild.run = 'true'");
+    project.write("bin/git", "#!/bin/sh\necho git version 2.25.1");
+    project
+        .try_sh("chmod +x bin/git; PATH=$PWD/bin:$PATH nightwheel publish")
+        .exits(1)
+        .warns("2.25.1; install 2.30 or later");
+}

@@ -1,4 +1,4 @@
-//! How a step runs: its variables, its shell and its container.
+//! How a step runs: its variables and its shell.
 
 use crate::support::Project;
 
@@ -70,74 +70,4 @@ fn powershell_gets_values_unchanged_and_stops_at_a_failed_program() {
     need!("pwsh");
     let save = r#"[IO.File]::WriteAllText("ROOT/v", $env:V)"#;
     assert_shell_is_strict("pwsh", save, r#"sh -c "exit 3"; echo on"#);
-}
-
-/// Runs Podman with no network, and with its storage in the project's folder.
-const ENGINE: &str = r#"#!/bin/sh
-verb=$1
-shift
-if [ $verb = run ]; then
-    set -- --network=none --pull=never --ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024 "$@"
-fi
-exec podman --root ROOT/p --runroot ROOT/r --runtime=runc --storage-driver=vfs \
-    --cgroup-manager=cgroupfs --events-backend=none $verb "$@"
-"#;
-
-/// Returns a project with the image `localhost/tiny`, which has the file `/mark`.
-fn with_container_image() -> Project {
-    let runner = r#"
-        [[runner]]
-        kind = "local"
-        container_engine = "engine"
-    "#;
-    let project = Project::new(runner);
-    let root = project.root.to_str().unwrap();
-    project.write("bin/engine", ENGINE.replace("ROOT", root));
-    project.sh(r"
-        chmod +x bin/engine
-        mkdir -p image/bin
-        cp $(which busybox) image/bin
-        for program in sh cp mkdir sleep; do ln -s busybox image/bin/$program; done
-        echo inside >image/mark
-        tar -C image -c . | bin/engine import - tiny
-    ");
-    project
-}
-
-#[test]
-fn a_step_in_a_container_sees_the_image_the_recipe_and_the_cache() {
-    need!("podman", "busybox");
-    let recipe = r#"
-        version = "1"
-
-        [build]
-        container = "localhost/tiny"
-        run = "mkdir o; cp /mark $RECIPE_DIR/recipe.toml o; cp /mark $CACHE_DIR/$NIGHTLY_DATE"
-
-        [[archive]]
-        dir = "o"
-    "#;
-    let project = with_container_image().recipe("p", recipe);
-    project.sh("PATH=$PWD/bin:$PATH nightwheel publish --date 2026-06-20");
-    assert_eq!(project.read(".nightwheel/cache/p/2026-06-20"), "inside\n");
-    project
-        .sh("tar -tf public/latest/*.gz")
-        .prints("recipe.toml");
-}
-
-#[test]
-fn a_timeout_removes_the_steps_container() {
-    need!("podman", "busybox");
-    let recipe = r#"
-        [build]
-        container = "localhost/tiny"
-        run = "sleep 600"
-        timeout = "3s"
-    "#;
-    let project = with_container_image().recipe("p", recipe);
-    project
-        .try_sh("PATH=$PWD/bin:$PATH nightwheel publish")
-        .exits(1)
-        .warns("timed out");
-    assert_eq!(project.sh("bin/engine ps --all --quiet").out, "");
 }

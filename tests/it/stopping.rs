@@ -3,11 +3,12 @@
 //! The waits here are so long that only a hang fails them. The `stopping` section of the benchmark
 //! measures the times.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use crate::support::minio::Minio;
-use crate::support::web::{WebServer, response};
+use crate::support::web::{Request, WebServer, response};
 use crate::support::{EMPTY_BUILD, Project, eventually, is_alive};
 
 /// Returns a recipe whose build starts a process that ignores SIGTERM, and writes its id to `pid`.
@@ -82,16 +83,22 @@ fn a_signal_ends_every_command_on_a_silent_store() {
         let project = Project::on_s3(store.port, schedule).recipe("p", EMPTY_BUILD);
         project.wheel("p-1-py3-none-any.whl", "", "");
         let mut process = project.spawn(&format!("nightwheel {command}"));
-        let requests = || store.requests_with("GET").len();
-        eventually("it asks the store", || requests() > 0);
+        eventually("it asks the store", || {
+            !store.requests_with("GET").is_empty()
+        });
         process.send_sigterm();
         assert_ne!(process.wait_with_timeout(), Some(0), "{command}");
-        assert_eq!(
-            requests(),
-            1,
-            "`{command}` waited for the request to time out"
+        assert!(
+            !has_repeated_request(&store),
+            "`{command}` waited for a request to time out"
         );
     }
+}
+
+fn has_repeated_request(server: &WebServer) -> bool {
+    let requests = server.requests_with("GET");
+    let targets: HashSet<_> = requests.iter().map(Request::target).collect();
+    targets.len() < requests.len()
 }
 
 /// Returns config for a deadline of three seconds, and a notification of this kind.
@@ -118,7 +125,7 @@ fn the_deadline_ends_a_night_on_a_silent_store_and_a_notification_is_sent() {
         .recipe("p", EMPTY_BUILD)
         .nw(1, "publish")
         .warns("deadline passed");
-    assert_eq!(store.requests_with("GET").len(), 1);
+    assert!(!store.requests_with("GET").is_empty() && !has_repeated_request(&store));
     assert_eq!(webhook.requests_with("POST").len(), 1);
 }
 

@@ -1,12 +1,16 @@
-//! What every `Store` must do, checked on a folder and on a real S3 server.
+//! What every `Store` must do, checked on a folder and on each kind of server.
 
 use std::io::Read;
 
 use nightwheel::model::{Digest, Key, Timestamp};
-use nightwheel::store::{Condition, FolderStore, S3Store, Spool, Store, Written, in_parallel};
+use nightwheel::store::{
+    Condition, Error, FolderStore, Location, S3Store, Spool, Store, Written, in_parallel,
+};
 
 use crate::support::Project;
+use crate::support::buckets::Bucket;
 use crate::support::minio::{Minio, s3_location};
+use crate::support::programs::offline_command;
 
 fn key(text: &str) -> Key {
     text.parse().unwrap()
@@ -111,7 +115,32 @@ fn long_listings_are_complete_and_deleting_is_idempotent(store: &dyn Store) {
     assert_eq!(filtered.unwrap().len(), 10);
 }
 
+fn a_copy_gets_its_own_headers_and_needs_its_source(store: &dyn Store) {
+    let (file, copy) = (key("files/small.zip"), key("latest/small.zip"));
+    let missing = store.copy(&file, &copy, &Condition::Absent);
+    assert!(matches!(missing, Err(Error::Missing { .. })), "{missing:?}");
+    store.put(&file, b"bytes", &Condition::Always).unwrap();
+    store.copy(&file, &copy, &Condition::Absent).unwrap();
+    let head = store.head(&copy).unwrap().unwrap();
+    assert_eq!(head.size, 5);
+    assert!(
+        head.headers
+            .is_none_or(|headers| headers == ("application/zip".into(), "no-cache".into()))
+    );
+    assert_eq!(
+        store
+            .open(&copy, 5)
+            .unwrap()
+            .unwrap()
+            .read(&mut [0])
+            .unwrap(),
+        0
+    );
+}
+
 fn assert_store_contract(store: &dyn Store) {
+    store.prepare_for_writing().unwrap();
+    a_copy_gets_its_own_headers_and_needs_its_source(store);
     only_one_writer_creates_an_object(store);
     concurrent_updates_are_never_lost(store);
     large_files_are_checked_copied_and_read_from_an_offset(store);
@@ -132,6 +161,43 @@ fn s3_meets_the_contract() {
     need!("minio", "curl");
     let minio = Minio::start();
     assert_store_contract(&S3Store::connect(&s3_location(minio.port)).unwrap());
+}
+
+#[test]
+fn seaweedfs_meets_the_contract() {
+    need!("weed", "curl");
+    let bucket = Bucket::on_seaweedfs();
+    assert_store_contract(&S3Store::connect(&s3_location(bucket.port)).unwrap());
+}
+
+/// These stores take their credentials only from the environment, so the test runs again in a process that has dummy ones.
+fn assert_contract_in_own_process(test: &str, start: fn() -> Bucket) {
+    const STORE: &str = "STORE_UNDER_TEST";
+    if let Ok(url) = std::env::var(STORE) {
+        return assert_store_contract(&*Location::Web(url.parse().unwrap()).open().unwrap());
+    }
+    let bucket = start();
+    let output = offline_command(std::env::current_exe().unwrap().to_str().unwrap())
+        .args(["--exact", &format!("store_contract::{test}")])
+        .env(
+            STORE,
+            format!("{}?endpoint={}", bucket.url, bucket.endpoint),
+        )
+        .output()
+        .unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(report.contains("ok. 1 passed"), "{report}");
+}
+
+#[test]
+fn azure_meets_the_contract() {
+    need!("node", ".tools/node_modules/azurite");
+    assert_contract_in_own_process("azure_meets_the_contract", Bucket::on_azurite);
+}
+
+#[test]
+fn google_cloud_meets_the_contract() {
+    assert_contract_in_own_process("google_cloud_meets_the_contract", Bucket::on_fake_gcs);
 }
 
 #[test]

@@ -38,7 +38,9 @@ fn a_store_of_each_format_is_recovered_whole() {
         project
             .nw(0, &format!("verify --deep --key {key}"))
             .prints("ok: 4 nights");
-        let links = || project.sh("grep whl public/simple/demo/index.html").out;
+        // Release 0.1.0 wrote one more attribute.
+        let list = r#"sed -n 's/ data-dist-info-metadata="[^"]*"//; /whl/p' public/simple/demo/index.html"#;
+        let links = || project.sh(list).out;
         let before = links();
         // The fixture's secret key is not in the repository, so the copy goes on unsigned.
         project.sh("rm -rf .state public/{ledger.json,records/ledgers,records/*.minisig}");

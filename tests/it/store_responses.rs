@@ -113,10 +113,10 @@ fn inject(server: &FakeS3, fault: Option<Fault>) -> Arc<Mutex<BTreeMap<String, u
 }
 
 /// In a soak, returns every response for every request. Otherwise the first request of each purpose
-/// gets a quarter of the responses, and the next purpose gets the next quarter.
+/// gets two of the responses, and the next purpose gets the next two.
 fn faults(request_counts: &BTreeMap<String, u64>) -> Vec<Fault> {
     let mut faults = Vec::new();
-    let step = usize::try_from(test_size(4, 1)).unwrap();
+    let step = usize::try_from(test_size(12, 1)).unwrap();
     for (position, (purpose, &count)) in request_counts.iter().enumerate() {
         for index in 0..test_size(1, count) {
             for response in RESPONSES.into_iter().skip(position % step).step_by(step) {

@@ -61,3 +61,27 @@ fn require_tested_fails_a_job_whose_suite_no_runner_can_run() {
         .nw(1, "publish")
         .warns("not tested: no runner runs macos-arm64 programs");
 }
+
+#[test]
+fn install_takes_the_wheel_that_fits_the_suites_python() {
+    // Slow: it makes virtual environments.
+    let recipe = r#"
+        wheel = [{ files = "*.whl" }]
+        test = [{ install = true, run = 'python -I -c "import p; assert p.fits"' }]
+    "#;
+    let project = Project::new("").recipe("p", recipe);
+    let own = project
+        .sh(r#"python3 -c 'import sys; print(*sys.version_info[:2], sep="", end="")'"#)
+        .out;
+    project.wheel("p-1-cp399-none-any.whl", "fits = False", "");
+    project.sh("mv *.whl recipes/p");
+    project.nw(1, "publish").warns("not a supported wheel");
+
+    project.wheel(&format!("p-1-cp{own}-none-any.whl"), "fits = True", "");
+    project.sh("mv *.whl recipes/p");
+    project.nw(0, "publish").prints("1 passed");
+    project
+        .nw(0, "logs p-linux-x86_64")
+        .prints("does not test p-1.dev");
+    project.nw(0, "verify").prints("2 files");
+}

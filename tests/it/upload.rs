@@ -197,7 +197,7 @@ Version: in the text
 }
 
 #[test]
-fn stamping_rewrites_only_the_exact_requirements_on_wheels_of_the_same_upload() {
+fn stamping_rewrites_only_the_requirements_on_wheels_of_the_same_night() {
     two_stamped_wheels()
         .sh("cat public/files/*/*/a-*.metadata")
         .prints("B (==2.0.1.dev20260620) ; os_name != 'x'")
@@ -235,14 +235,69 @@ fn uv_can_exclude_a_wheel_by_its_upload_time() {
 }
 
 #[test]
-fn uploading_a_required_wheel_too_late_gets_a_warning() {
+fn a_dry_run_shows_the_names_of_the_real_upload_and_writes_nothing() {
     let project = Project::new("");
-    project.wheel("app-1-py3-none-any.whl", "", "Requires-Dist: core==1\n");
-    project.wheel("core-1-py3-none-manylinux1_x86_64.whl", "", "");
-    project.nw(0, "upload app-*");
+    project.wheel("My_Pkg-1.0-py3-none-any.whl", "", "");
+    project.write("sdk-2.0/x", "");
+    let upload = "upload --date 2026-06-01 --variant cu126 --bump minor *.whl sdk-2.0";
     project
-        .nw(0, "upload core-*")
-        .warns("pins one of these wheels at its unstamped version");
+        .nw(0, &format!("{upload} --dry-run"))
+        .prints("my_pkg-1.1.dev20260601+cu126-py3-none-any.whl")
+        .prints("would be published on 2026-06-01");
+    assert_eq!(project.fingerprint("public"), "");
+    let foreseen = project.nw(0, &format!("{upload} --dry-run --json")).json();
+    let published = project.nw(0, &format!("{upload} --json")).json();
+    assert_eq!(foreseen["files"], published["files"]);
+
+    // It also foresees a refusal.
+    project.write("sdk-2.0/x", "changed");
+    project
+        .nw(1, &format!("{upload} --dry-run"))
+        .warns("--force");
+}
+
+#[test]
+fn a_package_of_another_kind_is_not_taken_for_an_sdk() {
+    let project = Project::new("");
+    project.wheel("p-1.0-py3-none-any.whl", "", "");
+    project.write("p-1.0/PKG-INFO", "Name: p\nVersion: 1.0\n");
+    project.write("info/index.json", "{}");
+    project.sh(r"
+        tar czf p-1.0-sources.tar.gz p-1.0
+        python3 -m zipfile -c p-1.0-0.conda info
+        tar czf old-conda-1.0.tar.gz info p-1.0-0.conda
+        python3 -m zipfile -c wheels-1.0.zip p-*.whl
+        cp p-*.whl renamed-1.0.zip
+    ");
+    for (file, kind) in [
+        ("p-1.0-sources.tar.gz", "a Python source distribution"),
+        ("p-1.0-0.conda", "a conda package"),
+        ("old-conda-1.0.tar.gz", "a conda package"),
+        ("wheels-1.0.zip", "a bundle of wheels"),
+        ("renamed-1.0.zip", "a wheel whose name does not end in"),
+    ] {
+        project
+            .nw(2, &format!("upload p-*.whl {file}"))
+            .warns(file)
+            .warns(kind);
+        assert_eq!(project.fingerprint("public/files"), "");
+    }
+}
+
+#[test]
+fn an_archive_that_needs_an_outside_library_gets_no_manylinux_tag() {
+    need!("cc");
+    let project = Project::new("");
+    project.sh(r"
+        mkdir -p sdk-1.0/lib
+        echo 'int gemm() { return 1; }' | cc -xc - -shared -fPIC -o libopenblas.so
+        echo 'int gemm(); int f() { return gemm(); }' |
+            cc -xc - -shared -fPIC -o sdk-1.0/lib/libsdk.so -L. -lopenblas
+    ");
+    project
+        .nw(0, "upload --date 2026-06-01 sdk-1.0")
+        .prints("sdk-1.0.dev20260601-linux_x86_64.tar.gz")
+        .warns("libopenblas.so");
 }
 
 #[test]
@@ -420,5 +475,5 @@ fn zip64_works_past_both_limits() {
     project.nw(0, "upload z-*.whl");
     project
         .sh("python3 check.py public/files/*/*/*.whl")
-        .prints(&format!("66004 members, the largest of {size}"));
+        .prints(&format!("66005 members, the largest of {size}"));
 }

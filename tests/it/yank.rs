@@ -48,3 +48,23 @@ fn a_yank_moves_latest_and_the_status_back_until_it_is_undone() {
 fn yanking_an_unknown_file_is_an_error() {
     two_nights().nw(1, "yank other.whl").warns("has no file");
 }
+
+#[test]
+fn a_yanked_night_says_so_on_every_page() {
+    let project = two_nights();
+    project.nw(0, "yank 2026-06-02 --reason 'wrong sums'");
+    let night = project.read("public/nights/2026-06-02/index.html");
+    assert!(night.contains("⊘ yanked") && night.contains("wrong sums"));
+    assert!(!night.contains("pip install"));
+    assert!(project.read("public/index.html").contains("⊘ yanked"));
+    assert!(
+        project
+            .read("public/feed.xml")
+            .contains("2026-06-02: yanked")
+    );
+    assert!(
+        project
+            .read("public/badge.svg")
+            .contains("2026-06-02 yanked")
+    );
+}

@@ -1,12 +1,12 @@
 //! Gathers what a store still says about its channel, without relying on the ledger. It only reads.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use super::{Doubt, Fault, Recovery};
 use crate::channel::{Channel, Error, Snapshot, ledger_file};
 use crate::model::{
-    Area, Digest, Features, Key, Ledger, Listed, Manifest, Night, Page, ProjectName, RecordHeader,
+    Area, Dependencies, Digest, Key, Ledger, LedgerAdditions, Listed, Night, NightRecord, Page,
+    ProjectName, RecordHeader,
 };
 use crate::store::{self, ETag, Entry};
 
@@ -24,15 +24,17 @@ pub(super) struct Version<T> {
     pub(super) content: T,
 }
 
-type Manifests = BTreeMap<Night, Vec<Version<Arc<Manifest>>>>;
+type Manifests = BTreeMap<Night, Vec<Version<NightRecord>>>;
 type Lists = BTreeMap<ProjectName, Vec<Version<Vec<Listed>>>>;
 
 /// Everything that survives of a channel's ledgers and records.
 pub(super) struct Evidence {
     /// The `ETag` of `ledger.json`, even if that does not parse.
     pub(super) etag: Option<ETag>,
-    /// The features that any of the `ledgers` requires.
-    pub(super) features: Features,
+    /// The features that any of the `ledgers` requires, and the newest one's lists of dependencies that are intact.
+    pub(super) additions: LedgerAdditions,
+    /// The dependencies that the newest ledger lists.
+    pub(super) upstream: Vec<ProjectName>,
     /// The readable ledgers, oldest first: `ledger.json` and the checkpoints.
     pub(super) ledgers: Vec<Ledger>,
     /// The files that `ledger.json` itself still lists.
@@ -111,10 +113,16 @@ pub(super) fn gather(channel: &Channel, report: &mut Recovery) -> Result<Evidenc
         }
         None => Vec::new(),
     };
+    let mut additions = found.additions;
+    let upstream = additions.upstream_projects().cloned().collect();
+    if let Some(dependencies) = &mut additions.dependencies {
+        gatherer.drop_lost_lists(dependencies)?;
+    }
     let newest_ledger = found.all.last().map_or(0, |ledger| ledger.generation);
     Ok(Evidence {
         etag: found.etag,
-        features: found.features,
+        additions,
+        upstream,
         ledgers: found.all,
         listed_now,
         reached,
@@ -172,7 +180,9 @@ struct Ledgers {
     current: Option<Ledger>,
     /// That and the intact checkpoints, oldest first.
     all: Vec<Ledger>,
-    features: Features,
+    additions: LedgerAdditions,
+    /// The generation that the dependencies in `additions` are from.
+    newest: u64,
 }
 
 impl Ledgers {
@@ -199,7 +209,11 @@ impl Ledgers {
         let Some(file) = if_intact(ledger_file::decode(key, bytes, None))? else {
             return Ok(None);
         };
-        self.features.extend(file.features);
+        self.additions.features.extend(file.additions.features);
+        if file.ledger.generation >= self.newest {
+            self.newest = file.ledger.generation;
+            self.additions.dependencies = file.additions.dependencies;
+        }
         Ok(Some(file.ledger))
     }
 
@@ -240,7 +254,7 @@ impl<'a> Gatherer<'a> {
             let mut versions = self.versions(
                 |ledger| ledger.manifest_digest(night),
                 |header| header.date == Some(night),
-                Snapshot::record::<Manifest>,
+                Snapshot::night_record,
             )?;
             if with_page.contains(&night) {
                 versions.extend(self.published_manifest(night)?);
@@ -254,7 +268,7 @@ impl<'a> Gatherer<'a> {
 
     /// Reads `nights/DATE/manifest.json`. It is a copy of a committed record, so that record's
     /// signature covers it.
-    fn published_manifest(&self, night: Night) -> Result<Option<Version<Arc<Manifest>>>, Error> {
+    fn published_manifest(&self, night: Night) -> Result<Option<Version<NightRecord>>, Error> {
         let key = Page::Manifest(night).key();
         let Some(page) = self.reader.channel.store.get_spool(&key)? else {
             return Ok(None);
@@ -263,11 +277,11 @@ impl<'a> Gatherer<'a> {
             return Ok(None);
         }
         // A damaged page proves nothing, and is rendered again.
-        match serde_json::from_reader::<_, Manifest>(page.reader()) {
-            Ok(manifest) if manifest.date == night => Ok(Some(Version {
-                generation: manifest.generation,
+        match NightRecord::from_json(&page.to_vec()?) {
+            Ok(record) if record.manifest.date == night => Ok(Some(Version {
+                generation: record.manifest.generation,
                 is_committed: true,
-                content: Arc::new(manifest),
+                content: record,
             })),
             _ => Ok(None),
         }
@@ -369,6 +383,19 @@ impl<'a> Gatherer<'a> {
             if self.ledger_is_current && if_intact(self.reader.record_spool(digest))?.is_none() {
                 let path = Key::record(digest);
                 self.report.faults.push(Fault::RecordLost { path });
+            }
+        }
+        Ok(())
+    }
+
+    /// Reports and drops the lists of upstream projects that are lost. The next night makes them again.
+    fn drop_lost_lists(&mut self, dependencies: &mut Dependencies) -> Result<(), Error> {
+        for (project, digest) in dependencies.lists.clone() {
+            if if_intact(self.reader.record_spool(digest))?.is_none() {
+                let path = Key::record(digest);
+                self.report.faults.push(Fault::RecordLost { path });
+                dependencies.lists.remove(&project);
+                dependencies.is_whole = false;
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ use super::{Fault, Recovery, objects};
 use crate::channel::transaction::Transaction;
 use crate::channel::{Channel, Error, Snapshot};
 use crate::model::retention::Retention;
-use crate::model::{FileName, Fingerprints, Manifest, Page, Trash};
+use crate::model::{FileName, Fingerprints, Manifest, Page, Trash, upstream_pages};
 use crate::store::Written;
 
 impl Channel {
@@ -52,7 +52,7 @@ impl Channel {
         let mut transaction = Transaction::new(Snapshot {
             channel: self,
             ledger,
-            features: evidence.features.clone(),
+            additions: evidence.additions.clone(),
             etag: evidence.etag.clone(),
         });
         touch_earlier_pages(&mut transaction, &state, &evidence);
@@ -64,7 +64,7 @@ impl Channel {
         // Writers that are under way must upload their files and render their pages again.
         transaction.mark_garbage_collection();
         transaction.mark_withdrawal();
-        transaction.restore(state.manifests, state.reserved);
+        transaction.restore(state.manifests, state.supplements, state.reserved);
         Ok((transaction.finish()? == Written::Done).then_some(report))
     }
 }
@@ -100,10 +100,16 @@ fn is_emptied(manifest: &Manifest) -> bool {
 /// Touches every page that an earlier state may have had, so that it is rewritten or deleted.
 fn touch_earlier_pages(transaction: &mut Transaction, state: &State, evidence: &Evidence) {
     for version in evidence.manifests.values().flatten() {
-        transaction.touch(version.content.pages());
+        transaction.touch(version.content.manifest.pages());
     }
     for ledger in &evidence.ledgers {
         transaction.touch(ledger.pages());
+        transaction.touch(
+            evidence
+                .upstream
+                .iter()
+                .flat_map(|project| upstream_pages(ledger, project)),
+        );
     }
     for file in state.files().chain(&state.reserved) {
         if let Some(name) = file.stable_name() {

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::template::fill;
-use crate::model::{Ledger, NightState};
+use super::views::NightSummary;
+use crate::model::{History, Ledger, NightState};
 
 const GREEN: &str = "#1a7f37";
 const RED: &str = "#cf222e";
@@ -20,7 +21,11 @@ struct BadgeView {
     width: usize,
 }
 
-pub(super) fn render(ledger: &Ledger, generation: u64) -> Result<String, minijinja::Error> {
+pub(super) fn render(
+    ledger: &Ledger,
+    history: &History,
+    generation: u64,
+) -> Result<String, minijinja::Error> {
     let badge = |text: String, colour| BadgeView {
         generation,
         // A character is about 6.5 pixels wide, and each side has a margin of 7.
@@ -32,15 +37,24 @@ pub(super) fn render(ledger: &Ledger, generation: u64) -> Result<String, minijin
     let mut nights = ledger.nights.iter().rev();
     let newest =
         nights.find(|(_, entry)| entry.state != NightState::Unfinished || entry.failed > 0);
+    let newest = newest.map(|(date, entry)| {
+        (
+            date,
+            entry,
+            NightSummary::among(*date, entry, ledger, history),
+        )
+    });
     let view = match newest {
-        Some((date, entry)) if entry.state == NightState::Complete => {
+        Some((date, entry, summary))
+            if entry.state == NightState::Complete && !summary.is_yanked =>
+        {
             badge(format!("{date} passing"), GREEN)
         }
-        Some((date, entry)) if entry.failed > 0 => {
+        Some((date, entry, _)) if entry.failed > 0 => {
             let text = format!("{date}: {} of {} failed", entry.failed, entry.jobs);
             badge(text, RED)
         }
-        Some((date, entry)) => badge(format!("{date} {}", entry.state), GREY),
+        Some((date, _, summary)) => badge(format!("{date} {}", summary.label), GREY),
         None => badge("no finished night".to_owned(), GREY),
     };
     fill("badge.svg", &view)
@@ -58,7 +72,7 @@ mod tests {
         let mut badge_after = |state| {
             let entry = NightEntry::empty(state, Timestamp::default());
             ledger.nights.insert(date(3), entry);
-            render(&ledger, 1).unwrap()
+            render(&ledger, &History::default(), 1).unwrap()
         };
         assert_has(&badge_after(NightState::Complete), "2026-06-03 passing");
         assert_has(&badge_after(NightState::Missed), "2026-06-03 missed");
@@ -66,6 +80,9 @@ mod tests {
             &badge_after(NightState::Unfinished),
             "2026-06-02: 1 of 3 failed",
         );
-        assert_has(&render(&Ledger::default(), 1).unwrap(), "no finished night");
+        assert_has(
+            &render(&Ledger::default(), &History::default(), 1).unwrap(),
+            "no finished night",
+        );
     }
 }

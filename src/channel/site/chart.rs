@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::model::{Cell, History, Ledger, Night, Outcome};
 
-const MAX_ROWS: usize = 24;
+pub(super) const MAX_ROWS: usize = 24;
 /// The number of jumps that one chart marks.
 const MAX_JUMPS: usize = 4;
 
@@ -87,7 +87,6 @@ pub(super) fn chart_rows<'a>(ledger: &'a Ledger, history: &History) -> Vec<Chart
         ),
     });
     rows.filter(|row| row.size.is_some() || row.time.is_some())
-        .take(MAX_ROWS)
         .collect()
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::template::fill;
 use super::views::{NightSummary, SiteView};
-use crate::model::{Digest, Ledger, Timestamp};
+use crate::model::{Digest, History, Ledger, Timestamp};
 
 const MAX_ENTRIES: usize = 30;
 
@@ -20,16 +20,20 @@ struct FeedView<'a> {
     nights: Vec<NightSummary>,
 }
 
-pub(super) fn render(ledger: &Ledger, generation: u64) -> Result<String, minijinja::Error> {
+pub(super) fn render(
+    ledger: &Ledger,
+    history: &History,
+    generation: u64,
+) -> Result<String, minijinja::Error> {
     let site = &ledger.site;
     let nights = ledger.listed_nights().rev().take(MAX_ENTRIES);
     let view = FeedView {
         generation,
         id: Digest::of(site.public_url.as_ref().unwrap_or(&site.title)).short(),
-        site: SiteView::of(site),
+        site: SiteView::of(site, false),
         updated: ledger.updated,
         nights: nights
-            .map(|(date, entry)| NightSummary::of(date, entry))
+            .map(|(date, entry)| NightSummary::among(date, entry, ledger, history))
             .collect(),
     };
     fill("feed.xml", &view)
@@ -42,9 +46,13 @@ mod tests {
 
     #[test]
     fn each_night_is_an_entry() {
-        let feed = render(&Example::busy().ledger, 1).unwrap();
+        let feed = render(&Example::busy().ledger, &History::default(), 1).unwrap();
         assert_has(&feed, "<title>2026-06-02: failed</title>");
         assert_has(&feed, "<summary>3 files; 1 of 3 jobs failed.</summary>");
-        assert!(!render(&Ledger::default(), 1).unwrap().contains("<entry>"));
+        assert!(
+            !render(&Ledger::default(), &History::default(), 1)
+                .unwrap()
+                .contains("<entry>")
+        );
     }
 }

@@ -1,17 +1,17 @@
-//! The front page. Each part has a limit, so the page stays small however large the channel grows.
+//! The front page. Only its offers grow with the channel's matrix, and nothing grows with its age.
 
 use serde::Serialize;
 
-use super::chart::{ChartRow, chart_rows};
+use super::chart::{self, ChartRow, chart_rows};
 use super::grid::Grid;
 use super::offers::Offers;
-use super::records::{Records, recent_nights};
+use super::records::{Sources, recent_nights};
 use super::template::fill;
 use super::views::{FileLink, NightSummary, SiteView};
-use crate::model::{Ledger, Manifest, Night, Page};
+use crate::model::{Ledger, Manifest, Night, NightEntry, NightRecord, Page};
 
 /// The number of files that are linked, for all recent nights together.
-const MAX_FILES: usize = 100;
+const MAX_FILES: usize = 40;
 /// The number of nights that are linked.
 const MAX_NIGHTS: usize = 400;
 
@@ -23,7 +23,9 @@ struct FrontView<'a> {
     updated: String,
     /// The newest night that has a page.
     newest: Option<NightSummary>,
-    /// The newest night on which every job succeeded.
+    /// The jobs whose newest result is a failure, each with the night of that.
+    failing: Vec<(&'a str, Night)>,
+    /// The newest night that is complete.
     last_complete: Option<Night>,
     /// What the "Install" section offers.
     offers: Offers<'a>,
@@ -31,6 +33,10 @@ struct FrontView<'a> {
     grid: Grid<'a>,
     /// The rows of the "Size and build time" table.
     charts: Vec<ChartRow<'a>>,
+    /// The number of such rows that did not fit.
+    more_charts: usize,
+    /// The number of nights that have a page and are not linked.
+    more_nights: usize,
     /// The files of the few newest nights, newest first.
     recent: Vec<NightFiles<'a>>,
     /// The nights that have a page, newest first.
@@ -47,27 +53,44 @@ struct NightFiles<'a> {
 
 pub(super) fn render(
     ledger: &Ledger,
-    records: &Records,
+    sources: &Sources,
     generation: u64,
 ) -> Result<String, minijinja::Error> {
-    let manifests: Vec<&Manifest> = recent_nights(ledger)
-        .filter_map(|night| records.manifests.get(&night))
-        .map(AsRef::as_ref)
+    let records = &sources.records;
+    let recent: Vec<NightRecord> = recent_nights(ledger)
+        .filter_map(|night| sources.night(night))
         .collect();
-    let recent_files = manifests.iter().flat_map(|manifest| manifest.listed());
+    let manifests: Vec<&Manifest> = recent.iter().map(|record| &*record.manifest).collect();
+    let recent_files = recent.iter().flat_map(|record| {
+        record
+            .manifest
+            .listed()
+            .filter(|file| record.supplement.may_offer(file))
+    });
     let nights = || {
         let newest_first = ledger.listed_nights().rev();
-        newest_first.map(|(date, entry)| NightSummary::of(date, entry))
+        newest_first.map(|(date, entry)| NightSummary::among(date, entry, ledger, &records.history))
     };
+    let mut failing = records.history.failing(ledger);
+    failing.retain(|_, night| ledger.nights.get(night).is_some_and(NightEntry::is_listed));
+    let mut charts = chart_rows(ledger, &records.history);
+    let more_charts = charts.len().saturating_sub(chart::MAX_ROWS);
+    charts.truncate(chart::MAX_ROWS);
     let view = FrontView {
+        failing: failing.into_iter().collect(),
+        more_charts,
+        more_nights: ledger.listed_nights().count().saturating_sub(MAX_NIGHTS),
         generation,
-        site: SiteView::of(&ledger.site),
+        site: SiteView::of(&ledger.site, sources.additions.stands_alone()),
         updated: ledger.updated.format("%Y-%m-%d %H:%M UTC").to_string(),
         newest: nights().next(),
         last_complete: ledger.last_complete(),
-        offers: Offers::of(recent_files.chain(ledger.latest.values())),
+        offers: match &sources.usable {
+            Some(files) => Offers::of(files.iter()),
+            None => Offers::of(recent_files.chain(ledger.latest.values())),
+        },
         grid: Grid::of(ledger, &records.history),
-        charts: chart_rows(ledger, &records.history),
+        charts,
         recent: files_by_night(&manifests),
         nights: nights().take(MAX_NIGHTS).collect(),
     };
@@ -95,10 +118,10 @@ fn files_by_night<'a>(manifests: &[&'a Manifest]) -> Vec<NightFiles<'a>> {
 mod tests {
     use super::*;
     use crate::channel::site::fixtures::{Example, assert_has, date, file, job};
-    use crate::model::{NightEntry, NightState, Outcome, Timestamp};
+    use crate::model::{NightState, Outcome, Timestamp};
 
     fn page(example: &Example) -> String {
-        render(&example.ledger, &example.records, 1).unwrap()
+        render(&example.ledger, &example.records.clone().into(), 1).unwrap()
     }
 
     #[test]
@@ -114,8 +137,8 @@ mod tests {
         for expected in [
             "✕ 1 of 3 jobs failed",
             r#"Last complete night: <a href="nights/2026-06-01/index.html">"#,
-            r#"pip install --extra-index-url https://example.org/cpu/simple/ "demo==2+cpu""#,
-            r#"data-variant="cpu" data-fits="linux-x86_64,any"><b>Archive</b>"#,
+            r#"pip install --extra-index-url </span>https://example.org/cpu/simple/ "demo==2+cpu""#,
+            r#"data-variant="cpu" data-fits="linux-x86_64,any"><div class="command"><a "#,
             "stale since 06-01",
             r#"aria-label="failed on 2026-06-02""#,
             "○ +200% on 2026-06-02",
@@ -162,7 +185,7 @@ mod tests {
         example.add(manifest);
 
         let page = page(&example);
-        assert_has(&page, "and 5 more</a>");
+        assert_has(&page, "and 65 more</a>");
         assert_has(&page, "45 more jobs are in");
         assert_has(&page, ">stale</span>");
     }

@@ -23,6 +23,8 @@ struct Column {
     day: String,
     /// The month: `Dec`.
     month: String,
+    /// For a column that stands for several nights on which nothing ran, how many there are.
+    idle_nights: usize,
     /// Whether the night has a page to link to.
     has_page: bool,
     /// Whether this is the newest night on which every job succeeded.
@@ -44,6 +46,8 @@ struct Row<'a> {
 struct GridCell {
     /// `None` if the target did not run on that night.
     outcome: Option<Outcome>,
+    /// Whether it succeeded, and its files were then yanked.
+    is_yanked: bool,
     /// The night to link to, if it has a page.
     link_date: Option<Night>,
 }
@@ -54,41 +58,77 @@ impl<'a> Grid<'a> {
         let mut rows: Vec<Row> = ledger
             .targets
             .iter()
-            .map(|(id, target)| row(id, target, &nights, history))
+            .map(|(id, target)| row(id, target, &nights, ledger, history))
             .collect();
         let more = rows.len().saturating_sub(MAX_ROWS);
-        if more > 0 {
-            // Stale rows matter most, so they are the last to be left out.
-            rows.sort_by_key(|row| !row.stale);
-            rows.truncate(MAX_ROWS);
-        }
+        rows.sort_by_key(|row| !row.stale);
+        rows.truncate(MAX_ROWS);
         Self { nights, rows, more }
     }
 }
 
 fn columns(ledger: &Ledger) -> Vec<Column> {
     let last_complete = ledger.last_complete();
-    ledger
-        .nights
-        .iter()
-        .rev()
-        .filter(|(_, entry)| entry.state != NightState::Pruned)
-        .take(MAX_COLUMNS)
-        .map(|(night, entry)| Column {
-            date: *night,
-            day: night.date().format("%d").to_string(),
-            month: night.date().format("%b").to_string(),
-            has_page: entry.is_listed(),
-            is_last_complete: last_complete == Some(*night),
-        })
-        .collect()
+    let column = |night: Night, has_page, idle_nights| Column {
+        date: night,
+        day: night.date().format("%d").to_string(),
+        month: night.date().format("%b").to_string(),
+        idle_nights,
+        has_page,
+        is_last_complete: last_complete == Some(night),
+    };
+    let mut columns = Vec::new();
+    let mut nights = ledger.nights.iter().rev().peekable();
+    while columns.len() < MAX_COLUMNS
+        && let Some((&night, entry)) = nights.next()
+    {
+        if entry.state == NightState::Pruned {
+            continue;
+        }
+        columns.push(column(night, entry.is_listed(), 0));
+        // The dates that the ledger lacks between two nights share one column, named after the last of them.
+        if let Some((earlier, _)) = nights
+            .peek()
+            .filter(|(_, entry)| entry.state != NightState::Pruned)
+        {
+            let between =
+                Vec::from_iter(earlier.through(night).skip(1).filter(|date| *date != night));
+            columns.extend(
+                between
+                    .last()
+                    .map(|last| column(*last, false, between.len())),
+            );
+        }
+    }
+    columns.truncate(MAX_COLUMNS);
+    columns
 }
 
-fn row<'a>(id: &'a str, target: &Target, columns: &[Column], history: &History) -> Row<'a> {
+fn row<'a>(
+    id: &'a str,
+    target: &Target,
+    columns: &[Column],
+    ledger: &Ledger,
+    history: &History,
+) -> Row<'a> {
+    // A later success than the last good night was yanked. For an earlier one, only the night's own page knows.
+    let is_yanked = |night: Night| {
+        ledger.nights.get(&night).is_some_and(|entry| {
+            let cells = history
+                .nights
+                .get(&night)
+                .into_iter()
+                .flat_map(|cells| cells.values());
+            let is_whole_night = entry.yanked >= cells.filter(|cell| cell.bytes() > 0).count();
+            entry.yanked > 0 && (is_whole_night || Some(night) > target.last_good)
+        })
+    };
     let cells: Vec<GridCell> = columns
         .iter()
         .map(|column| GridCell {
             outcome: outcome(history, column.date, id),
+            is_yanked: outcome(history, column.date, id).is_some_and(Outcome::is_success)
+                && is_yanked(column.date),
             link_date: column.has_page.then_some(column.date),
         })
         .collect();
@@ -97,11 +137,15 @@ fn row<'a>(id: &'a str, target: &Target, columns: &[Column], history: &History) 
         .take_while(|column| Some(column.date) > target.last_good)
         .count();
     let stale = if target.recipe.is_some() {
-        let has_failed = |cell: &GridCell| cell.outcome == Some(Outcome::Failed);
+        let has_failed = |cell: &GridCell| cell.outcome == Some(Outcome::Failed) || cell.is_yanked;
         cells[..nights_since_good].iter().any(has_failed)
     } else {
         // An upload reports no failure, and it may still arrive for the newest night.
-        nights_since_good > 1
+        columns[..nights_since_good]
+            .iter()
+            .filter(|column| column.idle_nights == 0)
+            .count()
+            > 1
     };
     Row {
         id,

@@ -9,14 +9,21 @@ use chrono::SecondsFormat;
 use serde::Serialize;
 
 use super::escape::escape;
-use super::records::Records;
+use super::records::{Records, Sources};
 use crate::inspect::archive::base_name;
 use crate::model::{
-    Digest, Indexes, Key, Ledger, Listed, Manifest, Page, ProjectName, Variant, Version,
+    Digest, Indexes, Key, Ledger, Listed, Manifest, Page, ProjectName, Timestamp, UpstreamFile,
+    UpstreamList, Variant, Version,
 };
 
 const API_VERSION: &str = "1.1";
 const HTML_END: &str = "</main>\n</body>\n</html>\n";
+
+/// The line of a page's head that is for people. Release 0.1.0 wrote the same pages without it.
+///
+/// The attribute is in capitals, so that a script which searches a page for it finds only yanked files.
+pub(in crate::channel) const LOOKS: &str = r#"<meta name="viewport" content="width=device-width"><style>:root{color-scheme:light dark;overflow-wrap:anywhere;line-height:1.8}[DATA-YANKED]{color:GrayText}[DATA-YANKED]::after{content:" (yanked) " attr(DATA-YANKED)}</style>
+"#;
 
 fn html_start(title: &str, generation: u64) -> String {
     format!(
@@ -26,7 +33,7 @@ fn html_start(title: &str, generation: u64) -> String {
 <head>
 <meta charset="utf-8">
 <meta name="pypi:repository-version" content="1.0">
-<title>{title}</title>
+{LOOKS}<title>{title}</title>
 </head>
 <body>
 <main>
@@ -126,12 +133,32 @@ impl<'a> IndexWriter<'a> {
     }
 }
 
+/// Writes the page of a dependency, whose links lead to the upstream index.
+pub(in crate::channel) fn write_upstream_page(
+    out: &mut dyn Write,
+    format: IndexFormat,
+    generation: u64,
+    list: &UpstreamList,
+) -> io::Result<()> {
+    let files = Vec::from_iter(list.files.iter().map(FileEntry::of_upstream));
+    if format == IndexFormat::Json {
+        // Version 1.1 requires sizes, which an upstream page in HTML does not give.
+        let page = serde_json::json!({ "meta": { "api-version": "1.0" }, "name": list.upstream, "files": files });
+        return write!(out, "{page}");
+    }
+    out.write_all(html_start(&format!("Links for {}", list.upstream), generation).as_bytes())?;
+    for file in files {
+        file.write_html(out)?;
+    }
+    out.write_all(HTML_END.as_bytes())
+}
+
 /// One file on a project's page, with the keys of PEP 691 and PEP 700.
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 struct FileEntry<'a> {
     filename: &'a str,
-    /// The URL relative to the page.
+    /// The URL, which for the channel's own files is relative to the page.
     url: String,
     hashes: Hashes,
     requires_python: Option<&'a str>,
@@ -139,8 +166,10 @@ struct FileEntry<'a> {
     core_metadata: FlagOr<Hashes>,
     /// Whether the file is yanked, or the reason if one was given.
     yanked: FlagOr<&'a str>,
-    size: u64,
-    upload_time: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    upload_time: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -156,7 +185,40 @@ enum FlagOr<T> {
     Details(T),
 }
 
+fn metadata_hashes(digest: Option<Digest>) -> FlagOr<Hashes> {
+    digest.map_or(FlagOr::Flag(false), |sha256| {
+        FlagOr::Details(Hashes { sha256 })
+    })
+}
+
+fn yank_mark(reason: Option<&str>) -> FlagOr<&str> {
+    match reason {
+        None => FlagOr::Flag(false),
+        Some("") => FlagOr::Flag(true),
+        Some(reason) => FlagOr::Details(reason),
+    }
+}
+
+fn time_text(time: Timestamp) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Micros, true)
+}
+
 impl<'a> FileEntry<'a> {
+    fn of_upstream(file: &'a UpstreamFile) -> Self {
+        Self {
+            filename: &file.name,
+            url: file.url.clone(),
+            hashes: Hashes {
+                sha256: file.sha256,
+            },
+            requires_python: file.requires_python.as_deref(),
+            core_metadata: metadata_hashes(file.metadata),
+            yanked: yank_mark(file.yanked.as_deref()),
+            size: file.size,
+            upload_time: file.uploaded.map(time_text),
+        }
+    }
+
     fn of(file: &'a Listed, key: &'a Key, page: &Key) -> Self {
         Self {
             filename: base_name(key.as_str()),
@@ -165,17 +227,10 @@ impl<'a> FileEntry<'a> {
                 sha256: file.sha256,
             },
             requires_python: file.requires_python.as_deref(),
-            core_metadata: match file.metadata {
-                Some(sha256) => FlagOr::Details(Hashes { sha256 }),
-                None => FlagOr::Flag(false),
-            },
-            yanked: match file.yanked.as_deref() {
-                None => FlagOr::Flag(false),
-                Some("") => FlagOr::Flag(true),
-                Some(reason) => FlagOr::Details(reason),
-            },
-            size: file.size,
-            upload_time: file.uploaded.to_rfc3339_opts(SecondsFormat::Micros, true),
+            core_metadata: metadata_hashes(file.metadata),
+            yanked: yank_mark(file.yanked.as_deref()),
+            size: Some(file.size),
+            upload_time: Some(time_text(file.uploaded)),
         }
     }
 
@@ -183,23 +238,25 @@ impl<'a> FileEntry<'a> {
         write!(
             out,
             r#"<a href="{}#sha256={}""#,
-            self.url, self.hashes.sha256
+            escape(&self.url),
+            self.hashes.sha256
         )?;
         if let Some(python) = self.requires_python {
             write!(out, r#" data-requires-python="{}""#, escape(python))?;
         }
         if let FlagOr::Details(Hashes { sha256 }) = &self.core_metadata {
-            // PEP 714 renamed this attribute, and older installers know only the second name.
+            // Under its name from before PEP 714, this makes pip 23.0 refuse a wheel whose `Name` is not normalised.
             write!(out, r#" data-core-metadata="sha256={sha256}""#)?;
-            write!(out, r#" data-dist-info-metadata="sha256={sha256}""#)?;
         }
         match self.yanked {
             FlagOr::Flag(false) => {}
             FlagOr::Flag(true) => write!(out, r#" data-yanked="""#)?,
             FlagOr::Details(reason) => write!(out, r#" data-yanked="{}""#, escape(reason))?,
         }
-        write!(out, r#" data-upload-time="{}">"#, self.upload_time)?;
-        writeln!(out, "{}</a><br>", self.filename)
+        if let Some(time) = &self.upload_time {
+            write!(out, r#" data-upload-time="{time}""#)?;
+        }
+        writeln!(out, ">{}</a><br>", escape(self.filename))
     }
 }
 
@@ -209,19 +266,21 @@ fn manifest_of<'a>(page: &Page, records: &'a Records) -> Option<&'a Manifest> {
 }
 
 /// Returns the projects that the root page of an index lists.
-fn projects<'a>(page: &Page, ledger: &'a Ledger, records: &'a Records) -> Vec<&'a ProjectName> {
+fn projects<'a>(page: &Page, ledger: &'a Ledger, sources: &'a Sources) -> Vec<&'a ProjectName> {
     let Page::Index { variant, .. } = page else {
         return Vec::new();
     };
     let variant = variant.as_ref();
-    match manifest_of(page, records) {
-        Some(manifest) => manifest
+    if let Some(manifest) = manifest_of(page, &sources.records) {
+        return manifest
             .indexes
-            .projects(variant, manifest.default_variant.as_ref()),
-        None => ledger
-            .indexes
-            .projects(variant, ledger.site.default_variant.as_ref()),
+            .projects(variant, manifest.default_variant.as_ref());
     }
+    let mut projects = ledger
+        .indexes
+        .projects(variant, ledger.site.default_variant.as_ref());
+    projects.extend(sources.additions.upstream_projects());
+    projects
 }
 
 /// Returns the root page of an index as HTML.
@@ -229,10 +288,10 @@ pub(super) fn root_page(
     page: &Page,
     generation: u64,
     ledger: &Ledger,
-    records: &Records,
+    sources: &Sources,
 ) -> String {
     let mut html = html_start("Projects", generation);
-    for project in projects(page, ledger, records) {
+    for project in projects(page, ledger, sources) {
         let name = project.as_str();
         html.extend(["<a href=\"", name, "/\">", name, "</a><br>\n"]);
     }
@@ -299,14 +358,22 @@ struct ProjectEntry<'a> {
 
 /// Returns an index page, of a project or of the root, in the JSON form of PEP 691.
 pub fn index_json(page: &Page, ledger: &Ledger, records: &Records) -> serde_json::Value {
+    index_json_from(page, ledger, &records.clone().into())
+}
+
+pub(in crate::channel) fn index_json_from(
+    page: &Page,
+    ledger: &Ledger,
+    sources: &Sources,
+) -> serde_json::Value {
     if let Page::Index {
         project: Some(_), ..
     } = page
     {
-        let bytes = project_page(page, IndexFormat::Json, 0, ledger, records);
+        let bytes = project_page(page, IndexFormat::Json, 0, ledger, &sources.records);
         return serde_json::from_slice(&bytes).expect("it was just written as JSON");
     }
-    let names = projects(page, ledger, records).into_iter();
+    let names = projects(page, ledger, sources).into_iter();
     let list = ProjectList {
         meta: Meta {
             api_version: API_VERSION,
@@ -350,7 +417,7 @@ mod tests {
         let Example { ledger, records } = Example::busy();
         let page = "cpu/simple/index.html".parse().unwrap();
         assert_has(
-            &root_page(&page, 1, &ledger, &records),
+            &root_page(&page, 1, &ledger, &records.clone().into()),
             r#"<a href="demo/">demo</a>"#,
         );
         assert_eq!(

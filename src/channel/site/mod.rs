@@ -28,6 +28,10 @@ mod views;
 
 pub use formats::{checksum_line, generation_of, json};
 pub use index::{IndexFormat, IndexWriter, index_json};
+pub(super) use index::{LOOKS, index_json_from, write_upstream_page};
+pub(super) use offers::Choice;
+pub(super) use records::Sources;
 pub use records::{Need, Records, needs};
+pub(super) use render::render_from;
 pub use render::{Content, render};
 pub use status::Status;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use chrono::{Days, NaiveDate};
 use serde::Serialize;
 
 use super::chart::percent_change;
@@ -10,9 +9,9 @@ use super::template::fill;
 use super::timeline::{Bar, Timeline};
 use super::views::{FileLink, NightSummary, SiteView, index_prefix};
 use crate::model::{
-    Attempt, Change, CheckRecord, Digest, FileRecord, JobId, JobRecord, Key, Ledger, Manifest,
-    Name, Night, Outcome, Page, ProjectName, Revision, SourceRecord, TestOutcome, TestRecord,
-    Version,
+    Attempt, Change, CheckRecord, Digest, FileRecord, Gap, JobId, JobRecord, Key, Ledger, Listed,
+    Name, Night, NightRecord, Outcome, Page, ProjectName, RemovedFile, Revision, Setback,
+    SourceRecord, TestOutcome, TestRecord, Version,
 };
 
 #[derive(Serialize)]
@@ -24,46 +23,75 @@ struct NightView<'a> {
     summary: Option<NightSummary>,
     /// Whether retention has removed some or all of the night's files.
     pruned: bool,
-    /// About when retention will remove the night, or `None` if the channel keeps every night.
-    expires: Option<NaiveDate>,
+    /// The nearest earlier night that has a page.
+    previous: Option<Night>,
+    /// Why files were yanked, other than by a rebuild.
+    yank_reasons: BTreeSet<&'a str>,
+    /// What keeps the night from being complete, other than its jobs.
+    gaps: &'a [Gap],
     /// The requirements that install exactly this night's wheels.
     requirements: Vec<Requirement<'a>>,
     jobs: Vec<JobRow<'a>>,
     /// The length of the jobs' timeline.
     timeline_seconds: f64,
     checks: Vec<CheckView<'a>>,
+    night_tests: Vec<CheckView<'a>>,
     files: Vec<FileView<'a>>,
+    removed: &'a [RemovedFile],
     sources: Vec<SourceView<'a>>,
 }
 
 pub(super) fn render(
-    manifest: &Manifest,
+    record: &NightRecord,
     ledger: &Ledger,
+    stands_alone: bool,
     generation: u64,
 ) -> Result<String, minijinja::Error> {
+    let NightRecord {
+        manifest,
+        supplement,
+    } = record;
     let date = manifest.date;
     let page = Page::Night(date).key();
     let timeline = Timeline::of(manifest);
     let critical_path = timeline.critical_path(manifest);
-    let job_row = |job| JobRow::of(job, &timeline, &critical_path, &page);
-    let check_view = |check| CheckView::of(check, &page);
+    let job_row = |job| JobRow::of(job, record, &timeline, &critical_path, &page);
+    let checks = |of_night: bool| {
+        let chosen = manifest
+            .checks
+            .iter()
+            .filter(|it| it.is_night_test() == of_night);
+        chosen.map(|check| CheckView::of(check, &page)).collect()
+    };
     let file_view = |file| FileView::of(file, &page);
-    let source_view = |(recipe, source)| SourceView::of(recipe, source);
-    let expiry = |nights: u32| date.date().checked_add_days(Days::new(nights.into()));
+    let source_views = |recipe| SourceView::all_of(recipe, record);
+    let with_files: BTreeSet<String> = manifest.files.iter().map(FileRecord::target).collect();
+    let yanked = manifest
+        .files
+        .iter()
+        .filter(|file| manifest.is_yanked_by_operator(file));
+    let mut jobs: Vec<JobRow> = manifest.jobs.iter().map(job_row).collect();
+    jobs.sort_by_key(|job| job.outcome != Outcome::Failed);
     let entry = ledger.nights.get(&date);
     let view = NightView {
         generation,
-        site: SiteView::of(&ledger.site),
+        site: SiteView::of(&ledger.site, stands_alone),
         date,
-        summary: entry.map(|entry| NightSummary::of(date, entry)),
+        summary: entry.map(|entry| NightSummary::of(date, entry, with_files.len())),
         pruned: manifest.pruned,
-        expires: ledger.site.retention.and_then(expiry),
-        requirements: requirements(manifest),
-        jobs: manifest.jobs.iter().map(job_row).collect(),
+        previous: ledger.listed_before(date),
+        yank_reasons: yanked
+            .filter_map(|file| file.listed.yanked.as_deref())
+            .collect(),
+        gaps: &supplement.gaps,
+        requirements: requirements(record),
+        jobs,
         timeline_seconds: timeline.length(),
-        checks: manifest.checks.iter().map(check_view).collect(),
+        checks: checks(false),
+        night_tests: checks(true),
+        removed: &supplement.removed,
         files: manifest.files.iter().map(file_view).collect(),
-        sources: manifest.sources.iter().map(source_view).collect(),
+        sources: manifest.sources.keys().flat_map(source_views).collect(),
     };
     fill("night.html", &view)
 }
@@ -77,10 +105,15 @@ struct Requirement<'a> {
     index_prefix: String,
 }
 
-fn requirements(manifest: &Manifest) -> Vec<Requirement<'_>> {
-    let distinct: BTreeSet<_> = manifest
-        .listed()
-        .filter(|file| file.name.file_kind().in_index() && file.is_offered())
+fn requirements(record: &NightRecord) -> Vec<Requirement<'_>> {
+    let offered = || {
+        let wheels = record.manifest.listed().filter(|file| file.name.is_wheel());
+        wheels.filter(|file| file.is_offered())
+    };
+    let is_current = |file: &&Listed| !offered().any(|it| it.name.supersedes(&file.name));
+    let distinct: BTreeSet<_> = offered()
+        .filter(is_current)
+        .filter(|file| record.supplement.may_offer(file))
         .map(|file| (file.name.project(), file.name.version(), &file.variant))
         .collect();
     distinct
@@ -100,6 +133,10 @@ struct JobRow<'a> {
     outcome: Outcome,
     /// Whether the job succeeded only after it had failed.
     retried: bool,
+    /// What has changed since it last succeeded, if it has failed.
+    setback: Option<&'a Setback>,
+    /// Whether `publish` runs it.
+    has_recipe: bool,
     /// The attempt that decided the outcome, or `None` if the job has not run.
     result: Option<AttemptView<'a>>,
     other_attempts: Vec<AttemptView<'a>>,
@@ -115,7 +152,13 @@ struct JobRow<'a> {
 }
 
 impl<'a> JobRow<'a> {
-    fn of(job: &'a JobRecord, timeline: &Timeline, critical_path: &[&JobId], page: &Key) -> Self {
+    fn of(
+        job: &'a JobRecord,
+        record: &'a NightRecord,
+        timeline: &Timeline,
+        critical_path: &[&JobId],
+        page: &Key,
+    ) -> Self {
         let result = job.result();
         let stages = result.map_or(&[][..], |attempt| &attempt.stages);
         let tests = result.map_or(&[][..], |attempt| &attempt.tests);
@@ -130,6 +173,8 @@ impl<'a> JobRow<'a> {
             id: &job.id,
             outcome: job.outcome,
             retried: job.retried(),
+            setback: record.supplement.setbacks.get(&job.id),
+            has_recipe: !job.is_outside(),
             result: result.map(|attempt| AttemptView::of(attempt, page)),
             other_attempts: other_attempts
                 .map(|attempt| AttemptView::of(attempt, page))
@@ -260,7 +305,7 @@ fn phrase(prefix: &str, items: impl IntoIterator<Item = impl ToString>) -> Optio
     Some(format!("{prefix}{}", items.join(", ")))
 }
 
-/// The commit that the night pins for one recipe.
+/// A commit that the night built for one recipe.
 #[derive(Serialize)]
 struct SourceView<'a> {
     recipe: &'a Name,
@@ -273,9 +318,20 @@ struct SourceView<'a> {
     changes: Vec<ChangeView<'a>>,
     /// The number of older commits that `changes` leaves out.
     more: usize,
+    /// What is unusual about the recipe's commits.
+    notes: Vec<String>,
 }
 
 impl<'a> SourceView<'a> {
+    fn all_of(recipe: &'a Name, record: &'a NightRecord) -> Vec<Self> {
+        let sources = record.used_sources_of(recipe).into_iter();
+        let mut views: Vec<Self> = sources.map(|source| Self::of(recipe, source)).collect();
+        if let Some(first) = views.first_mut() {
+            first.notes = record.source_notes(recipe);
+        }
+        views
+    }
+
     fn of(recipe: &'a Name, source: &'a SourceRecord) -> Self {
         Self {
             recipe,
@@ -284,6 +340,7 @@ impl<'a> SourceView<'a> {
             unchanged: source.previous.as_ref() == Some(&source.commit),
             changes: source.changes.iter().map(ChangeView::of).collect(),
             more: source.more,
+            notes: Vec::new(),
         }
     }
 }
@@ -311,23 +368,29 @@ impl<'a> ChangeView<'a> {
 mod tests {
     use super::*;
     use crate::channel::site::fixtures::{Example, assert_has, busy_night, date, file, job};
+    use crate::model::{Manifest, Supplement};
+
+    fn render_alone(manifest: &Manifest, ledger: &Ledger) -> String {
+        let record = NightRecord::new(manifest.clone(), Supplement::default());
+        render(&record, ledger, false, 1).unwrap()
+    }
 
     /// Renders the night as the only one of a channel that has no settings.
     fn page_of(manifest: &Manifest) -> String {
         let mut example = Example::default();
         example.add(manifest.clone());
-        render(manifest, &example.ledger, 1).unwrap()
+        render_alone(manifest, &example.ledger)
     }
 
     #[test]
     fn a_busy_night_has_every_part() {
-        let page = render(&busy_night(), &Example::busy().ledger, 1).unwrap();
+        let page = render_alone(&busy_night(), &Example::busy().ledger);
         for expected in [
             "✕ 1 of 3 jobs failed",
-            "It expires once 7 newer nights exist: about 2026-06-09.",
+            "It may expire once 7 newer nights have files.",
             "<h2>✕ broken failed</h2>\n<pre>`make` exited with code 2</pre>",
             "<pre>error: &lt;stdio.h&gt; not found</pre>",
-            "<code>demo==2+cpu</code>",
+            r#"/cpu/simple/ "demo==2+cpu"</pre>"#,
             "https://example.org/nights/2026-06-02/cpu/simple/",
             "◆ critical path",
             "ok on retry",
@@ -381,9 +444,9 @@ mod tests {
 
         let page = page_of(&manifest);
         for expected in [
-            "<h2>✕ lost failed</h2>\n<pre></pre>\n</section>",
+            "<h2>✕ lost failed</h2>\n<pre></pre>\n<h3>To run it again",
             "<h3>The last lines of its log</h3>",
-            r#"<a href="simple/index.html">nights/2026-06-01/simple/</a>"#,
+            "URL-OF-THIS-SITE</span>/nights/2026-06-01/simple/",
             "<td><small>none</small></td>",
             r#"<td class="fixed">0.0s</td>"#,
             r#"<span class="pill ok">ok</span></p>"#,
@@ -413,15 +476,12 @@ mod tests {
     fn a_kept_night_does_not_expire() {
         let mut ledger = Example::busy().ledger;
         ledger.nights.get_mut(&date(2)).unwrap().kept = true;
-        assert_has(
-            &render(&busy_night(), &ledger, 1).unwrap(),
-            "It does not expire.",
-        );
+        assert_has(&render_alone(&busy_night(), &ledger), "It does not expire.");
     }
 
     #[test]
     fn a_night_that_the_ledger_lacks_has_no_state() {
-        let page = render(&busy_night(), &Ledger::default(), 1).unwrap();
+        let page = render_alone(&busy_night(), &Ledger::default());
         assert_has(&page, r#"<p><span class="pill "> </span>"#);
     }
 }

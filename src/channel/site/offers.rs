@@ -4,16 +4,18 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
 use super::views::{FileLink, index_prefix};
 use crate::model::{
-    AbiTag, FileName, Listed, Night, Page, ProjectName, PythonTag, Variant, Version,
+    AbiTag, Digest, FileName, Listed, MacArch, Night, Page, Platform, PlatformTag, ProjectName,
+    PythonTag, Requirement, Variant, Version,
 };
 
-const MAX_WHEEL_OFFERS: usize = 40;
-const MAX_ARCHIVE_OFFERS: usize = 80;
+/// The minor versions of Python 3 that a `Requires-Python` is tried with.
+const MINORS: RangeInclusive<u64> = 0..=40;
 /// The label of a file that does not depend on the version of Python.
 const ANY_PYTHON: &str = "any";
 
@@ -35,14 +37,20 @@ struct WheelOffer<'a> {
     index_prefix: String,
     /// The machines that the wheels fit, in the form that [`fits`] describes.
     fits: String,
-    /// The platforms of the wheels, for people to read.
+    /// The platforms and the Pythons of the wheels, for people to read.
     platforms: BTreeSet<String>,
+    pythons: BTreeSet<String>,
 }
 
 /// A link to a file that is downloaded directly.
 #[derive(Serialize)]
 struct ArchiveOffer<'a> {
     link: FileLink<'a>,
+    project: ProjectName,
+    date: Night,
+    sha256: Digest,
+    /// The name of its copy under `latest/`.
+    stable_name: Option<String>,
     variant: Option<&'a Variant>,
     /// The machines that the file fits, in the form that [`fits`] describes.
     fits: String,
@@ -54,7 +62,29 @@ struct Release<'a> {
     date: Reverse<Night>,
     project: ProjectName,
     variant: Option<&'a Variant>,
-    version: &'a Version,
+    version: Reverse<&'a Version>,
+}
+
+/// What a visitor can ask for. The newest usable file of each is offered.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::channel) struct Choice {
+    project: ProjectName,
+    variant: Option<Variant>,
+    platform: String,
+    flavor: String,
+    requires_python: Option<String>,
+}
+
+impl Choice {
+    pub(in crate::channel) fn of(file: &Listed) -> Self {
+        Self {
+            project: file.name.project(),
+            variant: file.variant.clone(),
+            platform: platform_label(file),
+            flavor: file.name.flavor(),
+            requires_python: file.requires_python.clone(),
+        }
+    }
 }
 
 impl<'a> Offers<'a> {
@@ -71,9 +101,7 @@ impl<'a> Offers<'a> {
 fn newest_files<'a>(files: impl Iterator<Item = &'a Listed>) -> Vec<&'a Listed> {
     let mut newest = BTreeMap::new();
     for file in files.filter(|file| file.is_offered()) {
-        let name = &file.name;
-        let slot = (name.project(), &file.variant, file.platform, name.flavor());
-        let best = newest.entry(slot).or_insert(file);
+        let best = newest.entry(Choice::of(file)).or_insert(file);
         if file.rank() > best.rank() {
             *best = file;
         }
@@ -83,29 +111,27 @@ fn newest_files<'a>(files: impl Iterator<Item = &'a Listed>) -> Vec<&'a Listed> 
 
 fn wheel_offers<'a>(files: &[&'a Listed]) -> Vec<WheelOffer<'a>> {
     let mut releases: BTreeMap<Release, Vec<&Listed>> = BTreeMap::new();
-    for file in files.iter().filter(|file| file.name.file_kind().in_index()) {
+    for file in files.iter().filter(|file| file.name.is_wheel()) {
         let release = Release {
             date: Reverse(file.date),
             project: file.name.project(),
             variant: file.variant.as_ref(),
-            version: file.name.version(),
+            version: Reverse(file.name.version()),
         };
         releases.entry(release).or_default().push(file);
     }
     let mut offers = Vec::new();
-    for (release, wheels) in releases.into_iter().take(MAX_WHEEL_OFFERS) {
+    for (release, wheels) in releases {
         let Reverse(date) = release.date;
         offers.push(WheelOffer {
             date,
             project: release.project,
             variant: release.variant,
-            version: release.version,
+            version: release.version.0,
             index_prefix: index_prefix(release.variant),
             fits: fits(&wheels),
-            platforms: wheels
-                .iter()
-                .map(|file| file.platform.to_string())
-                .collect(),
+            platforms: wheels.iter().map(|file| platform_label(file)).collect(),
+            pythons: wheels.iter().map(|file| allowed_pythons(file)).collect(),
         });
     }
     offers
@@ -116,22 +142,76 @@ fn archive_offers<'a>(files: &[&'a Listed]) -> Vec<ArchiveOffer<'a>> {
     files
         .iter()
         .filter(|file| file.name.file_kind().in_latest())
-        .take(MAX_ARCHIVE_OFFERS)
         .map(|file| ArchiveOffer {
             link: FileLink::of(file, &page),
+            project: file.name.project(),
+            date: file.date,
+            sha256: file.sha256,
+            stable_name: file.stable_name(),
             variant: file.variant.as_ref(),
             fits: fits(&[file]),
         })
         .collect()
 }
 
-/// Returns pairs of a platform and a Python for `picker.js`: `linux-x86_64,3.12 macos-arm64,3.9+`.
+/// Returns a platform and a Python for each file, for `picker.js`: `linux-x86_64,3.12 macos-arm64,3.9+,abi3`.
 fn fits(files: &[&Listed]) -> String {
-    let pairs: BTreeSet<String> = files
-        .iter()
-        .map(|file| format!("{},{}", file.platform, python_label(&file.name)))
-        .collect();
-    Vec::from_iter(pairs).join(" ")
+    let mut entries = BTreeSet::new();
+    for file in files {
+        let abi = if python_label(&file.name).ends_with('+') {
+            ",abi3"
+        } else {
+            ""
+        };
+        let platforms = match file.platform {
+            Platform::MacOs(MacArch::Universal2) => {
+                vec!["macos-arm64".to_owned(), "macos-x86_64".to_owned()]
+            }
+            _ => vec![platform_label(file)],
+        };
+        entries.extend(
+            platforms
+                .iter()
+                .map(|platform| format!("{platform},{}{abi}", allowed_pythons(file))),
+        );
+    }
+    Vec::from_iter(entries).join(" ")
+}
+
+/// A file for a platform that nightwheel has no name for, such as Android, goes by its tag.
+fn platform_label(file: &Listed) -> String {
+    match file.name.platform_tags() {
+        [PlatformTag::Other(tag), ..] if file.platform == Platform::Any => tag.clone(),
+        _ => file.platform.to_string(),
+    }
+}
+
+/// Like [`python_label`], but narrows `any` and `3.9+` by the wheel's `Requires-Python`: `3.10+`, `3.10-3.12`.
+fn allowed_pythons(file: &Listed) -> String {
+    let label = python_label(&file.name);
+    let oldest = match label
+        .strip_prefix("3.")
+        .and_then(|rest| rest.strip_suffix('+'))
+    {
+        Some(minor) => minor.parse().ok(),
+        None => (label == ANY_PYTHON).then_some(0),
+    };
+    let required = file
+        .requires_python
+        .as_ref()
+        .and_then(|text| Requirement::parse(&format!("python{text}")).ok());
+    let (Some(oldest), Some(required)) = (oldest, required) else {
+        return label;
+    };
+    // A late patch release stands for its minor version, so that `>=3.9.2` allows 3.9.
+    let mut allowed =
+        MINORS.filter(|minor| *minor >= oldest && required.allows(&Version::new([3, *minor, 99])));
+    match (allowed.next(), allowed.next_back()) {
+        (Some(0), Some(last)) if last == *MINORS.end() => label,
+        (Some(first), Some(last)) if last == *MINORS.end() => format!("3.{first}+"),
+        (Some(first), last) => format!("3.{first}-3.{}", last.unwrap_or(first)),
+        (None, _) => label,
+    }
 }
 
 /// Returns the Python that a file needs, as the picker shows it: `3.12`, `3.13t`, `3.9+` or `any`.
@@ -193,7 +273,6 @@ fn version_label(python: &PythonTag, abi: &AbiTag) -> String {
 /// Returns the label for a tag that only resembles a `CPython` tag, such as `cp3_10`.
 ///
 /// Here and in the other `Other` cases above, the text of a tag that has no type decides the label.
-/// Stored pages have these labels, and `verify` would report any other.
 fn irregular_label(tag: &str) -> Option<String> {
     let minor = tag.strip_prefix("cp3")?;
     Some(format!("3.{}", minor.trim_end_matches('m')))

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{History, Ledger, Listed, Manifest, Night, Page, ProjectName};
+use crate::model::{
+    History, Ledger, LedgerAdditions, Listed, Manifest, Night, NightRecord, Page, ProjectName,
+    Supplement,
+};
 
 /// The number of nights whose files the front page shows. It is fixed so that the cost of a commit
 /// does not grow with the channel.
@@ -18,6 +21,47 @@ pub struct Records {
     pub lists: BTreeMap<ProjectName, Arc<Vec<Listed>>>,
     /// The summary of recent nights, for the front page.
     pub history: Arc<History>,
+}
+
+/// The [`Records`], and the supplements of their manifests.
+#[derive(Default)]
+pub(in crate::channel) struct Sources {
+    pub(in crate::channel) records: Records,
+    supplements: BTreeMap<Night, Arc<Supplement>>,
+    /// The files that the front page offers. Without them, it offers those of the recent nights.
+    pub(in crate::channel) usable: Option<Vec<Listed>>,
+    pub(super) additions: LedgerAdditions,
+}
+
+impl Sources {
+    pub(in crate::channel) fn with(additions: LedgerAdditions) -> Self {
+        Self {
+            additions,
+            ..Self::default()
+        }
+    }
+
+    pub(in crate::channel) fn add_night(&mut self, record: NightRecord) {
+        let night = record.manifest.date;
+        self.records.manifests.insert(night, record.manifest);
+        self.supplements.insert(night, record.supplement);
+    }
+
+    pub(super) fn night(&self, night: Night) -> Option<NightRecord> {
+        Some(NightRecord {
+            manifest: self.records.manifests.get(&night)?.clone(),
+            supplement: self.supplements.get(&night).cloned().unwrap_or_default(),
+        })
+    }
+}
+
+impl From<Records> for Sources {
+    fn from(records: Records) -> Self {
+        Self {
+            records,
+            ..Self::default()
+        }
+    }
 }
 
 /// A record that a page is rendered from.
@@ -40,6 +84,8 @@ pub fn needs(page: &Page, ledger: &Ledger) -> Vec<Need> {
     } else if *page == Page::Front {
         let manifests = recent_nights(ledger).map(Need::Manifest);
         manifests.chain([Need::History]).collect()
+    } else if matches!(page, Page::Feed | Page::Badge) {
+        vec![Need::History]
     } else {
         Vec::new()
     }

@@ -2,7 +2,7 @@
 
 use super::formats::{checksum_line, json};
 use super::index::{self, IndexFormat};
-use super::records::Records;
+use super::records::{Records, Sources};
 use super::status::Status;
 use super::{badge, feed, front, night};
 use crate::model::{Digest, Key, Ledger, Listed, Manifest, Page, Pointer};
@@ -20,13 +20,24 @@ pub enum Content {
 
 /// Returns the content of `page`, or `None` if the page should not exist.
 ///
-/// `generation` is the generation of the last commit that affected the page.
+/// `generation` is the generation of the last commit that affected the page. [`Records`] do not say
+/// what a night lacks, so only a [`Renderer`](crate::channel::Renderer) shows that.
 pub fn render(
     page: &Page,
     generation: u64,
     ledger: &Ledger,
     records: &Records,
 ) -> Result<Option<Content>, minijinja::Error> {
+    render_from(page, generation, ledger, &records.clone().into())
+}
+
+pub(in crate::channel) fn render_from(
+    page: &Page,
+    generation: u64,
+    ledger: &Ledger,
+    sources: &Sources,
+) -> Result<Option<Content>, minijinja::Error> {
+    let records = &sources.records;
     let manifest = page.night().and_then(|night| records.manifests.get(&night));
     let manifest: Option<&Manifest> = manifest.map(AsRef::as_ref);
     if page.night().is_some() && manifest.is_none() {
@@ -35,7 +46,7 @@ pub fn render(
     let text = |text: String| Content::Bytes(text.into_bytes());
     Ok(match page {
         Page::Index { project: None, .. } => {
-            Some(text(index::root_page(page, generation, ledger, records)))
+            Some(text(index::root_page(page, generation, ledger, sources)))
         }
         Page::Index { .. } => {
             let bytes = index::project_page(page, IndexFormat::Html, generation, ledger, records);
@@ -59,14 +70,19 @@ pub fn render(
         Page::Sums(_) => {
             manifest.map(|manifest| text(manifest.listed().map(checksum_line).collect()))
         }
-        Page::Night(_) => match manifest {
-            Some(manifest) => Some(text(night::render(manifest, ledger, generation)?)),
+        Page::Night(night) => match sources.night(*night) {
+            Some(record) => Some(text(night::render(
+                &record,
+                ledger,
+                sources.additions.stands_alone(),
+                generation,
+            )?)),
             None => None,
         },
         Page::Status => Some(text(json(&Status::of(ledger, generation)))),
-        Page::Feed => Some(text(feed::render(ledger, generation)?)),
-        Page::Badge => Some(text(badge::render(ledger, generation)?)),
-        Page::Front => Some(text(front::render(ledger, records, generation)?)),
+        Page::Feed => Some(text(feed::render(ledger, &records.history, generation)?)),
+        Page::Badge => Some(text(badge::render(ledger, &records.history, generation)?)),
+        Page::Front => Some(text(front::render(ledger, sources, generation)?)),
     })
 }
 

@@ -20,8 +20,8 @@ pub struct Status {
     pub title: String,
     /// The newest night that has files. It is null if no night has any.
     pub latest: Option<Night>,
-    /// The newest night on which every job succeeded and no job's files were all yanked. Lock
-    /// files should use its index. It is null if there is no such night.
+    /// The newest night that holds all that is expected, installs, passed its tests and has no
+    /// job whose files were all yanked. Lock files should use its index. It is null if there is none.
     pub last_complete: Option<Night>,
     /// What the channel expects every night: each job, and each uploaded project for each of its
     /// platforms and variants.

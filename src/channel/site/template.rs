@@ -24,6 +24,8 @@ fn source(name: &str) -> Option<&'static str> {
         "feed.xml" => include_str!("templates/feed.xml"),
         "front.html" => include_str!("templates/front.html"),
         "night.html" => include_str!("templates/night.html"),
+        "commands.js" => include_str!("templates/commands.js"),
+        "parts.html" => include_str!("templates/parts.html"),
         "picker.js" => include_str!("templates/picker.js"),
         "style.css" => include_str!("templates/style.css"),
         _ => return None,
@@ -36,9 +38,12 @@ fn environment() -> Environment<'static> {
     // A misspelt key is an error, even in an `if`. So a view must not skip a field that is `None`.
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     // The formatter escapes every value in every template, in place of minijinja's own escaping.
-    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.set_auto_escape_callback(|_| AutoEscape::Html);
     environment.set_formatter(|out, _, value| {
-        if !value.is_none() {
+        // What a macro returns has been escaped inside it.
+        if value.is_safe() {
+            out.write_str(&value.to_string())?;
+        } else if !value.is_none() {
             out.write_str(&escape(&value.to_string()))?;
         }
         Ok(())

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::channel::{Error, Snapshot};
+use crate::inspect::archive::Headers;
 use crate::model::{
-    Digest, Feature, Features, Ledger, Listed, Manifest, Night, Page, ProjectName, Timestamp,
-    Trash, TrashEntry,
+    Artifact, Digest, Feature, Ledger, LedgerAdditions, Listed, Manifest, Night, Page, ProjectName,
+    Supplement, Timestamp, Trash, TrashEntry,
 };
 use crate::store::Spool;
 
@@ -24,10 +25,12 @@ pub(in crate::channel) struct Transaction<'a> {
     pub(in crate::channel) now: Timestamp,
     /// Whether a new default variant applies even if it takes a project's wheels out of `simple/`.
     pub(in crate::channel) may_empty_index: bool,
-    /// The features that the committed ledger will require.
-    pub(super) features: Features,
+    /// What will be committed with the ledger.
+    pub(in crate::channel) additions: LedgerAdditions,
     /// The manifests that have been opened for editing.
     pub(super) manifests: BTreeMap<Night, Manifest>,
+    /// The supplements that have been opened for editing.
+    pub(super) supplements: BTreeMap<Night, Supplement>,
     /// The entries to add to each project's list, or to replace there.
     pub(super) changed_files: BTreeMap<ProjectName, Vec<Listed>>,
     /// Nights that are written again although nothing happened to them. They keep their time of
@@ -45,11 +48,12 @@ impl<'a> Transaction<'a> {
         ledger.site = before.channel.wanted_site(&ledger.site);
         Self {
             now: before.channel.clock.now(),
-            features: before.features.clone(),
+            additions: before.additions.clone(),
             before,
             ledger,
             may_empty_index: false,
             manifests: BTreeMap::new(),
+            supplements: BTreeMap::new(),
             changed_files: BTreeMap::new(),
             rewritten: BTreeSet::new(),
             touched: BTreeSet::new(),
@@ -78,9 +82,37 @@ impl<'a> Transaction<'a> {
         Ok(slot.insert(manifest))
     }
 
+    /// Opens a night's supplement for editing. The commit brings its gaps up to date.
+    pub(in crate::channel) fn supplement(
+        &mut self,
+        night: Night,
+    ) -> Result<&mut Supplement, Error> {
+        self.manifest(night)?;
+        Ok(match self.supplements.entry(night) {
+            Entry::Occupied(opened) => opened.into_mut(),
+            Entry::Vacant(slot) => slot.insert(Arc::unwrap_or_clone(
+                self.before.night_or_empty(night)?.supplement,
+            )),
+        })
+    }
+
+    /// Records a wheel's requirements in its night, so that no later commit has to fetch them.
+    pub(in crate::channel) fn note_requirements(
+        &mut self,
+        night: Night,
+        file: &Artifact,
+    ) -> Result<(), Error> {
+        if let Some(metadata) = &file.metadata {
+            let requires = Headers::parse(metadata).all("Requires-Dist");
+            self.supplement(night)?
+                .add_requirements(Digest::of(metadata), requires);
+        }
+        Ok(())
+    }
+
     /// Closes the store to releases that do not know `feature`, from this commit on.
     pub(in crate::channel) fn require(&mut self, feature: Feature) {
-        self.features.insert(feature);
+        self.additions.features.insert(feature);
     }
 
     /// Marks pages to be rendered again.
@@ -105,14 +137,21 @@ impl<'a> Transaction<'a> {
     pub(in crate::channel) fn restore(
         &mut self,
         manifests: BTreeMap<Night, Manifest>,
+        supplements: BTreeMap<Night, Supplement>,
         reserved: Vec<Listed>,
     ) {
+        self.supplements = supplements;
         self.rewritten.extend(manifests.keys());
         self.manifests = manifests;
         for file in reserved {
-            self.ledger.indexes.add_file(&file);
-            self.change_file(file);
+            self.reserve(file);
         }
+    }
+
+    /// Reserves the name of a file that is gone.
+    pub(in crate::channel) fn reserve(&mut self, file: Listed) {
+        self.ledger.indexes.add_file(&file);
+        self.change_file(file);
     }
 
     /// Schedules objects for deletion after the grace period.
@@ -146,12 +185,15 @@ impl<'a> Transaction<'a> {
         if let Some(feature) = file.name.file_kind().required_feature() {
             self.require(feature);
         }
+        if file.name.spelling().is_some() {
+            self.require(Feature::SpelledNames);
+        }
         let project = file.name.project();
         self.changed_files.entry(project).or_default().push(file);
     }
 
     /// Adds a record to those that this commit writes, and returns its digest.
-    pub(super) fn add_record<T: Serialize + Send + Sync + 'static>(
+    pub(in crate::channel) fn add_record<T: Serialize + Send + Sync + 'static>(
         &mut self,
         record: T,
     ) -> Result<Digest, Error> {
@@ -166,7 +208,10 @@ impl<'a> Transaction<'a> {
         parsed: T,
     ) -> Digest {
         let digest = bytes.digest;
-        self.before.channel.cache.insert(digest, Arc::new(parsed));
+        self.before
+            .channel
+            .cache
+            .insert(digest, bytes.size, Arc::new(parsed));
         self.records.push(bytes);
         digest
     }

@@ -2,7 +2,7 @@
 
 use super::Transaction;
 use crate::channel::Error;
-use crate::channel::handle::MAX_REQUESTS;
+use crate::channel::handle::{MAX_REQUESTS, MAX_SMALL_REQUESTS};
 use crate::model::Key;
 use crate::store::{Spool, Written};
 use crate::support::parallel::in_parallel;
@@ -17,23 +17,30 @@ impl Transaction<'_> {
         if let Some(history) = history {
             self.add_history(history)?;
         }
+        // A name that the channel publishes never comes from upstream again.
+        if let Some(dependencies) = &mut self.additions.dependencies {
+            dependencies
+                .lists
+                .retain(|project, _| !self.ledger.projects.contains_key(project));
+        }
         self.ledger.public_key = channel.own_public_key();
         if self.changes_nothing() {
             return Ok(Written::Done);
         }
 
         self.touch_channel_pages();
+        self.touch_upstream_pages();
         self.advance_generation();
         if self.ledger.public_key != self.before.ledger.public_key {
             self.sign_existing_records()?;
         }
         self.write_new_records()?;
-        channel.swap_ledger(&self.ledger, &self.features, self.before.etag)
+        channel.swap_ledger(&self.ledger, &self.additions, self.before.etag)
     }
 
     fn changes_nothing(&self) -> bool {
         self.ledger == self.before.ledger
-            && self.features == self.before.features
+            && self.additions == self.before.additions
             && self.touched.is_empty()
     }
 
@@ -58,7 +65,7 @@ impl Transaction<'_> {
 
     fn write_new_records(&self) -> Result<(), Error> {
         let store = &self.before.channel.store;
-        in_parallel(&self.records, MAX_REQUESTS, |record| {
+        in_parallel(&self.records, MAX_SMALL_REQUESTS, |record| {
             store.overwrite(&Key::record(record.digest), record.clone())?;
             self.write_signature(record)
         })?;

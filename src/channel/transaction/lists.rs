@@ -36,7 +36,7 @@ impl Transaction<'_> {
                     .get(&name)
                     .is_none_or(|known| file.rank() > known.rank())
             {
-                latest.insert(name, file);
+                latest.insert(name, file.into_owned());
             }
             Ok(())
         })

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::Transaction;
 use crate::channel::Error;
 use crate::model::{
-    Attempt, Cell, FileRecord, History, Listed, Manifest, Night, NightEntry, NightState, Outcome,
-    Page,
+    Attempt, Cell, Feature, FileRecord, History, Listed, Manifest, Night, NightEntry, NightRecord,
+    Outcome, Page, Supplement,
 };
 
 impl Transaction<'_> {
@@ -35,22 +35,43 @@ impl Transaction<'_> {
     pub(super) fn apply_manifests(&mut self) -> Result<Option<History>, Error> {
         let mut history: Option<History> = None;
         for night in self.affected_nights() {
-            let old = self.before.manifest(night)?;
+            let old = self.before.night(night)?;
+            let stored = old.as_ref().map(|old| &*old.manifest);
             let edited = self.manifests.remove(&night);
-            let Some(mut new) = edited.or_else(|| old.as_deref().cloned()) else {
+            let Some(mut new) = edited.or_else(|| stored.cloned()) else {
                 continue;
             };
             self.update_night_indexes(&mut new);
-            if old.as_deref() == Some(&new) {
+            let supplement = self.updated_supplement(&new, old.as_ref())?;
+            if stored == Some(&new)
+                && old
+                    .as_ref()
+                    .is_some_and(|old| *old.supplement == supplement)
+            {
                 continue;
             }
             let history = match &mut history {
                 Some(history) => history,
                 None => history.insert(Arc::unwrap_or_clone(self.before.history()?)),
             };
-            self.apply_manifest(old.as_deref(), new, history)?;
+            self.apply_manifest(stored, new, supplement, history)?;
         }
         Ok(history)
+    }
+
+    /// Returns the night's supplement, with the gaps that it has after this commit.
+    fn updated_supplement(
+        &mut self,
+        manifest: &Manifest,
+        old: Option<&NightRecord>,
+    ) -> Result<Supplement, Error> {
+        let edited = self.supplements.remove(&manifest.date);
+        let stored = || old.map(|old| (*old.supplement).clone());
+        let mut supplement = edited.or_else(stored).unwrap_or_default();
+        if !self.rewritten.contains(&manifest.date) {
+            supplement.gaps = self.before.gaps(&self.ledger, manifest, &supplement)?;
+        }
+        Ok(supplement)
     }
 
     /// Returns the edited nights, and all the others too if the default variant changes.
@@ -81,10 +102,14 @@ impl Transaction<'_> {
         &mut self,
         old: Option<&Manifest>,
         mut new: Manifest,
+        supplement: Supplement,
         history: &mut History,
     ) -> Result<(), Error> {
         let night = new.date;
         new.generation = self.generation();
+        if !supplement.symbols.is_empty() {
+            self.require(Feature::Symbols);
+        }
 
         let files = changed_files(old, &new);
         for file in &files {
@@ -103,14 +128,17 @@ impl Transaction<'_> {
             self.update_targets(&new, &cells);
             history.nights.insert(night, cells);
         }
-        let mut entry = self.night_entry(&new);
-        entry.manifest = Some(self.add_record(new)?);
+        let record = NightRecord::new(new, supplement);
+        let mut entry = self.night_entry(&record);
+        let bytes = record.to_json().map_err(std::io::Error::from)?;
+        entry.manifest = Some(self.add_serialised_record(bytes.into(), record));
         self.ledger.nights.insert(night, entry);
         Ok(())
     }
 
     /// Returns the ledger's summary of a manifest, without the manifest's digest.
-    fn night_entry(&self, manifest: &Manifest) -> NightEntry {
+    fn night_entry(&self, record: &NightRecord) -> NightEntry {
+        let manifest = &record.manifest;
         let earlier = self.ledger.nights.get(&manifest.date);
         let updated = match earlier {
             Some(earlier) if self.rewritten.contains(&manifest.date) => earlier.updated,
@@ -123,7 +151,7 @@ impl Transaction<'_> {
         let with_files: BTreeSet<_> = manifest.files.iter().map(FileRecord::target).collect();
         NightEntry {
             manifest: None,
-            state: NightState::of(manifest),
+            state: record.state(),
             updated,
             jobs: manifest.jobs.len(),
             failed: failed.count(),

@@ -1,9 +1,9 @@
 //! Works out which pages a commit affects, so that only those are rendered again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Transaction;
-use crate::model::{Indexes, Listed, Manifest, Night, Page, Variant};
+use crate::model::{Indexes, Ledger, Listed, Manifest, Night, Page, Variant, upstream_pages};
 
 impl Transaction<'_> {
     /// Touches the pages that the change from `old` to `new` affects. `files` are the entries that
@@ -52,22 +52,43 @@ impl Transaction<'_> {
     /// Touches the pages that the changes to the ledger itself affect.
     pub(super) fn touch_channel_pages(&mut self) {
         let old_pages = if self.before.has_ledger() {
-            self.before.ledger.pages()
+            self.before.channel_pages()
         } else {
             BTreeSet::new()
         };
-        self.touch_added_and_removed(&old_pages, &self.ledger.pages());
+        self.touch_added_and_removed(&old_pages, &self.additions.pages(&self.ledger));
         if self.changes_default_variant() {
             self.touch(self.ledger.indexes.pages(None));
         }
-        if self.ledger.site != self.before.ledger.site {
+        if self.ledger.site != self.before.ledger.site
+            || self.additions.stands_alone() != self.before.additions.stands_alone()
+        {
             for (night, entry) in &self.ledger.nights {
                 if entry.manifest.is_some() {
                     self.touched.insert(Page::Night(*night));
                 }
             }
         }
+        // A night's page links to the night before it.
+        let old = previous_nights(&self.before.ledger);
+        for (night, previous) in previous_nights(&self.ledger) {
+            if old.get(&night) != Some(&previous) {
+                self.touched.insert(Page::Night(night));
+            }
+        }
         self.touch(Page::SUMMARIES);
+    }
+
+    /// Touches the pages of the upstream projects whose lists this commit replaces or drops.
+    pub(super) fn touch_upstream_pages(&mut self) {
+        let old = self.before.additions.clone();
+        for project in old.upstream_projects() {
+            if self.additions.upstream_list(project) != old.upstream_list(project) {
+                self.touch(upstream_pages(&self.ledger, project));
+                // The new list may lack a file, or have yanked one.
+                self.mark_withdrawal();
+            }
+        }
     }
 
     /// Touches the pages that are in only one of the sets, and the index roots that link to them.
@@ -101,5 +122,15 @@ fn index_pages_of(
             variant: index.cloned(),
             project: Some(file.name.project()),
         })
+        .collect()
+}
+
+fn previous_nights(ledger: &Ledger) -> BTreeMap<Night, Option<Night>> {
+    let with_page = ledger
+        .nights
+        .iter()
+        .filter(|(_, entry)| entry.manifest.is_some());
+    with_page
+        .map(|(night, _)| (*night, ledger.listed_before(*night)))
         .collect()
 }

@@ -1,12 +1,15 @@
 //! Checks that each page says what the ledger says, and that its links resolve.
 
 use std::collections::BTreeSet;
-use std::io::BufRead;
+use std::io::{BufRead, Write};
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
 
 use super::checker::Checker;
 use crate::channel::handle::MAX_REQUESTS;
 use crate::channel::{Error, Rendered, Renderer, site};
-use crate::model::{Key, Page};
+use crate::model::{Digest, Hashing, Key, Page};
 use crate::store::Spool;
 use crate::support::parallel::in_parallel;
 
@@ -54,9 +57,15 @@ impl Checker<'_> {
                 "is not what the ledger says; `--repair` renders it again",
             );
         }
+        // A dependency's page links to the upstream index, and a pending one may have been a dependency's.
+        let is_upstream =
+            |project| !is_rendered || self.snapshot.additions.upstream_list(project).is_some();
+        let may_link_out = page.whole_project().is_some_and(is_upstream);
         for line in stored.reader().split(b'\n') {
             for link in links(&String::from_utf8_lossy(&line?)) {
-                self.check_link(key, link)?;
+                if !(may_link_out && link.contains("://")) {
+                    self.check_link(key, link)?;
+                }
             }
         }
         Ok(())
@@ -82,7 +91,9 @@ impl Checker<'_> {
             return Ok(generation.is_some() && is_complete_markup(&stored.to_vec()?));
         }
         match self.if_readable(renderer.render(page, generation.unwrap_or(0)))? {
-            Some(Some(Rendered::Bytes(expected))) => Ok(expected.digest == stored.digest),
+            Some(Some(Rendered::Bytes(expected))) => Ok(expected.digest == stored.digest
+                || matches!(page, Page::Index { .. })
+                    && digest_of_essentials(&expected)? == digest_of_essentials(stored)?),
             Some(Some(Rendered::CopyOf(_)) | None) => Ok(false),
             // The unreadable record has been reported, and says nothing about the page.
             None => Ok(true),
@@ -99,6 +110,26 @@ impl Checker<'_> {
         }
         Ok(())
     }
+}
+
+/// Returns the digest of an index page without the parts in which releases differ: its looks, and an attribute that earlier ones wrote.
+fn digest_of_essentials(page: &Spool) -> std::io::Result<Digest> {
+    static DIFFERENCES: LazyLock<Regex> = LazyLock::new(|| {
+        let looks = regex::escape(site::LOOKS.trim_end());
+        Regex::new(&format!(
+            r#"^{looks}$| data-dist-info-metadata="sha256=[0-9a-f]+""#
+        ))
+        .expect("the pattern is valid")
+    });
+    let mut hashing = Hashing::new(std::io::sink());
+    for line in page.reader().split(b'\n') {
+        let line = line?;
+        let essential = DIFFERENCES.replace(&line, &b""[..]);
+        if !essential.is_empty() {
+            hashing.write_all(&[&essential, &b"\n"[..]].concat())?;
+        }
+    }
+    Ok(hashing.finish().0)
 }
 
 /// Whether HTML or XML looks as if it has not been cut short.

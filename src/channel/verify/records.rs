@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 
 use super::checker::Checker;
 use crate::channel::handle::MAX_REQUESTS;
-use crate::channel::{Error, site};
-use crate::model::{Digest, FORMAT, FileRecord, Fingerprints, Key, Listed, Manifest};
+use crate::channel::{Error, site, symbols};
+use crate::model::{
+    Digest, FORMAT, FileRecord, Fingerprints, Key, Listed, Manifest, Night, NightRecord, Page,
+};
 use crate::support::parallel::in_parallel;
 
 impl Checker<'_> {
@@ -37,7 +39,10 @@ impl Checker<'_> {
         // The files of the lists. Each is removed when it is found in a manifest.
         let mut unmatched = Fingerprints::default();
         let lists_are_readable = self.each_unpruned_file(|file| unmatched.extend([file]))?;
-        for digest in ledger.auxiliary_records() {
+        for digest in ledger
+            .auxiliary_records()
+            .chain(self.snapshot.additions.records())
+        {
             self.if_readable(self.snapshot.record_bytes(digest))?;
         }
         if lists_are_readable {
@@ -62,6 +67,8 @@ impl Checker<'_> {
                 }
             }
             self.check_night(&manifest)?;
+            self.check_debug_files(night)?;
+            self.if_readable(self.check_completeness(night))?;
         }
 
         if !unmatched.is_empty() {
@@ -109,6 +116,47 @@ impl Checker<'_> {
         self.verdict.lock().nights += 1;
         self.verdict.lock().files += manifest.files.len();
         self.check_pages(&manifest.pages())
+    }
+
+    /// Checks the debug files of the night's files against their checksums. Nights share them, so each is checked once.
+    fn check_debug_files(&self, night: Night) -> Result<(), Error> {
+        let record = self.snapshot.night_or_empty(night)?;
+        let needed = record
+            .manifest
+            .files
+            .iter()
+            .filter_map(|file| record.supplement.symbols.get(&file.path));
+        let keys = Vec::from_iter(needed.flatten().filter(|key| self.visit(key)));
+        in_parallel(&keys, MAX_REQUESTS, |key| {
+            let checksum = self.store().get(&key.checksum())?;
+            if let Some(digest) = checksum.and_then(|(line, _)| symbols::digest_in(&line)) {
+                return self.check_object(key, None, digest);
+            }
+            self.error(&key.checksum(), "is missing or damaged");
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    /// Names what a night lacks. That is an error only if the ledger calls the night complete.
+    fn check_completeness(&self, night: Night) -> Result<(), Error> {
+        let snapshot = &self.snapshot;
+        let NightRecord {
+            manifest,
+            supplement,
+        } = snapshot.night_or_empty(night)?;
+        let page = Page::Manifest(night).key();
+        for gap in &supplement.gaps {
+            self.warning(&page, format!("is not complete: {}", gap.message));
+        }
+        for gap in snapshot.unrecorded_gaps(&manifest, &supplement)? {
+            let message = format!(
+                "is called complete, but {}; `verify --repair` corrects that",
+                gap.message
+            );
+            self.error(&page, message);
+        }
+        Ok(())
     }
 
     /// Checks a file and its companions.

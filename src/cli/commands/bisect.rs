@@ -1,7 +1,7 @@
 //! `nightwheel bisect`
 
 use crate::cli::options;
-use crate::cli::report::text::commits;
+use crate::cli::report::text::{WithHistory, commits};
 use crate::cli::session::{CommandResult, Exit, Session};
 use crate::ops::client::{self, Bisect};
 
@@ -15,7 +15,10 @@ pub(crate) struct Args {
     /// A later night on which it fails
     #[arg(long, value_name = "DATE")]
     bad: String,
-    /// First run the command on those two nights as well
+    /// Also install this with each wheel, such as pytest
+    #[arg(long, value_name = "REQUIREMENT")]
+    with: Vec<String>,
+    /// Run the command on those two nights first. Otherwise each is run last, if the result rests on it
     #[arg(long)]
     check_ends: bool,
     #[command(flatten)]
@@ -33,7 +36,7 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         wheel: Some(true),
         ..wanted.clone()
     }
-    .settle(&opened.channel.existing()?);
+    .settle_versions(&opened.channel.existing()?, None);
     wanted.wheel = wanted
         .wheel
         .or(Some(!matches!(wheel, Err(client::Error::Failed { .. }))));
@@ -49,23 +52,35 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         command: &args.command,
         check_ends: args.check_ends,
     };
-    let found = client::bisect(&opened.channel, &request, &session.cancel)?;
-    session.out.answer(&found, || {
-        let mut lines = vec![
-            format!("first bad night: {}", found.first_bad),
-            format!("last good night: {}", found.last_good),
-        ];
-        lines.extend(
-            found
-                .skipped
-                .iter()
-                .map(|night| format!("skipped between them: {night}")),
-        );
-        if let (Some(good), Some(bad)) = (&found.good_commit, &found.bad_commit) {
-            lines.push(format!("commits: {good}..{bad}"));
-        }
-        lines.extend(commits(&found.commits));
-        lines
-    });
+    let extras = client::Extras {
+        versions: args.choosing.project.as_ref(),
+        with: &args.with,
+        confirm: true,
+    };
+    let (found, history) =
+        client::bisect_with(&opened.channel, &request, &extras, &session.cancel)?;
+    session.out.answer(
+        &WithHistory {
+            result: &found,
+            history: &history,
+        },
+        || {
+            let mut lines = vec![
+                format!("first bad night: {}", found.first_bad),
+                format!("last good night: {}", found.last_good),
+            ];
+            lines.extend(
+                found
+                    .skipped
+                    .iter()
+                    .map(|night| format!("skipped between them: {night}")),
+            );
+            if let (Some(good), Some(bad)) = (&found.good_commit, &found.bad_commit) {
+                lines.push(format!("commits: {good}..{bad}"));
+            }
+            lines.extend(commits(&history));
+            lines
+        },
+    );
     Ok(Exit::Success)
 }

@@ -2,14 +2,20 @@
 
 use serde_json::json;
 
+use crate::cli::github::Workflow;
 use crate::cli::report::text::count;
 use crate::cli::session::{CommandResult, Exit, Session};
 use crate::model::Explanation;
 use crate::ops::{self, Checkup};
+use crate::project::Config;
 use crate::store::Probe;
 
 pub(in crate::cli) fn run(session: &Session) -> CommandResult {
-    let checkup = ops::check(&session.context()?)?;
+    let context = session.context()?;
+    let mut checkup = ops::check(&context)?;
+    checkup
+        .warnings
+        .extend(workflow_warnings(session, &context.config));
     let warnings: Vec<_> = checkup.warnings.iter().map(Explanation::to_text).collect();
     let errors: Vec<_> = checkup.errors.iter().map(Explanation::to_text).collect();
     for warning in &warnings {
@@ -29,6 +35,18 @@ pub(in crate::cli) fn run(session: &Session) -> CommandResult {
     });
     session.out.outcome(&value, ok, || lines(&checkup));
     Ok(Exit::success_if(ok))
+}
+
+/// Says what would go wrong on GitHub, if the repository has a workflow that runs nightwheel.
+fn workflow_warnings(session: &Session, config: &Config) -> Vec<Explanation> {
+    let existing = std::fs::read_to_string(Workflow::path(config.folder())).unwrap_or_default();
+    if !existing.contains("--format github") {
+        return Vec::new();
+    }
+    match session.workflow(config) {
+        Ok(workflow) => [workflow.missing_from(&existing), workflow.warnings].concat(),
+        Err(error) => vec![error.explain()],
+    }
 }
 
 fn lines(checkup: &Checkup) -> Vec<String> {
@@ -82,7 +100,7 @@ fn feature_lines(probe: &Probe) -> Vec<String> {
         "keys that end in /",
         probe.directory_keys,
         "pip can use the bucket's own address",
-        "pip needs a website endpoint or CDN that serves index.html, or `nightwheel serve`",
+        "pip needs an HTTPS server or CDN that serves index.html, or `nightwheel serve`",
     );
     add(
         "anonymous reads",

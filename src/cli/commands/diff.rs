@@ -1,9 +1,14 @@
 //! `nightwheel diff`
 
+use std::collections::HashSet;
+
 use crate::cli::options;
-use crate::cli::report::text::{commits, or_dash};
+use crate::cli::report::text::count;
+use crate::cli::report::text::{WithHistory, commits, or_dash};
 use crate::cli::session::{CommandResult, Exit, Session};
 use crate::model::Pattern;
+
+use crate::ops::client::Circumstances;
 use crate::ops::client::{self, Difference, FileDifference};
 
 /// How many items of each list are shown without `-v`.
@@ -26,29 +31,44 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
     let opened = args.reading.open(session, None)?;
     let from = opened.night(&args.from)?;
     let to = opened.night(&args.to)?;
-    let difference = client::diff(&opened.channel, from, to, &args.files, &session.cancel)?;
+    let (difference, history) =
+        client::diff_with_history(&opened.channel, from, to, &args.files, &session.cancel)?;
     let limit = if session.out.verbose {
         usize::MAX
     } else {
         MAX_SHOWN
     };
-    session
-        .out
-        .answer(&difference, || lines(&difference, limit));
+    session.out.answer(
+        &WithHistory {
+            result: &difference,
+            history: &history,
+        },
+        || lines(&difference, &history, limit),
+    );
     Ok(Exit::Success)
 }
 
-fn lines(difference: &Difference, limit: usize) -> Vec<String> {
+fn lines(difference: &Difference, circumstances: &Circumstances, limit: usize) -> Vec<String> {
     let Difference {
         from, to, files, ..
     } = difference;
+    let Circumstances {
+        history,
+        tools,
+        unbuilt,
+    } = circumstances;
     let mut lines = vec![format!(
-        "{} commits from {from} to {to}",
-        difference.commits.len()
+        "{} from {from} to {to}",
+        count(history.count, "commit")
     )];
-    lines.extend(commits(&difference.commits));
-    lines.extend(files.added.iter().map(|name| format!("new:  {name}")));
-    lines.extend(files.removed.iter().map(|name| format!("gone: {name}")));
+    lines.extend(commits(history));
+    lines.extend(tools.iter().map(|change| format!("tool: {change}")));
+    for (label, names, other) in [("new: ", &files.added, from), ("gone:", &files.removed, to)] {
+        lines.extend(names.iter().map(|name| match unbuilt.get(name) {
+            Some(job) => format!("not compared: {name}, because {job} did not succeed on {other}"),
+            None => format!("{label} {name}"),
+        }));
+    }
     lines.extend(
         difference
             .changed
@@ -73,23 +93,47 @@ fn file_lines(file: &FileDifference, limit: usize) -> Vec<String> {
             lines.push(format!("  {label:10} and {more} more, which -v lists"));
         }
     };
-    let members = file.members.iter().map(|member| {
-        format!(
-            "{}: {} -> {} bytes",
-            member.name,
-            or_dash(member.before),
-            or_dash(member.after)
-        )
-    });
+    let members = file
+        .members
+        .iter()
+        .map(|member| match (member.before, member.after) {
+            (Some(before), Some(after)) if before == after => {
+                format!("{}: changed, still {after} bytes", member.name)
+            }
+            (before, after) => format!(
+                "{}: {} -> {} bytes",
+                member.name,
+                or_dash(before),
+                or_dash(after)
+            ),
+        });
     add_list("member", members.collect());
+    // All symbols of a library that is new or gone are too, which would hide the changes in the others.
+    let whole = file
+        .members
+        .iter()
+        .filter(|member| member.before.is_none() || member.after.is_none());
+    let whole: HashSet<&str> = whole.map(|member| member.name.as_str()).collect();
+    let is_news = |item: &&String| {
+        item.split_once(": ")
+            .is_none_or(|(member, _)| !whole.contains(member))
+    };
     for (label, change) in [
         ("tag", &file.tags),
         ("library", &file.libraries),
         ("symbol", &file.symbols),
         ("dependency", &file.dependencies),
     ] {
-        let removed = change.removed.iter().map(|item| format!("- {item}"));
-        let added = change.added.iter().map(|item| format!("+ {item}"));
+        let removed = change
+            .removed
+            .iter()
+            .filter(|item| label != "symbol" || is_news(item))
+            .map(|item| format!("- {item}"));
+        let added = change
+            .added
+            .iter()
+            .filter(|item| label != "symbol" || is_news(item))
+            .map(|item| format!("+ {item}"));
         add_list(label, removed.chain(added).collect());
     }
     lines

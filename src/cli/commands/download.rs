@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::channel::Error;
 use crate::cli::options;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::Platform;
+use crate::model::{Platform, Requirement};
 use crate::ops::client;
 
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
             .map(|(newest, _)| newest),
     };
     let mut wanted = args.choosing.wanted(args.platform)?;
-    let files = wanted.settle(&snapshot)?;
+    let files = wanted.settle_versions(&snapshot, args.choosing.project.as_ref())?;
     if args.platform.is_none() && files.iter().any(client::depends_on_python) {
         args.choosing.check_python_is_known(&wanted)?;
     }
@@ -53,7 +53,15 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
             files[files.len() - 1].date
         ))
     })?;
-    if let Some(night) = night.filter(|night| *night != file.date) {
+    // Whoever names an older version does not expect the newest night.
+    let names_version = args
+        .choosing
+        .project
+        .as_ref()
+        .is_some_and(Requirement::has_range);
+    if let Some(night) =
+        night.filter(|night| *night != file.date && (args.date.is_some() || !names_version))
+    {
         session.events.warn(format!(
             "{night} has no such file; taking that of {}",
             file.date

@@ -29,6 +29,8 @@ enum What {
     Man,
     /// The JSON Schema of publish.toml, recipe.toml or status.json
     Schema { document: Document },
+    /// The GitHub Actions workflow that fits the config and its recipes
+    Workflow,
     /// A reference page of the manual
     Reference { page: Reference },
 }
@@ -54,6 +56,13 @@ pub(in crate::cli) fn run(session: &Session, args: &Args, mut cli: clap::Command
             Document::Recipe => schema_for!(Settings),
             Document::Status => schema_for!(Status),
         }),
+        What::Workflow => {
+            let workflow = session.workflow(&session.config()?)?;
+            for warning in &workflow.warnings {
+                session.events.warn(warning.to_text());
+            }
+            out.raw(workflow.text.as_bytes());
+        }
         What::Reference { page } => {
             let text = match page {
                 Reference::Commands => reference::commands(&cli),

@@ -1,12 +1,17 @@
 //! `nightwheel logs`
 
+use std::num::NonZeroUsize;
+
 use serde_json::json;
 
 use crate::api::Error;
 use crate::channel::{self, Channel};
 use crate::cli::options;
+use crate::cli::output::printable;
+use crate::cli::report::text::count;
 use crate::cli::session::{CommandResult, Exit, Session};
 use crate::model::{Attempt, Ledger, Manifest, Pattern};
+use crate::ops::RunningLog;
 use crate::project::nearest;
 
 /// How many of the newest nights are searched when no date is given.
@@ -14,11 +19,17 @@ const MAX_NIGHTS_BACK: usize = 31;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The job's id, a check as RECIPE.CHECK, or a pattern that matches exactly one
+    /// The job's id, a check as RECIPE.CHECK, a night test as night.NAME, or a pattern that matches exactly one
     job: Pattern,
     /// The night. Default: the newest on which the job ran
     #[arg(long)]
     date: Option<String>,
+    /// Which of the night's attempts, from 1. Default: the last
+    #[arg(long, value_name = "N")]
+    attempt: Option<NonZeroUsize>,
+    /// Print the log of a job that is running from this work folder, until it ends
+    #[arg(long, short, conflicts_with_all = ["attempt", "date"])]
+    follow: bool,
     #[command(flatten)]
     reading: options::Reading,
 }
@@ -30,6 +41,15 @@ struct LastAttempt<'a> {
 }
 
 pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
+    if args.follow
+        && let Some(running) = RunningLog::find(&session.config()?, &args.job)?
+    {
+        running.follow(|line| {
+            let text = format!("{}\n", printable(&plain_lines(line).concat()));
+            session.out.raw(text.as_bytes());
+        })?;
+        return Ok(Exit::Success);
+    }
     let opened = args.reading.open(session, None)?;
     let snapshot = opened.channel.existing()?;
     let newest = snapshot.ledger.listed_nights().rev().take(MAX_NIGHTS_BACK);
@@ -41,6 +61,24 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         let manifest = snapshot.listed_manifest(night)?;
         let Some(LastAttempt { id, attempt }) = find(&manifest, &args.job)? else {
             continue;
+        };
+        let attempt = match (
+            args.attempt,
+            manifest.jobs.iter().find(|job| job.id.as_str() == id),
+        ) {
+            (None, _) => attempt,
+            (Some(number), job) => {
+                let attempts = job.map_or(std::slice::from_ref(attempt), |job| &job.attempts);
+                attempts.get(number.get() - 1).ok_or_else(|| {
+                    Error::usage(
+                        format!(
+                            "`{id}` has only {} on {night}",
+                            count(attempts.len(), "attempt")
+                        ),
+                        "give a lower `--attempt`",
+                    )
+                })?
+            }
         };
         let text = read_log(&opened.channel, attempt)?;
         let value = json!({ "job": id, "date": night, "outcome": attempt.outcome, "log": text });
@@ -58,7 +96,7 @@ fn find<'a>(manifest: &'a Manifest, pattern: &Pattern) -> Result<Option<LastAtte
         })
     });
     let checks = manifest.checks.iter().map(|check| LastAttempt {
-        id: format!("{}.{}", check.recipe, check.name),
+        id: check.id(),
         attempt: &check.attempt,
     });
     let mut found: Vec<_> = jobs

@@ -1,10 +1,12 @@
 //! `nightwheel plan`
 
-use crate::cli::options;
-use crate::cli::report::github;
+use crate::api::Error;
 use crate::cli::report::night::agenda_lines;
 use crate::cli::session::{CommandResult, Exit, Session};
+use crate::cli::{github, options};
 use crate::ops::{self, Pinning};
+use crate::planner::Agenda;
+use crate::project::PublishFile;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -23,6 +25,9 @@ pub(crate) struct Args {
     /// How to print the jobs
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
+    /// With --format github: print a matrix for each stage of a workflow that has N, as lines for `GITHUB_OUTPUT`
+    #[arg(long, value_name = "N", requires = "format")]
+    stages: Option<usize>,
     /// Read neither the store nor the sources
     #[arg(long, conflicts_with = "format")]
     offline: bool,
@@ -42,10 +47,13 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         request.here = Some(labels.collect());
         let mut night = ops::select(&context, &plan, &request)?;
         night.consult(&context, &context.channel.snapshot()?, Pinning::All)?;
-        session
-            .out
-            .raw(format!("{}\n", github::matrix(&night.agenda)).as_bytes());
-        return Ok(Exit::Success);
+        return print_for_github(session, &context.config.file, &night.agenda, args.stages);
+    }
+    if args.stages.is_some() {
+        return Err(Error::usage(
+            "only a GitHub workflow has stages",
+            "add `--format github`, or drop `--stages`",
+        ));
     }
 
     let mut night = ops::select(&context, &plan, &request)?;
@@ -72,6 +80,32 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         session
             .out
             .answer(&night.agenda, || agenda_lines(&night.agenda));
+    }
+    Ok(Exit::Success)
+}
+
+fn print_for_github(
+    session: &Session,
+    config: &PublishFile,
+    agenda: &Agenda,
+    stages: Option<usize>,
+) -> CommandResult {
+    let mut warnings = github::limit_warnings(
+        config,
+        &Vec::from_iter(agenda.jobs.iter().map(|planned| &planned.job)),
+    );
+    let lines = if let Some(count) = stages {
+        github::stage_outputs(config, agenda, count)?
+    } else {
+        let (matrix, warning) = github::one_matrix(config, agenda)?;
+        warnings.extend(warning);
+        vec![matrix.to_string()]
+    };
+    for warning in warnings {
+        session.events.warn(warning.to_text());
+    }
+    for line in lines {
+        session.out.raw(format!("{line}\n").as_bytes());
     }
     Ok(Exit::Success)
 }

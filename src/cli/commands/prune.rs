@@ -40,7 +40,7 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         lines.push(format!(
             "{} nights {verb} pruned; their files are deleted after {}",
             pruned.unlisted.len(),
-            policy.grace
+            policy.grace.in_words()
         ));
         lines.push(format!(
             "{} objects past their grace period and {} leftovers {verb} deleted",

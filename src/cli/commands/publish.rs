@@ -1,9 +1,12 @@
 //! `nightwheel publish`
 
+use std::num::NonZeroU32;
+
 use serde_json::{Value, json};
 
 use crate::cli::options;
 use crate::cli::report::night::{agenda_lines, report_lines};
+use crate::cli::report::text::gaps;
 use crate::cli::session::{CommandResult, Exit, Session};
 use crate::cli::shutdown::publish_within_deadline;
 use crate::model::{Night, describe};
@@ -23,11 +26,17 @@ pub(crate) struct Args {
     /// Build finished jobs again. Files whose bytes differ get the next build number
     #[arg(long)]
     force: bool,
+    /// Like `--force`, under a version that `pip install -U` moves to: the night's, with `+fix.N`
+    #[arg(long, value_name = "N")]
+    fix: Option<NonZeroU32>,
     /// Show what would be done, and write nothing to the store
     #[arg(long)]
     dry_run: bool,
+    /// With --here: run one job, RECIPE.CHECK or night.TEST, and nothing that it waits for. For a CI machine of its platform
+    #[arg(long, value_name = "ID", requires = "here", conflicts_with_all = ["patterns", "close"])]
+    only: Option<String>,
     /// Build nothing, and mark the jobs that never reported as failed. For the last step of a CI workflow
-    #[arg(long, conflicts_with_all = ["force", "patterns", "dry_run"])]
+    #[arg(long, conflicts_with_all = ["force", "fix", "patterns", "dry_run"])]
     close: bool,
 }
 
@@ -48,7 +57,9 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
     let mut results = Vec::new();
     for &night in nights.iter().take_while(|_| !session.cancel.is_cancelled()) {
         let request = PublishRequest {
-            force: args.force,
+            force: args.force || args.fix.is_some(),
+            fix: args.fix,
+            only: args.only.clone(),
             close: args.close,
             spare: nights.clone(),
             ..args.jobs.request(night)?
@@ -99,10 +110,16 @@ fn run_night(
         deadline = session.cancel.with_deadline(context.deadline());
         let report = publish_within_deadline(context, &plan, request)?;
         session.show_failures(&report);
+        let is_check_or_night_test = request.only.is_some() && report.jobs.is_empty();
+        let table = if is_check_or_night_test {
+            Vec::new()
+        } else {
+            report_lines(&report)
+        };
         Ok(Printout {
             ok: report.ok,
             json: json!(report),
-            lines: report_lines(&report),
+            lines: [table, gaps(report.date, &report.gaps)].concat(),
         })
     });
     if let Err(error) = &result {

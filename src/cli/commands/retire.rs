@@ -3,6 +3,7 @@
 use crate::channel::Error;
 use crate::cli::session::{CommandResult, Exit, Session};
 use crate::model::Pattern;
+use crate::project::ExpectSettings;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -13,11 +14,11 @@ pub(crate) struct Args {
 
 pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
     let context = session.maintenance_context()?;
-    let targets = context.channel.existing()?.ledger.targets;
+    let known = context.channel.existing()?.expected_ids()?;
     if let Some(pattern) = args
         .jobs
         .iter()
-        .find(|pattern| !targets.keys().any(|id| pattern.matches(id)))
+        .find(|pattern| !known.iter().any(|id| pattern.matches(id)))
     {
         return Err(Error::NoSuch(format!("job `{pattern}`")).into());
     }
@@ -27,6 +28,19 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         today,
     )?;
     context.channel.render()?;
+    for expectation in context
+        .config
+        .file
+        .expect
+        .iter()
+        .flat_map(ExpectSettings::combinations)
+    {
+        if retired.contains(&expectation.to_string()) {
+            session.events.warn(format!(
+                "an `[[expect]]` still lists `{expectation}`, so the next run will expect it again"
+            ));
+        }
+    }
     let value = serde_json::json!({ "retired": retired });
     session.out.outcome(&value, true, || {
         retired.iter().map(|id| format!("retired {id}")).collect()

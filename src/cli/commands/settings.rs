@@ -1,12 +1,13 @@
 //! `nightwheel settings`
 
 use crate::api::Error;
-use crate::cli::report::text::{or_dash, table};
+use crate::cli::report::text::{count, or_dash, table};
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::{Site, SiteSettings};
+use crate::model::Site;
 use crate::ops;
+use crate::project::Config;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
 enum Setting {
     Title,
@@ -15,11 +16,13 @@ enum Setting {
     PublicUrl,
     #[value(alias = "retention.nights")]
     Retention,
+    Dependencies,
 }
 
 impl Setting {
-    /// Returns the key of publish.toml that gives this setting a value, if `stated` has one.
-    fn key_in(self, stated: &SiteSettings) -> Option<&'static str> {
+    /// Returns the key of publish.toml that gives this setting a value, if `config` has one.
+    fn key_in(self, config: &Config) -> Option<&'static str> {
+        let stated = config.site_settings();
         match self {
             Self::Title => stated.title.is_some().then_some("title"),
             Self::DefaultVariant => stated
@@ -28,6 +31,7 @@ impl Setting {
                 .then_some("default_variant"),
             Self::PublicUrl => stated.public_url.is_some().then_some("store.public_url"),
             Self::Retention => stated.retention.is_some().then_some("retention.nights"),
+            Self::Dependencies => config.file.dependencies.is_some().then_some("dependencies"),
         }
     }
 }
@@ -39,6 +43,7 @@ fn without(mut site: Site, settings: &[Setting]) -> Site {
             Setting::DefaultVariant => site.default_variant = None,
             Setting::PublicUrl => site.public_url = None,
             Setting::Retention => site.retention = None,
+            Setting::Dependencies => {}
         }
     }
     site
@@ -56,15 +61,27 @@ pub(crate) struct Args {
 
 pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
     let context = session.context()?;
-    let stated = context.config.site_settings();
-    if let Some(key) = args.unset.iter().find_map(|unset| unset.key_in(&stated)) {
+    if let Some(key) = args
+        .unset
+        .iter()
+        .find_map(|unset| unset.key_in(&context.config))
+    {
         return Err(Error::usage(
             format!("the config still sets `{key}`"),
             "take it out of publish.toml, and run this again",
         ));
     }
     let unset = |site| without(site, &args.unset);
-    let site = ops::change_settings(&context, unset, args.force)?;
+    let site = ops::change_settings(
+        &context,
+        unset,
+        args.unset.contains(&Setting::Dependencies),
+        args.force,
+    )?;
+    let snapshot = context.channel.snapshot()?;
+    let dependencies = snapshot
+        .dependencies()
+        .map(|it| format!("{} from {}", count(it.lists.len(), "project"), it.index));
     let retention = site.retention.map(|nights| format!("{nights} nights"));
     let rows = [
         ["title".into(), site.title.clone()],
@@ -74,6 +91,7 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         ],
         ["public_url".into(), or_dash(site.public_url.as_ref())],
         ["retention".into(), or_dash(retention)],
+        ["dependencies".into(), or_dash(dependencies)],
     ];
     session
         .out

@@ -1,13 +1,20 @@
 //! `nightwheel status`
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use chrono::TimeDelta;
 use serde::Serialize;
 
+use crate::api::Error;
+use crate::channel::Snapshot;
 use crate::channel::site::Status;
 use crate::cli::options;
+use crate::cli::report::text::count;
 use crate::cli::report::text::{or_dash, table};
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::{Clock, Ledger, Night, Pattern, Span, SystemClock};
+use crate::model::{Clock, Ledger, Night, NightRecord, NightState, Pattern, Span, SystemClock};
+use crate::model::{Explanation, JobId, JobRecord, Setback};
+use crate::ops;
 use crate::project::schedule::Zone;
 
 #[derive(clap::Args)]
@@ -29,11 +36,34 @@ struct Report {
     ok: bool,
     /// The jobs whose last good night is older than `--max-age`.
     stale: Vec<String>,
+    /// What keeps the newest night from being complete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gaps: Vec<String>,
+    /// The jobs whose newest result is a failure.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    failures: Vec<Failure>,
 }
+
+#[derive(Serialize)]
+struct Failure {
+    id: JobId,
+    date: Night,
+    error: String,
+    /// The last lines of its log.
+    tail: Vec<String>,
+    #[serde(flatten)]
+    setback: Setback,
+    /// The commands that print its log, and that run it again.
+    commands: Vec<String>,
+}
+
+/// How many commits and lines of the log are shown for one failure.
+const MAX_SHOWN: usize = 5;
 
 pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
     let opened = args.reading.open(session, None)?;
-    let ledger = opened.channel.existing()?.ledger;
+    let snapshot = opened.channel.existing()?;
+    let ledger = snapshot.ledger.clone();
     let mut status = Status::of(&ledger, ledger.generation);
     if !args.jobs.is_empty() {
         status
@@ -52,11 +82,113 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         // A monitor that watches nothing must not report that all is well.
         ok = stale.is_empty() && !status.targets.is_empty();
     }
-    let report = Report { status, ok, stale };
+    let gaps = match status.nights.first() {
+        Some(newest) if newest.state != NightState::Complete => {
+            shortfall(&snapshot.night_or_empty(newest.date)?)
+        }
+        _ => Vec::new(),
+    };
+    let mut failures = Vec::new();
+    let failing = snapshot.history()?.failing(&ledger);
+    for night in BTreeSet::from_iter(failing.values()) {
+        let of_night = failures_on(&snapshot, *night)?.into_iter();
+        failures.extend(of_night.filter(|it| failing.get(it.id.as_str()) == Some(night)));
+    }
+    failures.retain(|it| {
+        args.jobs.is_empty()
+            || args
+                .jobs
+                .iter()
+                .any(|pattern| pattern.matches(it.id.as_str()))
+    });
+    let report = Report {
+        status,
+        ok,
+        stale,
+        gaps,
+        failures,
+    };
     session
         .out
         .outcome(&report, ok, || lines(&report, &ledger, opened.zone()));
     Ok(Exit::success_if(ok))
+}
+
+fn failures_on(snapshot: &Snapshot, date: Night) -> Result<Vec<Failure>, Error> {
+    let record = snapshot.night_or_empty(date)?;
+    let mut failures = Vec::new();
+    for (id, setback) in ops::setbacks(snapshot, &record, &BTreeMap::new())? {
+        let job = record.manifest.job(&id);
+        let attempt = job.and_then(JobRecord::result);
+        let mut commands = vec![format!("nightwheel logs {id} --date {date}")];
+        if job.is_some_and(|job| !job.is_outside()) {
+            commands.push(format!("nightwheel publish --date {date} --job {id}"));
+        }
+        failures.push(Failure {
+            error: attempt.and_then(|it| it.error.clone()).unwrap_or_default(),
+            tail: attempt.map(|it| it.tail.clone()).unwrap_or_default(),
+            id,
+            date,
+            setback,
+            commands,
+        });
+    }
+    Ok(failures)
+}
+
+fn failure_lines(failure: &Failure) -> Vec<String> {
+    let Failure {
+        id, setback, tail, ..
+    } = failure;
+    let error = Explanation::from_record(&failure.error);
+    let mut lines = vec![
+        String::new(),
+        format!("{id} has failed since {}: {}", setback.since, error.what),
+    ];
+    lines.extend(
+        tail[tail.len().saturating_sub(MAX_SHOWN)..]
+            .iter()
+            .map(|line| format!("  | {line}")),
+    );
+    if let Some(night) = setback.last_good {
+        let commits = count(setback.commit_count, "commit");
+        lines.push(if setback.lacks_commits {
+            format!("  the channel does not record every commit since its last good night, {night}; it has {commits}")
+        } else {
+            format!("  {commits} since its last good night, {night}")
+        });
+        let shown = setback.commits.iter().take(MAX_SHOWN);
+        lines.extend(
+            shown.map(|it| format!("    {} {} ({})", it.commit.short(), it.subject, it.author)),
+        );
+        if setback.commit_count > MAX_SHOWN {
+            lines.push(format!("    and {} more", setback.commit_count - MAX_SHOWN));
+        }
+        lines.extend(setback.tools.iter().map(|changes| match &changes[..] {
+            [] => "  no tool has changed".to_owned(),
+            changes => format!("  changed tools: {}", changes.join(", ")),
+        }));
+    }
+    lines.extend(error.hint.map(|hint| format!("  hint: {hint}")));
+    lines.extend(
+        failure
+            .commands
+            .iter()
+            .map(|command| format!("  $ {command}")),
+    );
+    lines
+}
+
+/// Returns a sentence for each job that has not succeeded, and for each of the night's gaps.
+fn shortfall(night: &NightRecord) -> Vec<String> {
+    let jobs = night
+        .manifest
+        .jobs
+        .iter()
+        .filter(|job| !job.outcome.is_success());
+    let jobs = jobs.map(|job| format!("`{}` is recorded as {}", job.id, job.outcome));
+    let gaps = night.supplement.gaps.iter().map(|gap| gap.message.clone());
+    jobs.chain(gaps).collect()
 }
 
 /// A night is as old as its last change, but a backfill does not make an old night young.
@@ -86,15 +218,20 @@ fn lines(report: &Report, ledger: &Ledger, zone: Zone) -> Vec<String> {
     });
     let mut lines = table(["job", "last good night", "age", ""], rows);
     if let Some(newest) = status.nights.first() {
-        let line = format!("newest night: {}, {}", newest.date, newest.state);
-        lines.push(match ledger.nights[&newest.date].yanked {
-            0 => line,
-            yanked => format!("{line}, with {yanked} yanked"),
-        });
+        let state = match (ledger.nights[&newest.date].yanked, newest.state) {
+            (0, state) => state.to_string(),
+            (yanked, NightState::Complete) => {
+                format!("the files of {} are yanked", count(yanked, "job"))
+            }
+            (yanked, state) => format!("{state}, with {yanked} yanked"),
+        };
+        lines.push(format!("newest night: {}, {state}", newest.date));
+        lines.extend(report.gaps.iter().map(|gap| format!("  {gap}")));
     }
     lines.push(format!(
         "last complete night: {}",
         or_dash(status.last_complete)
     ));
+    lines.extend(report.failures.iter().flat_map(failure_lines));
     lines
 }

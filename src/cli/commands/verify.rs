@@ -1,11 +1,13 @@
 //! `nightwheel verify`
 
 use crate::channel::sign::PublicKey;
-use crate::channel::verify::{Verdict, verify};
+use crate::channel::verify::{Problem, Verdict, verify};
 use crate::cli::options;
 use crate::cli::report::reference::severity_word;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::{Area, Key};
+use crate::inspect::audit::Severity;
+use crate::model::{Area, Key, Page};
+use crate::store;
 
 const RECOVER_HINT: &str =
     "hint: `nightwheel recover --dry-run` shows how the channel can be repaired";
@@ -20,7 +22,7 @@ pub(crate) struct Args {
     /// Also read and hash every file
     #[arg(long)]
     deep: bool,
-    /// First render every page again from the ledger
+    /// First correct the record of any night that does not install, and render every page again
     #[arg(long, conflicts_with_all = ["url", "channel"])]
     repair: bool,
     #[command(flatten)]
@@ -29,16 +31,36 @@ pub(crate) struct Args {
 
 pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
     if args.repair {
-        session.maintenance_context()?.channel.repair()?;
+        let channel = session.maintenance_context()?.channel;
+        channel.correct_completeness()?;
+        channel.repair()?;
     }
-    let mut channel = args.reading.open(session, args.url.as_ref())?.channel;
+    let options::Opened {
+        mut channel,
+        location,
+        ..
+    } = args.reading.open(session, args.url.as_ref())?;
     // The ledger's own key proves nothing about an intruder, but it does reveal lost signatures.
     if channel.trusted.is_none()
         && let Some(key) = channel.existing()?.ledger.public_key
     {
         channel.trusted = Some(PublicKey::from_base64(&key)?);
     }
-    let verdict = verify(&channel, args.deep)?;
+    let mut verdict = verify(&channel, args.deep)?;
+    if let Some(url) = location.site() {
+        let needs_other_index = channel.recent_snapshot()?.dependencies().is_none();
+        for obstacle in store::obstacles_to_installing(url, needs_other_index) {
+            verdict.problems.insert(Problem {
+                severity: Severity::Warning,
+                path: Page::index_root(None).key(),
+                message: format!(
+                    "does not suit every installer: {}; {}",
+                    obstacle.what,
+                    obstacle.hint.unwrap_or_default()
+                ),
+            });
+        }
+    }
     session
         .out
         .outcome(&verdict, verdict.ok, || lines(&verdict));

@@ -1,6 +1,5 @@
 //! Turns results into text, for more than one command.
 
-pub(super) mod github;
 pub(super) mod night;
 pub(super) mod reference;
 pub(super) mod text;

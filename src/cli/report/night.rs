@@ -6,7 +6,7 @@ use crate::model::{Events, Explanation, Night, Outcome, Span, TestOutcome};
 use crate::ops::NightReport;
 use crate::planner::Agenda;
 
-pub(super) const JOB_COLUMNS: [&str; 5] = ["job", "outcome", "time", "files", "tests"];
+pub(in crate::cli) const JOB_COLUMNS: [&str; 5] = ["job", "outcome", "time", "files", "tests"];
 
 pub(in crate::cli) fn agenda_lines(agenda: &Agenda) -> Vec<String> {
     let rows = agenda.jobs.iter().map(|planned| {
@@ -37,7 +37,7 @@ pub(in crate::cli) fn report_lines(report: &NightReport) -> Vec<String> {
     lines
 }
 
-pub(super) fn job_row(job: &JobReport) -> [String; 5] {
+pub(in crate::cli) fn job_row(job: &JobReport) -> [String; 5] {
     let mut outcome = job.outcome.to_string();
     if job.retried {
         outcome.push_str(" on retry");
@@ -69,7 +69,7 @@ pub(super) fn job_row(job: &JobReport) -> [String; 5] {
     ]
 }
 
-pub(super) fn failed_jobs(report: &NightReport) -> impl Iterator<Item = &JobReport> {
+pub(in crate::cli) fn failed_jobs(report: &NightReport) -> impl Iterator<Item = &JobReport> {
     report
         .jobs
         .iter()

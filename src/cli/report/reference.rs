@@ -199,6 +199,13 @@ fn add_keys(table: &Value, root: &Value, path: &str, lines: &mut Vec<String>) {
             format!("\n### `[{path}{name}]`")
         });
         lines.extend(key.description().map(|text| format!("\n{text}")));
+        if name == "test" && table["properties"]["store"].is_object() {
+            lines.push(
+                "\nThey take the keys of a recipe's `[[test]]`, except `when` and `needs_build`."
+                    .into(),
+            );
+            continue;
+        }
         add_keys(key.definition, root, &format!("{path}{name}."), lines);
     }
 }

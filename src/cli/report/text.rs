@@ -1,6 +1,7 @@
 //! Tables, plurals and other small pieces of text.
 
-use crate::model::Change;
+use crate::model::{Change, Night};
+use crate::ops::Commits;
 
 /// Returns the lines of a table, with its columns aligned.
 pub(in crate::cli) fn table<const N: usize>(
@@ -34,16 +35,35 @@ pub(in crate::cli) fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
 }
 
-/// Returns an indented line for each commit.
-pub(in crate::cli) fn commits(changes: &[Change]) -> impl Iterator<Item = String> {
-    changes.iter().map(|change| {
-        let Change {
-            commit,
-            author,
-            subject,
-        } = change;
-        format!("  {} {subject} ({author})", commit.short())
-    })
+/// The JSON of a result that lists commits: its own keys, followed by `commit_count` and `notes`.
+#[derive(serde::Serialize)]
+pub(in crate::cli) struct WithHistory<'a, T, H> {
+    #[serde(flatten)]
+    pub(in crate::cli) result: &'a T,
+    #[serde(flatten)]
+    pub(in crate::cli) history: &'a H,
+}
+
+/// Returns an indented line for each commit, followed by the notes on them.
+pub(in crate::cli) fn commits(history: &Commits) -> Vec<String> {
+    let line = |Change {
+                    commit,
+                    author,
+                    subject,
+                }: &Change| format!("  {} {subject} ({author})", commit.short());
+    let mut lines: Vec<String> = history.changes.iter().map(line).collect();
+    if history.count > lines.len() {
+        lines.push(format!("  and {} more", history.count - lines.len()));
+    }
+    lines.extend(history.notes.iter().map(|note| format!("note: {note}")));
+    lines
+}
+
+/// Returns the lines that say why a night is not complete.
+pub(in crate::cli) fn gaps(night: Night, messages: &[String]) -> Vec<String> {
+    let heading = (!messages.is_empty()).then(|| format!("{night} is not complete:"));
+    let reasons = messages.iter().map(|message| format!("  {message}"));
+    heading.into_iter().chain(reasons).collect()
 }
 
 #[cfg(test)]

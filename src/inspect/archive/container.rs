@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::error::Error;
@@ -24,12 +25,6 @@ pub struct Container {
     cancel: Cancel,
 }
 
-/// What a visit returned for the member at `position` in the index.
-struct Visited<T> {
-    position: usize,
-    result: Result<T, Error>,
-}
-
 impl Container {
     /// Detects the format of `path` from its first bytes. The members are not read yet.
     pub fn open(path: &Path) -> Result<Self, Error> {
@@ -47,6 +42,11 @@ impl Container {
             cancel: cancel.clone(),
             ..self
         }
+    }
+
+    /// Opens another package, which is cancelled together with this one.
+    pub(crate) fn at(&self, path: &Path) -> Result<Self, Error> {
+        Ok(Self::open(path)?.until(&self.cancel))
     }
 
     /// Leaves out the members of a folder that `filter` rejects. It has no effect on a zip or tar file.
@@ -117,8 +117,10 @@ impl Container {
             return self.scan_in_order(visit);
         };
         let results = self.scan_in_parallel(&index, &visit)?;
-        let members = index.into_iter().map(|indexed| indexed.member);
-        Ok(members.zip(results).collect())
+        // This is collected first, so that the index is freed before the pairs take as much again.
+        let mut members = Vec::from_iter(index.into_iter().map(|indexed| indexed.member));
+        members.shrink_to_fit();
+        Ok(members.into_iter().zip(results).collect())
     }
 
     /// Lists the members, or returns `None` for a tar file, which has no index and can only be read in order.
@@ -158,25 +160,36 @@ impl Container {
         let has_failed = AtomicBool::new(false);
         let readers = rayon::current_num_threads();
 
+        let results = Mutex::new(Vec::from_iter(index.iter().map(|_| None)));
+
         // Workers share one queue, so a thread that is busy with another package can join late or not at all.
         let work = |_worker| {
-            let mut visited = Vec::new();
             while !has_failed.load(Ordering::Relaxed)
                 && let Some(&position) = queue.get(next.fetch_add(1, Ordering::Relaxed))
             {
                 let indexed = &index[position];
-                let result = self
-                    .visit_one(indexed, readers, visit)
-                    .map_err(|error| self.member_error(&indexed.member, &error));
-                has_failed.fetch_or(result.is_err(), Ordering::Relaxed);
-                visited.push(Visited { position, result });
+                match self.visit_one(indexed, readers, visit) {
+                    Ok(result) => results.lock()[position] = Some(result),
+                    Err(error) => {
+                        has_failed.store(true, Ordering::Relaxed);
+                        return Some((position, self.member_error(&indexed.member, &error)));
+                    }
+                }
             }
-            visited
+            None
         };
         let workers = (0..readers).into_par_iter().with_max_len(1);
-        let mut visited: Vec<_> = workers.flat_map_iter(work).collect();
-        visited.sort_by_key(|visited| visited.position);
-        visited.into_iter().map(|visited| visited.result).collect()
+        if let Some((_, error)) = workers
+            .filter_map(work)
+            .min_by_key(|(position, _)| *position)
+        {
+            return Err(error);
+        }
+        Ok(results
+            .into_inner()
+            .into_iter()
+            .map_while(|result| result)
+            .collect())
     }
 
     fn visit_one<T>(

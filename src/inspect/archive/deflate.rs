@@ -1,6 +1,8 @@
 //! Compresses with deflate on all cores, for gzip files and for the large members of zip files.
 
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 
 use bytes::Bytes;
 use gzp::deflate::Gzip;
@@ -72,45 +74,57 @@ pub(super) fn gzip<W: Write + Send + 'static>(
     Ok(builder.map_err(io::Error::other)?.from_writer(output))
 }
 
-/// Returns a member of under 4 GiB as a zip file stores it: a local header, and then the deflated bytes.
-///
-/// The `zip` crate compresses on one core, but it can copy an entry that is already compressed. So the member is
-/// written as gzip into the empty file `scratch`, and a zip header takes the place of gzip's header and footer.
-pub(super) fn zip_entry(
-    member: &Member,
-    content: &mut impl Read,
-    scratch: std::fs::File,
-) -> io::Result<impl Read> {
-    const GZIP_HEADER_BYTES: u64 = 10;
-    const GZIP_FOOTER_BYTES: i64 = 8;
-    /// The signature, version 2.0 on Unix, the flag for a UTF-8 name, the deflate method, and a placeholder time.
-    const LOCAL_HEADER_START: [u8; 14] = [b'P', b'K', 3, 4, 20, 3, 0, 8, 8, 0, 0, 0, 0x21, 0];
-    const NO_EXTRA_FIELD: [u8; 2] = [0, 0];
+/// A deflate stream in a part of a file.
+pub(crate) struct Deflated {
+    pub(crate) file: File,
+    pub(crate) range: Range<u64>,
+    /// The checksum of the bytes before they were compressed.
+    pub(crate) crc32: u32,
+}
 
-    let mut writer = gzip(scratch)?;
-    io::copy(content, &mut writer)?;
-    let mut file = writer.finish().map_err(io::Error::other)?;
+impl Deflated {
+    /// Compresses into the empty file `scratch`, as gzip. The stream lies between gzip's header and its footer.
+    pub(super) fn in_parallel(content: &mut impl Read, scratch: File) -> io::Result<Self> {
+        const GZIP_HEADER_BYTES: u64 = 10;
+        const GZIP_FOOTER_BYTES: i64 = 8;
 
-    // The gzip footer holds the CRC-32 and the size, which the zip header needs too.
-    let deflated_size = file.seek(SeekFrom::End(-GZIP_FOOTER_BYTES))? - GZIP_HEADER_BYTES;
-    let mut crc = [0; 4];
-    let mut size = [0; 4];
-    file.read_exact(&mut crc)?;
-    file.read_exact(&mut size)?;
+        let mut writer = gzip(scratch)?;
+        io::copy(content, &mut writer)?;
+        let mut file = writer.finish().map_err(io::Error::other)?;
+        let end = file.seek(SeekFrom::End(-GZIP_FOOTER_BYTES))?;
+        let mut crc32 = [0; 4];
+        file.read_exact(&mut crc32)?;
+        Ok(Self {
+            file,
+            range: GZIP_HEADER_BYTES..end,
+            crc32: u32::from_le_bytes(crc32),
+        })
+    }
 
-    let compressed_size = u32::try_from(deflated_size).map_err(io::Error::other)?;
-    let name_length = u16::try_from(member.name.len()).map_err(io::Error::other)?;
-    let header = [
-        &LOCAL_HEADER_START[..],
-        &crc,
-        &compressed_size.to_le_bytes(),
-        &size,
-        &name_length.to_le_bytes(),
-        &NO_EXTRA_FIELD,
-        member.name.as_bytes(),
-    ]
-    .concat();
-    file.seek(SeekFrom::Start(GZIP_HEADER_BYTES))?;
-    let data = io::BufReader::with_capacity(BUFFER_BYTES, file.take(deflated_size));
-    Ok(io::Cursor::new(header).chain(data))
+    /// Returns a member of under 4 GiB as a zip file stores it: a local header, and then the stream.
+    ///
+    /// The `zip` crate takes bytes that are already compressed only as an entry to copy.
+    pub(super) fn into_zip_entry(mut self, member: &Member) -> io::Result<impl Read + use<>> {
+        /// The signature, version 2.0 on Unix, the flag for a UTF-8 name, the deflate method, and a placeholder time.
+        const LOCAL_HEADER_START: [u8; 14] = [b'P', b'K', 3, 4, 20, 3, 0, 8, 8, 0, 0, 0, 0x21, 0];
+        const NO_EXTRA_FIELD: [u8; 2] = [0, 0];
+
+        let length = self.range.end - self.range.start;
+        let compressed_size = u32::try_from(length).map_err(io::Error::other)?;
+        let size = u32::try_from(member.size).map_err(io::Error::other)?;
+        let name_length = u16::try_from(member.name.len()).map_err(io::Error::other)?;
+        let header = [
+            &LOCAL_HEADER_START[..],
+            &self.crc32.to_le_bytes(),
+            &compressed_size.to_le_bytes(),
+            &size.to_le_bytes(),
+            &name_length.to_le_bytes(),
+            &NO_EXTRA_FIELD,
+            member.name.as_bytes(),
+        ]
+        .concat();
+        self.file.seek(SeekFrom::Start(self.range.start))?;
+        let data = io::BufReader::with_capacity(BUFFER_BYTES, self.file.take(length));
+        Ok(io::Cursor::new(header).chain(data))
+    }
 }

@@ -1,68 +1,76 @@
 //! Unpacks a package without writing outside the target folder.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
 
 use super::container::Container;
 use super::error::Error;
+use super::links::Links;
 use super::member::{Kind, Member};
 use super::path::escapes;
 use super::stream::BUFFER_BYTES;
-
-/// A symlink that is made once all files are written.
-struct PendingLink {
-    name: String,
-    target: String,
-}
+use crate::support::files;
 
 /// Unpacks `container` into the folder `target`, which should be new or empty.
 ///
-/// A hard link becomes a copy, and a device, pipe or socket is left out.
+/// A hard link becomes a copy, as does a symlink on Windows. A device, pipe or socket is left out.
 pub fn extract(container: &Container, target: &Path) -> Result<(), Error> {
+    let links = extract_files(container, target)?;
+    links
+        .create(target)
+        .map_err(|error| Error::unreadable(container.path(), error))
+}
+
+/// Unpacks all but the symlinks, which it returns.
+pub(crate) fn extract_files(container: &Container, target: &Path) -> Result<Links, Error> {
     let failed = |error: io::Error| Error::unreadable(container.path(), error);
     let escaping = |member: &str| Error::Escapes {
         path: container.path().to_owned(),
         member: member.to_owned(),
     };
     fs_err::create_dir_all(target).map_err(failed)?;
-    // Symlinks are made last, so that no file is written through one.
-    let mut links = Vec::new();
-    container.for_each(|member, content| match &member.kind {
-        _ if escapes(&member.name) => Err(escaping(&member.name)),
-        Kind::HardLink(original) if escapes(original) => Err(escaping(&member.name)),
-        Kind::Symlink(link_target) => {
-            links.push(PendingLink {
-                name: member.name.clone(),
-                target: link_target.clone(),
-            });
-            Ok(())
+
+    let mut links = Links::default();
+    let mut names = Names::default();
+    container.for_each(|member, content| {
+        if escapes(&member.name)
+            || matches!(&member.kind, Kind::HardLink(original) if escapes(original))
+        {
+            return Err(escaping(&member.name));
         }
-        _ => write_member(member, content.reader, target).map_err(failed),
+        names.check(member, target).map_err(failed)?;
+        if let Kind::Symlink(link_target) = &member.kind {
+            links.add(&member.name, link_target);
+        }
+        write_member(member, content.reader, target).map_err(failed)
     })?;
-    for link in &links {
-        let path = target.join(&link.name);
-        if is_below_symlink(&path, target) {
-            return Err(escaping(&link.name));
+    match links.nested() {
+        Some(name) => Err(escaping(name)),
+        None => Ok(links),
+    }
+}
+
+/// The names of the files that have been written, by their lower case.
+#[derive(Default)]
+struct Names(HashMap<String, String>);
+
+impl Names {
+    /// Fails if this machine cannot have the member, or would write it over another.
+    fn check(&mut self, member: &Member, root: &Path) -> io::Result<()> {
+        let name = &member.name;
+        files::check_name(name)?;
+        if member.kind == Kind::File
+            && let Some(earlier) = self.0.insert(name.to_lowercase(), name.clone())
+            && earlier != *name
+            && root.join(name).exists()
+        {
+            return Err(io::Error::other(format!(
+                "`{earlier}` and `{name}` differ only in letter case, which this file system ignores"
+            )));
         }
-        replace_symlink(&link.target, &path, target).map_err(failed)?;
+        Ok(())
     }
-    Ok(())
-}
-
-/// Whether any folder between `root` and `path` is a symlink.
-fn is_below_symlink(path: &Path, root: &Path) -> bool {
-    path.ancestors()
-        .skip(1)
-        .take_while(|folder| *folder != root)
-        .any(Path::is_symlink)
-}
-
-fn replace_symlink(target: &str, link: &Path, root: &Path) -> io::Result<()> {
-    if link.is_symlink() {
-        fs_err::remove_file(link)?;
-    }
-    fs_err::create_dir_all(link.parent().unwrap_or(root))?;
-    symlink(target, link)
 }
 
 fn write_member(member: &Member, content: &mut dyn io::Read, root: &Path) -> io::Result<()> {
@@ -86,22 +94,4 @@ fn write_member(member: &Member, content: &mut dyn io::Read, root: &Path) -> io:
         }
         Kind::Symlink(_) | Kind::Special => Ok(()),
     }
-}
-
-/// Makes `link` a symlink to `target`.
-#[cfg(unix)]
-pub fn symlink(target: &str, link: &Path) -> io::Result<()> {
-    fs_err::os::unix::fs::symlink(target, link)
-}
-
-/// Makes `link` a symlink to `target`. Windows lets few users do that, so a file is copied if it fails.
-#[cfg(windows)]
-pub fn symlink(target: &str, link: &Path) -> io::Result<()> {
-    let target = target.replace('/', "\\");
-    let real = link.with_file_name(&target);
-    if real.is_dir() {
-        return fs_err::os::windows::fs::symlink_dir(target, link);
-    }
-    fs_err::os::windows::fs::symlink_file(target, link)
-        .or_else(|_| fs_err::copy(real, link).map(drop))
 }

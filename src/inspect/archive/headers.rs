@@ -76,6 +76,15 @@ impl Headers {
         self.fields.splice(index..index, new_fields);
     }
 
+    pub(crate) fn has_body(&self) -> bool {
+        !self.body.trim_ascii().is_empty()
+    }
+
+    pub(crate) fn set_body(&mut self, text: &str) {
+        let ending = self.line_ending();
+        self.body = format!("{ending}{text}{ending}").into_bytes();
+    }
+
     /// Returns the whole file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = self.fields.concat();

@@ -9,14 +9,14 @@ use gzp::par::compress::ParCompress;
 use tar::EntryType;
 use zip::write::SimpleFileOptions;
 
-use super::deflate::{self, DictionaryGzip};
+use super::deflate::{self, Deflated, DictionaryGzip};
 use super::member::{Kind, Member};
 use super::output::Output;
 use super::stream::BUFFER_BYTES;
 use crate::model::{ArchiveFormat, Digest, Timestamp};
 
 /// Deflate can make its input a little larger, so a zip member switches to ZIP64 well before 4 GiB.
-const MIN_ZIP64_BYTES: u64 = 0xF000_0000;
+pub(crate) const MIN_ZIP64_BYTES: u64 = 0xF000_0000;
 /// A smaller zip member is not worth compressing in parallel.
 const MIN_PARALLEL_BYTES: u64 = 2 << 20;
 const ZSTD_LEVEL: i32 = 9;
@@ -29,6 +29,7 @@ enum Writer {
     },
     Gzip(Box<tar::Builder<ParCompress<'static, DictionaryGzip, Output>>>),
     Zstd(Box<tar::Builder<zstd::Encoder<'static, Output>>>),
+    Plain(Box<tar::Builder<Output>>),
 }
 
 /// Writes a zip or tar file, one member at a time.
@@ -71,6 +72,39 @@ impl Packer {
         Ok(Self { writer, time })
     }
 
+    /// Creates a tar file that is not compressed.
+    pub(crate) fn create_plain_tar(path: &Path, time: Timestamp) -> io::Result<Self> {
+        let writer = Writer::Plain(Box::new(tar::Builder::new(Output::create(path)?)));
+        Ok(Self { writer, time })
+    }
+
+    fn zip(&mut self) -> io::Result<&mut zip::ZipWriter<Output>> {
+        match &mut self.writer {
+            Writer::Zip { zip, .. } => Ok(zip),
+            _ => Err(io::Error::other("only a zip file takes compressed members")),
+        }
+    }
+
+    /// Adds a regular file of another zip file as it is stored there, under `name`.
+    pub(crate) fn copy_from_zip<R: Read>(
+        &mut self,
+        file: zip::read::ZipFile<R>,
+        name: &str,
+    ) -> io::Result<()> {
+        Ok(self.zip()?.raw_copy_file_rename(file, name)?)
+    }
+
+    /// Adds a regular file of less than [`MIN_ZIP64_BYTES`] to a zip file, from bytes that are compressed already.
+    pub(crate) fn add_deflated(&mut self, member: &Member, deflated: Deflated) -> io::Result<()> {
+        let time = zip_time(self.time);
+        let mut entry = deflated.into_zip_entry(member)?;
+        let file =
+            zip::read::read_zipfile_from_stream(&mut entry)?.ok_or(io::ErrorKind::InvalidData)?;
+        Ok(self
+            .zip()?
+            .raw_copy_file_touch(file, time, Some(member.mode))?)
+    }
+
     /// Adds a member. For a regular file, `content` must have exactly `member.size` bytes.
     pub fn add(&mut self, member: &Member, content: &mut dyn Read) -> io::Result<()> {
         let content = ExactSizeReader {
@@ -81,16 +115,11 @@ impl Packer {
         let is_parallel = member.kind == Kind::File
             && (MIN_PARALLEL_BYTES..MIN_ZIP64_BYTES).contains(&member.size);
         match &mut self.writer {
-            Writer::Zip {
-                zip,
-                scratch_folder,
-            } if is_parallel => {
+            Writer::Zip { scratch_folder, .. } if is_parallel => {
                 let scratch = tempfile::tempfile_in(scratch_folder)?;
-                let mut entry = deflate::zip_entry(member, &mut content, scratch)?;
-                let file = zip::read::read_zipfile_from_stream(&mut entry)?
-                    .ok_or(io::ErrorKind::InvalidData)?;
-                Ok(zip.raw_copy_file_touch(file, zip_time(self.time), Some(member.mode))?)
+                self.add_deflated(member, Deflated::in_parallel(&mut content, scratch)?)
             }
+            Writer::Plain(tar) => add_to_tar(tar, member, &mut content, self.time),
             Writer::Zip { zip, .. } => add_to_zip(zip, member, &mut content, self.time),
             Writer::Gzip(tar) => add_to_tar(tar, member, &mut content, self.time),
             Writer::Zstd(tar) => add_to_tar(tar, member, &mut content, self.time),
@@ -107,6 +136,7 @@ impl Packer {
                 .map_err(io::Error::other)?
                 .finish(),
             Writer::Zstd(tar) => tar.into_inner()?.finish()?.finish(),
+            Writer::Plain(tar) => tar.into_inner()?.finish(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Paths inside a package. They are text with `/` as the separator, whatever system nightwheel runs on.
 
+use std::borrow::Cow;
 use std::path::{MAIN_SEPARATOR, Path};
 
 /// The most symlinks that one lookup follows. Linux has the same limit.
@@ -12,6 +13,22 @@ pub(super) fn normalize(name: &str) -> String {
         return String::new();
     }
     name.strip_suffix('/').unwrap_or(name).to_owned()
+}
+
+/// Returns the one spelling of the place that `name` is unpacked to: `a/b` for `./a//b` and for `a\b`.
+pub(crate) fn canonical(name: &str) -> String {
+    let parts = name
+        .split(['/', '\\'])
+        .filter(|part| !matches!(*part, "" | "."));
+    Vec::from_iter(parts).join("/")
+}
+
+/// Like [`canonical`], but it copies only a name that must change.
+pub(crate) fn canonical_ref(name: &str) -> Cow<'_, str> {
+    if name.contains('\\') || name.split('/').any(|part| matches!(part, "" | ".")) {
+        return canonical(name).into();
+    }
+    name.into()
 }
 
 /// Whether `path` is absolute on any system: `/usr`, `\Windows` or `C:`.

@@ -3,12 +3,16 @@
 //! The format is specified in
 //! <https://packaging.python.org/en/latest/specifications/recording-installed-packages/#the-record-file>.
 
-use std::io;
+use std::io::{self, Read, Seek};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use tempfile::SpooledTempFile;
 
 use crate::model::Digest;
+
+/// A longer `RECORD` is built in a temporary file.
+const MAX_BYTES_IN_MEMORY: usize = 8 << 20;
 
 /// One row of a `RECORD`, as it is written there.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,12 +32,16 @@ pub fn record_hash(algorithm: &str, digest: &[u8]) -> String {
 
 /// Parses a `RECORD`, or says why it is invalid. A field that a row lacks is empty.
 pub fn parse_record(bytes: &[u8]) -> Result<Vec<RecordEntry>, String> {
-    let mut reader = csv::ReaderBuilder::new()
+    record_rows(bytes).collect()
+}
+
+/// Like [`parse_record`], one row at a time.
+pub(crate) fn record_rows(bytes: &[u8]) -> impl Iterator<Item = Result<RecordEntry, String>> {
+    let reader = csv::ReaderBuilder::new()
         .has_headers(false)
         .flexible(true)
         .from_reader(bytes);
-    let mut entries = Vec::new();
-    for row in reader.records() {
+    reader.into_records().map(|row| {
         let row = row.map_err(|error| error.to_string())?;
         if row.len() > 3 {
             let line = row.position().map_or(0, csv::Position::line);
@@ -43,21 +51,22 @@ pub fn parse_record(bytes: &[u8]) -> Result<Vec<RecordEntry>, String> {
             ));
         }
         let field = |index| row.get(index).unwrap_or_default().to_owned();
-        entries.push(RecordEntry {
+        Ok(RecordEntry {
             path: field(0),
             hash: field(1),
             size: field(2),
-        });
-    }
-    Ok(entries)
+        })
+    })
 }
 
 /// Builds a `RECORD` row by row, while its wheel is being written.
-pub struct Record(csv::Writer<Vec<u8>>);
+pub struct Record(csv::Writer<SpooledTempFile>);
 
 impl Default for Record {
     fn default() -> Self {
-        Self(csv::Writer::from_writer(Vec::new()))
+        Self(csv::Writer::from_writer(SpooledTempFile::new(
+            MAX_BYTES_IN_MEMORY,
+        )))
     }
 }
 
@@ -69,9 +78,21 @@ impl Record {
     }
 
     /// Adds the row of the `RECORD` itself, which has no hash or size, and returns the file's bytes.
-    pub fn finish(mut self, own_path: &str) -> io::Result<Vec<u8>> {
+    pub fn finish(self, own_path: &str) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.into_reader(own_path)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Like [`Self::finish`], without holding a long file in memory.
+    pub(crate) fn into_reader(mut self, own_path: &str) -> io::Result<impl Read + use<>> {
         self.0.write_record([own_path, "", ""])?;
-        self.0.into_inner().map_err(csv::IntoInnerError::into_error)
+        let mut file = self
+            .0
+            .into_inner()
+            .map_err(csv::IntoInnerError::into_error)?;
+        file.rewind()?;
+        Ok(file)
     }
 }
 

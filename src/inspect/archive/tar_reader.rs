@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
+use lzma_rust2::XzReader;
 use tar::EntryType;
 
 use super::error::Error;
-use super::format::Format;
+use super::format::{Format, is_bzip2, is_xz};
 use super::limits::LimitCheck;
 use super::member::{Content, Kind, Member};
 use super::path::normalize;
@@ -17,6 +18,9 @@ use super::stream::skip;
 
 /// The most bytes between the data of two members. The `tar` crate holds long names and PAX headers in memory.
 const MAX_HEADER_BYTES: u64 = 16 << 20;
+
+/// `xz -9` needs 65 MiB to decompress. Only a dictionary size that was chosen by hand needs more.
+const MAX_XZ_MEMORY_KIB: u32 = 1 << 20;
 
 /// Calls `visit` for each member but the root folder, and stops at the first error.
 pub(super) fn for_each<E: From<Error>>(
@@ -59,8 +63,11 @@ pub(super) fn for_each<E: From<Error>>(
 }
 
 fn decompress(path: &Path, format: Format) -> io::Result<Box<dyn Read>> {
-    let file = BufReader::with_capacity(1 << 17, File::open(path)?);
+    let mut file = BufReader::with_capacity(1 << 17, File::open(path)?);
+    let start = file.fill_buf()?;
     Ok(match format {
+        _ if is_xz(start) => read_ahead(XzReader::new_mem_limit(file, true, MAX_XZ_MEMORY_KIB))?,
+        _ if is_bzip2(start) => read_ahead(bzip2::bufread::MultiBzDecoder::new(file))?,
         Format::TarGz => read_ahead(flate2::bufread::MultiGzDecoder::new(file))?,
         Format::TarZst => read_ahead(zstd::Decoder::with_buffer(file)?)?,
         _ => Box::new(file),

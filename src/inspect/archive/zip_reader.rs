@@ -9,9 +9,10 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use zip::read::{ArchiveOffset, Config};
+use zip::read::{ArchiveOffset, Config, ZipFile};
+use zip::result::ZipError;
 use zip::unstable::read::ZipIterable;
-use zip::{CompressionMethod, ZipArchive};
+use zip::{CompressionMethod, ZipArchive, ZipReadOptions};
 
 use super::error::Error;
 use super::index::{IndexedMember, Location};
@@ -28,16 +29,10 @@ const CONFIG: Config = Config {
 
 /// Opens a zip file. It is an error if the file has too many members, or two members with one name.
 pub fn open_zip(path: &Path) -> Result<ZipArchive<BufReader<File>>, Error> {
-    let open = || {
-        File::open(path)
-            .map(BufReader::new)
-            .map_err(|error| Error::unreadable(path, error))
-    };
-    let not_zip = |error| Error::unreadable(path, format!("it is not a whole zip file ({error})"));
+    let not_zip = |error| not_zip(path, &error);
     // `ZipArchive` holds the whole directory in memory, so the members are counted first.
-    let mut listing = ZipIterable::try_new(open()?, CONFIG).map_err(not_zip)?;
-    LimitCheck::new(path).check_count(listing.len())?;
-    let archive = ZipArchive::with_config(CONFIG, open()?).map_err(not_zip)?;
+    let mut listing = listing(path)?;
+    let archive = ZipArchive::with_config(CONFIG, open(path)?).map_err(not_zip)?;
     if !archive.has_duplicate_names() {
         return Ok(archive);
     }
@@ -52,6 +47,59 @@ pub fn open_zip(path: &Path) -> Result<ZipArchive<BufReader<File>>, Error> {
     }
     let cause = format!("it has two members named `{}`", duplicate.escape_debug());
     Err(Error::unreadable(path, cause))
+}
+
+fn open(path: &Path) -> Result<BufReader<File>, Error> {
+    let file = File::open(path).map_err(|error| Error::unreadable(path, error))?;
+    Ok(BufReader::new(file))
+}
+
+fn not_zip(path: &Path, error: &ZipError) -> Error {
+    Error::unreadable(path, format!("it is not a whole zip file ({error})"))
+}
+
+/// Opens the central directory, to be read one member at a time.
+fn listing(path: &Path) -> Result<ZipIterable<BufReader<File>>, Error> {
+    let listing =
+        ZipIterable::try_new(open(path)?, CONFIG).map_err(|error| not_zip(path, &error))?;
+    LimitCheck::new(path).check_count(listing.len())?;
+    Ok(listing)
+}
+
+/// Visits the members at `positions` of a zip file that has been indexed, and says which of those each is.
+///
+/// The directory is held in memory only if the positions go back more than once.
+pub(crate) fn each_zip_file<E: From<Error>>(
+    path: &Path,
+    positions: &[usize],
+    mut visit: impl FnMut(usize, ZipFile<BufReader<File>>) -> Result<(), E>,
+) -> Result<(), E> {
+    let unreadable = |error| Error::unreadable(path, error);
+    let passes = Vec::from_iter(positions.chunk_by(|a, b| a < b));
+    if passes.len() > 2 {
+        let mut archive = open_zip(path)?;
+        for (nth, &position) in positions.iter().enumerate() {
+            visit(nth, archive.by_index(position).map_err(unreadable)?)?;
+        }
+        return Ok(());
+    }
+    let mut listing = listing(path)?;
+    let mut nth = 0;
+    for pass in passes {
+        let mut files = listing
+            .files_with_reader(open(path)?, ZipReadOptions::new())
+            .map_err(unreadable)?;
+        let mut next = 0;
+        for &position in pass {
+            for _ in next..position {
+                files.next();
+            }
+            let file = files.next().unwrap_or(Err(ZipError::FileNotFound));
+            visit(nth, file.map_err(unreadable)?)?;
+            (nth, next) = (nth + 1, position + 1);
+        }
+    }
+    Ok(())
 }
 
 /// Lists the members in the order of the central directory.

@@ -10,6 +10,9 @@ use crate::model::{Libc, Os, Platform, PlatformTag};
 /// Every unit of code in a package.
 pub(super) struct Census<'a> {
     pub(super) units: Vec<Unit<'a>>,
+    /// Whether each unit is an extension module that only one kind of interpreter looks for, beside a `.py`
+    /// file of the same name that all others import.
+    pub(super) has_only_accelerators: bool,
     is_wheel: bool,
 }
 
@@ -34,7 +37,21 @@ impl<'a> Census<'a> {
                 }));
             }
         }
+        let sources = facts
+            .members()
+            .filter_map(|member| member.name.strip_suffix(".py"));
+        let sources: HashSet<&str> = sources.collect();
+        let is_accelerator = |unit: &Unit| {
+            let names_interpreter = [".cpython-", ".cp3", ".pypy"]
+                .iter()
+                .any(|tag| unit.member.contains(tag));
+            names_interpreter
+                && unit
+                    .extension_module()
+                    .is_some_and(|module| sources.contains(module))
+        };
         Self {
+            has_only_accelerators: units.iter().all(is_accelerator),
             units,
             is_wheel: facts.is_wheel(),
         }

@@ -74,7 +74,7 @@ codes! {
         "Two names differ only in letter case. Only a warning for Linux"
         "rename one: Windows and macOS would keep only one of them"
     WindowsName "windows-name" Warning
-        "A path is too long for Windows, or has a name that Windows reserves"
+        "A path is too long for Windows, or has a name that Windows reserves. An error if it is too long for any system"
         "shorten or rename it"
     BrokenSymlink "broken-symlink" Error
         "A link leads to nothing"
@@ -84,7 +84,7 @@ codes! {
         "make it relative, to a file in the package"
     BuildPath "build-path" Warning
         "A CMake or pkg-config file names a folder of the build machine"
-        "use paths relative to `${CMAKE_CURRENT_LIST_DIR}` or `${pcfiledir}`"
+        "use paths relative to `${CMAKE_CURRENT_LIST_DIR}` or `${pcfiledir}`; bundling does that for an archive's own prefix"
     MalformedBinary "malformed-binary" Error
         "A member starts as a binary and cannot be read as one"
         "build it again; a tool may have cut it short"
@@ -95,7 +95,7 @@ codes! {
         "The file name is not a wheel's"
         "name it `NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl`, with a PEP 440 version"
     BadMetadata "bad-metadata" Error
-        "`METADATA`, `WHEEL` or `RECORD` is missing or invalid"
+        "`METADATA` or `WHEEL` is missing, or the wheel has something that pip or uv refuses"
         "build the wheel with a build back end"
     NameMismatch "name-mismatch" Error
         "The file name, the `.dist-info` folder and `METADATA` disagree on the project or version"
@@ -104,7 +104,7 @@ codes! {
         "The tags in `WHEEL` are not those of the file name. Only a warning if they are for the same platform"
         "retag the wheel, do not rename it; `nightwheel upload` rewrites both"
     RecordMismatch "record-mismatch" Error
-        "A member's hash or size is not what `RECORD` says, or only one of the two has it"
+        "`RECORD` shows that a file has changed or is gone. Only a warning for a row that is missing, oddly spelt or about the metadata, which packaging mends"
         "build the wheel again, or edit it with `wheel unpack` and `wheel pack`"
     WrongPlatform "wrong-platform" Error
         "The binaries are for another platform than the tag's or the job's"
@@ -150,10 +150,10 @@ codes! {
         "make it start with `$ORIGIN` or `@loader_path`"
     OutsideLibrary "outside-library" Warning
         "A needed library is in neither the package nor the platform. An error once `require.external` is set"
-        "bundle it, or declare it in `require.external` (`--external`) if a driver or dependency supplies it"
+        "bundle it (`bundle = true`, `--bundle`) or link it statically; only if a driver or a required package always supplies it, name it in `require.external` (`--external`)"
     UnreachableLibrary "unreachable-library" Warning
         "A needed library is in the package, but no run path leads to it"
-        "add a run path, unless Python code loads the library first"
+        "add a run path, as bundling does, unless Python code loads the library first"
     MissingLibrary "missing-library" Error
         "A binary names a place in the package, and the library is not there"
         "bundle it at that place"
@@ -161,7 +161,7 @@ codes! {
         "A binary links to a library by a path on the build machine, such as Homebrew's"
         "bundle the library, and link to it through `@loader_path` or `$ORIGIN`"
     MacosTooNew "macos-too-new" Error
-        "A binary needs a newer macOS than the tag says"
+        "A binary needs a newer macOS or iOS than the tag says"
         "set `MACOSX_DEPLOYMENT_TARGET` for everything that is bundled, or use the proved tag"
     MacosMinor "macos-minor" Warning
         "A binary needs a minor release of macOS 11 or later, which no tag can say"
@@ -188,7 +188,7 @@ codes! {
         "An abi3 wheel uses a symbol outside the stable ABI"
         "define `Py_LIMITED_API`, or drop the abi3 tag"
     StableAbiTooNew "stable-abi-too-new" Error
-        "An abi3 wheel uses a symbol that joined the stable ABI after the Python of its tag"
+        "An abi3 wheel uses a symbol that joined the stable ABI after the Python of its tag. Only a warning if that Python is known to have the symbol"
         "raise the Python tag, or lower `Py_LIMITED_API`"
     CudaMismatch "cuda-mismatch" Error
         "The variant or `require.cuda` names a CUDA or cuDNN version or an architecture that the binaries contradict"
@@ -238,7 +238,7 @@ impl Finding {
             code,
             member: None,
             symbol: None,
-            message: message.into(),
+            message: on_one_line(&message.into()),
             fix: code.fix(),
             about_claim: false,
         }
@@ -281,6 +281,18 @@ impl Finding {
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
+}
+
+/// A message quotes names from the package. A line break in one could pass for a command to a CI system.
+fn on_one_line(text: &str) -> String {
+    let escape = |c: char| {
+        if c.is_control() {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
+    };
+    text.chars().map(escape).collect()
 }
 
 impl fmt::Display for Finding {

@@ -3,6 +3,8 @@
 use super::census::Census;
 use super::context::Audit;
 use super::finding::{Code, Finding};
+use super::other_platform::{self, OtherPlatform};
+use super::placement::Placement;
 use super::report::Report;
 use super::require::Require;
 use super::{cpu, cuda, linux, macos, placement, policy, python, structure, wheel, windows};
@@ -36,7 +38,7 @@ impl Claims {
             };
         }
         // An archive or folder may have any name. It claims something only if it is named as nightwheel would.
-        let Ok(archive) = file_name.parse::<ArchiveName>() else {
+        let Some(archive) = ArchiveName::with_any_compression(file_name) else {
             return Self::default();
         };
         Self {
@@ -77,7 +79,16 @@ pub fn judge(facts: &Facts, expected: &Expected) -> Report {
         needs: Needs::default(),
     };
 
-    let placement = placement::place(&mut audit, &claims.tags, expected.platform);
+    let others: Option<Vec<_>> = claims.tags.iter().map(OtherPlatform::of).collect();
+    let others = others.unwrap_or_default();
+    for (tag, &platform) in claims.tags.iter().zip(&others) {
+        other_platform::check(&mut audit, tag, platform);
+    }
+    let placement = if others.is_empty() {
+        placement::place(&mut audit, &claims.tags, expected.platform)
+    } else {
+        Placement::default()
+    };
     let native = census.native_to(&placement.served);
     let mut fitting = None;
     for &platform in &placement.served {
@@ -93,7 +104,18 @@ pub fn judge(facts: &Facts, expected: &Expected) -> Report {
         other => other.clone(),
     };
 
+    // A tag that the binaries can neither prove nor improve on stays as it is.
+    let is_unknown_to_all =
+        placement.main.is_none() && claims.tags.iter().all(|tag| tag.platform().is_none());
+    let fitting = fitting.or_else(|| claims.tags.first().filter(|_| is_unknown_to_all).cloned());
+
     structure::check(&mut audit, placement.main);
+    if others.contains(&OtherPlatform::WebAssembly) {
+        // Its modules are named `.so`, and are in a format that is not read.
+        audit
+            .findings
+            .retain(|finding| finding.code != Code::NotABinary);
+    }
     if let Some(name) = &wheel_name {
         wheel::check(&mut audit, name);
         python::check(&mut audit, name, &native);

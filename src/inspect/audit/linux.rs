@@ -83,7 +83,7 @@ pub(super) fn prove(
 }
 
 /// Whether some policy lets a package rely on the system for `library`.
-fn is_system(library: &str, libc: Libc) -> bool {
+pub(super) fn is_system(library: &str, libc: Libc) -> bool {
     let loaders = ["ld-linux", "ld64.so.", "ld-musl-"];
     loaders.iter().any(|prefix| library.starts_with(prefix))
         || LibcPolicy::of(libc).library_since(library).is_some()

@@ -1,6 +1,7 @@
 //! Lists what a Linux binary demands of the system, each with the oldest libc whose systems all supply it.
 
 use super::finding::{Code, Finding};
+use super::glibc_symbols;
 use super::policy::LibcPolicy;
 use super::unit::Unit;
 use crate::inspect::binary::VersionNeed;
@@ -74,6 +75,19 @@ pub(super) fn collect<'a>(
             for need in &unit.image.details.versions {
                 if is_from_system(&need.library) && need.version != GLIBC_PRIVATE {
                     demands.extend(version_demand(unit, need, arch, policy));
+                }
+            }
+            // Another library may define a function that glibc has too, but no name that starts with `_`.
+            let uses_only_system = unit
+                .image
+                .needed
+                .iter()
+                .all(|needed| is_from_system(&needed.name));
+            for import in unit.image.strong_imports() {
+                if (uses_only_system || import.name.starts_with('_'))
+                    && let Some(since) = glibc_symbols::added_in(&import.name)
+                {
+                    demands.push(symbol_demand(unit, Code::GlibcTooNew, &import.name, since));
                 }
             }
         }

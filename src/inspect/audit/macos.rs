@@ -142,7 +142,7 @@ fn highest_minimum(units: &[&Unit]) -> Option<OsVersion> {
 }
 
 /// Whether `library` is part of macOS. The Swift and C++ runtimes are often linked through a run path.
-fn is_system(unit: &Unit, library: &str) -> bool {
+pub(super) fn is_system(unit: &Unit, library: &str) -> bool {
     if library.starts_with("/usr/lib/") || library.starts_with("/System/Library/") {
         return true;
     }

@@ -9,6 +9,7 @@ use crate::inspect::archive::parent;
 use crate::model::{Os, Platform, PlatformTag};
 
 /// The platforms that a package turns out to be for.
+#[derive(Default)]
 pub(super) struct Placement {
     /// The platform that it is published for, or `None` if no tag fits its binaries.
     pub(super) main: Option<Platform>,
@@ -52,7 +53,10 @@ impl Placement {
             .filter_map(|claim| census.platform_of(claim))
             .collect();
         let claims_any = claims.contains(&Platform::Any);
-        let is_all_data = census.is_all_data(claims_any);
+        // In a job for one platform, the same modules are what the job was meant to build.
+        let is_optional =
+            claims_any && matches!(job, None | Some(Platform::Any)) && census.has_only_accelerators;
+        let is_all_data = is_optional || census.is_all_data(claims_any);
         let is_pure = is_all_data && claims_any;
 
         let mut served = Vec::new();

@@ -10,8 +10,11 @@ use serde::Deserialize;
 
 use crate::model::{Arch, Libc, MacArch, OsVersion, Platform, PlatformTag};
 
-/// The table of DLLs is that of Windows 7 on x86 and x64. Windows 10 also has these.
-const DLLS_ADDED_AFTER_WINDOWS_7: [&str; 7] = [
+/// The table of DLLs is that of Windows 7's System32 on x86 and x64. Windows 10 also has these, or keeps them elsewhere.
+const DLLS_ADDED_AFTER_WINDOWS_7: [&str; 10] = [
+    "gdiplus.dll",
+    "dxcore.dll",
+    "icu.dll",
     "ucrtbase.dll",
     "combase.dll",
     "shcore.dll",
@@ -120,9 +123,12 @@ pub(super) fn stable_abi_since(symbol: &str) -> Option<OsVersion> {
 pub(super) fn is_part_of_windows(dll: &str, arch: Arch) -> bool {
     static DLLS: LazyLock<HashMap<&str, &str>> =
         LazyLock::new(|| parse_table(include_str!("data/windows-dlls.txt"), '\t'));
-    // A row that lists no architectures holds for all of them.
+    // A row that lists no architectures holds for all of them. So does one for arm64, whose table is of Windows 10.
     let is_listed = DLLS.get(dll).is_some_and(|arches| {
-        arches.is_empty() || arches.split(' ').any(|listed| listed == arch.as_str())
+        arches.is_empty()
+            || arches
+                .split(' ')
+                .any(|listed| listed == arch.as_str() || listed == "aarch64")
     });
     let is_api_set = dll.starts_with("api-ms-") || dll.starts_with("ext-ms-");
     is_listed || is_api_set || DLLS_ADDED_AFTER_WINDOWS_7.contains(&dll)

@@ -11,7 +11,7 @@ use super::unit::Unit;
 use super::{policy, windows};
 use crate::inspect::archive::base_name;
 use crate::inspect::binary::is_python_symbol;
-use crate::model::{AbiTag, Arch, Os, OsVersion, PythonTag, WheelName};
+use crate::model::{AbiTag, Arch, Libc, Os, OsVersion, PlatformTag, PythonTag, WheelName};
 
 /// The interpreter that an extension module's file name asks for. Like Python, the checks compare it as text.
 #[derive(Debug, PartialEq, Eq)]
@@ -72,6 +72,8 @@ impl Suffix {
             (Os::Windows, Arch::I686) => "win32",
             (Os::Windows, Arch::Aarch64) => "win_arm64",
             (Os::Windows, _) => "win_amd64",
+            // This is PyPy's name for it.
+            (Os::Linux, Arch::I686) if machine.starts_with("x86-") => "x86-",
             (Os::Linux, Arch::I686) => "i386",
             (Os::Linux, Arch::Armv7l) => "arm",
             (Os::Linux, Arch::Ppc64le) => "powerpc64le",
@@ -80,6 +82,27 @@ impl Suffix {
         };
         machine.is_empty() || machine.starts_with(prefix)
     }
+}
+
+/// Whether the suffix names the C library of the wheel's tags. Before 3.11, Python on musl said `gnu` too.
+fn fits_libc(suffix: &Suffix, name: &WheelName, unit: &Unit) -> bool {
+    let Suffix::Exact { abi, machine } = suffix else {
+        return true;
+    };
+    let mut tagged = name.platforms.iter().filter_map(|tag| match tag {
+        PlatformTag::Manylinux { .. } => Some(Libc::Glibc),
+        PlatformTag::Musllinux { .. } => Some(Libc::Musl),
+        _ => unit.libc(),
+    });
+    let minor = abi.strip_prefix("cp3").and_then(|rest| {
+        rest.trim_end_matches(char::is_alphabetic)
+            .parse::<u16>()
+            .ok()
+    });
+    tagged.all(|libc| match libc {
+        Libc::Glibc => !machine.contains("linux-musl"),
+        Libc::Musl => !machine.contains("linux-gnu") || minor.is_none_or(|minor| minor < 11),
+    })
 }
 
 /// Windows leaves the `m` of an ABI such as `cp37m` out of its file names.
@@ -121,7 +144,9 @@ fn check_suffixes(name: &WheelName, files: &[&Unit]) -> Option<Finding> {
                 is_cpython && name.abi.len() > 1 && !abi.starts_with(python.as_str());
             let is_imported = |unit: &&Unit| {
                 let suffix = Suffix::of(unit.member);
-                suffix.is_imported_by(python, abi) && suffix.fits_machine(unit)
+                suffix.is_imported_by(python, abi)
+                    && suffix.fits_machine(unit)
+                    && fits_libc(&suffix, name, unit)
             };
             if is_impossible || files.iter().any(is_imported) {
                 continue;
@@ -205,7 +230,22 @@ fn check_symbol(unit: &Unit, symbol: &str, oldest_python: Option<OsVersion>) -> 
     }
     let problem =
         format!("uses `{symbol}`, stable since Python {since}, but the tag says {oldest}");
-    Some(unit.finding(Code::StableAbiTooNew, problem))
+    // Windows finds these symbols through `python3.dll`, which has only the stable ones.
+    let loads = unit.image.os != Os::Windows && exported_since(symbol, since) <= oldest;
+    Some(
+        unit.finding(Code::StableAbiTooNew, problem)
+            .error_if(!loads),
+    )
+}
+
+/// Returns the first Python that has a symbol. Some were there, unchanged, for years before they were declared stable.
+fn exported_since(symbol: &str, stable_since: OsVersion) -> OsVersion {
+    match symbol {
+        "PyObject_GetBuffer" | "PyBuffer_Release" | "PyUnicode_AsUTF8AndSize" => OsVersion(3, 3),
+        // 3.7 declared all the exceptions stable that had been added since 3.2, the last of them in 3.6.
+        _ if symbol.starts_with("PyExc_") && stable_since == OsVersion(3, 7) => OsVersion(3, 6),
+        _ => stable_since,
+    }
 }
 
 fn cpython_version(tag: &PythonTag) -> Option<OsVersion> {

@@ -52,7 +52,7 @@ impl Require {
     }
 
     /// Whether a pattern in `external` matches the path or the file name of `library`.
-    pub(super) fn declares(&self, library: &str) -> bool {
+    pub(crate) fn declares(&self, library: &str) -> bool {
         let name = base_name(library);
         self.external
             .iter()

@@ -6,11 +6,16 @@ use super::build_path::{self, Syntax};
 use super::context::Audit;
 use super::finding::{Code, Finding};
 use crate::inspect::archive::{self, Format, Kind, Member, base_name};
+use crate::inspect::archive::{canonical, canonical_ref};
 use crate::inspect::facts::{Contents, Entry, Facts};
 use crate::model::{Os, Platform};
+use crate::support::files;
 
 /// Windows allows 260 characters in a path, and the path of a typical `site-packages` takes about 80 of them.
 const MAX_WINDOWS_NAME_CHARS: usize = 180;
+
+/// No common file system allows more in one part of a path.
+const MAX_FILE_NAME_BYTES: usize = 255;
 
 /// Runs every check of this file on a package for `platform`.
 pub(super) fn check(audit: &mut Audit, platform: Option<Platform>) {
@@ -42,6 +47,15 @@ fn check_name(facts: &Facts, name: &str, platform: Option<Platform>) -> Option<F
         let problem = "would be unpacked outside the target folder";
         return Some(Finding::about(Code::PathEscapes, name, problem));
     }
+    if name
+        .split(['/', '\\'])
+        .any(|part| part.len() > MAX_FILE_NAME_BYTES)
+    {
+        let problem = format!(
+            "has a part of more than {MAX_FILE_NAME_BYTES} bytes, so it cannot be unpacked"
+        );
+        return Some(Finding::about(Code::WindowsName, name, problem).error_if(true));
+    }
     if name.contains('\\') {
         // Some Windows tools write zip archives this way, and packaging corrects those.
         let is_zip_archive = facts.format == Format::Zip && !facts.is_wheel();
@@ -55,37 +69,24 @@ fn check_name(facts: &Facts, name: &str, platform: Option<Platform>) -> Option<F
         let problem = format!("is longer than {MAX_WINDOWS_NAME_CHARS} characters");
         return Some(Finding::about(Code::WindowsName, name, problem));
     }
-    if name.contains(['<', '>', ':', '"', '|', '?', '*']) || name.split('/').any(is_windows_device)
-    {
+    if files::windows_objection(name).is_some() {
         let problem = "cannot be created on Windows";
         return Some(Finding::about(Code::WindowsName, name, problem));
     }
     None
 }
 
-/// Whether Windows reserves this file name for a device. It does so with any extension: `aux.h` is one.
-fn is_windows_device(file_name: &str) -> bool {
-    let stem = file_name.split('.').next().unwrap_or_default();
-    matches!(
-        stem.to_ascii_uppercase().as_bytes(),
-        b"CON"
-            | b"PRN"
-            | b"AUX"
-            | b"NUL"
-            | [b'C', b'O', b'M', b'1'..=b'9']
-            | [b'L', b'P', b'T', b'1'..=b'9']
-    )
-}
-
 /// Reports names that occur twice, or that differ only in letter case.
 fn check_duplicates(audit: &mut Audit, platform: Option<Platform>) {
     let is_case_sensitive = platform.and_then(Platform::os) == Some(Os::Linux);
-    let mut by_lower_case: HashMap<String, &str> = HashMap::new();
+    let mut by_lower_case: HashMap<Box<str>, &str> =
+        HashMap::with_capacity(audit.facts.entries.len());
     for name in names_of_non_folders(audit.facts) {
-        let Some(other) = by_lower_case.insert(name.to_lowercase(), name) else {
+        let Some(other) = by_lower_case.insert(canonical_ref(name).to_lowercase().into(), name)
+        else {
             continue;
         };
-        audit.report(if other == name {
+        audit.report(if canonical(other) == canonical(name) {
             Finding::about(Code::DuplicateMember, name, "is in the package twice")
         } else {
             let problem = format!("differs from `{other}` only in letter case");
@@ -96,9 +97,13 @@ fn check_duplicates(audit: &mut Audit, platform: Option<Platform>) {
 
 /// Reports members that lie below a file or a link.
 fn check_parents(audit: &mut Audit) {
-    let non_folders: HashSet<&str> = names_of_non_folders(audit.facts).collect();
+    let non_folders: HashSet<_> = names_of_non_folders(audit.facts)
+        .map(canonical_ref)
+        .collect();
     for Member { name, .. } in audit.facts.members() {
-        if let Some(parent) = ancestors(name).find(|parent| non_folders.contains(parent)) {
+        if let Some(parent) =
+            ancestors(&canonical_ref(name)).find(|parent| non_folders.contains(*parent))
+        {
             let problem = format!("lies below `{parent}`, which is not a folder");
             audit.report(Finding::about(Code::DuplicateMember, name, problem));
         }

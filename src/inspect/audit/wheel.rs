@@ -2,12 +2,11 @@
 //!
 //! The rules are in <https://packaging.python.org/en/latest/specifications/binary-distribution-format/>.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use super::context::Audit;
 use super::finding::{Code, Finding};
-use crate::inspect::archive::{Kind, RecordEntry, parse_record, record_hash};
-use crate::inspect::facts::{Entry, Facts};
+use super::{installable, record};
 use crate::model::{PlatformTag, ProjectName, WheelName, parse_version};
 
 /// Runs every check of this file on the wheel `name`.
@@ -19,7 +18,7 @@ pub(super) fn check(audit: &mut Audit, name: &WheelName) {
         audit.report(Finding::new(Code::BadMetadata, message));
         return;
     };
-    for file in ["METADATA", "WHEEL", "RECORD"] {
+    for file in ["METADATA", "WHEEL"] {
         if audit.facts.dist_file(file).is_none() {
             let member = format!("{dist_info}/{file}");
             audit.report(Finding::about(Code::BadMetadata, &member, "is missing"));
@@ -27,7 +26,8 @@ pub(super) fn check(audit: &mut Audit, name: &WheelName) {
     }
     check_project_and_version(audit, name, dist_info);
     check_tags(audit, name, dist_info);
-    check_record(audit, dist_info);
+    installable::check(audit, dist_info);
+    record::check(audit, dist_info);
 }
 
 /// Checks that `METADATA` and the name of the `.dist-info` folder agree with the file name.
@@ -117,66 +117,4 @@ fn overlaps(stated: &WheelName, name: &WheelName) -> bool {
         .any(|python| name.python.contains(python))
         && stated.abi.iter().any(|abi| name.abi.contains(abi))
         && stated_platforms.any(runs_on_named_platform)
-}
-
-/// Checks that `RECORD` lists exactly the wheel's files, with their hashes and sizes.
-fn check_record(audit: &mut Audit, dist_info: &str) {
-    let facts = audit.facts;
-    let Some(bytes) = facts.dist_file("RECORD") else {
-        return;
-    };
-    let record_path = format!("{dist_info}/RECORD");
-    let rows = match parse_record(bytes) {
-        Ok(rows) => rows,
-        Err(why) => {
-            let problem = format!("is not valid CSV: {why}");
-            audit.report(Finding::about(Code::BadMetadata, &record_path, problem));
-            return;
-        }
-    };
-    // pip accepts the backslashes that a Windows build may write here.
-    let mut unmatched: HashMap<String, &RecordEntry> = rows
-        .iter()
-        .map(|row| (row.path.trim_start_matches("./").replace('\\', "/"), row))
-        .collect();
-    for entry in &facts.entries {
-        let name = &entry.member.name;
-        let row = unmatched.remove(&name.replace('\\', "/"));
-        // `RECORD` cannot hold its own hash, or those of its signatures.
-        let is_exempt = matches!(name.strip_prefix(&record_path), Some("" | ".jws" | ".p7s"));
-        if entry.member.kind == Kind::File
-            && !is_exempt
-            && let Some(problem) = row_problem(facts, entry, row)
-        {
-            audit.report(Finding::about(Code::RecordMismatch, name, problem));
-        }
-    }
-    for path in unmatched.keys() {
-        if !path.is_empty() && !path.ends_with('/') {
-            let problem = "is listed in `RECORD`, but is not in the wheel";
-            audit.report(Finding::about(Code::RecordMismatch, path, problem));
-        }
-    }
-}
-
-/// Returns what is wrong with the `RECORD` row of a file, if anything is.
-fn row_problem(facts: &Facts, entry: &Entry, row: Option<&RecordEntry>) -> Option<&'static str> {
-    let Some(row) = row else {
-        return Some("is not listed in `RECORD`");
-    };
-    if row.hash.is_empty() {
-        return Some("has no hash in `RECORD`");
-    }
-    let stated_hash = row.hash.trim_end_matches('=');
-    let has_stated_hash = match facts.other_hashes.get(&entry.member.name) {
-        Some(actual) => stated_hash == actual,
-        None => stated_hash == record_hash("sha256", entry.sha256.bytes()),
-    };
-    if !has_stated_hash {
-        return Some("does not have the hash that `RECORD` states");
-    }
-    if !row.size.is_empty() && row.size.trim().parse() != Ok(entry.member.size) {
-        return Some("does not have the size that `RECORD` states");
-    }
-    None
 }

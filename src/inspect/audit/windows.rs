@@ -7,6 +7,7 @@ use super::finding::Code;
 use super::unit::Unit;
 use super::{libraries, policy};
 use crate::inspect::archive::base_name;
+use crate::inspect::binary::Needed;
 use crate::model::{Arch, PlatformTag};
 
 /// The prefixes of the Visual C++ runtime's DLLs.
@@ -28,12 +29,7 @@ pub(super) fn prove(audit: &mut Audit, units: &[&Unit], arch: Arch) -> PlatformT
                 audit.report(finding.with_symbol(Some(&needed.name)));
                 continue;
             }
-            let is_available = bundled.contains(&dll)
-                || policy::is_part_of_windows(&dll, arch)
-                || (audit.wheel.is_some() && comes_with_python(&dll));
-            // Old versions of msvcp140.dll delay-load it, and use it only on Windows XP.
-            let is_never_loaded = needed.optional && dll == "concrt140.dll";
-            if !is_available && !is_never_loaded {
+            if !bundled.contains(&dll) && !is_system(needed, arch, audit.wheel.is_some()) {
                 libraries::report_outside(audit, unit, needed);
             }
         }
@@ -41,8 +37,18 @@ pub(super) fn prove(audit: &mut Audit, units: &[&Unit], arch: Arch) -> PlatformT
     PlatformTag::Windows(arch)
 }
 
+/// Whether a package can do without a DLL, because Windows has it or, for a wheel, Python does.
+pub(super) fn is_system(needed: &Needed, arch: Arch, is_wheel: bool) -> bool {
+    let dll = file_name(&needed.name);
+    // Old versions of msvcp140.dll delay-load it, and use it only on Windows XP.
+    let is_never_loaded = needed.optional && dll == "concrt140.dll";
+    policy::is_part_of_windows(&dll, arch)
+        || (is_wheel && comes_with_python(&dll))
+        || is_never_loaded
+}
+
 /// Returns the file that Windows looks for, in lower case: `kernel32.dll` for `KERNEL32`.
-fn file_name(import: &str) -> String {
+pub(super) fn file_name(import: &str) -> String {
     let mut name = import.to_ascii_lowercase();
     if !name.contains('.') {
         name.push_str(".dll");
@@ -57,7 +63,7 @@ fn comes_with_python(dll: &str) -> bool {
 }
 
 /// Whether `dll` is the debug build of the C or C++ runtime or of Python, which only developers have.
-fn is_debug_runtime(dll: &str) -> bool {
+pub(super) fn is_debug_runtime(dll: &str) -> bool {
     let stem = dll.strip_suffix(".dll").unwrap_or(dll);
     if let Some(rest) = RUNTIME_PREFIXES
         .iter()

@@ -97,7 +97,7 @@ fn architecture<Elf: FileHeader>(header: &Elf, endian: Elf::Endian) -> Result<Ar
         (elf::EM_386, false, true) => Ok(Arch::I686),
         (elf::EM_AARCH64, true, true) => Ok(Arch::Aarch64),
         (elf::EM_ARM, false, true) if is_hard_float => Ok(Arch::Armv7l),
-        (elf::EM_ARM, ..) => Err("soft-float Arm".into()),
+        (elf::EM_ARM, ..) => Err(SOFT_FLOAT_ARM.into()),
         (elf::EM_PPC64, true, true) => Ok(Arch::Ppc64le),
         (elf::EM_PPC64, true, false) => Ok(Arch::Ppc64),
         (elf::EM_S390, true, false) => Ok(Arch::S390x),
@@ -106,6 +106,9 @@ fn architecture<Elf: FileHeader>(header: &Elf, endian: Elf::Endian) -> Result<Ar
         _ => Err(format!("ELF machine {}", machine.0)),
     }
 }
+
+/// Stands in place of the architecture for 32-bit Arm code that passes no floats in registers, as on Android.
+pub(crate) const SOFT_FLOAT_ARM: &str = "soft-float Arm";
 
 /// Returns the GPU architecture of a cubin. It is in the first byte of the flags, or from ABI version 8 in the second.
 fn cubin_architecture<Elf: FileHeader>(header: &Elf, endian: Elf::Endian) -> GpuCode {
@@ -214,7 +217,11 @@ fn read_notes<Elf: FileHeader<Endian = Endianness>>(
         return;
     };
     while let Ok(Some(note)) = notes.next() {
-        if note.name() == b"Android" {
+        if note.name() == b"Android" && image.android.is_none() {
+            image.android = match &image.arch {
+                Err(machine) if machine == SOFT_FLOAT_ARM => Some(Arch::Armv7l),
+                other => other.clone().ok(),
+            };
             image.arch = Err("Android".into());
         }
         let Some(mut properties) = note.gnu_properties(endian) else {

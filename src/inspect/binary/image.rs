@@ -82,8 +82,20 @@ pub struct Image {
     pub details: Details,
     /// The first use of each instruction set, by the set's name. It is empty without [`Depth::cpu`].
     pub cpu: BTreeMap<String, Sighting>,
+    /// Mach-O: what it is built for, if that is iOS.
+    pub(crate) ios: Option<IosTarget>,
+    /// ELF: the architecture, if it is built for Android.
+    pub(crate) android: Option<Arch>,
     /// Where its machine code is, as offsets from the start of the image.
     pub(super) code: Vec<Range<u64>>,
+}
+
+/// The iOS systems that a binary runs on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct IosTarget {
+    pub(crate) arch: Arch,
+    pub(crate) is_simulator: bool,
+    pub(crate) minimum: OsVersion,
 }
 
 /// The facts that only one binary format has.
@@ -119,6 +131,8 @@ impl Image {
             exports: Vec::new(),
             details: Details::default(),
             cpu: BTreeMap::new(),
+            ios: None,
+            android: None,
             code: Vec::new(),
         }
     }

@@ -5,6 +5,9 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io::{self, Read};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::cuda::Scanner;
 use super::error::{Error, malformed};
@@ -28,6 +31,24 @@ pub struct Stream<'a> {
     pub budget: usize,
 }
 
+/// Buffers that one binary's cache has finished with, for the next one's. Fresh memory would cost a tenth of an audit's time.
+/// Clones share the buffers.
+#[derive(Clone, Default)]
+pub(crate) struct SpareBlocks(Arc<Mutex<Vec<Vec<u8>>>>);
+
+impl SpareBlocks {
+    fn take(&self, size: u64) -> Vec<u8> {
+        let spare = self.0.lock().pop();
+        let mut buffer = spare.unwrap_or_else(|| Vec::with_capacity(to_usize(BLOCK_BYTES)));
+        buffer.resize(to_usize(size), 0);
+        buffer
+    }
+
+    fn give_back(&self, buffers: impl IntoIterator<Item = Vec<u8>>) {
+        self.0.lock().extend(buffers);
+    }
+}
+
 /// A stream with a cache of its blocks.
 pub(super) struct Input<'a> {
     stream: Stream<'a>,
@@ -39,8 +60,7 @@ pub(super) struct Input<'a> {
     cache: HashMap<u64, Vec<u8>>,
     /// The cached blocks that may be evicted, oldest first. The first blocks of the file are not among them.
     evictable: VecDeque<u64>,
-    /// The buffer of the block that was evicted last, for reuse.
-    spare_buffer: Vec<u8>,
+    spares: SpareBlocks,
     /// It sees every block of the first pass, because GPU code can be anywhere in the file.
     pub(super) gpu: Scanner,
 }
@@ -52,7 +72,7 @@ struct LaterPass {
 }
 
 impl<'a> Input<'a> {
-    pub(super) fn new(stream: Stream<'a>) -> Self {
+    pub(super) fn new(stream: Stream<'a>, spares: SpareBlocks) -> Self {
         let work = stream.size.saturating_mul(MAX_WORK_PER_BYTE);
         Self {
             next_block: 0,
@@ -60,7 +80,7 @@ impl<'a> Input<'a> {
             remaining_work: work.saturating_add(EXTRA_WORK_BYTES),
             cache: HashMap::new(),
             evictable: VecDeque::new(),
-            spare_buffer: Vec::new(),
+            spares,
             gpu: Scanner::new(stream.size),
             stream,
         }
@@ -95,20 +115,20 @@ impl<'a> Input<'a> {
 
     /// Reads the rest of the stream, and returns the GPU code that was seen in all of it.
     pub(super) fn finish(mut self) -> io::Result<BTreeSet<GpuCode>> {
-        self.cache.clear();
+        self.spares
+            .give_back(std::mem::take(&mut self.cache).into_values());
         while self.next_block * BLOCK_BYTES < self.stream.size {
-            self.spare_buffer = self.read_next_block()?;
+            let block = self.read_next_block()?;
+            self.spares.give_back([block]);
         }
         // A zip member verifies its checksum only when it is read past its last byte.
         io::copy(self.stream.reader, &mut io::sink())?;
         Ok(self.gpu.finish())
     }
 
-    fn buffer_for(&mut self, index: u64) -> Vec<u8> {
-        let size = (self.stream.size - index * BLOCK_BYTES).min(BLOCK_BYTES);
-        let mut buffer = std::mem::take(&mut self.spare_buffer);
-        buffer.resize(to_usize(size), 0);
-        buffer
+    fn buffer_for(&self, index: u64) -> Vec<u8> {
+        self.spares
+            .take((self.stream.size - index * BLOCK_BYTES).min(BLOCK_BYTES))
     }
 
     fn read_next_block(&mut self) -> io::Result<Vec<u8>> {
@@ -129,7 +149,7 @@ impl<'a> Input<'a> {
         if self.evictable.len() as u64 > blocks_per_half
             && let Some(oldest) = self.evictable.pop_front()
         {
-            self.spare_buffer = self.cache.remove(&oldest).unwrap_or_default();
+            self.spares.give_back(self.cache.remove(&oldest));
         }
     }
 

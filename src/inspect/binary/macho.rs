@@ -7,7 +7,7 @@ use object::read::macho::{FatArch, LoadCommandVariant, MachHeader, Nlist, Sectio
 use object::{Endianness, Pod, macho};
 
 use super::error::Error;
-use super::image::{Depth, Image, Needed, Role};
+use super::image::{Depth, Image, IosTarget, Needed, Role};
 use super::view::{Extent, View};
 use crate::model::{Arch, Os, OsVersion};
 
@@ -122,8 +122,27 @@ fn read_load_commands<Mach: MachHeader<Endian = Endianness>>(
             {
                 image.details.minimum_macos = Some(os_version(minimum.version.get(endian)));
             }
-            LoadCommandVariant::BuildVersion(..) | LoadCommandVariant::VersionMin(_) => {
+            LoadCommandVariant::BuildVersion(build, _) => {
                 names_other_system = true;
+                let platform = build.platform.get(endian);
+                if platform == macho::PLATFORM_IOS || platform == macho::PLATFORM_IOSSIMULATOR {
+                    note_ios(
+                        image,
+                        platform == macho::PLATFORM_IOSSIMULATOR,
+                        build.minos.get(endian),
+                    );
+                }
+            }
+            LoadCommandVariant::VersionMin(minimum) => {
+                names_other_system = true;
+                // This older command does not name the simulator, which then ran only on x86.
+                if command.cmd() == macho::LC_VERSION_MIN_IPHONEOS {
+                    note_ios(
+                        image,
+                        image.arch == Ok(Arch::X86_64),
+                        minimum.version.get(endian),
+                    );
+                }
             }
             LoadCommandVariant::LinkeditData(data) if command.cmd() == macho::LC_CODE_SIGNATURE => {
                 image.details.signed = data.datasize.get(endian) > 0;
@@ -143,9 +162,21 @@ fn read_load_commands<Mach: MachHeader<Endian = Endianness>>(
     }
     // A library may name macOS and Mac Catalyst together, and is then still one for macOS.
     if names_other_system && image.details.minimum_macos.is_none() {
-        image.arch = Err("iOS or another Apple system".into());
+        image.arch = Err(match image.ios {
+            Some(ios) if ios.is_simulator => format!("the iOS simulator on {}", ios.arch),
+            Some(ios) => format!("iOS on {}", ios.arch),
+            None => "another Apple system than macOS or iOS".into(),
+        });
     }
     Ok(symbol_table)
+}
+
+fn note_ios(image: &mut Image, is_simulator: bool, minimum: macho::Version) {
+    image.ios = image.arch.clone().ok().map(|arch| IosTarget {
+        arch,
+        is_simulator,
+        minimum: os_version(minimum),
+    });
 }
 
 /// Unpacks a version that has 16 bits for its major part, and 8 each for its minor and patch parts.

@@ -19,8 +19,11 @@ mod static_library;
 mod view;
 
 pub use cpu_level::{CpuLevel, Sighting};
+pub(crate) use elf::SOFT_FLOAT_ARM;
 pub use gpu_code::GpuCode;
+pub(crate) use image::IosTarget;
 pub use image::{Depth, Details, Image, Import, Needed, Role, VersionNeed, is_python_symbol};
+pub(crate) use input::SpareBlocks;
 pub use input::Stream;
-pub(crate) use reader::MAGIC_BYTES;
 pub use reader::{Binary, Reading, has_magic, read};
+pub(crate) use reader::{MAGIC_BYTES, read_reusing};

@@ -6,7 +6,7 @@ use std::io;
 use super::error::{Error, malformed};
 use super::gpu_code::GpuCode;
 use super::image::{Depth, Image};
-use super::input::{Input, Stream};
+use super::input::{Input, SpareBlocks, Stream};
 use super::static_library::{self, Objects};
 use super::view::View;
 use super::{cpu, cuda, elf, macho, pe};
@@ -44,7 +44,16 @@ pub fn has_magic(start: &[u8]) -> bool {
 
 /// Reads `stream` to its end, and parses it. Only a failure of the stream itself is an error.
 pub fn read(stream: Stream, depth: Depth) -> io::Result<Reading> {
-    let mut input = Input::new(stream);
+    read_reusing(stream, depth, &SpareBlocks::default())
+}
+
+/// Like [`read`], for one binary of many.
+pub(crate) fn read_reusing(
+    stream: Stream,
+    depth: Depth,
+    spares: &SpareBlocks,
+) -> io::Result<Reading> {
+    let mut input = Input::new(stream, spares.clone());
     let images = match read_images(&mut View::of(&mut input), depth, 0) {
         Ok(images) => images,
         Err(Error::Io(error)) => return Err(error),

@@ -6,15 +6,17 @@ use crate::channel::Channel;
 use crate::job::cache::download_files_of;
 use crate::job::values::Checkout;
 use crate::job::{JobError, PinnedSource};
-use crate::model::{Cancel, Night, Variant, nightly_version};
+use crate::model::{Cancel, Night, Variant, Version};
 use crate::planner::Job;
-use crate::project::FetchSettings;
-use crate::runners::{Value, Workspace};
+use crate::project::{FetchSettings, VersionFile};
+use crate::runners::{MSVC_TARGET, MSVC_TOOLSET, Value, Workspace};
 use crate::source::fetch::fetch;
 
 /// Where a job's inputs come from.
 pub(in crate::job) struct Inputs<'a> {
     pub(in crate::job) source: &'a PinnedSource,
+    /// The version that the job's files will get, if that is known before the build.
+    pub(in crate::job) version: Option<Version>,
     /// The jobs whose files this one builds from.
     pub(in crate::job) needed: Vec<&'a Job>,
     /// The folder that caches downloads.
@@ -31,9 +33,12 @@ pub(in crate::job) fn checkout(
     cancel: &Cancel,
 ) -> Result<Checkout, JobError> {
     let folder = workspace.source();
-    if !workspace.resumed {
+    if !workspace.resumed && !workspace.has_build {
         let source = &inputs.source.source;
         source.copy_to(&folder, &job.settings.source, &job.recipe, cancel)?;
+        for file in &job.settings.version_file {
+            stamp_version_file(&folder, file, inputs.version.as_ref())?;
+        }
     }
 
     let variant = job.variant.as_ref();
@@ -41,11 +46,17 @@ pub(in crate::job) fn checkout(
     variables.set_text("PLATFORM", job.platform);
     variables.set_text("VARIANT", variant.map_or("", Variant::as_str));
     variables.set_text("NIGHTLY_JOB", &job.id);
-    if let Some(base) = &job.settings.version {
-        let version = nightly_version(base, job.settings.bump, night, variant);
+    if let Some(version) = &inputs.version {
         variables.set_text("NIGHTLY_VERSION", version);
     }
     variables.set_cell(&job.cell);
+    if let Some(target) = job.msvc_target() {
+        variables.set_text(MSVC_TARGET, target);
+        variables.set_text(
+            MSVC_TOOLSET,
+            job.settings.msvc.toolset().unwrap_or_default(),
+        );
+    }
 
     for settings in job.fetches() {
         let name = settings.name.as_str().to_ascii_uppercase();
@@ -57,7 +68,41 @@ pub(in crate::job) fn checkout(
         download_needed_files(inputs, night, &needs_folder, cancel)?;
         variables.set("NEEDS_DIR", Value::Input(needs_folder));
     }
-    Ok(Checkout { folder, variables })
+    Ok(Checkout {
+        folder,
+        variables,
+        version: inputs.version.clone(),
+    })
+}
+
+/// Writes `version` into a file of the checkout. With no version yet, packaging rewrites the file,
+/// and this only checks that it can.
+fn stamp_version_file(
+    source: &Path,
+    file: &VersionFile,
+    version: Option<&Version>,
+) -> Result<(), JobError> {
+    let path = source.join(file.path.as_str());
+    // A link could lead out of the job's own copy.
+    let is_inside = |real: PathBuf| {
+        source
+            .canonicalize()
+            .is_ok_and(|root| real.starts_with(root))
+    };
+    if !path.is_file() || !path.canonicalize().is_ok_and(is_inside) {
+        return Err(JobError::NoVersionFile(file.path.clone()));
+    }
+    let bytes = fs_err::read(&path)?;
+    let Some(stamped) = file.with_version(&bytes, version.unwrap_or(&Version::new([0]))) else {
+        return Err(JobError::NoVersionInFile {
+            path: file.path.clone(),
+            pattern: file.pattern.to_string(),
+        });
+    };
+    if version.is_some() {
+        fs_err::write(path, stamped)?;
+    }
+    Ok(())
 }
 
 fn download(

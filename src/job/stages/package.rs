@@ -3,21 +3,27 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::bundle::Reworked;
+use crate::channel::OutrankedBy;
 use crate::inspect::archive::{Container, Kind, Member, base_name, name_in};
 use crate::inspect::audit::Expected;
 use crate::job::JobError;
+use crate::job::bundler::Bundler;
+use crate::job::pinned_source::PinnedSource;
 use crate::job::values::{ArchiveOutput, BuildOutputs, CachedFile, WheelOutput};
-use crate::model::{Bump, Cancel, Night, Revision};
+use crate::model::{
+    Bump, Cancel, FileName, Many, Night, PlatformTag, Version, VersionLine, base_version,
+};
 use crate::package::{Identity, Input, Package, Stamp, wheel_from_folders};
 use crate::planner::Job;
 use crate::project::PathPattern;
 
 /// Returns what makes a file this job's on this night, and what the audit holds it to.
-pub(in crate::job) fn stamp(job: &Job, night: Night, revision: &Revision) -> Stamp {
+pub(in crate::job) fn stamp(job: &Job, night: Night, source: &PinnedSource) -> Stamp {
     Stamp {
         night,
-        commit: Some(revision.clone()),
-        base: job.settings.version.clone(),
+        commit: Some(source.source.revision.clone()),
+        base: source.version_of(job).cloned(),
         bump: job.settings.bump,
         keep_version: false,
         expected: Expected {
@@ -28,24 +34,57 @@ pub(in crate::job) fn stamp(job: &Job, night: Night, revision: &Revision) -> Sta
     }
 }
 
-/// Audits a build's outputs. A wheel that is made from folders is written into `scratch`.
+/// Bundles and audits a build's outputs. Only a job that asks for that has a `bundler`. A wheel that is made from folders is written into `scratch`.
 pub(in crate::job) fn package(
     outputs: &BuildOutputs,
     stamp: &Stamp,
+    mut bundler: Option<Bundler>,
     scratch: &Path,
     cancel: &Cancel,
 ) -> Result<Vec<Package>, JobError> {
-    let mut packages = Vec::new();
-    for wheel in &outputs.wheels {
-        let (path, input) = match wheel {
-            WheelOutput::File(path) => (path.clone(), Input::Wheel),
-            WheelOutput::Folders { settings, version } => (
+    let mut wheels = Vec::new();
+    for (wheel, portability) in &outputs.wheels {
+        let (path, input) = match (wheel, &stamp.base) {
+            (WheelOutput::File(path), _) => (path.clone(), Input::Wheel),
+            (WheelOutput::Folders(settings), Some(version)) => (
                 wheel_from_folders(settings, &outputs.source, version, stamp.night, scratch)?,
                 Input::WheelFromFolders,
             ),
+            // The recipe has been checked for a version.
+            (WheelOutput::Folders(_), None) => return Err(JobError::Bug),
         };
-        let contents = Container::open(&path)?.until(cancel);
-        packages.push(Package::audit(contents, input, stamp.clone())?);
+        if let Some(bundler) = &mut bundler {
+            bundler.peers.push(path.clone());
+        }
+        wheels.push((path, input, portability));
+    }
+    let audit = |contents: Container, input, portability, archive| -> Result<Package, JobError> {
+        let contents = contents.until(cancel);
+        let reworked = match &bundler {
+            Some(bundler) => bundler.rework(contents, portability, archive, &stamp.expected)?,
+            None => Reworked::unchanged(contents),
+        };
+        Ok(Package::audit_reworked(&reworked, input, stamp.clone())?)
+    };
+
+    let mut packages = Vec::new();
+    for (path, input, portability) in wheels {
+        packages.push(audit(Container::open(&path)?, input, portability, None)?);
+    }
+    for path in &outputs.sdists {
+        packages.push(Package::audit(
+            Container::open(path)?.until(cancel),
+            Input::Sdist,
+            stamp.clone(),
+        )?);
+    }
+    for package in &mut packages {
+        // The back end may have been told the stamped version already.
+        if let Some(base) = &stamp.base
+            && package.original.dev() == Some(stamp.night.number())
+        {
+            package.original = base.clone();
+        }
     }
 
     // The plan has made sure that a job with an archive has a version or a wheel.
@@ -57,15 +96,53 @@ pub(in crate::job) fn package(
                 version: version.clone(),
                 format: archive.settings.format,
             });
-            let contents = archive_contents(archive)?.until(cancel);
-            packages.push(Package::audit(contents, input, stamp.clone())?);
+            let place = (archive.name.as_str(), archive.settings.dir.as_str());
+            packages.push(audit(
+                archive_contents(archive)?,
+                input,
+                archive.portability,
+                Some(place),
+            )?);
         }
     }
     Ok(packages)
 }
 
+/// Returns why installers would prefer a release to these packages, as far as the source shows it.
+pub(in crate::job) fn outranked(packages: &[Package], source: &PinnedSource) -> Vec<OutrankedBy> {
+    let mut warnings = Vec::new();
+    for package in packages {
+        let project = package.name.project();
+        let version = package.name.version().clone().without_local();
+        // A repository may have the tags of other projects too.
+        let is_above =
+            |it: &&Version| **it > version && VersionLine::of(it) == VersionLine::of(&version);
+        let warning = if base_version(&package.original) > base_version(&version) {
+            let own = package.original.clone();
+            OutrankedBy::OwnVersion {
+                project,
+                version,
+                own,
+            }
+        } else if let Some(release) = source.last_release.as_ref().filter(is_above).cloned() {
+            OutrankedBy::Release {
+                project,
+                version,
+                release,
+            }
+        } else {
+            continue;
+        };
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+    warnings
+}
+
 /// Audits the files of an earlier build, and names them for this night.
 pub(in crate::job) fn restamp(
+    job: &Job,
     files: &[CachedFile],
     stamp: &Stamp,
     cancel: &Cancel,
@@ -79,7 +156,13 @@ pub(in crate::job) fn restamp(
     let mut packages = Vec::new();
     for file in files {
         let contents = Container::open(&file.path)?.until(cancel);
-        let mut package = Package::audit(contents, Input::of_published(&file.name), stamp.clone())?;
+        let mut stamp = stamp.clone();
+        // Bundling has decided what stays outside, and the same inputs would make it decide the same.
+        if job.reworks_files() && !has_bare_linux_tag(&file.name) {
+            stamp.expected.require.external = Some(Many(vec!["*".parse()?]));
+        }
+        let mut package = Package::audit(contents, Input::of_published(&file.name), stamp)?;
+        package.debug_files.clone_from(&file.debug_files);
         package.original = file.original.clone();
         if file.was_numbered {
             package.name = package.name.with_build(None);
@@ -87,6 +170,14 @@ pub(in crate::job) fn restamp(
         packages.push(package);
     }
     Ok(packages)
+}
+
+fn has_bare_linux_tag(name: &FileName) -> bool {
+    let tags = match name {
+        FileName::Wheel(wheel) => &wheel.platforms[..],
+        FileName::Archive(archive) => std::slice::from_ref(&archive.tag),
+    };
+    tags.iter().any(|tag| matches!(tag, PlatformTag::Linux(_)))
 }
 
 /// Returns the archive's folder, less what its `include` and `exclude` leave out.

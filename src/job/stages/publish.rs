@@ -1,13 +1,12 @@
-//! Stage 5: lists the job's files and its outcome in one commit, each file with its provenance.
+//! Stage 5: the provenance that each of the job's files is published with.
 
 use std::collections::BTreeMap;
 
 use serde_json::json;
 
 use crate::channel::Provenance;
-use crate::channel::publisher::{Numbered, Origin, Packaged, Publisher};
-use crate::job::{JobError, PinnedSource};
-use crate::model::{Attempt, FileName, Night, Revision};
+use crate::job::PinnedSource;
+use crate::model::{Attempt, Night, Revision};
 use crate::planner::{Job, recipe_digest};
 use crate::support::http;
 
@@ -54,23 +53,4 @@ pub(in crate::job) fn provenance(
             .collect(),
         started: attempt.started,
     }
-}
-
-/// Commits the files with the finished `attempt`, and returns their names.
-/// Returns `None` if another run finished the job first.
-pub(in crate::job) fn publish(
-    job: &Job,
-    attempt: &Attempt,
-    provenance: &Provenance,
-    publisher: &Publisher,
-    packaged: &Packaged,
-    files: Numbered,
-) -> Result<Option<Vec<FileName>>, JobError> {
-    let record = job.record();
-    let origin = Origin {
-        provenance,
-        job: Some((&record, attempt)),
-    };
-    let published = publisher.commit(packaged, files, &origin)?;
-    Ok(published.map(|files| files.names()))
 }

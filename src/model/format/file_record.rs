@@ -70,6 +70,11 @@ impl Pin {
     }
 }
 
+/// Whether a file of this size gets a summary. A smaller one is as quick to download.
+pub(crate) fn is_worth_summarising(size: u64) -> bool {
+    size >= 2 << 20
+}
+
 /// A file's entry in its night's manifest.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileRecord {
@@ -118,5 +123,11 @@ impl FileRecord {
         }
         keys.extend([self.path.provenance(), self.path.checksum()]);
         keys
+    }
+
+    /// Like [`Self::keys`], with that of a summary, which the store need not have.
+    pub(crate) fn possible_keys(&self) -> impl Iterator<Item = Key> {
+        let summary = is_worth_summarising(self.listed.size).then(|| self.path.summary());
+        summary.into_iter().chain(self.keys())
     }
 }

@@ -197,6 +197,27 @@ pub struct JobRecord {
 }
 
 impl JobRecord {
+    /// What the record of a job that runs elsewhere has in place of a recipe's name.
+    const OUTSIDE: &str = "outside.job";
+
+    /// Returns the record of a job that runs elsewhere, and whose files `upload` brings.
+    pub(crate) fn outside(id: JobId, platform: Platform, variant: Option<Variant>) -> Self {
+        Self {
+            id,
+            recipe: Name::from_static(Self::OUTSIDE),
+            platform,
+            variant,
+            outcome: Outcome::Pending,
+            needs: Vec::new(),
+            earlier_seconds: None,
+            attempts: Vec::new(),
+        }
+    }
+
+    pub(crate) fn is_outside(&self) -> bool {
+        self.recipe.as_str() == Self::OUTSIDE
+    }
+
     /// Whether the job's result is from other inputs than the success that it had at `time`.
     pub(super) fn inputs_changed_since(&self, time: Timestamp) -> bool {
         let mut successes = self

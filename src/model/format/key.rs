@@ -7,7 +7,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use crate::model::layout::{
-    self, CHECKSUM_SUFFIX, INDEX, LOGS, METADATA_SUFFIX, PROVENANCE_SUFFIX, SIGNATURE_SUFFIX,
+    self, BUILD_IDS, CHECKSUM_SUFFIX, DEBUG_INFO, INDEX, LOGS, METADATA_SUFFIX, PROVENANCE_SUFFIX,
+    SIGNATURE_SUFFIX, SUMMARY_SUFFIX, SYMBOLS,
 };
 use crate::model::{Area, Digest, FileName, JobId, Night, ParseError};
 
@@ -29,6 +30,8 @@ pub struct Key(pub(super) String);
 impl Key {
     pub(crate) const PROBES: &str = layout::PROBES;
     pub(crate) const CHECKPOINTS: &str = layout::CHECKPOINTS;
+
+    pub(crate) const SYMBOLS: &str = layout::SYMBOLS;
 
     fn within(area: Area, path: fmt::Arguments) -> Self {
         Self(format!("{}{path}", area.prefix()))
@@ -84,6 +87,14 @@ impl Key {
         Self::within(Area::Probes, format_args!("{id:032x}/{INDEX}"))
     }
 
+    /// `probes/server-HASH12.json`: what the probe has found of the server whose address has this digest.
+    pub(crate) fn server_quirks(address: Digest) -> Self {
+        Self::within(
+            Area::Probes,
+            format_args!("server-{}.json", address.short()),
+        )
+    }
+
     /// `staging/INPUTS/NAME`: a build's output, saved so that it need not be built again.
     pub fn staged(inputs: Digest, name: &str) -> Self {
         Self::within(Area::Staging, format_args!("{inputs}/{name}"))
@@ -92,6 +103,24 @@ impl Key {
     /// `mirror/SHA256`: a copy of a download that a recipe needs.
     pub fn mirrored(digest: Digest) -> Self {
         Self::within(Area::Mirror, format_args!("{digest}"))
+    }
+
+    /// `symbols/buildid/ID/debuginfo`: the debug information of the binary with this ELF build id or Mach-O UUID.
+    pub(crate) fn debug_file(id: &[u8]) -> Self {
+        Self(format!(
+            "{SYMBOLS}{BUILD_IDS}/{}/{DEBUG_INFO}",
+            hex::encode(id)
+        ))
+    }
+
+    /// `symbols/NAME.pdb/GUIDAGE/NAME.pdb`, as Microsoft's debuggers spell it. Returns `None` for a name that no key can have.
+    pub(crate) fn pdb(name: &str, mut guid: [u8; 16], age: u32) -> Option<Self> {
+        // A GUID's first three fields are stored as little-endian numbers.
+        for field in [0..4, 4..6, 6..8] {
+            guid[field].reverse();
+        }
+        let key = format!("{SYMBOLS}{name}/{}{age:x}/{name}", hex::encode_upper(guid));
+        key.parse().ok().filter(Self::is_debug_file)
     }
 
     /// Returns the key of this record's minisign signature.
@@ -114,9 +143,20 @@ impl Key {
         Self(format!("{}{PROVENANCE_SUFFIX}", self.0))
     }
 
+    /// Returns the key of this file's summary, which `diff` reads in its place.
+    pub(crate) fn summary(&self) -> Self {
+        Self(format!("{}{SUMMARY_SUFFIX}", self.0))
+    }
+
     /// Returns the keys of every companion that this file can have, and then its own.
-    pub(crate) fn with_companions(self) -> [Self; 4] {
-        [self.metadata(), self.provenance(), self.checksum(), self]
+    pub(crate) fn with_companions(self) -> [Self; 5] {
+        [
+            self.summary(),
+            self.metadata(),
+            self.provenance(),
+            self.checksum(),
+            self,
+        ]
     }
 
     /// Returns `simple/p/` for `simple/p/index.html`, and `None` for what is not a folder's page.
@@ -191,6 +231,17 @@ impl Key {
         self.area() == Some(Area::Nights) && hash.len() == 12 && hex::decode(hash).is_ok()
     }
 
+    /// Whether the key has the form of [`Self::debug_file`] or [`Self::pdb`].
+    pub(crate) fn is_debug_file(&self) -> bool {
+        let segments = Vec::from_iter(self.0.strip_prefix(SYMBOLS).unwrap_or_default().split('/'));
+        let is_id = |id: &str| id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        match segments[..] {
+            [BUILD_IDS, id, DEBUG_INFO] => is_id(id),
+            [folder, id, name] => folder == name && id.len() > 32 && is_id(id),
+            _ => false,
+        }
+    }
+
     /// Whether the key has the form of a staged build, a lease or a probe, which no commit lists.
     pub(crate) fn is_temporary(&self) -> bool {
         match self.area() {
@@ -220,7 +271,8 @@ impl Key {
             Some(Area::Files | Area::Mirror) => true,
             Some(Area::Records) => self.is_json() && self.0 != layout::ROSTERS,
             Some(Area::Nights) => self.0.split('/').nth(2) == Some(LOGS),
-            Some(Area::Latest | Area::Leases | Area::Probes | Area::Staging) | None => false,
+            Some(Area::Latest | Area::Leases | Area::Probes | Area::Staging) => false,
+            None => self.is_debug_file(),
         }
     }
 

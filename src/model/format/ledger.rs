@@ -35,11 +35,11 @@ impl Site {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum NightState {
-    /// Every planned job succeeded.
+    /// It holds all that is expected, its wheels resolve among themselves, and its tests passed.
     Complete,
-    /// Every job reported, and some failed.
+    /// Every job reported, and a job or a night test failed, or the jobs' wheels do not resolve.
     Failed,
-    /// Some jobs are pending or were cancelled.
+    /// Some jobs are pending or were cancelled, or something that is expected has not arrived.
     Unfinished,
     /// It was due, and never ran.
     Missed,
@@ -49,7 +49,7 @@ pub enum NightState {
 }
 
 impl NightState {
-    /// Returns the state of the night that has this manifest.
+    /// Returns the state that a night's jobs and retention give it.
     pub(crate) fn of(manifest: &Manifest) -> Self {
         let has = |outcome: Outcome| manifest.jobs.iter().any(|job| job.outcome == outcome);
         match (manifest.pruned, manifest.files.is_empty()) {
@@ -126,7 +126,7 @@ pub struct Target {
 impl Target {
     pub(crate) fn of_job(job: &JobRecord) -> Self {
         Self {
-            recipe: Some(job.recipe.clone()),
+            recipe: (!job.is_outside()).then(|| job.recipe.clone()),
             platform: job.platform,
             variant: job.variant.clone(),
             last_good: None,
@@ -206,7 +206,15 @@ impl Ledger {
             .map(|(night, entry)| (*night, entry))
     }
 
-    /// Returns the newest night that has files, and on which nothing failed or was wholly yanked.
+    /// Returns the nearest earlier night that pages may link to.
+    pub(crate) fn listed_before(&self, night: Night) -> Option<Night> {
+        let mut earlier = self.nights.range(..night);
+        earlier
+            .rfind(|(_, entry)| entry.is_listed())
+            .map(|(date, _)| *date)
+    }
+
+    /// Returns the newest complete night that has files, and on which nothing was wholly yanked.
     pub fn last_complete(&self) -> Option<Night> {
         let complete = |entry: &NightEntry| {
             entry.state == NightState::Complete && entry.files > 0 && entry.yanked == 0

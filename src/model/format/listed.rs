@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Key, Page};
 use crate::model::{
-    ArchiveFormat, BuildTag, Digest, FileName, Night, Platform, Revision, Timestamp, Variant,
-    Version,
+    ArchiveFormat, BuildTag, Digest, FileName, MacArch, Night, Platform, PlatformTag, Revision,
+    Timestamp, Variant, Version,
 };
 
 /// A file's entry in its project's list. It has everything that an index page needs.
@@ -68,6 +68,21 @@ impl Listed {
         self.yanked.is_none() && !self.pruned
     }
 
+    /// Whether a machine of this platform can use the file.
+    pub(crate) fn runs_on(&self, machine: Platform) -> bool {
+        // A tag can be wider than the platform of the job that built the file.
+        let tags = self.name.platform_tags().iter();
+        let is_universal = |it: &Platform| *it == Platform::MacOs(MacArch::Universal2);
+        let wider = tags.filter_map(PlatformTag::platform).filter(is_universal);
+        wider.chain([self.platform]).any(|it| machine.runs(it))
+    }
+
+    /// Whether the index of `variant` lists the file. One with no variant is in every index.
+    pub(crate) fn is_in_index_of(&self, variant: Option<&Variant>) -> bool {
+        let own = self.variant.as_ref();
+        own.is_none_or(|own| variant.is_some_and(|variant| variant.same_as(own)))
+    }
+
     /// Yanks the file because a forced rebuild takes its place.
     pub fn replace_by(&mut self, other: &FileName) {
         self.yanked = Some(format!("replaced by {other}"));
@@ -89,6 +104,9 @@ impl Listed {
     pub fn target(&self) -> String {
         let name = match &self.name {
             FileName::Wheel(wheel) => wheel.project.as_str(),
+            FileName::Archive(archive) if archive.is_sdist() => {
+                return format!("{}-{}", archive.name.project(), archive.tag);
+            }
             FileName::Archive(archive) => archive.name.as_str(),
         };
         match &self.variant {

@@ -83,6 +83,65 @@ impl Manifest {
         self.jobs.iter().find(|job| job.id == *id)
     }
 
+    /// Whether a run has planned the jobs of any recipe on this night.
+    pub(crate) fn has_recipe_jobs(&self) -> bool {
+        self.jobs.iter().any(|job| !job.is_outside())
+    }
+
+    fn attempts_of<'a>(&'a self, recipe: &Name) -> impl Iterator<Item = &'a Attempt> {
+        let jobs = self.jobs.iter().filter(move |job| job.recipe == *recipe);
+        jobs.flat_map(|job| &job.attempts)
+    }
+
+    /// Whether a job of the recipe has tried to build `commit`.
+    pub(crate) fn has_attempt_from(&self, recipe: &Name, commit: &Revision) -> bool {
+        self.attempts_of(recipe)
+            .any(|attempt| attempt.commit.as_ref() == Some(commit))
+    }
+
+    /// Returns the commit that the recipe's files were last built from. The pin may have moved on since.
+    /// If nothing was built, it returns the last commit that was tried.
+    pub(crate) fn built_commit(&self, recipe: &Name) -> Option<Revision> {
+        self.last_commit_by(recipe, |attempt| {
+            (attempt.outcome.is_success(), attempt.started)
+        })
+    }
+
+    /// Returns the commit of the newest of `files` that the recipe built, or else [`Self::built_commit`].
+    pub(crate) fn commit_of<'a>(
+        &self,
+        files: impl Iterator<Item = &'a Listed>,
+        recipe: &Name,
+    ) -> Option<Revision> {
+        let is_built_by_recipe = |file: &&Listed| {
+            let record = self.files.iter().find(|it| it.listed.name == file.name);
+            let job = record.and_then(|record| self.job(record.job.as_ref()?));
+            job.is_some_and(|job| job.recipe == *recipe)
+        };
+        let newest = files
+            .filter(is_built_by_recipe)
+            .max_by_key(|file| file.uploaded);
+        newest
+            .and_then(|file| file.commit.clone())
+            .or_else(|| self.built_commit(recipe))
+    }
+
+    /// Returns the commit of the recipe's last attempt, or its pin if it has none.
+    pub(crate) fn tried_commit(&self, recipe: &Name) -> Option<Revision> {
+        self.last_commit_by(recipe, |attempt| attempt.started)
+    }
+
+    fn last_commit_by<K: Ord>(
+        &self,
+        recipe: &Name,
+        order: impl Fn(&&Attempt) -> K,
+    ) -> Option<Revision> {
+        let pin = &self.sources.get(recipe)?.commit;
+        let attempts = self.attempts_of(recipe).filter(|it| it.commit.is_some());
+        let last = attempts.max_by_key(order).and_then(|it| it.commit.as_ref());
+        Some(last.unwrap_or(pin).clone())
+    }
+
     /// Whether an operator yanked the file, which says that its build was bad.
     ///
     /// A forced rebuild also yanks the wheels that it no longer makes. Such a wheel is told by two

@@ -10,6 +10,7 @@
 //! The serde attributes here define bytes that released programs read and write. Before changing
 //! one, read "Changing the format" in docs/store.md.
 
+mod dependencies;
 mod file_record;
 mod indexes;
 mod job;
@@ -17,9 +18,16 @@ mod key;
 mod ledger;
 mod listed;
 mod manifest;
+mod night_record;
 mod page;
 mod record;
+mod setback;
+mod supplement;
 
+pub(crate) use dependencies::{
+    Dependencies, LedgerAdditions, UpstreamFile, UpstreamList, upstream_pages,
+};
+pub(crate) use file_record::is_worth_summarising;
 pub use file_record::{Cuda, FileRecord, Needs, Pin};
 pub use indexes::Indexes;
 pub use job::{
@@ -29,6 +37,9 @@ pub use key::Key;
 pub use ledger::{FORMAT, Ledger, NightEntry, NightState, Site, Target, TrashEntry};
 pub use listed::Listed;
 pub use manifest::{Change, Manifest, SourceRecord};
+pub(crate) use night_record::NightRecord;
 pub use page::Page;
 pub(crate) use record::RecordHeader;
 pub use record::{Cell, FileList, History, Pointer, Trash};
+pub(crate) use setback::{Setback, Tools};
+pub(crate) use supplement::{Demands, Expectation, Gap, GapKind, Lineage, RemovedFile, Supplement};

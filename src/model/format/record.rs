@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Listed, Outcome};
+use super::{Key, Ledger, Listed, Outcome};
 use crate::model::{Digest, Night, ProjectName, Revision, Version};
 
 /// The fields by which a record of any kind can be identified without the ledger.
@@ -69,6 +69,27 @@ pub struct History {
 }
 
 impl History {
+    /// Returns each of the ledger's targets whose newest result is a failure, with the night of that.
+    pub(crate) fn failing<'a>(&self, ledger: &'a Ledger) -> BTreeMap<&'a str, Night> {
+        let failing = ledger.targets.keys().filter_map(|id| {
+            let (night, outcome) = self.results(id).next_back()?;
+            (outcome == Outcome::Failed).then_some((id.as_str(), night))
+        });
+        failing.collect()
+    }
+
+    /// Returns the nights on which a target succeeded or failed, oldest first.
+    pub(crate) fn results<'a>(
+        &'a self,
+        id: &'a str,
+    ) -> impl DoubleEndedIterator<Item = (Night, Outcome)> + 'a {
+        let outcomes = self
+            .nights
+            .iter()
+            .filter_map(move |(night, cells)| Some((*night, cells.get(id)?.outcome())));
+        outcomes.filter(|(_, outcome)| outcome.is_success() || *outcome == Outcome::Failed)
+    }
+
     /// How many nights the history covers.
     pub const NIGHTS: usize = 60;
 }

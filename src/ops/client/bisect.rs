@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use super::commits::commits_between;
 use super::error::Error;
 use super::trial::{Trial, Verdict};
 use super::wanted::Wanted;
 use crate::channel::Channel;
-use crate::model::{Cancel, Change, Listed, Night, Revision};
+use crate::model::{Cancel, Change, Listed, Night, Requirement, Revision};
+use crate::ops::commits::{Commits, commits_from_to};
 
 /// A request to find the first night on which a command fails.
 pub struct Bisect<'a> {
@@ -46,6 +46,27 @@ pub struct Bisection {
 
 /// Finds the first night on which the request's command fails.
 pub fn bisect(channel: &Channel, request: &Bisect, cancel: &Cancel) -> Result<Bisection, Error> {
+    Ok(bisect_with(channel, request, &Extras::default(), cancel)?.0)
+}
+
+/// What the command line can ask for beyond a [`Bisect`].
+#[derive(Default)]
+pub(crate) struct Extras<'a> {
+    /// Limits the search to the files that this allows.
+    pub(crate) versions: Option<&'a Requirement>,
+    /// More requirements to install beside each wheel, such as `pytest`.
+    pub(crate) with: &'a [String],
+    /// Whether to test an end of the range, if the result would otherwise rest on it untested.
+    pub(crate) confirm: bool,
+}
+
+/// Like [`bisect`], and with all that is known about the commits.
+pub(crate) fn bisect_with(
+    channel: &Channel,
+    request: &Bisect,
+    extras: &Extras,
+    cancel: &Cancel,
+) -> Result<(Bisection, Commits), Error> {
     if request.good >= request.bad {
         return Err(Error::choice(
             "the good night must be earlier than the bad one",
@@ -59,22 +80,41 @@ pub fn bisect(channel: &Channel, request: &Bisect, cancel: &Cancel) -> Result<Bi
         machine: &request.wanted.machine,
         python: request.python,
         command: request.command,
+        with: extras.with,
         cancel,
     };
-    let mut search = Search::new(request, request.wanted.clone().settle(&snapshot)?);
+    let mut search = Search::new(
+        request,
+        request
+            .wanted
+            .clone()
+            .settle_versions(&snapshot, extras.versions)?,
+    );
     if request.check_ends {
         search.check_end(&trial, request.good, Verdict::Good)?;
         search.check_end(&trial, request.bad, Verdict::Bad)?;
     }
     search.narrow(&trial)?;
-    if search.good == request.good && search.steps > 0 && !request.check_ends {
+    if extras.confirm && !request.check_ends {
+        if search.good == request.good {
+            search.check_end(&trial, request.good, Verdict::Good)?;
+        }
+        if search.bad == request.bad {
+            search.check_end(&trial, request.bad, Verdict::Bad)?;
+        }
+    } else if search.good == request.good && search.steps > 0 && !request.check_ends {
         channel.events.warn(
             "the command passed on no night that was tried; \
              `--check-ends` shows whether it passes on the good one",
         );
     }
-    let commits = commits_between(channel, &snapshot, search.good, search.bad)?;
-    Ok(search.into_result(commits))
+    let history = commits_from_to(
+        channel,
+        &snapshot,
+        (search.good, search.bad),
+        |manifest, recipe| manifest.commit_of(search.file_of(manifest.date).into_iter(), recipe),
+    )?;
+    Ok((search.into_result(history.changes.clone()), history))
 }
 
 /// The state of the binary search.
@@ -117,7 +157,7 @@ impl Search {
         }
         Err(Error::failed(
             format!("{night} is not {expected}"),
-            "check the command and the dates",
+            "check the command and the dates; `-v` shows what the command prints, and `--with` installs what it needs",
         ))
     }
 
@@ -135,7 +175,7 @@ impl Search {
             };
             let night = file.date;
             let events = &trial.channel.events;
-            events.note(format!("{left} nights are left; trying {night}"));
+            events.note(format!("nights left: {left}; trying {night}"));
             match trial.run(file)? {
                 Verdict::Good => self.good = night,
                 Verdict::Bad => self.bad = night,

@@ -1,16 +1,11 @@
 //! Reads what `diff` compares of one published file: its members, libraries, symbols and
 //! dependencies.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 
-use super::download::fetch;
-use super::error::Error;
-use crate::channel::Channel;
-use crate::inspect::archive::{Container, Kind};
-use crate::inspect::binary::{Depth, Image};
-use crate::inspect::facts::{Contents, Entry, Facts};
-use crate::model::{Cancel, Digest, Fingerprints, Listed};
+use crate::inspect::summary::{self, Line};
+use crate::model::{Digest, Fingerprints, Listed};
 use crate::store::Spool;
 
 /// The contents of a wheel or an archive, without anything that differs only because of its date.
@@ -32,103 +27,76 @@ pub(super) struct Member {
 }
 
 impl FileContents {
-    /// Downloads the file into a temporary folder and reads it.
-    pub(super) fn read(channel: &Channel, file: &Listed, cancel: &Cancel) -> Result<Self, Error> {
-        let folder = tempfile::tempdir()?;
-        let path = fetch(channel, file, folder.path(), cancel)?;
-        let depth = Depth {
-            cpu: false,
-            exports: true,
-        };
-        let facts = Facts::gather(&Container::open(&path)?, depth)?;
-        let dates = DateRemover::new(file, &facts);
+    pub(super) fn read(file: &Listed, summary: &[u8]) -> io::Result<Self> {
+        let without_date =
+            |text: &str| text.replace(&format!(".dev{}", file.date.number()), ".devDATE");
+        let mut listed = Vec::new();
+        let mut dependencies = BTreeSet::from_iter(
+            file.requires_python
+                .iter()
+                .map(|range| format!("python {range}")),
+        );
+        summary::read(summary, |line| {
+            match line {
+                Line::Member(name, size, sha256) => listed.push((name, Member { size, sha256 })),
+                Line::Requires(field) => dependencies.extend([without_date(&field)]),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        let top_folder = top_folder(file, listed.iter().map(|(name, _)| name.as_str())).len();
+        let members = listed
+            .into_iter()
+            .map(|(name, member)| (without_date(&name[top_folder..]), member));
+        let members: BTreeMap<_, _> = members
+            .filter(|(name, _)| !is_rewritten_every_night(name))
+            .collect();
 
-        let mut members = BTreeMap::new();
-        let mut libraries = BTreeSet::new();
-        for entry in &facts.entries {
-            let name = dates.member_name(entry);
-            for needed in images(entry).iter().flat_map(|image| &image.needed) {
-                libraries.insert(format!("{name}: {}", needed.name));
-            }
-            if entry.member.kind != Kind::Folder && !is_rewritten_every_night(&name) {
-                let member = Member {
-                    size: entry.member.size,
-                    sha256: entry.sha256,
-                };
-                members.insert(name, member);
-            }
+        let mut names: HashMap<Digest, Vec<&String>> = HashMap::new();
+        for (name, member) in &members {
+            names.entry(member.sha256).or_default().push(name);
         }
-        let symbols = facts.entries.iter().flat_map(|entry| {
-            let name = dates.member_name(entry);
-            let exports = images(entry).iter().flat_map(|image| image.exports.iter());
-            exports.map(move |symbol| format!("{name}: {symbol}"))
-        });
+        let mut libraries = BTreeSet::new();
+        let symbols = Symbols::collect(|add_symbol| {
+            let mut copies: &[&String] = &[];
+            summary::read(summary, |line| {
+                match line {
+                    Line::Binary(digest) => copies = names.get(&digest).map_or(&[], Vec::as_slice),
+                    Line::Needs(library) => {
+                        libraries.extend(copies.iter().map(|name| format!("{name}: {library}")));
+                    }
+                    Line::Exports(_, symbol) => copies
+                        .iter()
+                        .try_for_each(|name| add_symbol(format!("{name}: {symbol}")))?,
+                    _ => {}
+                }
+                Ok(())
+            })
+        })?;
         Ok(Self {
             members,
             libraries,
-            symbols: Symbols::collect(symbols)?,
-            dependencies: dependencies(file, &facts, &dates),
+            symbols,
+            dependencies,
         })
     }
 }
 
-/// Returns the executables and libraries in a member. A universal binary has several.
-fn images(entry: &Entry) -> &[Image] {
-    match &entry.contents {
-        Contents::Binary(binary) => &binary.images,
-        _ => &[],
-    }
+/// Returns the folder that holds all of an archive's members and has its version in its name, with a final `/`. It may be empty.
+fn top_folder<'a>(file: &Listed, mut names: impl Iterator<Item = &'a str>) -> &'a str {
+    let first = names.next().unwrap_or_default();
+    let top = first.find('/').map_or("", |index| &first[..=index]);
+    let is_wrapper = file.name.file_kind().is_repacked() && names.all(|name| name.starts_with(top));
+    if is_wrapper { top } else { "" }
 }
 
 /// Whether a member holds the nightly version, and so differs between any two nights.
 fn is_rewritten_every_night(name: &str) -> bool {
     let in_dist_info = |file: &str| name.ends_with(&format!(".dist-info/{file}"));
     name == "nightly.json"
-        || ["METADATA", "RECORD", "WHEEL"]
+        || ["METADATA", "RECORD", "WHEEL", "nightly.json"]
             .into_iter()
             .any(in_dist_info)
-}
-
-fn dependencies(file: &Listed, facts: &Facts, dates: &DateRemover) -> BTreeSet<String> {
-    let mut dependencies = BTreeSet::new();
-    if let Some(metadata) = facts.dist_headers("METADATA") {
-        let requirements = metadata.all("Requires-Dist");
-        dependencies.extend(requirements.iter().map(|line| dates.remove(line)));
-    }
-    if let Some(range) = &file.requires_python {
-        dependencies.insert(format!("python {range}"));
-    }
-    dependencies
-}
-
-/// Takes a night's date out of names and requirements, so that only real changes show.
-struct DateRemover {
-    /// The part of a nightly version that has the date: `.dev20261220`.
-    dev_segment: String,
-    /// An archive's top folder, which has the version in its name, and a `/`. It may be empty.
-    top_folder: String,
-}
-
-impl DateRemover {
-    fn new(file: &Listed, facts: &Facts) -> Self {
-        let top_folder = match facts.top_folder() {
-            Some(top) if file.name.file_kind().is_repacked() => format!("{top}/"),
-            _ => String::new(),
-        };
-        Self {
-            dev_segment: format!(".dev{}", file.date.number()),
-            top_folder,
-        }
-    }
-
-    fn remove(&self, text: &str) -> String {
-        text.replace(&self.dev_segment, ".devDATE")
-    }
-
-    fn member_name(&self, entry: &Entry) -> String {
-        let name = &entry.member.name;
-        self.remove(name.strip_prefix(&self.top_folder).unwrap_or(name))
-    }
 }
 
 /// A set of symbol names.
@@ -141,15 +109,18 @@ pub(super) struct Symbols {
 }
 
 impl Symbols {
-    fn collect(names: impl Iterator<Item = String>) -> io::Result<Self> {
+    /// `each` is given a function to call with each name.
+    fn collect(
+        each: impl FnOnce(&mut dyn FnMut(String) -> io::Result<()>) -> io::Result<()>,
+    ) -> io::Result<Self> {
         let mut hashes = Fingerprints::default();
-        let names = Spool::fill(|out| -> io::Result<()> {
-            for name in names {
+        let names = Spool::fill(|out| {
+            each(&mut |name| {
                 if hashes.insert(&name) {
                     serde_json::to_writer(&mut *out, &name)?;
                 }
-            }
-            Ok(())
+                Ok(())
+            })
         })?;
         Ok(Self { names, hashes })
     }
@@ -174,7 +145,9 @@ mod tests {
 
     #[test]
     fn the_difference_of_two_sets_of_symbols_is_sorted_and_has_no_duplicates() {
-        let symbols = |names: &[&str]| Symbols::collect(names.iter().map(ToString::to_string));
+        let symbols = |names: &[&str]| {
+            Symbols::collect(|add| names.iter().try_for_each(|name| add((*name).to_owned())))
+        };
         let old = symbols(&["kept", "removed"]).unwrap();
         let new = symbols(&["z", "kept", "a", "z"]).unwrap();
         assert_eq!(new.not_in(&old).unwrap(), ["a", "z"]);

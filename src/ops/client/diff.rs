@@ -5,11 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::commits::commits_between;
 use super::contents::FileContents;
 use super::error::Error;
+use super::summaries;
 use crate::channel::Channel;
+use crate::channel::Snapshot;
+use crate::model::JobId;
 use crate::model::{Cancel, Change, FileName, Listed, Manifest, Night, Pattern};
+use crate::ops::commits::{Commits, commits_from_to};
 
 /// What changed between two nights.
 #[derive(Debug, Clone, Serialize)]
@@ -76,7 +79,7 @@ impl Sets {
     }
 }
 
-/// Compares two nights. It downloads one file at a time.
+/// Compares two nights. It reads the summaries of large files, and downloads the other files one at a time.
 ///
 /// If `only` has patterns, just the files whose name or target matches one of them are compared.
 pub fn diff(
@@ -86,12 +89,71 @@ pub fn diff(
     only: &[Pattern],
     cancel: &Cancel,
 ) -> Result<Difference, Error> {
+    Ok(diff_with_history(channel, from, to, only, cancel)?.0)
+}
+
+/// What two nights' records say beyond their files.
+#[derive(Serialize)]
+pub(crate) struct Circumstances {
+    #[serde(flatten)]
+    pub(crate) history: Commits,
+    /// The tools whose versions differ, as `cython 3.0.11 -> 3.1.0`.
+    pub(crate) tools: BTreeSet<String>,
+    /// The files that only one night has because their job did not succeed on the other, each with that job.
+    pub(crate) unbuilt: BTreeMap<String, JobId>,
+}
+
+fn circumstances(
+    snapshot: &Snapshot,
+    from: Night,
+    to: Night,
+    history: Commits,
+) -> Result<Circumstances, Error> {
+    let (old, new) = (snapshot.night_or_empty(from)?, snapshot.night_or_empty(to)?);
+    let mut tools = BTreeSet::new();
+    for job in &new.manifest.jobs {
+        if let (Some(then), Some(now)) = (
+            snapshot.tools_of(&old, &job.id)?,
+            snapshot.tools_of(&new, &job.id)?,
+        ) {
+            tools.extend(now.changes_since(&then));
+        }
+    }
+    let mut unbuilt = BTreeMap::new();
+    for (has, lacks) in [(&old, &new), (&new, &old)] {
+        for file in &has.manifest.files {
+            if let Some(job) = file.job.as_ref().and_then(|id| lacks.manifest.job(id))
+                && !job.outcome.is_success()
+            {
+                unbuilt.insert(file.listed.name.to_string(), job.id.clone());
+            }
+        }
+    }
+    Ok(Circumstances {
+        history,
+        tools,
+        unbuilt,
+    })
+}
+
+/// Like [`diff`], with what else is known about the two nights.
+pub(crate) fn diff_with_history(
+    channel: &Channel,
+    from: Night,
+    to: Night,
+    only: &[Pattern],
+    cancel: &Cancel,
+) -> Result<(Difference, Circumstances), Error> {
     let snapshot = channel.existing()?;
     let old_manifest = snapshot.listed_manifest(from)?;
     let new_manifest = snapshot.listed_manifest(to)?;
     let old = files_by_slot(&old_manifest, only);
     let new = files_by_slot(&new_manifest, only);
-    let commits = commits_between(channel, &snapshot, from.min(to), from.max(to))?;
+    let nights = (from.min(to), from.max(to));
+    let history = commits_from_to(channel, &snapshot, nights, |manifest, recipe| {
+        let compared = files_by_slot(manifest, only).into_values();
+        manifest.commit_of(compared, recipe)
+    })?;
 
     let mut changed = Vec::new();
     for (slot, old_file) in &old {
@@ -102,16 +164,17 @@ pub fn diff(
             changed.push(compare(channel, old_file, new_file, cancel)?);
         }
     }
-    Ok(Difference {
+    let difference = Difference {
         from,
         to,
-        commits,
+        commits: history.changes.clone(),
         files: Sets {
             added: without_counterpart(&new, &old),
             removed: without_counterpart(&old, &new),
         },
         changed,
-    })
+    };
+    Ok((difference, circumstances(&snapshot, from, to, history)?))
 }
 
 /// What a file has in common with its counterparts on other nights.
@@ -166,8 +229,11 @@ fn compare(
     to: &Listed,
     cancel: &Cancel,
 ) -> Result<FileDifference, Error> {
-    let old = FileContents::read(channel, from, cancel)?;
-    let new = FileContents::read(channel, to, cancel)?;
+    let [old, new] = summaries::of_pair(channel, [from, to], cancel)?;
+    let (old, new) = (
+        FileContents::read(from, &old)?,
+        FileContents::read(to, &new)?,
+    );
     Ok(FileDifference {
         from: from.name.clone(),
         to: to.name.clone(),

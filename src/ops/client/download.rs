@@ -6,6 +6,7 @@ use super::error::Error;
 use crate::channel::{self, Channel};
 use crate::inspect::archive::{self, Container};
 use crate::model::{Cancel, Digest, FileName, Listed};
+use crate::support::files;
 
 /// Downloads a file into `folder`, checks its digest, and returns its path.
 ///
@@ -53,6 +54,6 @@ pub fn unpack(path: &Path, name: &FileName) -> Result<PathBuf, Error> {
         FileName::Wheel(_) => &unpacked,
     };
     archive::extract(&Container::open(path)?, destination)?;
-    fs_err::rename(unpacked, &target)?;
+    files::rename(&unpacked, &target)?;
     Ok(target)
 }

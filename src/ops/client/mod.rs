@@ -1,16 +1,19 @@
 //! The operations for a channel's users: downloading a file, comparing two nights, and bisecting.
 
 mod bisect;
-mod commits;
+
 mod contents;
 mod diff;
 mod download;
 mod error;
 mod machine;
+mod summaries;
 mod trial;
 mod wanted;
 
 pub use bisect::{Bisect, Bisection, bisect};
+pub(crate) use bisect::{Extras, bisect_with};
+pub(crate) use diff::{Circumstances, diff_with_history};
 pub use diff::{Difference, FileDifference, diff};
 pub use download::{fetch, unpack};
 pub use error::Error;

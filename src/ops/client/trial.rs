@@ -39,6 +39,8 @@ pub(super) struct Trial<'a> {
     pub(super) python: &'a str,
     /// The user's program and its arguments.
     pub(super) command: &'a [String],
+    /// More requirements to install beside a wheel.
+    pub(super) with: &'a [String],
     pub(super) cancel: &'a Cancel,
 }
 
@@ -128,7 +130,8 @@ impl Trial<'_> {
             .args(["-m", "pip", "install", "--quiet"])
             .args(["--disable-pip-version-check", "--find-links"])
             .arg(downloads)
-            .arg(path);
+            .arg(path)
+            .args(self.with);
 
         let mut output = Vec::new();
         for command in [create, install] {

@@ -1,11 +1,11 @@
 //! Chooses the files of a channel that fit a user's request.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::error::Error;
-use super::machine::Machine;
+use super::machine::{Machine, depends_on_python};
 use crate::channel::Snapshot;
-use crate::model::{FileKind, Ledger, Listed, ProjectName, Variant};
+use crate::model::{FileKind, Ledger, Listed, ProjectName, Requirement, Variant, base_version};
 
 /// A description of the file that a user wants.
 #[derive(Debug, Clone)]
@@ -25,8 +25,8 @@ pub struct Wanted {
 /// What the channel offers of the wanted projects.
 #[derive(Default)]
 struct Available {
-    /// The files that run on the machine and are in the wanted variant, if one is named.
-    fitting: Vec<Listed>,
+    /// One file of each project, kind and variant that fits.
+    examples: BTreeMap<(ProjectName, FileKind, Option<Variant>), Listed>,
     /// `NAME-PLATFORM[-VARIANT]` of every offered file, for an error message.
     targets: BTreeSet<String>,
     /// The Python and ABI tags of every offered wheel, for an error message.
@@ -39,8 +39,20 @@ impl Wanted {
     /// The project, the variant and the kind of file are chosen once for the whole channel, so that
     /// the files of different nights are comparable.
     pub fn settle(&mut self, snapshot: &Snapshot) -> Result<Vec<Listed>, Error> {
+        let mut files = Vec::new();
+        self.each_chosen(snapshot, |file| files.push(file))?;
+        files.sort_by(|a, b| b.rank().cmp(&a.rank()));
+        Ok(files)
+    }
+
+    /// Goes through the lists twice, so that it holds no files: to choose, and to visit the files of that choice.
+    fn each_chosen(
+        &mut self,
+        snapshot: &Snapshot,
+        mut visit: impl FnMut(Listed),
+    ) -> Result<(), Error> {
         let mut available = self.search(snapshot)?;
-        let mut files = std::mem::take(&mut available.fitting);
+        let mut files = Vec::from_iter(std::mem::take(&mut available.examples).into_values());
         let kind = self.choose_kind(&files);
         files.retain(|file| file.name.file_kind() == kind);
         check_one_project(&files)?;
@@ -48,8 +60,65 @@ impl Wanted {
         if files.is_empty() {
             return Err(self.nothing_fits(kind, available, &snapshot.ledger));
         }
-        files.sort_by(|a, b| b.rank().cmp(&a.rank()));
+        snapshot.each_listed(&files[0].name.project(), |file| {
+            if file.is_offered()
+                && file.name.file_kind() == kind
+                && files.iter().any(|it| it.variant == file.variant)
+                && self.fits(&file)
+            {
+                visit(file);
+            }
+            Ok(())
+        })?;
         self.wheel = Some(kind == FileKind::Wheel);
+        Ok(())
+    }
+
+    fn fits(&self, file: &Listed) -> bool {
+        self.machine.runs(file)
+            && self
+                .variant
+                .as_ref()
+                .is_none_or(|variant| has_variant(file, variant))
+    }
+
+    /// Like [`Self::settle`], for the files whose versions are in a range. It leaves out those that a better one of the same night and version would hide.
+    pub(crate) fn settle_versions(
+        &mut self,
+        snapshot: &Snapshot,
+        range: Option<&Requirement>,
+    ) -> Result<Vec<Listed>, Error> {
+        let mut best = BTreeMap::new();
+        self.each_chosen(snapshot, |file| {
+            let slot = best.entry((
+                file.date,
+                file.name.version().clone(),
+                depends_on_python(&file),
+            ));
+            let known = slot.or_insert_with(|| file.clone());
+            if file.rank() > known.rank() {
+                *known = file;
+            }
+        })?;
+        let mut files = Vec::from_iter(best.into_values());
+        files.sort_by(|a, b| b.rank().cmp(&a.rank()));
+        let Some(range) = range else {
+            return Ok(files);
+        };
+        let versions = distinct(files.iter().map(|file| base_version(file.name.version())));
+        // `==1.2.0` and `>=1.2.0` also mean the nightlies of 1.2.0, unless the release itself is there.
+        let has_exact =
+            range.exact().is_some() && files.iter().any(|it| range.allows(it.name.version()));
+        files.retain(|file| {
+            let version = file.name.version();
+            range.allows(version) || (!has_exact && range.allows(&base_version(version)))
+        });
+        if files.is_empty() {
+            return Err(Error::failed(
+                format!("the channel has no `{range}` for {}", self.machine),
+                format!("it has files of {}", versions.join(", ")),
+            ));
+        }
         Ok(files)
     }
 
@@ -63,19 +132,22 @@ impl Wanted {
             {
                 continue;
             }
-            let fitting = snapshot.list_where(project, |file| {
+            snapshot.each_listed(project, |file| {
                 let kind = file.name.file_kind();
                 if !file.is_offered() || kind.installation().is_none() {
-                    return false;
+                    return Ok(());
                 }
                 available.targets.insert(file.target());
                 if kind == FileKind::Wheel {
                     available.interpreters.insert(file.name.flavor());
                 }
-                let variant = self.variant.as_ref();
-                self.machine.runs(file) && variant.is_none_or(|variant| has_variant(file, variant))
+                if self.fits(&file) {
+                    available
+                        .examples
+                        .insert((project.clone(), kind, file.variant.clone()), file);
+                }
+                Ok(())
             })?;
-            available.fitting.extend(fitting);
         }
         Ok(available)
     }

@@ -90,12 +90,19 @@ impl Timetable {
             }
             let entry = ledger.nights.get(&night);
             if let Some(entry) = entry {
-                if entry.state == NightState::Unfinished && age < MAX_DAYS_INTERRUPTED {
+                if entry.state == NightState::Unfinished
+                    && entry.jobs > 0
+                    && age < MAX_DAYS_INTERRUPTED
+                {
                     backlog.to_build.push(night);
                     continue;
                 }
                 // A recent night that has only uploads still needs its builds.
-                let has_only_uploads = entry.jobs == 0 && entry.state == NightState::Complete;
+                let has_only_uploads = entry.jobs == 0
+                    && matches!(
+                        entry.state,
+                        NightState::Complete | NightState::Unfinished | NightState::Failed
+                    );
                 if !has_only_uploads || age > self.catch_up {
                     continue;
                 }

@@ -5,13 +5,13 @@ use std::io::{self, Read};
 use axum::body::Body;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use super::request::ByteRange;
-use crate::model::{BestEffort, Key};
+use crate::model::Key;
 use crate::store::{Error, Spool, Store};
 
-const CHUNK_SIZE: usize = 256 << 10;
+/// A client that has stopped reading holds one chunk in memory.
+const CHUNK_SIZE: usize = 64 << 10;
 
 /// A mutable object of this size or more is streamed, unless it is HTML.
 const MAX_SPOOLED_SIZE: u64 = 64 << 20;
@@ -69,14 +69,17 @@ pub(super) fn spooled(spool: &Spool) -> Response {
     (headers, stream(spool.reader())).into_response()
 }
 
-/// Streams a reader from a thread of its own, as fast as the client reads. If the reader fails, the
+/// Streams a reader as fast as the client reads, with no thread while it waits. If the reader fails, the
 /// body falls short of its `Content-Length`, which closes the connection.
 fn stream(reader: impl Read + Send + 'static) -> Body {
-    let (input, output) = tokio::io::duplex(CHUNK_SIZE);
-    let mut output = SyncIoBridge::new(output);
-    std::thread::spawn(move || {
-        let mut reader = io::BufReader::with_capacity(CHUNK_SIZE, reader);
-        io::copy(&mut reader, &mut output).best_effort("the client has left, or sees a short body");
-    });
-    Body::from_stream(ReaderStream::with_capacity(input, CHUNK_SIZE))
+    Body::from_stream(futures::stream::try_unfold(reader, async |mut reader| {
+        let read = move || -> io::Result<_> {
+            let mut chunk = Vec::with_capacity(CHUNK_SIZE);
+            (&mut reader)
+                .take(CHUNK_SIZE as u64)
+                .read_to_end(&mut chunk)?;
+            Ok((!chunk.is_empty()).then_some((chunk, reader)))
+        };
+        tokio::task::spawn_blocking(read).await?
+    }))
 }

@@ -19,7 +19,7 @@ pub(super) enum Route {
 impl Route {
     /// `path` is percent-encoded, as in the request line.
     pub(super) fn of(path: &str) -> Self {
-        let path = percent_decode_str(path.strip_prefix('/').unwrap_or(path)).decode_utf8_lossy();
+        let path = percent_decode_str(path.trim_start_matches('/')).decode_utf8_lossy();
         let Ok(requested) = path.parse::<Key>() else {
             return Self::NotFound;
         };
@@ -65,6 +65,7 @@ mod tests {
     #[test]
     fn a_folder_serves_its_index_page() {
         assert_eq!(route("/"), "index.html");
+        assert_eq!(route("//simple/"), "simple/index.html");
         assert_eq!(route("/simple/my-pkg/"), "simple/my-pkg/index.html");
     }
 
@@ -76,7 +77,13 @@ mod tests {
 
     #[test]
     fn hidden_folders_and_paths_outside_the_store_are_not_found() {
-        for path in ["/staging/a", "/Leases/a", "/%6dirror/a", "/../a", "//a"] {
+        for path in [
+            "/staging/a",
+            "/Leases/a",
+            "/%6dirror/a",
+            "/../a",
+            "//staging/a",
+        ] {
             assert_eq!(route(path), "not found", "{path}");
         }
     }

@@ -11,9 +11,8 @@ use axum::response::{IntoResponse, Response};
 use super::body::{self, Object};
 use super::request::{self, ByteRange, INDEX_JSON};
 use super::route::Route;
-use crate::channel::site::{self, IndexFormat};
 use crate::channel::{Channel, Error};
-use crate::model::{Digest, Key, Page};
+use crate::model::{Digest, Key, Night, Page};
 use crate::store::{FolderStore, Head, Spool};
 use crate::support::http::{self, header_text};
 
@@ -30,14 +29,24 @@ pub struct Server {
 
 /// Answers requests until the process ends. It blocks the calling thread.
 pub fn serve(listener: TcpListener, server: Server) -> std::io::Result<()> {
+    http::raise_file_limit();
     let server = Arc::new(server);
     let handler = async move |request: Request| {
         let server = server.clone();
         let (request, _body) = request.into_parts();
         // A store blocks, so it is not called on the runtime's thread.
-        tokio::task::spawn_blocking(move || server.respond(&request))
-            .await
-            .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+        tokio::task::spawn_blocking(move || {
+            let response = server.respond(&request);
+            // The query is left out, because it may hold a token.
+            let (method, path) = (&request.method, request.uri.path());
+            server
+                .channel
+                .events
+                .note(format!("{method} {path} {}", response.status().as_u16()));
+            response
+        })
+        .await
+        .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
     };
     http::serve(listener, axum::Router::new().fallback(handler))
 }
@@ -54,7 +63,7 @@ impl Server {
             return (StatusCode::METHOD_NOT_ALLOWED, allowed).into_response();
         }
         match Route::of(request.uri.path()) {
-            Route::NotFound => StatusCode::NOT_FOUND.into_response(),
+            Route::NotFound => self.not_found(request.uri.path()),
             Route::Redirect(link) => {
                 (StatusCode::MOVED_PERMANENTLY, [(header::LOCATION, link)]).into_response()
             }
@@ -75,7 +84,7 @@ impl Server {
         page: Option<&Page>,
     ) -> Result<Response, Error> {
         let Some(head) = self.head(key)? else {
-            return Ok(StatusCode::NOT_FOUND.into_response());
+            return Ok(self.not_found(key.as_str()));
         };
         let mut content_type = key.content_type();
         if let Some(page @ Page::Index { .. }) = page {
@@ -102,6 +111,24 @@ impl Server {
         Ok((headers, body).into_response())
     }
 
+    /// Says so if the path belongs to a night that was pruned.
+    fn not_found(&self, path: &str) -> Response {
+        let night = path.split('/').find_map(|part| part.parse::<Night>().ok());
+        let is_pruned = |night: &Night| {
+            self.channel
+                .snapshot()
+                .is_ok_and(|snapshot| snapshot.ledger.is_pruned(*night))
+        };
+        let text = match night.filter(is_pruned) {
+            Some(night) => format!(
+                "The night of {night} has expired, and its files are gone. The front page has the newer ones.\n"
+            ),
+            None => "This channel has no such page or file. The front page lists what it has.\n"
+                .to_owned(),
+        };
+        (StatusCode::NOT_FOUND, text).into_response()
+    }
+
     /// The store has only the HTML form of an index page, so its JSON form is rendered here.
     fn respond_with_json(
         &self,
@@ -119,13 +146,7 @@ impl Server {
     }
 
     fn render_json(&self, page: &Page) -> Result<Spool, Error> {
-        let snapshot = self.channel.snapshot()?;
-        if let Some(json) = snapshot.index_page(page, 0, IndexFormat::Json)? {
-            return Ok(json);
-        }
-        let records = snapshot.records_for([page])?;
-        let json = site::index_json(page, &snapshot.ledger, &records);
-        Ok(json.to_string().into())
+        self.channel.snapshot()?.index_page_as_json(page)
     }
 
     /// Returns an object's metadata. A symlink that leads out of a folder store counts as absent.

@@ -5,11 +5,14 @@
 
 mod v1;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use v1 as current;
 
 use super::{Job, Suite};
+use crate::model::JobId;
+use crate::model::Version;
 use crate::model::{Digest, Night, Revision};
 use crate::project::Steps;
 
@@ -23,6 +26,8 @@ pub(crate) struct SourceDigests {
     pub(crate) revision: Revision,
     /// The digest of the recipe's folder, apart from recipe.toml.
     pub(crate) recipe_files: Digest,
+    /// The version of each job whose recipe finds it in the source.
+    pub(crate) versions: BTreeMap<JobId, Version>,
 }
 
 impl CacheKey {
@@ -33,13 +38,31 @@ impl CacheKey {
         source: &SourceDigests,
         needs: &[Option<Digest>],
     ) -> Self {
+        let version = source.versions.get(&job.id);
         Self(current::job(
             job,
             night,
+            version,
             &source.revision,
             source.recipe_files,
             needs,
         ))
+    }
+
+    /// Like [`Self::of_job`], without the settings that matter only once the build's steps have ended.
+    pub(crate) fn of_build_steps(
+        job: &Job,
+        night: Night,
+        source: &SourceDigests,
+        needs: &[Option<Digest>],
+    ) -> Self {
+        let mut job = job.clone();
+        let settings = std::sync::Arc::make_mut(&mut job.settings);
+        settings.wheel.clear();
+        settings.archive.clear();
+        settings.sdist.clear();
+        settings.test.clear();
+        Self::of_job(&job, night, source, needs)
     }
 
     pub(crate) fn of_check(check: &Steps, source: &SourceDigests) -> Self {
@@ -65,5 +88,10 @@ pub(crate) fn suite_digest(suite: &Suite) -> Digest {
 
 /// The digest of a recipe as one job sees it, for the provenance of that job's files.
 pub(crate) fn recipe_digest(job: &Job, night: Night, source: &SourceDigests) -> Digest {
-    current::recipe(job, night, source.recipe_files)
+    current::recipe(
+        job,
+        night,
+        source.versions.get(&job.id),
+        source.recipe_files,
+    )
 }

@@ -6,15 +6,16 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{Digest, Night, Revision};
+use crate::model::{Digest, Night, Revision, Version};
 use crate::planner::{Job, Suite};
 use crate::project::{
-    ArchiveSettings, FetchSettings, Resources, Steps, TestSettings, WheelSettings,
+    ArchiveSettings, FetchSettings, Portability, Resources, Steps, TestSettings, WheelSettings,
 };
 
 pub(super) fn job(
     job: &Job,
     night: Night,
+    found_version: Option<&Version>,
     revision: &Revision,
     recipe_files: Digest,
     needs: &[Option<Digest>],
@@ -23,7 +24,7 @@ pub(super) fn job(
         revision,
         recipe_files,
         needs,
-        settings_digest(job, night)
+        settings_digest(job, night, found_version)
     ]))
 }
 
@@ -40,15 +41,23 @@ pub(super) fn suite(suite: &Suite) -> Digest {
     ]))
 }
 
-pub(super) fn recipe(job: &Job, night: Night, recipe_files: Digest) -> Digest {
-    Digest::of(format!("{recipe_files} {}", settings_digest(job, night)))
+pub(super) fn recipe(
+    job: &Job,
+    night: Night,
+    found_version: Option<&Version>,
+    recipe_files: Digest,
+) -> Digest {
+    Digest::of(format!(
+        "{recipe_files} {}",
+        settings_digest(job, night, found_version)
+    ))
 }
 
 fn digest(value: &Value) -> Digest {
     Digest::of(value.to_string())
 }
 
-fn settings_digest(job: &Job, night: Night) -> Digest {
+fn settings_digest(job: &Job, night: Night, found_version: Option<&Version>) -> Digest {
     let settings = &job.settings;
     let source = &settings.source;
     let wheels: Vec<_> = job.wheels().map(wheel).collect();
@@ -62,10 +71,10 @@ fn settings_digest(job: &Job, night: Night) -> Digest {
         (!job.has_outputs()).then(|| settings.test.iter().map(test).collect());
     // The date counts only if the recipe says that the build compiles it in.
     let date = (settings.build.cache == Some(false)).then_some(night);
-    digest(&json!([
+    let mut parts = json!([
         job.id,
         job.cell,
-        settings.version,
+        found_version.or(settings.version.as_ref()),
         settings.bump,
         [source.submodules, source.lfs, source.patches],
         downloads,
@@ -73,7 +82,25 @@ fn settings_digest(job: &Job, night: Night) -> Digest {
         [wheels, archives, settings.publish],
         tests,
         date,
-    ]))
+    ]);
+    if !settings.version_file.is_empty() {
+        parts = json!([parts, settings.version_file]);
+    }
+    if !job.sdist_patterns().is_empty() {
+        parts = json!([parts, "sdist", job.sdist_patterns()]);
+    }
+    if job.msvc_target().is_some() {
+        parts = json!([parts, "msvc", settings.msvc.toolset()]);
+    }
+    if job.reworks_files() {
+        let tables = job.wheel_portability().chain(job.archive_portability());
+        let keys = Vec::from_iter(
+            tables.map(|Portability { bundle, symbols }| [bundle.folders(), symbols.folders()]),
+        );
+        // What is declared is not bundled.
+        parts = json!([parts, "bundle", keys, settings.require.external]);
+    }
+    digest(&parts)
 }
 
 fn steps(steps: &Steps) -> Value {

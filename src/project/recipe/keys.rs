@@ -6,8 +6,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::msvc::Msvc;
+use super::portability::{Portability, Switch, table_with_portability};
+use super::version::{VersionFile, VersionKey, VersionSource};
 use crate::inspect::audit::Require;
-use crate::model::{ArchiveFormat, Bump, Digest, Many, Name, Version, parse_version};
+use crate::model::{ArchiveFormat, Bump, Digest, Many, Name, Version};
 use crate::project::schedule::Crontab;
 use crate::project::{
     BuildSettings, CheckSettings, Inside, Matrix, PathPattern, TestSettings, WebUrl, When,
@@ -15,13 +18,22 @@ use crate::project::{
 
 /// The contents of recipe.toml, which says how to get, build, package and test one project.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+// `remote` makes the derived code a function that the `Deserialize` below can build on.
+#[serde(default, deny_unknown_fields, remote = "Self")]
+#[schemars(rename = "Settings")]
 pub struct Settings {
-    /// The version that nightly versions are based on: `1.2` becomes `1.2.dev20261220`. By default
-    /// it is the version of the wheel that the build made.
-    #[serde(deserialize_with = "deserialize_version")]
-    #[schemars(with = "Option<String>")]
+    /// The version that nightly versions are based on: `"1.2"` becomes `1.2.dev20261220`. To follow
+    /// the source, write `{ tag = "v*" }`, `{ file = "VERSION", pattern = "(.*)" }` or
+    /// `{ command = "…" }`. By default it is the version of the wheel that the build made.
+    #[serde(rename = "version")]
+    version_key: Option<VersionKey>,
+    /// The recipe's `version`, if that is a version and not a place to find one.
+    #[serde(skip)]
     pub version: Option<Version>,
+    #[serde(skip)]
+    pub(crate) version_source: Option<VersionSource>,
+    /// Files that get the stamped version, such as one that sets `__version__`. By default there are none.
+    pub(crate) version_file: Vec<VersionFile>,
     /// The part of the base version to increase by one, so that nightlies sort above a version
     /// that is already released.
     pub bump: Bump,
@@ -51,11 +63,30 @@ pub struct Settings {
     /// How each job builds its files. By default no command runs, and the source is packaged as
     /// it is.
     pub build: BuildSettings,
+    /// Whether the steps of Windows jobs get MSVC's environment, as in a Developer Command Prompt:
+    /// `true`, or a toolset's version such as `"14.29"`. Other jobs ignore it. By default they do not.
+    pub(crate) msvc: Msvc,
     /// The wheels to publish, which the build made or which nightwheel makes from folders. By
     /// default there are none.
+    #[serde(rename = "wheel")]
+    wheel_tables: Vec<WheelTable>,
+    /// The recipe's `[[wheel]]` tables.
+    #[serde(skip)]
     pub wheel: Vec<WheelSettings>,
+    /// The other keys of each of those.
+    #[serde(skip)]
+    pub(crate) wheel_portability: Vec<Portability>,
     /// The folders to publish as archives. By default there are none.
+    #[serde(rename = "archive")]
+    archive_tables: Vec<ArchiveTable>,
+    /// The recipe's `[[archive]]` tables.
+    #[serde(skip)]
     pub archive: Vec<ArchiveSettings>,
+    /// The other keys of each of those.
+    #[serde(skip)]
+    pub(crate) archive_portability: Vec<Portability>,
+    /// The source distributions to publish, which the build made. By default there are none.
+    pub(crate) sdist: Vec<SdistSettings>,
     /// Limits that a job's files must meet to be published. By default there are no limits beyond
     /// what the files' own tags promise.
     pub require: Require,
@@ -70,12 +101,33 @@ pub struct Settings {
     overrides: Vec<serde::de::IgnoredAny>,
 }
 
-fn deserialize_version<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<Version>, D::Error> {
-    parse_version(&String::deserialize(deserializer)?)
-        .map(Some)
-        .map_err(serde::de::Error::custom)
+impl<'de> Deserialize<'de> for Settings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut settings = Self::deserialize(deserializer)?;
+        match settings.version_key.take() {
+            Some(VersionKey::Fixed(version)) => settings.version = Some(version),
+            Some(VersionKey::Found(source)) => settings.version_source = Some(source),
+            None => {}
+        }
+        (settings.wheel, settings.wheel_portability) = settings
+            .wheel_tables
+            .drain(..)
+            .map(WheelTable::split)
+            .unzip();
+        (settings.archive, settings.archive_portability) = settings
+            .archive_tables
+            .drain(..)
+            .map(ArchiveTable::split)
+            .unzip();
+        Ok(settings)
+    }
+}
+
+impl Settings {
+    /// Whether the version is known before the build.
+    pub(crate) fn has_version(&self) -> bool {
+        self.version.is_some() || self.version_source.is_some()
+    }
 }
 
 /// A recipe's `[schedule]`, which limits the days on which it is built.
@@ -139,37 +191,39 @@ pub struct FetchSettings {
     pub when: When,
 }
 
-/// One `[[wheel]]` of a recipe: wheels that the build made, or a wheel to make from folders.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct WheelSettings {
-    /// Patterns for the wheels that the build made, such as `"dist/*.whl"`. This key is required
-    /// unless `dir` or `scripts` is set.
-    pub files: Many<PathPattern>,
-    /// Commands, such as `auditwheel repair`, that read the wheel at `WHEEL` and write a new one
-    /// into the folder `DEST_DIR`. By default wheels are not repaired.
-    pub repair: Many<String>,
-    /// A folder to make a wheel from, in place of `files`. Its contents are installed into
-    /// `site-packages`. By default there is none.
-    pub dir: Option<Inside>,
-    /// A folder of programs to make a wheel from, in place of `files`. They are installed on
-    /// `PATH`. By default there is none.
-    pub scripts: Option<Inside>,
-    /// The project name of a wheel made from folders. This key is required with `dir` or `scripts`.
-    pub name: Option<Name>,
-    /// The Python and ABI tags of a wheel made from folders, such as `cp310-abi3`. Default:
-    /// `py3-none`.
-    pub tag: Option<String>,
-    /// A one-line description of a wheel made from folders. By default it has none.
-    pub summary: Option<String>,
-    /// The Python versions that a wheel made from folders supports, such as `">=3.9"`. By default
-    /// it states no limit.
-    pub requires_python: Option<String>,
-    /// The requirements of a wheel made from folders, in PEP 508 syntax. By default it has none.
-    pub dependencies: Many<String>,
-    /// Patterns that select the cells which make this wheel. By default every cell does.
-    pub when: When,
-}
+table_with_portability!(
+    /// One `[[wheel]]` of a recipe: wheels that the build made, or a wheel to make from folders.
+    #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+    #[serde(default, deny_unknown_fields)]
+    WheelSettings, read as WheelTable, in schemas "WheelSettings" {
+        /// Patterns for the wheels that the build made, such as `"dist/*.whl"`. This key is required
+        /// unless `dir` or `scripts` is set.
+        pub files: Many<PathPattern>,
+        /// Commands, such as `auditwheel repair`, that read the wheel at `WHEEL` and write a new one
+        /// into the folder `DEST_DIR`. By default wheels are not repaired.
+        pub repair: Many<String>,
+        /// A folder to make a wheel from, in place of `files`. Its contents are installed into
+        /// `site-packages`. By default there is none.
+        pub dir: Option<Inside>,
+        /// A folder of programs to make a wheel from, in place of `files`. They are installed on
+        /// `PATH`. By default there is none.
+        pub scripts: Option<Inside>,
+        /// The project name of a wheel made from folders. This key is required with `dir` or `scripts`.
+        pub name: Option<Name>,
+        /// The Python and ABI tags of a wheel made from folders, such as `cp310-abi3`. Default:
+        /// `py3-none`.
+        pub tag: Option<String>,
+        /// A one-line description of a wheel made from folders. By default it has none.
+        pub summary: Option<String>,
+        /// The Python versions that a wheel made from folders supports, such as `">=3.9"`. By default
+        /// it states no limit.
+        pub requires_python: Option<String>,
+        /// The requirements of a wheel made from folders, in PEP 508 syntax. By default it has none.
+        pub dependencies: Many<String>,
+        /// Patterns that select the cells which make this wheel. By default every cell does.
+        pub when: When,
+    }
+);
 
 impl WheelSettings {
     /// Returns the Python and ABI tags of a wheel made from folders.
@@ -183,23 +237,37 @@ impl WheelSettings {
     }
 }
 
-/// One `[[archive]]` of a recipe: a folder to publish as an archive.
+/// One `[[sdist]]` of a recipe: source distributions that the build made.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ArchiveSettings {
-    /// The name that the archive's file name starts with. By default it is the recipe's name.
-    pub name: Option<Name>,
-    /// The folder to pack, relative to the job's copy of the source. This key is required.
-    pub dir: Inside,
-    /// Patterns for the files to pack, relative to `dir`. By default everything is packed.
+pub(crate) struct SdistSettings {
+    /// Patterns for the files, such as `"dist/*.tar.gz"`. This key is required.
+    pub(crate) files: Many<PathPattern>,
+    /// Patterns that select the cells which make them. One cell is enough, because a source
+    /// distribution serves every platform and variant. By default every cell does.
     #[serde(default)]
-    pub include: Many<PathPattern>,
-    /// Patterns for the files to leave out, relative to `dir`. By default nothing is left out.
-    #[serde(default)]
-    pub exclude: Many<PathPattern>,
-    /// The format of the archive. By default it is `zip` for Windows and `tar.gz` elsewhere.
-    pub format: Option<ArchiveFormat>,
-    /// Patterns that select the cells which make this archive. By default every cell does.
-    #[serde(default)]
-    pub when: When,
+    pub(crate) when: When,
 }
+
+table_with_portability!(
+    /// One `[[archive]]` of a recipe: a folder to publish as an archive.
+    #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+    #[serde(deny_unknown_fields)]
+    ArchiveSettings, read as ArchiveTable, in schemas "ArchiveSettings" {
+        /// The name that the archive's file name starts with. By default it is the recipe's name.
+        pub name: Option<Name>,
+        /// The folder to pack, relative to the job's copy of the source. This key is required.
+        pub dir: Inside,
+        /// Patterns for the files to pack, relative to `dir`. By default everything is packed.
+        #[serde(default)]
+        pub include: Many<PathPattern>,
+        /// Patterns for the files to leave out, relative to `dir`. By default nothing is left out.
+        #[serde(default)]
+        pub exclude: Many<PathPattern>,
+        /// The format of the archive. By default it is `zip` for Windows and `tar.gz` elsewhere.
+        pub format: Option<ArchiveFormat>,
+        /// Patterns that select the cells which make this archive. By default every cell does.
+        #[serde(default)]
+        pub when: When,
+    }
+);

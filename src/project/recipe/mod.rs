@@ -2,8 +2,13 @@
 
 mod file;
 mod keys;
+mod msvc;
 mod overrides;
+mod portability;
 mod validate;
+mod version;
 
 pub use file::Recipe;
 pub use keys::{ArchiveSettings, FetchSettings, Settings, SourceSettings, WheelSettings};
+pub(crate) use portability::Portability;
+pub(crate) use version::{VersionFile, VersionPattern, VersionSource};

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::keys::{Settings, SourceSettings, WheelSettings};
+use super::version::VersionSource;
 use crate::model::WheelName;
 use crate::project::error::Problem;
 use crate::project::{When, nearest};
@@ -16,6 +17,32 @@ pub(super) fn validate(
     matrix_keys: &[&str],
 ) -> Result<(), Problem> {
     validate_source(&settings.source, folder)?;
+    Problem::unless(
+        settings.msvc.is_valid(),
+        "msvc",
+        "this is not a toolset's version",
+        "write `true`, or a version such as \"14.29\"",
+    )?;
+    if matches!(settings.version_source, Some(VersionSource::Tag(_)))
+        && settings.source.git.is_none()
+    {
+        return Err(Problem::new(
+            "version",
+            "a folder has no tags",
+            "give `[source]` a `git`, or take the version from a `file`",
+        ));
+    }
+    if let Some(index) = settings
+        .version_file
+        .iter()
+        .position(|it| !it.pattern.has_one_group())
+    {
+        return Err(Problem::new(
+            &format!("version_file.{index}.pattern"),
+            "this pattern has several groups, so it is not clear which to rewrite",
+            "start each of the others with `(?:`",
+        ));
+    }
     for (index, wheel) in settings.wheel.iter().enumerate() {
         validate_wheel(wheel, settings, &format!("wheel.{index}"))?;
     }
@@ -86,7 +113,7 @@ fn validate_wheel(
             r#"write `files = "dist/*.whl"`"#,
         ));
     }
-    let has_name_and_version = wheel.name.is_some() && settings.version.is_some();
+    let has_name_and_version = wheel.name.is_some() && settings.has_version();
     if wheel.is_from_folders() && !(has_name_and_version && wheel.repair.is_empty()) {
         return Err(Problem::new(
             location,
@@ -122,6 +149,9 @@ fn validate_conditions(settings: &Settings, matrix_keys: &[&str]) -> Result<(), 
     }
     for (index, archive) in settings.archive.iter().enumerate() {
         check(&archive.when, "archive", index)?;
+    }
+    for (index, sdist) in settings.sdist.iter().enumerate() {
+        check(&sdist.when, "sdist", index)?;
     }
     for (index, fetch) in settings.fetch.iter().enumerate() {
         check(&fetch.when, "fetch", index)?;

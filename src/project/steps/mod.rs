@@ -6,3 +6,4 @@ mod variable;
 
 pub use path::{Inside, PathPattern};
 pub use tables::{BuildSettings, CheckSettings, Resources, Shell, Steps, TestSettings};
+pub(crate) use variable::VariableName;

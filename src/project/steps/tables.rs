@@ -25,15 +25,15 @@ pub enum Shell {
     Pwsh,
 }
 
-/// What to request from Slurm for a table's commands.
+/// What a table's commands request from Slurm, and what their container gets.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Resources {
-    /// The number of cores to request on each node. By default the cluster decides.
+    /// The number of cores on each node. By default the cluster decides, and a container has no limit.
     pub cpus: Option<u32>,
-    /// The memory to request on each node, such as `"32 GiB"`. By default the cluster decides.
+    /// The memory on each node, such as `"32 GiB"`. By default the cluster decides, and a container has no limit.
     pub memory: Option<ByteSize>,
-    /// The number of GPUs to request on each node. By default none are requested.
+    /// The number of GPUs on each node. By default there are none.
     pub gpus: Option<u32>,
     /// The number of nodes. With more than one, each command runs once on every node, and only a
     /// Slurm runner can be chosen. Default: `1`.
@@ -101,7 +101,7 @@ macro_rules! table_with_steps {
             /// needed.
             #[serde(default)]
             pub labels: Many<String>,
-            /// The cores, memory, GPUs and nodes to request from a Slurm runner. By default one
+            /// The cores, memory, GPUs and nodes to request from Slurm, and to give a container. By default one
             /// node is requested, and the cluster decides the rest.
             #[serde(default)]
             pub resources: Resources,
@@ -156,7 +156,8 @@ table_with_steps!(
         #[serde(default)]
         pub matrix: Axes,
         /// Whether to install the job's wheels into a new virtual environment first, and put that
-        /// on `PATH`. Default: `false`.
+        /// on `PATH`. A job with only archives gets those unpacked in `NIGHTLY_PREFIX`, which is
+        /// also its `CMAKE_PREFIX_PATH`. Default: `false`.
         #[serde(default)]
         pub install: bool,
         /// Whether the suite may run on a machine that cannot run the job's programs, as when it

@@ -20,6 +20,7 @@ pub(super) fn backend() -> Backend {
         capabilities: Capabilities {
             is_this_machine: true,
             has_host_platform: true,
+            shares_work_folder: true,
             multi_node: false,
             resumable: false,
             default_slots: (*CORES).clamp(2, 8),

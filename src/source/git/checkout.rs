@@ -75,6 +75,9 @@ impl Checkout<'_> {
             "--no-checkout",
             "--config",
             "core.autocrlf=false",
+            // The build's own git commands need it too.
+            "--config",
+            "core.longpaths=true",
             &self.mirror.path.to_string_lossy(),
             ".",
         ])?;

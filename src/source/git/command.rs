@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::credentials::without_credentials;
@@ -12,6 +13,11 @@ use crate::support::process::{self, Captured, Exit, Limit};
 
 /// The first fetch of a large repository can take this long.
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(2);
+
+/// The first version whose `rev-parse` takes `--end-of-options`. An older one would find no revision at all.
+const OLDEST_VERSION: [u32; 2] = [2, 30];
+
+static IS_NEW_ENOUGH: AtomicBool = AtomicBool::new(false);
 
 /// Runs git commands in one folder.
 #[derive(Clone, Copy)]
@@ -32,6 +38,26 @@ impl<'a> Git<'a> {
 
     pub(super) fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Fails if this machine's git is too old.
+    pub(super) fn check_version(self) -> Result<(), Error> {
+        if IS_NEW_ENOUGH.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let answer = self.run(&["version"])?;
+        let numbers = answer
+            .split([' ', '.'])
+            .filter_map(|part| part.parse::<u32>().ok());
+        if numbers.lt(OLDEST_VERSION) {
+            let [major, minor] = OLDEST_VERSION;
+            return Err(failure(
+                "version",
+                &format!("this is {answer}; install {major}.{minor} or later"),
+            ));
+        }
+        IS_NEW_ENOUGH.store(true, Ordering::Relaxed);
+        Ok(())
     }
 
     /// Returns what a command prints, without trailing whitespace.

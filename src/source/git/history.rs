@@ -3,7 +3,7 @@
 use super::command::failure;
 use super::credentials::without_credentials;
 use super::mirror::Mirror;
-use crate::model::{Change, Revision, Timestamp};
+use crate::model::{Change, Revision, Timestamp, Version, parse_version};
 use crate::source::Error;
 
 /// How many commits a night's record lists.
@@ -11,6 +11,8 @@ const MAX_CHANGES: usize = 200;
 /// A longer author or subject is cut to this many characters.
 const MAX_FIELD_LENGTH: usize = 200;
 
+/// How many tags that hold no version are passed over in search of one that does.
+const MAX_TAGS_TRIED: usize = 20;
 /// Hash, author and subject, with NULs between them.
 const LOG_FORMAT: &str = "--format=%H%x00%an%x00%s";
 
@@ -54,6 +56,64 @@ impl Mirror {
         Err(failure("log", &message))
     }
 
+    /// Returns how many commits of `of` are not in the history of `other`.
+    pub(in crate::source) fn count_missing(&self, of: &str, other: &str) -> Result<usize, Error> {
+        let range = format!("{other}..{of}");
+        let count = self
+            .git()
+            .run(&["rev-list", "--count", "--first-parent", &range, "--"])?;
+        count
+            .parse()
+            .map_err(|_| failure("rev-list", &format!("it printed `{count}` as a count")))
+    }
+
+    /// Returns the last commit that two histories share.
+    pub(in crate::source) fn fork(
+        &self,
+        one: &str,
+        other: &str,
+    ) -> Result<Option<Revision>, Error> {
+        let fork = self.git().look_up(&["merge-base", one, other])?;
+        Ok(fork.and_then(|hash| hash.parse().ok()))
+    }
+
+    /// Returns the version in the nearest tag before `commit` that matches `glob` and holds one.
+    pub(in crate::source) fn last_tag(
+        &self,
+        commit: &str,
+        glob: &str,
+    ) -> Result<Option<Version>, Error> {
+        let mut options = vec![format!("--match={glob}")];
+        while options.len() <= MAX_TAGS_TRIED {
+            let mut arguments = vec!["describe", "--tags", "--abbrev=0", "--always"];
+            arguments.extend(options.iter().map(String::as_str).chain([commit]));
+            let tag = self.git().run(&arguments)?;
+            if tag == commit {
+                break;
+            }
+            if let Some(version) = version_in_tag(&tag, glob) {
+                return Ok(Some(version));
+            }
+            options.push(format!("--exclude={tag}"));
+        }
+        Ok(None)
+    }
+
+    /// Returns the text of a file in a commit.
+    pub(in crate::source) fn read(
+        &self,
+        commit: &str,
+        path: &str,
+    ) -> Result<Option<String>, Error> {
+        let name = format!("{commit}:{path}");
+        let object = self
+            .git()
+            .look_up(&["rev-parse", "--verify", "--quiet", &name])?;
+        object
+            .map(|hash| self.git().run(&["cat-file", "blob", &hash]))
+            .transpose()
+    }
+
     /// Returns the commits after `from`, up to and including `to`.
     pub(in crate::source) fn log(&self, from: &Revision, to: &Revision) -> Result<Log, Error> {
         if let Revision::Commit(commit) = from
@@ -72,6 +132,15 @@ impl Mirror {
         ])?;
         Ok(parse_log(&output))
     }
+}
+
+/// Reads the version that starts at the first digit after the glob's fixed start: `1.2` in `py3-v1.2` for `py3-*`.
+fn version_in_tag(tag: &str, glob: &str) -> Option<Version> {
+    let fixed = glob.split(['*', '?', '[']).next().unwrap_or_default();
+    // In `v1.*`, the digits belong to the version.
+    let fixed = fixed.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let rest = tag.strip_prefix(fixed).unwrap_or(tag);
+    parse_version(rest.trim_start_matches(|c: char| !c.is_ascii_digit())).ok()
 }
 
 fn parse_log(output: &str) -> Log {

@@ -9,6 +9,7 @@ use super::command::Git;
 use super::credentials::without_credentials;
 use crate::model::{Digest, Revision};
 use crate::source::{Cache, Error};
+use crate::support::files;
 use crate::support::http::IDLE_TIMEOUT;
 
 /// Short, because `ls-remote` is used only for checks, warnings and better error messages.
@@ -69,13 +70,14 @@ impl Mirror {
     /// the mirror if there is none.
     pub(super) fn lock(&self) -> Result<File, Error> {
         fs_err::create_dir_all(&self.path)?;
-        let lock = fs_err::File::create(self.path.with_extension("lock"))?.into_file();
+        let lock = files::open_lock(&self.path.with_extension("lock"))?;
         while let Err(error) = lock.try_lock() {
             let is_held = matches!(error, TryLockError::WouldBlock);
             if !is_held || !self.cache.cancel.wait(LOCK_POLL_INTERVAL) {
                 return Err(io::Error::from(error).into());
             }
         }
+        self.git().check_version()?;
         self.git().run(&["init", "--quiet", "--bare", "."])?;
         self.remove_stale_git_locks()?;
         Ok(lock)
@@ -104,7 +106,11 @@ impl Mirror {
         {
             return Ok(commit);
         }
-        self.fetch(&["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])?;
+        let mut refspecs = vec!["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
+        if self.is_local() {
+            refspecs.push("+refs/remotes/origin/*:refs/remotes/origin/*");
+        }
+        self.fetch(&refspecs)?;
         let commit = if let Some(steps) = steps_from_head(revision) {
             // The mirror's own `HEAD` says nothing about the server's default branch.
             match self.fetch_reference("HEAD", "refs/nightwheel/head")? {
@@ -113,11 +119,21 @@ impl Mirror {
             }
         } else if let Some(commit) = self.rev_parse(revision)? {
             Some(commit)
+        } else if let Some(tracking) = self.remote_tracking(revision)
+            && let Some(commit) = self.rev_parse(&tracking)?
+        {
+            Some(commit)
         } else {
             // A pull request's commit is on no branch.
             self.fetch_reference(revision, "refs/nightwheel/named")?
         };
         commit.ok_or_else(|| self.no_revision(revision))
+    }
+
+    /// A checkout, such as a CI job's, has most branches only under the name that this returns.
+    fn remote_tracking(&self, branch: &str) -> Option<String> {
+        let name = branch.strip_prefix("refs/heads/").unwrap_or(branch);
+        (self.is_local() && name != "HEAD").then(|| format!("refs/remotes/origin/{name}"))
     }
 
     /// Returns the hash of the commit that `revision` names in the mirror, if there is one.
@@ -134,15 +150,24 @@ impl Mirror {
     /// Returns the hash that a reference has on the server now. It fetches nothing.
     pub(in crate::source) fn ls_remote(&self, reference: &str) -> Result<String, Error> {
         let git = Git::new(&self.base, &self.cache.cancel).with_timeout(LS_REMOTE_TIMEOUT);
-        let listing = git.run(&["ls-remote", "--end-of-options", &self.url, reference])?;
-        for line in listing.lines() {
-            if let Some((hash, name)) = line.split_once('\t')
-                && name == reference
-            {
-                return Ok(hash.to_owned());
-            }
-        }
-        Err(self.no_revision(reference))
+        git.check_version()?;
+        let tracking = self.remote_tracking(reference);
+        let names = Vec::from_iter(std::iter::once(reference).chain(tracking.as_deref()));
+        let listing = git.run(
+            &[
+                &["ls-remote", "--end-of-options", &self.url],
+                names.as_slice(),
+            ]
+            .concat(),
+        )?;
+        let hash_of = |name: &&str| {
+            listing
+                .lines()
+                .find_map(|line| line.strip_suffix(name)?.strip_suffix('\t'))
+        };
+        let hash = names.iter().find_map(hash_of);
+        hash.map(str::to_owned)
+            .ok_or_else(|| self.no_revision(reference))
     }
 
     /// Fetches the server's `reference` as `local`, and returns its commit. `None` means that the
@@ -198,9 +223,9 @@ impl Mirror {
 /// Makes a repository's path absolute, and leaves a URL as it is.
 fn absolute(url: &str, base: &Path) -> String {
     let path = base.join(url);
-    match path.canonicalize() {
-        // Git does not understand the prefix that Windows gives a canonical path.
-        Ok(path) => path.to_string_lossy().trim_start_matches(r"\\?\").into(),
+    // Git does not understand the prefix that the standard library gives a canonical path on Windows.
+    match dunce::canonicalize(&path) {
+        Ok(path) => path.to_string_lossy().replace(r"\\?\UNC\", r"\\"),
         Err(_) if url.contains(':') => url.to_owned(),
         Err(_) => path.to_string_lossy().into_owned(),
     }

@@ -158,11 +158,17 @@ impl Store for CancellableStore {
     }
 
     fn has_directory_keys(&self) -> bool {
-        self.store.has_directory_keys()
+        // This can take a request. Once the run has to stop, no page is written in any case.
+        let answer = self.race(Key::PROBES, |store, _| Ok(store.has_directory_keys()));
+        answer.unwrap_or(false)
     }
 
     fn must_be_probed(&self) -> bool {
         self.store.must_be_probed()
+    }
+
+    fn prepare_for_writing(&self) -> Result<bool, Error> {
+        self.race(Key::PROBES, |store, _| store.prepare_for_writing())
     }
 }
 

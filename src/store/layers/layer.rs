@@ -92,6 +92,8 @@ pub(super) trait Response {
 
 impl Response for () {}
 
+impl Response for bool {}
+
 impl Response for usize {}
 
 impl Response for Vec<Entry> {}
@@ -196,6 +198,12 @@ impl<M: Middleware> Store for Wrapped<M> {
 
     fn must_be_probed(&self) -> bool {
         self.store.must_be_probed()
+    }
+
+    fn prepare_for_writing(&self) -> Result<bool, Error> {
+        let request = Request::new(Operation::Put, Key::PROBES);
+        self.middleware
+            .call(&request, || self.store.prepare_for_writing())
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::credentials;
 use super::location::S3Location;
+use super::quirks::Conditions;
 use super::store::S3Store;
 use crate::model::Key;
 use crate::store::backend::Backend;
@@ -33,25 +34,16 @@ impl Backend for S3Location {
         true
     }
 
-    /// Conditions and checksums each get a client that uses only that feature, so that a server
-    /// which rejects one does not seem to lack the other.
+    /// What it finds replaces what the store has kept.
     fn probe(&self, _: &dyn Store, page: &Key) -> Result<Features, Error> {
-        let conditional = S3Store::connect(&Self {
-            conditional_writes: true,
-            checksums: false,
-            ..self.clone()
-        })?;
-        features::write_test_page(&conditional, page)?;
-        let checksummed = S3Store::connect(&Self {
-            conditional_writes: false,
-            checksums: true,
-            ..self.clone()
-        })?;
+        let store = S3Store::connect(self)?;
+        let quirks = store.probe_and_save()?;
+        features::write_test_page(&store, page)?;
         Ok(Features {
-            conditional_writes: features::honours_conditions(&conditional)?,
-            directory_keys: Some(features::accepts_directory_keys(&conditional)?),
-            checksums: features::supports(&checksummed, |key| checksummed.test_checksums(key))?,
-            url: conditional.url(),
+            conditional_writes: quirks.conditions != Conditions::Ignored,
+            directory_keys: Some(quirks.directory_keys),
+            checksums: quirks.checksums,
+            url: store.url(),
         })
     }
 }

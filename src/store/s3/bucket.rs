@@ -2,15 +2,19 @@
 //! retry, and is meant for [`Bucket::retry`].
 
 use std::fmt::Display;
+use std::sync::OnceLock;
 
 use aws_sdk_s3::Client;
 use aws_sdk_s3::primitives::{ByteStream, DateTime};
 use aws_sdk_s3::types::{ChecksumMode, Object};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::buffers::Buffers;
 use super::checksum::{KnownDigest, checksum};
 use super::failure::{Failure, absent_as_none};
 use super::location::S3Location;
+use super::quirks::{Conditions, Quirks};
 use super::retry::{Latency, Retrier};
 use crate::model::{Digest, Key, Timestamp};
 use crate::store::{Condition, ETag, Entry, Error, Head, Written};
@@ -26,7 +30,12 @@ pub(super) struct Bucket {
     pub(super) location: S3Location,
     /// One permit for each part that is in memory.
     pub(super) part_permits: Semaphore,
+    pub(super) buffers: Buffers,
     retrier: Retrier,
+    /// `None` until they have been read or probed.
+    pub(super) quirks: Mutex<Option<Quirks>>,
+    /// Set once the store has been found to keep none.
+    pub(super) lacks_quirks: OnceLock<()>,
 }
 
 /// The body of a `PUT`.
@@ -74,8 +83,24 @@ impl Bucket {
             client,
             location,
             part_permits: Semaphore::new(MAX_PARTS_IN_MEMORY),
+            buffers: Buffers::default(),
             retrier: Retrier::default(),
+            quirks: Mutex::default(),
+            lacks_quirks: OnceLock::new(),
         }
+    }
+
+    fn quirks(&self) -> Quirks {
+        self.quirks.lock().unwrap_or(Quirks::NONE)
+    }
+
+    pub(super) fn uses_checksums(&self) -> bool {
+        self.location.checksums && self.quirks().checksums
+    }
+
+    /// Whether checksums are sent, and a probe has seen the server refuse a wrong one.
+    pub(super) fn is_known_to_check_checksums(&self) -> bool {
+        self.location.checksums && self.quirks.lock().is_some_and(|it| it.checksums)
     }
 
     /// Returns an object's key in the bucket, which starts with the store's prefix.
@@ -101,6 +126,11 @@ impl Bucket {
             match condition {
                 Condition::Always => {}
                 Condition::Absent => headers.if_none_match = Some("*".into()),
+                Condition::Unchanged(etag)
+                    if self.quirks().conditions == Conditions::HonouredWithoutQuotes =>
+                {
+                    headers.if_match = Some(etag.as_str().trim_matches('"').into());
+                }
                 Condition::Unchanged(etag) => headers.if_match = Some(etag.as_str().into()),
             }
         }
@@ -109,7 +139,7 @@ impl Bucket {
 
     /// Returns the checksum to send with a body, unless checksums are turned off.
     pub(super) fn checksum(&self, digest: Digest) -> Option<String> {
-        self.location.checksums.then(|| checksum(digest))
+        self.uses_checksums().then(|| checksum(digest))
     }
 
     /// An empty `If-Match` is no condition at all, so an ETag is required where conditions are used.
@@ -149,7 +179,7 @@ impl Bucket {
             .get_object()
             .bucket(&self.location.bucket)
             .key(self.full_key(key))
-            .set_checksum_mode(self.location.checksums.then_some(ChecksumMode::Enabled));
+            .set_checksum_mode(self.uses_checksums().then_some(ChecksumMode::Enabled));
         let Some(response) = absent_as_none(request.send().await)? else {
             return Ok(None);
         };

@@ -1,5 +1,7 @@
 //! Configures the AWS SDK's client.
 
+use std::ffi::OsString;
+use std::io;
 use std::time::Duration;
 
 use aws_config::environment::EnvironmentVariableRegionProvider;
@@ -10,8 +12,13 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::timeout::TimeoutConfig;
 use aws_sdk_s3::config::{
-    RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig,
+    RequestChecksumCalculation, ResponseChecksumValidation, RuntimeComponents, SharedHttpClient,
+    StalledStreamProtectionConfig,
 };
+use aws_smithy_http_client::Connector;
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 
 use super::bucket::Bucket;
 use super::idle::ReportProgress;
@@ -20,8 +27,8 @@ use super::location::S3Location;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Returns a client for the bucket. The AWS variables and profile fill in what `location` leaves open.
-pub(super) async fn connect(location: &S3Location) -> Bucket {
-    let shared = load_shared_config(location).await;
+pub(super) async fn connect(location: &S3Location) -> io::Result<Bucket> {
+    let shared = load_shared_config(location).await?;
     let endpoint = location
         .endpoint
         .clone()
@@ -48,10 +55,46 @@ pub(super) async fn connect(location: &S3Location) -> Bucket {
         region: shared.region().map(ToString::to_string),
         ..location.clone()
     };
-    Bucket::new(Client::from_conf(config.build()), resolved)
+    Ok(Bucket::new(Client::from_conf(config.build()), resolved))
 }
 
-async fn load_shared_config(location: &S3Location) -> SdkConfig {
+/// Returns the SDK's usual client, which also trusts the certificates in the file at `path`.
+fn client_trusting(path: OsString) -> io::Result<SharedHttpClient> {
+    let pem = fs_err::read(path)
+        .map_err(|error| io::Error::other(format!("`AWS_CA_BUNDLE` cannot be read: {error}")))?;
+    // The SDK would panic on a certificate that does not parse.
+    if !reqwest::Certificate::from_pem_bundle(&pem).is_ok_and(|all| {
+        !all.is_empty()
+            && reqwest::Client::builder()
+                .tls_certs_only(all)
+                .build()
+                .is_ok()
+    }) {
+        return Err(io::Error::other(
+            "`AWS_CA_BUNDLE` is not a file of certificates in PEM form",
+        ));
+    }
+    let trusted = TrustStore::default().with_pem_certificate(pem);
+    let context = TlsContext::builder()
+        .with_trust_store(trusted)
+        .build()
+        .map_err(io::Error::other)?;
+    Ok(
+        aws_smithy_http_client::Builder::new().build_with_connector_fn(
+            move |settings, components| {
+                let mut builder = Connector::builder()
+                    .tls_provider(Provider::Rustls(CryptoMode::AwsLc))
+                    .tls_context(context.clone())
+                    .proxy_config(ProxyConfig::from_env());
+                builder.set_connector_settings(settings.cloned());
+                builder.set_sleep_impl(components.and_then(RuntimeComponents::sleep_impl));
+                builder.build()
+            },
+        ),
+    )
+}
+
+async fn load_shared_config(location: &S3Location) -> io::Result<SdkConfig> {
     // The default chain would ask the instance metadata service, which can take seconds.
     let region = RegionProviderChain::first_try(location.region.clone().map(Region::new))
         .or_else(EnvironmentVariableRegionProvider::new())
@@ -61,5 +104,9 @@ async fn load_shared_config(location: &S3Location) -> SdkConfig {
     if let Some(credentials) = &location.credentials {
         loader = loader.credentials_provider(credentials.clone());
     }
-    loader.load().await
+    // The AWS tools read this variable, and the SDK does not.
+    if let Some(path) = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()) {
+        loader = loader.http_client(client_trusting(path)?);
+    }
+    Ok(loader.load().await)
 }

@@ -42,6 +42,16 @@ impl Bucket {
         if !matches!(result, Ok(Written::Done)) {
             self.abandon(upload).await;
         }
+        // Some servers cannot copy a part. The condition is then checked here, and the writer's second look at the ledger catches a lost race.
+        if matches!(result, Err(Error::Rejected { .. })) && size <= MAX_SINGLE_COPY {
+            let head = self
+                .retry(to, Latency::Normal, async || self.head_once(to).await)
+                .await?;
+            if !condition.holds(|| Ok::<_, Error>(head))? {
+                return Ok(Written::Conflict);
+            }
+            return self.copy_whole(&source, to).await;
+        }
         result
     }
 

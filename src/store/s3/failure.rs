@@ -34,6 +34,8 @@ pub(super) enum Failure {
     BadChecksum(String),
     /// The server is overloaded or has a fault, or its response was damaged.
     Transient(String),
+    /// 409: another conditional write to the key was in progress.
+    Busy(String),
     /// The connection failed or timed out.
     NoResponse(String),
 }
@@ -74,8 +76,8 @@ impl Failure {
             501 => Self::Rejected(cause),
             507 => Self::Full(cause),
             // 2xx: a long request put an error in its body.
-            // 409: another conditional write to the key was in progress.
-            200..300 | 408 | 409 | 429 | 500.. => Self::Transient(cause),
+            200..300 | 408 | 429 | 500.. => Self::Transient(cause),
+            409 => Self::Busy(cause),
             _ => Self::Rejected(cause),
         }
     }
@@ -96,6 +98,7 @@ impl Failure {
     pub(super) fn into_error(self, bucket: &str, key: String) -> Error {
         match self {
             Self::Transient(cause)
+            | Self::Busy(cause)
             | Self::BadChecksum(cause)
             | Self::NotFound(cause)
             | Self::NoResponse(cause) => Error::Unreachable { key, cause },
@@ -123,6 +126,15 @@ impl Failure {
 
 impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E, HttpResponse>> for Failure {
     fn from(error: SdkError<E, HttpResponse>) -> Self {
+        if let Some(response) = error.raw_response()
+            && let Some(region) = response.headers().get("x-amz-bucket-region")
+            && (response.status().as_u16() == 301
+                || error.code() == Some("AuthorizationHeaderMalformed"))
+        {
+            return Self::Rejected(format!(
+                "the bucket is in another region, so set `region = \"{region}\"` under `[store]`"
+            ));
+        }
         match &error {
             SdkError::ServiceError(response) => Self::of_response(
                 response.raw().status().as_u16(),

@@ -7,6 +7,7 @@
 mod backend;
 mod body;
 mod bucket;
+mod buffers;
 mod checksum;
 mod connect;
 mod copy;
@@ -15,6 +16,8 @@ mod failure;
 mod idle;
 mod location;
 mod multipart;
+mod probe;
+mod quirks;
 mod retry;
 mod store;
 mod upload;

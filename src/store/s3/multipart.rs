@@ -83,6 +83,8 @@ impl Bucket {
             Ok(_) => Err(Failure::not_from_s3("ETag")),
             // The upload is absent if an earlier try succeeded. The caller then checks the object.
             Err(Failure::PreconditionFailed | Failure::Absent) => Ok(Written::Conflict),
+            // After this, AWS completes only a new upload.
+            Err(Failure::Busy(_)) if *condition != Condition::Always => Ok(Written::Conflict),
             Err(failure) => Err(failure),
         };
         self.retry(upload.key, Latency::High, send).await
@@ -153,10 +155,11 @@ impl Bucket {
 
     /// An upload to where nightwheel puts no large files belongs to another program.
     fn is_own_upload(&self, full_key: &str) -> bool {
-        full_key
-            .strip_prefix(&self.location.prefix)
-            .and_then(Area::of)
-            .is_some_and(Area::holds_large_files)
+        let Some(path) = full_key.strip_prefix(&self.location.prefix) else {
+            return false;
+        };
+        Area::of(path).is_some_and(Area::holds_large_files)
+            || path.parse().is_ok_and(|key: Key| key.is_debug_file())
     }
 }
 

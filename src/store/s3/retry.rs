@@ -86,7 +86,10 @@ fn max_tries(failure: &Failure, has_responded: bool) -> u32 {
     match failure {
         Failure::NoResponse(_) if !has_responded => MAX_TRIES_IF_ADDRESS_UNSURE,
         Failure::NotFound(_) => MAX_TRIES_IF_ADDRESS_UNSURE,
-        Failure::Transient(_) | Failure::BadChecksum(_) | Failure::NoResponse(_) => MAX_TRIES,
+        Failure::Transient(_)
+        | Failure::Busy(_)
+        | Failure::BadChecksum(_)
+        | Failure::NoResponse(_) => MAX_TRIES,
         Failure::Expired(_) => MAX_TRIES_IF_EXPIRED,
         _ => 1,
     }

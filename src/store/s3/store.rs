@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use aws_sdk_s3::primitives::ByteStream;
 use tokio::runtime::Runtime;
@@ -12,6 +13,7 @@ use super::bucket::{Bucket, Payload};
 use super::connect::connect;
 use super::failure::Failure;
 use super::location::S3Location;
+use super::quirks::{Conditions, Quirks};
 use super::retry::Latency;
 use super::upload::LocalFile;
 use crate::model::{Digest, Key, Timestamp};
@@ -24,8 +26,8 @@ use crate::support::http::with_causes;
 /// It blocks on a Tokio runtime of its own, so it must not be created, called, read from or dropped
 /// in async code, where Tokio would panic. Use `tokio::task::spawn_blocking` there.
 pub struct S3Store {
-    runtime: Runtime,
-    bucket: Bucket,
+    runtime: Arc<Runtime>,
+    pub(super) bucket: Bucket,
 }
 
 impl S3Store {
@@ -35,8 +37,27 @@ impl S3Store {
             .worker_threads(2)
             .enable_all()
             .build()?;
-        let bucket = runtime.block_on(connect(location));
-        Ok(Self { runtime, bucket })
+        let bucket = runtime.block_on(connect(location))?;
+        Ok(Self {
+            runtime: Arc::new(runtime),
+            bucket,
+        })
+    }
+
+    /// Returns the same store, which uses exactly the features that `quirks` allow.
+    pub(super) fn with_features(&self, quirks: Quirks) -> Self {
+        let location = S3Location {
+            conditional_writes: quirks.conditions != Conditions::Ignored,
+            checksums: true,
+            directory_keys: true,
+            ..self.bucket.location.clone()
+        };
+        let bucket = Bucket::new(self.bucket.client.clone(), location);
+        *bucket.quirks.lock() = Some(quirks);
+        Self {
+            runtime: self.runtime.clone(),
+            bucket,
+        }
     }
 
     /// Returns the URL at which the bucket's own endpoint serves the store.
@@ -127,6 +148,7 @@ impl Store for S3Store {
             return Ok(Written::Conflict);
         }
         // The request shares the file's position, so nothing else may read until it is done.
+        let spool = spool.unshared_if_small();
         let storage = spool.lock();
         self.call(key, async || {
             let stream = stream_of(&storage)
@@ -141,6 +163,10 @@ impl Store for S3Store {
         let size = fs_err::metadata(path)?.len();
         let file = LocalFile { path, size, digest };
         self.runtime.block_on(self.bucket.upload(key, file))?;
+        // The answer to a single request with a checksum proves that the object has arrived whole.
+        if file.is_sent_whole() && self.bucket.is_known_to_check_checksums() {
+            return Ok(());
+        }
         self.confirm_size(key, size)
     }
 
@@ -181,11 +207,25 @@ impl Store for S3Store {
     }
 
     fn has_directory_keys(&self) -> bool {
-        self.bucket.location.directory_keys
+        // If the store cannot be read, the caller's next request says so.
+        let quirks = self.kept_quirks().ok().flatten();
+        self.bucket.location.directory_keys && quirks.unwrap_or(Quirks::NONE).directory_keys
     }
 
     fn must_be_probed(&self) -> bool {
         self.bucket.location.conditional_writes
+    }
+
+    fn prepare_for_writing(&self) -> Result<bool, Error> {
+        // A server that failed this test may have been upgraded since.
+        let is_usable = |it: &Quirks| {
+            it.conditions != Conditions::Ignored || !self.bucket.location.conditional_writes
+        };
+        let quirks = match self.kept_quirks()?.filter(is_usable) {
+            Some(quirks) => quirks,
+            None => self.probe_and_save()?,
+        };
+        Ok(quirks.conditions != Conditions::Ignored)
     }
 }
 

@@ -3,7 +3,6 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::io::Read;
 use std::path::Path;
 
 use aws_sdk_s3::types::CompletedPart;
@@ -29,6 +28,12 @@ pub(super) struct LocalFile<'a> {
     pub(super) digest: Digest,
 }
 
+impl LocalFile<'_> {
+    pub(super) fn is_sent_whole(&self) -> bool {
+        self.size <= PART_SIZE
+    }
+}
+
 /// The parts that the server already has, by number.
 type StoredParts = HashMap<i32, CompletedPart>;
 
@@ -41,7 +46,7 @@ struct Unfinished {
 impl Bucket {
     /// Uploads `file`. The caller must then check that the object is there.
     pub(super) async fn upload(&self, key: &Key, file: LocalFile<'_>) -> Result<(), Error> {
-        if file.size <= PART_SIZE {
+        if file.is_sent_whole() {
             return self.upload_whole(key, file).await;
         }
         // The key contains the digest, so the parts that a killed run left are parts of this file.
@@ -51,7 +56,7 @@ impl Bucket {
                 return Ok(());
             }
         }
-        let id = self.begin(key, self.location.checksums).await?;
+        let id = self.begin(key, self.uses_checksums()).await?;
         let upload = Upload { key, id: &id };
         match self.finish(upload, file, &StoredParts::new()).await {
             // Another uploader of the same file has resumed this upload and completed it.
@@ -62,7 +67,9 @@ impl Bucket {
 
     async fn upload_whole(&self, key: &Key, file: LocalFile<'_>) -> Result<(), Error> {
         let _permit = self.part_permits.acquire().await;
-        let bytes = Bytes::from(fs_err::read(file.path)?);
+        let bytes = self
+            .buffers
+            .read(fs_err::File::open(file.path)?, file.size)?;
         if Digest::of(&bytes) != file.digest {
             return Err(Error::file_changed(key, file.path));
         }
@@ -101,7 +108,7 @@ impl Bucket {
         let parts = stream::iter(split(file.size, PART_SIZE))
             .then(async |part| {
                 let permit = self.part_permits.acquire().await;
-                let bytes = read_part(&mut *reader.borrow_mut(), part.length)?;
+                let bytes = self.buffers.read(&mut *reader.borrow_mut(), part.length)?;
                 Ok::<_, Error>((part.number, bytes, permit))
             })
             .map_ok(async |(number, bytes, _permit)| {
@@ -187,10 +194,4 @@ impl Bucket {
         }
         Some(Unfinished { id, parts })
     }
-}
-
-fn read_part(reader: impl Read, length: u64) -> std::io::Result<Bytes> {
-    let mut bytes = Vec::with_capacity(usize::try_from(length).unwrap_or(0));
-    reader.take(length).read_to_end(&mut bytes)?;
-    Ok(bytes.into())
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::error::{Error, with_causes};
 use crate::model::{BestEffort, Cancel, Digest};
+use crate::support::files;
 use crate::support::retry::{MAX_TRIES, backoff};
 
 const BUFFER_SIZE: usize = 256 << 10;
@@ -21,16 +22,30 @@ pub fn download<E: From<Error>>(
     cancel: &Cancel,
     open: impl Fn(u64) -> Result<Box<dyn Read + Send>, E>,
 ) -> Result<(), E> {
+    download_if_matching(path, Some(expected), origin, cancel, open)
+}
+
+/// Like [`download`], for a source that may state no digest. Then nothing that an earlier call left is used.
+pub(crate) fn download_if_matching<E: From<Error>>(
+    path: &Path,
+    expected: Option<Digest>,
+    origin: &str,
+    cancel: &Cancel,
+    open: impl Fn(u64) -> Result<Box<dyn Read + Send>, E>,
+) -> Result<(), E> {
     let mut partial = Partial::open(path).map_err(Error::Io)?;
+    if expected.is_none() {
+        partial.clear().map_err(Error::Io)?;
+    }
     let is_resumed = partial.length > 0;
     let mut actual = partial.complete(origin, cancel, &open)?;
-    if actual != expected && is_resumed {
+    if Some(actual) != expected && is_resumed {
         // The bytes that an earlier run left may have been those of another file.
         partial.clear().map_err(Error::Io)?;
         actual = partial.complete(origin, cancel, &open)?;
     }
     let partial_path = partial.close();
-    if actual != expected {
+    if let Some(expected) = expected.filter(|expected| *expected != actual) {
         fs_err::remove_file(partial_path).map_err(Error::Io)?;
         return Err(E::from(Error::WrongDigest {
             url: origin.to_owned(),
@@ -38,7 +53,7 @@ pub fn download<E: From<Error>>(
             actual,
         }));
     }
-    fs_err::rename(partial_path, path).map_err(Error::Io)?;
+    files::rename(partial_path.as_ref(), path).map_err(Error::Io)?;
     Ok(())
 }
 

@@ -3,12 +3,16 @@
 mod client;
 mod download;
 mod error;
+mod login;
 mod server;
 
 pub use client::Http;
 pub(crate) use client::{IDLE_TIMEOUT, Throttle, header_text};
 pub use download::download;
+pub(crate) use download::download_if_matching;
 pub use error::{Error, redact, with_causes};
+pub(crate) use login::{add_login_from_netrc, set_login};
+pub(crate) use server::raise_file_limit;
 pub use server::serve;
 
 pub use super::retry::backoff;

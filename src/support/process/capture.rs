@@ -10,8 +10,10 @@ use super::limit::{Exit, Limit};
 use super::run::{read_in_background, run};
 use crate::support::{parallel, text};
 
-/// More standard output than this is an error, and more standard error is dropped.
-const MAX_CAPTURED: usize = 256 << 20;
+/// More standard output than this is an error.
+const MAX_CAPTURED: usize = 64 << 20;
+/// More standard error than this is dropped.
+const MAX_STDERR: usize = 1 << 20;
 
 /// How long the pipe may be silent after the program has exited, if something still holds it open.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -44,7 +46,7 @@ pub(crate) fn capture_with_input(
     let has_exited = AtomicBool::new(false);
     let mut stderr = Vec::new();
     let mut on_stderr = |chunk: &[u8]| {
-        let room = MAX_CAPTURED - stderr.len();
+        let room = MAX_STDERR - stderr.len();
         stderr.extend(chunk.iter().take(room));
     };
     let (exit, stdout) = std::thread::scope(|scope| {
@@ -75,7 +77,5 @@ fn collect(chunks: Receiver<Vec<u8>>, has_exited: &AtomicBool) -> io::Result<Vec
             Err(_) => return Ok(bytes),
         }
     }
-    Err(io::Error::other(
-        "it printed more than the limit of 256 MiB",
-    ))
+    Err(io::Error::other("it printed more than the limit of 64 MiB"))
 }

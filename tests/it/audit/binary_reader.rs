@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use nightwheel::binary::{Depth, Reading, Stream, read};
 
-use super::fixtures::compile;
+use crate::support::compilers::compile;
 
 /// Returns a library with 9 MB of data.
 fn big_library() -> Vec<u8> {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::fixtures::compile;
+use crate::support::compilers::compile;
 
 /// Builds `k.so`, with kernels for four architectures. Its relocatable section does not count.
 const CUDA_LIBRARY: &str = r#"

@@ -1,6 +1,6 @@
 //! ELF files: manylinux and musllinux tags, and the libraries that a wheel needs.
 
-use super::fixtures::compile;
+use crate::support::compilers::compile;
 
 const PLAIN_LIBRARY: &str = "so old.so 'int f() { return 1; }'";
 

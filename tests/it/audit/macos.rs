@@ -1,7 +1,7 @@
 //! Mach-O files: deployment targets, universal binaries, signatures and library paths.
 
-use super::fixtures::compile;
 use crate::support::Project;
+use crate::support::compilers::compile;
 
 const INTEL_AND_ARM: &str = r"
 dylib intel x86_64-macos.10.15 'int f() {}'

@@ -6,6 +6,7 @@ mod fixtures;
 mod hardware;
 mod linux;
 mod macos;
+mod ordinary;
 mod python;
 mod real_wheels;
 mod windows;

@@ -1,6 +1,6 @@
 //! Extension modules against a wheel's Python and ABI tags.
 
-use super::fixtures::compile;
+use crate::support::compilers::compile;
 
 /// `ok.so` uses only the stable ABI, and `private.so` does not.
 const MODULES: &str = r"

@@ -1,6 +1,6 @@
 //! PE files: architectures, imports, delay imports and Python's DLLs.
 
-use super::fixtures::compile;
+use crate::support::compilers::compile;
 
 #[test]
 fn an_imported_dll_must_be_in_the_wheel_or_in_windows() {

@@ -3,8 +3,12 @@
 #[macro_use]
 pub(crate) mod programs;
 
+pub(crate) mod buckets;
 pub(crate) mod channels;
+pub(crate) mod compilers;
+pub(crate) mod fake_gcs;
 pub(crate) mod fake_s3;
+pub(crate) mod indexes;
 pub(crate) mod invariants;
 pub(crate) mod memory_store;
 pub(crate) mod minio;
@@ -13,6 +17,7 @@ mod process;
 mod project;
 pub(crate) mod web;
 pub(crate) mod wheels;
+mod wine;
 
 pub(crate) use output::{Output, filter_snapshots};
 pub(crate) use process::{Process, eventually, is_alive};

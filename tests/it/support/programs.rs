@@ -39,12 +39,17 @@ pub(crate) fn assert_installed(program: &str) {
 
 fn how_to_install(program: &str) -> &'static str {
     match program {
-        "actionlint" | "cuobjdump" | "fatbinary" | "minio" | "ptxas" | "pwsh" => {
-            "install micromamba, and run `scripts/setup`"
+        ".tools/libraries" | "actionlint" | "cuobjdump" | "fatbinary" | "minio" | "ptxas"
+        | "pwsh" | "weed" => "install micromamba, and run `scripts/setup`",
+        ".tools/windows/nightwheel.exe" => {
+            "install micromamba, and run `scripts/debian-packages` as root and then `scripts/setup-windows`"
         }
-        ".tools/node_modules/axe-core" => "install npm, and run `scripts/setup`",
-        ".tools/venv" | ".tools/wheels" | "auditwheel" | "cmake" | "maturin" | "ninja"
-        | "patchelf" | "pdm" | "pip" | "poetry" | "uv" | "wheel" => "run `scripts/setup`",
+        ".tools/node_modules/axe-core" | ".tools/node_modules/azurite" => {
+            "install npm, and run `scripts/setup`"
+        }
+        ".tools/old-pip" | ".tools/venv" | ".tools/wheels" | "auditwheel" | "cibuildwheel"
+        | "cmake" | "maturin" | "ninja" | "patchelf" | "pdm" | "pip" | "poetry" | "uv"
+        | "wheel" | "dumb-pypi" | "pypi-server" | "twine" => "run `scripts/setup`",
         "c++" | "cc" | "make" | "node" | "script" | "unshare" => {
             "install it with the system's package manager"
         }
@@ -61,8 +66,14 @@ pub(crate) fn test_size(usual: u64, soak: u64) -> u64 {
     }
 }
 
+/// With these, no client of Google Cloud or Azure looks for a metadata service. The key is `dummy-key` in base64.
+pub(crate) const CLOUD_CREDENTIALS: [(&str, &str); 2] = [
+    ("GOOGLE_BEARER_TOKEN", "dummy-token"),
+    ("AZURE_STORAGE_KEY", "ZHVtbXkta2V5"),
+];
+
 /// Returns a command with dummy credentials, whose S3 endpoint and package indexes are on loopback.
-pub(super) fn offline_command(program: &str) -> Command {
+pub(crate) fn offline_command(program: &str) -> Command {
     let mut command = Command::new(program);
     command.env_clear().stdin(Stdio::null());
     for name in ["HOME", "CARGO_HOME", "RUSTUP_HOME", "TMPDIR"] {
@@ -92,6 +103,7 @@ pub(super) fn offline_command(program: &str) -> Command {
         ("GIT_COMMITTER_NAME", "Test"),
         ("GIT_COMMITTER_EMAIL", "test@example.org"),
     ]);
+    command.envs(CLOUD_CREDENTIALS);
     command.env("PATH", search_path());
     command.env("ZIG_GLOBAL_CACHE_DIR", format!("{ROOT}/.tools/zig-cache"));
     command

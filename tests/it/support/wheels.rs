@@ -86,11 +86,19 @@ impl Project {
 
     /// Writes a wheel of files from this folder. Each word of `files` is `FILE` or `MEMBER=FILE`.
     pub(crate) fn wheel_from_files(&self, file_name: &str, files: &str) {
+        self.wheel_from_files_with(file_name, files, "");
+    }
+
+    /// Like [`Self::wheel_from_files`]. `more_metadata` goes at the end of `METADATA`.
+    pub(crate) fn wheel_from_files_with(&self, file_name: &str, files: &str, more_metadata: &str) {
         let mut members = Vec::new();
         for word in files.split_whitespace() {
             let (member, file) = word.split_once('=').unwrap_or((word, word));
             members.push(Member::new(member, self.read_bytes(file)));
         }
-        self.write(file_name, zip(&with_dist_info(file_name, members, "")));
+        self.write(
+            file_name,
+            zip(&with_dist_info(file_name, members, more_metadata)),
+        );
     }
 }

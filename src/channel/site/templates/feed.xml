@@ -9,7 +9,7 @@
 {%- for night in nights %}
 <entry>
 <id>urn:nightwheel:{{ id }}:{{ night.date }}</id>
-<title>{{ night.date }}: {{ night.state }}</title>
+<title>{{ night.date }}: {{ night.label }}</title>
 <updated>{{ night.updated }}</updated>
 <link href="nights/{{ night.date }}/index.html"/>
 <summary>{{ night.files }} files; {{ night.failed }} of {{ night.jobs }} jobs failed.</summary>

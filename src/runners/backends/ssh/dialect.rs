@@ -6,7 +6,12 @@ use base64::Engine;
 
 use crate::project::HostShell;
 use crate::runners::Output;
-use crate::runners::script::{Script, Step, quote, quote_all};
+use crate::runners::script::{Script, quote, quote_all};
+use crate::runners::workspace::{CONTAINER_IN_USE, CONTAINER_SCRIPT};
+
+/// Runs the script `$0` as the leader of a new process group, so that its `kill 0` reaches nothing else.
+/// OpenSSH makes such a group for each session, but Tailscale's server may not. macOS has no `setsid`.
+const IN_OWN_GROUP: &str = r#"exec 2>/dev/null; if command -v setsid >/dev/null; then setsid sh "$0"; else bash -c 'set -m; sh "$0" & wait' "$0"; fi; exit"#;
 
 /// How long the host waits for a heartbeat before it stops the task.
 pub(super) const HEARTBEAT_TIMEOUT_SECONDS: u64 = 45;
@@ -67,7 +72,11 @@ impl Dialect {
 
     pub(super) fn remove(self, folder: &str) -> String {
         self.line(
-            &format!("chmod -R u+w {0} 2>/dev/null; rm -rf {0}", quote(folder)),
+            &format!(
+                "[ ! -e {0}/{CONTAINER_IN_USE} ] || sh {0}/{CONTAINER_SCRIPT} clean; \
+                 chmod -R u+w {0} 2>/dev/null; rm -rf {0}",
+                quote(folder)
+            ),
             &format!(
                 "if (Test-Path -LiteralPath {0}) {{ Remove-Item -Recurse -Force -LiteralPath {0} }}",
                 literal(folder)
@@ -110,7 +119,7 @@ impl Dialect {
     pub(super) fn start(self, root: &str) -> String {
         let script = format!("{root}/{}", self.script_name());
         match self.0 {
-            HostShell::Sh => format!("sh {}", quote(&script)),
+            HostShell::Sh => format!("sh -c {} {}", quote(IN_OWN_GROUP), quote(&script)),
             _ => self.line("", &format!("& {}", literal(&script))),
         }
     }
@@ -144,7 +153,7 @@ fn posix(root: &str, script: &Script, outputs: &[Output]) -> String {
         .cleanup
         .as_deref()
         .map_or_else(|| ":".into(), quote_all);
-    // sshd gives each session a process group, which `kill 0` addresses.
+    // `kill 0` addresses the group that `IN_OWN_GROUP` has made.
     format!(
         r#"root={root}
 exec 3<&0 </dev/null 2>&1
@@ -213,13 +222,8 @@ function Invoke-Step($heading, $program, $arguments) {{
 }}
 $code = 0; $step = 0; $sum = '{NO_OUTPUTS}'; $outputs = @()"
     ));
-    for (
-        index,
-        Step {
-            command, heading, ..
-        },
-    ) in script.steps.iter().enumerate()
-    {
+    for (index, step) in script.steps.iter().enumerate() {
+        let (command, heading) = (&step.command, &step.heading);
         // The arguments are options and paths, and a Windows path cannot hold a quote.
         let arguments: Vec<_> = command[1..]
             .iter()

@@ -21,12 +21,15 @@ use crate::runners::{
 use crate::support::process::{self, Exit, Limit};
 
 const TRANSFER_TIMEOUT: Duration = Duration::from_hours(3);
+/// The exit code of `ssh` when the fault is not the remote command's.
+const CONNECTION_FAILED: i32 = 255;
 
 pub(crate) fn backend() -> Backend {
     Backend {
         capabilities: Capabilities {
             is_this_machine: false,
             has_host_platform: false,
+            shares_work_folder: false,
             multi_node: false,
             resumable: false,
             default_slots: 1,
@@ -151,6 +154,13 @@ impl Ssh {
         let bundle = task.workspace.root.join(format!("{}.tar.gz", task.label));
         let mut packer = Packer::create(&bundle, ArchiveFormat::TarGz, chrono::Utc::now())?;
         let mut add = |path: &Path, place: &str| -> Result<(), Error> {
+            // Windows' `tar` fails on a symlink, unless its user has a rare privilege.
+            let copy = if self.is_windows() {
+                copy_without_symlinks(path, task)?
+            } else {
+                None
+            };
+            let path = copy.as_ref().map_or(path, tempfile::TempDir::path);
             let folder = if path.is_dir() {
                 place
             } else {
@@ -188,11 +198,19 @@ impl Ssh {
             packer.add(&Member::file(file.path.clone(), bytes), &mut bytes)?;
         }
         packer.finish()?;
-        self.ask(
-            &self.dialect.receive(root),
-            std::fs::File::open(&bundle)?.into(),
-            task.cancel,
-        )?;
+        let command = self.command(&self.dialect.receive(root));
+        let limit = Limit::new(TRANSFER_TIMEOUT, task.cancel);
+        let answer =
+            process::capture_with_input(command, std::fs::File::open(&bundle)?.into(), &limit)
+                .map_err(cannot_start)?;
+        // Trying again would not help a host that has answered, and could not unpack the files.
+        if matches!(answer.exit, Exit::Code(code) if code != 0 && code != CONNECTION_FAILED) {
+            return Err(Error::Unreachable {
+                runner: self.settings.name(),
+                cause: format!("it cannot unpack the job's files: {}", answer.stderr.trim()),
+            });
+        }
+        self.require_success(answer.exit, &answer.stderr)?;
         Ok(fs_err::remove_file(bundle)?)
     }
 
@@ -236,6 +254,21 @@ impl Ssh {
         )?;
         Ok(fs_err::remove_file(bundle)?)
     }
+}
+
+/// Returns a copy of a folder in which each symlink is a copy of its target, or `None` if it has no symlinks.
+fn copy_without_symlinks(folder: &Path, task: &Task) -> Result<Option<tempfile::TempDir>, Error> {
+    let mut entries = walkdir::WalkDir::new(folder)
+        .min_depth(1)
+        .into_iter()
+        .flatten();
+    if !entries.any(|entry| entry.path_is_symlink()) {
+        return Ok(None);
+    }
+    let copy = tempfile::tempdir_in(&task.workspace.root)?;
+    let links = archive::extract_files(&Container::open(folder)?.until(task.cancel), copy.path())?;
+    links.create_as_copies(copy.path())?;
+    Ok(Some(copy))
 }
 
 fn cannot_start(cause: io::Error) -> Error {
@@ -290,7 +323,7 @@ impl Runner for Ssh {
         };
         let script = script::prepare(task, &layout, &self.settings);
         let outputs = Vec::from_iter(task.outputs.iter().cloned());
-        let mut files = Vec::from_iter(script.files().cloned());
+        let mut files = script.files.clone();
         files.push(ScriptFile {
             path: self.dialect.script_name().to_owned(),
             text: self.dialect.script(&root, &script, &outputs),

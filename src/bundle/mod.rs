@@ -1,0 +1,34 @@
+//! Makes a package portable: copies in the libraries that it needs, and takes its debug information out.
+//!
+//! [`rework`] is the whole of it. `graph` follows the needs on a [`Machine`], `placement` decides where each copy goes
+//! and how each binary finds it, and `edit` changes the binaries. The changes collect in a `Draft`, which `writer`
+//! turns into a new package. docs/bundling.md has the rules.
+
+mod binary;
+mod draft;
+mod edit;
+mod error;
+mod flow;
+mod graph;
+mod layout;
+mod machine;
+mod nvidia;
+mod owners;
+mod placement;
+mod python;
+mod relocate;
+mod request;
+mod sbom;
+mod search;
+mod splice;
+mod suppliers;
+mod symbols;
+mod this_machine;
+mod writer;
+
+pub(crate) use error::Error;
+pub(crate) use flow::rework;
+pub(crate) use machine::{Found, Lookup, Machine};
+pub(crate) use request::{BundledLibrary, Request, Reworked};
+pub(crate) use sbom::FILE_NAME as SBOM_FILE_NAME;
+pub(crate) use this_machine::ThisMachine;

@@ -1,0 +1,200 @@
+//! Lists files that were published elsewhere, with the nights, times and yanks that they had there.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
+
+use super::error::Error;
+use super::handle::{Channel, MAX_REQUESTS};
+use super::provenance::Provenance;
+use super::retention;
+use super::site::checksum_line;
+use super::snapshot::Snapshot;
+use super::transaction::Transaction;
+use crate::inspect::archive::Headers;
+use crate::model::retention::Retention;
+use crate::model::{
+    Artifact, Digest, FileName, FileRecord, Listed, Manifest, Night, NightEntry, NightState,
+    Timestamp,
+};
+use crate::support::parallel::in_parallel;
+
+/// A larger file is uploaded only if an interrupted run has not done that. For a smaller one, asking costs as much.
+const MAX_UNASKED_BYTES: u64 = 1 << 20;
+
+/// A file on this machine, with the record and the companions that it is to have.
+pub(crate) struct Arrival {
+    pub(crate) record: FileRecord,
+    pub(crate) path: PathBuf,
+    pub(crate) metadata: Option<Vec<u8>>,
+    pub(crate) summary: Option<Vec<u8>>,
+    /// Its in-toto statement.
+    pub(crate) statement: Vec<u8>,
+}
+
+impl Arrival {
+    pub(crate) fn new(
+        file: Artifact,
+        night: Night,
+        uploaded: Timestamp,
+        provenance: &Provenance,
+    ) -> Self {
+        let listed = file.listed(night, uploaded);
+        let statement = provenance.statement(&listed).into_bytes();
+        Self {
+            record: FileRecord {
+                path: listed.key(),
+                listed,
+                job: None,
+                provenance: Digest::of(&statement),
+                original: file.original,
+                needs: file.needs,
+                pins: file.pins,
+            },
+            path: file.path,
+            metadata: file.metadata,
+            summary: None,
+            statement,
+        }
+    }
+}
+
+impl Channel {
+    /// Uploads the files, and lists them in one commit. Returns those that it left out, because their names are taken by other bytes.
+    pub(crate) fn adopt(&self, arrivals: &[Arrival]) -> Result<Vec<FileName>, Error> {
+        self.upload_then_commit(
+            || self.upload_arrivals(arrivals),
+            |transaction, statements| list_arrivals(transaction, arrivals, statements),
+        )
+    }
+
+    /// Returns the digest of each file's statement in the store.
+    pub(super) fn upload_arrivals(&self, arrivals: &[Arrival]) -> Result<Vec<Digest>, Error> {
+        in_parallel(arrivals, 2 * MAX_REQUESTS, |arrival| {
+            let FileRecord { listed, path, .. } = &arrival.record;
+            // The checksum goes first: garbage collection deletes only files that have one.
+            self.store
+                .overwrite(&path.checksum(), checksum_line(listed))?;
+            if listed.size > MAX_UNASKED_BYTES {
+                self.store.ensure_file(path, &arrival.path, listed.sha256)?;
+            } else {
+                self.store.overwrite(path, read_checked(arrival)?)?;
+            }
+            if let Some(metadata) = &arrival.metadata {
+                self.store.overwrite(&path.metadata(), metadata.clone())?;
+            }
+            if let Some(summary) = &arrival.summary {
+                self.store.overwrite(&path.summary(), summary.clone())?;
+            }
+            self.upload_statement(path, &arrival.statement)
+        })
+    }
+}
+
+fn read_checked(arrival: &Arrival) -> Result<Vec<u8>, Error> {
+    let bytes = fs_err::read(&arrival.path)?;
+    if Digest::of(&bytes) != arrival.record.listed.sha256 {
+        return Err(crate::store::Error::file_changed(&arrival.record.path, &arrival.path).into());
+    }
+    Ok(bytes)
+}
+
+pub(super) fn list_arrivals(
+    transaction: &mut Transaction,
+    arrivals: &[Arrival],
+    statements: &[Digest],
+) -> Result<Vec<FileName>, Error> {
+    let same_version = transaction
+        .before
+        .files_of_same_version(arrivals.iter().map(|it| &it.record.listed.name))?;
+    let mut taken: HashMap<&FileName, Digest> = same_version
+        .values()
+        .flatten()
+        .map(|file| (&file.name, file.sha256))
+        .collect();
+    let mut refused = Vec::new();
+    for (arrival, statement) in arrivals.iter().zip(statements) {
+        let listed = &arrival.record.listed;
+        if let Some(digest) = taken.insert(&listed.name, listed.sha256) {
+            refused.extend((digest != listed.sha256).then(|| listed.name.clone()));
+            continue;
+        }
+        let mut record = arrival.record.clone();
+        record.provenance = *statement;
+        if let Some(variant) = &mut record.listed.variant {
+            *variant = transaction.ledger.spelling(variant);
+        }
+        let manifest = transaction.manifest(listed.date)?;
+        manifest.pruned = false;
+        manifest.files.push(record);
+        if let Some(metadata) = &arrival.metadata {
+            let requires = Headers::parse(metadata).all("Requires-Dist");
+            transaction
+                .supplement(listed.date)?
+                .add_requirements(Digest::of(metadata), requires);
+        }
+    }
+    Ok(refused)
+}
+
+impl Snapshot<'_> {
+    /// Returns those of `files` that the next prune would remove, if the channel had them all. The `kept` nights lose nothing.
+    pub(crate) fn expired_at_once(
+        &self,
+        policy: &Retention,
+        files: impl Iterator<Item = FileRecord>,
+        kept: &[Night],
+    ) -> Result<HashSet<FileName>, Error> {
+        if policy.nights.is_none() {
+            return Ok(HashSet::new());
+        }
+        let mut manifests = BTreeMap::new();
+        self.each_manifest(
+            self.ledger.listed_nights().map(|(night, _)| night),
+            |manifest| {
+                manifests.insert(manifest.date, (*manifest).clone());
+            },
+        )?;
+        let mut grown = BTreeSet::new();
+        for file in files {
+            let night = file.listed.date;
+            grown.insert(night);
+            manifests
+                .entry(night)
+                .or_insert_with(|| Manifest::new(night))
+                .files
+                .push(file);
+        }
+        let entry_of = |(night, manifest): (&Night, &Manifest)| {
+            let new = NightEntry::empty(NightState::Complete, night.midnight_utc());
+            let known = self.ledger.nights.get(night);
+            let is_revived = |entry: &&NightEntry| grown.contains(night) && !entry.is_listed();
+            NightEntry {
+                files: manifest.files.len(),
+                ..known
+                    .filter(|entry| !is_revived(entry))
+                    .cloned()
+                    .unwrap_or(new)
+            }
+        };
+        let entries = Vec::from_iter(manifests.iter().map(entry_of));
+        let nights = manifests
+            .iter()
+            .zip(&entries)
+            .map(|((night, manifest), entry)| (*night, (entry, manifest)));
+        // A policy that would leave nothing is not applied.
+        let removals = retention::plan(policy, &nights.collect(), kept).unwrap_or_default();
+        Ok(removals
+            .into_iter()
+            .flat_map(|removal| removal.files)
+            .collect())
+    }
+
+    /// Returns the files of these projects by their names, including those that are gone.
+    pub(crate) fn files_by_name<'n>(
+        &self,
+        names: impl Iterator<Item = &'n FileName>,
+    ) -> Result<HashMap<FileName, Listed>, Error> {
+        let files = self.files_of_same_version(names)?.into_values().flatten();
+        Ok(files.map(|file| (file.name.clone(), file)).collect())
+    }
+}

@@ -1,0 +1,10 @@
+//! GitHub Actions: the workflow, the matrices that it reads, and what a run shows there.
+
+mod annotations;
+mod machine;
+mod matrix;
+mod workflow;
+
+pub(super) use annotations::annotate;
+pub(super) use matrix::{limit_warnings, one_matrix, stage_outputs};
+pub(super) use workflow::{Workflow, require_shared_store};

@@ -1,0 +1,133 @@
+//! Writes the workflow for a project.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::matrix::{by_stage, limit_warnings};
+use crate::api::Error;
+use crate::channel::sign::{KEY_VARIABLE, OLD_KEY_VARIABLE, PASSWORD_VARIABLE};
+use crate::inspect::archive::name_in;
+use crate::model::Explanation;
+use crate::planner::{Plan, parts};
+use crate::project::{Config, FILE_NAME, VariableName};
+
+/// Enough for checks, jobs and night tests, so that adding those needs no new workflow.
+const MIN_STAGES: usize = 3;
+
+/// The workflow that fits a config and its recipes.
+pub(in crate::cli) struct Workflow {
+    pub(in crate::cli) text: String,
+    pub(in crate::cli) warnings: Vec<Explanation>,
+    stage_count: usize,
+    /// The variables that the config names, which the workflow takes from the repository's secrets.
+    secrets: BTreeSet<String>,
+}
+
+/// Fails for a store that would vanish with the machine. `url` is the value of `store.url`.
+pub(in crate::cli) fn require_shared_store(url: &str, hint: &str) -> Result<(), Error> {
+    match url.split_once("://") {
+        Some((scheme, _)) if !scheme.trim().eq_ignore_ascii_case("file") => Ok(()),
+        _ => Err(Error::usage(
+            format!(
+                "the store `{url}` is a folder, and GitHub discards each job's machine with its files"
+            ),
+            hint,
+        )),
+    }
+}
+
+impl Workflow {
+    /// Where the workflow of a config in `folder` belongs. GitHub looks only at the top of a repository.
+    pub(in crate::cli) fn path(folder: &Path) -> PathBuf {
+        repository(folder).join(".github/workflows/nightly.yml")
+    }
+
+    pub(in crate::cli) fn new(config: &Config, plan: &Plan) -> Result<Self, Error> {
+        require_shared_store(
+            &config.file.store.url,
+            "set `store.url` to `s3://BUCKET/PREFIX`",
+        )?;
+        let jobs = Vec::from_iter(&plan.jobs);
+        let stage_count = by_stage(&parts(&config.file, &jobs))?.len();
+        let stages = 1..=stage_count.max(MIN_STAGES);
+        let secrets = named_secrets(config);
+
+        let output =
+            |stage| format!("      stage-{stage}: ${{{{ steps.plan.outputs.stage-{stage} }}}}");
+        let later_stage = |stage: usize| {
+            include_str!("../templates/stage.yml")
+                .replace("@STAGE@", &stage.to_string())
+                .replace("@PREVIOUS@", &(stage - 1).to_string())
+        };
+        let signing = [KEY_VARIABLE, PASSWORD_VARIABLE, OLD_KEY_VARIABLE].map(str::to_owned);
+        let secret = |name: &String| format!("          {name}: ${{{{ secrets.{name} }}}}");
+        let all_secrets = BTreeSet::from_iter(signing.iter().chain(&secrets));
+        let text = include_str!("../templates/nightly.yml")
+            .replace(
+                "@OUTPUTS@",
+                &Vec::from_iter(stages.clone().map(output)).join("\n"),
+            )
+            .replace(
+                "@LATER_STAGES@\n",
+                &String::from_iter(stages.clone().skip(1).map(later_stage)),
+            )
+            .replace(
+                "@STAGE_NAMES@",
+                &Vec::from_iter(stages.clone().map(|stage| format!("stage-{stage}"))).join(", "),
+            )
+            .replace("@STAGE_COUNT@", &stages.end().to_string())
+            .replace(
+                "@SECRETS@",
+                &Vec::from_iter(all_secrets.into_iter().map(secret)).join("\n"),
+            )
+            .replace("@CONFIG@", &config_path(config));
+        Ok(Self {
+            text,
+            warnings: limit_warnings(&config.file, &jobs),
+            stage_count,
+            secrets,
+        })
+    }
+
+    /// Says what the text of an existing workflow lacks, now that the config has changed.
+    pub(in crate::cli) fn missing_from(&self, existing: &str) -> Vec<Explanation> {
+        let mut missing = Vec::new();
+        for name in self.secrets.iter().filter(|name| !existing.contains(*name)) {
+            missing.push(format!("the secret `{name}`"));
+        }
+        if self.stage_count > 1 && !existing.contains(&format!("stage-{}:", self.stage_count)) {
+            missing.push(format!("stage {}", self.stage_count));
+        }
+        let hint = "`nightwheel generate workflow` prints the one that fits";
+        missing
+            .iter()
+            .map(|what| Explanation::new(format!("the workflow lacks {what}"), hint))
+            .collect()
+    }
+}
+
+fn repository(folder: &Path) -> &Path {
+    folder
+        .ancestors()
+        .find(|above| above.join(".git").exists())
+        .unwrap_or(folder)
+}
+
+/// Returns the config's path from the top of the repository, as a YAML string.
+fn config_path(config: &Config) -> String {
+    let path = name_in(repository(config.folder()), &config.path);
+    serde_json::Value::from(path.as_deref().unwrap_or(FILE_NAME)).to_string()
+}
+
+fn named_secrets(config: &Config) -> BTreeSet<String> {
+    let urls = config
+        .file
+        .notify
+        .iter()
+        .filter_map(|notify| notify.url_env.as_ref());
+    let names = config.file.secrets.iter().chain(urls);
+    // The workflow has the AWS keys already, and GitHub allows no other characters in a secret's name.
+    let is_usable =
+        |name: &&String| name.parse::<VariableName>().is_ok() && !name.starts_with("AWS_");
+    names.filter(is_usable).cloned().collect()
+}

@@ -1,0 +1,112 @@
+//! Finds the channel's projects whose names someone else has, or could take, on the index that its users also install from.
+
+use std::collections::BTreeSet;
+
+use super::refresh::own_projects;
+use crate::index::{self, IndexClient};
+use crate::inspect::archive::Headers;
+use crate::model::{Explanation, FileName, Listed, ProjectName, first_line};
+use crate::ops::context::Context;
+use crate::ops::error::Error;
+use crate::project::WebUrl;
+use crate::support::http;
+
+/// The fields of a wheel's metadata that say whose it is.
+const OWNER_FIELDS: [&str; 7] = [
+    "Author",
+    "Author-email",
+    "Maintainer",
+    "Maintainer-email",
+    "Home-page",
+    "Download-URL",
+    "Project-URL",
+];
+
+/// Returns a warning for each such project, unless the channel needs no other index.
+pub(in crate::ops) fn exposed_names(context: &Context) -> Result<Vec<Explanation>, Error> {
+    let snapshot = context.channel.snapshot()?;
+    if context.config.file.dependencies.is_some() || snapshot.dependencies().is_some() {
+        return Ok(Vec::new());
+    }
+    let index = std::env::var("PIP_INDEX_URL")
+        .ok()
+        .and_then(|url| url.parse().ok());
+    let WebUrl(index) = index.unwrap_or_else(WebUrl::pypi);
+    let client = IndexClient::impatient(&index)?;
+    let address = http::redact(&index);
+    let mut warnings = Vec::new();
+    for project in own_projects(context, &snapshot) {
+        let newest = snapshot.list_where(&project, |file| !file.pruned)?;
+        let wheel = newest.iter().rfind(|file| file.metadata.is_some());
+        if wheel.is_none() && !newest.is_empty() {
+            continue;
+        }
+        let ours = wheel.map(|wheel| own_marks(context, wheel)).transpose()?;
+        let problem = match upstream_marks(&client, &project) {
+            Ok(None) => format!(
+                "nobody has registered `{project}` at {address}, so anyone can, and `--extra-index-url` would then install their code"
+            ),
+            Ok(Some(theirs)) if ours.is_some_and(|ours| ours.is_disjoint(&theirs)) => {
+                format!(
+                    "`{project}` at {address} shares no author or URL with this channel's wheels, and `--extra-index-url` may install it in their place"
+                )
+            }
+            Ok(Some(_)) => continue,
+            Err(error) => {
+                context.events.detail(format!(
+                    "the projects' names were not looked up: {}",
+                    first_line(&error)
+                ));
+                break;
+            }
+        };
+        warnings.push(Explanation::new(problem, "add `[dependencies]` to publish.toml, so that users need no other index; or own the name there"));
+    }
+    Ok(warnings)
+}
+
+fn own_marks(context: &Context, wheel: &Listed) -> Result<BTreeSet<String>, Error> {
+    let metadata = context.channel.store.get(&wheel.key().metadata())?;
+    Ok(metadata
+        .map(|(bytes, _)| owner_marks(&bytes))
+        .unwrap_or_default())
+}
+
+/// Returns `None` if the index has no such project.
+fn upstream_marks(
+    client: &IndexClient,
+    project: &ProjectName,
+) -> Result<Option<BTreeSet<String>>, index::Error> {
+    let Some(listing) = client.project(project)? else {
+        return Ok(None);
+    };
+    let wheels = listing.links.iter().filter_map(|link| {
+        Some((
+            link.name
+                .parse::<FileName>()
+                .ok()
+                .filter(FileName::is_wheel)?,
+            link,
+        ))
+    });
+    let newest = wheels.max_by_key(|(name, _)| name.version().clone());
+    let metadata = newest.map(|(_, link)| client.metadata(link)).transpose()?;
+    Ok(Some(owner_marks(&metadata.unwrap_or_default())))
+}
+
+fn owner_marks(metadata: &[u8]) -> BTreeSet<String> {
+    let headers = Headers::parse(metadata);
+    let values = OWNER_FIELDS.iter().flat_map(|field| headers.all(field));
+    // A `Project-URL` starts with its label.
+    let marks = values.map(|value| {
+        value
+            .rsplit(", ")
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches('/')
+            .to_lowercase()
+    });
+    marks
+        .filter(|mark| !mark.is_empty() && mark != "unknown")
+        .collect()
+}

@@ -1,0 +1,9 @@
+//! Bundling and debug symbols. The libraries that a package was linked to are taken away before it is run.
+
+mod archives;
+mod fixtures;
+mod jobs;
+mod linux;
+mod macos;
+mod symbols;
+mod windows;

@@ -1,0 +1,4 @@
+//! nightwheel.exe, under Wine.
+
+mod channels;
+mod steps;
