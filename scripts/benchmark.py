@@ -262,6 +262,17 @@ def diff() -> None:
         server.terminate()
 
 
+def bisecting(count: int) -> str:
+    """A script that bisects that many made-up nights. Its Python installs nothing, so the peak memory is not pip's."""
+    python = Path("idle-python").resolve()
+    python.write_text(
+        '#!/bin/sh\n[ "$2" = venv ] || exec echo 3.12\nmkdir -p "$3/bin"; ln -s /bin/true "$3/bin/python"'
+    )
+    python.chmod(0o755)
+    ends = f"--good 2025-01-01 --bad {date(2025, 1, 1) + timedelta(count - 1)}"
+    return f"nightwheel -q bisect --python {python} {ends} -- bash -c '[[ $NIGHTLY_DATE < 2025-01-20 ]]'"
+
+
 def nights() -> None:
     """Nights of 200 wheels, in a folder in memory. S3 gets the records and pages that a commit reads or replaces."""
     for count in (36, 365):
@@ -273,6 +284,7 @@ def nights() -> None:
             show(f"render {count * 200} files", ours, "dumb-pypi", run(f"rm -rf index; {DUMB_PYPI}"))
             show(f"{count} nights: verify", run("nightwheel -q verify"))
             show(f"{count} nights: download", run("nightwheel -q download --python 3.12"))
+            show(f"{count} nights: bisect", run(bisecting(count)))
             show(f"{count} nights: serve JSON", run(serving("simple/p/", "application/vnd.pypi.simple.v1+json")))
             show(f"{count} nights: yank", run("nightwheel -q yank 2025-01-02"))
             run(f"find {folder}/records -type f -exec touch -d '9 days ago' {{}} +")

@@ -102,3 +102,23 @@ fn download_takes_a_version_from_recipes_that_build_two_branches() {
         .prints("lib-1.2.3.dev20260601-py3");
     project.nw(1, "download 'lib==1.1.*'").warns("1.1.*");
 }
+
+#[test]
+fn an_exact_version_means_its_nightlies_until_the_release_is_there() {
+    let project = Project::new("");
+    project.wheel("p-1.2-py3-none-any.whl", "", "");
+    project.wheel("p-1.3-py3-none-any.whl", "", "");
+    project.nw(0, "upload --date 2026-06-02 p-1.2-* p-1.3-*");
+    project
+        .nw(0, "download p==1.2")
+        .prints("p-1.2.dev20260602-");
+
+    project.nw(0, "upload --date 2026-06-01 --keep-version p-1.2-py3-*");
+    project.nw(0, "download p==1.2").prints("p-1.2-py3");
+    project
+        .nw(0, "download 'p>=1.2'")
+        .prints("p-1.3.dev20260602-");
+    project
+        .nw(1, "download p==1.4")
+        .warns("it has files of 1.2, 1.3");
+}

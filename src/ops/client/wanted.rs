@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::error::Error;
 use super::machine::{Machine, depends_on_python};
 use crate::channel::Snapshot;
-use crate::model::{FileKind, Ledger, Listed, ProjectName, Requirement, Variant, base_version};
+use crate::model::{
+    FileKind, Ledger, Listed, Night, ProjectName, Requirement, Variant, base_version,
+};
 
 /// A description of the file that a user wants.
 #[derive(Debug, Clone)]
@@ -31,6 +33,30 @@ struct Available {
     targets: BTreeSet<String>,
     /// The Python and ABI tags of every offered wheel, for an error message.
     interpreters: BTreeSet<String>,
+}
+
+/// The highest-ranking file of each night. Wheels for a particular Python are kept apart from other
+/// files, so that a caller can tell whether the choice depends on the Python.
+#[derive(Default)]
+struct BestOfEachNight(BTreeMap<(Night, bool), Listed>);
+
+impl BestOfEachNight {
+    fn consider(&mut self, file: Listed) {
+        let key = (file.date, depends_on_python(&file));
+        if self
+            .0
+            .get(&key)
+            .is_none_or(|best| file.rank() > best.rank())
+        {
+            self.0.insert(key, file);
+        }
+    }
+
+    fn newest_first(self) -> Vec<Listed> {
+        let mut files = Vec::from_iter(self.0.into_values());
+        files.sort_by(|a, b| b.rank().cmp(&a.rank()));
+        files
+    }
 }
 
 impl Wanted {
@@ -82,44 +108,42 @@ impl Wanted {
                 .is_none_or(|variant| has_variant(file, variant))
     }
 
-    /// Like [`Self::settle`], for the files whose versions are in a range. It leaves out those that a better one of the same night and version would hide.
+    /// Like [`Self::settle`], for the files whose versions are in a range. It returns only the best of each night,
+    /// so that its memory does not grow with the number of files.
     pub(crate) fn settle_versions(
         &mut self,
         snapshot: &Snapshot,
         range: Option<&Requirement>,
     ) -> Result<Vec<Listed>, Error> {
-        let mut best = BTreeMap::new();
+        let mut in_range = BestOfEachNight::default();
+        let mut exact = BestOfEachNight::default();
+        let mut other_versions = BTreeSet::new();
         self.each_chosen(snapshot, |file| {
-            let slot = best.entry((
-                file.date,
-                file.name.version().clone(),
-                depends_on_python(&file),
-            ));
-            let known = slot.or_insert_with(|| file.clone());
-            if file.rank() > known.rank() {
-                *known = file;
+            let Some(range) = range else {
+                return in_range.consider(file);
+            };
+            let version = file.name.version();
+            let base = base_version(version);
+            if range.exact().is_some() && range.allows(version) {
+                exact.consider(file);
+            } else if range.allows(version) || range.allows(&base) {
+                in_range.consider(file);
+            } else {
+                other_versions.insert(base);
             }
         })?;
-        let mut files = Vec::from_iter(best.into_values());
-        files.sort_by(|a, b| b.rank().cmp(&a.rank()));
-        let Some(range) = range else {
-            return Ok(files);
-        };
-        let versions = distinct(files.iter().map(|file| base_version(file.name.version())));
         // `==1.2.0` and `>=1.2.0` also mean the nightlies of 1.2.0, unless the release itself is there.
-        let has_exact =
-            range.exact().is_some() && files.iter().any(|it| range.allows(it.name.version()));
-        files.retain(|file| {
-            let version = file.name.version();
-            range.allows(version) || (!has_exact && range.allows(&base_version(version)))
-        });
-        if files.is_empty() {
-            return Err(Error::failed(
+        let best = if exact.0.is_empty() { in_range } else { exact };
+        match range {
+            Some(range) if best.0.is_empty() => Err(Error::failed(
                 format!("the channel has no `{range}` for {}", self.machine),
-                format!("it has files of {}", versions.join(", ")),
-            ));
+                format!(
+                    "it has files of {}",
+                    distinct(other_versions.iter()).join(", ")
+                ),
+            )),
+            _ => Ok(best.newest_first()),
         }
-        Ok(files)
     }
 
     fn search(&self, snapshot: &Snapshot) -> Result<Available, Error> {
