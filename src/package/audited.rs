@@ -74,7 +74,7 @@ impl Package {
                 Some(identity)
             }
         };
-        let report = audit::judge(&facts, &stamp.expected);
+        let report = audit::judge_as(&facts, &stamp.expected, claims_its_tag);
         let passed = gate::pass(&report, &stamp.expected.require, claims_its_tag)?;
 
         let (name, original) = match identity {

@@ -1,5 +1,6 @@
 //! What a job makes of its build's output: reproducible packages, or an error that names the fault.
 
+use crate::support::compilers::compile;
 use crate::support::{PURE_WHEEL, Project};
 
 #[track_caller]
@@ -128,4 +129,48 @@ fn build_writes_the_same_bytes_twice_and_touches_no_store() {
     // In a wheel, a link has its target's contents.
     project.sh("wheel unpack -d unpacked one/*.whl; cmp unpacked/*/x unpacked/*/y");
     project.nw(0, "inspect one/headers-*.tar.zst one/*.zip");
+}
+
+#[test]
+fn a_wheel_with_code_for_its_jobs_platform_gets_that_platforms_tag() {
+    need!("cc", "ar", ".tools/venv");
+    let project = compile(
+        "
+        mkdir program static helpers
+        echo 'int start() { return 0; }' >s.c
+        zig cc -O1 -target x86_64-windows-gnu -c s.c -o s.obj
+        zig lld-link -entry:start -subsystem:console -nodefaultlib s.obj -out:program/tool.exe
+        cc -c s.c
+        ar rc static/libs.a s.o
+        so helpers/libhelper.so 'int help;'
+        cp program/tool.exe helpers
+        ",
+    );
+    project.wheel_from_files("forgot-1-py3-none-any.whl", "program/tool.exe");
+    project.wheel_from_files(
+        "chooses-1-py3-none-any.whl",
+        "helpers/tool.exe helpers/libhelper.so",
+    );
+    let root = project.root.display();
+    let tag_of = |platform: &str, wheel: &str| {
+        let recipe = format!(
+            r#"
+            version = "1"
+            matrix.platform = "{platform}"
+            build = {{ shell = "sh", run = 'cp -R "{root}"/* .' }}
+            wheel = [{{ {wheel} }}]
+            "#
+        );
+        let job = Project::new("").recipe("pkg", &recipe);
+        job.nw(0, "publish");
+        job.sh("ls public/files/*/*/*.whl")
+    };
+
+    tag_of("windows-x86_64", "name = 'p', scripts = 'program'").prints("-win_amd64.whl");
+    tag_of("windows-x86_64", "files = 'forgot-*'").prints("-win_amd64.whl");
+    tag_of("linux-x86_64", "name = 'p', dir = 'static'").prints("_x86_64.whl");
+    tag_of("linux-x86_64", "name = 'p', dir = 'helpers'").prints("_x86_64.whl");
+    // These binaries are data, like the launchers that pip carries.
+    tag_of("linux-x86_64", "name = 'p', dir = 'program'").prints("-any.whl");
+    tag_of("windows-x86_64", "files = 'chooses-*'").prints("-any.whl");
 }

@@ -127,13 +127,18 @@ impl<'a> Census<'a> {
         let only_launchers =
             self.all(|unit| unit.image.os == Os::Windows && unit.image.role == Role::Program);
         let only_objects = self.all(|unit| unit.image.role == Role::Object);
-        let targets: HashSet<String> = self.units.iter().map(Unit::target).collect();
-        let several_platforms = targets.len() > 1 && !self.all(|unit| unit.image.os == Os::MacOs);
+        let several_platforms = self.has_several_platforms();
         if claims_any {
             only_launchers || several_platforms || only_objects
         } else {
             only_launchers && several_platforms
         }
+    }
+
+    /// Whether the code is for more than one platform. The architectures of macOS count as one.
+    pub(super) fn has_several_platforms(&self) -> bool {
+        let targets: HashSet<String> = self.units.iter().map(Unit::target).collect();
+        targets.len() > 1 && !self.all(|unit| unit.image.os == Os::MacOs)
     }
 
     fn all(&self, test: impl Fn(&Unit<'a>) -> bool) -> bool {

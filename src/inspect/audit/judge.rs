@@ -60,6 +60,11 @@ impl Claims {
 /// # Ok::<(), nightwheel::archive::Error>(())
 /// ```
 pub fn judge(facts: &Facts, expected: &Expected) -> Report {
+    judge_as(facts, expected, true)
+}
+
+/// Like [`judge`]. Without `claims_its_tag`, the platform tag in the file's name is a placeholder that nobody chose.
+pub(crate) fn judge_as(facts: &Facts, expected: &Expected, claims_its_tag: bool) -> Report {
     let mut findings = Vec::new();
     let mut wheel_name = None;
     if facts.is_wheel() {
@@ -85,7 +90,7 @@ pub fn judge(facts: &Facts, expected: &Expected) -> Report {
         other_platform::check(&mut audit, tag, platform);
     }
     let placement = if others.is_empty() {
-        placement::place(&mut audit, &claims.tags, expected.platform)
+        placement::place(&mut audit, &claims.tags, claims_its_tag, expected.platform)
     } else {
         Placement::default()
     };

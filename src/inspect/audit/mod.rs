@@ -35,6 +35,7 @@ mod windows;
 
 pub use cuda_claim::CudaClaim;
 pub use finding::{Code, Finding, Severity};
+pub(crate) use judge::judge_as;
 pub use judge::{Expected, judge};
 pub(crate) use needs::{UnmetNeeds, is_platforms, runs_on, target_of};
 pub(crate) use other_platform::OtherPlatform;

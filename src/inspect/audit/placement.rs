@@ -22,13 +22,15 @@ pub(super) struct Placement {
 }
 
 /// Places a package whose name has the tags `claimed`, and that was built for the platform `job` if there is one.
+/// Without `claims_its_tag`, those tags are a placeholder that nobody chose.
 pub(super) fn place(
     audit: &mut Audit,
     claimed: &[PlatformTag],
+    claims_its_tag: bool,
     job: Option<Platform>,
 ) -> Placement {
     let census = audit.census;
-    let placement = Placement::decide(census, claimed, job);
+    let placement = Placement::decide(census, claimed, claims_its_tag, job);
     if let Some(job) = job
         && placement.has_code
         && placement.main != Some(job)
@@ -47,7 +49,12 @@ pub(super) fn place(
 }
 
 impl Placement {
-    fn decide(census: &Census, claimed: &[PlatformTag], job: Option<Platform>) -> Self {
+    fn decide(
+        census: &Census,
+        claimed: &[PlatformTag],
+        claims_its_tag: bool,
+        job: Option<Platform>,
+    ) -> Self {
         let claims: Vec<Platform> = claimed
             .iter()
             .filter_map(|claim| census.platform_of(claim))
@@ -56,7 +63,10 @@ impl Placement {
         // In a job for one platform, the same modules are what the job was meant to build.
         let is_optional =
             claims_any && matches!(job, None | Some(Platform::Any)) && census.has_only_accelerators;
-        let is_all_data = is_optional || census.is_all_data(claims_any);
+        // So is a program or a static library for the job's platform, unless the author offers one for each of several.
+        let is_jobs_product = job.is_some_and(|job| census.has_code_for(job))
+            && !(claims_its_tag && census.has_several_platforms());
+        let is_all_data = is_optional || (!is_jobs_product && census.is_all_data(claims_any));
         let is_pure = is_all_data && claims_any;
 
         let mut served = Vec::new();
