@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::list_record::{self, ListRecord, Visit};
 use super::{Error, Snapshot};
-use crate::model::{Digest, FileName, Listed, Night, ProjectName, Version};
+use crate::model::{Digest, FileName, Listed, Night, ProjectName, UniqueId, Version};
 use crate::store::Spool;
 use crate::support::parallel::{both, in_parallel};
 
@@ -41,26 +41,28 @@ impl List {
         self.base.as_ref().map(|base| base.digest)
     }
 
+    /// Returns the position of each change, by its [`Listed::unique_id`].
+    fn positions(&self) -> HashMap<UniqueId<'_>, usize> {
+        self.changes
+            .iter()
+            .map(Listed::unique_id)
+            .zip(0..)
+            .collect()
+    }
+
     /// Visits the entries in the order of publication.
     pub(super) fn each(&self, visit: Visit) -> Result<(), Error> {
-        let mut unvisited: HashMap<_, _> = self
-            .changes
-            .iter()
-            .map(|file| (file.identity(), file))
-            .collect();
+        let positions = self.positions();
+        let mut unvisited = Vec::from_iter(self.changes.iter().map(Some));
         if let Some(base) = &self.base {
-            base.record
-                .each(&mut |file| match unvisited.remove(&file.identity()) {
-                    Some(changed) => visit(Cow::Borrowed(changed)),
-                    None => visit(file),
-                })?;
+            base.record.each(&mut |file| {
+                let position = positions.get(&file.unique_id()).copied();
+                let changed = position.and_then(|position| unvisited[position].take());
+                visit(changed.map_or(file, Cow::Borrowed))
+            })?;
         }
-        for file in &self.changes {
-            if unvisited.contains_key(&file.identity()) {
-                visit(Cow::Borrowed(file))?;
-            }
-        }
-        Ok(())
+        let added = unvisited.into_iter().flatten();
+        added.map(Cow::Borrowed).try_for_each(visit)
     }
 
     /// Returns the entries that `keep` accepts.
@@ -80,10 +82,12 @@ impl List {
 
     /// Adds entries, or replaces those that the list has for the same files.
     pub(super) fn update(&mut self, files: Vec<Listed>) {
-        let indexes: HashMap<_, _> = self.changes.iter().map(Listed::identity).zip(0..).collect();
-        for file in files {
-            match indexes.get(&file.identity()) {
-                Some(&index) => self.changes[index] = file,
+        let positions = self.positions();
+        let position_of = |file: &Listed| positions.get(&file.unique_id()).copied();
+        let known = Vec::from_iter(files.iter().map(position_of));
+        for (file, position) in files.into_iter().zip(known) {
+            match position {
+                Some(position) => self.changes[position] = file,
                 None => self.changes.push(file),
             }
         }

@@ -58,7 +58,7 @@ pub use format::{
 };
 pub(crate) use format::{
     Demands, Dependencies, Expectation, Gap, GapKind, LedgerAdditions, Lineage, NightRecord,
-    RecordHeader, RemovedFile, Setback, Supplement, Tools, UpstreamFile, UpstreamList,
+    RecordHeader, RemovedFile, Setback, Supplement, Tools, UniqueId, UpstreamFile, UpstreamList,
     is_worth_summarising, upstream_pages,
 };
 pub(crate) use layout::Area;

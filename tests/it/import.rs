@@ -179,6 +179,38 @@ fn a_false_tag_is_reported_and_kept() {
 }
 
 #[test]
+fn a_renamed_copy_with_the_same_upload_time_stays_a_file_of_its_own() {
+    let project = new_channel();
+    let [first, second, third] =
+        ["py3", "py2", "py2.py3"].map(|tag| format!("twin-1.0.dev20260601-{tag}-none-any.whl"));
+    project.wheel(&first, "", "");
+    project.sh(&format!(
+        "mkdir old; mv {first} old; cd old; cp -p {first} {second}; cp -p {first} {third}"
+    ));
+    project.nw(0, "import old").prints("imported 3 files");
+    // Returns whether each link to the file is yanked.
+    let links_to = |name: &str| -> Vec<bool> {
+        let page = project.read("public/simple/twin/index.html");
+        let links = page.lines().filter(|line| line.contains(name));
+        links.map(|line| line.contains("data-yanked")).collect()
+    };
+
+    project.nw(0, &format!("yank {second}"));
+    assert_eq!(
+        [&first, &second, &third].map(|name| links_to(name)),
+        [[false], [true], [false]]
+    );
+    project.nw(0, &format!("remove {first} --reason leaked"));
+    assert_eq!(
+        [&first, &second, &third].map(|name| links_to(name)),
+        [vec![], vec![true], vec![false]]
+    );
+    project.nw(0, "verify --deep");
+    project.sh("rm public/ledger.json; nightwheel recover; nightwheel verify --deep");
+    assert_eq!(files_of(&project, "2026-06-01").len(), 2);
+}
+
+#[test]
 fn a_page_of_links_and_a_json_index_are_read() {
     let project = new_channel();
     project.wheel(OLD, "", "");

@@ -196,11 +196,11 @@ fn changed_files(old: Option<&Manifest>, new: &Manifest) -> Vec<Listed> {
     let mut unmatched: HashMap<_, &Listed> = old
         .into_iter()
         .flat_map(Manifest::listed)
-        .map(|file| (file.identity(), file))
+        .map(|file| (file.unique_id(), file))
         .collect();
     let mut changed = Vec::new();
     for file in new.listed() {
-        if unmatched.remove(&file.identity()) != Some(file) {
+        if unmatched.remove(&file.unique_id()) != Some(file) {
             changed.push(file.clone());
         }
     }

@@ -46,21 +46,29 @@ pub struct Listed {
     pub pruned: bool,
 }
 
+/// A file's name, digest and time of upload.
+pub(crate) type UniqueId<'a> = (&'a FileName, Digest, Timestamp);
+
 impl Listed {
     /// Returns the file's key in the store.
     pub fn key(&self) -> Key {
         Key::file(self.date, self.sha256, &self.name)
     }
 
-    /// Returns a value that tells a project's files apart, and is cheaper to hash than a name.
+    /// Returns what stays the same of a file when it is yanked or pruned, apart from its name.
     ///
-    /// The digest alone is not enough: names that differ only in their build number can share one.
+    /// Two imported files can have the same value, if one is a renamed copy of the other.
     pub fn identity(&self) -> (Digest, Timestamp, Option<u64>) {
         (
             self.sha256,
             self.uploaded,
             self.name.build().map(|build| build.number),
         )
+    }
+
+    /// Returns a value that tells a project's files apart.
+    pub(crate) fn unique_id(&self) -> UniqueId<'_> {
+        (&self.name, self.sha256, self.uploaded)
     }
 
     /// Whether installers and `latest/` may choose it.

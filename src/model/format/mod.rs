@@ -36,6 +36,7 @@ pub use job::{
 pub use key::Key;
 pub use ledger::{FORMAT, Ledger, NightEntry, NightState, Site, Target, TrashEntry};
 pub use listed::Listed;
+pub(crate) use listed::UniqueId;
 pub use manifest::{Change, Manifest, SourceRecord};
 pub(crate) use night_record::NightRecord;
 pub use page::Page;
