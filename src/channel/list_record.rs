@@ -4,14 +4,16 @@
 //! as serde would produce for a [`FileList`], which the tests below check.
 
 use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::io::{self, Read, Seek, SeekFrom};
 
+use parking_lot::Mutex;
 use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::json;
 
 use super::Error;
-use crate::model::{Digest, FileList, Key, Listed, ProjectName};
+use crate::model::{Digest, FileList, Key, Listed, ProjectName, Version};
 use crate::store::Spool;
 
 /// What precedes the entries of a list that has no base. A record without it is parsed whole.
@@ -28,7 +30,12 @@ pub(super) enum ListRecord {
     /// It is small, or has a base and therefore few entries.
     Parsed(FileList),
     /// It is large and has no base. Its entries are parsed each time that they are needed.
-    Streamed { bytes: Spool, entries_offset: u64 },
+    Streamed {
+        bytes: Spool,
+        entries_offset: u64,
+        /// All the entries of those versions that [`Self::each_and_remember`] was asked for.
+        remembered: Mutex<HashMap<Version, Vec<Listed>>>,
+    },
 }
 
 impl ListRecord {
@@ -45,6 +52,7 @@ impl ListRecord {
                 return Ok(Self::Streamed {
                     bytes,
                     entries_offset,
+                    remembered: Mutex::default(),
                 });
             }
         }
@@ -60,6 +68,7 @@ impl ListRecord {
             Self::Streamed {
                 bytes,
                 entries_offset,
+                ..
             } => {
                 let mut reader = bytes.reader();
                 reader.seek(SeekFrom::Start(*entries_offset))?;
@@ -68,6 +77,49 @@ impl ListRecord {
                     .map_err(|error| Error::damaged(Key::record(bytes.digest), &error))?
             }
         }
+    }
+
+    /// Like [`Self::each`]. Afterwards [`Self::each_of_versions`] finds these `versions` without parsing the record.
+    pub(super) fn each_and_remember(
+        &self,
+        versions: &HashSet<&Version>,
+        visit: Visit,
+    ) -> Result<(), Error> {
+        let mut found: HashMap<Version, Vec<Listed>> = versions
+            .iter()
+            .map(|&it| (it.clone(), Vec::new()))
+            .collect();
+        self.each(&mut |file| {
+            if let Some(files) = found.get_mut(file.name.version()) {
+                files.push(file.as_ref().clone());
+            }
+            visit(file)
+        })?;
+        if let Self::Streamed { remembered, .. } = self {
+            remembered.lock().extend(found);
+        }
+        Ok(())
+    }
+
+    /// Visits the entries that have one of `versions`. Those of each version are in order.
+    pub(super) fn each_of_versions(
+        &self,
+        versions: &HashSet<&Version>,
+        visit: Visit,
+    ) -> Result<(), Error> {
+        if let Self::Streamed { remembered, .. } = self {
+            let remembered = remembered.lock();
+            if versions.iter().all(|it| remembered.contains_key(*it)) {
+                let files = versions.iter().flat_map(|it| &remembered[*it]);
+                return files.map(Cow::Borrowed).try_for_each(visit);
+            }
+        }
+        self.each(&mut |file| {
+            if versions.contains(file.name.version()) {
+                visit(file)?;
+            }
+            Ok(())
+        })
     }
 }
 
@@ -165,5 +217,33 @@ mod tests {
 
         let failed = record.each(&mut |_| Err(Error::Contended));
         assert!(matches!(failed, Err(Error::Contended)));
+    }
+
+    #[test]
+    fn remembered_versions_are_found_without_parsing() {
+        let list = list(None, 6000);
+        let [present, absent, other]: [Version; 3] =
+            ["17", "6000", "18"].map(|it| it.parse().unwrap());
+        let mut record = ListRecord::read(written(&list)).unwrap();
+        let versions = HashSet::from([&present, &absent]);
+        record
+            .each_and_remember(&versions, &mut |_| Ok(()))
+            .unwrap();
+        let search = |record: &ListRecord, versions: &HashSet<&Version>| {
+            let mut files = Vec::new();
+            let result = record.each_of_versions(versions, &mut |file| {
+                files.push(file.into_owned());
+                Ok(())
+            });
+            result.map(|()| files)
+        };
+        let with_other = HashSet::from([&present, &other]);
+        assert_eq!(search(&record, &with_other).unwrap(), list.files[17..19]);
+
+        if let ListRecord::Streamed { bytes, .. } = &mut record {
+            *bytes = String::from("no longer a list").into();
+        }
+        assert_eq!(search(&record, &versions).unwrap(), list.files[17..18]);
+        assert!(search(&record, &with_other).is_err());
     }
 }

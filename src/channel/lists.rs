@@ -52,10 +52,19 @@ impl List {
 
     /// Visits the entries in the order of publication.
     pub(super) fn each(&self, visit: Visit) -> Result<(), Error> {
+        self.merge(ListRecord::each, visit)
+    }
+
+    /// Visits the entries that `read_base` gives, each as it has been changed, and then the other changes.
+    fn merge(
+        &self,
+        read_base: impl FnOnce(&ListRecord, Visit) -> Result<(), Error>,
+        visit: Visit,
+    ) -> Result<(), Error> {
         let positions = self.positions();
         let mut unvisited = Vec::from_iter(self.changes.iter().map(Some));
         if let Some(base) = &self.base {
-            base.record.each(&mut |file| {
+            read_base(&base.record, &mut |file| {
                 let position = positions.get(&file.unique_id()).copied();
                 let changed = position.and_then(|position| unvisited[position].take());
                 visit(changed.map_or(file, Cow::Borrowed))
@@ -203,13 +212,24 @@ impl Snapshot<'_> {
         &self,
         names: impl IntoIterator<Item = &'n FileName>,
     ) -> Result<BTreeMap<ProjectName, Vec<Listed>>, Error> {
-        self.survey_same_version(names, |_, _| {})
+        self.search_lists(names, ListRecord::each_of_versions, |_, _| {})
     }
 
     /// Like [`Self::files_of_same_version`]. On the way, `visit` sees every file of those projects.
+    ///
+    /// A commit of the same files then need not parse a long list, which would give other writers time to get ahead of it.
     pub(super) fn survey_same_version<'n>(
         &self,
         names: impl IntoIterator<Item = &'n FileName>,
+        visit: impl FnMut(&ProjectName, &Listed),
+    ) -> Result<BTreeMap<ProjectName, Vec<Listed>>, Error> {
+        self.search_lists(names, ListRecord::each_and_remember, visit)
+    }
+
+    fn search_lists<'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n FileName>,
+        read_base: fn(&ListRecord, &HashSet<&Version>, Visit) -> Result<(), Error>,
         mut visit: impl FnMut(&ProjectName, &Listed),
     ) -> Result<BTreeMap<ProjectName, Vec<Listed>>, Error> {
         let mut wanted: BTreeMap<ProjectName, HashSet<&Version>> = BTreeMap::new();
@@ -222,10 +242,17 @@ impl Snapshot<'_> {
         let mut by_project = BTreeMap::new();
         self.each_list(wanted.keys(), |project, list| {
             let versions = &wanted[project];
-            let files = list.filtered(|file| {
-                visit(project, file);
-                versions.contains(file.name.version())
-            })?;
+            let mut files = Vec::new();
+            list.merge(
+                |base, visit| read_base(base, versions, visit),
+                &mut |file| {
+                    visit(project, &file);
+                    if versions.contains(file.name.version()) {
+                        files.push(file.into_owned());
+                    }
+                    Ok(())
+                },
+            )?;
             by_project.insert(project.clone(), files);
             Ok(())
         })?;
