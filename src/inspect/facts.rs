@@ -7,7 +7,7 @@ use std::path::Path;
 use sha2::{Digest as _, Sha384, Sha512};
 
 use crate::inspect::archive::{self, Container, Content, Format, Headers, Kind, Member};
-use crate::inspect::binary::{self, Depth, Reading, SpareBlocks};
+use crate::inspect::binary::{self, Depth, Image, Reading, SpareBlocks};
 use crate::model::{Digest, FileName, Hashing};
 
 /// The memory in which all threads together may cache parts of binaries.
@@ -65,6 +65,20 @@ pub struct Facts {
 impl Facts {
     /// Reads and hashes every member, on all cores if the format allows, and parses those that are binaries.
     pub fn gather(container: &Container, depth: Depth) -> Result<Self, archive::Error> {
+        let mut facts = Self::gather_packed(container, depth)?;
+        for entry in &mut facts.entries {
+            if let Contents::Binary(binary) = &mut entry.contents {
+                binary.images.iter_mut().for_each(Image::unpack_exports);
+            }
+        }
+        Ok(facts)
+    }
+
+    /// Like [`Self::gather`], in less memory: exports other than Python's are only in [`Image::all_exports`].
+    pub(crate) fn gather_packed(
+        container: &Container,
+        depth: Depth,
+    ) -> Result<Self, archive::Error> {
         let path = container.path();
         let file_name = path
             .file_name()

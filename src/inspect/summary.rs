@@ -11,6 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::archive::{Kind, Member};
+use super::binary::Image;
 use super::facts::{Contents, Facts};
 use crate::model::Digest;
 
@@ -84,19 +85,13 @@ impl SummaryWriter {
                 for needed in binary.images.iter().flat_map(|image| &image.needed) {
                     self.add(&Line::Needs(needed.name.clone()))?;
                 }
-                self.add_exports(
-                    binary
-                        .images
-                        .iter()
-                        .flat_map(|image| &image.exports)
-                        .collect(),
-                )?;
+                self.add_exports(binary.images.iter().flat_map(Image::all_exports).collect())?;
             }
         }
         Ok(())
     }
 
-    fn add_exports(&mut self, mut names: Vec<&String>) -> io::Result<()> {
+    fn add_exports(&mut self, mut names: Vec<&str>) -> io::Result<()> {
         names.sort_unstable();
         names.dedup();
         let mut previous = "";
@@ -162,15 +157,17 @@ mod tests {
 
     #[test]
     fn names_that_share_part_of_a_character_are_read_back_whole() {
-        let names = ["a", "ab", "aè", "aé", "b"].map(String::from);
+        let names = ["a", "ab", "aè", "aé", "b"];
         let mut writer = SummaryWriter::new().unwrap();
-        writer.add_exports(names.iter().rev().collect()).unwrap();
+        writer
+            .add_exports(names.into_iter().rev().collect())
+            .unwrap();
         let mut lines = Vec::new();
         let collect = |line| {
             lines.push(line);
             Ok(())
         };
         read(&writer.finish().unwrap()[..], collect).unwrap();
-        assert_eq!(lines, names.map(|name| Line::Exports(0, name)));
+        assert_eq!(lines, names.map(|name| Line::Exports(0, name.into())));
     }
 }

@@ -33,7 +33,7 @@ pub(crate) fn describe_as_is(path: &Path, name: FileName) -> Result<Described, E
         exports: is_worth_summarising(size),
     };
     let _turn = summary::wait_for_turn(path);
-    let mut facts = Facts::gather(&Container::open(path)?, depth)?;
+    let mut facts = Facts::gather_packed(&Container::open(path)?, depth)?;
     facts.file_name = name.to_string();
     let refusal = |message: &str| {
         Error::refused(

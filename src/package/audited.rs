@@ -63,7 +63,7 @@ impl Package {
             exports: true,
         };
         let _turn = wait_for_turn(container.path());
-        let mut facts = Facts::gather(&container, depth)?;
+        let mut facts = Facts::gather_packed(&container, depth)?;
         check_kind(&facts, input.is_wheel())?;
         let claims_its_tag = input.claims_its_tag();
         let identity = match input {

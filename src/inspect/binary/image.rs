@@ -82,6 +82,10 @@ pub struct Image {
     pub details: Details,
     /// The first use of each instruction set, by the set's name. It is empty without [`Depth::cpu`].
     pub cpu: BTreeMap<String, Sighting>,
+    /// With [`Depth::exports`], every exported name, each followed by a NUL.
+    ///
+    /// There can be half a million. The allocator gives one large block back to the system, and would keep that many small ones.
+    packed_exports: String,
     /// Mach-O: what it is built for, if that is iOS.
     pub(crate) ios: Option<IosTarget>,
     /// ELF: the architecture, if it is built for Android.
@@ -131,6 +135,7 @@ impl Image {
             exports: Vec::new(),
             details: Details::default(),
             cpu: BTreeMap::new(),
+            packed_exports: String::new(),
             ios: None,
             android: None,
             code: Vec::new(),
@@ -154,8 +159,23 @@ impl Image {
     }
 
     pub(super) fn add_export(&mut self, name: &str, depth: Depth) {
-        if depth.exports || is_python_symbol(name) {
+        if is_python_symbol(name) {
             self.exports.push(name.to_owned());
+        }
+        if depth.exports {
+            self.packed_exports.extend([name, "\0"]);
+        }
+    }
+
+    /// Returns every exported name, or none if the binary was read without [`Depth::exports`].
+    pub(crate) fn all_exports(&self) -> impl Iterator<Item = &str> {
+        self.packed_exports.split_terminator('\0')
+    }
+
+    /// Fills [`Self::exports`], in which the parsers put only Python's names, as the public API promises.
+    pub(crate) fn unpack_exports(&mut self) {
+        if !self.packed_exports.is_empty() {
+            self.exports = self.all_exports().map(str::to_owned).collect();
         }
     }
 

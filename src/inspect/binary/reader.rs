@@ -44,10 +44,14 @@ pub fn has_magic(start: &[u8]) -> bool {
 
 /// Reads `stream` to its end, and parses it. Only a failure of the stream itself is an error.
 pub fn read(stream: Stream, depth: Depth) -> io::Result<Reading> {
-    read_reusing(stream, depth, &SpareBlocks::default())
+    let mut reading = read_reusing(stream, depth, &SpareBlocks::default())?;
+    if let Reading::Binary(binary) = &mut reading {
+        binary.images.iter_mut().for_each(Image::unpack_exports);
+    }
+    Ok(reading)
 }
 
-/// Like [`read`], for one binary of many.
+/// Like [`read`], for one binary of many. Its exports other than Python's are only in [`Image::all_exports`].
 pub(crate) fn read_reusing(
     stream: Stream,
     depth: Depth,

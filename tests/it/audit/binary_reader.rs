@@ -2,7 +2,9 @@
 
 use std::io::Cursor;
 
-use nightwheel::binary::{Depth, Reading, Stream, read};
+use nightwheel::archive::Container;
+use nightwheel::binary::{Binary, Depth, Reading, Stream, read};
+use nightwheel::survey::{Contents, Facts};
 
 use crate::support::compilers::compile;
 
@@ -40,6 +42,38 @@ fn a_small_memory_budget_does_not_change_the_result() {
         format!("{:?}", read_fully(&library, 0)),
         format!("{:?}", read_fully(&library, 1 << 30))
     );
+}
+
+#[test]
+fn the_library_gives_every_export_when_asked_and_otherwise_only_pythons() {
+    need!("cc");
+    let project = compile("so two 'int f() { return 1; } int PyInit_two() { return 2; }'");
+    let ours = |binary: &Binary| {
+        let mut names = binary.images[0].exports.clone();
+        names.retain(|name| !name.starts_with('_'));
+        names.sort();
+        names
+    };
+    let Reading::Binary(binary) = read_fully(&project.read_bytes("two"), 1 << 30) else {
+        panic!("the library is not read as a binary");
+    };
+    assert_eq!(ours(&binary), ["PyInit_two", "f"]);
+
+    let container = Container::open(&project.root.join("two")).unwrap();
+    for (exports, expected) in [(true, &["PyInit_two", "f"][..]), (false, &["PyInit_two"])] {
+        let facts = Facts::gather(
+            &container,
+            Depth {
+                cpu: false,
+                exports,
+            },
+        )
+        .unwrap();
+        let Contents::Binary(binary) = &facts.entries[0].contents else {
+            panic!("the library is not read as a binary");
+        };
+        assert_eq!(ours(binary), expected);
+    }
 }
 
 #[test]
