@@ -1,6 +1,6 @@
 //! Released methods of the model's types that the product no longer calls.
 
-use crate::model::{FileName, Listed};
+use crate::model::{Digest, FileName, Listed, Timestamp};
 
 impl Listed {
     /// Whether it is yanked for another reason than the one that a forced rebuild gives.
@@ -10,6 +10,17 @@ impl Listed {
         };
         let replacement = reason.strip_prefix("replaced by ");
         replacement.is_none_or(|name| name.parse::<FileName>().is_err())
+    }
+
+    /// Returns what stays the same of a file when it is yanked or pruned, apart from its name.
+    ///
+    /// Two imported files can have the same value, if one is a renamed copy of the other.
+    pub fn identity(&self) -> (Digest, Timestamp, Option<u64>) {
+        (
+            self.sha256,
+            self.uploaded,
+            self.name.build().map(|build| build.number),
+        )
     }
 }
 

@@ -55,17 +55,6 @@ impl Listed {
         Key::file(self.date, self.sha256, &self.name)
     }
 
-    /// Returns what stays the same of a file when it is yanked or pruned, apart from its name.
-    ///
-    /// Two imported files can have the same value, if one is a renamed copy of the other.
-    pub fn identity(&self) -> (Digest, Timestamp, Option<u64>) {
-        (
-            self.sha256,
-            self.uploaded,
-            self.name.build().map(|build| build.number),
-        )
-    }
-
     /// Returns a value that tells a project's files apart.
     pub(crate) fn unique_id(&self) -> UniqueId<'_> {
         (&self.name, self.sha256, self.uploaded)
