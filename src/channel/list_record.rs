@@ -85,6 +85,9 @@ impl ListRecord {
         versions: &HashSet<&Version>,
         visit: Visit,
     ) -> Result<(), Error> {
+        let Self::Streamed { remembered, .. } = self else {
+            return self.each(visit);
+        };
         let mut found: HashMap<Version, Vec<Listed>> = versions
             .iter()
             .map(|&it| (it.clone(), Vec::new()))
@@ -95,9 +98,7 @@ impl ListRecord {
             }
             visit(file)
         })?;
-        if let Self::Streamed { remembered, .. } = self {
-            remembered.lock().extend(found);
-        }
+        remembered.lock().extend(found);
         Ok(())
     }
 
