@@ -83,8 +83,8 @@ macro_rules! table_with_steps {
             /// and the first that fails stops the rest. By default there are none.
             #[serde(default)]
             pub run: Many<String>,
-            /// The shell that runs the commands. By default it is `cmd` on a Windows machine and
-            /// `sh` elsewhere.
+            /// The shell that runs the commands. By default it is `cmd` on a Windows machine, and
+            /// elsewhere Bash or else `sh`; a failure inside a pipeline then fails the step.
             pub shell: Option<Shell>,
             /// A table of additional environment variables. Their values are literal, so `$NAME`
             /// is not expanded. By default there are none.

@@ -2,6 +2,9 @@
 rem Runs one step on Windows: launch.cmd SHELL FILE
 rem This file has no blocks in parentheses, because a path such as "Program Files (x86)" would end them.
 set "NIGHTLY_STEP_STATE=%~dp0state"
+set "NIGHTLY_STEP_WRITER=%~dp0writer.cmd"
+if defined NIGHTLY_PYTHON_STARTUP if defined PYTHONPATH set "PYTHONPATH=%NIGHTLY_PYTHON_STARTUP%;%PYTHONPATH%"
+if defined NIGHTLY_PYTHON_STARTUP if not defined PYTHONPATH set "PYTHONPATH=%NIGHTLY_PYTHON_STARTUP%"
 if defined NIGHTLY_CONTAINER_PATH set "PATH=%NIGHTLY_CONTAINER_PATH%;%PATH%"
 
 rem By default, python.org's installer puts only `py` on PATH. The `python` in WindowsApps may only open the Store.
@@ -41,11 +44,17 @@ goto %1
 
 :cmd
 >"%NIGHTLY_STEP_STATE%" echo finished
+if exist "%NIGHTLY_STEP_STATE%.failed" del "%NIGHTLY_STEP_STATE%.failed"
 call ..\steps\%2
 if not "%ERRORLEVEL%"=="0" exit /b %ERRORLEVEL%
+if exist "%NIGHTLY_STEP_STATE%.failed" goto failed_pipeline
 set /p nightwheel_state=<"%NIGHTLY_STEP_STATE%"
 if not "%nightwheel_state:~0,2%"=="un" exit /b 0
 echo nightwheel: a line of this step started a batch file, and cmd skipped the lines after it. Put `call` before that line.
+exit /b 1
+
+:failed_pipeline
+type "%NIGHTLY_STEP_STATE%.failed"
 exit /b 1
 
 :pwsh

@@ -1,15 +1,18 @@
 //! Turns a task into files and command lines. Start reading at `prepare.rs`.
 //!
 //! Each step is a file of its own, so no shell ever reads it as part of another command, and
-//! values reach it only as environment variables. Whatever depends on the machine, such as where its
-//! compiler is or which container engine it has, is found out there, by `launch.cmd` and `container.sh`.
+//! values reach it only as environment variables. Whatever depends on the machine, such as which shells and
+//! which container engine it has, is found out there, by `launch.sh`, `launch.cmd` and `container.sh`.
 
 mod batch;
+mod batch_pipelines;
 mod container;
 mod layout;
+mod pipelines;
 mod posix;
 mod prepare;
 mod shell;
+mod shell_syntax;
 mod windows;
 
 pub(super) use layout::{Layout, ScriptFile, input_path, task_name};

@@ -10,6 +10,8 @@ use super::windows;
 use crate::project::{RunnerSettings, Shell};
 use crate::runners::{Task, Value};
 
+const POSIX_LAUNCHER: &str = "steps/launch.sh";
+
 pub(in crate::runners) struct Step {
     /// The program and arguments that run the step's file.
     pub(in crate::runners) command: Vec<String>,
@@ -71,27 +73,27 @@ pub(in crate::runners) fn prepare(task: &Task, layout: &Layout, runner: &RunnerS
     }
     if layout.windows {
         script.files.extend(windows::helper_files(task));
+    } else {
+        script.files.push(ScriptFile {
+            path: POSIX_LAUNCHER.into(),
+            text: include_str!("launch.sh").into(),
+        });
     }
 
-    let default_shell = if layout.windows {
-        Shell::Cmd
-    } else {
-        Shell::Sh
-    };
-    let shell = task.steps.shell.unwrap_or(default_shell);
+    let shell = task.steps.shell;
     for (index, line) in task.steps.run.iter().enumerate() {
-        let mut file = shell_file(shell, line);
-        if layout.windows && matches!(shell, Shell::Sh | Shell::Bash) {
+        let mut file = shell_file(shell, layout.windows, line);
+        if layout.windows && matches!(shell, Some(Shell::Sh | Shell::Bash)) {
             file.text.insert_str(0, windows::POSIX_PROLOGUE);
         }
         let name = format!("{}-{}.{}", task.label, index + 1, file.extension);
         let path = format!("steps/{name}");
         let mut command = before_command.clone();
         if layout.windows {
-            command.extend(windows::launch(shell, &name));
+            command.extend(windows::launch(file.shell, &name));
         } else {
-            command.extend(file.program.iter().map(ToString::to_string));
-            command.push(layout.in_root(&path));
+            let (launcher, step) = (layout.in_root(POSIX_LAUNCHER), layout.in_root(&path));
+            command.extend(["sh".into(), launcher, file.shell.into(), step]);
         }
         script.files.push(ScriptFile {
             path,

@@ -2,7 +2,6 @@
 
 use super::layout::{ScriptFile, task_name};
 use crate::model::{Arch, Platform};
-use crate::project::Shell;
 use crate::runners::{Task, Value};
 
 /// If a task has this variable, its steps get MSVC's environment for that architecture of `vcvarsall.bat`.
@@ -16,13 +15,7 @@ pub(super) const POSIX_PROLOGUE: &str =
 
 /// Returns the command that runs a step's file, which is in `steps` beside the working folder.
 /// The paths are relative, because `cmd` would act on an `&` or a `%` in the work folder's name.
-pub(super) fn launch(shell: Shell, file_name: &str) -> Vec<String> {
-    let shell = match shell {
-        Shell::Sh => "sh",
-        Shell::Bash => "bash",
-        Shell::Cmd => "cmd",
-        Shell::Pwsh => "pwsh",
-    };
+pub(super) fn launch(shell: &str, file_name: &str) -> Vec<String> {
     let words = [
         "cmd",
         "/D",
@@ -36,11 +29,14 @@ pub(super) fn launch(shell: Shell, file_name: &str) -> Vec<String> {
 }
 
 pub(super) fn helper_files(task: &Task) -> Vec<ScriptFile> {
-    let launcher: Vec<_> = include_str!("launch.cmd").lines().chain([""]).collect();
-    let mut files = vec![ScriptFile {
-        path: "steps/launch.cmd".into(),
-        text: launcher.join("\r\n"),
-    }];
+    let batch_file = |name: &str, text: &str| ScriptFile {
+        path: format!("steps/{name}"),
+        text: Vec::from_iter(text.lines().chain([""])).join("\r\n"),
+    };
+    let mut files = vec![
+        batch_file("launch.cmd", include_str!("launch.cmd")),
+        batch_file("writer.cmd", include_str!("writer.cmd")),
+    ];
     // MSBuild takes each variable for a property, so it would read `PLATFORM` as its own `Platform`.
     // It looks for this file above the project, and a property on its command line still wins.
     if let Some(platform) = msbuild_platform(task) {
