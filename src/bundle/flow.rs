@@ -107,8 +107,11 @@ fn add_copies(draft: &mut Draft, graph: &Graph, plan: &Plan) -> Result<Vec<Bundl
         if let Source::Machine { found, .. } = &graph.binaries[copy.index].source {
             let member = graph.layout.member(&copy.path);
             draft.set_executable(&member, Patched::open(&found.local)?);
-            let origin = found.origin.clone();
-            bundled.push(BundledLibrary { member, origin });
+            bundled.push(BundledLibrary {
+                member,
+                origin: found.origin.clone(),
+                sha256: graph.binaries[copy.index].code.sha256,
+            });
         }
     }
     for (link, target) in &plan.links {

@@ -16,6 +16,16 @@ pub(crate) struct Lookup {
 }
 
 impl Lookup {
+    /// The inverse of [`Self::path`].
+    pub(crate) fn of_path(path: &str) -> Option<Self> {
+        let (folder, name) = path.rsplit_once('/')?;
+        Some(Self {
+            folder: folder.to_owned(),
+            name: name.to_owned(),
+            any_case: false,
+        })
+    }
+
     pub(crate) fn path(&self) -> String {
         format!(
             "{}/{}",

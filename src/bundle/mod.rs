@@ -31,4 +31,5 @@ pub(crate) use flow::rework;
 pub(crate) use machine::{Found, Lookup, Machine};
 pub(crate) use request::{BundledLibrary, Request, Reworked};
 pub(crate) use sbom::FILE_NAME as SBOM_FILE_NAME;
+pub(crate) use suppliers::{GPU_DRIVER_LIBRARIES, is_drivers_or_pythons};
 pub(crate) use this_machine::ThisMachine;

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::inspect::archive::Container;
 use crate::inspect::audit::Expected;
-use crate::model::DebugFile;
+use crate::model::{DebugFile, Digest};
 
 /// What to do to one package. Folders are spelled as the machine that has the libraries spells them.
 pub(crate) struct Request<'a> {
@@ -56,4 +56,7 @@ pub(crate) struct BundledLibrary {
     pub(crate) member: String,
     /// Its path on the machine that it came from.
     pub(crate) origin: String,
+    /// The digest of the file there.
+    #[serde(skip)]
+    pub(crate) sha256: Digest,
 }

@@ -15,12 +15,15 @@ use crate::inspect::archive::{base_name, open_zip, parent};
 use crate::inspect::facts::Facts;
 use crate::model::{Os, Platform, ProjectName, Requirement, WheelName};
 
+/// A regular expression for how the names of the GPU driver's libraries start. Python's `re` reads it too.
+pub(crate) const GPU_DRIVER_LIBRARIES: &str = r"lib(cuda|nvcuvid|nvoptix|cudadebugger)\.so|libnvidia-|(nvcuda|nvml|nvcuvid|nvapi(64)?|nvencodeapi(64)?|nvofapi(64)?)\.dll";
+
 /// Whether a library belongs to the GPU driver or to Python. A copy would not match the one on the user's machine.
-pub(super) fn is_drivers_or_pythons(library: &str) -> bool {
+pub(crate) fn is_drivers_or_pythons(library: &str) -> bool {
     static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-        let driver = r"lib(cuda|nvcuvid|nvoptix|cudadebugger)\.so|libnvidia-|(nvcuda|nvml|nvcuvid|nvapi(64)?|nvencodeapi(64)?|nvofapi(64)?)\.dll";
         let python = r"lib(python|pypy)[0-9]|python[0-9]+t?\.dll|Python[3T]?\.framework/";
-        Regex::new(&format!("(?i)(^|/)({driver}|{python})")).expect("the pattern is valid")
+        Regex::new(&format!("(?i)(^|/)({GPU_DRIVER_LIBRARIES}|{python})"))
+            .expect("the pattern is valid")
     });
     NAMES.is_match(library)
 }

@@ -12,7 +12,7 @@
 //! | how files are published | `publisher`, `numbering`, `ranking`, `files`, `batch` |
 //! | how files from elsewhere are listed | `adopt`, `mirror` |
 //! | how dependencies are listed | `upstream` |
-//! | how wheels come to require each other | `siblings`, `mend` |
+//! | how wheels come to require each other | `siblings`, `mend`, `required_wheels` |
 //! | when a night is complete | `completeness` |
 //! | what else a commit can do | `nights`, `yank`, `remove`, `roster`, `settings` |
 //! | when pages are written, and what they say | `pages`, `renderer`, `site` |
@@ -47,6 +47,7 @@ mod ranking;
 mod recover;
 mod remove;
 mod renderer;
+mod required_wheels;
 pub(crate) mod retention;
 mod rollback;
 mod roster;
@@ -79,6 +80,7 @@ pub use prune::Pruned;
 pub(crate) use ranking::OutrankedBy;
 pub(crate) use recover::{Doubt, Fault, Recovery};
 pub use renderer::{Rendered, Renderer};
+pub(crate) use required_wheels::Installing;
 pub(crate) use roster::Roster;
 pub(crate) use seen::SeenLedgers;
 pub(crate) use shared_night::SharedNight;

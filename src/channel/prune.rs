@@ -96,16 +96,21 @@ impl Channel {
             + self.collect_debug_files(&named, &[], cutoff)?;
         self.render()?;
 
-        let leftovers = self.leftovers(&self.snapshot()?, cutoff)?;
+        Ok(Pruned {
+            unlisted,
+            deleted: deleted.saturating_sub(orphans),
+            swept: orphans + self.collect_leftovers(policy)?,
+        })
+    }
+
+    /// Deletes the garbage that takes no commit: superseded records, staged builds and unfinished writes. Returns their number.
+    pub(crate) fn collect_leftovers(&self, policy: &Retention) -> Result<usize, Error> {
+        let leftovers = self.leftovers(&self.snapshot()?, self.garbage_cutoff(policy))?;
         self.delete_all(&leftovers)?;
         let unfinished = self
             .store
             .sweep_unfinished(self.clock.now() - MIN_GARBAGE_AGE)?;
-        Ok(Pruned {
-            unlisted,
-            deleted: deleted.saturating_sub(orphans),
-            swept: orphans + leftovers.len() + unfinished,
-        })
+        Ok(leftovers.len() + unfinished)
     }
 
     /// Records in the ledger which unreferenced objects will be deleted, and returns their number.
@@ -160,7 +165,7 @@ impl Channel {
 
     /// Deletes checksums and records last. If the run is interrupted, the next one needs them to
     /// recognise the remaining companions and signatures.
-    pub(super) fn delete_all(&self, keys: &[Key]) -> Result<(), Error> {
+    pub(crate) fn delete_all(&self, keys: &[Key]) -> Result<(), Error> {
         let (last, first): (Vec<&Key>, Vec<&Key>) = keys
             .iter()
             .partition(|key| key.checksummed_file().is_some() || key.record_digest().is_some());

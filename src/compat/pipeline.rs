@@ -125,6 +125,7 @@ impl Context {
 
     fn to_current(&self) -> ops::Context {
         ops::Context {
+            staging: crate::job::Staging::in_work_folder(&self.config.to_current()),
             config: self.config.to_current(),
             channel: self.channel.with_store(self.channel.store.clone()),
             events: self.events.clone(),

@@ -1,27 +1,29 @@
 //! One attempt at a job. [`Stages::run`] is the whole of it, from top to bottom.
 
-use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::build_machine::BuildMachine;
 use super::build_tree::BuildTree;
 use super::bundler::Bundler;
-use super::cache::BuildCache;
+use super::cache::{BuildCache, Place};
 use super::error::{Cause, catch_panic};
 use super::executor::Executor;
+use super::probe::Probe;
 use super::recorder::Recorder;
 use super::stages::{build, checkout, package, publish, test};
-use super::values::Checkout;
-use super::{JobError, JobReport, NightRun, ReadyJob};
+use super::suites::Suites;
+use super::values::{Build, Checkout};
+use super::{JobError, JobReport, NightRun, ReadyJob, job_libraries};
 use crate::channel::SharedNight;
 use crate::channel::publisher::{Numbered, Origin, Packaged, Publisher};
 use crate::model::{
-    Digest, FileName, Night, Outcome, Stage, TestOutcome, TestRecord, describe, with_fix,
+    BuildEnvironment, Digest, FileName, Night, Outcome, Stage, describe, first_line, with_fix,
 };
 use crate::package::{Package, Stamp};
 use crate::planner::{Job, Reason, Suite};
-use crate::runners::{Log, RunnerId, Slot, Target, Workspace};
+use crate::runners::{Log, RunnerId, Slot, Workspace};
 
 /// An attempt that has been recorded in the channel.
 pub(super) struct Ended {
@@ -42,11 +44,22 @@ pub(super) fn attempt(
     let start = Instant::now();
     let work = Digest::of(format!("{} {}", run.night(), ready.key));
     let tree = BuildTree::of(run, ready);
-    let workspace =
-        Workspace::open_keeping_build(&run.work_folder("jobs"), &job.id, work, |root| {
-            tree.is_in(root)
-        })?;
+    let jobs = run.work_folder("jobs");
+    let mut workspace =
+        Workspace::open_keeping_build(&jobs, job.id.as_str(), work, |root| tree.is_in(root))?;
     let slot = slot_for_build(run, &ready.planned.runners, &workspace, slot)?;
+    if workspace.has_build {
+        let probe = Probe {
+            run,
+            ready,
+            workspace: &workspace,
+            slot: &slot,
+        };
+        let change = probe.change_since(BuildTree::environment(&workspace).as_ref());
+        if !matches!(change, Ok(None)) {
+            workspace.discard_build()?;
+        }
+    }
     let mut recorder = Recorder::start(
         run,
         &job.id,
@@ -107,26 +120,6 @@ fn record_failure(
     }
 }
 
-/// Where a job's packages came from.
-enum Build {
-    /// This attempt built them.
-    Fresh {
-        runner: RunnerId,
-        checkout: Checkout,
-    },
-    /// The cache had them, with these test results.
-    Cached { tests: Vec<TestRecord> },
-}
-
-impl Build {
-    fn runner(&self) -> Option<RunnerId> {
-        match self {
-            Self::Fresh { runner, .. } => Some(*runner),
-            Self::Cached { .. } => None,
-        }
-    }
-}
-
 struct Audited {
     packages: Vec<Package>,
     build: Build,
@@ -175,6 +168,7 @@ impl<'a, 'night> Stages<'a, 'night> {
             stamp: package::stamp(job, night, ready.source),
             cache: BuildCache::new(
                 run.channel,
+                run.staging,
                 &run.work_folder("built"),
                 night,
                 job,
@@ -199,17 +193,18 @@ impl<'a, 'night> Stages<'a, 'night> {
         slot: Slot,
         waited: Duration,
     ) -> Result<Vec<FileName>, JobError> {
-        if let Some(night) = self.unchanged_since()
-            && (self.job.skips_unchanged(&self.run.config.file) || !self.job.has_outputs())
-        {
-            recorder
-                .log()
-                .line(&format!("nothing has changed since {night}"));
-            recorder.note_unchanged(night);
-            return self.publish(recorder, Files::default(), None);
-        }
-
-        let Audited { packages, build } = match self.reuse(recorder)? {
+        let reused = match self.unchanged_since() {
+            Some(night)
+                if self.job.skips_unchanged(&self.run.config.file) || !self.job.has_outputs() =>
+            {
+                if self.stands_unchanged(night, recorder, &slot)? {
+                    return self.publish(recorder, Files::default(), None);
+                }
+                None
+            }
+            _ => self.reuse(recorder, &slot)?,
+        };
+        let Audited { packages, build } = match reused {
             Some(reused) => {
                 drop(slot);
                 reused
@@ -223,15 +218,24 @@ impl<'a, 'night> Stages<'a, 'night> {
         for warning in warnings.iter().filter(|_| self.job.publishes()) {
             recorder.warn(&describe(warning));
         }
-        self.cache.keep_locally(&files.packaged)?;
+        self.cache
+            .keep_locally(&files.packaged, recorder.attempt())?;
         BuildTree::unmark(self.workspace);
 
-        self.test(recorder, &build, &files)?;
+        let suites = Suites {
+            run: self.run,
+            job: self.job,
+            cache: &self.cache,
+            build: &build,
+            packaged: &files.packaged,
+            paths: &files.paths,
+            check_out: &|recorder, workspace| self.checkout(recorder, workspace),
+        };
+        suites.run(recorder, self.workspace)?;
 
         if !self.job.publishes() {
             // Jobs that need this one find its files there.
-            self.cache
-                .stage(&files.packaged, &recorder.attempt().tests)?;
+            self.cache.stage(&files.packaged, recorder.attempt())?;
         }
         let names = self.publish(recorder, files, build.runner())?;
         if let Err(error) = self.cache.forget() {
@@ -250,8 +254,64 @@ impl<'a, 'night> Stages<'a, 'night> {
         }
     }
 
+    fn probe<'s>(&'s self, slot: &'s Slot) -> Probe<'s> {
+        Probe {
+            run: self.run,
+            ready: self.ready,
+            workspace: self.workspace,
+            slot,
+        }
+    }
+
+    /// Whether the build of `place`, which had the `earlier` environment, would still come out the same.
+    fn is_current(
+        &self,
+        place: Place,
+        earlier: Option<&BuildEnvironment>,
+        recorder: &Recorder,
+        slot: &Slot,
+    ) -> Result<bool, JobError> {
+        let change = match self.probe(slot).change_since(earlier) {
+            Ok(change) => change,
+            // Nothing could be built there either, and the earlier build is of the same source.
+            Err(JobError::Runner(error)) if earlier.is_some() => {
+                let why = first_line(&error);
+                recorder.warn(&format!(
+                    "its tools could not be compared with those of {place}: {why}"
+                ));
+                None
+            }
+            Err(error) if error.cause() == Cause::Job => Some(first_line(&error)),
+            Err(error) => return Err(error),
+        };
+        if let Some(why) = &change {
+            log_unusable(recorder, place, why);
+        }
+        Ok(change.is_none())
+    }
+
+    /// Whether the job's success on `night` stands for this night too, with nothing to publish.
+    fn stands_unchanged(
+        &self,
+        night: Night,
+        recorder: &mut Recorder,
+        slot: &Slot,
+    ) -> Result<bool, JobError> {
+        let manifest = self.shared.snapshot()?.manifest(night)?;
+        let record = manifest.as_ref().and_then(|it| it.job(&self.job.id));
+        let earlier = record.and_then(|it| it.result()?.environment.clone());
+        if !self.is_current(Place::Published(night), earlier.as_ref(), recorder, slot)? {
+            return Ok(false);
+        }
+        let line = format!("nothing has changed since {night}");
+        recorder.log().line(&line);
+        recorder.note_unchanged(night);
+        recorder.note_environment(earlier);
+        Ok(true)
+    }
+
     /// Takes the packages from the cache. If they are missing or unusable, the job is built.
-    fn reuse(&self, recorder: &mut Recorder) -> Result<Option<Audited>, JobError> {
+    fn reuse(&self, recorder: &mut Recorder, slot: &Slot) -> Result<Option<Audited>, JobError> {
         if self.ready.reason == Reason::Forced || !self.job.has_outputs() {
             return Ok(None);
         }
@@ -260,7 +320,9 @@ impl<'a, 'night> Stages<'a, 'night> {
         };
         let needs_build_tree =
             |suite: &Suite| suite.settings.needs_build && !test::has_passed(suite, hit.tests());
-        if self.job.suites.iter().any(needs_build_tree) {
+        if self.job.suites.iter().any(needs_build_tree)
+            || !self.is_current(hit.place, hit.environment(), recorder, slot)?
+        {
             return Ok(None);
         }
         let restamped = recorder.time(Stage::Package, || {
@@ -283,10 +345,7 @@ impl<'a, 'night> Stages<'a, 'night> {
         let packages = match restamped {
             Ok(packages) => packages,
             Err(error) if error.cause() == Cause::Job => {
-                let why = describe(&error);
-                recorder.log().line(&format!(
-                    "the files of {place} cannot be used, so the job is built: {why}"
-                ));
+                log_unusable(recorder, place, &describe(&error));
                 return Ok(None);
             }
             Err(error) => return Err(error),
@@ -297,6 +356,7 @@ impl<'a, 'night> Stages<'a, 'night> {
         if let Some(night) = self.unchanged_since() {
             recorder.note_unchanged(night);
         }
+        recorder.note_environment(hit.environment().cloned());
         let tests = hit.tests().to_vec();
         let build = Build::Cached { tests };
         Ok(Some(Audited { packages, build }))
@@ -309,84 +369,102 @@ impl<'a, 'night> Stages<'a, 'night> {
         slot: Slot,
         waited: Duration,
     ) -> Result<Audited, JobError> {
-        let checkout = self.checkout(recorder);
+        let checkout = self.checkout(recorder, self.workspace);
         recorder.note_wait(waited);
         let checkout = checkout?;
 
         let executor = self.executor(&slot, recorder.log());
-        let outputs = recorder.time(Stage::Build, || {
-            self.run_build_steps(&checkout, &executor, &slot)?;
-            build::outputs(self.job, &checkout, &executor)
+        let built = recorder.time(Stage::Build, || {
+            let environment = self.run_build_steps(&checkout, &executor, &slot)?;
+            Ok((build::outputs(self.job, &checkout, &executor)?, environment))
         });
         recorder.note_runner(Stage::Build, slot.runner_name(), executor.queued.get());
         let (runner, log) = (slot.id(), recorder.log());
         let slot = self.job.reworks_files().then_some(slot);
         let note_refusal = |error: &JobError| {
-            if matches!(
-                error,
-                JobError::NoWheel(_)
-                    | JobError::NoFolder(_)
-                    | JobError::UnreadableOutput(_)
-                    | JobError::Package(_)
-                    | JobError::Bundle(_)
-            ) {
+            if error.refuses_outputs() {
                 self.tree.mark_refused(self.workspace);
             }
         };
-        let outputs = outputs.inspect_err(note_refusal)?;
+        let (outputs, mut environment) = built.inspect_err(note_refusal)?;
 
         let packages = recorder.time(Stage::Package, || {
             let scratch = self.workspace.root.join("made");
-            let executor = slot.as_ref().map(|slot| self.executor(slot, log));
+            let executor = slot.as_ref().map(|slot| self.executor(slot, log.clone()));
             let bundler = executor
                 .as_ref()
                 .map(|it| Bundler::new(self.job, &checkout, it));
-            self.with_recipe_options(package::package(
-                &outputs,
-                &self.stamp,
-                bundler.transpose()?,
-                &scratch,
-                self.run.cancel,
-            )?)
+            let mut bundler = bundler.transpose()?;
+            let cancel = self.run.cancel;
+            let packages =
+                package::package(&outputs, &self.stamp, bundler.as_mut(), &scratch, cancel)?;
+            if let (Some(bundler), Some(environment)) = (&bundler, &mut environment) {
+                environment.libraries = bundler.libraries_of_machine()?;
+            }
+            drop(slot);
+            self.check_libraries(&packages, &checkout, runner, log)?;
+            self.with_recipe_options(packages)
         });
         let packages = packages.inspect_err(note_refusal)?;
         for warning in packages.iter().flat_map(|package| &package.warnings) {
             recorder.warn(warning);
         }
+        recorder.note_environment(environment);
         let build = Build::Fresh { runner, checkout };
         Ok(Audited { packages, build })
     }
 
+    /// Returns the build's environment, apart from its libraries. With none, the build is not going to be reused.
     fn run_build_steps(
         &self,
         checkout: &Checkout,
         executor: &Executor,
         slot: &Slot,
-    ) -> Result<(), JobError> {
+    ) -> Result<Option<BuildEnvironment>, JobError> {
         if self.workspace.has_build {
             executor.log.line("the build of an earlier try is used, because its steps succeeded; `--force` builds again");
+            return Ok(BuildTree::environment(self.workspace));
+        }
+        let probe = self.probe(slot);
+        let note_tools = |asks_machine: bool| {
+            if !self.job.settings.build.run.is_empty() {
+                let machine = asks_machine.then(|| probe.machine().ok()).flatten();
+                let versions = machine.map(|it| it.versions.clone()).unwrap_or_default();
+                let tools = &self.run.tools;
+                tools.note(&self.job.id, versions, &executor.log, self.workspace);
+            }
+        };
+        if let Err(error) = build::run_steps(self.job, checkout, executor) {
+            if error.cause() == Cause::Job {
+                // Asking a cluster would mean waiting in its queue once more.
+                note_tools(!self.run.runners.fleet().capabilities(slot.id()).resumable);
+            }
+            return Err(error);
+        }
+        // A machine that does not answer must not cost the build that it has just made.
+        let environment = probe.environment().unwrap_or_default();
+        note_tools(environment.is_some());
+        self.tree.mark(self.workspace, environment.as_ref())?;
+        Ok(environment)
+    }
+
+    /// Fails if a package that is to be published needs a library from the job's folders on `runner`.
+    fn check_libraries(
+        &self,
+        packages: &[Package],
+        checkout: &Checkout,
+        runner: RunnerId,
+        log: Arc<Log>,
+    ) -> Result<(), JobError> {
+        let unsupplied = job_libraries::unsupplied(packages);
+        if unsupplied.is_empty() || !self.job.publishes() {
             return Ok(());
         }
-        let result = build::run_steps(self.job, checkout, executor);
+        let slot = self.run.wait_for_slot(&[runner])?;
+        let executor = self.executor(&slot, log);
         let steps = self.job.settings.build.steps();
-        if !steps.run.is_empty()
-            && !result
-                .as_ref()
-                .is_err_and(|error| error.cause() != Cause::Job)
-        {
-            // Asking a cluster would mean waiting in its queue once more.
-            let has_queue = self.run.runners.fleet().capabilities(slot.id()).resumable;
-            let machine = (!has_queue).then(|| slot.runner_name());
-            self.run.tools.note(
-                &self.job.id,
-                &steps,
-                &checkout.variables,
-                executor,
-                machine.as_deref(),
-            );
-        }
-        result?;
-        Ok(self.tree.mark(self.workspace)?)
+        let machine = BuildMachine::new(&self.job.id, &steps, &checkout.variables, &executor);
+        job_libraries::check(&unsupplied, &machine)
     }
 
     /// Applies what a [`Stamp`] does not say: the recipe's version files, and the run's fix.
@@ -398,7 +476,11 @@ impl<'a, 'night> Stages<'a, 'night> {
         Ok(packages)
     }
 
-    fn checkout(&self, recorder: &mut Recorder) -> Result<Checkout, JobError> {
+    fn checkout(
+        &self,
+        recorder: &mut Recorder,
+        workspace: &Workspace,
+    ) -> Result<Checkout, JobError> {
         let version = self
             .stamp
             .base
@@ -414,9 +496,10 @@ impl<'a, 'night> Stages<'a, 'night> {
                 .collect(),
             downloads: run.work_folder("fetch"),
             channel: run.channel,
+            staging: run.staging,
         };
         recorder.time(Stage::Source, || {
-            checkout::checkout(self.job, run.night(), &inputs, self.workspace, run.cancel)
+            checkout::checkout(self.job, run.night(), &inputs, workspace, run.cancel)
         })
     }
 
@@ -435,100 +518,6 @@ impl<'a, 'night> Stages<'a, 'night> {
             numbered,
             paths,
         })
-    }
-
-    /// Runs every suite that has not yet passed on this build. One suite's failure stops no other.
-    fn test(&self, recorder: &mut Recorder, build: &Build, files: &Files) -> Result<(), JobError> {
-        let artifacts = &files.packaged;
-        // A cached build has no checkout until a suite needs one.
-        let mut late_checkout = None;
-        for suite in &self.job.suites {
-            let result = match (build, self.runners_for(suite, build)) {
-                (Build::Cached { tests }, _) if test::has_passed(suite, tests) => {
-                    let note = "on this same build, earlier".to_owned();
-                    test::record(suite, TestOutcome::Passed, Some(note))
-                }
-                (_, Err(why)) => test::record(suite, TestOutcome::NotTested, Some(why.to_string())),
-                (_, Ok(runners)) => {
-                    self.stage_before_remote_test(recorder, &runners, artifacts)?;
-                    let checkout = match (build, &mut late_checkout) {
-                        (Build::Fresh { checkout, .. }, _) => checkout,
-                        (_, Some(checkout)) => checkout,
-                        (_, late) => late.insert(self.checkout(recorder)?),
-                    };
-                    self.run_suite(recorder, suite, &runners, checkout, &files.paths)?
-                }
-            };
-            recorder.note_test(result);
-            self.cache
-                .note_tests(artifacts, &recorder.attempt().tests)?;
-        }
-        let results = &recorder.attempt().tests;
-        let verdict = test::verdict(self.job, results);
-        if matches!(verdict, Err(JobError::TestsFailed(_))) {
-            // The next run, on any machine, can then test them again without building.
-            self.cache.stage(artifacts, results)?;
-        }
-        verdict
-    }
-
-    /// The runner that made the build is preferred, because it has the whole build tree.
-    fn runners_for(
-        &self,
-        suite: &Suite,
-        build: &Build,
-    ) -> Result<Vec<RunnerId>, crate::runners::NoRunner> {
-        let target = Target::of_suite(self.job.platform, &suite.settings);
-        let runners = self
-            .run
-            .runners
-            .fleet()
-            .candidates(&suite.settings.steps(), target)?;
-        Ok(match build.runner() {
-            Some(builder) if runners.contains(&builder) => vec![builder],
-            _ => runners,
-        })
-    }
-
-    /// A test on another machine may wait long in a queue, so the build is first made safe in the store.
-    fn stage_before_remote_test(
-        &self,
-        recorder: &Recorder,
-        runners: &[RunnerId],
-        files: &Packaged,
-    ) -> Result<(), JobError> {
-        let fleet = self.run.runners.fleet();
-        if runners
-            .iter()
-            .all(|id| fleet.capabilities(*id).is_this_machine)
-        {
-            return Ok(());
-        }
-        self.cache.stage(files, &recorder.attempt().tests)
-    }
-
-    fn run_suite(
-        &self,
-        recorder: &mut Recorder,
-        suite: &Suite,
-        runners: &[RunnerId],
-        checkout: &Checkout,
-        files: &[PathBuf],
-    ) -> Result<TestRecord, JobError> {
-        let variables = test::prepare(suite, checkout, files, self.workspace)?;
-        let asked = Instant::now();
-        let slot = self.run.wait_for_slot(runners)?;
-        let executor = self.executor(&slot, recorder.log());
-        let result = recorder.time_suite(&suite.name, asked.elapsed(), || {
-            let python = self.job.cell.text("python");
-            test::run_suite(suite, python, &variables, &executor, self.run.secrets)
-        });
-        recorder.note_runner(Stage::Test, slot.runner_name(), executor.queued.get());
-        let ran = result?;
-        for warning in &ran.warnings {
-            recorder.warn(warning);
-        }
-        Ok(ran.record)
     }
 
     /// Uploads the files and the log, and commits them with the outcome.
@@ -551,6 +540,7 @@ impl<'a, 'night> Stages<'a, 'night> {
             self.ready.source,
             recorder.attempt(),
             builder,
+            run.secrets,
         );
         let Files {
             packaged, numbered, ..
@@ -576,13 +566,12 @@ impl<'a, 'night> Stages<'a, 'night> {
     }
 
     fn executor<'s>(&'s self, slot: &'s Slot, log: Arc<Log>) -> Executor<'s> {
-        Executor {
-            runner: slot.runner(),
-            workspace: self.workspace,
-            recipe_folder: &self.job.recipe.folder,
-            log,
-            cancel: self.run.cancel,
-            queued: Cell::default(),
-        }
+        Executor::new(self.run, slot, self.workspace, &self.job.recipe.folder, log)
     }
+}
+
+fn log_unusable(recorder: &Recorder, place: Place, why: &str) {
+    recorder.log().line(&format!(
+        "the files of {place} cannot be used, so the job is built: {why}"
+    ));
 }

@@ -1,17 +1,18 @@
 //! Asks the machine or the container that ran a build for its libraries, by running short steps there.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::JobError;
 use super::executor::{Commands, Executor};
 use super::values::Variables;
-use crate::bundle::{self, Found, Lookup, Machine};
-use crate::model::{Events, JobId};
-use crate::project::{Resources, Shell, Steps};
-use crate::runners::{Log, Output, quote, remove_tree};
+use crate::bundle::{self, BundledLibrary, Found, Lookup, Machine};
+use crate::inspect::archive::is_absolute;
+use crate::model::{Digest, Events, JobId};
+use crate::project::{Shell, Steps};
+use crate::runners::{Log, Output, Value, quote, remove_tree};
 use crate::support::process::Secrets;
 use crate::support::{files, text};
 
@@ -44,6 +45,8 @@ pub(super) struct BuildMachine<'a> {
 #[derive(Default)]
 struct State {
     questions: usize,
+    /// The paths at which each file was asked for, by its path with links resolved.
+    asked_as: HashMap<String, Vec<String>>,
     /// Why a step could not be run. A lost runner must not look like a failed build.
     failure: Option<JobError>,
 }
@@ -51,7 +54,7 @@ struct State {
 impl<'a> BuildMachine<'a> {
     pub(super) fn new(
         job: &'a JobId,
-        build: Steps,
+        build: &Steps,
         variables: &'a Variables,
         executor: &'a Executor<'a>,
     ) -> Self {
@@ -60,18 +63,10 @@ impl<'a> BuildMachine<'a> {
         } else {
             Shell::Sh
         };
-        let steps = Steps {
-            shell: Some(shell),
-            resources: Resources {
-                partition: build.resources.partition.clone(),
-                ..Resources::default()
-            },
-            ..build
-        };
         Self {
             executor,
             job,
-            steps,
+            steps: build.for_question(shell),
             variables,
             state: RefCell::default(),
         }
@@ -84,6 +79,94 @@ impl<'a> BuildMachine<'a> {
             .failure
             .take()
             .unwrap_or(error.into())
+    }
+
+    /// Returns the job's folders, as words for the machine's shell. `CACHE_DIR` outlasts the job, so it counts only `with_cache`.
+    fn job_folders(&self, with_cache: bool) -> Vec<String> {
+        let variables = self.variables.0.iter().filter(|(_, value)| match value {
+            Value::Input(_) => true,
+            Value::Cache(_) => with_cache,
+            Value::Text(_) | Value::InSource(_) => false,
+        });
+        let word = |(name, _): &(String, Value)| {
+            if self.is_windows() {
+                format!("\"%{name}%\"")
+            } else {
+                format!("\"${name}\"")
+            }
+        };
+        variables.map(word).chain([".".to_owned()]).collect()
+    }
+
+    /// Runs a script that writes paths into the file `paths`, one on each line, and returns those.
+    fn ask_for_paths(&self, script: &str) -> Result<Vec<String>, JobError> {
+        let path = self
+            .ask(script)
+            .map_err(|it| self.explain(it))?
+            .join("paths");
+        if !path.exists() {
+            return Ok(Vec::new());
+        }
+        let text = read_text(&path)?.replace('\\', "/");
+        Ok(text.lines().map(|it| it.trim_end().to_owned()).collect())
+    }
+
+    /// Returns the files in the job's folders that have one of these names.
+    pub(super) fn find_in_job_folders(&self, names: &[&str]) -> Result<Vec<String>, JobError> {
+        let folders = self.job_folders(true);
+        if self.is_windows() {
+            let names = names.iter().filter(|name| is_plain_on_windows(name));
+            let lines = names.flat_map(|name| {
+                let name = name.replace('%', "%%");
+                let list = move |folder| {
+                    format!(
+                        "dir /s /b {folder}\\\"{name}\" >>{ANSWERS}\\paths 2>nul & cmd /D /C exit 0"
+                    )
+                };
+                folders.iter().map(list)
+            });
+            return self.ask_for_paths(&Vec::from_iter(lines).join("\n"));
+        }
+        let tests = Vec::from_iter(names.iter().map(|name| format!("-iname {}", quote(name))));
+        self.ask_for_paths(&format!(
+            "find -H {} {} >\"$answers/paths\" 2>/dev/null || true",
+            folders.join(" "),
+            tests.join(" -o ")
+        ))
+    }
+
+    /// Returns the digests of the libraries that come from outside the job's folders, by the paths that led to them.
+    /// The others are made from the job's inputs, and change only with those.
+    pub(super) fn of_machine_itself(
+        &self,
+        libraries: &[BundledLibrary],
+    ) -> Result<BTreeMap<String, Digest>, JobError> {
+        if libraries.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let folders = self.job_folders(false).join(" ");
+        let own = self.ask_for_paths(&if self.is_windows() {
+            format!("for %%f in ({folders}) do >>{ANSWERS}\\paths echo %%~ff")
+        } else {
+            format!(
+                "for path in {folders}; do\n\
+                 [ -d \"$path\" ] || path=${{path%/*}}\n\
+                 (CDPATH= cd \"$path\" && pwd -L && pwd -P)\n\
+                 done >\"$answers/paths\""
+            )
+        })?;
+        let is_outside = |path: &&String| {
+            is_absolute(path) && !own.iter().any(|folder| Path::new(path).starts_with(folder))
+        };
+        let asked_as = &self.state.borrow().asked_as;
+        let mut digests = BTreeMap::new();
+        for library in libraries.iter().filter(|it| is_outside(&&it.origin)) {
+            // A link may come to lead to another file, so its own path is the better one.
+            let mut links = asked_as.get(&library.origin).into_iter().flatten();
+            let path = links.find(is_outside).unwrap_or(&library.origin);
+            digests.insert(path.clone(), library.sha256);
+        }
+        Ok(digests)
     }
 
     /// Runs a script that writes into [`ANSWERS`], and returns the folder on this machine that then has those files.
@@ -147,10 +230,15 @@ fn read_text(path: &Path) -> Result<String, bundle::Error> {
     Ok(text::decode(&fs_err::read(path)?).into_owned())
 }
 
+/// Whether a batch file can hold this path between quotes.
+fn is_plain_on_windows(path: &str) -> bool {
+    !path.contains(|c: char| c.is_control() || "\"*?<>|".contains(c))
+}
+
 /// Returns the batch commands that do what [`POSIX_TAKE`] does. A name that Windows does not allow is never there.
 fn windows_take(index: usize, lookup: &Lookup) -> Option<String> {
     let path = lookup.path().replace('/', "\\").replace('%', "%%");
-    if path.contains(|c: char| c.is_control() || "\"*?<>|".contains(c)) {
+    if !is_plain_on_windows(&path) {
         return None;
     }
     Some(format!(
@@ -203,13 +291,20 @@ impl Machine for BuildMachine<'_> {
         let folder = self.ask(&lines.join("\n"))?;
         let mut copies: HashMap<String, PathBuf> = HashMap::new();
         let mut answers = Vec::new();
-        for index in 0..lookups.len() {
+        for (index, lookup) in lookups.iter().enumerate() {
             let path_file = folder.join(format!("{index}.path"));
             if !path_file.exists() {
                 answers.push(None);
                 continue;
             }
             let origin = read_text(&path_file)?.trim_end().replace('\\', "/");
+            if !lookup.any_case {
+                let asked_as = &mut self.state.borrow_mut().asked_as;
+                asked_as
+                    .entry(origin.clone())
+                    .or_default()
+                    .push(lookup.path());
+            }
             let local = copies
                 .entry(origin.clone())
                 .or_insert_with(|| folder.join(index.to_string()))

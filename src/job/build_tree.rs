@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::{NightRun, ReadyJob};
-use crate::model::{BestEffort, Digest, FileName};
+use crate::model::{BestEffort, BuildEnvironment, Digest, FileName};
 use crate::planner::{CacheKey, Reason};
 use crate::runners::Workspace;
 
@@ -12,6 +12,9 @@ use crate::runners::Workspace;
 const MARK: &str = "built";
 /// The file beside it that has the state of the build's wheels, which a failed `repair` may have moved or changed.
 const WHEELS_MARK: &str = "built-wheels";
+
+/// The file beside it that has the build's environment.
+const ENVIRONMENT_MARK: &str = "built-with";
 
 /// Tells whether a workspace holds this job's build.
 pub(super) struct BuildTree {
@@ -56,8 +59,19 @@ impl BuildTree {
                 .is_ok_and(|known| known.lines().all(|line| is_unchanged(root, line)))
     }
 
+    /// Returns the environment that the workspace's build had.
+    pub(super) fn environment(workspace: &Workspace) -> Option<BuildEnvironment> {
+        serde_json::from_slice(&std::fs::read(workspace.root.join(ENVIRONMENT_MARK)).ok()?).ok()?
+    }
+
     /// Notes that the build's steps have succeeded.
-    pub(super) fn mark(&self, workspace: &Workspace) -> io::Result<()> {
+    pub(super) fn mark(
+        &self,
+        workspace: &Workspace,
+        environment: Option<&BuildEnvironment>,
+    ) -> io::Result<()> {
+        let environment = serde_json::to_vec(&environment)?;
+        fs_err::write(workspace.root.join(ENVIRONMENT_MARK), environment)?;
         let entries = walkdir::WalkDir::new(workspace.source())
             .into_iter()
             .filter_map(Result::ok);

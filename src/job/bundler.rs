@@ -1,5 +1,7 @@
 //! Applies a recipe's `bundle` and `symbols` to what a build made.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
@@ -9,9 +11,10 @@ use super::JobError;
 use super::build_machine::BuildMachine;
 use super::executor::Executor;
 use super::values::Checkout;
-use crate::bundle::{self, Machine, Request, Reworked};
+use crate::bundle::{self, BundledLibrary, Machine, Request, Reworked};
 use crate::inspect::archive::Container;
 use crate::inspect::audit::Expected;
+use crate::model::Digest;
 use crate::planner::Job;
 use crate::project::Portability;
 use crate::runners::remove_tree;
@@ -26,6 +29,7 @@ pub(super) struct Bundler<'a> {
     /// The job's own wheels, and those of the jobs that it needs.
     pub(super) peers: Vec<PathBuf>,
     scratch: PathBuf,
+    bundled: RefCell<Vec<BundledLibrary>>,
 }
 
 /// An archive's name, and its folder in the source.
@@ -47,14 +51,20 @@ impl<'a> Bundler<'a> {
         Ok(Self {
             machine: BuildMachine::new(
                 &job.id,
-                job.settings.build.steps(),
+                &job.settings.build.steps(),
                 &checkout.variables,
                 executor,
             ),
             executor,
             peers: needed.map(walkdir::DirEntry::into_path).collect(),
             scratch,
+            bundled: RefCell::default(),
         })
+    }
+
+    /// Returns the digests of the machine's own libraries that have been bundled so far, by their paths.
+    pub(super) fn libraries_of_machine(&self) -> Result<BTreeMap<String, Digest>, JobError> {
+        self.machine.of_machine_itself(&self.bundled.borrow())
     }
 
     pub(super) fn rework(
@@ -71,6 +81,9 @@ impl<'a> Bundler<'a> {
                 .log
                 .line(&format!("bundled {} as {}", library.origin, library.member));
         }
+        self.bundled
+            .borrow_mut()
+            .extend_from_slice(&reworked.bundled);
         Ok(reworked)
     }
 

@@ -3,7 +3,7 @@
 //! They are looked for in three places, in this order:
 //! 1. The work folder, where an interrupted or failed attempt of this night left them.
 //! 2. The earlier night that published them, if the job's inputs have not changed since.
-//! 3. The store's staging area, which any machine can read and no index lists.
+//! 3. The [`Staging`] area, which has builds that are not published.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -11,14 +11,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::JobError;
 use super::values::CachedFile;
+use super::{JobError, Staging};
 use crate::channel::publisher::Packaged;
 use crate::channel::site::json;
 use crate::channel::{self, Channel, Snapshot};
 use crate::model::{
-    Attempt, BestEffort, Cancel, DebugFile, Digest, FileName, FileRecord, JobId, Key, LocalFile,
-    Manifest, Night, Supplement, TestRecord, Version,
+    Attempt, BestEffort, BuildEnvironment, Cancel, DebugFile, Digest, FileName, FileRecord, JobId,
+    Key, LocalFile, Manifest, Night, Supplement, TestRecord, Version,
 };
 use crate::planner::{CacheKey, Job, LastBuild};
 use crate::runners::remove_tree;
@@ -31,6 +31,7 @@ const INDEX_NAME: &str = "built.json";
 struct Index {
     files: Vec<IndexedFile>,
     tests: Vec<TestRecord>,
+    environment: Option<BuildEnvironment>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,7 +71,7 @@ fn local_files(packaged: &Packaged) -> impl Iterator<Item = (String, &Path, Dige
 }
 
 impl Index {
-    fn new(key: CacheKey, packaged: &Packaged, tests: &[TestRecord]) -> Self {
+    fn new(key: CacheKey, packaged: &Packaged, attempt: &Attempt) -> Self {
         let indexed = |file: &DebugFile| IndexedDebugFile {
             key: file.key.clone(),
             sha256: file.local.as_ref().map(|local| local.sha256),
@@ -89,7 +90,8 @@ impl Index {
             });
         Self {
             files: files.collect(),
-            tests: tests.to_vec(),
+            tests: attempt.tests.clone(),
+            environment: attempt.environment.clone(),
         }
     }
 
@@ -126,13 +128,8 @@ impl Index {
             tests: result
                 .map(|attempt| attempt.tests.clone())
                 .unwrap_or_default(),
+            environment: result.and_then(|attempt| attempt.environment.clone()),
         }
-    }
-
-    /// An index that does not parse counts as none, and the job is built.
-    fn staged(store: &dyn Store, key: Digest) -> Result<Option<Self>, store::Error> {
-        let stored = store.get(&Key::staged(key, INDEX_NAME))?;
-        Ok(stored.and_then(|(bytes, _)| serde_json::from_slice(&bytes).ok()))
     }
 
     /// An index that cannot be read counts as none, and the job is built.
@@ -140,15 +137,42 @@ impl Index {
         serde_json::from_slice(&std::fs::read(folder.join(INDEX_NAME)).ok()?).ok()
     }
 
-    fn download(&self, channel: &Channel, folder: &Path, cancel: &Cancel) -> Result<(), JobError> {
+    fn download(
+        &self,
+        store: &Arc<dyn Store>,
+        folder: &Path,
+        cancel: &Cancel,
+    ) -> Result<(), JobError> {
         fs_err::create_dir_all(folder)?;
         for file in &self.files {
             let path = folder.join(file.name.to_string());
-            channel
-                .store
-                .download(&file.key, file.sha256, &path, cancel)?;
+            store.download(&file.key, file.sha256, &path, cancel)?;
         }
         Ok(())
+    }
+}
+
+/// A staged build, and the store that has it.
+struct Staged {
+    index: Index,
+    store: Arc<dyn Store>,
+}
+
+impl Staged {
+    /// An index that does not parse counts as none, and the job is built.
+    fn find(
+        channel: &Channel,
+        staging: &Staging,
+        key: Digest,
+    ) -> Result<Option<Self>, store::Error> {
+        for store in staging.stores(channel).map(Arc::clone) {
+            if let Some((bytes, _)) = store.get(&Key::staged(key, INDEX_NAME))?
+                && let Ok(index) = serde_json::from_slice(&bytes)
+            {
+                return Ok(Some(Self { index, store }));
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -174,9 +198,16 @@ impl fmt::Display for Place {
 pub(super) struct CacheHit {
     pub(super) place: Place,
     index: Index,
+    /// The store that has its files, unless an earlier try has left them.
+    store: Option<Arc<dyn Store>>,
 }
 
 impl CacheHit {
+    /// What it was built with.
+    pub(super) fn environment(&self) -> Option<&BuildEnvironment> {
+        self.index.environment.as_ref()
+    }
+
     /// The results that its tests have had so far.
     pub(super) fn tests(&self) -> &[TestRecord] {
         &self.index.tests
@@ -186,6 +217,7 @@ impl CacheHit {
 /// The cache entry of one job on one night.
 pub(super) struct BuildCache<'a> {
     channel: &'a Channel,
+    staging: &'a Staging,
     job: &'a Job,
     key: CacheKey,
     /// The entry in the work folder.
@@ -196,6 +228,7 @@ impl<'a> BuildCache<'a> {
     /// `root` is the part of the work folder that holds cached builds.
     pub(super) fn new(
         channel: &'a Channel,
+        staging: &'a Staging,
         root: &Path,
         night: Night,
         job: &'a Job,
@@ -203,6 +236,7 @@ impl<'a> BuildCache<'a> {
     ) -> Self {
         Self {
             channel,
+            staging,
             job,
             key,
             folder: root.join(format!("{night}-{key}")),
@@ -214,21 +248,27 @@ impl<'a> BuildCache<'a> {
         &self,
         unchanged_since: Option<Night>,
     ) -> Result<Option<CacheHit>, JobError> {
-        let (place, index) = match (Index::local(&self.folder), unchanged_since) {
-            (Some(index), _) => (Place::WorkFolder, Some(index)),
-            (None, Some(night)) if self.job.publishes() => {
-                let record = self.channel.snapshot()?.night(night)?;
-                let index =
-                    record.map(|it| Index::published(&it.manifest, &it.supplement, &self.job.id));
-                (Place::Published(night), index)
-            }
-            (None, _) => {
-                let index = Index::staged(&*self.channel.store, self.key.digest())?;
-                (Place::Staging, index)
-            }
+        let hit = |place, index, store| CacheHit {
+            place,
+            index,
+            store,
         };
-        let index = index.filter(|index| !index.files.is_empty());
-        Ok(index.map(|index| CacheHit { place, index }))
+        let found = match (Index::local(&self.folder), unchanged_since) {
+            (Some(index), _) => Some(hit(Place::WorkFolder, index, None)),
+            (None, Some(night)) if self.job.publishes() => {
+                self.channel.snapshot()?.night(night)?.map(|it| {
+                    let index = Index::published(&it.manifest, &it.supplement, &self.job.id);
+                    hit(
+                        Place::Published(night),
+                        index,
+                        Some(self.channel.store.clone()),
+                    )
+                })
+            }
+            (None, _) => Staged::find(self.channel, self.staging, self.key.digest())?
+                .map(|Staged { index, store }| hit(Place::Staging, index, Some(store))),
+        };
+        Ok(found.filter(|hit| !hit.index.files.is_empty()))
     }
 
     /// Returns the hit's files with their digests checked. Those in the store are downloaded into `scratch`.
@@ -238,12 +278,11 @@ impl<'a> BuildCache<'a> {
         scratch: &Path,
         cancel: &Cancel,
     ) -> Result<Vec<CachedFile>, JobError> {
-        let folder = if hit.place == Place::WorkFolder {
-            &self.folder
-        } else {
-            hit.index.download(self.channel, scratch, cancel)?;
-            scratch
-        };
+        let mut folder = &*self.folder;
+        if let Some(store) = &hit.store {
+            hit.index.download(store, scratch, cancel)?;
+            folder = scratch;
+        }
         let mut files = Vec::new();
         for file in &hit.index.files {
             let path = folder.join(file.name.to_string());
@@ -256,16 +295,13 @@ impl<'a> BuildCache<'a> {
                     path: folder.join(sha256.to_string()),
                     sha256,
                 });
-                match &local {
-                    Some(LocalFile { path, sha256 }) if hit.place != Place::WorkFolder => {
-                        self.channel.store.download(
-                            &self.staged(*sha256),
-                            *sha256,
-                            path,
-                            cancel,
-                        )?;
+                match (&local, &hit.store) {
+                    (Some(LocalFile { path, sha256 }), Some(store)) => {
+                        store.download(&self.staged(*sha256), *sha256, path, cancel)?;
                     }
-                    Some(LocalFile { path, sha256 }) if Digest::of_file(path)?.0 != *sha256 => {
+                    (Some(LocalFile { path, sha256 }), None)
+                        if Digest::of_file(path)?.0 != *sha256 =>
+                    {
                         return Err(JobError::CachedFileChanged(Box::new(file.name.clone())));
                     }
                     _ => {}
@@ -285,7 +321,11 @@ impl<'a> BuildCache<'a> {
     }
 
     /// Keeps the files in the work folder until they are published, so that an interrupted run need not build again.
-    pub(super) fn keep_locally(&self, packaged: &Packaged) -> Result<(), JobError> {
+    pub(super) fn keep_locally(
+        &self,
+        packaged: &Packaged,
+        attempt: &Attempt,
+    ) -> Result<(), JobError> {
         for (name, source, _) in local_files(packaged) {
             let path = self.folder.join(name);
             // A debug file that came from here is here still.
@@ -298,32 +338,32 @@ impl<'a> BuildCache<'a> {
                 fs_err::copy(source, &path)?;
             }
         }
-        self.note_tests(packaged, &[])
+        self.note_tests(packaged, attempt)
     }
 
     /// Adds test results to the files in the work folder, so that a suite that has passed need not run again.
     pub(super) fn note_tests(
         &self,
         packaged: &Packaged,
-        tests: &[TestRecord],
+        attempt: &Attempt,
     ) -> Result<(), JobError> {
         if !packaged.files.is_empty() {
-            let index = Index::new(self.key, packaged, tests);
+            let index = Index::new(self.key, packaged, attempt);
             fs_err::write(self.folder.join(INDEX_NAME), json(&index))?;
         }
         Ok(())
     }
 
-    /// Puts the files in the store's staging area.
-    pub(super) fn stage(&self, packaged: &Packaged, tests: &[TestRecord]) -> Result<(), JobError> {
+    /// Puts the files in the staging area.
+    pub(super) fn stage(&self, packaged: &Packaged, attempt: &Attempt) -> Result<(), JobError> {
         if packaged.files.is_empty() {
             return Ok(());
         }
-        let store = &self.channel.store;
+        let store = self.staging.store(self.channel)?;
         for (_, path, sha256) in local_files(packaged) {
             store.ensure_file(&self.staged(sha256), path, sha256)?;
         }
-        let index = Index::new(self.key, packaged, tests);
+        let index = Index::new(self.key, packaged, attempt);
         Ok(store.overwrite(&self.staged_index(), json(&index))?)
     }
 
@@ -332,7 +372,12 @@ impl<'a> BuildCache<'a> {
         let removed = remove_tree(&self.folder);
         // Of the jobs that publish, only those with tests ever stage their files.
         if self.job.publishes() && !self.job.suites.is_empty() {
-            self.channel.store.delete(&self.staged_index())?;
+            for store in self.staging.stores(self.channel) {
+                let mut entries = store.list(Key::staged(self.key.digest(), "").as_str())?;
+                // Without its index, what an interruption leaves is never used.
+                entries.sort_by_key(|entry| entry.key != self.staged_index());
+                entries.iter().try_for_each(|it| store.delete(&it.key))?;
+            }
         }
         Ok(removed?)
     }
@@ -397,15 +442,25 @@ fn usable_success(
 /// Whether an earlier try has left the job's packaged files, so that only tests and the upload remain.
 pub(crate) fn is_built_already(
     channel: &Channel,
+    staging: &Staging,
     work: &Path,
     night: Night,
     job: &Job,
     key: CacheKey,
 ) -> bool {
-    let cache = BuildCache::new(channel, &work.join("built"), night, job, key);
+    let cache = BuildCache::new(channel, staging, &work.join("built"), night, job, key);
     // This only chooses the words of a plan, so a store that does not answer is no error.
     let hit = cache.find(None).unwrap_or_default();
     hit.is_some() && job.suites.iter().all(|suite| !suite.settings.needs_build)
+}
+
+/// Whether this machine can get the staged build that has these inputs.
+pub(crate) fn is_staged(
+    channel: &Channel,
+    staging: &Staging,
+    inputs: Digest,
+) -> Result<bool, store::Error> {
+    Ok(Staged::find(channel, staging, inputs)?.is_some())
 }
 
 /// Returns a job's last success, if its files can still be used.
@@ -428,25 +483,24 @@ pub(crate) fn last_build(
 /// Downloads the files that `job` has on `night`, published or staged, for a job that needs them.
 pub(super) fn download_files_of(
     channel: &Channel,
+    staging: &Staging,
     job: &Job,
     night: Night,
     folder: &Path,
     cancel: &Cancel,
 ) -> Result<(), JobError> {
-    let index = match usable_success(&channel.snapshot()?, job, night)? {
-        Some(success) if job.publishes() => Some(Index::published(
-            &success.holder,
-            &Supplement::default(),
-            &job.id,
-        )),
-        Some(Success {
-            attempt: Attempt {
-                inputs: Some(key), ..
-            },
-            ..
-        }) => Index::staged(&*channel.store, key)?,
-        _ => None,
-    };
-    let index = index.ok_or_else(|| JobError::NeededFilesGone(job.id.clone()))?;
-    index.download(channel, folder, cancel)
+    let success = usable_success(&channel.snapshot()?, job, night)?;
+    let success = success.ok_or_else(|| JobError::NeededFilesGone(job.id.clone()))?;
+    if job.publishes() {
+        let index = Index::published(&success.holder, &Supplement::default(), &job.id);
+        return index.download(&channel.store, folder, cancel);
+    }
+    let staged = success
+        .attempt
+        .inputs
+        .map(|key| Staged::find(channel, staging, key));
+    let staged = staged.transpose()?.flatten();
+    let Staged { index, store } =
+        staged.ok_or_else(|| JobError::NeededFilesElsewhere(job.id.clone()))?;
+    index.download(&store, folder, cancel)
 }

@@ -1,6 +1,5 @@
 //! Runs the recipes' `[[check]]` tables, once per night and commit, before any build.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -142,14 +141,7 @@ impl Check<'_> {
             Recorder::start(run, &id, Some(&self.source.source.revision), key.digest())?;
         let result = self.run_steps(
             run,
-            &Executor {
-                runner: slot.runner(),
-                workspace: &workspace,
-                recipe_folder: &self.recipe.folder,
-                log: recorder.log(),
-                cancel: run.cancel,
-                queued: Cell::default(),
-            },
+            &Executor::new(run, &slot, &workspace, &self.recipe.folder, recorder.log()),
         );
         slot.runner().release(&workspace);
         workspace.close(false);

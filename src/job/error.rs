@@ -34,6 +34,12 @@ pub(crate) enum JobError {
     #[error("the files of `{0}` were yanked or pruned")]
     #[diagnostic(help("build that job again with `--force`"))]
     NeededFilesGone(JobId),
+    #[error("the files of `{0}` are not on this machine")]
+    #[diagnostic(help(
+        "a build with `publish = false` reaches another machine only through a bucket whose `staging/` strangers \
+         cannot read; run both jobs on one machine, or keep that folder private as `init`'s policy does"
+    ))]
+    NeededFilesElsewhere(JobId),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Check(#[from] CheckFailure),
@@ -45,7 +51,12 @@ pub(crate) enum JobError {
     #[diagnostic(help("run it first, with `--only {0}`"))]
     CheckNotRun(String),
     #[error("{step} {exit}")]
-    StepFailed { step: String, exit: Exit },
+    StepFailed {
+        step: String,
+        /// The step's place in its list, if the runner knows it.
+        index: Option<usize>,
+        exit: Exit,
+    },
     #[error("{step} timed out after {timeout}")]
     #[diagnostic(help("raise its `timeout` if it only needs longer"))]
     StepTimedOut { step: String, timeout: Span },
@@ -79,6 +90,16 @@ pub(crate) enum JobError {
     #[error("cannot read the build's output: {0}")]
     #[diagnostic(help("check the permissions that the build gave it"))]
     UnreadableOutput(#[source] walkdir::Error),
+    #[error("`{file}` needs `{library}`, which its users will not have: it is `{path}` of the job")]
+    #[diagnostic(help(
+        "copy it in with `bundle = true` under `[[wheel]]` or `[[archive]]`; \
+         if a required package always supplies it, name it in `require.external`"
+    ))]
+    LibraryOfJob {
+        file: Box<FileName>,
+        library: String,
+        path: String,
+    },
     #[error("`{0}` has changed")]
     CachedFileChanged(Box<FileName>),
     #[error("`{0}` holds that night's version, where no `[[version_file]]` reaches it")]
@@ -89,8 +110,8 @@ pub(crate) enum JobError {
     NoTests,
     #[error("{}", list_suites(.0))]
     #[diagnostic(help(
-        "its files are not published; the next run tests them again without building, \
-         unless the suite has `needs_build`"
+        "its files are not published, and the next run tests them again without building; \
+         a suite that uses what the build left in the source must say `needs_build = true`"
     ))]
     TestsFailed(Vec<TestRecord>),
 
@@ -150,6 +171,19 @@ pub(super) enum Cause {
 }
 
 impl JobError {
+    /// Whether the build's steps have succeeded, and what they made is missing or cannot be published.
+    pub(super) fn refuses_outputs(&self) -> bool {
+        matches!(
+            self,
+            Self::NoWheel(_)
+                | Self::NoFolder(_)
+                | Self::UnreadableOutput(_)
+                | Self::LibraryOfJob { .. }
+                | Self::Package(_)
+                | Self::Bundle(_)
+        )
+    }
+
     pub(super) fn cause(&self) -> Cause {
         match self {
             Self::Cancelled | Self::Deadline => Cause::Cancelled,

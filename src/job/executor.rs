@@ -7,11 +7,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::JobError;
 use super::values::Variables;
+use super::{JobError, NightRun};
 use crate::model::{Cancel, first_line};
 use crate::project::Steps;
-use crate::runners::{Log, Output, Runner, Task, TaskResult, Workspace};
+use crate::runners::{Log, Output, Runner, Slot, Task, TaskResult, Workspace};
 use crate::support::process::Exit;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -25,6 +25,8 @@ pub(super) struct Commands {
     /// A Python virtual environment inside the source, to put on `PATH`.
     pub(super) venv: Option<String>,
     pub(super) outputs: BTreeSet<Output>,
+    /// Whether to print the id of the container's image after the steps.
+    pub(super) prints_image: bool,
 }
 
 impl Commands {
@@ -35,6 +37,7 @@ impl Commands {
             variables,
             venv: None,
             outputs: BTreeSet::new(),
+            prints_image: false,
         }
     }
 }
@@ -50,7 +53,24 @@ pub(super) struct Executor<'a> {
     pub(super) queued: Cell<Duration>,
 }
 
-impl Executor<'_> {
+impl<'a> Executor<'a> {
+    pub(super) fn new(
+        run: &'a NightRun,
+        slot: &'a Slot,
+        workspace: &'a Workspace,
+        recipe_folder: &'a Path,
+        log: Arc<Log>,
+    ) -> Self {
+        Self {
+            runner: slot.runner(),
+            workspace,
+            recipe_folder,
+            log,
+            cancel: run.cancel,
+            queued: Cell::default(),
+        }
+    }
+
     /// Runs the commands, and fails unless all of them succeed.
     pub(super) fn run(&self, commands: &Commands) -> Result<(), JobError> {
         let result = self.execute(commands)?;
@@ -74,7 +94,11 @@ impl Executor<'_> {
                         script: name,
                         defect,
                     },
-                    None => JobError::StepFailed { step, exit },
+                    None => JobError::StepFailed {
+                        step,
+                        index: result.step,
+                        exit,
+                    },
                 },
             ),
         }
@@ -97,6 +121,7 @@ impl Executor<'_> {
             env: commands.variables.0.clone(),
             environment: commands.venv.clone(),
             outputs: commands.outputs.clone(),
+            prints_image: commands.prints_image,
             time: commands.steps.timeout.duration(),
             cancel: self.cancel,
         };

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::error::JobError;
 use super::run::NightRun;
 use crate::channel::Snapshot;
-use crate::model::{Listed, Manifest, Platform, ProjectName, Variant};
+use crate::model::{FileRecord, Manifest, Platform, ProjectName, Variant};
 use crate::runners::remove_tree;
 
 /// Returns the files of the night that a machine of this platform gets from the index of `variant`.
@@ -16,28 +16,30 @@ pub(super) fn files_for(
     manifest: &Manifest,
     platform: Option<Platform>,
     variant: Option<&Variant>,
-) -> Result<Vec<Listed>, JobError> {
-    let mut records = manifest.files.clone();
-    records.extend(snapshot.carried_files(manifest)?);
-    records.extend(snapshot.pinned_files(manifest)?);
-    let mut files: Vec<Listed> = records.into_iter().map(|file| file.listed).collect();
-    files.retain(|file| {
-        file.is_offered()
-            && file.is_in_index_of(variant)
-            && platform.is_none_or(|it| file.runs_on(it))
+) -> Result<Vec<FileRecord>, JobError> {
+    let mut files = manifest.files.clone();
+    files.extend(snapshot.carried_files(manifest)?);
+    files.extend(snapshot.pinned_files(manifest)?);
+    files.retain(|FileRecord { listed, .. }| {
+        listed.is_offered()
+            && listed.is_in_index_of(variant)
+            && platform.is_none_or(|it| listed.runs_on(it))
     });
-    files.sort_by_cached_key(|file| file.name.to_string());
+    files.sort_by_cached_key(|file| file.listed.name.to_string());
     files.dedup();
-    let is_current = |file: &&Listed| !files.iter().any(|it| it.name.supersedes(&file.name));
+    let is_current = |file: &&FileRecord| {
+        let mut names = files.iter().map(|it| &it.listed.name);
+        !names.any(|name| name.supersedes(&file.listed.name))
+    };
     Ok(files.iter().filter(is_current).cloned().collect())
 }
 
 /// Downloads the files into `folder`, and gives each project a page there, as PEP 503 describes.
-pub(super) fn write(run: &NightRun, files: &[Listed], folder: &Path) -> Result<(), JobError> {
+pub(super) fn write(run: &NightRun, files: &[FileRecord], folder: &Path) -> Result<(), JobError> {
     remove_tree(folder)?;
     fs_err::create_dir_all(folder)?;
     let mut links: BTreeMap<ProjectName, Vec<String>> = BTreeMap::new();
-    for file in files {
+    for FileRecord { listed: file, .. } in files {
         let name = file.name.to_string();
         let store = &run.channel.store;
         store.download(&file.key(), file.sha256, &folder.join(&name), run.cancel)?;

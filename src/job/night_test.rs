@@ -1,6 +1,5 @@
 //! Runs the `[[test]]` tables of publish.toml, once the rest of the night is there.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Instant;
@@ -8,14 +7,15 @@ use std::time::Instant;
 use super::claim::claim;
 use super::error::{Cause, JobError, catch_panic};
 use super::executor::Executor;
+use super::harness::{self, Harness};
 use super::night_index;
 use super::recorder::Recorder;
 use super::run::NightRun;
 use super::stages::test;
 use super::values::Variables;
 use crate::model::{
-    Attempt, CheckRecord, Event, Gap, GapKind, JobId, Manifest, Name, NightState, Platform, Stage,
-    TestOutcome, TestRecord, Variant, describe,
+    Attempt, CheckRecord, Event, FileRecord, Gap, GapKind, JobId, Manifest, Name, NightState,
+    Platform, Stage, TestOutcome, TestRecord, Variant, describe,
 };
 use crate::planner::{Suite, night_suites, suite_digest};
 use crate::runners::{NoRunner, RunnerId, Target, Value, Workspace};
@@ -186,19 +186,13 @@ impl NightTest<'_> {
                 ));
             }
         };
-        let variables = self.prepare(self.platform(), workspace)?;
+        let (variables, files) = self.prepare(self.platform(), workspace)?;
         let asked = Instant::now();
         let slot = run.wait_for_slot(&runners)?;
-        let executor = Executor {
-            runner: slot.runner(),
-            workspace,
-            recipe_folder: run.config.folder(),
-            log: recorder.log(),
-            cancel: run.cancel,
-            queued: Cell::default(),
-        };
+        let harness = self.harness(&files, slot.id(), workspace)?;
+        let executor = Executor::new(run, &slot, workspace, run.config.folder(), recorder.log());
         let ran = recorder.time_suite(&suite.name, asked.elapsed(), || {
-            test::run_suite(suite, None, &variables, &executor, run.secrets)
+            test::run_suite(suite, harness.as_ref(), &variables, &executor, run.secrets)
         })?;
         recorder.note_runner(Stage::Test, slot.runner_name(), executor.queued.get());
         for warning in &ran.warnings {
@@ -207,8 +201,42 @@ impl NightTest<'_> {
         Ok(ran.record)
     }
 
-    /// Copies the config's folder and the night's files, and returns the variables that the suite gets.
-    fn prepare(&self, platform: Platform, workspace: &Workspace) -> Result<Variables, JobError> {
+    /// Returns `None` unless the suite installs the night's wheels, which are among `files`.
+    fn harness(
+        &self,
+        files: &[FileRecord],
+        runner: RunnerId,
+        workspace: &Workspace,
+    ) -> Result<Option<Harness>, JobError> {
+        if !self.suite.settings.install {
+            return Ok(None);
+        }
+        let machine = self.run.runners.fleet().platform_of(runner);
+        let mut settings = harness::Settings {
+            is_emulated: machine.is_some_and(|it| !it.runs(self.platform())),
+            ..harness::Settings::default()
+        };
+        // A record does not say which libraries were declared, but a Linux file that needs any other has a bare tag.
+        for file in files
+            .iter()
+            .filter(|it| !it.listed.name.has_bare_linux_tag())
+        {
+            for library in &file.needs.external {
+                settings.outside_libraries.insert(library.clone());
+                settings.external_patterns.extend(library.parse());
+            }
+        }
+        Ok(Some(Harness::write(
+            workspace, self.suite, None, &settings,
+        )?))
+    }
+
+    /// Copies the config's folder and the night's files. Returns the variables that the suite gets, and those files.
+    fn prepare(
+        &self,
+        platform: Platform,
+        workspace: &Workspace,
+    ) -> Result<(Variables, Vec<FileRecord>), JobError> {
         let Self {
             run,
             suite,
@@ -233,7 +261,8 @@ impl NightTest<'_> {
             night_index::write(run, &files, &index)?;
         }
 
-        let wheels = files.iter().filter(|file| file.name.is_wheel());
+        let listed = files.iter().map(|file| &file.listed);
+        let wheels = listed.filter(|file| file.name.is_wheel());
         let projects: BTreeSet<String> =
             wheels.map(|file| file.name.project().to_string()).collect();
         let mut variables = Variables::default();
@@ -244,6 +273,6 @@ impl NightTest<'_> {
         variables.set_text("PLATFORM", platform);
         variables.set_text("VARIANT", variant.as_ref().map_or("", Variant::as_str));
         variables.set_cell(&suite.cell);
-        Ok(variables)
+        Ok((variables, files))
     }
 }

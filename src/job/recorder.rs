@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::{JobError, NightRun};
 use crate::model::{
-    Attempt, BestEffort, Digest, Event, JobId, Night, Outcome, Revision, Stage, StageTime,
-    TestOutcome, TestRecord, describe,
+    Attempt, BestEffort, BuildEnvironment, Digest, Event, JobId, Name, Night, Outcome, Revision,
+    Stage, StageTime, TestOutcome, TestRecord, describe,
 };
 use crate::runners::Log;
 
@@ -29,7 +29,12 @@ impl<'a> Recorder<'a> {
         let path = run
             .work_folder("logs")
             .join(format!("{}-{id}.log", run.night()));
-        let log = Log::create(&path, id, run.secrets, run.events.clone())?;
+        // A CI system has the project's name and the commit in variables of its own.
+        let commit = revision.map(ToString::to_string).unwrap_or_default();
+        let mut public = Vec::from_iter(id.as_str().split('-'));
+        public.extend(run.sources.keys().map(Name::as_str));
+        public.extend([id.as_str(), &commit, env!("CARGO_PKG_NAME")]);
+        let log = Log::create(&path, id, &run.secrets.except(&public), run.events.clone())?;
         let source = revision
             .map(|revision| format!(", from {revision}"))
             .unwrap_or_default();
@@ -134,6 +139,10 @@ impl<'a> Recorder<'a> {
     pub(super) fn note_unchanged(&mut self, since: Night) {
         self.attempt.outcome = Outcome::Unchanged;
         self.attempt.reused = Some(since);
+    }
+
+    pub(super) fn note_environment(&mut self, environment: Option<BuildEnvironment>) {
+        self.attempt.environment = environment;
     }
 
     pub(super) fn note_test(&mut self, test: TestRecord) {

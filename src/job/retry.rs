@@ -103,7 +103,7 @@ fn claim_and_attempt(
         record.is_some_and(|record| record.outcome.is_success())
     };
     let is_done: Option<&dyn Fn(&Manifest) -> bool> = match ready.reason {
-        Reason::Forced => None,
+        Reason::Forced | Reason::FilesElsewhere => None,
         _ => Some(&has_succeeded),
     };
     // The slot is given up while the job waits for another machine.

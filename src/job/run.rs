@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::tools::ToolRegistry;
-use super::{JobError, PinnedSource};
+use super::{JobError, PinnedSource, Staging};
 use crate::channel::{Channel, Outlook};
 use crate::model::{Cancel, Events, Name, Night};
 use crate::planner::{Agenda, CacheKey, Job, PlannedJob, PublishRequest, Reason};
@@ -17,6 +17,7 @@ use crate::support::process::Secrets;
 pub(crate) struct NightRun<'a> {
     pub(crate) config: &'a Config,
     pub(crate) channel: &'a Channel,
+    pub(crate) staging: &'a Staging,
     pub(crate) request: &'a PublishRequest,
     pub(crate) agenda: &'a Agenda,
     pub(crate) sources: &'a BTreeMap<Name, PinnedSource>,

@@ -1,6 +1,6 @@
-//! Finds the versions of the compilers and build dependencies that a job is built with.
+//! The versions of the compilers and build dependencies that a job is built with.
 //!
-//! The machine is asked for its programs once per run. What pip installs into a build's own
+//! A `Probe` asks the machine for its programs. What pip installs into a build's own
 //! environment, and the compiler that CMake or Meson chooses, are read from their logs.
 
 use std::collections::{BTreeMap, HashMap};
@@ -11,46 +11,44 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use regex::bytes::Regex;
 
-use super::JobError;
-use super::executor::{Commands, Executor};
-use super::values::Variables;
-use crate::model::{BestEffort, Events, JobId, Span, Tools};
-use crate::project::{Resources, Shell, Steps};
-use crate::runners::Log;
-use crate::support::process::Secrets;
+use crate::model::{BestEffort, Digest, JobId, Tools};
+use crate::runners::{Log, Workspace};
 
 /// Where pip writes all that it and its build back end print, relative to the source.
 pub(super) const PIP_LOG: &str = "../pip.log";
 
-const PROBE_TIMEOUT: Span = Span::seconds(120);
 /// A longer line of a log is read in pieces.
 const MAX_LINE_BYTES: u64 = 64 << 10;
 const MAX_TOOLS: usize = 100;
 
-/// Both probes print lines of `tool: NAME TEXT`, where the text holds a version.
-const POSIX_PROBE: &str = r#"ask() { name=$1; shift; echo "tool: $name $("$@" 2>&1 | grep -m 1 '[0-9]\.[0-9]')"; }
-ask cc ${CC:-cc} --version; ask c++ ${CXX:-c++} --version
-for name in cmake ninja nvcc; do ask $name $name --version; done
-[ ! -e Cargo.toml ] || ask rustc rustc --version
-python3 -c "$NIGHTLY_PROBE" || python -c "$NIGHTLY_PROBE""#;
-const WINDOWS_PROBE: [&str; 4] = [
-    r#"python -c "import os; exec(os.environ['NIGHTLY_PROBE'])" & exit /b 0"#,
-    "for /f \"delims=\" %%i in ('cmake --version') do echo tool: cmake %%i\nexit /b 0",
-    "for /f \"delims=\" %%i in ('nvcc --version') do echo tool: nvcc %%i\nexit /b 0",
-    "echo tool: msvc %VCToolsVersion%",
-];
-const PYTHON_PROBE: &str = r#"import sys
-print("tool: python", sys.version.split()[0])
-from importlib import metadata
-for name in "auditwheel cython maturin meson meson-python nanobind numpy pybind11 scikit-build-core setuptools torch".split():
-    try: print("tool:", name, metadata.version(name))
-    except Exception: pass"#;
+/// What a machine, or a container on it, has answered to a probe.
+pub(super) struct MachineTools {
+    pub(super) versions: Tools,
+    /// The digest of those versions and of the answer's other inputs.
+    pub(super) digest: Digest,
+    pub(super) image: Option<String>,
+}
+
+pub(super) fn of_answer(answer: &str) -> MachineTools {
+    let versions = answer.lines().flat_map(|line| tools_in(line.as_bytes()));
+    let versions = Tools(versions.collect());
+    let lines_of = |kind| answer.lines().filter_map(move |it| it.strip_prefix(kind));
+    let inputs = Vec::from_iter(lines_of("input: "));
+    MachineTools {
+        digest: Digest::of(serde_json::json!([versions, inputs]).to_string()),
+        versions,
+        image: lines_of("image: ").next_back().map(str::to_owned),
+    }
+}
+
+/// An answer that the first job to need it asks for, while the others wait.
+type SharedAnswer = Arc<Mutex<Option<Arc<MachineTools>>>>;
 
 /// What a run has learnt about its machines and its builds.
 #[derive(Default)]
 pub(crate) struct ToolRegistry {
-    /// By the runner, and by what in a build's settings can change its programs.
-    of_machines: Mutex<HashMap<String, Arc<Mutex<Option<Tools>>>>>,
+    /// By the question, which names the runner and all else that the answer depends on.
+    of_machines: Mutex<HashMap<String, SharedAnswer>>,
     of_jobs: Mutex<BTreeMap<JobId, Tools>>,
 }
 
@@ -59,89 +57,34 @@ impl ToolRegistry {
         self.of_jobs.lock().clone()
     }
 
-    /// Records and logs the tools of a build that has just ended. `machine` is the runner's name, if it is to be asked.
-    pub(super) fn note(
+    /// Returns the answer to a question, and calls `ask` only if the run has none yet.
+    pub(super) fn of_machine<E>(
         &self,
-        job: &JobId,
-        steps: &Steps,
-        variables: &Variables,
-        executor: &Executor,
-        machine: Option<&str>,
-    ) {
-        let mut tools = Tools::default();
-        if let Some(machine) = machine {
-            let is_rust = executor.workspace.source().join("Cargo.toml").exists();
-            let key = format!(
-                "{machine} {:?} {:?} {is_rust} {:?}",
-                steps.container,
-                steps.env,
-                variables.msvc()
-            );
-            let known = self.of_machines.lock().entry(key).or_default().clone();
-            let mut known = known.lock();
-            tools = known
-                .get_or_insert_with(|| probe(job, steps, variables, executor).unwrap_or_default())
-                .clone();
-        }
+        question: String,
+        ask: impl FnOnce() -> Result<MachineTools, E>,
+    ) -> Result<Arc<MachineTools>, E> {
+        let known = self.of_machines.lock().entry(question).or_default().clone();
+        let mut known = known.lock();
+        Ok(match &*known {
+            Some(answer) => answer.clone(),
+            None => known.insert(Arc::new(ask()?)).clone(),
+        })
+    }
+
+    /// Records and logs the tools of a build that has just ended: those of its machine, and those that its logs name.
+    pub(super) fn note(&self, job: &JobId, mut tools: Tools, log: &Log, workspace: &Workspace) {
         // This writes out what the masker holds back.
-        executor.log.tail();
-        for log in [
-            executor.log.path(),
-            &executor.workspace.source().join(PIP_LOG),
-        ] {
-            read_log(log, &mut tools).best_effort("most builds have no log of pip's");
+        log.tail();
+        for path in [log.path(), &workspace.source().join(PIP_LOG)] {
+            read_log(path, &mut tools).best_effort("most builds have no log of pip's");
         }
         if !tools.0.is_empty() {
-            let versions = Vec::from_iter(
-                tools
-                    .0
-                    .iter()
-                    .map(|(name, version)| format!("{name} {version}")),
-            );
-            executor
-                .log
-                .note(&format!("built with {}", versions.join(", ")));
+            let versions = tools.0.iter();
+            let versions = Vec::from_iter(versions.map(|(name, it)| format!("{name} {it}")));
+            log.note(&format!("built with {}", versions.join(", ")));
             self.of_jobs.lock().insert(job.clone(), tools);
         }
     }
-}
-
-fn probe(
-    job: &JobId,
-    build: &Steps,
-    variables: &Variables,
-    executor: &Executor,
-) -> Result<Tools, JobError> {
-    let (shell, run) = if executor.runner.is_windows() {
-        (Shell::Cmd, WINDOWS_PROBE.map(str::to_owned).to_vec())
-    } else {
-        (Shell::Sh, vec![POSIX_PROBE.to_owned()])
-    };
-    let steps = Steps {
-        run,
-        shell: Some(shell),
-        timeout: PROBE_TIMEOUT,
-        resources: Resources::default(),
-        ..build.clone()
-    };
-    let mut variables = variables.msvc();
-    variables.set_text("NIGHTLY_PROBE", PYTHON_PROBE);
-    let path = executor.workspace.root.join("tools.log");
-    let quiet = Executor {
-        log: Arc::new(Log::create(
-            &path,
-            job,
-            &Secrets::default(),
-            Events::default(),
-        )?),
-        queued: std::cell::Cell::default(),
-        ..*executor
-    };
-    quiet.succeeds(&Commands::new("tools", steps, variables))?;
-    quiet.log.tail();
-    let mut tools = Tools::default();
-    read_log(&path, &mut tools)?;
-    Ok(tools)
 }
 
 fn read_log(path: &Path, tools: &mut Tools) -> std::io::Result<()> {

@@ -3,9 +3,10 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use crate::model::{DebugFile, FileName, Name, Version};
+use crate::model::{DebugFile, FileName, Name, TestRecord, Version};
+use crate::planner::Job;
 use crate::project::{ArchiveSettings, Cell, Portability, WheelSettings};
-use crate::runners::{MSVC_TARGET, MSVC_TOOLSET, Value};
+use crate::runners::{MSVC_TARGET, MSVC_TOOLSET, RunnerId, Value};
 
 /// The environment variables of a step, in the order in which they were set.
 #[derive(Debug, Clone, Default)]
@@ -20,17 +21,13 @@ impl Variables {
         self.set(name, Value::Text(format!("{text}")));
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
-        self.0.iter().any(|(own, _)| own == name)
-    }
-
-    /// Returns only those that choose MSVC's environment.
-    pub(super) fn msvc(&self) -> Self {
-        let chosen = self
-            .0
-            .iter()
-            .filter(|(name, _)| name == MSVC_TARGET || name == MSVC_TOOLSET);
-        Self(chosen.cloned().collect())
+    /// Sets those that choose MSVC's environment, if the job asks for that.
+    pub(super) fn set_msvc(&mut self, job: &Job) {
+        if let Some(target) = job.msvc_target() {
+            self.set_text(MSVC_TARGET, target);
+            let toolset = job.settings.msvc.toolset();
+            self.set_text(MSVC_TOOLSET, toolset.unwrap_or_default());
+        }
     }
 
     /// Sets `MATRIX_<KEY>` for each key of the cell.
@@ -48,6 +45,40 @@ pub(super) struct Checkout {
     pub(super) variables: Variables,
     /// The version that the job's files will get, if that is known before the build.
     pub(super) version: Option<Version>,
+}
+
+/// Where a job's packages came from.
+pub(super) enum Build {
+    /// This attempt built them.
+    Fresh {
+        runner: RunnerId,
+        checkout: Checkout,
+    },
+    /// The cache had them, with these test results.
+    Cached { tests: Vec<TestRecord> },
+}
+
+impl Build {
+    pub(super) fn runner(&self) -> Option<RunnerId> {
+        match self {
+            Self::Fresh { runner, .. } => Some(*runner),
+            Self::Cached { .. } => None,
+        }
+    }
+
+    pub(super) fn checkout(&self) -> Option<&Checkout> {
+        match self {
+            Self::Fresh { checkout, .. } => Some(checkout),
+            Self::Cached { .. } => None,
+        }
+    }
+
+    pub(super) fn earlier_tests(&self) -> &[TestRecord] {
+        match self {
+            Self::Fresh { .. } => &[],
+            Self::Cached { tests } => tests,
+        }
+    }
 }
 
 /// What a build left to be packaged.

@@ -457,6 +457,12 @@ impl FileName {
         }
     }
 
+    /// Whether it has a tag such as `linux_x86_64`, which promises nothing about the libraries that it needs.
+    pub(crate) fn has_bare_linux_tag(&self) -> bool {
+        let mut tags = self.platform_tags().iter();
+        tags.any(|tag| matches!(tag, PlatformTag::Linux(_)))
+    }
+
     /// Returns what tells files of one project and platform apart: `cp311-abi3`, or `.tar.gz`.
     pub(crate) fn flavor(&self) -> String {
         match self {

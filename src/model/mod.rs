@@ -51,10 +51,10 @@ pub(crate) use file_name::archive_stem;
 pub use file_name::{ArchiveFormat, ArchiveName, BuildTag, FileName, WheelName};
 pub use fingerprints::Fingerprints;
 pub use format::{
-    Attempt, Cell, Change, CheckRecord, Cuda, FORMAT, FileList, FileRecord, History, Indexes,
-    JobRecord, Key, Ledger, Listed, Manifest, Needs, NightEntry, NightState, Outcome, Page, Pin,
-    Pointer, Site, SourceRecord, Stage, StageTime, Target, TestOutcome, TestRecord, Trash,
-    TrashEntry,
+    Attempt, BuildEnvironment, Cell, Change, CheckRecord, Cuda, FORMAT, FileList, FileRecord,
+    History, Indexes, JobRecord, Key, Ledger, Listed, Manifest, Needs, NightEntry, NightState,
+    Outcome, Page, Pin, Pointer, Site, SourceRecord, Stage, StageTime, Target, TestOutcome,
+    TestRecord, Trash, TrashEntry,
 };
 pub(crate) use format::{
     Demands, Dependencies, Expectation, Gap, GapKind, LedgerAdditions, Lineage, NightRecord,

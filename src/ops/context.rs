@@ -7,8 +7,9 @@ use std::time::Duration;
 use super::Error;
 use crate::channel::sign::Signer;
 use crate::channel::{self, Channel, SeenLedgers};
+use crate::job::Staging;
 use crate::model::{Cancel, Clock, Events, Night, Span, SystemClock};
-use crate::planner::Plan;
+use crate::planner::{Plan, secrets_in_night_tests};
 use crate::project::{Config, work_folder};
 use crate::source;
 use crate::store::{Cancellable, Store};
@@ -22,6 +23,7 @@ pub(super) const SCRATCH_PREFIX: &str = ".nightwheel-scratch-";
 pub(crate) struct Context {
     pub(crate) config: Config,
     pub(crate) channel: Channel,
+    pub(crate) staging: Staging,
     pub(crate) events: Events,
     pub(crate) cancel: Cancel,
     /// The values to mask in everything that is published.
@@ -35,6 +37,7 @@ impl Context {
     pub(crate) fn new(config: Config, events: Events, cancel: Cancel) -> Result<Self, Error> {
         let store = config.store.open()?;
         let mut context = Self::with_store(config, store, events, cancel);
+        context.staging = Staging::of(&context.config);
         context.channel.seen = SeenLedgers::of_channel(&context.config.store.address());
         context.channel.signer = Signer::from_environment().map_err(channel::Error::from)?;
         Ok(context)
@@ -50,7 +53,10 @@ impl Context {
         let mut channel = Channel::new(store, Arc::new(SystemClock), events.clone());
         channel.settings = config.site_settings();
         Self {
-            secrets: config.secrets(),
+            secrets: config
+                .secrets()
+                .and(&secrets_in_night_tests(&config.file.test)),
+            staging: Staging::in_work_folder(&config),
             config,
             channel,
             events,
@@ -67,9 +73,10 @@ impl Context {
             channel: self
                 .channel
                 .with_layer(Cancellable(cancel.delayed(TIME_TO_RECORD))),
+            staging: self.staging.clone(),
             events: self.events.clone(),
             cancel,
-            secrets: self.secrets.and(plan.secrets()),
+            secrets: self.secrets.and(&plan.secrets()),
             notifies: self.notifies,
         }
     }

@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use super::Context;
 use super::context::SCRATCH_PREFIX;
+use crate::channel;
+use crate::job::Staging;
+use crate::model::retention::Retention;
 use crate::model::{Digest, Night, describe};
 use crate::planner::PublishRequest;
 use crate::project::work_folder;
@@ -22,7 +25,12 @@ struct Area {
     is_ours: fn(&Path, &str) -> bool,
 }
 
-const AREAS: [Area; 7] = [
+const AREAS: [Area; 8] = [
+    Area {
+        folder: Staging::LOCAL_BUILDS,
+        days: 3,
+        is_ours: |_, name| is_digest(name),
+    },
     Area {
         folder: "imports",
         days: 7,
@@ -89,21 +97,16 @@ pub(super) fn after_night(context: &Context, request: &PublishRequest) {
     }
     // Where each job has a CI machine of its own, pruning is left to the run that closes the night.
     if !request.is_partial()
-        && let Some(policy) = &context.config.file.retention
+        && let Err(error) = prune(context, request)
     {
-        match context.channel.prune(policy, &request.spare, false) {
-            Ok(pruned) => {
-                for removal in pruned.unlisted {
-                    let count = removal.files.len();
-                    context
-                        .events
-                        .note(format!("pruned {count} files of {}", removal.date));
-                }
-            }
-            Err(error) => context
-                .events
-                .warn(format!("nothing was pruned: {}", describe(&error))),
-        }
+        let why = describe(&error);
+        context.events.warn(format!("nothing was pruned: {why}"));
+    }
+    if let Err(error) = context.staging.delete_exposed(&context.channel) {
+        let why = describe(&error);
+        context
+            .events
+            .warn(format!("staged builds may be left in the store: {why}"));
     }
     for area in &AREAS {
         if let Err(error) = clean(&context.config.work, area) {
@@ -112,6 +115,27 @@ pub(super) fn after_night(context: &Context, request: &PublishRequest) {
                 .warn(format!("cannot clean the work folder: {error}"));
         }
     }
+}
+
+/// With no `[retention]` no night expires, but leftovers are collected all the same.
+fn prune(context: &Context, request: &PublishRequest) -> Result<(), channel::Error> {
+    let Some(policy) = &context.config.file.retention else {
+        return context
+            .channel
+            .collect_leftovers(&Retention::default())
+            .map(drop);
+    };
+    for removal in context
+        .channel
+        .prune(policy, &request.spare, false)?
+        .unlisted
+    {
+        let count = removal.files.len();
+        context
+            .events
+            .note(format!("pruned {count} files of {}", removal.date));
+    }
+    Ok(())
 }
 
 /// Removes every expired entry that it can, and returns the first error.

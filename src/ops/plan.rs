@@ -7,8 +7,7 @@ use super::versions::find_versions;
 use super::warning::Warning;
 use super::{Context, Error, scratch};
 use crate::channel::{self, ProposedPin, Roster, Snapshot};
-use crate::job::is_built_already;
-use crate::job::{PinnedSource, last_build};
+use crate::job::{PinnedSource, is_built_already, is_staged, last_build};
 use crate::model::Explanation;
 use crate::model::{
     Demands, Digest, JobRecord, Lineage, Manifest, Name, Night, Platform, Revision,
@@ -117,6 +116,7 @@ impl Planning<'_> {
         }
         // This first draft says which jobs are left to do, and so which sources matter.
         self.decide();
+        self.find_files_elsewhere(context)?;
         let plan = self.selection.plan;
         for recipe in &plan.recipes {
             if self.needs_source(recipe, snapshot, pinning) {
@@ -131,6 +131,7 @@ impl Planning<'_> {
             } = &mut planned.decision
                 && is_built_already(
                     &context.channel,
+                    &context.staging,
                     &context.config.work,
                     night,
                     &planned.job,
@@ -148,6 +149,35 @@ impl Planning<'_> {
 
     fn decide(&mut self) {
         self.agenda = Agenda::new(&self.selection, &self.state, &self.pins);
+    }
+
+    /// Has a finished job run again if its unpublished files are needed, and were staged on another machine or are gone.
+    fn find_files_elsewhere(&mut self, context: &Context) -> Result<(), Error> {
+        // Each job comes after those that it needs, so this goes backwards.
+        let mut needed = BTreeSet::new();
+        for planned in self.agenda.jobs.iter().rev() {
+            let job = &planned.job;
+            let is_elsewhere = match (&planned.decision, planned.key) {
+                (Decision::Skip { outcome, .. }, Some(key))
+                    if outcome.is_success() && needed.contains(&job.id) =>
+                {
+                    job.has_outputs()
+                        && !job.publishes()
+                        && !is_staged(&context.channel, &context.staging, key)?
+                }
+                _ => false,
+            };
+            if is_elsewhere {
+                self.state.files_elsewhere.insert(job.id.clone());
+            }
+            if is_elsewhere || planned.will_run() {
+                needed.extend(&job.needs);
+            }
+        }
+        if !self.state.files_elsewhere.is_empty() {
+            self.decide();
+        }
+        Ok(())
     }
 
     fn decide_with_last_builds(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
@@ -256,6 +286,13 @@ impl Planning<'_> {
             Err(error) => return self.go_on_without_source(recipe, &choice, error),
         };
 
+        // This is only for a warning, so a failure is no error.
+        if let (Choice::Head, Ok(count @ 1..)) = (&choice, source.commits_left_out(recipe)) {
+            let recipe = recipe.name.clone();
+            context
+                .events
+                .warn_about(&Warning::CheckoutDiverged { recipe, count });
+        }
         let previous = previous_pin(snapshot, self.night(), &recipe.name)?;
         let record = source
             .record_since(previous.clone())

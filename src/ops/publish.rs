@@ -85,6 +85,7 @@ fn night_run<'a>(context: &'a Context, night: &'a Planning, outlook: &'a Outlook
     NightRun {
         config: &context.config,
         channel: &context.channel,
+        staging: &context.staging,
         request: &night.selection.request,
         agenda: &night.agenda,
         sources: &night.sources,

@@ -48,7 +48,7 @@ fn whole_matrix(
         return Err(recipe.error_at("matrix.command", why.to_owned(), "run it again"));
     }
     if !printed.exit.is_success() {
-        let stderr = config.secrets().mask(&printed.stderr);
+        let stderr = config.secrets().mask_output(&printed.stderr);
         return Err(failed(format!("the command {}: {stderr}", printed.exit)));
     }
     matrix

@@ -96,7 +96,7 @@ fn find(
         VersionSource::Command(line) => run_command(context, job, line, source)?,
     };
     let shown: String = text.trim().chars().take(200).collect();
-    Ok(parse_version(&context.secrets.mask(&shown))?)
+    Ok(parse_version(&context.secrets.mask_output(&shown))?)
 }
 
 /// Returns the last line that the command prints.
@@ -116,7 +116,7 @@ fn run_command(
     let printed = process::capture(command, &Limit::new(COMMAND_TIMEOUT, &context.cancel))
         .map_err(|error| VersionError::Command(format!("cannot be run: {error}")))?;
     if !printed.exit.is_success() {
-        let stderr = context.secrets.mask(&printed.stderr);
+        let stderr = context.secrets.mask_output(&printed.stderr);
         return Err(VersionError::Command(format!("{}: {stderr}", printed.exit)));
     }
     let last_line = printed.stdout.trim_end().lines().next_back();

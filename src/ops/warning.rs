@@ -22,6 +22,11 @@ pub(super) enum Warning {
         pin: Revision,
         head: Revision,
     },
+    #[error(
+        "the checkout of `{recipe}` has commits of its own, so it is built without {count} of its upstream"
+    )]
+    #[diagnostic(help("push those commits, or merge the upstream into them"))]
+    CheckoutDiverged { recipe: Name, count: usize },
     #[error("built from another source than {}: {}", pin.short(), backticked(jobs))]
     #[diagnostic(help("`--force` builds them again"))]
     BuiltFromOtherSource { pin: Revision, jobs: Vec<JobId> },

@@ -12,7 +12,7 @@ use super::pins::{self, Siblings};
 use super::stamp::Stamp;
 use super::version_files::VersionFiles;
 use super::{archive, build_info, gate, sdist, wheel};
-use crate::inspect::archive::{Container, Format, Headers, Kind};
+use crate::inspect::archive::{Container, Format, Headers, Kind, base_name};
 use crate::inspect::audit;
 use crate::inspect::audit::Code;
 use crate::inspect::binary::Depth;
@@ -245,6 +245,18 @@ impl Package {
         requirements
             .map(|requirement| requirement.project)
             .collect()
+    }
+
+    /// Returns the libraries that it needs from outside, and that nobody has said will be there.
+    pub(crate) fn undeclared_libraries(&self) -> impl Iterator<Item = &str> {
+        let libraries = self.needs.external.iter().map(String::as_str);
+        libraries.filter(|library| !self.stamp.expected.require.declares(library))
+    }
+
+    /// Whether it has a member with this file name, in any folder.
+    pub(crate) fn holds(&self, name: &str) -> bool {
+        let mut members = self.facts.members();
+        members.any(|member| base_name(&member.name).eq_ignore_ascii_case(name))
     }
 
     /// Returns what the file really is, if it was given as an archive and is another kind of package.

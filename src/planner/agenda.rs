@@ -19,6 +19,8 @@ pub(crate) struct ChannelState {
     /// How long each job's last build took.
     pub(crate) build_seconds: HashMap<JobId, u64>,
     pub(crate) last_builds: HashMap<JobId, LastBuild>,
+    /// The finished jobs whose unpublished files another job needs, and this machine cannot get.
+    pub(crate) files_elsewhere: BTreeSet<JobId>,
 }
 
 /// A job's last success whose files can still be used.
@@ -175,7 +177,9 @@ impl Planner<'_> {
         let outcome = self
             .record(job)
             .map_or(Outcome::Pending, |record| record.outcome);
-        let is_done = outcome.is_success() && !request.forces(job);
+        let is_done = outcome.is_success()
+            && !request.forces(job)
+            && !self.state.files_elsewhere.contains(&job.id);
         let stays_failed = outcome == Outcome::Failed && !request.retry_failed;
         if request.close || is_done || stays_failed || !request.includes(job.id.as_str()) {
             let is_yanked = outcome.is_success() && !self.good_jobs.contains(job.id.as_str());
@@ -210,6 +214,7 @@ impl Planner<'_> {
     ) -> Reason {
         match self.state.last_builds.get(&job.id) {
             _ if self.selection.request.forces(job) => Reason::Forced,
+            _ if self.state.files_elsewhere.contains(&job.id) => Reason::FilesElsewhere,
             Some(last) if last.key == Some(key.digest()) => Reason::Unchanged(last.night),
             _ if outcome != Outcome::Pending => Reason::Retry(outcome),
             Some(last) if last.revision.as_ref() != Some(&source.revision) => {

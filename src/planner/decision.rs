@@ -30,6 +30,8 @@ pub(crate) enum Reason {
     Retry(Outcome),
     /// An earlier attempt on the same night has left its files.
     Built,
+    /// It has succeeded tonight with `publish = false`, and a job that needs its files cannot get them here.
+    FilesElsewhere,
     SourceChanged {
         since: Night,
     },
@@ -115,11 +117,17 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unchanged(night) => {
-                write!(f, "its inputs are those of {night}, so nothing is built")
+                write!(
+                    f,
+                    "its inputs are those of {night}, so it is built only if its tools have changed"
+                )
             }
             Self::Built => f.write_str(
                 "its last try tonight has left its files, so it is only tested and published",
             ),
+            Self::FilesElsewhere => {
+                f.write_str("another job needs its unpublished files, and this machine lacks them")
+            }
             Self::Forced => f.write_str("`--force` was given"),
             Self::Retry(outcome) => write!(f, "its last try tonight ended as {outcome}"),
             Self::SourceChanged { since } => write!(f, "its source has changed since {since}"),

@@ -30,4 +30,5 @@ pub use plan::Plan;
 pub(crate) use recipe_jobs::night_suites;
 pub use request::PublishRequest;
 pub(crate) use request::{CommitChoice, RequestError};
+pub(crate) use secrets::in_night_tests as secrets_in_night_tests;
 pub(crate) use selection::Selection;

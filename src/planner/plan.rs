@@ -7,6 +7,7 @@ use super::job::Job;
 use super::{collisions, recipe_jobs, recipe_order, secrets, warnings};
 use crate::model::{JobId, Name, Platform, Variant};
 use crate::project::{Error, Matrix, Recipe};
+use crate::support::process::Secrets;
 
 /// Every job of a project.
 #[derive(Debug, Clone, Default)]
@@ -63,8 +64,8 @@ impl Plan {
             .filter_map(|job| job.variant.as_ref())
     }
 
-    /// Returns the credentials in the URLs that the recipes contain.
-    pub(crate) fn secrets(&self) -> BTreeSet<String> {
+    /// Returns the credentials that the recipes contain.
+    pub(crate) fn secrets(&self) -> Secrets {
         secrets::in_jobs(&self.jobs)
     }
 
@@ -197,7 +198,9 @@ source.git = "https://user:correct-horse@example.org/a.git"
 build.run = "curl https://user:$PASSWORD_VARIABLE@example.org"
 "#;
         let secrets = plan(&[("a", recipe)]).unwrap().secrets();
-        assert!(secrets.contains("correct-horse"), "{secrets:?}");
-        assert!(!secrets.contains("$PASSWORD_VARIABLE"), "{secrets:?}");
+        assert_eq!(
+            secrets.mask("correct-horse $PASSWORD_VARIABLE"),
+            "*** $PASSWORD_VARIABLE"
+        );
     }
 }

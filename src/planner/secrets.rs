@@ -1,37 +1,69 @@
-//! Finds the credentials that recipes have written into URLs, so that logs can mask them.
+//! Finds the credentials that recipes and night tests hold, so that logs can mask them.
 
 use std::collections::BTreeSet;
 
 use super::job::Job;
-use crate::support::process::secrets_in_urls;
+use crate::project::{Steps, TestSettings};
+use crate::support::process::{Secrets, looks_secret, secrets_in_urls};
 
-/// Returns the credentials in every URL that the jobs' settings and cells contain.
-pub(super) fn in_jobs(jobs: &[Job]) -> BTreeSet<String> {
-    let texts: BTreeSet<&str> = jobs.iter().flat_map(texts_that_may_hold_urls).collect();
-    texts
-        .into_iter()
-        .flat_map(secrets_in_urls)
-        // `$TOKEN` in a command is the name of a variable, not a secret.
-        .filter(|secret| !secret.contains('$'))
-        .collect()
+/// Returns the credentials in every URL of the jobs' settings and cells, and the values whose names look secret.
+pub(super) fn in_jobs(jobs: &[Job]) -> Secrets {
+    let mut found = Found::default();
+    for job in jobs {
+        let settings = &job.settings;
+        found.add_steps(settings.build.steps());
+        for check in &settings.check {
+            found.add_steps(check.steps());
+        }
+        for suite in &job.suites {
+            found.add_steps(suite.settings.steps());
+            found.variables.extend(suite.cell.variables());
+        }
+        found.variables.extend(job.cell.variables());
+        let repairs = job.wheels().flat_map(|wheel| &wheel.repair);
+        found
+            .texts
+            .extend(repairs.chain(&settings.source.git).cloned());
+        let urls = settings.fetch.iter().flat_map(|fetch| &fetch.url);
+        found.texts.extend(urls.map(ToString::to_string));
+    }
+    found.into_secrets()
 }
 
-fn texts_that_may_hold_urls(job: &Job) -> Vec<&str> {
-    let settings = &job.settings;
-    let mut strings: Vec<&String> = Vec::new();
-    strings.extend(settings.build.env.values().chain(&settings.build.run));
-    for test in &settings.test {
-        strings.extend(test.env.values().chain(&test.run));
+/// The same for the `[[test]]` tables of publish.toml.
+pub(crate) fn in_night_tests(tests: &[TestSettings]) -> Secrets {
+    let mut found = Found::default();
+    for test in tests {
+        found.add_steps(test.steps());
     }
-    for check in &settings.check {
-        strings.extend(check.env.values().chain(&check.run));
-    }
-    strings.extend(&settings.source.git);
-    strings.extend(job.cell.values().map(|value| &value.name));
+    found.into_secrets()
+}
 
-    let mut texts: Vec<&str> = strings.into_iter().map(String::as_str).collect();
-    for fetch in &settings.fetch {
-        texts.extend(fetch.url.iter().map(|url| url.0.as_str()));
+#[derive(Default)]
+struct Found {
+    /// What may hold URLs.
+    texts: BTreeSet<String>,
+    /// Names and values.
+    variables: BTreeSet<(String, String)>,
+}
+
+impl Found {
+    fn add_steps(&mut self, steps: Steps) {
+        self.texts.extend(steps.run);
+        self.variables.extend(steps.env);
     }
-    texts
+
+    fn into_secrets(mut self) -> Secrets {
+        let values = self.variables.iter().map(|(_, value)| value);
+        let in_urls = self
+            .texts
+            .iter()
+            .chain(values)
+            .flat_map(|it| secrets_in_urls(it));
+        // `$TOKEN` in a command is the name of a variable, not a secret.
+        let secrets = Secrets::new(in_urls.filter(|secret| !secret.contains('$')));
+        self.variables
+            .retain(|(name, value)| looks_secret(name, value));
+        secrets.and(&Secrets::of_variables(self.variables))
+    }
 }

@@ -45,7 +45,7 @@ pub(crate) struct RunnerSettings {
     pub(crate) labels: Many<String>,
     /// How many jobs it runs at once. Default: the cores of this machine (2 to 8) for `local`, 1 for `ssh`, 16 for `slurm`.
     pub(crate) slots: Option<NonZeroUsize>,
-    /// The platform whose programs it can run, which decides what it can test. Default: this machine's; for `ssh`, every platform that it builds for.
+    /// The platform of its machine. It tests the jobs of that one, and of those that such a machine emulates. Default: this machine's; for `ssh`, every platform that it builds for.
     pub(crate) native: Option<Platform>,
     /// The program that runs a `container`. Default: `podman` if the machine that runs the step has it, else `docker`.
     pub(crate) container_engine: Option<String>,
@@ -76,13 +76,14 @@ impl RunnerSettings {
         }
     }
 
-    /// Returns the runner that `--here` uses: this machine, with the container settings of the first local runner.
+    /// Returns the runner that `--here` uses: this machine, with the platform and the container settings of the first local runner.
     pub(crate) fn here(listed: &[Self]) -> Self {
         let local = listed
             .iter()
             .find(|runner| runner.kind == RunnerKind::Local);
         let local = local.cloned().unwrap_or_default();
         Self {
+            native: local.native,
             container_engine: local.container_engine,
             container_args: local.container_args,
             pass_env: local.pass_env,

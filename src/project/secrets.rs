@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use super::{Config, Problem};
-use crate::support::process::{Secrets, secrets_in_urls};
+use crate::support::process::{MIN_HIDDEN_LENGTH, Secrets, must_be_hidden, secrets_in_urls};
 
 /// Variables that are withheld whatever the store is. They open any S3 bucket, hold the signing
 /// key, or let a process act as the CI job.
@@ -30,11 +30,8 @@ const STORE_SECRETS: [&str; 8] = [
     "NIGHTWHEEL_SIGNING_KEY",
 ];
 
-/// Words in a variable's name which say that its value is secret.
+/// Words in a variable's name which leave no doubt that its value is secret.
 const SECRET_WORDS: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "KEY", "APIKEY"];
-
-/// A shorter value is more likely a setting than a secret.
-const MIN_SECRET_LENGTH: usize = 8;
 
 impl Config {
     /// Whether a variable is withheld from every step, because it holds the store's credentials,
@@ -45,10 +42,11 @@ impl Config {
             || holds_store_secret(variable)
     }
 
-    /// Returns the values to mask: those of the variables that the config names or that look
-    /// secret, and the credentials in any variable's URLs.
+    /// Returns the values to mask: those of the variables that the config names or that are named as secrets,
+    /// and the credentials in any variable's URLs. A command's output also hides each value that is not known to be harmless.
     pub(crate) fn secrets(&self) -> Secrets {
         let mut secrets = Vec::new();
+        let mut suspects = Vec::new();
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();
             let value = value.to_string_lossy().into_owned();
@@ -59,12 +57,14 @@ impl Config {
             }
             if self.file.secrets.contains(&name)
                 || self.is_notification_url(&name)
-                || looks_secret(&name, &value)
+                || is_named_secret(&name, &value)
             {
                 secrets.push(value);
+            } else if must_be_hidden(&name, &value) {
+                suspects.push((name, value));
             }
         }
-        Secrets::new(secrets)
+        Secrets::new(secrets).and(&Secrets::of_variables(suspects))
     }
 
     /// Checks that no runner's `pass_env` would give a step what is withheld from it.
@@ -102,10 +102,10 @@ impl Config {
 
 /// Whether a variable's name says that it is secret, and its value could be. The path of a key
 /// file is not a secret.
-fn looks_secret(name: &str, value: &str) -> bool {
+fn is_named_secret(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
     name.split('_').any(|word| SECRET_WORDS.contains(&word))
-        && value.len() >= MIN_SECRET_LENGTH
+        && value.len() >= MIN_HIDDEN_LENGTH
         && !Path::new(value).is_file()
 }
 
@@ -117,7 +117,7 @@ fn holds_store_secret(variable: &str) -> bool {
     STORE_SECRETS
         .into_iter()
         .filter_map(value_of)
-        .filter(|secret| secret.len() >= MIN_SECRET_LENGTH)
+        .filter(|secret| secret.len() >= MIN_HIDDEN_LENGTH)
         .any(|secret| value == secret || secrets_in_urls(&value).contains(&secret))
 }
 
@@ -131,14 +131,14 @@ mod tests {
 
     #[test]
     fn a_variable_looks_secret_by_a_whole_word_of_its_name() {
-        assert!(looks_secret("hf_token", "0123456789"));
-        assert!(!looks_secret("TOKENIZERS_PARALLELISM", "0123456789"));
+        assert!(is_named_secret("hf_token", "0123456789"));
+        assert!(!is_named_secret("TOKENIZERS_PARALLELISM", "0123456789"));
     }
 
     #[test]
     fn a_short_value_or_the_path_of_a_file_does_not_look_secret() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        assert!(!looks_secret("SSH_KEY", file.path().to_str().unwrap()));
-        assert!(!looks_secret("USE_KEY", "true"));
+        assert!(!is_named_secret("SSH_KEY", file.path().to_str().unwrap()));
+        assert!(!is_named_secret("USE_KEY", "true"));
     }
 }

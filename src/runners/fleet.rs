@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::runner::Capabilities;
-use super::{RunnerId, backends};
+use super::{RunnerId, backends, emulation};
 use crate::model::Platform;
 use crate::project::{RunnerSettings, Steps, TestSettings};
 
@@ -94,7 +94,7 @@ impl Fleet {
         let nodes = steps.resources.nodes.unwrap_or(1);
         let fits = |id: &RunnerId| {
             let labels = &self.runners[id.0].labels;
-            self.serves(*id, target)
+            self.serves(*id, target, steps.container.is_some())
                 && steps.labels.iter().all(|label| labels.contains(label))
                 && (nodes <= 1 || self.capabilities(*id).multi_node)
         };
@@ -109,7 +109,14 @@ impl Fleet {
         Ok(fitting)
     }
 
-    fn serves(&self, id: RunnerId, target: Target) -> bool {
+    /// Returns the platform of a runner's machine. That of an ssh host is known only if the config gives it.
+    pub(crate) fn platform_of(&self, id: RunnerId) -> Option<Platform> {
+        let is_like_this_one = self.capabilities(id).has_host_platform;
+        let this_one = is_like_this_one.then(|| emulation::this_machine(self.host));
+        self.runners[id.0].native.or(this_one)
+    }
+
+    fn serves(&self, id: RunnerId, target: Target, in_container: bool) -> bool {
         let runner = &self.runners[id.0];
         let builds_for = |platform: Platform| {
             let name = platform.to_string();
@@ -119,9 +126,12 @@ impl Fleet {
                     .iter()
                     .any(|pattern| pattern.matches(&name))
         };
-        let runs = |platform: Platform| match runner.native {
-            Some(native) => native.runs(platform),
-            None => !self.capabilities(id).has_host_platform || self.host.runs(platform),
+        let is_this_machine = self.capabilities(id).is_this_machine;
+        let runs = |platform: Platform| {
+            self.platform_of(id).is_none_or(|machine| {
+                machine.runs(platform)
+                    || emulation::emulates(machine, platform, in_container, is_this_machine)
+            })
         };
         match target {
             Target::Anywhere => true,

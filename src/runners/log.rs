@@ -57,6 +57,13 @@ impl Log {
         &self.path
     }
 
+    /// Hides these values too, from here on.
+    pub(super) fn hide(&self, secrets: &Secrets) {
+        let mut state = self.state.lock();
+        let shown = state.masker.add(secrets);
+        self.record(&mut state, &shown);
+    }
+
     /// Appends a step's output.
     pub fn write(&self, bytes: &[u8]) {
         let mut state = self.state.lock();

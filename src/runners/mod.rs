@@ -4,6 +4,7 @@
 //! alone. A [`RunnerPool`] connects to them and hands out their slots.
 
 mod backends;
+mod emulation;
 mod environment;
 mod error;
 mod fleet;

@@ -40,6 +40,8 @@ pub struct Task<'a> {
     /// A Python virtual environment inside the source, to put on `PATH`.
     pub environment: Option<String>,
     pub outputs: BTreeSet<Output>,
+    /// Whether to print `image: ID` after the steps, if they run in a container.
+    pub prints_image: bool,
     /// The timeout for all the steps together. The night's deadline arrives through `cancel`.
     pub time: Duration,
     pub cancel: &'a Cancel,

@@ -16,6 +16,10 @@ const KEY: &str = "key";
 /// The folder for the scripts of tasks that go on elsewhere if this process dies.
 const SUBMITTED: &str = "submitted";
 
+/// The folders that a build can have put into its files' run paths, and the one that they move to while they are hidden.
+const BUILD_FOLDERS: [&str; 2] = ["src", "needs"];
+const HIDDEN: &str = "hidden";
+
 /// The script that runs a task's container, and can clean up after it.
 pub(super) const CONTAINER_SCRIPT: &str = "container.sh";
 /// The file that is there while a container may be running, or may own files of the workspace.
@@ -29,8 +33,27 @@ pub struct Workspace {
     pub resumed: bool,
     /// Whether it holds the finished build of an earlier attempt.
     pub(crate) has_build: bool,
+    key: Digest,
     /// Keeps other processes out. The system releases it if this one dies.
     _lock: std::fs::File,
+}
+
+/// Keeps a workspace's source and build away from their paths, until it is dropped.
+pub(crate) struct Hidden<'a>(&'a Path);
+
+impl Drop for Hidden<'_> {
+    fn drop(&mut self) {
+        move_build_folders(&self.0.join(HIDDEN), self.0)
+            .best_effort("they are only kept to be examined");
+    }
+}
+
+fn move_build_folders(from: &Path, to: &Path) -> io::Result<()> {
+    for name in BUILD_FOLDERS.iter().filter(|name| from.join(name).exists()) {
+        fs_err::create_dir_all(to)?;
+        files::rename(&from.join(name), &to.join(name))?;
+    }
+    Ok(())
 }
 
 impl Workspace {
@@ -38,17 +61,37 @@ impl Workspace {
     ///
     /// The path is the same each night, so that compiler caches hit and builds are reproducible.
     pub fn open(jobs: &Path, job: &JobId, key: Digest) -> io::Result<Self> {
-        Self::open_keeping_build(jobs, job, key, |_| false)
+        Self::open_keeping_build(jobs, job.as_str(), key, |_| false)
+    }
+
+    /// Opens another workspace for the same work, for steps that must not see this one.
+    pub(crate) fn open_beside(&self, purpose: &str) -> io::Result<Self> {
+        let name = self.root.file_name().unwrap_or_default().to_string_lossy();
+        let jobs = self.root.parent().unwrap_or(&self.root);
+        Self::open_keeping_build(jobs, &format!("{name}~{purpose}"), self.key, |_| false)
+    }
+
+    /// Moves the source and the build away, so that nothing can be loaded from their paths.
+    pub(crate) fn hide(&self) -> io::Result<Hidden<'_>> {
+        let hidden = Hidden(&self.root);
+        move_build_folders(&self.root, &self.root.join(HIDDEN))?;
+        Ok(hidden)
+    }
+
+    /// Empties a workspace whose earlier build turns out to be of no use.
+    pub(crate) fn discard_build(&mut self) -> io::Result<()> {
+        self.has_build = false;
+        make_empty(&self.root, self.key)
     }
 
     /// Like [`Self::open`], but leaves a folder as it is if `has_build` accepts it.
     pub(crate) fn open_keeping_build(
         jobs: &Path,
-        job: &JobId,
+        job: &str,
         key: Digest,
         has_build: impl Fn(&Path) -> bool,
     ) -> io::Result<Self> {
-        files::check_name(job.as_str())?;
+        files::check_name(job)?;
         fs_err::create_dir_all(jobs)?;
         let mut number = 1;
         let (root, lock) = loop {
@@ -74,13 +117,15 @@ impl Workspace {
         if has_build {
             remove_tree(&root.join(SUBMITTED))?;
             fs_err::write(root.join(KEY), key.to_string())?;
-        } else if !resumed {
-            remove_workspace(&root)?;
-            fs_err::create_dir_all(&root)?;
-            fs_err::write(root.join(KEY), key.to_string())?;
+        } else if resumed {
+            // The earlier run may have been killed during a suite.
+            move_build_folders(&root.join(HIDDEN), &root)?;
+        } else {
+            make_empty(&root, key)?;
         }
         Ok(Self {
             root,
+            key,
             resumed,
             has_build,
             _lock: lock,
@@ -148,6 +193,12 @@ impl Workspace {
         };
         removed.best_effort("the job's next attempt removes it, or says why it cannot");
     }
+}
+
+fn make_empty(root: &Path, key: Digest) -> io::Result<()> {
+    remove_workspace(root)?;
+    fs_err::create_dir_all(root)?;
+    fs_err::write(root.join(KEY), key.to_string())
 }
 
 /// Removes the key file last, so that a half-removed workspace is still recognised as one.

@@ -17,6 +17,20 @@ pub enum Error {
         /// What git printed, or how it ended.
         output: String,
     },
+    /// The source is a checkout on this machine, and its remote cannot be asked for newer commits.
+    #[error(
+        "the checkout `{checkout}` may be out of date, and its upstream cannot be fetched: {output}"
+    )]
+    #[diagnostic(help(
+        "let this user read that repository with no prompt, or fetch into the checkout just before the run; \
+         to build the checkout as it stands, run `git branch --unset-upstream` in it"
+    ))]
+    Upstream {
+        /// The checkout's path.
+        checkout: String,
+        /// Why the fetch failed.
+        output: String,
+    },
     /// The server can be reached, and has no such branch, tag or commit.
     #[error("{url} has no `{revision}`")]
     #[diagnostic(help("name a branch, tag or commit that has been pushed"))]

@@ -180,6 +180,16 @@ impl Source {
         Ok(lineage)
     }
 
+    /// Returns how many commits of its upstream are left out, because the source is a checkout with commits of its own.
+    pub(crate) fn commits_left_out(&self, recipe: &Recipe) -> Result<usize, Error> {
+        match (&self.origin, &self.revision) {
+            (Origin::Git(mirror), Revision::Commit(commit)) => {
+                mirror.count_left_out(&reference(&recipe.base.source), commit)
+            }
+            _ => Ok(0),
+        }
+    }
+
     /// Returns the version in the nearest tag that matches `glob`. A folder has none.
     pub(crate) fn last_tag(&self, glob: &str) -> Result<Option<Version>, Error> {
         match &self.origin {

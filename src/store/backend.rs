@@ -9,6 +9,8 @@
 
 use std::sync::Arc;
 
+use url::Url;
+
 use super::error::Error;
 use super::features::{Features, honours_conditions, write_test_page};
 use super::interface::Store;
@@ -22,6 +24,11 @@ pub(super) trait Backend {
     /// Returns a name that tells this store from every other. It has no credentials, and does not
     /// depend on the working folder.
     fn address(&self) -> String;
+
+    /// Returns where the store's own server would serve its objects to anyone, if there is such a place.
+    fn url(&self) -> Result<Option<Url>, Error> {
+        Ok(None)
+    }
 
     /// Returns the prefixes of the environment variables that may hold credentials for the store.
     fn credential_prefixes(&self) -> Vec<&'static str> {
@@ -47,7 +54,6 @@ pub(super) trait Backend {
             conditional_writes: honours_conditions(store)?,
             checksums: true,
             directory_keys: None,
-            url: None,
         })
     }
 }

@@ -1,8 +1,6 @@
 //! Tests single features of a store by using them. Asking is not enough: some servers answer 200
 //! to a condition that they ignore.
 
-use url::Url;
-
 use super::error::Error;
 use super::interface::{Store, has_bytes};
 use super::object::{Condition, ETag, Written};
@@ -20,8 +18,6 @@ pub(super) struct Features {
     pub(super) checksums: bool,
     /// Whether `simple/p/` can hold a page. `None` if a separate web server decides that.
     pub(super) directory_keys: Option<bool>,
-    /// Where the store itself serves its objects over HTTP, if it does.
-    pub(super) url: Option<Url>,
 }
 
 /// Runs `test` with a new key below `probes/`, and then deletes whatever is at that key.

@@ -7,6 +7,7 @@
 mod backend;
 mod cloud;
 mod error;
+mod exposure;
 mod features;
 mod folder;
 mod interface;
@@ -22,6 +23,7 @@ mod web_channel;
 
 pub(crate) use cloud::CloudLocation;
 pub use error::Error;
+pub(crate) use exposure::{Exposure, staging_exposure};
 pub(crate) use features::accepts_directory_keys;
 pub use features::honours_conditions;
 pub use folder::FolderStore;

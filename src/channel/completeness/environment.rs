@@ -14,7 +14,7 @@ const LATE_PATCH: u16 = 99;
 
 /// A Python 3.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Python {
+pub(in crate::channel) struct Python {
     minor: u16,
     abi: AbiTag,
 }
@@ -32,7 +32,7 @@ impl Python {
     }
 
     /// Returns the Pythons that a wheel was built for one by one. A pure or `abi3` wheel has none.
-    pub(super) fn named_by(wheel: &WheelName) -> Vec<Self> {
+    pub(in crate::channel) fn named_by(wheel: &WheelName) -> Vec<Self> {
         let mut pythons = Vec::new();
         for (python, abi) in tag_pairs(wheel) {
             match (python, abi) {
@@ -61,7 +61,7 @@ impl Python {
     }
 
     /// Whether the wheel's tags and its `Requires-Python` both allow this Python.
-    pub(super) fn can_use(&self, file: &Listed) -> bool {
+    pub(in crate::channel) fn can_use(&self, file: &Listed) -> bool {
         let FileName::Wheel(wheel) = &file.name else {
             return false;
         };

@@ -8,4 +8,5 @@ mod gaps;
 mod resolver;
 mod unresolved;
 
+pub(super) use environment::Python;
 pub(super) use expected::Awaited;

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use crate::channel::Channel;
 use crate::job::cache::download_files_of;
 use crate::job::values::Checkout;
-use crate::job::{JobError, PinnedSource};
+use crate::job::{JobError, PinnedSource, Staging};
 use crate::model::{Cancel, Night, Variant, Version};
 use crate::planner::Job;
 use crate::project::{FetchSettings, VersionFile};
-use crate::runners::{MSVC_TARGET, MSVC_TOOLSET, Value, Workspace};
+use crate::runners::{Value, Workspace};
 use crate::source::fetch::fetch;
 
 /// Where a job's inputs come from.
@@ -23,6 +23,8 @@ pub(in crate::job) struct Inputs<'a> {
     pub(in crate::job) downloads: PathBuf,
     /// Has the needed files, and the mirror of the downloads.
     pub(in crate::job) channel: &'a Channel,
+    /// Has those of the needed files that are not published.
+    pub(in crate::job) staging: &'a Staging,
 }
 
 pub(in crate::job) fn checkout(
@@ -50,13 +52,7 @@ pub(in crate::job) fn checkout(
         variables.set_text("NIGHTLY_VERSION", version);
     }
     variables.set_cell(&job.cell);
-    if let Some(target) = job.msvc_target() {
-        variables.set_text(MSVC_TARGET, target);
-        variables.set_text(
-            MSVC_TOOLSET,
-            job.settings.msvc.toolset().unwrap_or_default(),
-        );
-    }
+    variables.set_msvc(job);
 
     for settings in job.fetches() {
         let name = settings.name.as_str().to_ascii_uppercase();
@@ -129,7 +125,14 @@ fn download_needed_files(
     fs_err::create_dir_all(folder)?;
     for needed in inputs.needed.iter().filter(|job| job.has_outputs()) {
         let own_folder = folder.join(needed.recipe.name.as_str());
-        download_files_of(inputs.channel, needed, night, &own_folder, cancel)?;
+        download_files_of(
+            inputs.channel,
+            inputs.staging,
+            needed,
+            night,
+            &own_folder,
+            cancel,
+        )?;
     }
     Ok(())
 }

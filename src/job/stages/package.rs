@@ -11,9 +11,7 @@ use crate::job::JobError;
 use crate::job::bundler::Bundler;
 use crate::job::pinned_source::PinnedSource;
 use crate::job::values::{ArchiveOutput, BuildOutputs, CachedFile, WheelOutput};
-use crate::model::{
-    Bump, Cancel, FileName, Many, Night, PlatformTag, Version, VersionLine, base_version,
-};
+use crate::model::{Bump, Cancel, Many, Night, Version, VersionLine, base_version};
 use crate::package::{Identity, Input, Package, Stamp, wheel_from_folders};
 use crate::planner::Job;
 use crate::project::PathPattern;
@@ -38,7 +36,7 @@ pub(in crate::job) fn stamp(job: &Job, night: Night, source: &PinnedSource) -> S
 pub(in crate::job) fn package(
     outputs: &BuildOutputs,
     stamp: &Stamp,
-    mut bundler: Option<Bundler>,
+    mut bundler: Option<&mut Bundler>,
     scratch: &Path,
     cancel: &Cancel,
 ) -> Result<Vec<Package>, JobError> {
@@ -158,7 +156,7 @@ pub(in crate::job) fn restamp(
         let contents = Container::open(&file.path)?.until(cancel);
         let mut stamp = stamp.clone();
         // Bundling has decided what stays outside, and the same inputs would make it decide the same.
-        if job.reworks_files() && !has_bare_linux_tag(&file.name) {
+        if job.reworks_files() && !file.name.has_bare_linux_tag() {
             stamp.expected.require.external = Some(Many(vec!["*".parse()?]));
         }
         let mut package = Package::audit(contents, Input::of_published(&file.name), stamp)?;
@@ -170,14 +168,6 @@ pub(in crate::job) fn restamp(
         packages.push(package);
     }
     Ok(packages)
-}
-
-fn has_bare_linux_tag(name: &FileName) -> bool {
-    let tags = match name {
-        FileName::Wheel(wheel) => &wheel.platforms[..],
-        FileName::Archive(archive) => std::slice::from_ref(&archive.tag),
-    };
-    tags.iter().any(|tag| matches!(tag, PlatformTag::Linux(_)))
 }
 
 /// Returns the archive's folder, less what its `include` and `exclude` leave out.

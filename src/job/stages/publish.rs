@@ -9,6 +9,7 @@ use crate::job::PinnedSource;
 use crate::model::{Attempt, Night, Revision};
 use crate::planner::{Job, recipe_digest};
 use crate::support::http;
+use crate::support::process::{Secrets, looks_secret};
 
 /// Describes how the job's files came to be. `builder` is the runner's name, or `None` for a cached build.
 pub(in crate::job) fn provenance(
@@ -17,6 +18,7 @@ pub(in crate::job) fn provenance(
     source: &PinnedSource,
     attempt: &Attempt,
     builder: Option<String>,
+    secrets: &Secrets,
 ) -> Provenance {
     let digest = match &source.record.commit {
         Revision::Commit(commit) => json!({ "gitCommit": commit }),
@@ -33,9 +35,21 @@ pub(in crate::job) fn provenance(
     let downloads = job.fetches().map(|download| {
         json!({
             "name": download.name,
-            "uri": download.url.first().map(|url| http::redact(&url.0)),
+            "uri": download.url.first().map(|url| secrets.mask(&http::redact(&url.0))),
             "digest": { "sha256": download.sha256 },
         })
+    });
+    let variables = job.cell.variables().into_iter();
+    let matrix = variables.map(|(name, value)| {
+        let is_secret = looks_secret(&name, &value);
+        (
+            name,
+            if is_secret {
+                "***".to_owned()
+            } else {
+                secrets.mask(&value)
+            },
+        )
     });
     Provenance {
         runner: builder.unwrap_or_else(|| "cache".to_owned()),
@@ -43,7 +57,7 @@ pub(in crate::job) fn provenance(
             "recipe": job.recipe.name,
             "job": job.id,
             "date": night,
-            "matrix": BTreeMap::from_iter(job.cell.variables()),
+            "matrix": BTreeMap::from_iter(matrix),
             "needs": job.needs,
             "reused": attempt.reused,
         }),

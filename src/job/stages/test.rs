@@ -1,31 +1,20 @@
-//! Stage 4: runs the job's test suites against its packaged files.
+//! Stage 4: runs a test suite against packaged files.
 
-use std::collections::BTreeSet;
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::inspect::archive::{self, Container};
 use crate::job::JobError;
 use crate::job::error::Cause;
 use crate::job::executor::{Commands, Executor};
+use crate::job::harness::{Harness, Remarks};
 use crate::job::values::{Checkout, Variables};
 use crate::model::{FileName, Installation, TestOutcome, TestRecord, first_line};
 use crate::planner::{Job, Suite, suite_digest};
 use crate::project::{Shell, Steps};
-use crate::runners::{Log, Value, Workspace, remove_tree};
+use crate::runners::{Value, Workspace, remove_tree};
 use crate::support::files;
 use crate::support::process::Secrets;
-
-/// Makes a virtual environment and installs the job's wheels in it.
-/// It is passed in a variable, so that one command line works in every shell.
-const INSTALL_SCRIPT: &str = include_str!("install.py");
-/// Starts a line in which that script says that a module's `__version__` is not its wheel's.
-const WRONG_VERSION: &str = "nightwheel: version: ";
-/// Starts a line in which it names a nightly that pip could not find.
-const MISSING_SIBLING: &str = "nightwheel: sibling: ";
-
-/// The variable that names the folder in which a job that has no wheels gets its archives installed.
-const INSTALL_PREFIX: &str = "NIGHTLY_PREFIX";
 
 /// How a suite went.
 pub(in crate::job) struct Ran {
@@ -78,9 +67,6 @@ pub(in crate::job) fn prepare(
     }
     let mut variables = checkout.variables.clone();
     variables.set("ARTIFACTS_DIR", Value::Input(folder));
-    let has_wheels = files
-        .iter()
-        .any(|file| FileName::is_wheel_name(&file.to_string_lossy()));
     let is_archive = |file: &&PathBuf| {
         let name = file
             .file_name()
@@ -90,12 +76,12 @@ pub(in crate::job) fn prepare(
         name.is_ok_and(|name| name.file_kind().installation() == Some(Installation::Unpack))
     };
     let archives = Vec::from_iter(files.iter().filter(is_archive).cloned());
-    if suite.settings.install && !has_wheels && !archives.is_empty() {
+    if suite.settings.install && !archives.is_empty() {
         let prefix = workspace.root.join("installed");
         if !workspace.resumed || !prefix.exists() {
             install_archives(&archives, &prefix)?;
         }
-        variables.set(INSTALL_PREFIX, Value::Input(prefix.clone()));
+        variables.set("NIGHTLY_PREFIX", Value::Input(prefix.clone()));
         variables.set("CMAKE_PREFIX_PATH", Value::Input(prefix));
     }
     variables.set_cell(&suite.cell);
@@ -123,93 +109,75 @@ fn install_archives(archives: &[PathBuf], prefix: &Path) -> Result<(), JobError>
 }
 
 /// Runs one suite, with its retries. A suite that fails is a result, and not an error.
-/// `python` is the version that the job was built for.
+/// One that installs wheels has a `harness`.
 pub(in crate::job) fn run_suite(
     suite: &Suite,
-    python: Option<&str>,
+    harness: Option<&Harness>,
     variables: &Variables,
     executor: &Executor,
     secrets: &Secrets,
 ) -> Result<Ran, JobError> {
-    let start = fs_err::metadata(executor.log.path())?.len();
-    let mut result = run_with_retries(suite, python, variables, executor, secrets)?;
-    let mut warnings = Vec::new();
-    if suite.settings.install {
-        for line in script_lines(&executor.log, start)? {
-            if let Some(difference) = line.strip_prefix(WRONG_VERSION) {
-                warnings.push(format!(
-                    "{difference}; give the recipe a `version`, and a `[[version_file]]` for the file that sets it"
-                ));
-            } else if let Some(sibling) = line.strip_prefix(MISSING_SIBLING)
-                && result.outcome == TestOutcome::Failed
-            {
-                let note = format!("it requires `{sibling}` from another job");
-                warnings.push(format!(
-                    "the suite `{}` was not run, because {note}; list that recipe in `needs`, \
-                     or test the two together with a `[[test]]` in publish.toml",
-                    suite.name
-                ));
-                result = record(suite, TestOutcome::NotTested, Some(note));
-            }
-        }
-    }
-    Ok(Ran {
-        record: result,
-        warnings,
-    })
-}
-
-/// Returns the distinct lines that the install script has written to the log after the offset `start`.
-fn script_lines(log: &Log, start: u64) -> io::Result<BTreeSet<String>> {
-    // This writes out what the masker holds back.
-    log.tail();
-    let mut file = fs_err::File::open(log.path())?;
-    file.seek(SeekFrom::Start(start))?;
-    let mut lines = BTreeSet::new();
-    for line in BufReader::new(file).split(b'\n') {
-        let line = line?;
-        if let Some(index) = memchr::memmem::find(&line, b"nightwheel: ") {
-            lines.insert(
-                String::from_utf8_lossy(&line[index..])
-                    .trim_end()
-                    .to_owned(),
-            );
-        }
-    }
-    Ok(lines)
-}
-
-fn run_with_retries(
-    suite: &Suite,
-    python: Option<&str>,
-    variables: &Variables,
-    executor: &Executor,
-    secrets: &Secrets,
-) -> Result<TestRecord, JobError> {
     if let Some(program) = missing_program(suite, executor)? {
         let note = format!("`{program}` is not installed");
-        return Ok(record(suite, TestOutcome::NotTested, Some(note)));
+        return Ok(Ran {
+            record: record(suite, TestOutcome::NotTested, Some(note)),
+            warnings: Vec::new(),
+        });
     }
-    let mut failure = None;
-    for retry in 0..=suite.settings.retries {
+    let mut retry = 0;
+    loop {
         let label = format!("test-{}-{retry}", suite.name);
-        let mut commands = Commands::new(label, suite.settings.steps(), variables.clone());
-        if suite.settings.install && !variables.has(INSTALL_PREFIX) {
-            let python = python_command(suite, python, executor.runner.is_windows());
-            install_wheels_first(&mut commands, &python);
-        }
-        match executor.run(&commands) {
-            Ok(()) => {
-                let note = (retry > 0).then(|| format!("on retry {retry}"));
-                return Ok(record(suite, TestOutcome::Passed, note));
+        let commands = Commands::new(label, suite.settings.steps(), variables.clone());
+        let mut ran = run_once(suite, harness, commands, executor, secrets)?;
+        match ran.record.outcome {
+            TestOutcome::Failed if retry < suite.settings.retries => retry += 1,
+            TestOutcome::Passed if retry > 0 => {
+                ran.record.note.get_or_insert(format!("on retry {retry}"));
+                return Ok(ran);
             }
-            Err(error) if error.cause() == Cause::Job => {
-                failure = Some(secrets.mask(&first_line(&error)));
-            }
-            Err(error) => return Err(error),
+            _ => return Ok(ran),
         }
     }
-    Ok(record(suite, TestOutcome::Failed, failure))
+}
+
+fn run_once(
+    suite: &Suite,
+    harness: Option<&Harness>,
+    mut commands: Commands,
+    executor: &Executor,
+    secrets: &Secrets,
+) -> Result<Ran, JobError> {
+    let start = fs_err::metadata(executor.log.path())?.len();
+    if let Some(harness) = harness {
+        harness.surround(&mut commands, executor.runner.is_windows());
+    }
+    let result = executor.run(&commands);
+    let remarks = match harness {
+        Some(_) => Remarks::read(&executor.log, start)?,
+        None => Remarks::default(),
+    };
+    let mut warnings = Vec::from_iter(remarks.wrong_versions.iter().map(|difference| {
+        format!(
+            "{difference}; give the recipe a `version`, and a `[[version_file]]` for the file that sets it"
+        )
+    }));
+    let record = match result {
+        Ok(()) => record(suite, TestOutcome::Passed, remarks.result),
+        Err(error) if harness.is_some() && Harness::could_not_start(&error) => {
+            let why = remarks.result.unwrap_or_default();
+            warnings.push(format!(
+                "the suite `{}` was not run, because {why}",
+                suite.name
+            ));
+            record(suite, TestOutcome::NotTested, Some(why))
+        }
+        Err(error) if error.cause() == Cause::Job => {
+            let note = remarks.result.unwrap_or_else(|| first_line(&error));
+            record(suite, TestOutcome::Failed, Some(secrets.mask(&note)))
+        }
+        Err(error) => return Err(error),
+    };
+    Ok(Ran { record, warnings })
 }
 
 /// Fails if the results keep the job's files from being published.
@@ -229,31 +197,6 @@ pub(in crate::job) fn verdict(job: &Job, results: &[TestRecord]) -> Result<(), J
     } else {
         Err(JobError::TestsFailed(blocking))
     }
-}
-
-/// Returns the command that starts the Python of the matrix's `python` key, or else the default one.
-fn python_command(suite: &Suite, of_job: Option<&str>, is_windows: bool) -> String {
-    let is_version = |text: &&str| text.chars().all(|c| c.is_ascii_digit() || ".t".contains(c));
-    let version = suite.cell.text("python").or(of_job);
-    match version.filter(is_version) {
-        Some(version) if is_windows => format!("py -{version}"),
-        Some(version) => format!("python{version}"),
-        None if is_windows => "python".to_owned(),
-        None => "python3".to_owned(),
-    }
-}
-
-fn install_wheels_first(commands: &mut Commands, python: &str) {
-    let venv = format!(".nightwheel-{}", commands.label);
-    let install = format!("{python} -c \"import os; exec(os.environ['NIGHTLY_INSTALL'])\"");
-    commands.steps.run.insert(0, install);
-    commands
-        .variables
-        .set_text("NIGHTLY_INSTALL", INSTALL_SCRIPT);
-    commands
-        .variables
-        .set("NIGHTLY_VENV", Value::InSource(venv.clone()));
-    commands.venv = Some(venv);
 }
 
 /// Returns the first of the suite's `requires` that the runner's machine does not have.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Key;
+use super::{BuildEnvironment, Key};
 use crate::model::{Digest, JobId, Name, Night, Platform, Revision, Timestamp, Variant};
 
 #[derive(
@@ -142,6 +142,9 @@ pub struct Attempt {
     /// The earlier night whose files were reused instead of building.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reused: Option<Night>,
+    /// What its files were built with, on this night or on that earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<BuildEnvironment>,
 }
 
 impl Attempt {
@@ -168,6 +171,7 @@ impl Attempt {
             tests: Vec::new(),
             inputs: None,
             reused: None,
+            environment: None,
         }
     }
 }

@@ -10,6 +10,7 @@
 //! The serde attributes here define bytes that released programs read and write. Before changing
 //! one, read "Changing the format" in docs/store.md.
 
+mod build_environment;
 mod dependencies;
 mod file_record;
 mod indexes;
@@ -24,6 +25,7 @@ mod record;
 mod setback;
 mod supplement;
 
+pub use build_environment::BuildEnvironment;
 pub(crate) use dependencies::{
     Dependencies, LedgerAdditions, UpstreamFile, UpstreamList, upstream_pages,
 };

@@ -138,6 +138,7 @@ fn finish(context: &Context, publisher: &Publisher, before: &Ledger) -> Result<S
         tools: ToolRegistry::default(),
         config: &context.config,
         channel: &context.channel,
+        staging: &context.staging,
         request: &PublishRequest::new(night),
         agenda: &Agenda::empty(night),
         sources: &BTreeMap::new(),

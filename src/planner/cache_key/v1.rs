@@ -37,6 +37,7 @@ pub(super) fn suite(suite: &Suite) -> Digest {
     digest(&json!([
         steps(&settings.steps()),
         settings.install,
+        settings.imports,
         suite.cell
     ]))
 }
@@ -196,6 +197,8 @@ fn test(test: &TestSettings) -> Value {
         when,
         matrix,
         install,
+        // A job with no files has no wheels to import.
+        imports: _,
         cross,
         needs_build,
         requires,

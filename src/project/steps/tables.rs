@@ -67,6 +67,21 @@ pub struct Steps {
     pub resources: Resources,
 }
 
+impl Steps {
+    /// Returns the settings for a short question to the same machine or container, with no commands yet.
+    pub(crate) fn for_question(&self, shell: Shell) -> Self {
+        Self {
+            run: Vec::new(),
+            shell: Some(shell),
+            resources: Resources {
+                partition: self.resources.partition.clone(),
+                ..Resources::default()
+            },
+            ..self.clone()
+        }
+    }
+}
+
 /// Defines a table that has the keys which all three tables share, followed by its own keys.
 ///
 /// This is a macro because `#[serde(flatten)]` does not work with `deny_unknown_fields`.
@@ -156,16 +171,20 @@ table_with_steps!(
         #[serde(default)]
         pub matrix: Axes,
         /// Whether to install the job's wheels into a new virtual environment first, and put that
-        /// on `PATH`. A job with only archives gets those unpacked in `NIGHTLY_PREFIX`, which is
-        /// also its `CMAKE_PREFIX_PATH`. Default: `false`.
+        /// on `PATH`. The job's archives are unpacked in `NIGHTLY_PREFIX`, which is also the
+        /// suite's `CMAKE_PREFIX_PATH`. Default: `false`.
         #[serde(default)]
         pub install: bool,
+        /// With `install`, the modules that must import after the suite's commands; `[]` imports
+        /// none. By default it is each project's own top-level module.
+        pub imports: Option<Many<String>>,
         /// Whether the suite may run on a machine that cannot run the job's programs, as when it
         /// uses an emulator or only reads the files. Default: `false`.
         #[serde(default)]
         pub cross: bool,
         /// Whether the suite uses files that the build left in the source, as `ctest` does. If so,
-        /// the job is built again whenever the suite has to run. Default: `false`.
+        /// the job is built again whenever the suite has to run. If not, a suite with `install`
+        /// cannot reach them. Default: `false`.
         #[serde(default)]
         pub needs_build: bool,
         /// The programs that the suite needs. If one is missing, the suite is recorded as not

@@ -24,6 +24,8 @@ pub(super) struct Launcher {
     pub(super) run: Vec<String>,
     /// The command that removes a container that was left running.
     pub(super) cleanup: Vec<String>,
+    /// The command that prints `image: ID`.
+    pub(super) print_image: Vec<String>,
     pub(super) file: Option<ScriptFile>,
 }
 
@@ -73,6 +75,7 @@ impl Container<'_> {
         Launcher {
             run: command("run"),
             cleanup: command("clean"),
+            print_image: command("image"),
             file: Some(ScriptFile {
                 path: CONTAINER_SCRIPT.into(),
                 text: include_str!("container.sh").replace("# @TASK@", &lines.join("\n")),
@@ -99,6 +102,15 @@ impl Container<'_> {
         Launcher {
             run,
             cleanup: [engine, "rm", "--force", &name].map(str::to_owned).to_vec(),
+            print_image: [
+                engine,
+                "image",
+                "inspect",
+                "--format=image: {{.Id}}",
+                self.image,
+            ]
+            .map(str::to_owned)
+            .to_vec(),
             file: None,
         }
     }

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Runs a step in a container, on the machine that has the engine: container.sh run COMMAND...
 # Removes what a killed step has left:                            container.sh clean
+# Prints the id of the image:                                     container.sh image
 # shellcheck disable=SC2154 # nightwheel puts the task's values, and the function `engine_run`, in place of the next line.
 # @TASK@
 
@@ -55,6 +56,7 @@ gpu_options() {
   fi
 }
 
+[ "$1" != image ] || exec "$engine" image inspect '--format=image: {{.Id}}' "$image"
 [ "$1" = run ] || clean
 shift
 

@@ -52,6 +52,7 @@ pub(in crate::runners) fn prepare(task: &Task, layout: &Layout, runner: &RunnerS
         cleanup: None,
     };
     let mut before_command = Vec::new();
+    let mut last_step = None;
     if let Some(image) = &task.steps.container {
         // In a container the prefix goes before the image's `PATH`, and not before the machine's.
         let path_prefix = script.path_prefix.take();
@@ -66,6 +67,10 @@ pub(in crate::runners) fn prepare(task: &Task, layout: &Layout, runner: &RunnerS
         };
         let launcher = container.launcher();
         before_command = launcher.run;
+        last_step = task.prints_image.then(|| Step {
+            command: launcher.print_image,
+            heading: String::new(),
+        });
         script.cleanup = Some(launcher.cleanup);
         script.files.extend(launcher.file);
     } else {
@@ -104,6 +109,7 @@ pub(in crate::runners) fn prepare(task: &Task, layout: &Layout, runner: &RunnerS
             heading: format!("$ {}", line.trim()),
         });
     }
+    script.steps.extend(last_step);
     script
 }
 

@@ -184,9 +184,11 @@ impl<'a> Scanner<'a> {
             self.skip_blanks();
             self.word()?;
             self.skip_lines();
-            self.sees_keyword("{")
-                .then(|| self.compound_command())
-                .unwrap_or(Some(()))
+            // Any `()` is read as after the name of a function without this keyword.
+            if self.take_keyword(&["{"]) {
+                self.list_until("}")?;
+            }
+            Some(())
         } else {
             Some(())
         }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use super::address::{inherit_credentials, without_credentials};
 use super::command::{Git, failure};
-use super::credentials::{inherit_credentials, without_credentials};
 use super::mirror::Mirror;
 use crate::project::SourceSettings;
 use crate::source::Error;
@@ -56,7 +56,7 @@ impl Checkout<'_> {
         let arguments = ["checkout", "--quiet", "--detach", commit];
         self.git().run(&arguments)?;
         if self.settings.lfs {
-            self.pull_lfs_files()?;
+            self.pull_lfs_files(commit)?;
         }
         if self.settings.submodules && self.target.join(".gitmodules").is_file() {
             self.check_out_submodules()?;
@@ -90,14 +90,21 @@ impl Checkout<'_> {
     }
 
     /// The files are cached in the mirror. The clone has the credentials only during the pull.
-    fn pull_lfs_files(&self) -> Result<(), Error> {
+    fn pull_lfs_files(&self, commit: &str) -> Result<(), Error> {
         let _lock = self.mirror.lock()?;
         let git = self.git();
         let storage = self.mirror.path.join("lfs");
         git.run(&["lfs", "install", "--local", "--skip-smudge"])?;
         git.run(&["config", "lfs.storage", &storage.to_string_lossy()])?;
         self.set_origin(&self.mirror.url)?;
-        let result = git.run(&["lfs", "pull"]);
+        let mut result = git.run(&["lfs", "pull"]);
+        // A checkout lacks the files of the commits that only its upstream has.
+        if result.is_err()
+            && let Some(upstream) = self.mirror.upstream(commit)?
+        {
+            self.set_origin(&upstream.url)?;
+            result = git.with_settings(&upstream.settings).run(&["lfs", "pull"]);
+        }
         self.set_origin(&without_credentials(&self.mirror.url))?;
         result.map(drop)
     }

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::credentials::without_credentials;
+use super::address::without_credentials;
 use crate::model::Cancel;
 use crate::source::Error;
 use crate::support::http::IDLE_TIMEOUT;
@@ -25,6 +25,8 @@ pub(super) struct Git<'a> {
     folder: &'a Path,
     cancel: &'a Cancel,
     timeout: Duration,
+    /// More of git's settings, as keys and values.
+    settings: &'a [(String, String)],
 }
 
 impl<'a> Git<'a> {
@@ -33,7 +35,12 @@ impl<'a> Git<'a> {
             folder,
             cancel,
             timeout: DEFAULT_TIMEOUT,
+            settings: &[],
         }
+    }
+
+    pub(super) fn with_settings(self, settings: &'a [(String, String)]) -> Self {
+        Self { settings, ..self }
     }
 
     pub(super) fn with_timeout(self, timeout: Duration) -> Self {
@@ -91,6 +98,14 @@ impl<'a> Git<'a> {
             .current_dir(self.folder)
             .env("GIT_TERMINAL_PROMPT", "0")
             .env("GIT_LFS_SKIP_SMUDGE", "1");
+        // These may hold credentials, which other users could read on the command line.
+        let inherited = std::env::var("GIT_CONFIG_COUNT").map_or(0, |it| it.parse().unwrap_or(0));
+        for (index, (key, value)) in (inherited..).zip(self.settings) {
+            command
+                .env(format!("GIT_CONFIG_KEY_{index}"), key)
+                .env(format!("GIT_CONFIG_VALUE_{index}"), value)
+                .env("GIT_CONFIG_COUNT", (index + 1_usize).to_string());
+        }
         // The work folder is often inside another repository, which git must not find.
         let ceiling = self.folder.parent().unwrap_or(self.folder);
         command.env("GIT_CEILING_DIRECTORIES", ceiling);

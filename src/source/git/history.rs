@@ -1,7 +1,7 @@
 //! Reads a mirror's history: when a commit was made, and which commits lie between two nights.
 
+use super::address::without_credentials;
 use super::command::failure;
-use super::credentials::without_credentials;
 use super::mirror::Mirror;
 use crate::model::{Change, Revision, Timestamp, Version, parse_version};
 use crate::source::Error;

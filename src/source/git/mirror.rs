@@ -5,8 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::address::{absolute, without_credentials};
 use super::command::Git;
-use super::credentials::without_credentials;
+use super::upstream::Upstream;
 use crate::model::{Digest, Revision};
 use crate::source::{Cache, Error};
 use crate::support::files;
@@ -99,6 +100,8 @@ impl Mirror {
     /// Returns the hash of the commit that `revision` names on the server, and makes sure that the
     /// mirror has it. A full hash that the mirror has needs no network, so a night that is already
     /// pinned can go on while the server is down.
+    ///
+    /// A branch of a checkout on this machine stands for its upstream, unless it has commits of its own.
     pub(in crate::source) fn resolve(&self, revision: &str) -> Result<String, Error> {
         let _lock = self.lock()?;
         if is_full_hash(revision)
@@ -111,7 +114,10 @@ impl Mirror {
             refspecs.push("+refs/remotes/origin/*:refs/remotes/origin/*");
         }
         self.fetch(&refspecs)?;
-        let commit = if let Some(steps) = steps_from_head(revision) {
+        let (name, steps) = steps_from_head(revision).map_or((revision, ""), |it| ("HEAD", it));
+        let commit = if let Some(newest) = self.follow_upstream(name)? {
+            self.rev_parse(&format!("{newest}{steps}"))?
+        } else if name == "HEAD" {
             // The mirror's own `HEAD` says nothing about the server's default branch.
             match self.fetch_reference("HEAD", "refs/nightwheel/head")? {
                 Some(head) => self.rev_parse(&format!("{head}{steps}"))?,
@@ -128,6 +134,64 @@ impl Mirror {
             self.fetch_reference(revision, "refs/nightwheel/named")?
         };
         commit.ok_or_else(|| self.no_revision(revision))
+    }
+
+    /// Returns the upstream of `revision`, if the repository is a checkout on this machine.
+    pub(super) fn upstream(&self, revision: &str) -> Result<Option<Upstream>, Error> {
+        let checkout = Path::new(&self.url);
+        if !checkout.is_absolute() {
+            return Ok(None);
+        }
+        Upstream::of(checkout, revision, &self.cache.cancel)
+    }
+
+    /// Fetches the branches and tags of a checkout's remote. Returns the commit that `revision` then stands for, if it is a
+    /// branch that follows one of those.
+    fn follow_upstream(&self, revision: &str) -> Result<Option<String>, Error> {
+        let Some(upstream) = self.upstream(revision)? else {
+            return Ok(None);
+        };
+        let git = self.git().with_settings(&upstream.settings);
+        let refspecs = [
+            "+refs/heads/*:refs/remotes/origin/*",
+            "+refs/tags/*:refs/tags/*",
+        ];
+        if let Err(error) = fetch(git, &upstream.url, &[], &refspecs) {
+            let depends_on_it = match &upstream.branch {
+                Some(branch) => branch.was_fetched,
+                None => self.rev_parse(revision)?.is_none(),
+            };
+            if depends_on_it && !upstream.was_just_fetched() {
+                return Err(Error::Upstream {
+                    checkout: self.url.clone(),
+                    output: error.to_string(),
+                });
+            }
+        }
+        let Some(branch) = upstream.branch else {
+            return Ok(None);
+        };
+        let Some(newest) = self.rev_parse(&branch.in_mirror())? else {
+            return Ok(None);
+        };
+        let is_ancestor = ["merge-base", "--is-ancestor", &branch.local, &newest];
+        let has_own_commits = !branch.was_fetched && self.git().look_up(&is_ancestor)?.is_none();
+        Ok((!has_own_commits).then_some(newest))
+    }
+
+    /// Returns how many commits of its upstream a checkout's branch lacks, if it is built all the same.
+    pub(in crate::source) fn count_left_out(
+        &self,
+        branch: &str,
+        built: &str,
+    ) -> Result<usize, Error> {
+        match self.upstream(branch)?.and_then(|upstream| upstream.branch) {
+            Some(branch) if branch.local == built => match self.rev_parse(&branch.in_mirror())? {
+                Some(newest) => self.count_missing(&newest, built),
+                None => Ok(0),
+            },
+            _ => Ok(0),
+        }
     }
 
     /// A checkout, such as a CI job's, has most branches only under the name that this returns.
@@ -151,23 +215,33 @@ impl Mirror {
     pub(in crate::source) fn ls_remote(&self, reference: &str) -> Result<String, Error> {
         let git = Git::new(&self.base, &self.cache.cancel).with_timeout(LS_REMOTE_TIMEOUT);
         git.check_version()?;
+        let first_of = |git: Git, url: &str, names: &[&str]| {
+            let listing = git.run(&[&["ls-remote", "--end-of-options", url], names].concat())?;
+            let hash_of = |name: &&str| {
+                let mut lines = listing.lines();
+                lines.find_map(|line| line.strip_suffix(name)?.strip_suffix('\t'))
+            };
+            Ok::<_, Error>(names.iter().find_map(hash_of).map(str::to_owned))
+        };
         let tracking = self.remote_tracking(reference);
         let names = Vec::from_iter(std::iter::once(reference).chain(tracking.as_deref()));
-        let listing = git.run(
-            &[
-                &["ls-remote", "--end-of-options", &self.url],
-                names.as_slice(),
-            ]
-            .concat(),
-        )?;
-        let hash_of = |name: &&str| {
-            listing
-                .lines()
-                .find_map(|line| line.strip_suffix(name)?.strip_suffix('\t'))
-        };
-        let hash = names.iter().find_map(hash_of);
-        hash.map(str::to_owned)
-            .ok_or_else(|| self.no_revision(reference))
+        let own = first_of(git, &self.url, &names)?;
+        let mut newest = None;
+        if let Some(upstream) = self.upstream(reference)?
+            && upstream.branch.as_ref().is_none_or(|it| it.was_fetched)
+        {
+            let branch = upstream.branch.as_ref();
+            let name = branch.map_or(reference.to_owned(), |it| format!("refs/heads/{}", it.name));
+            newest = match first_of(
+                git.with_settings(&upstream.settings),
+                &upstream.url,
+                &[&name],
+            ) {
+                Err(_) if upstream.was_just_fetched() => None,
+                answer => answer?,
+            };
+        }
+        newest.or(own).ok_or_else(|| self.no_revision(reference))
     }
 
     /// Fetches the server's `reference` as `local`, and returns its commit. `None` means that the
@@ -183,33 +257,7 @@ impl Mirror {
     }
 
     fn fetch(&self, refspecs: &[&str]) -> Result<(), Error> {
-        let mut arguments = Vec::new();
-        if !self.is_local() && !self.has_custom_ssh()? {
-            arguments.extend(["-c", SSH_WITH_TIMEOUTS]);
-        }
-        arguments.extend(["fetch", "--quiet", "--force", "--prune", "--update-shallow"]);
-        arguments.extend(["--end-of-options", &self.url]);
-        arguments.extend(refspecs);
-        let mut tries = 0;
-        loop {
-            let start = Instant::now();
-            let result = self.git().run(&arguments);
-            tries += 1;
-            // A refusal comes at once. A late failure is a connection that went silent or broke.
-            let is_transient = result.is_err() && start.elapsed() > IDLE_TIMEOUT / 2;
-            if !is_transient || tries == MAX_FETCH_TRIES {
-                return result.map(drop);
-            }
-        }
-    }
-
-    /// Whether the user has chosen how git runs ssh.
-    fn has_custom_ssh(&self) -> Result<bool, Error> {
-        if std::env::var_os("GIT_SSH").is_some() {
-            return Ok(true);
-        }
-        let arguments = ["config", "--get", "core.sshCommand"];
-        Ok(self.git().look_up(&arguments)?.is_some())
+        fetch(self.git(), &self.url, &["--prune"], refspecs)
     }
 
     fn no_revision(&self, revision: &str) -> Error {
@@ -220,15 +268,36 @@ impl Mirror {
     }
 }
 
-/// Makes a repository's path absolute, and leaves a URL as it is.
-fn absolute(url: &str, base: &Path) -> String {
-    let path = base.join(url);
-    // Git does not understand the prefix that the standard library gives a canonical path on Windows.
-    match dunce::canonicalize(&path) {
-        Ok(path) => path.to_string_lossy().replace(r"\\?\UNC\", r"\\"),
-        Err(_) if url.contains(':') => url.to_owned(),
-        Err(_) => path.to_string_lossy().into_owned(),
+fn fetch(git: Git, url: &str, options: &[&str], refspecs: &[&str]) -> Result<(), Error> {
+    let mut arguments = Vec::new();
+    if !Path::new(url).is_absolute() && !has_custom_ssh(git)? {
+        arguments.extend(["-c", SSH_WITH_TIMEOUTS]);
     }
+    arguments.extend(["fetch", "--quiet", "--force", "--update-shallow"]);
+    arguments.extend(options);
+    arguments.extend(["--end-of-options", url]);
+    arguments.extend(refspecs);
+    let mut tries = 0;
+    loop {
+        let start = Instant::now();
+        let result = git.run(&arguments);
+        tries += 1;
+        // A refusal comes at once. A late failure is a connection that went silent or broke.
+        let is_transient = result.is_err() && start.elapsed() > IDLE_TIMEOUT / 2;
+        if !is_transient || tries == MAX_FETCH_TRIES {
+            return result.map(drop);
+        }
+    }
+}
+
+/// Whether the user has chosen how git runs ssh.
+fn has_custom_ssh(git: Git) -> Result<bool, Error> {
+    if std::env::var_os("GIT_SSH").is_some() {
+        return Ok(true);
+    }
+    Ok(git
+        .look_up(&["config", "--get", "core.sshCommand"])?
+        .is_some())
 }
 
 fn is_full_hash(revision: &str) -> bool {

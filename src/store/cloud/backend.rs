@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use url::Url;
+
 use super::location::{CloudLocation, Provider};
 use super::store::CloudStore;
 use crate::model::Key;
@@ -21,6 +23,10 @@ impl Backend for CloudLocation {
             self.bucket,
             self.prefix
         )
+    }
+
+    fn url(&self) -> Result<Option<Url>, Error> {
+        Ok(CloudStore::connect(self)?.url())
     }
 
     fn credential_prefixes(&self) -> Vec<&'static str> {
@@ -50,7 +56,6 @@ impl Backend for CloudLocation {
             conditional_writes: features::honours_conditions(store)?,
             checksums: features::supports(store, |key| direct.test_checksums(key))?,
             directory_keys: Some(features::accepts_directory_keys(store)?),
-            url: direct.url(),
         })
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use url::Url;
+
 use super::credentials;
 use super::location::S3Location;
 use super::quirks::Conditions;
@@ -19,6 +21,11 @@ impl Backend for S3Location {
     fn address(&self) -> String {
         let endpoint = self.endpoint.as_deref().unwrap_or("s3:/");
         format!("{endpoint}/{}/{}", self.bucket, self.prefix)
+    }
+
+    /// The endpoint and the region may come from the environment, so this has to connect.
+    fn url(&self) -> Result<Option<Url>, Error> {
+        Ok(S3Store::connect(self)?.url())
     }
 
     fn credential_prefixes(&self) -> Vec<&'static str> {
@@ -43,7 +50,6 @@ impl Backend for S3Location {
             conditional_writes: quirks.conditions != Conditions::Ignored,
             directory_keys: Some(quirks.directory_keys),
             checksums: quirks.checksums,
-            url: store.url(),
         })
     }
 }

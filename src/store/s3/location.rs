@@ -28,7 +28,7 @@ pub struct S3Location {
 
 impl S3Location {
     /// Returns the URL at which the bucket's own endpoint serves the store.
-    pub(super) fn url(&self) -> Option<Url> {
+    pub(super) fn public_address(&self) -> Option<Url> {
         let Self { bucket, prefix, .. } = self;
         let Some(endpoint) = &self.endpoint else {
             let region = self.region.as_ref()?;
@@ -61,7 +61,7 @@ mod tests {
             directory_keys: true,
             credentials: None,
         };
-        location.url().unwrap().into()
+        location.public_address().unwrap().into()
     }
 
     #[test]

@@ -62,7 +62,7 @@ impl S3Store {
 
     /// Returns the URL at which the bucket's own endpoint serves the store.
     pub fn url(&self) -> Option<url::Url> {
-        self.bucket.location.url()
+        self.bucket.location.public_address()
     }
 
     /// Sends a request with retries, and waits for it.

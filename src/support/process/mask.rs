@@ -1,4 +1,4 @@
-//! Replaces secrets with `***` in logs and messages, which are published.
+//! Hides secrets in logs and messages, which are published.
 
 use std::sync::Arc;
 
@@ -7,46 +7,96 @@ const MIN_SECRET_LENGTH: usize = 3;
 /// A shorter line of a multi-line secret, such as the `{` of a JSON key file, is not masked on its own.
 const MIN_LINE_LENGTH: usize = 8;
 
-/// The values to mask.
+/// A value to hide.
+#[derive(Clone, PartialEq, Eq)]
+struct Secret {
+    value: Vec<u8>,
+    /// The variable that holds it, if it is only suspected of being secret.
+    variable: Option<String>,
+}
+
+impl Secret {
+    /// One of several lines is also masked line by line, because a log may indent it or change its line endings.
+    fn with_lines(value: &str, variable: Option<&str>) -> Vec<Self> {
+        let whole = Some(value.trim()).filter(|value| value.len() >= MIN_SECRET_LENGTH);
+        let lines = value.lines().map(str::trim);
+        let texts = whole
+            .into_iter()
+            .chain(lines.filter(|it| it.len() >= MIN_LINE_LENGTH));
+        let secret = |text: &str| Self {
+            value: text.into(),
+            variable: variable.map(str::to_owned),
+        };
+        texts.map(secret).collect()
+    }
+
+    fn replacement(&self) -> String {
+        match &self.variable {
+            Some(name) => format!("${{{name}}}"),
+            None => "***".to_owned(),
+        }
+    }
+}
+
+/// The values to hide, the shortest first.
+///
+/// A known secret becomes `***` in every text. The value of a variable that may be one becomes `${NAME}`, and only in
+/// what commands print.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<Vec<Vec<u8>>>);
+pub struct Secrets(Arc<Vec<Secret>>);
+
+impl FromIterator<Secret> for Secrets {
+    fn from_iter<T: IntoIterator<Item = Secret>>(secrets: T) -> Self {
+        let mut secrets = Vec::from_iter(secrets);
+        secrets.sort_by_cached_key(|it| (it.value.len(), it.value.clone(), it.variable.clone()));
+        secrets.dedup_by(|later, first| later.value == first.value);
+        Self(Arc::new(secrets))
+    }
+}
 
 impl Secrets {
-    /// Collects `values`. One of several lines is also masked line by line, because a log may
-    /// indent it or change its line endings.
+    /// Collects known secrets.
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
-        let mut secrets = Vec::new();
-        for value in values {
-            let value = value.trim();
-            if value.len() >= MIN_SECRET_LENGTH {
-                secrets.push(value.as_bytes().to_vec());
-            }
-            for line in value.lines().map(str::trim) {
-                if line.len() >= MIN_LINE_LENGTH {
-                    secrets.push(line.as_bytes().to_vec());
-                }
-            }
-        }
-        secrets.sort();
-        secrets.dedup();
-        Self(Arc::new(secrets))
+        let values = values.into_iter();
+        values
+            .flat_map(|it| Secret::with_lines(&it, None))
+            .collect()
+    }
+
+    /// Collects the variables, as names and values, that may hold secrets.
+    pub(crate) fn of_variables(variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        let secrets = |(name, value): (String, String)| Secret::with_lines(&value, Some(&name));
+        variables.into_iter().flat_map(secrets).collect()
     }
 
     /// Returns these secrets together with `more`.
-    pub(crate) fn and(&self, more: impl IntoIterator<Item = String>) -> Self {
-        Self(Arc::new([self.values(), Self::new(more).values()].concat()))
+    pub(crate) fn and(&self, more: &Self) -> Self {
+        self.0.iter().chain(&*more.0).cloned().collect()
     }
 
-    /// Returns `text` with `***` in place of each secret.
+    /// Leaves out the variables whose values are among `public`, which the channel shows anyway.
+    pub(crate) fn except(&self, public: &[&str]) -> Self {
+        let is_public = |it: &Secret| public.iter().any(|text| text.as_bytes() == it.value);
+        self.filtered(|it| it.variable.is_none() || !is_public(it))
+    }
+
+    fn filtered(&self, keep: impl Fn(&Secret) -> bool) -> Self {
+        Self(Arc::new(
+            self.0.iter().filter(|it| keep(it)).cloned().collect(),
+        ))
+    }
+
+    /// Returns a message with `***` in place of each known secret.
     pub fn mask(&self, text: &str) -> String {
+        self.filtered(|it| it.variable.is_none()).mask_output(text)
+    }
+
+    /// Returns a text that may quote a command's output, with every one of the values hidden.
+    pub(crate) fn mask_output(&self, text: &str) -> String {
         let mut masker = Masker::new(self.clone());
         let mut bytes = masker.push(text.as_bytes());
         bytes.extend(masker.finish());
         String::from_utf8_lossy(&bytes).into_owned()
-    }
-
-    fn values(&self) -> &[Vec<u8>] {
-        &self.0
     }
 }
 
@@ -55,9 +105,9 @@ pub struct Masker {
     secrets: Secrets,
     /// Input that is held back, because it may be the start of a secret.
     pending: Vec<u8>,
-    /// For each pending byte, whether it is already known to be part of a secret.
-    is_secret: Vec<bool>,
-    /// Whether the last byte released was masked. A run of masked bytes gets one `***`.
+    /// For each pending byte, the index of the longest secret that it is known to be a part of.
+    part_of: Vec<Option<usize>>,
+    /// Whether the last byte released was masked. A run of masked bytes gets one replacement.
     in_secret: bool,
 }
 
@@ -67,22 +117,31 @@ impl Masker {
         Self {
             secrets,
             pending: Vec::new(),
-            is_secret: Vec::new(),
+            part_of: Vec::new(),
             in_secret: false,
         }
+    }
+
+    /// Hides `more` from here on, and returns the output that was held back.
+    pub(crate) fn add(&mut self, more: &Secrets) -> Vec<u8> {
+        let output = self.finish();
+        self.secrets = self.secrets.and(more);
+        output
     }
 
     /// Takes more input, and returns the output that is now safe to show.
     pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
         self.pending.extend(bytes);
-        self.is_secret.resize(self.pending.len(), false);
+        self.part_of.resize(self.pending.len(), None);
         let mut safe_length = self.pending.len();
-        for secret in self.secrets.values() {
+        for (index, Secret { value: secret, .. }) in self.secrets.0.iter().enumerate() {
             // The search advances by one byte, because a secret can overlap itself.
             let mut from = 0;
             while let Some(offset) = memchr::memmem::find(&self.pending[from..], secret) {
                 let start = from + offset;
-                self.is_secret[start..start + secret.len()].fill(true);
+                for part_of in &mut self.part_of[start..start + secret.len()] {
+                    *part_of = Some(index).max(*part_of);
+                }
                 from = start + 1;
             }
             // The input may end in the middle of this secret.
@@ -102,14 +161,13 @@ impl Masker {
     /// Removes the first `count` pending bytes, and returns them masked.
     fn release(&mut self, count: usize) -> Vec<u8> {
         let mut output = Vec::with_capacity(count);
-        let flags = self.is_secret.drain(..count);
-        for (byte, is_secret) in self.pending.drain(..count).zip(flags) {
-            if !is_secret {
-                output.push(byte);
-            } else if !self.in_secret {
-                output.extend(b"***");
+        for (byte, part_of) in self.pending.drain(..count).zip(self.part_of.drain(..count)) {
+            match part_of {
+                None => output.push(byte),
+                Some(_) if self.in_secret => {}
+                Some(index) => output.extend(self.secrets.0[index].replacement().bytes()),
             }
-            self.in_secret = is_secret;
+            self.in_secret = part_of.is_some();
         }
         output
     }
@@ -141,6 +199,22 @@ mod tests {
     fn the_long_lines_of_a_secret_are_masked_on_their_own() {
         let key = secrets(&["{\n  0123456789\n}"]);
         assert_eq!(key.mask("{ 0123456789\r\n}"), "{ ***\r\n}");
+    }
+
+    #[test]
+    fn a_variable_shows_as_its_name_and_only_in_output() {
+        let variables = [
+            ("A", "first value"),
+            ("B", "second value"),
+            ("C", "hunter22"),
+        ];
+        let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let all = Secrets::of_variables(variables).and(&secrets(&["hunter22"]));
+        let text = "first value, second value, hunter22";
+        assert_eq!(all.mask_output(text), "${A}, ${B}, ***");
+        assert_eq!(all.mask(text), "first value, second value, ***");
+        let public = all.except(&["first value", "hunter22"]);
+        assert_eq!(public.mask_output(text), "first value, ${B}, ***");
     }
 
     #[test]

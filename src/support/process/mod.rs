@@ -2,6 +2,7 @@
 //! cancellation, or when nightwheel itself dies. Also masks secrets in what it prints.
 
 mod capture;
+mod harmless;
 mod limit;
 mod mask;
 mod run;
@@ -13,6 +14,7 @@ mod windows;
 
 pub(crate) use capture::capture_with_input;
 pub use capture::{Captured, capture};
+pub(crate) use harmless::{MIN_HIDDEN_LENGTH, looks_secret, must_be_hidden};
 pub use limit::{Exit, Limit};
 pub use mask::{Masker, Secrets};
 pub use run::run;

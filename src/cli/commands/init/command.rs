@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::layout::{Layout, Member};
 use super::versions::{Package, VersionSettings};
-use super::{access, machine};
+use super::{access, layout, machine};
 use crate::api::Error;
 use crate::cli::github::{self, Workflow};
 use crate::cli::session::{CommandResult, Exit, Session};
@@ -18,9 +18,10 @@ const DEFAULT_STORE: &str = "public";
 const SAMPLE_MODULE: &str = r#"def greeting() -> str:
     return "Hello from a nightly"
 "#;
-const GIT_SOURCE: &str = r#"git = "../.."    # its commits; a URL works too"#;
+const GIT_SOURCE: &str =
+    r#"git = "../.."    # its branch's upstream, or else its own commits; a URL works too"#;
 const FOLDER_SOURCE: &str = r#"path = "../.."
-exclude = ["build", "dist", ".venv", "target"]"#;
+exclude = ["build", "dist", "install", "target", "wheelhouse", ".venv"]"#;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -219,15 +220,21 @@ fn recipes(layout: &Layout, root: &Path, name: &str) -> Vec<(String, String)> {
 }
 
 fn fill_in(template: &str, folder: &Path, name: &str, store: &str, python: &str) -> String {
-    let source = if folder.join(".git").exists() {
-        GIT_SOURCE
-    } else {
-        FOLDER_SOURCE
-    };
+    let mut source = FOLDER_SOURCE.to_owned();
+    if folder.join(".git").exists() {
+        GIT_SOURCE.clone_into(&mut source);
+        // Without these, a submodule would be an empty folder, and a large file a few lines of text.
+        if folder.join(".gitmodules").is_file() {
+            source.push_str("\nsubmodules = true");
+        }
+        if layout::read(&folder.join(".gitattributes")).contains("filter=lfs") {
+            source.push_str("\nlfs = true");
+        }
+    }
     template
         .replace("@NAME@", name)
         .replace("@MODULE@", &module_name(name))
-        .replace("@SOURCE@", source)
+        .replace("@SOURCE@", &source)
         .replace("@PLATFORM@", &Platform::host().to_string())
         .replace("@PYTHON@", python)
         .replace(

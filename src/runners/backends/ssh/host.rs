@@ -18,7 +18,7 @@ use crate::runners::script::{self, Layout, ScriptFile, StatusFile, input_path};
 use crate::runners::{
     Environment, Error, Log, Output, Runner, Task, TaskResult, Value, Workspace, remove_tree,
 };
-use crate::support::process::{self, Exit, Limit};
+use crate::support::process::{self, Exit, Limit, Secrets, must_be_hidden, secrets_in_urls};
 
 const TRANSFER_TIMEOUT: Duration = Duration::from_hours(3);
 /// The exit code of `ssh` when the fault is not the remote command's.
@@ -44,6 +44,8 @@ struct Ssh {
     dialect: Dialect,
     /// The absolute path of the work folder on the host, once the host has answered.
     base: OnceLock<String>,
+    /// The values of the host's own variables that a log must not show, once the host has answered.
+    secrets: OnceLock<Secrets>,
     /// The workspaces whose source the host has, each with its run's cancellation token.
     sent: Mutex<HashMap<PathBuf, Cancel>>,
 }
@@ -65,6 +67,7 @@ impl Ssh {
             environment,
             dialect,
             base: OnceLock::new(),
+            secrets: OnceLock::new(),
             sent: Mutex::default(),
         }
     }
@@ -147,6 +150,26 @@ impl Ssh {
             cancel,
         )?;
         Ok(self.base.get_or_init(|| base))
+    }
+
+    /// Steps inherit the host's environment, and not nightwheel's.
+    fn secrets(&self, cancel: &Cancel) -> Result<&Secrets, Error> {
+        if let Some(secrets) = self.secrets.get() {
+            return Ok(secrets);
+        }
+        let answer = self.ask(&self.dialect.print_environment(), Stdio::null(), cancel)?;
+        let bytes = hex::decode(answer).map_err(|_| Error::Unreachable {
+            runner: self.settings.name(),
+            cause: "it did not list its environment; check that `od` works there".into(),
+        })?;
+        let text = String::from_utf8_lossy(&bytes);
+        let variables = text.split('\0').filter_map(|it| it.split_once('='));
+        let suspects = variables.filter(|(name, value)| must_be_hidden(name, value));
+        let suspects = suspects.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let in_urls = Secrets::new(text.split('\0').flat_map(secrets_in_urls));
+        Ok(self
+            .secrets
+            .get_or_init(|| in_urls.and(&Secrets::of_variables(suspects))))
     }
 
     /// Sends the task's inputs and `files`. The source goes along with a workspace's first task.
@@ -314,6 +337,7 @@ fn clear_outputs(task: &Task) -> io::Result<()> {
 impl Runner for Ssh {
     fn run(&self, task: &Task, log: &Log) -> Result<TaskResult, Error> {
         let base = self.base(task.cancel)?;
+        log.hide(self.secrets(task.cancel)?);
         let root = format!("{base}/{}", task.workspace.unique_name());
         let layout = Layout {
             root: root.clone(),

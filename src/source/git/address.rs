@@ -1,8 +1,21 @@
-//! Removes credentials from repository URLs, and passes them on to submodules.
+//! The addresses of repositories: making a path absolute, removing credentials, and passing them on to submodules.
+
+use std::path::Path;
 
 use url::Url;
 
 use crate::model::BestEffort;
+
+/// Makes a repository's path absolute, and leaves a URL as it is.
+pub(super) fn absolute(url: &str, base: &Path) -> String {
+    let path = base.join(url);
+    // Git does not understand the prefix that the standard library gives a canonical path on Windows.
+    match dunce::canonicalize(&path) {
+        Ok(path) => path.to_string_lossy().replace(r"\\?\UNC\", r"\\"),
+        Err(_) if url.contains(':') => url.to_owned(),
+        Err(_) => path.to_string_lossy().into_owned(),
+    }
+}
 
 /// Returns `text` without the user and password of any URL in it.
 pub(super) fn without_credentials(text: &str) -> String {
