@@ -84,6 +84,7 @@ fn fill(nights: usize) -> Result<()> {
                 sha256: Digest::of(&name),
                 size: name.len() as u64,
                 unnumbered: None,
+                contents: None,
                 platform: "linux-x86_64".parse()?,
                 variant: None,
                 commit: None,

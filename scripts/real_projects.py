@@ -3,9 +3,11 @@
 
 Each project goes from `nightwheel init`, with at most five lines changed by hand, to three published nights, the last
 one unchanged. pip and uv must then prefer the nightly to the release, `__version__` must be the wheel's version,
-the project's own example must run, and a C program must link against each archive.
+the project's own example must run, and a C program must link against each archive. Where a project names members that
+it cannot do without, a night must fail when its wheel lacks one of them.
 
-It needs Linux, `scripts/setup`, `cargo build`, git, C and C++ compilers, and the index that pip is configured with.
+It needs Linux, `scripts/setup`, `cargo build`, git, C and C++ compilers, libyaml's headers, and the index that pip is
+configured with.
 """
 
 import argparse
@@ -90,6 +92,8 @@ class Project:
     # Takes the source and a Python that has the nightly.
     example: Optional[Callable[[Path, Path], None]] = None
     archive: Optional[Archive] = None
+    # Patterns for members of the published wheel, each of which is taken out on a night of its own.
+    vital_members: Sequence[str] = ()
 
 
 @dataclass
@@ -181,6 +185,13 @@ def ujson_example(source: Path, python: Path) -> None:
     require("ujson.dumps" in run_python(python, "-m", "doctest", "-v", session), "the README has no example")
 
 
+def pyyaml_example(source: Path, python: Path) -> None:
+    """The README only sketches its calls. This one goes through libyaml, which must be the wheel's own copy."""
+    code = "import yaml; assert yaml.load('a: [1]', Loader=yaml.CLoader) == {'a': [1]}; "
+    maps = run_python(python, "-c", code + "print(open('/proc/self/maps').read())")
+    require(re.search(r"site-packages/.*libyaml", maps), "the bundled libyaml was not loaded")
+
+
 def opentelemetry_example(source: Path, python: Path) -> None:
     """The archives leave out the project's examples, so this is its test that records and exports nested spans."""
     tests = source / "opentelemetry-sdk" / "tests" / "trace" / "export"
@@ -224,6 +235,17 @@ PROJECTS = [
         tag_prefix="",
         changed_file="src/ujson/ujson.c",
         example=ujson_example,
+    ),
+    Project(
+        name="pyyaml",
+        back_end="setuptools, Cython",
+        releases=[
+            Release("pyyaml", "6.0.5", "0a4ff1cc504d5eb9d6b29df2b701379809d9a98a6d30c09a0ae135feb9b3b5f4", "yaml")
+        ],
+        tag_prefix="",
+        changed_file="lib/yaml/parser.py",
+        example=pyyaml_example,
+        vital_members=["yaml/parser.py", "*.libs/libyaml*"],
     ),
     Project(
         name="opentelemetry",
@@ -331,8 +353,6 @@ PROJECTS = [
         ],
         tag_prefix="v",
         changed_file="src/main.cpp",
-        # As built, the module finds its libraries only in the build folder. Its releases are repaired too.
-        edits=[Edit('wheelhouse/*.whl"', 'wheelhouse/*.whl"\nrepair = \'auditwheel repair -w "$DEST_DIR" "$WHEEL"\'')],
         example=whisper_example,
     ),
 ]
@@ -372,6 +392,8 @@ class Trial:
                 self.project.example(self.source, python)
         if self.project.archive:
             self.link(self.project.archive)
+        for pattern in self.project.vital_members:
+            self.publish_without(pattern)
         self.result.passed = True
 
     def nightwheel(self, *arguments: Word, show: bool = False) -> str:
@@ -437,6 +459,26 @@ class Trial:
             require(found, f"{job} was built again on {night}, and its log does not say why")
             reasons.append(found[0])
         self.result.rebuilt = reasons
+
+    def publish_without(self, pattern: str) -> None:
+        """Have the recipe bundle its wheel and then lose a member, and expect today's night to publish nothing."""
+        recipe = self.source / "recipes" / self.project.name / "recipe.toml"
+        before = recipe.read_text()
+        repair = f"""repair = '''
+            {shlex.quote(str(self.program))} bundle "$WHEEL" --out bundled
+            wheel unpack bundled/*.whl --dest unpacked
+            rm unpacked/*/{pattern}
+            wheel pack unpacked/* --dest-dir "$DEST_DIR"
+        '''"""
+        recipe.write_text(re.sub(r"^bundle = true.*", lambda _: repair, before, flags=re.MULTILINE))
+        done = subprocess.run([self.program, "publish"], cwd=self.source, capture_output=True, text=True)
+        recipe.write_text(before)
+        night = self.manifest(self.nights[-1] + timedelta(1))
+        require(done.returncode == 1 and not night["files"], f"a wheel without {pattern} was published")
+        attempt = night["jobs"][0]["attempts"][-1]
+        notes = [test.get("note", "") for test in attempt["tests"] if test["outcome"] == "failed"]
+        require(any("import" in note for note in notes), f"the night failed for another reason:\n{done.stderr}")
+        print(f"without {pattern}: {notes[0]}", file=sys.stderr)
 
     def install(self, installer: str) -> Path:
         """Install with both PyPI and the channel in view, and return the new environment's Python."""

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::error::Error;
 use super::handle::{Channel, MAX_REQUESTS};
@@ -13,8 +14,8 @@ use super::transaction::Transaction;
 use crate::inspect::archive::Headers;
 use crate::model::retention::Retention;
 use crate::model::{
-    Artifact, Digest, FileName, FileRecord, Listed, Manifest, Night, NightEntry, NightState,
-    Timestamp,
+    Artifact, Demands, Digest, FileName, FileRecord, Intake, Listed, Manifest, Night, NightEntry,
+    NightRecord, NightState, Supplement, Timestamp,
 };
 use crate::support::parallel::in_parallel;
 
@@ -49,6 +50,7 @@ impl Arrival {
                 original: file.original,
                 needs: file.needs,
                 pins: file.pins,
+                intake: Intake::Published,
             },
             path: file.path,
             metadata: file.metadata,
@@ -60,10 +62,30 @@ impl Arrival {
 
 impl Channel {
     /// Uploads the files, and lists them in one commit. Returns those that it left out, because their names are taken by other bytes.
-    pub(crate) fn adopt(&self, arrivals: &[Arrival]) -> Result<Vec<FileName>, Error> {
+    ///
+    /// A night that has only imported files gets its `demands`. Any other is judged by those of its own runs.
+    pub(crate) fn adopt(
+        &self,
+        arrivals: &[Arrival],
+        demands: &BTreeMap<Night, Demands>,
+    ) -> Result<Vec<FileName>, Error> {
         self.upload_then_commit(
             || self.upload_arrivals(arrivals),
-            |transaction, statements| list_arrivals(transaction, arrivals, statements),
+            |transaction, statements| {
+                let refused = list_arrivals(transaction, arrivals, statements)?;
+                let listed = arrivals.iter().map(|it| &it.record.listed);
+                let listed = listed.filter(|file| !refused.contains(&file.name));
+                for night in listed.map(|file| file.date).collect::<BTreeSet<_>>() {
+                    let Manifest { jobs, files, .. } = transaction.manifest(night)?;
+                    if jobs.is_empty()
+                        && files.iter().all(|file| file.intake == Intake::Imported)
+                        && let Some(demands) = demands.get(&night)
+                    {
+                        transaction.supplement(night)?.demands.add(demands);
+                    }
+                }
+                Ok(refused)
+            },
         )
     }
 
@@ -123,9 +145,7 @@ pub(super) fn list_arrivals(
         if let Some(variant) = &mut record.listed.variant {
             *variant = transaction.ledger.spelling(variant);
         }
-        let manifest = transaction.manifest(listed.date)?;
-        manifest.pruned = false;
-        manifest.files.push(record);
+        transaction.manifest(listed.date)?.files.push(record);
         if let Some(metadata) = &arrival.metadata {
             let requires = Headers::parse(metadata).all("Requires-Dist");
             transaction
@@ -138,7 +158,7 @@ pub(super) fn list_arrivals(
 
 impl Snapshot<'_> {
     /// Returns those of `files` that the next prune would remove, if the channel had them all. The `kept` nights lose nothing.
-    pub(crate) fn expired_at_once(
+    pub fn expired_at_once(
         &self,
         policy: &Retention,
         files: impl Iterator<Item = FileRecord>,
@@ -147,40 +167,34 @@ impl Snapshot<'_> {
         if policy.nights.is_none() {
             return Ok(HashSet::new());
         }
-        let mut manifests = BTreeMap::new();
-        self.each_manifest(
+        let mut nights = BTreeMap::new();
+        self.each_night(
             self.ledger.listed_nights().map(|(night, _)| night),
-            |manifest| {
-                manifests.insert(manifest.date, (*manifest).clone());
+            |record| {
+                let night = record.manifest.date;
+                nights.insert(night, (self.ledger.nights[&night].clone(), record));
             },
         )?;
-        let mut grown = BTreeSet::new();
         for file in files {
             let night = file.listed.date;
-            grown.insert(night);
-            manifests
-                .entry(night)
-                .or_insert_with(|| Manifest::new(night))
-                .files
-                .push(file);
-        }
-        let entry_of = |(night, manifest): (&Night, &Manifest)| {
-            let new = NightEntry::empty(NightState::Complete, night.midnight_utc());
-            let known = self.ledger.nights.get(night);
-            let is_revived = |entry: &&NightEntry| grown.contains(night) && !entry.is_listed();
-            NightEntry {
-                files: manifest.files.len(),
-                ..known
-                    .filter(|entry| !is_revived(entry))
-                    .cloned()
-                    .unwrap_or(new)
+            let (entry, record) = nights.entry(night).or_insert_with(|| {
+                let state = if self.ledger.is_pruned(night) {
+                    NightState::Trimmed
+                } else {
+                    NightState::Complete
+                };
+                let record = NightRecord::new(Manifest::new(night), Supplement::default());
+                (NightEntry::empty(state, night.midnight_utc()), record)
+            });
+            if entry.files == 0 || file.intake < entry.intake {
+                entry.intake = file.intake;
             }
-        };
-        let entries = Vec::from_iter(manifests.iter().map(entry_of));
-        let nights = manifests
+            entry.files += 1;
+            Arc::make_mut(&mut record.manifest).files.push(file);
+        }
+        let nights = nights
             .iter()
-            .zip(&entries)
-            .map(|((night, manifest), entry)| (*night, (entry, manifest)));
+            .map(|(night, (entry, record))| (*night, (entry, record)));
         // A policy that would leave nothing is not applied.
         let removals = retention::plan(policy, &nights.collect(), kept).unwrap_or_default();
         Ok(removals

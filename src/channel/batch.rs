@@ -361,7 +361,7 @@ fn restores_lost_file(
     if gone.key() != upload.path
         || gone.sha256 != upload.listed.sha256
         || snapshot.ledger.is_pruned(gone.date)
-        || snapshot.was_removed(gone)?
+        || snapshot.removal_reason(gone)?.is_some()
     {
         return Ok(false);
     }

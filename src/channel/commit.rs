@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::transaction::Transaction;
 use super::{Channel, Error, contention};
-use crate::store::Written;
+use crate::store::{self, Written};
 
 /// Each conflict means that another writer made progress, so only a store that refuses every
 /// conditional write reaches this limit.
@@ -30,9 +30,19 @@ impl Channel {
             } else {
                 self.open_for_writing()?
             };
+            let generation = before.ledger.generation;
             let mut transaction = Transaction::new(before);
-            let value = change(&mut transaction)?;
-            Ok((transaction.finish()? == Written::Done).then_some(value))
+            let result = change(&mut transaction)
+                .and_then(|value| Ok((transaction.finish()? == Written::Done).then_some(value)));
+            match result {
+                // `remove` deletes superseded records at once, so a writer that it has overtaken may miss one.
+                Err(Error::Store(store::Error::Missing { .. }))
+                    if self.snapshot()?.ledger.withdrawn > generation =>
+                {
+                    Ok(None)
+                }
+                other => other,
+            }
         })
     }
 
@@ -56,6 +66,11 @@ impl Channel {
                 .sleep(contention::pause_after(conflicts, try_time));
         }
         Err(Error::Contended)
+    }
+
+    /// Makes a missing ledger an error from now on, and not the start of a new channel.
+    pub(crate) fn require_ledger(&self) {
+        self.raise_min_generation(1);
     }
 
     /// Makes this writer refuse any ledger that is older than `generation` from now on.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::site::checksum_line;
 use super::{Channel, Error, Provenance, Snapshot};
-use crate::model::{Artifact, Cancel, Digest, FileRecord, Key, Listed, Night};
+use crate::model::{Artifact, Cancel, Digest, FileRecord, Intake, Key, Listed, Night};
 use crate::store::{Condition, Written};
 use crate::support::parallel::{both, in_parallel};
 
@@ -79,6 +79,7 @@ impl Channel {
             original: file.original.clone(),
             needs: file.needs.clone(),
             pins: file.pins.clone(),
+            intake: Intake::Published,
         })
     }
 

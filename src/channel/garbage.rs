@@ -6,7 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{Channel, Error, Snapshot};
-use crate::model::{Area, FileName, Fingerprints, Key, Manifest, Night, Page, Timestamp, Trash};
+use crate::model::{
+    Area, FileName, Fingerprints, Key, Manifest, Night, Page, RecordHeader, Timestamp, Trash,
+};
 use crate::store::Entry;
 
 impl Snapshot<'_> {
@@ -108,11 +110,12 @@ impl Channel {
         Ok(())
     }
 
-    /// Returns the superseded records from before `cutoff`, with their signatures.
+    /// Returns the superseded records from before `cutoff` that `is_wanted` accepts, with their signatures.
     pub(super) fn superseded_records(
         &self,
         snapshot: &Snapshot,
         cutoff: Timestamp,
+        is_wanted: impl Fn(&RecordHeader) -> bool,
     ) -> Result<Vec<Key>, Error> {
         let current = snapshot.current_records()?;
         let mut entries = self.entries_before(Area::Records, cutoff)?;
@@ -124,7 +127,7 @@ impl Channel {
         let mut keys = Vec::new();
         for (digest, header) in self.record_headers(&entries)? {
             // A record of a later generation may belong to a commit that is under way.
-            if header.generation <= snapshot.ledger.generation {
+            if header.generation <= snapshot.ledger.generation && is_wanted(&header) {
                 let record = Key::record(digest);
                 keys.extend([record.signature(), record]);
             }
@@ -140,7 +143,7 @@ impl Channel {
         snapshot: &Snapshot,
         cutoff: Timestamp,
     ) -> Result<Vec<Key>, Error> {
-        let mut keys = self.superseded_records(snapshot, cutoff)?;
+        let mut keys = self.superseded_records(snapshot, cutoff, |_| true)?;
         for area in [Area::Staging, Area::Leases, Area::Probes] {
             let entries = self.entries_before(area, cutoff)?.into_iter();
             keys.extend(entries.map(|entry| entry.key).filter(Key::is_temporary));

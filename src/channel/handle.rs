@@ -1,7 +1,7 @@
 //! The state of an open [`Channel`]. Its methods are in the neighbouring files, grouped by task.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -102,6 +102,7 @@ impl Channel {
             settings: self.settings.clone(),
             seen: self.seen.clone(),
             writable: self.writable.clone(),
+            min_generation: self.min_generation.load(Ordering::SeqCst).into(),
             ..Self::new(store, self.clock.clone(), self.events.clone())
         }
     }

@@ -58,6 +58,8 @@ impl Snapshot<'_> {
 pub(crate) struct ForeignNight<'a> {
     pub(crate) source: &'a Snapshot<'a>,
     pub(crate) record: NightRecord,
+    /// Whether the source has pruned files of this night that are not here. Only then is the copy a trimmed night too.
+    pub(crate) lacks_pruned_files: bool,
     /// The files that should be here and could not be fetched.
     pub(crate) failed: Vec<FileName>,
 }
@@ -102,7 +104,7 @@ impl ForeignNight<'_> {
             }
         }
         manifest.sources.extend(theirs.sources.clone());
-        manifest.pruned |= theirs.pruned;
+        manifest.pruned |= theirs.pruned && self.lacks_pruned_files;
         supplement.demands.add(&notes.demands);
         supplement
             .earlier_sources
@@ -139,12 +141,18 @@ impl Channel {
         cancel: &Cancel,
     ) -> Result<Vec<FileName>, Error> {
         let date = night.record.manifest.date;
-        let own = self.snapshot()?.night_or_empty(date)?;
+        let before = self.snapshot()?;
+        let own = before.night_or_empty(date)?;
+        let entry = before.ledger.nights.get(&date);
+        let removed_logs = entry.map(|it| it.removed_logs.clone()).unwrap_or_default();
         let (mut manifest, mut supplement) = ((*own.manifest).clone(), (*own.supplement).clone());
         manifest
             .files
             .extend(arrivals.iter().map(|it| it.record.clone()));
         night.merge_into(&mut manifest, &mut supplement);
+        for log in &removed_logs {
+            manifest.forget_log(log);
+        }
         if manifest == *own.manifest && supplement == *own.supplement {
             return Ok(Vec::new());
         }
@@ -166,14 +174,11 @@ impl Channel {
             let mut supplement = transaction.supplement(date)?.clone();
             let manifest = transaction.manifest(date)?;
             night.merge_into(manifest, &mut supplement);
-            let checks = manifest.checks.iter_mut().map(|check| &mut check.attempt);
-            for attempt in manifest
-                .jobs
-                .iter_mut()
-                .flat_map(|job| &mut job.attempts)
-                .chain(checks)
-            {
+            for attempt in manifest.attempts_mut() {
                 attempt.log.take_if(|log| lost_logs.contains(log));
+            }
+            for log in &removed_logs {
+                manifest.forget_log(log);
             }
             let files = manifest.files.iter().map(FileRecord::target);
             let ids =
@@ -268,7 +273,10 @@ impl Channel {
                 .filter(|(night, _)| Some(**night) >= first)
             {
                 match transaction.ledger.nights.get_mut(night) {
-                    Some(own) => own.kept |= theirs.kept && own.is_listed(),
+                    Some(own) => {
+                        own.kept |= theirs.kept && own.is_listed();
+                        own.removed_logs.extend(theirs.removed_logs.iter().cloned());
+                    }
                     None if matches!(theirs.state, NightState::Missed | NightState::Pruned) => {
                         transaction
                             .ledger

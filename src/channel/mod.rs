@@ -79,6 +79,7 @@ pub use provenance::Provenance;
 pub use prune::Pruned;
 pub(crate) use ranking::OutrankedBy;
 pub(crate) use recover::{Doubt, Fault, Recovery};
+pub(crate) use remove::Takedown;
 pub use renderer::{Rendered, Renderer};
 pub(crate) use required_wheels::Installing;
 pub(crate) use roster::Roster;

@@ -4,7 +4,6 @@
 //! when the grace period has passed.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use chrono::TimeDelta;
 use serde::Serialize;
@@ -92,8 +91,8 @@ impl Channel {
 
         let orphans = self.commit(|transaction| self.discard_orphans(transaction, cutoff))?;
         let named = self.snapshot()?.named_debug_files()?;
-        let deleted = self.empty_trash(Some(policy.grace))?
-            + self.collect_debug_files(&named, &[], cutoff)?;
+        let deleted =
+            self.empty_trash(Some(policy.grace))? + self.collect_debug_files(&named, cutoff)?;
         self.render()?;
 
         Ok(Pruned {
@@ -146,7 +145,7 @@ impl Channel {
                 self.delete_all(&keys)?;
             }
         }
-        let records = self.superseded_records(&snapshot, Timestamp::MAX_UTC)?;
+        let records = self.superseded_records(&snapshot, Timestamp::MAX_UTC, |_| true)?;
         self.delete_all(&records)?;
         let unfinished = self
             .store
@@ -224,19 +223,23 @@ fn plan_removals(
     if expired.is_empty() {
         return Ok(Vec::new());
     }
-    let mut manifests = Vec::new();
-    snapshot.each_manifest(expired.iter().copied(), |manifest| manifests.push(manifest))?;
+    let mut records = Vec::new();
+    let last_complete = retention::last_complete(&entries);
+    let whole = expired.union(&last_complete).copied();
+    snapshot.each_night(whole, |record| records.push(record))?;
 
-    let mut sieve = Sieve::new(manifests.iter().flat_map(|manifest| manifest.listed()));
-    let newest_first = entries.keys().rev().copied();
-    let kept = newest_first.filter(|night| !expired.contains(night));
-    snapshot.each_manifest(kept, |manifest| {
-        manifests.push(Arc::new(sieve.sift(&manifest)));
-    })?;
-
-    let nights = manifests
+    let expired_records = records
         .iter()
-        .map(|manifest| (manifest.date, (entries[&manifest.date], &**manifest)));
+        .filter(|it| expired.contains(&it.manifest.date));
+    let mut sieve = Sieve::new(expired_records.flat_map(|it| it.manifest.listed()));
+    let newest_first = entries.keys().rev().copied();
+    let kept = newest_first.filter(|it| !expired.contains(it) && !last_complete.contains(it));
+    snapshot.each_night(kept, |record| records.push(sieve.sift(&record)))?;
+
+    let nights = records.iter().map(|record| {
+        let night = record.manifest.date;
+        (night, (entries[&night], record))
+    });
     Ok(retention::plan(policy, &nights.collect(), spare)?)
 }
 

@@ -51,6 +51,37 @@ pub(crate) enum PublishError {
         "its name stays reserved; correct the build, and publish that with `--force`"
     ))]
     Removed(Box<FileName>),
+    #[error("`{file}` has the contents of `{removed}`, which was removed")]
+    #[diagnostic(help(
+        "correct the build; if these contents may be published after all, \
+         `nightwheel remove {removed} --only-named --reason TEXT` allows them"
+    ))]
+    RemovedContents {
+        file: Box<FileName>,
+        removed: Box<FileName>,
+    },
+}
+
+impl PublishError {
+    fn removed_contents(file: &FileName, removed: &FileName) -> Self {
+        Self::RemovedContents {
+            file: Box::new(file.clone()),
+            removed: Box::new(removed.clone()),
+        }
+    }
+}
+
+/// Fails if a file with these contents was removed.
+pub(crate) fn check_not_removed(
+    snapshot: &Snapshot,
+    name: &FileName,
+    contents: Digest,
+) -> Result<(), PublishError> {
+    let is_same = |file: &Listed| file.barred_contents() == Some(contents);
+    match snapshot.list_where(&name.project(), is_same)?.first() {
+        Some(removed) => Err(PublishError::removed_contents(name, &removed.name)),
+        None => Ok(()),
+    }
 }
 
 /// Packages that have been written to files on this machine, with no build number from nightwheel.
@@ -88,6 +119,8 @@ pub(crate) struct Numbered {
     pub(crate) paths: Vec<PathBuf>,
     /// Why installers would pass over some of the new files.
     pub(crate) warnings: Vec<OutrankedBy>,
+    /// The generation of the ledger that the files were compared with.
+    generation: u64,
 }
 
 impl Numbered {
@@ -177,13 +210,21 @@ impl<'a> Publisher<'a> {
     ) -> Result<Numbered, PublishError> {
         let names = packaged.files.iter().map(|file| &file.name);
         let mut rivals: HashMap<ProjectName, Rivals> = HashMap::new();
+        let mut barred = HashMap::new();
         let same_version = snapshot.survey_same_version(names, |project, file| {
+            barred.extend(
+                file.barred_contents()
+                    .map(|digest| (digest, file.name.clone())),
+            );
             rivals
                 .entry(project.clone())
                 .or_default()
                 .add(file, self.night);
         })?;
-        let mut numbered = Numbered::default();
+        let mut numbered = Numbered {
+            generation: snapshot.ledger.generation,
+            ..Numbered::default()
+        };
         for (package, file) in packaged.packages.iter().zip(&packaged.files) {
             // Once the file was in the ledger, no page could be written any more.
             let variant = file.variant.as_ref().map_or("", Variant::as_str);
@@ -191,9 +232,12 @@ impl<'a> Publisher<'a> {
                 .map_err(|error| PublishError::FolderName(Box::new(file.name.clone()), error))?;
             let published = &same_version[&file.name.project()];
             for gone in published.iter().filter(|it| has_same_bytes(it, file)) {
-                if snapshot.was_removed(gone)? {
+                if snapshot.removal_reason(gone)?.is_some() {
                     return Err(PublishError::Removed(Box::new(gone.name.clone())));
                 }
+            }
+            if let Some(removed) = file.contents.and_then(|digest| barred.get(&digest)) {
+                return Err(PublishError::removed_contents(&file.name, removed));
             }
             let comparable = Artifact {
                 sha256: digest_to_compare(snapshot, published, file)?,
@@ -261,6 +305,14 @@ impl<'a> Publisher<'a> {
         files: &Numbered,
         provenance: &Provenance,
     ) -> Result<Option<Sent>, PublishError> {
+        // The job's tests may have run for hours since its files were numbered.
+        if snapshot.ledger.withdrawn > files.generation {
+            for file in &files.new {
+                if let Some(contents) = file.contents {
+                    check_not_removed(snapshot, &file.name, contents)?;
+                }
+            }
+        }
         let debug_files = packaged.debug_files(files);
         Ok(snapshot.send(self.night, &files.new, &debug_files, provenance)?)
     }

@@ -1,68 +1,101 @@
-//! Takes files down at once. As in pruning the pages go first, but there is no grace period.
+//! Takes files and logs down at once. As in pruning the pages go first, but there is no grace period.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::error::Error;
-use super::handle::Channel;
+use super::handle::{Channel, MAX_REQUESTS};
 use super::snapshot::Snapshot;
 use super::transaction::Transaction;
 use super::yank::update_last_good;
-use crate::inspect::archive::base_name;
-use crate::model::{Area, FileRecord, Key, Listed, Night, RemovedFile, Timestamp, Trash};
-use crate::store::Entry;
+use crate::model::{
+    Digest, FileName, FileRecord, Key, Listed, Night, RemovedFile, Timestamp, Trash,
+};
+use crate::support::parallel::in_parallel;
 
-impl Channel {
-    /// Unlists the files and deletes them, with any staged copies and the debug files that only they need. Their names stay reserved.
-    ///
-    /// A file that is unlisted already is only deleted, so an interrupted run can be repeated.
-    pub(crate) fn remove(&self, files: &[Listed], reason: &str) -> Result<(), Error> {
-        self.commit(|transaction| unlist(transaction, files, reason))?;
-        self.render()?;
+/// What to take down.
+#[derive(Debug, Default)]
+pub(crate) struct Takedown {
+    /// The entries that the files are to have in their lists: see [`Listed::to_removed`].
+    pub(crate) files: Vec<Listed>,
+    pub(crate) logs: BTreeSet<Key>,
+}
 
-        let digests = files
+impl Takedown {
+    fn nights(&self) -> BTreeSet<Night> {
+        let of_logs = self.logs.iter().filter_map(Key::night);
+        self.files
             .iter()
-            .flat_map(|file| file.unnumbered.into_iter().chain([file.sha256]));
-        let digests: HashSet<String> = digests.map(|digest| digest.to_string()).collect();
-        let is_copy = |entry: &Entry| digests.contains(base_name(entry.key.as_str()));
-        let staged = self.store.list_where(Area::Staging.prefix(), &is_copy)?;
-        let mut keys: Vec<Key> = staged.into_iter().map(|entry| entry.key).collect();
-        keys.extend(files.iter().flat_map(|file| file.key().with_companions()));
-        self.delete_all(&keys)?;
-        // Debug information shows as much as the binary does.
-        self.collect_debug_files(
-            &self.snapshot()?.named_debug_files()?,
-            &keys,
-            Timestamp::MIN_UTC,
-        )?;
-        Ok(())
+            .map(|file| file.date)
+            .chain(of_logs)
+            .collect()
     }
 }
 
-fn unlist(transaction: &mut Transaction, files: &[Listed], reason: &str) -> Result<(), Error> {
-    let listed = files.iter().filter(|file| !file.pruned);
-    let nights: BTreeSet<Night> = listed.map(|file| file.date).collect();
-    let is_chosen = |record: &mut FileRecord| files.iter().any(|it| it.name == record.listed.name);
+impl Channel {
+    /// Unlists the files and logs, and deletes them with the debug files that only they need, and the records that still describe them.
+    ///
+    /// What is unlisted already is only deleted, so an interrupted run can be repeated.
+    pub(crate) fn remove(&self, takedown: &Takedown) -> Result<(), Error> {
+        self.commit(|transaction| {
+            unlist_files(transaction, &takedown.files)?;
+            unlist_logs(transaction, &takedown.logs)
+        })?;
+        self.render()?;
+
+        let files = takedown
+            .files
+            .iter()
+            .flat_map(|it| it.key().with_companions());
+        self.delete_all(&Vec::from_iter(files.chain(takedown.logs.iter().cloned())))?;
+        // Debug information shows as much as the binary does.
+        let named = self.snapshot()?.named_debug_files()?;
+        self.collect_debug_files(&named, Timestamp::MIN_UTC)?;
+
+        let nights = takedown.nights();
+        let records = self.superseded_records(&self.snapshot()?, Timestamp::MAX_UTC, |header| {
+            header.date.is_some_and(|night| nights.contains(&night))
+        })?;
+        self.delete_all(&records)
+    }
+}
+
+fn unlist_files(transaction: &mut Transaction, files: &[Listed]) -> Result<(), Error> {
+    let stored = transaction
+        .before
+        .files_by_name(files.iter().map(|it| &it.name))?;
     let mut trash = Trash::default();
-    let mut targets = BTreeSet::new();
-    for &night in &nights {
-        let manifest = transaction.manifest(night)?;
-        let gone: Vec<FileRecord> = manifest.files.extract_if(.., is_chosen).collect();
-        for file in gone {
-            trash.keys.extend(file.possible_keys());
-            targets.insert(file.target());
-            let removed = RemovedFile {
-                name: file.listed.name,
-                job: file.job,
-                reason: reason.to_owned(),
-                time: transaction.now,
-            };
-            transaction.supplement(night)?.removed.push(removed);
+    let (mut nights, mut targets) = (BTreeSet::new(), BTreeSet::new());
+    for file in files.iter().filter(|it| stored.get(&it.name) != Some(it)) {
+        transaction.reserve(file.clone());
+        transaction.mark_withdrawal();
+        // A night that was pruned long ago has no record any more.
+        if transaction.ledger.manifest_digest(file.date).is_none() {
+            continue;
+        }
+        let is_chosen = |record: &mut FileRecord| record.listed.name == file.name;
+        let manifest = transaction.manifest(file.date)?;
+        let record = manifest.files.extract_if(.., is_chosen).next();
+        let in_use = HashSet::from_iter(manifest.listed().filter_map(|it| it.metadata));
+        let time = transaction.now;
+        let supplement = transaction.supplement(file.date)?;
+        supplement.retain_requirements(&in_use);
+        if supplement.removed.iter().all(|it| it.name != file.name) {
+            supplement.removed.push(RemovedFile {
+                name: file.name.clone(),
+                job: record.as_ref().and_then(|record| record.job.clone()),
+                reason: file.removed.clone().unwrap_or_default(),
+                time,
+            });
+        }
+        if let Some(record) = record {
+            trash.keys.extend(record.possible_keys());
+            targets.insert(record.target());
+            nights.insert(file.date);
         }
     }
     if trash.keys.is_empty() {
         return Ok(());
     }
-    transaction.mark_withdrawal();
     // If this run ends before it has deleted them, a prune does.
     transaction.discard(trash)?;
     update_last_good(transaction, targets.clone(), &nights)?;
@@ -73,17 +106,69 @@ fn unlist(transaction: &mut Transaction, files: &[Listed], reason: &str) -> Resu
     Ok(())
 }
 
-impl Snapshot<'_> {
-    /// Whether `remove` took this file down.
-    pub(crate) fn was_removed(&self, file: &Listed) -> Result<bool, Error> {
-        if !file.pruned {
-            return Ok(false);
+fn unlist_logs(transaction: &mut Transaction, logs: &BTreeSet<Key>) -> Result<(), Error> {
+    for log in logs {
+        let Some(night) = log.night() else { continue };
+        let Some(entry) = transaction.ledger.nights.get_mut(&night) else {
+            continue;
+        };
+        if entry.removed_logs.insert(log.clone()) && entry.manifest.is_some() {
+            transaction.manifest(night)?.forget_log(log);
+            transaction.mark_withdrawal();
         }
+    }
+    Ok(())
+}
+
+impl Snapshot<'_> {
+    /// Returns why `remove` took this file down, or `None` if it did not.
+    pub(crate) fn removal_reason(&self, file: &Listed) -> Result<Option<String>, Error> {
+        if !file.pruned || file.removed.is_some() {
+            return Ok(file.removed.clone());
+        }
+        // In a store of format 1 or 2, only the night's record may say so.
         let record = self.night_or_empty(file.date)?;
-        Ok(record
-            .supplement
-            .removed
-            .iter()
-            .any(|it| it.name == file.name))
+        let mut removed = record.supplement.removed.iter();
+        Ok(removed
+            .find(|it| it.name == file.name)
+            .map(|it| it.reason.clone()))
+    }
+
+    /// Returns the digests of the contents that were removed from the projects of these files.
+    pub(crate) fn barred_contents<'n>(
+        &self,
+        names: impl Iterator<Item = &'n FileName>,
+    ) -> Result<HashSet<Digest>, Error> {
+        let mut barred = HashSet::new();
+        self.survey_same_version(names, |_, file| barred.extend(file.barred_contents()))?;
+        Ok(barred)
+    }
+
+    /// Returns the debug files that would go with `files`, because no other file needs them.
+    pub(crate) fn debug_files_only_of(&self, files: &[Listed]) -> Result<Vec<Key>, Error> {
+        let mut by_night: BTreeMap<Night, Vec<Key>> = BTreeMap::new();
+        for file in files {
+            by_night.entry(file.date).or_default().push(file.key());
+        }
+        let mut theirs = BTreeSet::new();
+        for (night, keys) in &by_night {
+            let symbols = &self.night_or_empty(*night)?.supplement.symbols;
+            theirs.extend(
+                keys.iter()
+                    .filter_map(|key| symbols.get(key))
+                    .flatten()
+                    .cloned(),
+            );
+        }
+        if theirs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let needed = self.needed_debug_files(&by_night.into_values().flatten().collect())?;
+        let unneeded = Vec::from_iter(theirs.into_iter().filter(|key| !needed.contains(key)));
+        let heads = in_parallel(&unneeded, MAX_REQUESTS, |key| self.channel.store.head(key))?;
+        let stored = unneeded.into_iter().zip(heads);
+        Ok(stored
+            .filter_map(|(key, head)| head.and(Some(key)))
+            .collect())
     }
 }

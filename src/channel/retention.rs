@@ -1,7 +1,10 @@
 //! Decides which files a retention policy removes. It does no I/O.
 //!
-//! A night that is not kept expires. Even then a file stays if it is a final release or the newest
-//! of its series, or if a wheel that stays has an exact requirement on it.
+//! A night that is not kept expires. Even then a file stays if it is a release, the newest of its series or the
+//! newest that resolves, or if the last complete night or a wheel that stays needs it.
+//!
+//! The rules are applied once for each [`Intake`], to the files that came in that way or an earlier one. So what a
+//! channel has imported never displaces what it has published.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -10,8 +13,8 @@ use serde::Serialize;
 
 use crate::model::retention::Retention;
 use crate::model::{
-    FileName, FileRecord, Listed, Manifest, Night, NightEntry, NightState, Pin, PlatformTag,
-    ProjectName, Variant, Version, VersionLine, is_final_release,
+    FileName, FileRecord, Intake, Listed, Manifest, Night, NightEntry, NightRecord, NightState,
+    Pin, PlatformTag, ProjectName, Supplement, Variant, Version, VersionLine, is_release,
 };
 
 /// The error of a policy that would leave the channel with no files.
@@ -41,6 +44,43 @@ pub fn expired(
     nights: &BTreeMap<Night, &NightEntry>,
     spare: &[Night],
 ) -> BTreeSet<Night> {
+    let mut expired: BTreeSet<Night> = nights.keys().copied().collect();
+    for intake in Intake::ALL {
+        let counted = nights.iter().filter(|(_, entry)| entry.intake <= intake);
+        let counted: BTreeMap<Night, &NightEntry> =
+            counted.map(|(night, entry)| (*night, *entry)).collect();
+        let beyond = beyond_policy(policy, &counted);
+        // A night with no files displaces none, so it goes with its neighbours.
+        expired.retain(|night| {
+            let is_counted = counted
+                .get(night)
+                .is_some_and(|it| it.files > 0 || intake == Intake::Imported);
+            !is_counted || beyond.contains(night)
+        });
+    }
+    let last_complete = last_complete(nights);
+    expired.retain(|night| {
+        !nights[night].kept && !spare.contains(night) && !last_complete.contains(night)
+    });
+    expired
+}
+
+/// Returns the last complete night, and the last ones that would be without what was mirrored or imported.
+pub fn last_complete(nights: &BTreeMap<Night, &NightEntry>) -> BTreeSet<Night> {
+    let last_of = |intake| {
+        nights
+            .iter()
+            .rfind(|(_, entry)| entry.intake <= intake && entry.is_usable())
+    };
+    Intake::ALL
+        .into_iter()
+        .filter_map(last_of)
+        .map(|(night, _)| *night)
+        .collect()
+}
+
+/// Returns the nights that the policy's numbers have no room for.
+fn beyond_policy(policy: &Retention, nights: &BTreeMap<Night, &NightEntry>) -> BTreeSet<Night> {
     let Some(count) = policy.nights else {
         return BTreeSet::new();
     };
@@ -51,7 +91,7 @@ pub fn expired(
         .filter(|(_, entry)| entry.files > 0 && entry.state != NightState::Trimmed)
         .map(|(night, entry)| Candidate {
             night: *night,
-            is_complete: entry.state == NightState::Complete,
+            is_complete: entry.is_usable(),
         })
         .collect();
     let Some(([.., oldest_recent], older)) = candidates.split_at_checked(count.get() as usize)
@@ -62,18 +102,10 @@ pub fn expired(
     let monthly = one_per_period(older, policy.monthly, |night| {
         (night.date().year(), night.date().month())
     });
-
-    let mut expired = BTreeSet::new();
-    for (night, entry) in nights.range(..oldest_recent.night) {
-        let is_kept = entry.kept
-            || weekly.contains(night)
-            || monthly.contains(night)
-            || spare.contains(night);
-        if !is_kept {
-            expired.insert(*night);
-        }
-    }
-    expired
+    let earlier = nights.range(..oldest_recent.night).map(|(night, _)| *night);
+    earlier
+        .filter(|night| !weekly.contains(night) && !monthly.contains(night))
+        .collect()
 }
 
 /// A night that still has all its files, and so counts towards the numbers in a policy.
@@ -144,12 +176,12 @@ impl Release {
     }
 }
 
-/// Reduces the manifests of kept nights to the files that can affect what [`plan`] removes, so that
+/// Reduces the records of kept nights to the files that can affect what [`plan`] removes, so that
 /// a large channel need not be in memory at once.
 pub struct Sieve {
     expired: HashSet<Release>,
-    /// The series that have been seen, each with whether that file was offered.
-    seen: HashSet<(Series, bool)>,
+    /// The series in which an offered file has been seen, each with that file's intake and whether it was unresolved.
+    seen: HashSet<(Series, Intake, bool)>,
 }
 
 impl Sieve {
@@ -161,41 +193,55 @@ impl Sieve {
         }
     }
 
-    /// Returns a manifest with only the first file of each series, and the wheels that require an
+    /// Returns a record with only the first files of each series, and the wheels that require an
     /// expired file. Pass the newest night first.
-    pub fn sift(&mut self, kept: &Manifest) -> Manifest {
-        let mut sifted = Manifest::new(kept.date);
-        for file in &kept.files {
-            let is_first = self
-                .seen
-                .insert((Series::of(&file.listed), file.listed.is_offered()));
+    pub(super) fn sift(&mut self, kept: &NightRecord) -> NightRecord {
+        let mut sifted = Manifest::new(kept.manifest.date);
+        for file in &kept.manifest.files {
+            let is_unresolved = kept.supplement.is_unresolved(&file.listed.name);
+            let is_first = file.listed.is_offered()
+                && self
+                    .seen
+                    .insert((Series::of(&file.listed), file.intake, is_unresolved));
             let is_expired = |pin| self.expired.contains(&Release::required_by(pin));
-            if is_first || file.pins.iter().any(is_expired) {
+            // One file of each night shows that the channel is not left empty.
+            if is_first || file.pins.iter().any(is_expired) || sifted.files.is_empty() {
                 sifted.files.push(file.clone());
             }
         }
-        sifted
+        let gaps = kept.supplement.gaps.clone();
+        NightRecord::new(
+            sifted,
+            Supplement {
+                gaps,
+                ..Supplement::default()
+            },
+        )
     }
 }
 
 /// Returns what each expired night loses.
 ///
 /// `nights` are those that have pages. The `spare` nights are kept this once.
-pub fn plan(
+pub(super) fn plan(
     policy: &Retention,
-    nights: &BTreeMap<Night, (&NightEntry, &Manifest)>,
+    nights: &BTreeMap<Night, (&NightEntry, &NightRecord)>,
     spare: &[Night],
 ) -> Result<Vec<Removal>, WouldEmpty> {
-    let entries = nights.iter().map(|(night, (entry, _))| (*night, *entry));
-    let expired = expired(policy, &entries.collect(), spare);
-    let files: Vec<&FileRecord> = nights
-        .values()
-        .flat_map(|(_, manifest)| &manifest.files)
+    let entries = nights
+        .iter()
+        .map(|(night, (entry, _))| (*night, *entry))
         .collect();
+    let expired = expired(policy, &entries, spare);
+    let records = || nights.values().map(|(_, record)| *record);
+    let files: Vec<&FileRecord> = records().flat_map(|it| &it.manifest.files).collect();
 
-    let mut roots = newest_of_each_series(&files);
+    let mut roots = newest_of_each_series(records());
+    for night in last_complete(&entries) {
+        roots.extend(carried_by(&nights[&night].1.manifest, &files));
+    }
     roots.extend(files.iter().filter(|file| {
-        !expired.contains(&file.listed.date) || is_final_release(file.listed.name.version())
+        !expired.contains(&file.listed.date) || is_release(file.listed.name.version())
     }));
     let staying = with_requirements(roots, &files);
     if staying.is_empty() && !files.is_empty() {
@@ -203,8 +249,8 @@ pub fn plan(
     }
 
     let mut removals = Vec::new();
-    for (night, (_, manifest)) in nights.iter().filter(|(night, _)| expired.contains(night)) {
-        let removal = removal(*night, manifest, &staying);
+    for (night, (_, record)) in nights.iter().filter(|(night, _)| expired.contains(night)) {
+        let removal = removal(*night, &record.manifest, &staying);
         // A night with no files at all is listed too, so that its pages go.
         if !removal.files.is_empty() || removal.spared.is_empty() {
             removals.push(removal);
@@ -213,16 +259,49 @@ pub fn plan(
     Ok(removals)
 }
 
-/// Returns the newest file of each series that is still offered.
-fn newest_of_each_series<'a>(files: &[&'a FileRecord]) -> Vec<&'a FileRecord> {
-    let mut newest: HashMap<Series, &FileRecord> = HashMap::new();
-    for &file in files.iter().filter(|file| file.listed.is_offered()) {
-        let known = newest.entry(Series::of(&file.listed)).or_insert(file);
-        if file.listed.rank() > known.listed.rank() {
-            *known = file;
+/// Returns the newest file of each series that is still offered, and the newest that also resolves.
+fn newest_of_each_series<'a>(
+    records: impl Iterator<Item = &'a NightRecord>,
+) -> Vec<&'a FileRecord> {
+    let mut newest: HashMap<(Series, Intake, bool), &FileRecord> = HashMap::new();
+    for record in records {
+        for file in record
+            .manifest
+            .files
+            .iter()
+            .filter(|it| it.listed.is_offered())
+        {
+            let resolves = !record.supplement.is_unresolved(&file.listed.name);
+            for intake in Intake::ALL.into_iter().filter(|it| *it >= file.intake) {
+                for must_resolve in [false, resolves] {
+                    let contest = (Series::of(&file.listed), intake, must_resolve);
+                    let known = newest.entry(contest).or_insert(file);
+                    if file.listed.rank() > known.listed.rank() {
+                        *known = file;
+                    }
+                }
+            }
         }
     }
     newest.into_values().collect()
+}
+
+/// Returns those of `files` that stand in for the night's unchanged jobs, which published nothing of their own.
+fn carried_by<'a>(night: &Manifest, files: &[&'a FileRecord]) -> Vec<&'a FileRecord> {
+    let mut carried = Vec::new();
+    for job in &night.jobs {
+        let is_its = |file: &FileRecord| file.job.as_ref() == Some(&job.id);
+        if let Some(earlier) = job.result().and_then(|attempt| attempt.reused)
+            && !night.files.iter().any(is_its)
+        {
+            carried.extend(
+                files
+                    .iter()
+                    .filter(|it| it.listed.date == earlier && is_its(it)),
+            );
+        }
+    }
+    carried
 }
 
 /// Returns the names of `roots`, and of the `files` that they require directly or indirectly.
@@ -307,9 +386,10 @@ mod tests {
 
     fn plan_one_night(manifests: &[Manifest]) -> Vec<Removal> {
         let entry = entry(NightState::Complete, 1);
-        let nights = manifests
-            .iter()
-            .map(|manifest| (manifest.date, (&entry, manifest)));
+        let record =
+            |manifest: &Manifest| NightRecord::new(manifest.clone(), Supplement::default());
+        let records = Vec::from_iter(manifests.iter().map(record));
+        let nights = records.iter().map(|it| (it.manifest.date, (&entry, it)));
         plan(&policy(1), &nights.collect(), &[]).unwrap()
     }
 

@@ -231,11 +231,18 @@ impl<'a> Snapshot<'a> {
         nights: impl IntoIterator<Item = Night>,
         mut visit: impl FnMut(Arc<Manifest>),
     ) -> Result<(), Error> {
+        self.each_night(nights, |record| visit(record.manifest))
+    }
+
+    /// Like [`Self::each_manifest`], for the nights' whole records.
+    pub(super) fn each_night(
+        &self,
+        nights: impl IntoIterator<Item = Night>,
+        mut visit: impl FnMut(NightRecord),
+    ) -> Result<(), Error> {
         for batch in Vec::from_iter(nights).chunks(MAX_REQUESTS) {
-            let manifests = in_parallel(batch, MAX_REQUESTS, |night| self.manifest(*night))?;
-            for manifest in manifests.into_iter().flatten() {
-                visit(manifest);
-            }
+            let records = in_parallel(batch, MAX_REQUESTS, |night| self.night(*night))?;
+            records.into_iter().flatten().for_each(&mut visit);
         }
         Ok(())
     }

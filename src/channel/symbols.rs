@@ -58,7 +58,6 @@ impl Channel {
     pub(super) fn collect_debug_files(
         &self,
         named: &Fingerprints,
-        gone: &[Key],
         cutoff: Timestamp,
     ) -> Result<usize, Error> {
         let count = self.commit(|transaction| {
@@ -70,7 +69,7 @@ impl Channel {
             if checksums.is_empty() {
                 return Ok(0);
             }
-            let needed = transaction.before.needed_debug_files(gone)?;
+            let needed = transaction.before.needed_debug_files(&BTreeSet::new())?;
             let files = checksums
                 .iter()
                 .filter_map(|entry| entry.key.checksummed_file());
@@ -105,15 +104,9 @@ impl Snapshot<'_> {
         if !self.additions.features.contains(&Feature::Symbols) {
             return Ok(());
         }
-        for batch in Vec::from_iter(self.ledger.nights.keys().copied()).chunks(MAX_REQUESTS) {
-            for record in in_parallel(batch, MAX_REQUESTS, |night| self.night(*night))?
-                .iter()
-                .flatten()
-            {
-                visit(record, &record.supplement.symbols);
-            }
-        }
-        Ok(())
+        self.each_night(self.ledger.nights.keys().copied(), |record| {
+            visit(&record, &record.supplement.symbols);
+        })
     }
 
     /// Returns the debug files that any night names, even for a file that is gone.
@@ -123,16 +116,11 @@ impl Snapshot<'_> {
         Ok(named)
     }
 
-    /// Returns the debug files of the files that are listed or in the trash, other than those that are `gone` already.
-    fn needed_debug_files(&self, gone: &[Key]) -> Result<Fingerprints, Error> {
+    /// Returns the debug files of the files that are listed or in the trash, other than those that are removed or `going`.
+    pub(super) fn needed_debug_files(&self, going: &BTreeSet<Key>) -> Result<Fingerprints, Error> {
         let mut in_trash = Fingerprints::default();
         for entry in &self.ledger.trash {
-            in_trash.extend(
-                self.record::<Trash>(entry.record)?
-                    .keys
-                    .iter()
-                    .filter(|key| !gone.contains(key)),
-            );
+            in_trash.extend(&self.record::<Trash>(entry.record)?.keys);
         }
         let mut needed = Fingerprints::default();
         self.each_night_with_symbols(|record, symbols| {
@@ -142,9 +130,14 @@ impl Snapshot<'_> {
                 .iter()
                 .map(|file| &file.path)
                 .collect();
-            let of_kept_files = symbols
-                .iter()
-                .filter(|(file, _)| listed.contains(file) || in_trash.contains(file));
+            let is_removed = |file: &Key| {
+                let mut removed = record.supplement.removed.iter();
+                going.contains(file)
+                    || removed.any(|it| it.name.to_string() == base_name(file.as_str()))
+            };
+            let of_kept_files = symbols.iter().filter(|(file, _)| {
+                (listed.contains(file) || in_trash.contains(file)) && !is_removed(file)
+            });
             needed.extend(of_kept_files.flat_map(|(_, keys)| keys));
         })?;
         Ok(needed)

@@ -13,8 +13,8 @@ pub(crate) struct Refresh {
     pub(crate) index: String,
     /// The lists that have changed. The commit sets their generation.
     pub(crate) lists: Vec<UpstreamList>,
-    /// The projects that must never come from upstream.
-    pub(crate) own: BTreeSet<ProjectName>,
+    /// The projects whose lists go, as those of the channel's own projects must.
+    pub(crate) dropped: BTreeSet<ProjectName>,
     pub(crate) is_whole: bool,
 }
 
@@ -69,11 +69,7 @@ impl Channel {
     /// Lists stay once they are there, because the wheels of older nights may need them.
     pub(crate) fn record_dependencies(&self, refresh: &Refresh) -> Result<(), Error> {
         self.commit(|transaction| {
-            let known = transaction
-                .additions
-                .dependencies
-                .take()
-                .filter(|it| it.index == refresh.index);
+            let known = transaction.additions.dependencies.take();
             let mut lists = known.map(|it| it.lists).unwrap_or_default();
             for list in &refresh.lists {
                 let generation = transaction.generation();
@@ -85,7 +81,7 @@ impl Channel {
                     })?,
                 );
             }
-            lists.retain(|project, _| !refresh.own.contains(project));
+            lists.retain(|project, _| !refresh.dropped.contains(project));
             transaction.additions.dependencies = Some(Dependencies {
                 index: refresh.index.clone(),
                 lists,

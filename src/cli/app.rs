@@ -90,7 +90,7 @@ enum Command {
     Keep(keep::Args),
     /// Mark files as withdrawn. Installers then take one only if its exact version is asked for
     Yank(yank::Args),
-    /// Unlist files and delete them at once, as after a leak. Their names stay reserved
+    /// Delete files, their copies on other nights, or a job's logs at once, as after a leak
     Remove(remove::Args),
     /// Print shell completions, the man page, a JSON Schema or a reference page
     Generate(generate::Args),

@@ -69,15 +69,7 @@ impl IndexClient {
 
     /// Returns a project's page, or `None` if the index has none.
     pub(crate) fn project(&self, name: &ProjectName) -> Result<Option<Listing>, Error> {
-        let mut url = self.root.clone();
-        url.set_path(&format!(
-            "{}/{name}/",
-            self.root
-                .path()
-                .trim_end_matches("index.html")
-                .trim_end_matches('/')
-        ));
-        match self.page(&url) {
+        match self.page(&self.project_url(name)) {
             // A bucket that may not be listed answers so for a key that it lacks.
             Err(Error::Http(http::Error::Status {
                 status: StatusCode::FORBIDDEN,
@@ -85,6 +77,13 @@ impl IndexClient {
             })) => Ok(None),
             other => other,
         }
+    }
+
+    pub(crate) fn project_url(&self, name: &ProjectName) -> Url {
+        let mut url = self.root.clone();
+        let root = self.root.path().trim_end_matches("index.html");
+        url.set_path(&format!("{}/{name}/", root.trim_end_matches('/')));
+        url
     }
 
     /// Returns `None` if there is no such page.

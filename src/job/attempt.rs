@@ -17,7 +17,7 @@ use super::suites::Suites;
 use super::values::{Build, Checkout};
 use super::{JobError, JobReport, NightRun, ReadyJob, job_libraries};
 use crate::channel::SharedNight;
-use crate::channel::publisher::{Numbered, Origin, Packaged, Publisher};
+use crate::channel::publisher::{Numbered, Origin, Packaged, Publisher, check_not_removed};
 use crate::model::{
     BuildEnvironment, Digest, FileName, Night, Outcome, Stage, describe, first_line, with_fix,
 };
@@ -337,6 +337,14 @@ impl<'a, 'night> Stages<'a, 'night> {
             for package in &packages {
                 if let Some(member) = package.member_with_old_version()? {
                     return Err(JobError::HoldsOldVersion(member));
+                }
+                // A published file is no hit once it has been removed.
+                if !matches!(hit.place, Place::Published(_)) {
+                    check_not_removed(
+                        &*self.shared.snapshot()?,
+                        &package.name,
+                        package.contents()?,
+                    )?;
                 }
             }
             Ok(packages)

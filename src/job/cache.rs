@@ -38,6 +38,7 @@ struct Index {
 struct IndexedFile {
     name: FileName,
     sha256: Digest,
+    contents: Option<Digest>,
     /// Its version before stamping.
     original: Version,
     /// Where it is, or would be, in the store.
@@ -84,6 +85,7 @@ impl Index {
                 symbols: package.debug_files.iter().map(indexed).collect(),
                 name: file.name.clone(),
                 sha256: file.sha256,
+                contents: file.contents,
                 original: file.original.clone(),
                 key: Key::staged(key.digest(), &file.sha256.to_string()),
                 numbered: false,
@@ -117,6 +119,7 @@ impl Index {
             .map(|file| IndexedFile {
                 name: file.listed.name.clone(),
                 sha256: file.listed.sha256,
+                contents: file.listed.contents,
                 original: file.original.clone(),
                 key: file.path.clone(),
                 numbered: file.listed.unnumbered.is_some(),
@@ -315,6 +318,7 @@ impl<'a> BuildCache<'a> {
                 name: file.name.clone(),
                 original: file.original.clone(),
                 was_numbered: file.numbered,
+                contents: file.contents,
             });
         }
         Ok(files)

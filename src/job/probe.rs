@@ -36,8 +36,8 @@ echo "input: ${CFLAGS:-};${CXXFLAGS:-};${CPPFLAGS:-};${LDFLAGS:-};${CMAKE_ARGS:-
 python3 -c "$NIGHTLY_PROBE" || python -c "$NIGHTLY_PROBE" || true"#;
 const WINDOWS_PROBE: [&str; 4] = [
     r#"python -c "import os; exec(os.environ['NIGHTLY_PROBE'])" & exit /b 0"#,
-    "for /f \"delims=\" %%i in ('cmake --version') do echo tool: cmake %%i\nexit /b 0",
-    "for /f \"delims=\" %%i in ('nvcc --version') do echo tool: nvcc %%i\nexit /b 0",
+    "for /f \"delims=\" %%i in ('cmake --version') do echo tool: cmake %%i\nif errorlevel 1 exit /b 0",
+    "for /f \"delims=\" %%i in ('nvcc --version') do echo tool: nvcc %%i\nif errorlevel 1 exit /b 0",
     "echo tool: msvc %VCToolsVersion%\nexit /b 0",
 ];
 const PYTHON_PROBE: &str = r#"import sys

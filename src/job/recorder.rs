@@ -8,6 +8,7 @@ use crate::model::{
     Attempt, BestEffort, BuildEnvironment, Digest, Event, JobId, Name, Night, Outcome, Revision,
     Stage, StageTime, TestOutcome, TestRecord, describe,
 };
+use crate::planner::Suite;
 use crate::runners::Log;
 
 /// Keeps the record of one attempt at a job or a check.
@@ -143,6 +144,11 @@ impl<'a> Recorder<'a> {
 
     pub(super) fn note_environment(&mut self, environment: Option<BuildEnvironment>) {
         self.attempt.environment = environment;
+    }
+
+    pub(super) fn put_tests_in_order_of(&mut self, suites: &[Suite]) {
+        let position = |test: &TestRecord| suites.iter().position(|it| it.name == test.name);
+        self.attempt.tests.sort_by_key(position);
     }
 
     pub(super) fn note_test(&mut self, test: TestRecord) {

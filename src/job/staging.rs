@@ -3,22 +3,56 @@
 //! A channel's users must not get them. So they go into the store, where any machine finds them, only if strangers
 //! have been shown not to read them there. Otherwise they stay in the work folder.
 
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use crate::channel::{self, Channel};
-use crate::model::{Area, Key};
+use crate::inspect::archive::base_name;
+use crate::model::{Area, Digest, Key, Listed};
 use crate::project::Config;
+use crate::runners::remove_tree;
 use crate::store::{self, Exposure, FolderStore, Location, Store};
 
 /// The part of the work folder that is a store for staged builds.
 const IN_WORK_FOLDER: &str = "unpublished";
 
+/// An unpublished copy of a build.
+pub(crate) enum StagedCopy {
+    Object(Arc<dyn Store>, Key),
+    /// What an interrupted or failed try has left in the work folder.
+    Folder(PathBuf),
+}
+
+impl StagedCopy {
+    pub(crate) fn delete(&self) -> Result<(), store::Error> {
+        match self {
+            Self::Object(store, key) => store.delete(key),
+            Self::Folder(path) => Ok(remove_tree(path)?),
+        }
+    }
+}
+
+impl fmt::Display for StagedCopy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Object(store, key) => {
+                write!(f, "{}/{key}", store.to_string().trim_end_matches('/'))
+            }
+            Self::Folder(path) => path.display().fmt(f),
+        }
+    }
+}
+
 /// Chooses the store for staged builds, once.
 #[derive(Clone)]
 pub(crate) struct Staging {
     local: Arc<dyn Store>,
+    /// The folder that has what tries have left, in a folder `DATE-INPUTS` for each.
+    tries: PathBuf,
     /// Where the channel's store is, or `None` if that is not to be used.
     location: Option<Location>,
     exposure: Arc<Mutex<Option<Exposure>>>,
@@ -39,6 +73,7 @@ impl Staging {
     pub(crate) fn in_work_folder(config: &Config) -> Self {
         Self {
             local: Arc::new(FolderStore::new(&config.work.join(IN_WORK_FOLDER))),
+            tries: config.work.join("built"),
             location: None,
             exposure: Arc::default(),
         }
@@ -72,6 +107,40 @@ impl Staging {
     /// Returns the stores in which a build may have been staged.
     pub(crate) fn stores<'a>(&'a self, channel: &'a Channel) -> [&'a Arc<dyn Store>; 2] {
         [&self.local, &channel.store]
+    }
+
+    /// Returns the copies of `files`, and of any build that had one of these `inputs`.
+    pub(crate) fn find_copies(
+        &self,
+        channel: &Channel,
+        inputs: &BTreeSet<Digest>,
+        files: &[Listed],
+    ) -> Result<Vec<StagedCopy>, store::Error> {
+        let digests = files
+            .iter()
+            .flat_map(|it| it.unnumbered.into_iter().chain([it.sha256]));
+        let digests: BTreeSet<String> = digests.map(|digest| digest.to_string()).collect();
+        let has_inputs = |name: &str| inputs.iter().any(|it| name.contains(&it.to_string()));
+        let is_copy =
+            |key: &Key| has_inputs(key.as_str()) || digests.contains(base_name(key.as_str()));
+        let mut copies = Vec::new();
+        for store in self.stores(channel) {
+            let keys = store
+                .list(Area::Staging.prefix())?
+                .into_iter()
+                .map(|it| it.key);
+            copies.extend(
+                keys.filter(is_copy)
+                    .map(|key| StagedCopy::Object(store.clone(), key)),
+            );
+        }
+        for entry in std::fs::read_dir(&self.tries).into_iter().flatten() {
+            let entry = entry?;
+            if has_inputs(&entry.file_name().to_string_lossy()) {
+                copies.push(StagedCopy::Folder(entry.path()));
+            }
+        }
+        Ok(copies)
     }
 
     /// Deletes whatever is staged in the channel's store if strangers can read it, as after the bucket was made public.

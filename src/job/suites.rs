@@ -51,6 +51,7 @@ impl Suites<'_> {
             let result = self.run_in(recorder, &as_user, &own, None);
             self.run.runners.release(&own);
             own.close(test::verdict(self.job, &recorder.attempt().tests).is_err());
+            recorder.put_tests_in_order_of(&self.job.suites);
             result?;
         }
 

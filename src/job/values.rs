@@ -112,5 +112,6 @@ pub(super) struct CachedFile {
     pub(super) original: Version,
     /// Whether its build number came from `--force`, and so belongs to one night only.
     pub(super) was_numbered: bool,
+    pub(super) contents: Option<crate::model::Digest>,
     pub(super) debug_files: Vec<DebugFile>,
 }

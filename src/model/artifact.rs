@@ -21,6 +21,8 @@ pub struct Artifact {
     pub size: u64,
     /// The digest that it had before it was given a build number.
     pub unnumbered: Option<Digest>,
+    /// A digest of what it holds, which is the same under every night's version.
+    pub contents: Option<Digest>,
     /// The platform that it was built for.
     pub platform: Platform,
     /// The variant that it was built as.
@@ -55,10 +57,12 @@ impl Artifact {
             uploaded,
             commit: self.commit.clone(),
             unnumbered: self.unnumbered,
+            contents: self.contents,
             metadata: self.metadata.as_ref().map(Digest::of),
             requires_python: self.requires_python.clone(),
             yanked: None,
             pruned: false,
+            removed: None,
         }
     }
 }

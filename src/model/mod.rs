@@ -52,9 +52,9 @@ pub use file_name::{ArchiveFormat, ArchiveName, BuildTag, FileName, WheelName};
 pub use fingerprints::Fingerprints;
 pub use format::{
     Attempt, BuildEnvironment, Cell, Change, CheckRecord, Cuda, FORMAT, FileList, FileRecord,
-    History, Indexes, JobRecord, Key, Ledger, Listed, Manifest, Needs, NightEntry, NightState,
-    Outcome, Page, Pin, Pointer, Site, SourceRecord, Stage, StageTime, Target, TestOutcome,
-    TestRecord, Trash, TrashEntry,
+    History, Indexes, Intake, JobRecord, Key, Ledger, Listed, Manifest, Needs, NightEntry,
+    NightState, Outcome, Page, Pin, Pointer, Site, SourceRecord, Stage, StageTime, Target,
+    TestOutcome, TestRecord, Trash, TrashEntry,
 };
 pub(crate) use format::{
     Demands, Dependencies, Expectation, Gap, GapKind, LedgerAdditions, Lineage, NightRecord,
@@ -76,5 +76,6 @@ pub use tag::{OsVersion, PlatformTag};
 pub use units::{ByteSize, Span};
 pub use version::{Bump, Version, nightly_version, parse_version, variant_of};
 pub(crate) use version::{
-    VersionLine, base_version, bumped, date_in, is_final_release, with_fix, with_variant,
+    VersionLine, base_version, bumped, date_in, is_final_release, is_release, with_fix,
+    with_variant,
 };

@@ -15,6 +15,7 @@ pub(crate) fn artifact(name: &str, content: &str) -> Artifact {
         sha256: Digest::of(content),
         size: content.len() as u64,
         unnumbered: None,
+        contents: None,
         platform: name.platform_tags()[0].platform().unwrap(),
         variant: None,
         commit: None,
@@ -41,6 +42,7 @@ pub(crate) fn file_record(date: &str, name: &str) -> FileRecord {
         original: listed.name.version().clone(),
         needs: Needs::default(),
         pins: Vec::new(),
+        intake: super::Intake::Published,
         listed,
     }
 }

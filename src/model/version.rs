@@ -191,6 +191,14 @@ pub(crate) fn is_final_release(version: &Version) -> bool {
     !version.any_prerelease() && date_in(version).is_none()
 }
 
+/// Whether the version is that of a release, or of a candidate for one, such as `2.0rc1`.
+///
+/// Projects give `a0` to every build of their main branch, so that is none.
+pub(crate) fn is_release(version: &Version) -> bool {
+    let is_main_branch = version.pre().is_some_and(|pre| pre.to_string() == "a0");
+    !version.is_dev() && !is_main_branch && date_in(version).is_none()
+}
+
 /// What the versions from one release branch have in common: `1.2` for `1.2.3.dev20261220`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct VersionLine {

@@ -73,6 +73,9 @@ pub(crate) fn check(context: &Context) -> Result<Checkup, Error> {
             .warnings
             .extend(store::obstacles_to_installing(&url, needs_other_index));
     }
+    if let Err(error) = super::publish::check_work_folder(&context.config) {
+        checkup.errors.push(Explanation::of(&error));
+    }
     checkup
         .warnings
         .extend(dependencies::exposed_names(context)?);

@@ -1,5 +1,7 @@
 //! What a config says that a night must hold and pass.
 
+use std::collections::BTreeMap;
+
 use super::context::Context;
 use super::recipes::load_plan;
 use super::warning::Warning;
@@ -24,23 +26,41 @@ pub(super) fn of_config(config: &Config) -> Result<Demands, super::error::Error>
 /// Returns the demands that an upload records. It may be the night's first run, so they include the
 /// recipes' jobs that are due.
 pub(super) fn of_upload(context: &Context, night: Night) -> Result<Demands, super::error::Error> {
-    let mut demands = of_config(&context.config)?;
-    match load_plan(&context.config, night, &context.cancel) {
-        Ok(plan) => {
-            demands.expects_usual = plan.recipes.is_empty() && demands.expected.is_empty();
-            let due = plan.select(|job| job.is_due(night)).into_iter();
-            demands.expected.extend(due.map(|job| Expectation::Job {
-                id: job.id.clone(),
-                recipe: job.recipe.name.clone(),
-            }));
-        }
-        // A broken recipe must not cost the night its uploads too.
-        Err(error) => {
-            demands.expects_usual = true;
+    Ok(of_uploads(context, &[night])?
+        .remove(&night)
+        .unwrap_or_default())
+}
+
+/// Like [`of_upload`], for each of several nights.
+pub(super) fn of_uploads(
+    context: &Context,
+    nights: &[Night],
+) -> Result<BTreeMap<Night, Demands>, super::error::Error> {
+    let Some(&newest) = nights.iter().max() else {
+        return Ok(BTreeMap::new());
+    };
+    let stated = of_config(&context.config)?;
+    // A broken recipe must not cost the night its uploads too.
+    let plan = load_plan(&context.config, newest, &context.cancel)
+        .inspect_err(|error| {
             context
                 .events
-                .warn_about(&Warning::RecipesUnreadable(first_line(&error)));
-        }
-    }
-    Ok(demands)
+                .warn_about(&Warning::RecipesUnreadable(first_line(error)));
+        })
+        .ok();
+    let of_night = |night: Night| {
+        let mut demands = stated.clone();
+        demands.expects_usual = plan
+            .as_ref()
+            .is_none_or(|plan| plan.recipes.is_empty() && stated.expected.is_empty());
+        let due = plan
+            .iter()
+            .flat_map(|plan| plan.select(|job| job.is_due(night)));
+        demands.expected.extend(due.map(|job| Expectation::Job {
+            id: job.id.clone(),
+            recipe: job.recipe.name.clone(),
+        }));
+        (night, demands)
+    };
+    Ok(nights.iter().copied().map(of_night).collect())
 }

@@ -145,6 +145,15 @@ pub(crate) enum Error {
     #[error("the config has no schedule")]
     #[diagnostic(help("add `[schedule]` with `cron = \"0 2 * * *\"` to publish.toml"))]
     NoSchedule,
+    #[error("{0} had a ledger, and now has none")]
+    #[diagnostic(help(
+        "mount the store again, or run `nightwheel recover` if only its ledger was lost; \
+         `nightwheel publish` starts a new channel there"
+    ))]
+    LedgerVanished(String),
+    #[error("the work folder `{}` is inside the store, where users could read sources and unpublished builds", .0.display())]
+    #[diagnostic(help("set `work_dir` in publish.toml to a folder outside the store"))]
+    WorkFolderInStore(PathBuf),
     #[error("cannot listen on {0}: {1}")]
     #[diagnostic(help("choose a free port"))]
     Listen(SocketAddr, #[source] std::io::Error),

@@ -39,5 +39,5 @@ pub(super) fn open(path: &Path) -> Result<Container, Error> {
     if FileName::is_wheel_name(&file) && path.is_dir() {
         return Err(Error::FolderNamedLikeWheel(file));
     }
-    Ok(container)
+    Ok(container.without_git())
 }

@@ -48,7 +48,7 @@ pub(crate) use promote::{Destination, PromoteRequest, PromotedFile, VersionChoic
 pub use publish::NightReport;
 pub(crate) use publish::publish;
 pub(crate) use recipes::load_plan;
-pub(crate) use remove::remove;
+pub(crate) use remove::{RemoveReport, RemoveRequest, remove};
 pub(crate) use running_log::RunningLog;
 pub(crate) use setbacks::setbacks;
 pub(crate) use settings::change_settings;

@@ -1,5 +1,7 @@
 //! A night, from top to bottom.
 
+use std::path::Path;
+
 use serde::Serialize;
 
 use super::finish::finish_night;
@@ -10,6 +12,7 @@ use crate::channel::Outlook;
 use crate::job::{JobReport, NightRun, ToolRegistry, run_checks};
 use crate::model::{Night, describe};
 use crate::planner::{Plan, PublishRequest};
+use crate::project::Config;
 use crate::runners::{Environment, RunnerPool};
 
 const NEVER_REPORTED: &str = "it never reported: its machine was lost, or its CI job did not start";
@@ -39,6 +42,7 @@ pub(crate) fn publish(
     let context = &context.for_night(plan);
     let channel = &context.channel;
 
+    check_work_folder(&context.config)?;
     let mut night = select(context, plan, request)?;
     let demands = demands::of_config(&context.config)?;
     let before = channel.open_for_writing()?;
@@ -78,6 +82,23 @@ pub(crate) fn publish(
         gaps: standing.messages(),
         jobs,
     })
+}
+
+/// Fails if whatever serves a folder store would serve the work folder too.
+pub(super) fn check_work_folder(config: &Config) -> Result<(), Error> {
+    // Neither folder need exist yet, so links are followed only as far as it does.
+    let resolve = |path: &Path| {
+        let mut parents = path.ancestors();
+        parents.find_map(|it| Some(it.canonicalize().ok()?.join(path.strip_prefix(it).ok()?)))
+    };
+    if let (Some(store), Some(work)) = (
+        config.store.folder().and_then(resolve),
+        resolve(&config.work),
+    ) && work.starts_with(store)
+    {
+        return Err(Error::WorkFolderInStore(config.work.clone()));
+    }
+    Ok(())
 }
 
 fn night_run<'a>(context: &'a Context, night: &'a Planning, outlook: &'a Outlook) -> NightRun<'a> {

@@ -82,7 +82,7 @@ pub(super) enum Warning {
         "only files whose `PROJECT-PLATFORM[-VARIANT]` is this id make up for the failure; `retire` forgets it"
     ))]
     UnknownJob(JobId),
-    #[error("`{0}` is another build of a removed file, and is still published")]
+    #[error("`{0}` is another build of a removed file's source, and stays published")]
     #[diagnostic(help("remove it too if it has the same fault"))]
     OtherBuildStays(FileName),
     #[error("{0}")]

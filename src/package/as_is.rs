@@ -5,7 +5,7 @@ use std::path::Path;
 use super::audited::requires_python;
 use super::error::Error;
 use super::warning::Warning;
-use super::{pins, sdist};
+use super::{contents, pins, sdist};
 use crate::inspect::archive::{Container, Format, Headers};
 use crate::inspect::audit::{self, Code, Expected, Finding};
 use crate::inspect::binary::Depth;
@@ -33,7 +33,8 @@ pub(crate) fn describe_as_is(path: &Path, name: FileName) -> Result<Described, E
         exports: is_worth_summarising(size),
     };
     let _turn = summary::wait_for_turn(path);
-    let mut facts = Facts::gather_packed(&Container::open(path)?, depth)?;
+    let container = Container::open(path)?;
+    let mut facts = Facts::gather_packed(&container, depth)?;
     facts.file_name = name.to_string();
     let refusal = |message: &str| {
         Error::refused(
@@ -78,6 +79,7 @@ pub(crate) fn describe_as_is(path: &Path, name: FileName) -> Result<Described, E
         sha256,
         size,
         unnumbered: None,
+        contents: Some(contents::digest(&name, &container, &facts, None)?),
         platform: name
             .platform_tags()
             .iter()
@@ -103,4 +105,11 @@ pub(crate) fn describe_as_is(path: &Path, name: FileName) -> Result<Described, E
         summary,
         warning,
     })
+}
+
+/// Returns the digest of the contents of the published file `name`, whose copy is at `path`.
+pub(crate) fn contents_of(path: &Path, name: &FileName) -> Result<Digest, Error> {
+    let container = Container::open(path)?;
+    let facts = Facts::gather_packed(&container, Depth::default())?;
+    contents::digest(name, &container, &facts, None)
 }

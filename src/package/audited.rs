@@ -11,7 +11,7 @@ use super::other_kinds::OtherKind;
 use super::pins::{self, Siblings};
 use super::stamp::Stamp;
 use super::version_files::VersionFiles;
-use super::{archive, build_info, gate, sdist, wheel};
+use super::{archive, build_info, contents, gate, sdist, wheel};
 use crate::inspect::archive::{Container, Format, Headers, Kind, base_name};
 use crate::inspect::audit;
 use crate::inspect::audit::Code;
@@ -19,9 +19,9 @@ use crate::inspect::binary::Depth;
 use crate::inspect::facts::{Contents, Facts};
 use crate::inspect::summary::{Line, SummaryWriter, wait_for_turn};
 use crate::model::{
-    ArchiveFormat, ArchiveName, Artifact, BuildTag, DebugFile, FileKind, FileName, FileRecord,
-    Listed, Needs, ParseError, Platform, ProjectName, Requirement, Variant, Version, WheelName,
-    date_in, is_worth_summarising, variant_of, with_fix,
+    ArchiveFormat, ArchiveName, Artifact, BuildTag, DebugFile, Digest, FileKind, FileName,
+    FileRecord, Listed, Needs, ParseError, Platform, ProjectName, Requirement, Variant, Version,
+    WheelName, date_in, is_worth_summarising, variant_of, with_fix,
 };
 use crate::project::VersionFile;
 
@@ -45,6 +45,8 @@ pub struct Package {
     /// Problems that do not stop the file from being published, as text for the user.
     pub warnings: Vec<String>,
     pub(crate) debug_files: Vec<DebugFile>,
+    /// The digest of the contents of the file that this one is stamped from, which it shares.
+    pub(crate) inherited_contents: Option<Digest>,
     needs: Needs,
     has_bad_record: bool,
     stamp: Stamp,
@@ -111,6 +113,7 @@ impl Package {
             own_version: original.clone(),
             version_files: Vec::new(),
             debug_files: Vec::new(),
+            inherited_contents: None,
             original,
             platform: passed.platform,
             variant: stamp.expected.variant.clone(),
@@ -145,6 +148,7 @@ impl Package {
             platform: Platform::Any,
             warnings: Vec::new(),
             debug_files: Vec::new(),
+            inherited_contents: None,
             needs: Needs::default(),
             has_bad_record: false,
             stamp,
@@ -174,6 +178,7 @@ impl Package {
             own_version: listed.name.version().clone(),
             version_files: Vec::new(),
             debug_files: Vec::new(),
+            inherited_contents: listed.contents,
             nightly: None,
         })
     }
@@ -227,6 +232,19 @@ impl Package {
         }
         self.version_files()
             .member_with_old_date(&self.container, |path| is_sdist && sdist::is_stamped(path))
+    }
+
+    /// Returns a digest of what it holds, which is the same under every night's version.
+    pub(crate) fn contents(&self) -> Result<Digest, Error> {
+        match self.inherited_contents {
+            Some(digest) => Ok(digest),
+            None => contents::digest(
+                &self.name,
+                &self.container,
+                &self.facts,
+                Some(self.version_files()),
+            ),
+        }
     }
 
     pub(crate) fn stamp(&self) -> &Stamp {
@@ -358,12 +376,12 @@ impl Package {
             sha256,
             size,
             unnumbered: None,
+            contents: Some(self.contents()?),
             platform: self.platform,
             variant: self.variant.clone(),
             commit: self.stamp.commit.clone(),
             requires_python: metadata.and_then(requires_python),
             pins: metadata.map(pins::exact_requirements).unwrap_or_default(),
-
             needs: self.needs.clone(),
         })
     }

@@ -67,7 +67,7 @@ impl WheelWriter {
     /// Adds every file in `folder`, with `prefix` in front of its path. An empty folder is an error.
     fn add_folder(&mut self, source: &Path, folder: &Inside, prefix: &str) -> Result<(), Error> {
         let mut is_empty = true;
-        let container = Container::open(&source.join(&folder.0))?;
+        let container = Container::open(&source.join(&folder.0))?.without_git();
         container.for_each(|member, content| -> Result<(), Error> {
             if member.kind == Kind::Special {
                 let message = format!("`{}` is a device, pipe or socket", member.name);

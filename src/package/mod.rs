@@ -7,6 +7,7 @@ mod archive;
 mod as_is;
 mod audited;
 mod build_info;
+mod contents;
 mod error;
 mod folder_wheel;
 mod gate;
@@ -25,7 +26,7 @@ mod version_files;
 mod warning;
 mod wheel;
 
-pub(crate) use as_is::describe_as_is;
+pub(crate) use as_is::{contents_of, describe_as_is};
 pub use audited::Package;
 pub use error::Error;
 pub use folder_wheel::wheel_from_folders;

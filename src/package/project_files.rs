@@ -9,7 +9,7 @@ use regex::bytes::{NoExpand, Regex};
 use toml_edit::{DocumentMut, Item, TableLike};
 
 use crate::inspect::archive::Headers;
-use crate::model::Version;
+use crate::model::{Requirement, Version};
 use crate::support::{python, text};
 
 /// Ends the line that is added to `setup.py`, so that the next stamp can find it.
@@ -27,6 +27,33 @@ pub(super) enum ProjectFile {
 
 /// Returns the new text of a requirement, or `None` if it stays.
 type Repin<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// A requirement on a sibling that stamping changes, for files that can only be searched as text.
+pub(super) struct NewPin {
+    /// Matches a requirement on the sibling at the start of a line. Its first group is all before the version specifier.
+    pattern: String,
+    specifier: String,
+}
+
+impl NewPin {
+    /// `field` is the requirement as it is published.
+    pub(super) fn of(field: &str) -> Option<Self> {
+        let name = Requirement::parse(field)
+            .ok()?
+            .project
+            .as_str()
+            .replace('-', "[-_.]+");
+        let requirement = field.split(';').next()?;
+        let specifier = requirement[requirement.find(['<', '>', '=', '~', '!'])?..]
+            .trim_end_matches([' ', ')']);
+        // In setup.cfg, the first requirement may follow its key on the same line.
+        let before = format!(r"[ \t]*(?:[\w.-]+[ \t]*=[ \t]*)?{name}[ \t]*(?:\[[^\]]*\])?[ \t]*");
+        Some(Self {
+            pattern: format!(r"(?im)^({before})\(?(?:[<>]|[=~!]=)[^;#\r\n]*"),
+            specifier: specifier.to_owned(),
+        })
+    }
+}
 
 impl ProjectFile {
     /// `path` is from the top folder.
@@ -46,13 +73,14 @@ impl ProjectFile {
         bytes: Vec<u8>,
         version: &Version,
         repin: Repin,
+        pins: &[NewPin],
     ) -> Result<Vec<u8>, String> {
         Ok(match self {
             Self::Pyproject => stamp_pyproject(&bytes, version, repin)
                 .map_err(|error| error.message().to_owned())?
                 .into_bytes(),
-            Self::SetupScript => stamp_setup_script(&bytes, version),
-            Self::SetupConfig => stamp_setup_config(bytes, version),
+            Self::SetupScript => stamp_setup_script(&bytes, version, pins),
+            Self::SetupConfig => stamp_setup_config(bytes, version, pins),
             Self::EggInfo => {
                 let mut headers = Headers::parse(&bytes);
                 headers.set("Version", &[version.to_string()]);
@@ -147,18 +175,40 @@ fn repin_list(list: &mut Item, repin: Repin) {
 }
 
 /// Every `setup()` ends in that of distutils, so one line there overrules whatever the script computes.
-fn stamp_setup_script(source: &[u8], version: &Version) -> Vec<u8> {
+fn stamp_setup_script(source: &[u8], version: &Version, pins: &[NewPin]) -> Vec<u8> {
     static EARLIER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(&format!("(?-u)\n.*{MARK}\n")).expect("the pattern is valid"));
+    let (mut helper, mut requirements) = (String::new(), "");
+    if !pins.is_empty() {
+        let substitute = |inner: String, pin: &NewPin| {
+            format!(
+                r#"_re.sub(r"{}", r"\g<1>{}", {inner})"#,
+                pin.pattern, pin.specifier
+            )
+        };
+        helper = format!(
+            "import re as _re; _pin = lambda it: {} if isinstance(it, str) else \
+             {{k: _pin(v) for k, v in it.items()}} if isinstance(it, dict) else [_pin(str(v)) for v in it]; ",
+            pins.iter().fold("it".to_owned(), substitute)
+        );
+        requirements = ", **{k: _pin(keys[k]) for k in (\"install_requires\", \"extras_require\") if keys.get(k)}";
+    }
     let code = format!(
-        "\nimport setuptools as _setuptools, distutils.core as _core; \
-         _core.setup = lambda _setup=_core.setup, **keys: _setup(**dict(keys, version=\"{version}\"))  {MARK}\n"
+        "\nimport setuptools as _setuptools, distutils.core as _core; {helper}\
+         _core.setup = lambda _setup=_core.setup, **keys: _setup(**dict(keys, version=\"{version}\"{requirements}))  {MARK}\n"
     );
     python::with_code_first(&EARLIER.replace(source, &b""[..]), &code)
 }
 
 /// setuptools appends `tag_build` and `tag_date` to any version.
-fn stamp_setup_config(mut bytes: Vec<u8>, version: &Version) -> Vec<u8> {
+fn stamp_setup_config(mut bytes: Vec<u8>, version: &Version, pins: &[NewPin]) -> Vec<u8> {
+    for pin in pins {
+        let pattern = Regex::new(&pin.pattern).expect("a project's name has no special characters");
+        let replacement = format!("${{1}}{}", pin.specifier);
+        bytes = pattern
+            .replace_all(&bytes, replacement.as_bytes())
+            .into_owned();
+    }
     let version = version.to_string();
     for (section, key, value) in [
         ("metadata", "version", version.as_str()),

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::error::Error;
 use super::original::Original;
 use super::pins::{Dependent, Siblings};
-use super::project_files::{self, ProjectFile};
+use super::project_files::{self, NewPin, ProjectFile};
 use super::release;
 use crate::inspect::archive::{Container, Format, Headers, Kind, Member, Packer};
 use crate::inspect::audit::{self, Code, Expected};
@@ -125,9 +125,10 @@ pub(super) fn write(
         variant: original.variant,
     };
     let repin = |field: &str| siblings.rewrite(&Requirement::parse(field).ok()?, dependent);
+    let built = metadata.all("Requires-Dist");
+    let pins = Vec::from_iter(built.iter().filter_map(|field| NewPin::of(&repin(field)?)));
     let fields = Vec::from_iter(
-        metadata
-            .all("Requires-Dist")
+        built
             .into_iter()
             .map(|field| repin(&field).unwrap_or(field)),
     );
@@ -166,7 +167,7 @@ pub(super) fn write(
                 metadata.to_bytes()
             } else if let Some(file) = ProjectFile::at(inside).filter(|_| is_small_file) {
                 let bytes = original.version_files.rewrite(member, content.reader)?;
-                file.with_version(bytes, &name.version, &repin)
+                file.with_version(bytes, &name.version, &repin, &pins)
                     .map_err(|why| unreadable(original, member, &why))?
             } else if original.version_files.may_include(member) {
                 original.version_files.rewrite(member, content.reader)?

@@ -1,5 +1,6 @@
 //! The version inside a package's members: rewriting it where the recipe says, and finding it elsewhere.
 
+use std::collections::HashMap;
 use std::io::{self, Read};
 
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -7,7 +8,8 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use super::error::Error;
 use super::members::{DESCRIPTION_FILE, is_written_by_stamping};
 use crate::inspect::archive::{Container, Kind, Member, base_name};
-use crate::model::Version;
+use crate::inspect::facts::Facts;
+use crate::model::{Digest, Version};
 use crate::project::VersionFile;
 
 /// The largest member that is taken for a version file.
@@ -66,6 +68,37 @@ impl VersionFiles<'_> {
             }
         }
         Ok(bytes)
+    }
+
+    /// Returns the digest that each version file would have if it held the version 0, by its name.
+    pub(super) fn unversioned_digests(
+        &self,
+        container: &Container,
+        facts: &Facts,
+    ) -> Result<HashMap<String, Digest>, Error> {
+        if !facts
+            .members()
+            .any(|it| self.named_like(it).next().is_some())
+        {
+            return Ok(HashMap::new());
+        }
+        let members = container.scan(|member, content| {
+            if self.named_like(member).next().is_none() {
+                return Ok(None);
+            }
+            let mut bytes = Vec::new();
+            content.reader.take(MAX_BYTES).read_to_end(&mut bytes)?;
+            for file in self.named_like(member) {
+                bytes = file
+                    .with_version(&bytes, &Version::new([0]))
+                    .unwrap_or(bytes);
+            }
+            Ok(Some(Digest::of(bytes)))
+        })?;
+        let digests = members.into_iter();
+        Ok(digests
+            .filter_map(|(member, digest)| Some((member.name, digest?)))
+            .collect())
     }
 
     /// Returns a member whose name or contents would still hold the date of the package's own

@@ -123,3 +123,38 @@ fn a_suite_with_needs_build_gets_the_build_tree_of_an_unchanged_job() {
         .recipe("p", &recipe_with_suite(suite))
         .nw(0, "publish --date 2026-06-03");
 }
+
+#[test]
+fn a_build_is_not_reused_once_a_tool_or_a_bundled_library_has_changed() {
+    need!("cc");
+    let recipe = format!(
+        r#"
+        version = "1"
+        build.run = "echo >>ROOT/builds; mkdir out; mycc own.c -shared -o out/own.so -LROOT/sdk -ldep -Wl,-rpath,ROOT/sdk"
+        {}
+        bundle = true
+        "#,
+        crate::support::PURE_WHEEL
+    );
+    let project = Project::new("").recipe("pkg", &recipe);
+    project.write(
+        "recipes/pkg/own.c",
+        "int dep(void); int own(void) { return dep(); }",
+    );
+    project.write("bin/mycc", "#!/bin/sh\nexec cc \"$@\"\n");
+    let library = |value| {
+        format!("echo 'int dep(void) {{ return {value}; }}' | cc -xc - -shared -o sdk/libdep.so")
+    };
+    project.sh(&format!("chmod +x bin/mycc; mkdir sdk; {}", library(1)));
+    let builds_after = |day| {
+        project.sh(&format!(
+            "PATH=$PWD/bin:$PATH nightwheel publish --date 2026-06-0{day}"
+        ));
+        project.count_lines("builds")
+    };
+    assert_eq!([builds_after(1), builds_after(2)], [1, 1]);
+    project.sh(&library(2));
+    assert_eq!([builds_after(3), builds_after(4)], [2, 2]);
+    project.append("bin/mycc", "# a new release");
+    assert_eq!([builds_after(5), builds_after(6)], [3, 3]);
+}

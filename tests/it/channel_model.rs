@@ -42,6 +42,8 @@ struct Model {
     pruned_days: BTreeSet<u8>,
     kept_days: BTreeSet<u8>,
     default_variant: Option<&'static str>,
+    /// What the channel said before the action. Other tests check when a night is complete.
+    last_complete: Option<u8>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -137,7 +139,9 @@ impl Model {
             .collect();
         for (wheel, state) in &mut self.wheels {
             let is_newest = newest.get(&(wheel.project, wheel.variant)) == Some(&wheel.day);
-            if wheel.day < oldest_kept && !self.kept_days.contains(&wheel.day) && !is_newest {
+            let is_kept =
+                self.kept_days.contains(&wheel.day) || self.last_complete == Some(wheel.day);
+            if wheel.day < oldest_kept && !is_kept && !is_newest {
                 *state = State::Pruned;
                 self.pruned_days.insert(wheel.day);
             }
@@ -426,6 +430,9 @@ fn the_indexes_follow_the_model_through_crashes_and_restores() {
         }));
         for _ in 0..50 {
             run.backups.push(run.server.objects());
+            let status = run.project.try_sh("nightwheel status --json").json();
+            let date = status["last_complete"].as_str();
+            run.model.last_complete = date.map(|date| date["2026-06-".len()..].parse().unwrap());
             let action = run.random_action();
             match run.random.u8(..10) {
                 0 | 1 => run.crash(action),

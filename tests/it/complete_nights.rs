@@ -207,3 +207,22 @@ fn recover_keeps_what_a_night_is_waiting_for() {
     assert_eq!(gaps(&project), before);
     assert_eq!(last_complete(&project), Value::Null);
 }
+
+#[test]
+fn an_upload_that_came_regularly_is_expected_until_it_is_retired() {
+    let project = Project::new("");
+    project.wheel("a-1-py3-none-any.whl", "", "");
+    project.wheel("b-1-py3-none-any.whl", "", "");
+    project.sh("for day in 1 2 3; do nightwheel upload --date 2026-06-0$day *.whl; done");
+    project.sh("for day in 4 5 6 7; do nightwheel upload --date 2026-06-0$day a-*.whl; done");
+    assert_eq!(
+        project.json("public/status.json")["last_complete"],
+        "2026-06-03"
+    );
+
+    project.sh("nightwheel retire b-any; nightwheel upload --date 2026-06-08 a-*.whl");
+    assert_eq!(
+        project.json("public/status.json")["last_complete"],
+        "2026-06-08"
+    );
+}

@@ -342,3 +342,26 @@ fn libraries_are_bundled_from_the_container_that_built_the_job() {
         "/opt/lib/liba.so.1.0"
     );
 }
+
+#[test]
+fn a_build_is_not_reused_once_its_image_has_changed() {
+    need!("podman", "busybox");
+    let recipe = r#"
+        version = "1"
+        build = { container = "localhost/tiny", run = "mkdir o; cp /mark o" }
+        archive = [{ dir = "o" }]
+    "#;
+    let project = with_container_image().recipe("p", recipe);
+    let publish = |day| {
+        project.sh(&format!(
+            "PATH=$PWD/bin:$PATH nightwheel publish --date 2026-06-0{day}"
+        ))
+    };
+    publish(1);
+    publish(2).prints("unchanged");
+    project.sh("echo newer >image/mark; tar -C image -c . | bin/engine import --change 'ENV PATH=/bin' - tiny");
+    publish(3);
+    project
+        .sh("tar -xOf public/latest/*.gz --wildcards '*/mark'")
+        .prints("newer");
+}

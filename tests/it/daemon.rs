@@ -309,3 +309,18 @@ fn two_daemons_catch_up_newest_first_and_record_the_rest_as_missed() {
     let expected = ["complete", "complete", "missed", "missed", "complete"];
     assert_eq!(states, expected);
 }
+
+#[test]
+fn a_daemon_that_has_seen_a_ledger_starts_no_new_channel_in_its_place() {
+    let project = project_that_is_one_night_behind();
+    let run_until = |text: &str| {
+        project.write("log", "");
+        let mut daemon = project.spawn("nightwheel daemon");
+        eventually(text, || project.read("log").contains(text));
+        assert_eq!(daemon.terminate(), Some(0));
+    };
+    run_until("the next run is at");
+    project.sh("mv public unmounted; mkdir public");
+    run_until("had a ledger, and now has none");
+    assert_eq!(project.sh("ls -A public").out, "");
+}

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::support::Project;
 use crate::support::indexes::StaticSite;
+use crate::support::web::{WebServer, response};
 
 /// Returns a channel whose `app` needs its sibling `core`, and `direct` and `indirect` from upstream. A stranger has `core` there.
 fn published() -> (Project, StaticSite) {
@@ -174,4 +175,101 @@ fn check_warns_of_names_that_are_free_or_foreign_upstream() {
     project.wheel("core-100.0-py3-none-any.whl", "", "Author: Us\n");
     project.add_upstream(&["core-100.0-py3-none-any.whl"], &json!({}));
     assert!(!project.sh(&check).err.contains("`core`"));
+}
+
+#[test]
+fn a_maintenance_page_empties_no_list() {
+    need!("dumb-pypi");
+    let (project, _site) = published();
+    let before = project.read("public/simple/direct/index.html");
+    project.write("upstream/simple/direct/index.html", "<h1>Back soon</h1>");
+    project
+        .nw(0, "upload --date 2026-06-02 --variant cpu *.whl")
+        .warns("links to none of its files");
+    assert_eq!(project.read("public/simple/direct/index.html"), before);
+}
+
+#[test]
+fn a_new_index_that_refuses_keeps_the_lists_and_makes_no_promise_for_a_new_requirement() {
+    need!("dumb-pypi");
+    let (project, site) = published();
+    let before = project.read("public/simple/direct/index.html");
+    let refusing = WebServer::start(|_, _| response("403 Forbidden", &[], b""));
+    project.replace("publish.toml", &site.url, &refusing.url());
+    project.wheel(
+        "app-1.0-py3-none-any.whl",
+        "",
+        "Requires-Dist: direct\nRequires-Dist: unused\n",
+    );
+    project.nw(0, "upload --date 2026-06-02 --variant cpu *.whl");
+    assert_eq!(project.read("public/simple/direct/index.html"), before);
+    assert!(
+        project
+            .read("public/index.html")
+            .contains("--extra-index-url")
+    );
+}
+
+#[test]
+fn a_list_stays_when_an_archive_takes_its_name_or_a_pin_on_it_has_a_date() {
+    need!("dumb-pypi");
+    let (project, _site) = published();
+    project.write("sdk/direct.h", "");
+    project.nw(0, "upload --date 2026-06-01 --name direct --version 1 sdk");
+    project.wheel(
+        "app-1.0-py3-none-any.whl",
+        "",
+        "Requires-Dist: indirect==20231228\n",
+    );
+    project.nw(0, "upload --date 2026-06-02 --variant cpu *.whl");
+    for name in ["direct", "indirect"] {
+        assert!(
+            project
+                .read(&format!("public/simple/{name}/index.html"))
+                .contains(&format!("{name}-1.0-py3"))
+        );
+    }
+    project.nw(0, "verify --deep");
+}
+
+#[test]
+fn no_new_dependency_is_listed_until_every_recipe_has_shown_its_wheels_names() {
+    need!("dumb-pypi");
+    let (project, _site) = published();
+    project.sh("rm -r public; mkdir -p recipes/{app,engine}; mv app-*.whl recipes/app; mv core-*.whl recipes/engine");
+    let recipe = "wheel = [{ files = '*.whl' }]";
+    let project = project.recipe("app", recipe).recipe(
+        "engine",
+        &format!("build.run = 'test -e ROOT/open'\n{recipe}"),
+    );
+    project
+        .nw(1, "publish")
+        .warns("the recipe `engine` has not yet shown");
+    assert!(!project.exists("public/simple/core") && !project.exists("public/simple/direct"));
+
+    project.sh("touch open; nightwheel publish");
+    assert!(
+        !project
+            .read("public/simple/core/index.html")
+            .contains("99.0")
+    );
+    assert!(project.exists("public/simple/direct"));
+}
+
+#[test]
+fn check_asks_no_index_unless_one_is_configured() {
+    let project = Project::new("");
+    project.upload_nights("2026-06-01");
+    let proxy = WebServer::start(|_, _| response("502 Bad Gateway", &[], b""));
+    let check = format!(
+        "HTTPS_PROXY={0} HTTP_PROXY={0} nightwheel check",
+        proxy.url()
+    );
+    project.sh(&format!("unset PIP_INDEX_URL; {check}"));
+    assert_eq!(proxy.requests_with("").len(), 0);
+
+    project
+        .sh(&format!("mkdir index; PIP_INDEX_URL=index {check}"))
+        .warns("nobody has registered `p`");
+    assert_eq!(proxy.requests_with("").len(), 0);
 }

@@ -165,9 +165,9 @@ fn a_summary_goes_where_its_file_goes() {
         [4, 4, 2]
     );
 
-    project.nw(0, "remove --reason leak 'p-1.0.dev20260602*'");
-    assert_eq!(count("public"), 3);
     project.append("publish.toml", "[retention]\nnights = 1");
     project.nw(0, "prune --grace 0s");
     assert_eq!(count("public"), 2);
+    project.nw(0, "remove --reason leak 'p-1.0.dev20260602*'");
+    assert_eq!(count("public"), 1);
 }

@@ -320,7 +320,10 @@ fn a_channel_moves_to_a_bucket_with_its_manifests_and_logs() {
         manifest
     };
     for date in ["2026-06-01", "2026-06-02"] {
-        let original = old.json(&format!("public/nights/{date}/manifest.json"));
+        let mut original = old.json(&format!("public/nights/{date}/manifest.json"));
+        for file in original["files"].as_array_mut().unwrap() {
+            file["intake"] = "mirrored".into();
+        }
         for key in ["jobs", "files", "sources"] {
             assert_eq!(manifest_in_bucket(date)[key], original[key]);
         }

@@ -63,7 +63,7 @@ fn assert_hosts_a_channel(bucket: &Bucket, serves_index: bool) {
         victim.kill();
         project.nw(0, "verify");
     }
-    project.sh("rm p-1.0-*; nightwheel upload --date 2026-06-02 --variant cpu p-*.whl; nightwheel remove --reason leak 'p-1.0.*'");
+    project.sh("rm p-1.0-*; nightwheel upload --date 2026-06-02 --variant cpu p-*.whl; nightwheel remove --only-named --reason leak 'p-1.0.*'");
     project.sh("nightwheel prune; nightwheel recover --dry-run");
     let verdict = project.nw(0, "verify --deep --json").json();
     assert_eq!(verdict["files"], 10 + kills);

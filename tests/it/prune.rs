@@ -1,6 +1,6 @@
 //! `prune` and `keep`: which nights retention removes, and when their files are deleted.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use nightwheel::model::{Artifact, Pin};
 use nightwheel::retention;
@@ -199,21 +199,123 @@ fn reading_one_night_at_a_time_prunes_the_same_files_as_reading_all_at_once() {
         };
 
         let snapshot = channel.snapshot().unwrap();
-        let mut manifests = BTreeMap::new();
-        for (night, _) in snapshot.ledger.listed_nights() {
-            manifests.insert(night, snapshot.listed_manifest(night).unwrap());
-        }
-        let mut all_nights = BTreeMap::new();
-        for (night, entry) in snapshot.ledger.listed_nights() {
-            all_nights.insert(night, (entry, &*manifests[&night]));
-        }
-        let expected = retention::plan(&policy, &all_nights, &[]).unwrap();
+        let expected = snapshot
+            .expired_at_once(&policy, [].into_iter(), &[])
+            .unwrap();
 
-        let dry_run = channel.prune(&policy, &[], true).unwrap();
-        assert_eq!(dry_run.unlisted, expected, "seed {seed}");
-        for removal in expected {
+        let removals = channel.prune(&policy, &[], true).unwrap().unlisted;
+        let removed: HashSet<_> = removals.iter().flat_map(|it| it.files.clone()).collect();
+        assert_eq!(removed, expected, "seed {seed}");
+        for removal in removals {
             spared += removal.spared.len();
         }
     }
     assert!(spared > 40, "only {spared} files were spared");
+}
+
+/// Returns a project that keeps one night, and whose `app` pins its sibling `core`. That fails while `broken` exists.
+fn app_and_core() -> Project {
+    let core = "version = '1'\nbuild.run = 'test ! -e ROOT/broken; mkdir o; touch o/core.py'\nbuild.cache = false\nwheel = [{ name = 'core', dir = 'o' }]";
+    let app = "version = '1'\nwheel = [{ name = 'app', dir = '.', dependencies = ['core==1'] }]";
+    with_retention(&["nights = 1", "grace = '0s'"])
+        .recipe("core", core)
+        .recipe("app", app)
+}
+
+#[test]
+fn the_last_complete_night_outlives_any_number_of_failed_ones() {
+    need!("pip");
+    let project = app_and_core();
+    project.sh("nightwheel publish --date 2026-06-01; touch broken");
+    for day in 2..=4 {
+        project.nw(1, &format!("publish --date 2026-06-0{day}"));
+    }
+    assert_eq!(
+        project.json("public/status.json")["last_complete"],
+        "2026-06-01"
+    );
+    project.sh("pip install --target site --index-url file://$PWD/public/simple app");
+
+    project.sh("rm broken; nightwheel publish --date 2026-06-05");
+    assert_eq!(names_in(&project, "files"), "06-05");
+}
+
+#[test]
+fn the_newest_wheel_that_resolves_stays_although_no_night_was_complete() {
+    need!("pip");
+    let project = app_and_core().recipe("other", "build.run = 'false'");
+    project.nw(1, "publish --date 2026-06-01");
+    project.sh("touch broken");
+    for day in 2..=4 {
+        project.nw(1, &format!("publish --date 2026-06-0{day}"));
+    }
+    assert_eq!(names_in(&project, "files"), "06-01 06-04");
+    project.sh("pip install --target site --index-url file://$PWD/public/simple app");
+}
+
+#[test]
+fn a_release_candidate_is_kept_like_a_release() {
+    let project = with_retention(&["nights = 1", "grace = '0s'"]);
+    for (day, version) in [(1, "2.0a0"), (2, "2.0rc1"), (3, "2.0rc2")] {
+        let name = format!("p-{version}-py3-none-any.whl");
+        project.wheel(&name, "", "");
+        project.nw(
+            0,
+            &format!("upload --keep-version --date 2026-06-0{day} {name}"),
+        );
+    }
+    project.nw(0, "prune");
+    assert_eq!(names_in(&project, "files"), "06-02 06-03");
+}
+
+#[test]
+fn an_import_neither_completes_a_night_nor_displaces_one() {
+    let project = with_retention(&[
+        "nights = 1",
+        "weekly = 2",
+        "grace = '0s'",
+        "[[expect]]",
+        "project = 'p'",
+    ]);
+    project.upload_nights("2026-06-{02,09,16}");
+    for (version, day) in [("0.1", "04"), ("0.2", "11"), ("0.3", "17")] {
+        let name = format!("other-{version}-py3-none-any.whl");
+        project.wheel(&name, "", "");
+        project.sh(&format!(
+            "mkdir -p old; mv {name} old; touch -d 2026-06-{day}T12:00Z old/{name}"
+        ));
+    }
+    project.sh("nightwheel import old; nightwheel prune");
+    assert_eq!(
+        project.json("public/status.json")["last_complete"],
+        "2026-06-16"
+    );
+    assert_eq!(
+        names_in(&project, "files"),
+        "06-02 06-04 06-09 06-11 06-16 06-17"
+    );
+}
+
+#[test]
+fn a_mirror_follows_its_own_retention_only() {
+    let source = with_retention(&["nights = 1", "grace = '0s'"]);
+    let mirror = with_retention(&["nights = 1", "monthly = 12", "grace = '0s'"]);
+    source.wheel("tool-1-py3-none-any.whl", "", "");
+    source.nw(0, "upload --date 2026-05-31 tool-*.whl");
+    source.sh("rm tool-*.whl");
+    source.upload_nights("2026-05-31 2026-06-01");
+    let follow = format!(
+        "nightwheel import {}/public; nightwheel prune",
+        source.root.display()
+    );
+    mirror.sh(&follow);
+    let before = mirror.fingerprint("public/files");
+
+    source.sh("nightwheel retire 'tool-*'; nightwheel prune");
+    let state =
+        |it: &Project| it.json("public/ledger.json")["nights"]["2026-05-31"]["state"].clone();
+    assert_eq!(state(&source), "trimmed");
+    mirror.sh(&follow);
+    assert_eq!(state(&mirror), "complete");
+    assert_eq!(mirror.fingerprint("public/files"), before);
 }

@@ -299,7 +299,7 @@ fn an_ssh_host_that_cannot_hash_its_output_fails_the_job() {
         chmod +x wrapper/ssh
         ln -s $(which ssh) real-ssh
         mkdir bin
-        ln -s $(which bash sh tar gzip mkdir rm chmod cat touch sleep find) bin
+        ln -s $(which bash sh tar gzip mkdir rm chmod cat touch sleep find env od tr) bin
     ");
     let run = |command| project.try_sh(&format!("PATH=$PWD/wrapper:$PATH nightwheel {command}"));
     run("check").exits(1).warns("neither sha256sum nor shasum");
@@ -330,8 +330,8 @@ fn a_task_kills_only_its_own_processes_and_gets_the_variables_that_are_passed() 
     );
     project.sh("chmod +x wrapper/ssh; ln -s $(which ssh) real-ssh; PATH=$PWD/wrapper:$PATH PASSED=yes OTHER=no nightwheel publish");
     assert_eq!(project.read("seen"), "yes none\n");
-    // Each connection has survived: those of the build, of the probe for its tools, and of removing the folder.
-    assert_eq!(project.count_lines("survived"), 6);
+    // Each connection has survived: those of the build, of the probe for its tools, and of removing their folders.
+    assert_eq!(project.count_lines("survived"), 8);
 }
 
 #[test]
@@ -344,7 +344,7 @@ fn an_ssh_host_uses_the_container_engine_that_it_has_itself() {
     project.write("wrapper/ssh", SSH_WITH_FEW_PROGRAMS.replace("ROOT", root));
     project.sh("chmod +x wrapper/ssh; ln -s $(which ssh) real-ssh; mkdir bin");
     project
-        .sh("ln -s $(which bash sh tar gzip mkdir rm chmod cat sleep find head id sha256sum) bin");
+        .sh("ln -s $(which bash sh tar gzip mkdir rm chmod cat sleep find head id sha256sum env od tr) bin");
     let publish = "PATH=$PWD/wrapper:$PATH nightwheel publish";
     project
         .try_sh(publish)
@@ -352,8 +352,8 @@ fn an_ssh_host_uses_the_container_engine_that_it_has_itself() {
         .warns("this machine has no `docker`");
     project.write("bin/docker", format!("#!/bin/sh\necho $1 >>{root}/docker"));
     project.sh(&format!("chmod +x bin/docker; {publish}"));
-    // One container runs the build, and another asks for the versions of its tools.
-    assert_eq!(project.read("docker"), "run\nrun\n");
+    // One container runs the build, and another asks for the versions of its tools and for its image.
+    assert_eq!(project.read("docker"), "run\nrun\nimage\n");
 }
 
 #[test]
@@ -396,7 +396,8 @@ fn a_slurm_job_is_followed_on_the_cluster_that_took_it() {
         OTHER_CLUSTER.replace("ROOT", project.root.to_str().unwrap()),
     );
     project.sh("chmod +x bin/sbatch; ln bin/sbatch bin/squeue; ln bin/sbatch bin/scancel; PATH=$PWD/bin:$PATH nightwheel publish");
-    assert_eq!(project.count_lines("submitted"), 1);
+    // One is the build, and the other asks for its tools.
+    assert_eq!(project.count_lines("submitted"), 2);
 }
 
 #[test]
@@ -432,7 +433,7 @@ fn a_local_build_is_staged_while_its_suite_runs_on_two_slurm_nodes() {
         labels = "gpu"
         resources = {{ nodes = 2, cpus = 2, memory = "100 MiB" }}
         run = '''
-            ls ROOT/public/staging/*
+            ls ROOT/.nightwheel/unpublished/staging/*
             test ! -e ROOT/public/simple/pkg
             echo $SLURMD_NODENAME $MASTER_ADDR $SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE >>ROOT/nodes
         '''
@@ -526,4 +527,18 @@ fn libraries_are_bundled_from_the_ssh_host_that_built_the_job() {
         .sh("python3 -c 'import ctypes; print(ctypes.CDLL(\"./m.so\").m())'")
         .prints("42");
     assert!(project.read("nightwheel.cdx.json").contains("it's here"));
+}
+
+#[test]
+fn a_value_that_only_the_ssh_host_has_is_hidden_too() {
+    need!("sshd");
+    let host = SshHost::start();
+    let project = Project::new(&host.runner("sh")).recipe("p", "build.run = 'echo got $OF_HOST'");
+    let wrapper =
+        "#!/bin/bash\nexec \"$REAL_SSH\" \"${@:1:$#-1}\" \"export OF_HOST=hunter2hunter2; ${!#}\"";
+    project.write("wrapper/ssh", wrapper);
+    project.sh(
+        "chmod +x wrapper/ssh; REAL_SSH=$(which ssh) PATH=$PWD/wrapper:$PATH nightwheel publish",
+    );
+    project.nw(0, "logs 'p-*'").prints("got ${OF_HOST}");
 }

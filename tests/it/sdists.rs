@@ -195,3 +195,25 @@ fn its_pins_follow_its_siblings_and_a_forced_upload_leaves_it_alone() {
         .sh(&format!("{upload} --fix 1"))
         .prints("app-1.0.dev20260601+fix.1.tar.gz");
 }
+
+#[test]
+fn pins_in_setup_py_and_setup_cfg_follow_their_siblings_too() {
+    need!(".tools/venv", "pip", "unzip");
+    let script = "from setuptools import setup\nsetup(name='p', version='1', py_modules=[], install_requires=['my_core' + '==1', 'six'], extras_require={'x': 'my.core[a] == 1'})";
+    let config = "[metadata]\nname = p\nversion = 1\n[options]\npy_modules =\ninstall_requires = my-core==1\n  six\n[options.extras_require]\nx =\n  My_Core[a]==1\n";
+    for (path, text) in [("setup.py", script), ("setup.cfg", config)] {
+        let project = Project::new("");
+        project.write("src/pyproject.toml", pyproject("setuptools.build_meta", ""));
+        project.write(&format!("src/{path}"), text);
+        project.wheel("my_core-1-py3-none-any.whl", "", "");
+        project.sh(&format!(
+            "{BUILD_SDIST} --outdir . src; nightwheel upload --date 2026-06-01 *.whl *.gz"
+        ));
+        project.sh("pip wheel --pre --no-deps --no-build-isolation --index-url file://$PWD/public/simple p");
+        let metadata = project
+            .sh("unzip -p p-*.whl '*/METADATA'")
+            .prints("Requires-Dist: six")
+            .out;
+        assert_eq!(metadata.matches("==1.dev20260601").count(), 2, "{metadata}");
+    }
+}

@@ -99,3 +99,20 @@ fn only_the_variables_of_the_stores_own_provider_are_withheld() {
     assert!(alibaba.withholds("alibaba_cloud_access_key_secret"));
     assert!(!alibaba.withholds("AWS_REGION"));
 }
+
+#[test]
+fn an_inherited_value_is_shown_by_its_name_unless_it_is_known_to_be_harmless() {
+    let recipe = r#"
+        build.env.BUILD_TOKEN = "hunter2-of-the-recipe"
+        build.run = "echo login $ODD_NAME at $SDK_DIR with $CFLAGS; env; false"
+    "#;
+    let project = Project::new("").recipe("pkg", recipe);
+    let variables = "ODD_NAME=hunter2-inherited PGPASSWORD=hunter2-by-name SDK_DIR=/opt/sdk-12.6 CFLAGS='-O2 -fPIC'";
+    project
+        .try_sh(&format!("{variables} nightwheel publish"))
+        .exits(1);
+    project
+        .nw(0, "logs 'pkg-*'")
+        .prints("login ${ODD_NAME} at /opt/sdk-12.6 with -O2 -fPIC");
+    project.try_sh("grep -r hunter2 public").exits(1);
+}

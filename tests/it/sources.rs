@@ -268,3 +268,35 @@ fn a_git_that_is_too_old_is_named() {
         .exits(1)
         .warns("2.25.1; install 2.30 or later");
 }
+
+#[test]
+fn a_clone_builds_its_upstream_unless_it_has_commits_of_its_own() {
+    let project = git_project("");
+    commit_value(&project, "2026-05-30T00:00:00Z", "first");
+    project.sh("mv repo origin; git clone -q origin repo");
+    let built_on = |date: &str| {
+        let warnings = project.nw(0, &format!("publish --date {date}")).err;
+        let nights = project.json("public/status.json")["nights"].take();
+        let newest = nights[0]["date"].as_str().unwrap();
+        let manifest = project.json(&format!("public/nights/{newest}/manifest.json"));
+        (manifest["sources"]["pkg"]["commit"].clone(), warnings)
+    };
+    let pushed = project.commit("origin", "2026-05-31T00:00:00Z", "Pushed");
+    let checkout = project.sh("git -C repo rev-parse HEAD").out;
+    assert_eq!(built_on("2026-06-01").0, pushed);
+    assert_eq!(project.sh("git -C repo rev-parse HEAD").out, checkout);
+
+    let own = commit_value(&project, "2026-06-01T12:00:00Z", "own");
+    let (commit, warnings) = built_on("today");
+    assert_eq!(commit, own);
+    assert!(warnings.contains("has commits of its own"), "{warnings}");
+}
+
+#[test]
+fn a_clone_whose_upstream_cannot_be_reached_does_not_pass_for_new() {
+    let project = git_project("");
+    commit_value(&project, "2026-05-30T00:00:00Z", "first");
+    project.sh("mv repo origin; git clone -q origin repo; rm -rf origin");
+    project.nw(1, "publish").warns("origin");
+    assert_eq!(project.count_lines("builds"), 0);
+}

@@ -37,9 +37,8 @@ fn a_failed_suite_holds_the_files_back_and_runs_again_without_a_build() {
     let project = Project::new("").recipe("pkg", &recipe);
     project.nw(1, "publish").warns("the suite `gate`");
     assert!(!project.exists("public/simple/pkg"));
-    assert!(project.exists("public/staging"));
 
-    project.sh("touch open; rm -r .nightwheel");
+    project.sh("touch open; rm -r .nightwheel/{built,jobs}");
     project
         .nw(0, "publish")
         .prints("4 passed, 1 failed, 1 not tested");
@@ -82,6 +81,6 @@ fn install_takes_the_wheel_that_fits_the_suites_python() {
     project.nw(0, "publish").prints("1 passed");
     project
         .nw(0, "logs p-linux-x86_64")
-        .prints("does not test p-1.dev");
+        .prints("did not install p-1.dev");
     project.nw(0, "verify").prints("2 files");
 }

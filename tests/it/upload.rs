@@ -477,3 +477,26 @@ fn zip64_works_past_both_limits() {
         .sh("python3 check.py public/files/*/*/*.whl")
         .prints(&format!("66005 members, the largest of {size}"));
 }
+
+#[test]
+fn a_folders_git_data_is_never_packed() {
+    let project = Project::new("");
+    for path in [
+        "sdk/a.h",
+        "sdk/.git/config",
+        "sdk/third_party/x/.git/config",
+    ] {
+        project.write(path, "");
+    }
+    project.nw(0, "upload --name sdk --version 1 sdk");
+    let members = project.sh("tar -tf public/latest/*.gz").prints("a.h").out;
+    assert!(!members.contains(".git"), "{members}");
+}
+
+#[test]
+fn an_extension_module_that_is_no_binary_is_refused() {
+    let project = Project::new("");
+    project.write("pointer", "version https://git-lfs.github.com/spec/v1\n");
+    project.wheel_from_files("p-1-py3-none-any.whl", "p/_c.abi3.so=pointer");
+    project.nw(2, "upload *.whl").warns("[not-a-binary]");
+}

@@ -6,7 +6,7 @@ use crate::channel::error::Error;
 use crate::channel::snapshot::Snapshot;
 use crate::model::{
     Cell, Demands, Expectation, FileRecord, Gap, GapKind, History, JobRecord, Ledger, Manifest,
-    Platform, ProjectName,
+    Night, Platform, ProjectName,
 };
 
 /// How many earlier nights decide what a channel with no recipes and no `[[expect]]` expects.
@@ -104,24 +104,47 @@ impl Awaited {
     }
 }
 
-/// Returns the targets that each of the last nights held, and that this night does not.
-fn missing_usual_targets(
-    history: &History,
-    ledger: &Ledger,
-    manifest: &Manifest,
-) -> BTreeSet<String> {
+/// Returns the targets that each of the last few nights before `night` held, newest night first.
+fn held_before(history: &History, ledger: &Ledger, night: Night) -> Vec<BTreeSet<String>> {
     let held_on = |cells: &BTreeMap<String, Cell>| -> BTreeSet<String> {
         let held = cells
             .iter()
             .filter(|(id, cell)| cell.outcome().is_success() && ledger.targets.contains_key(*id));
         held.map(|(id, _)| id.clone()).collect()
     };
-    let earlier = history.nights.range(..manifest.date).rev();
-    let recent: Vec<BTreeSet<String>> = earlier
+    let earlier = history.nights.range(..night).rev();
+    earlier
         .map(|(_, cells)| held_on(cells))
         .filter(|held| !held.is_empty())
         .take(USUAL_NIGHTS)
-        .collect();
+        .collect()
+}
+
+/// Makes the channel expect, until they are retired, the uploads that `night` and the nights before it all held.
+///
+/// Otherwise an upload that stops coming would be missed on one night only, and the next would count as complete.
+pub(in crate::channel) fn expect_regular_uploads(
+    history: &History,
+    ledger: &mut Ledger,
+    night: Night,
+) {
+    let recent = held_before(history, ledger, night.next());
+    for (id, target) in &mut ledger.targets {
+        let is_regular =
+            recent.len() == USUAL_NIGHTS && recent.iter().all(|held| held.contains(id));
+        if is_regular && target.recipe.is_none() {
+            target.expected_since.get_or_insert(night.next());
+        }
+    }
+}
+
+/// Returns the targets that the channel has come to expect or that each of the last nights held, and that this night does not hold.
+fn missing_usual_targets(
+    history: &History,
+    ledger: &Ledger,
+    manifest: &Manifest,
+) -> BTreeSet<String> {
+    let recent = held_before(history, ledger, manifest.date);
     let tonight: BTreeSet<String> = manifest.files.iter().map(FileRecord::target).collect();
 
     let mut usual: BTreeSet<String> = recent.iter().flatten().cloned().collect();
@@ -130,6 +153,14 @@ fn missing_usual_targets(
     // upload would let the next one complete a night.
     if usual.iter().any(is_constant) || !usual.is_disjoint(&tonight) {
         usual.retain(is_constant);
+    }
+    for (id, target) in &ledger.targets {
+        if target
+            .expected_since
+            .is_some_and(|night| night <= manifest.date)
+        {
+            usual.insert(id.clone());
+        }
     }
     &usual - &tonight
 }

@@ -10,3 +10,4 @@ mod unresolved;
 
 pub(super) use environment::Python;
 pub(super) use expected::Awaited;
+pub(in crate::channel) use expected::expect_regular_uploads;

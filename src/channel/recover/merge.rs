@@ -222,6 +222,7 @@ fn bare_record(listed: &Listed) -> FileRecord {
         original: listed.name.version().clone(),
         needs: Needs::default(),
         pins: Vec::new(),
+        intake: crate::model::Intake::Published,
     }
 }
 

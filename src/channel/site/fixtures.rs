@@ -31,10 +31,12 @@ pub(super) fn file(name: &str, day: u32) -> FileRecord {
         uploaded: date(day).midnight_utc(),
         commit: None,
         unnumbered: None,
+        contents: None,
         metadata: None,
         requires_python: None,
         yanked: None,
         pruned: false,
+        removed: None,
         name,
     };
     FileRecord {
@@ -44,6 +46,7 @@ pub(super) fn file(name: &str, day: u32) -> FileRecord {
         original: listed.name.version().clone(),
         needs: Needs::default(),
         pins: Vec::new(),
+        intake: crate::model::Intake::Published,
         listed,
     }
 }

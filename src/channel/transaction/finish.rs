@@ -17,11 +17,11 @@ impl Transaction<'_> {
         if let Some(history) = history {
             self.add_history(history)?;
         }
-        // A name that the channel publishes never comes from upstream again.
+        // A name under which the channel publishes wheels never comes from upstream again.
         if let Some(dependencies) = &mut self.additions.dependencies {
             dependencies
                 .lists
-                .retain(|project, _| !self.ledger.projects.contains_key(project));
+                .retain(|project, _| !self.ledger.indexes.has(project));
         }
         self.ledger.public_key = channel.own_public_key();
         if self.changes_nothing() {

@@ -1,15 +1,21 @@
 //! Records the changes to projects' file lists, and chooses the files under `latest/` from them.
 
+use std::collections::HashSet;
+
 use super::Transaction;
 use crate::channel::Error;
 use crate::channel::list_record::ListRecord;
 use crate::channel::lists::List;
-use crate::model::{Page, ProjectName};
+use crate::model::{FileName, Page, ProjectName};
 
 impl Transaction<'_> {
     /// Adds a new list record for each project whose files changed.
     pub(super) fn apply_changed_files(&mut self) -> Result<(), Error> {
         for (project, mut files) in std::mem::take(&mut self.changed_files) {
+            // A removed file has left its manifest too, and so is here a second time, as pruned.
+            let removed = files.iter().filter(|file| file.removed.is_some());
+            let removed: HashSet<FileName> = removed.map(|file| file.name.clone()).collect();
+            files.retain(|file| file.removed.is_some() || !removed.contains(&file.name));
             files.sort_by_key(|file| file.uploaded);
             let affects_latest = files.iter().any(|file| file.name.file_kind().in_latest());
             let mut list = self.before.stored_list(&project)?;

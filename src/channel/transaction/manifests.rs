@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Transaction;
 use crate::channel::Error;
+use crate::channel::completeness::expect_regular_uploads;
 use crate::model::{
     Attempt, Cell, Feature, FileRecord, History, Listed, Manifest, Night, NightEntry, NightRecord,
     Outcome, Page, Supplement,
@@ -127,6 +128,7 @@ impl Transaction<'_> {
             let cells = history_cells(&new);
             self.update_targets(&new, &cells);
             history.nights.insert(night, cells);
+            expect_regular_uploads(history, &mut self.ledger, night);
         }
         let record = NightRecord::new(new, supplement);
         let mut entry = self.night_entry(&record);
@@ -149,6 +151,7 @@ impl Transaction<'_> {
             .iter()
             .filter(|job| job.outcome == Outcome::Failed);
         let with_files: BTreeSet<_> = manifest.files.iter().map(FileRecord::target).collect();
+        let intakes = manifest.files.iter().map(|file| file.intake);
         NightEntry {
             manifest: None,
             state: record.state(),
@@ -158,6 +161,10 @@ impl Transaction<'_> {
             files: manifest.files.len(),
             yanked: with_files.difference(&manifest.good_targets()).count(),
             kept: earlier.is_some_and(|entry| entry.kept),
+            intake: intakes.min().unwrap_or_default(),
+            removed_logs: earlier
+                .map(|it| it.removed_logs.clone())
+                .unwrap_or_default(),
         }
     }
 

@@ -66,7 +66,7 @@ fn caching_problem(key: &Key, cache_control: &str) -> Option<Problem> {
 }
 
 /// Returns the greater of `max-age` and `s-maxage`, or 0 with `no-cache` or `no-store`.
-fn cache_age(cache_control: &str) -> u64 {
+pub(crate) fn cache_age(cache_control: &str) -> u64 {
     if cache_control.contains("no-") {
         return 0;
     }

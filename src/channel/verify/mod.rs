@@ -11,6 +11,7 @@ mod repair;
 mod run;
 mod verdict;
 
+pub(crate) use headers::cache_age;
 pub(crate) use repair::recover;
 pub use run::verify;
 pub use verdict::{Problem, Verdict};

@@ -57,6 +57,14 @@ impl Container {
         }
     }
 
+    /// Leaves out a folder's `.git` at any depth. That has the source's history, and may have the credentials that fetched it.
+    pub(crate) fn without_git(self) -> Self {
+        let filter = self.filter.clone();
+        self.filtered(std::sync::Arc::new(move |member| {
+            super::base_name(&member.name) != ".git" && filter.as_ref().is_none_or(|it| it(member))
+        }))
+    }
+
     /// Treats a zip or tar file as a single file, whose members are not read. A folder stays a folder.
     pub fn unopened(mut self) -> Self {
         if self.format != Format::Folder {

@@ -174,7 +174,12 @@ fn check_contents(entry: &Entry) -> Option<Finding> {
             Some(Finding::about(Code::MalformedBinary, name, problem))
         }
         (Contents::Other, "so" | "dylib" | "pyd") if entry.member.kind == Kind::File => {
-            Some(Finding::about(Code::NotABinary, name, "is not a library"))
+            // A `.so` may be a linker script, but Python loads whatever is named like an extension module.
+            let is_module = extension == "pyd"
+                || [".abi3.", ".cpython-"]
+                    .iter()
+                    .any(|it| base_name(name).contains(it));
+            Some(Finding::about(Code::NotABinary, name, "is not a library").error_if(is_module))
         }
         (Contents::Text(bytes), "cmake") => check_build_paths(name, bytes, Syntax::CMake),
         (Contents::Text(bytes), "pc") => check_build_paths(name, bytes, Syntax::PkgConfig),

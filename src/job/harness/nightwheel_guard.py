@@ -37,7 +37,9 @@ def holds_tests(spec: machinery.ModuleSpec) -> bool:
     """A package named `test` may as well be a part of the API, as Django's is."""
     if not spec.name.endswith(".test"):
         return True
-    files = (file for folder in spec.submodule_search_locations or [] for *_, files in os.walk(folder) for file in files)
+    files = (
+        file for folder in spec.submodule_search_locations or [] for *_, files in os.walk(folder) for file in files
+    )
     return any(file.endswith(".py") and is_test_name(file[:-3]) for file in files)
 
 
@@ -99,4 +101,4 @@ def activate(names: list[str], site_packages: str, source: str) -> None:
                 return importlib.util.find_spec(name)
         return from_location(name, location, **options)
 
-    importlib.util.spec_from_file_location = from_wheel_or_location  # type: ignore[assignment]
+    importlib.util.spec_from_file_location = from_wheel_or_location

@@ -40,11 +40,11 @@ def check() -> int:
             report("result", f"a step has replaced the wheel of `{project}`, as `pip install .` does")
             return 1
     named = settings()["imports"]
-    for project, module in (
-        [("", module) for module in named]
-        if named is not None
-        else [(project, module) for project, files in installed.items() for module in own_modules(project, list(files))]
-    ):
+    if named is None:
+        modules = [(each, module) for each, files in installed.items() for module in own_modules(each, list(files))]
+    else:
+        modules = [("", module) for module in named]
+    for project, module in modules:
         # Each gets a process of its own, so that no module finds what another has loaded.
         with tempfile.TemporaryDirectory() as empty:
             code = call_in_venv("nightwheel_imports.import_module", module, project, cwd=empty)

@@ -74,12 +74,15 @@ def pin(project: str, wheels: list[Path]) -> str:
 
 
 def name_untested_wheels(wheels: dict[str, list[Path]]) -> None:
+    others = []
     for project, files in wheels.items():
         lines = (importlib.metadata.distribution(project).read_text("WHEEL") or "").splitlines()
         tags = {tag for line in lines if line.startswith("Tag:") for tag in line[4:].strip().split("-")}
         for wheel in files if len(files) > 1 else []:
             if {tag for part in wheel.stem.split("-")[-3:] for tag in part.split(".")} != tags:
-                print(f"This suite does not test {wheel.name}, because another wheel fits its Python better.", flush=True)
+                others.append(wheel.name)
+    if others:
+        report("result", f"it did not install {', '.join(others)}, because another wheel fits its Python better")
 
 
 def install_siblings(own: set[str], at_hand: set[str], links: list[str]) -> str | None:
@@ -110,7 +113,7 @@ def install_siblings(own: set[str], at_hand: set[str], links: list[str]) -> str 
 
 
 def install_guard(files: dict[str, dict[str, str]]) -> None:
-    """Has each Python that the suite starts import the guard: its own through a .pth file, others through PYTHONPATH."""
+    """Has each Python of the suite import the guard: its own through a .pth file, and others through PYTHONPATH."""
     tops = {path.split("/")[0].split(".")[0] for paths in files.values() for path in paths}
     names = sorted({top for top in tops if not is_test_name(top)} | set(files))
     site_packages = Path(sysconfig.get_path("purelib"))

@@ -161,6 +161,7 @@ pub(in crate::job) fn restamp(
         }
         let mut package = Package::audit(contents, Input::of_published(&file.name), stamp)?;
         package.debug_files.clone_from(&file.debug_files);
+        package.inherited_contents = file.contents;
         package.original = file.original.clone();
         if file.was_numbered {
             package.name = package.name.with_build(None);
@@ -181,9 +182,11 @@ fn archive_contents(archive: &ArchiveOutput) -> Result<Container, JobError> {
                 || covers(&include, &member.name)
                 || (member.kind == Kind::Folder && holds_match(&root, &member.name, &include))
         };
-        member.name != ".git" && !covers(&exclude, &member.name) && is_included()
+        !covers(&exclude, &member.name) && is_included()
     };
-    Ok(Container::open(&archive.folder)?.filtered(Arc::new(is_packed)))
+    Ok(Container::open(&archive.folder)?
+        .filtered(Arc::new(is_packed))
+        .without_git())
 }
 
 /// As in .gitignore, a pattern with no `/` matches at any depth.

@@ -75,6 +75,33 @@ pub(crate) fn is_worth_summarising(size: u64) -> bool {
     size >= 2 << 20
 }
 
+/// How a file came into the channel. Under retention, no file displaces one that is earlier in this order.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Intake {
+    /// A job or an upload published it here.
+    #[default]
+    Published,
+    /// It was copied from another channel, with its night's record.
+    Mirrored,
+    /// It was imported on its own, from an index or a folder.
+    Imported,
+}
+
+impl Intake {
+    pub(crate) const ALL: [Self; 3] = [Self::Published, Self::Mirrored, Self::Imported];
+
+    #[expect(
+        clippy::trivially_copy_pass_by_ref,
+        reason = "serde passes a reference"
+    )]
+    pub(super) fn is_published(&self) -> bool {
+        *self == Self::Published
+    }
+}
+
 /// A file's entry in its night's manifest.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileRecord {
@@ -95,6 +122,9 @@ pub struct FileRecord {
     /// A wheel's exact requirements.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pins: Vec<Pin>,
+    /// How it came into the channel.
+    #[serde(default, skip_serializing_if = "Intake::is_published")]
+    pub intake: Intake,
 }
 
 impl FileRecord {

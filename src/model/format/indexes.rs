@@ -14,6 +14,11 @@ use crate::model::{Night, ProjectName, Variant};
 pub struct Indexes(BTreeMap<ProjectName, BTreeSet<Option<Variant>>>);
 
 impl Indexes {
+    /// Whether the project has had a wheel or a source distribution.
+    pub(crate) fn has(&self, project: &ProjectName) -> bool {
+        self.0.contains_key(project)
+    }
+
     /// Whether the index for the variant `index` lists a wheel of `variant`.
     ///
     /// With no `index`, it is the default index, which lists the `default` variant. A wheel with no

@@ -157,6 +157,24 @@ impl Attempt {
             .max(1)
     }
 
+    /// Drops the log, and every text that may quote it.
+    pub(super) fn forget_log(&mut self) {
+        const REMOVED: &str = "its log was removed";
+        self.log = None;
+        self.tail.clear();
+        let failed_tests = self
+            .tests
+            .iter_mut()
+            .filter(|it| it.outcome == TestOutcome::Failed);
+        for text in failed_tests
+            .map(|test| &mut test.note)
+            .chain([&mut self.error])
+            .flatten()
+        {
+            REMOVED.clone_into(text);
+        }
+    }
+
     /// Returns an attempt with nothing recorded yet.
     pub fn new(outcome: Outcome, started: Timestamp) -> Self {
         Self {
@@ -222,16 +240,15 @@ impl JobRecord {
         self.recipe.as_str() == Self::OUTSIDE
     }
 
+    /// Returns the last successful attempt that had started by `time`.
+    pub(crate) fn success_before(&self, time: Timestamp) -> Option<&Attempt> {
+        let mut attempts = self.attempts.iter();
+        attempts.rfind(|attempt| attempt.outcome.is_success() && attempt.started <= time)
+    }
+
     /// Whether the job's result is from other inputs than the success that it had at `time`.
     pub(super) fn inputs_changed_since(&self, time: Timestamp) -> bool {
-        let mut successes = self
-            .attempts
-            .iter()
-            .filter(|attempt| attempt.outcome.is_success());
-        match (
-            successes.rfind(|attempt| attempt.started <= time),
-            self.result(),
-        ) {
+        match (self.success_before(time), self.result()) {
             (Some(then), Some(now)) => then.inputs != now.inputs,
             _ => false,
         }

@@ -218,17 +218,18 @@ impl Key {
 
     /// Whether the key has the form of [`Self::log`].
     pub(crate) fn is_log(&self) -> bool {
+        self.job_of_log().is_some()
+    }
+
+    /// Returns the id of the job or check whose log this is.
+    pub(crate) fn job_of_log(&self) -> Option<&str> {
         let segments: Vec<_> = self.0.split('/').collect();
         let [_, _, LOGS, name] = segments[..] else {
-            return false;
+            return None;
         };
-        let Some((_, hash)) = name
-            .strip_suffix(".log")
-            .and_then(|stem| stem.rsplit_once('.'))
-        else {
-            return false;
-        };
-        self.area() == Some(Area::Nights) && hash.len() == 12 && hex::decode(hash).is_ok()
+        let (job, hash) = name.strip_suffix(".log")?.rsplit_once('.')?;
+        let is_hash = hash.len() == 12 && hex::decode(hash).is_ok();
+        (self.area() == Some(Area::Nights) && is_hash).then_some(job)
     }
 
     /// Whether the key has the form of [`Self::debug_file`] or [`Self::pdb`].

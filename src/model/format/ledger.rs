@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Indexes, JobRecord, Listed, Manifest, Outcome, Page};
+use super::{Indexes, Intake, JobRecord, Key, Listed, Manifest, Outcome, Page};
 use crate::model::{Digest, Name, Night, Platform, ProjectName, Timestamp, Variant};
 
 /// The format of a store that uses no optional feature. Every release opens it.
@@ -84,6 +84,12 @@ pub struct NightEntry {
     /// Whether `keep` has exempted it from pruning.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
+    /// The first of the ways in which its files came into the channel.
+    #[serde(default, skip_serializing_if = "Intake::is_published")]
+    pub intake: Intake,
+    /// The logs that `remove` took down. Mirrors read this, also when the night has been pruned.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub removed_logs: BTreeSet<Key>,
 }
 
 impl NightEntry {
@@ -98,7 +104,14 @@ impl NightEntry {
             files: 0,
             yanked: 0,
             kept: false,
+            intake: Intake::Published,
+            removed_logs: BTreeSet::new(),
         }
+    }
+
+    /// Whether the night is complete and has files, and nothing on it was wholly yanked.
+    pub(crate) fn is_usable(&self) -> bool {
+        self.state == NightState::Complete && self.files > 0 && self.yanked == 0
     }
 
     /// Whether other pages should link to the night.
@@ -121,6 +134,9 @@ pub struct Target {
     /// How long its last build took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seconds: Option<u64>,
+    /// For an upload that has come night after night: the first night that is expected to hold it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_since: Option<Night>,
 }
 
 impl Target {
@@ -131,6 +147,7 @@ impl Target {
             variant: job.variant.clone(),
             last_good: None,
             seconds: None,
+            expected_since: None,
         }
     }
 
@@ -141,6 +158,7 @@ impl Target {
             variant: file.variant.clone(),
             last_good: None,
             seconds: None,
+            expected_since: None,
         }
     }
 }
@@ -216,12 +234,9 @@ impl Ledger {
 
     /// Returns the newest complete night that has files, and on which nothing was wholly yanked.
     pub fn last_complete(&self) -> Option<Night> {
-        let complete = |entry: &NightEntry| {
-            entry.state == NightState::Complete && entry.files > 0 && entry.yanked == 0
-        };
         self.listed_nights()
             .rev()
-            .find(|(_, entry)| complete(entry))
+            .find(|(_, entry)| entry.is_usable())
             .map(|(night, _)| night)
     }
 

@@ -32,6 +32,10 @@ pub struct Listed {
     /// The digest that the file had before it got a build number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unnumbered: Option<Digest>,
+    /// A digest of what it holds, which is the same under every night's version. If the file was
+    /// removed, nothing with this digest is published again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contents: Option<Digest>,
     /// The digest of a wheel's `METADATA`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Digest>,
@@ -44,6 +48,9 @@ pub struct Listed {
     /// Whether the file is gone. Its name stays reserved.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pruned: bool,
+    /// Why it is gone, if `remove` took it down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removed: Option<String>,
 }
 
 /// A file's name, digest and time of upload.
@@ -140,6 +147,19 @@ impl Listed {
             pruned: true,
             ..self.clone()
         }
+    }
+
+    /// Returns this entry as it is once `remove` has taken the file down. An earlier reason stands.
+    pub(crate) fn to_removed(&self, reason: &str) -> Self {
+        Self {
+            removed: self.removed.clone().or(Some(reason.to_owned())),
+            ..self.to_pruned()
+        }
+    }
+
+    /// Returns the digest of the contents that must not be published again, if the file was removed.
+    pub(crate) fn barred_contents(&self) -> Option<Digest> {
+        self.contents.filter(|_| self.removed.is_some())
     }
 
     /// Returns the file that the pointer `slot` should name: the newest one, and if that exists in

@@ -205,6 +205,35 @@ impl Manifest {
             .collect()
     }
 
+    /// Returns the attempts of all jobs and checks.
+    pub(crate) fn attempts_mut(&mut self) -> impl Iterator<Item = &mut Attempt> {
+        let checks = self.checks.iter_mut().map(|check| &mut check.attempt);
+        self.jobs
+            .iter_mut()
+            .flat_map(|job| &mut job.attempts)
+            .chain(checks)
+    }
+
+    /// Drops a log and what quotes it. The errors of the jobs that a failed check has stopped quote that check's last lines.
+    pub(crate) fn forget_log(&mut self, log: &Key) {
+        let is_its = |attempt: &Attempt| attempt.log.as_ref() == Some(log);
+        let tail = self
+            .attempts_mut()
+            .find(|it| is_its(it))
+            .map(|it| it.tail.clone());
+        let tail = tail.unwrap_or_default();
+        let quotes_it = |error: &String| {
+            !tail.is_empty() && tail.iter().all(|line| error.contains(line.trim()))
+        };
+        for attempt in self.attempts_mut() {
+            if is_its(attempt)
+                || (attempt.log.is_none() && attempt.error.as_ref().is_some_and(quotes_it))
+            {
+                attempt.forget_log();
+            }
+        }
+    }
+
     /// Returns the pages in the night's folder.
     pub fn pages(&self) -> BTreeSet<Page> {
         let night = Some(self.date);

@@ -30,7 +30,7 @@ pub(crate) use dependencies::{
     Dependencies, LedgerAdditions, UpstreamFile, UpstreamList, upstream_pages,
 };
 pub(crate) use file_record::is_worth_summarising;
-pub use file_record::{Cuda, FileRecord, Needs, Pin};
+pub use file_record::{Cuda, FileRecord, Intake, Needs, Pin};
 pub use indexes::Indexes;
 pub use job::{
     Attempt, CheckRecord, JobRecord, Outcome, Stage, StageTime, TestOutcome, TestRecord,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::file_record::Intake;
 use super::job::{CheckRecord, Outcome};
 use super::ledger::NightState;
 use super::manifest::{Manifest, SourceRecord};
@@ -161,9 +162,13 @@ impl CheckRecord {
 }
 
 impl Manifest {
-    /// Returns the `inputs` of a night test with these settings. Any new file changes them.
+    /// Returns the `inputs` of a night test with these settings. Any new file changes them, unless it is only imported.
     pub(crate) fn night_test_inputs(&self, definition: Digest) -> Digest {
-        let files: BTreeSet<String> = self.listed().map(|file| file.sha256.to_string()).collect();
+        let tested = self
+            .files
+            .iter()
+            .filter(|file| file.intake != Intake::Imported);
+        let files: BTreeSet<String> = tested.map(|file| file.listed.sha256.to_string()).collect();
         Digest::of(format!("{definition} {}", Vec::from_iter(files).join(" ")))
     }
 

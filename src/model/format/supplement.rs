@@ -3,7 +3,7 @@
 //! It is stored in the same JSON object as the [`Manifest`](super::Manifest), whose type is released
 //! and cannot get more fields.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -262,6 +262,22 @@ impl Supplement {
                 metadata: [metadata].into(),
                 requires,
             }),
+        }
+    }
+
+    /// Forgets the requirements of all wheels but those whose `METADATA` has one of these digests.
+    pub(crate) fn retain_requirements(&mut self, in_use: &HashSet<Digest>) {
+        self.requirements.retain_mut(|set| {
+            set.metadata.retain(|digest| in_use.contains(digest));
+            !set.metadata.is_empty()
+        });
+    }
+
+    /// Whether this is a wheel whose requirements the night cannot meet.
+    pub(crate) fn is_unresolved(&self, file: &FileName) -> bool {
+        !self.gaps.is_empty() && {
+            let name = file.to_string();
+            self.gaps.iter().any(|gap| gap.wheels.contains(&name))
         }
     }
 

@@ -172,6 +172,8 @@ mod tests {
             uploaded: Timestamp::default(),
             commit: None,
             unnumbered: None,
+            contents: None,
+            removed: None,
             metadata: None,
             requires_python: None,
             yanked: None,

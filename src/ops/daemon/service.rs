@@ -4,11 +4,14 @@ use std::net::{SocketAddr, TcpListener};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use super::known_store::KnownStore;
 use super::monitor::{Health, Monitor};
 use super::{Host, Task, Timetable, run_loop};
 use crate::channel;
 use crate::channel::site::Status;
-use crate::model::{Cancel, Clock, Events, Ledger, Night, SystemClock, Timestamp, describe};
+use crate::model::{
+    BestEffort, Cancel, Clock, Events, Ledger, Night, SystemClock, Timestamp, describe,
+};
 use crate::ops::notify::{self, Message};
 use crate::ops::{Context, Error, NightReport, load_plan, publish, select, today};
 use crate::planner::PublishRequest;
@@ -49,6 +52,7 @@ pub(crate) fn run(
         monitor: Monitor::default(),
         on_night,
         announced: None,
+        known_store: KnownStore::default(),
     };
     service.check_setup()?;
     if let Some(address) = listen.or(service.config.file.daemon.listen) {
@@ -83,10 +87,18 @@ struct Service<'a> {
     on_night: &'a dyn Fn(&NightReport),
     /// The last night whose failure to start was announced. The retry each minute does not announce it again.
     announced: Option<Night>,
+    known_store: KnownStore,
 }
 
 impl Service<'_> {
+    /// Opens the channel, unless its ledger has vanished.
     fn context(&self) -> Result<Context, Error> {
+        let context = self.unchecked_context()?;
+        self.known_store.check(&context)?;
+        Ok(context)
+    }
+
+    fn unchecked_context(&self) -> Result<Context, Error> {
         Context::new(
             self.config.clone(),
             self.events.clone(),
@@ -96,10 +108,14 @@ impl Service<'_> {
 
     /// Fails on mistakes that waiting cannot fix. The loop reports any other error, and tries again.
     fn check_setup(&self) -> Result<(), Error> {
-        let context = self.context()?;
+        let context = self.unchecked_context()?;
         let night = context.today();
         let plan = load_plan(&self.config, night, &self.cancel)?;
         select(&context, &plan, &PublishRequest::new(night))?;
+        // Probing an empty mount point would write into it.
+        if let Err(Error::LedgerVanished(_)) = self.known_store.check(&context) {
+            return Ok(());
+        }
         match context.channel.open_for_writing() {
             Err(error) if error.is_setup() => Err(error.into()),
             _ => Ok(()),
@@ -156,8 +172,12 @@ impl Service<'_> {
         let context = self.context()?;
         let plan = load_plan(&self.config, task.night, &self.cancel)?;
         // A bug must cost one night, and not every later one.
-        catch_unwind(AssertUnwindSafe(|| publish(&context, &plan, &request)))
-            .unwrap_or(Err(Error::Bug))
+        let report = catch_unwind(AssertUnwindSafe(|| publish(&context, &plan, &request)));
+        // The night may have been the channel's first.
+        self.known_store
+            .check(&context)
+            .best_effort("the next look at the ledger reports it");
+        report.unwrap_or(Err(Error::Bug))
     }
 }
 

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use pep508_rs::ExtraName;
 
+use super::ownership::Ownership;
 use crate::channel::Snapshot;
 use crate::index::{self, IndexClient, Link};
 use crate::inspect::archive::Headers;
@@ -38,9 +39,8 @@ struct Project {
 
 pub(super) struct Closure<'a> {
     client: &'a IndexClient,
-    /// The channel, if its lists are from the same index.
-    stored: Option<&'a Snapshot<'a>>,
-    own: &'a BTreeSet<ProjectName>,
+    stored: &'a Snapshot<'a>,
+    ownership: &'a Ownership,
     scratch: &'a Path,
     cancel: &'a Cancel,
     /// `None` for a project that has no list.
@@ -54,15 +54,15 @@ pub(super) struct Closure<'a> {
 impl<'a> Closure<'a> {
     pub(super) fn new(
         client: &'a IndexClient,
-        stored: Option<&'a Snapshot<'a>>,
-        own: &'a BTreeSet<ProjectName>,
+        stored: &'a Snapshot<'a>,
+        ownership: &'a Ownership,
         scratch: &'a Path,
         cancel: &'a Cancel,
     ) -> Self {
         Self {
             client,
             stored,
-            own,
+            ownership,
             scratch,
             cancel,
             projects: BTreeMap::new(),
@@ -77,7 +77,8 @@ impl<'a> Closure<'a> {
         let mut followed = HashSet::new();
         while !requirements.is_empty() {
             requirements.retain(|it| {
-                !self.own.contains(&it.project) && followed.insert(it.summary().to_owned())
+                !self.ownership.own.contains(&it.project)
+                    && followed.insert(it.summary().to_owned())
             });
             self.load_projects(&requirements)?;
             let mut wanted: Vec<(&Requirement, String)> = Vec::new();
@@ -152,40 +153,39 @@ impl<'a> Closure<'a> {
             return Err(Error::TooManyDependencies);
         }
         let answers = in_parallel(&names, MAX_REQUESTS, |name| {
-            let stored = self
-                .stored
-                .map(|it| it.upstream_list(name))
-                .transpose()?
-                .flatten();
-            Ok::<_, Error>((stored, self.ask(|| self.client.project(name))))
+            let stored = self.stored.upstream_list(name)?;
+            let doubt = self
+                .ownership
+                .doubt_about(name)
+                .filter(|_| stored.is_none());
+            let ask = || self.ask(|| self.client.page(&self.client.project_url(name)));
+            let answer = doubt.is_none().then(ask).flatten();
+            Ok::<_, Error>((stored, doubt, answer))
         })?;
-        for (name, (stored, answer)) in names.into_iter().zip(answers) {
+        for (name, (stored, doubt, answer)) in names.into_iter().zip(answers) {
             let mut project = stored.map(|list| Project {
                 list: (*list).clone(),
                 links: Vec::new(),
                 has_changed: false,
             });
+            self.warnings.extend(doubt);
+            let mut is_missing_upstream = false;
             match answer {
-                Some(Ok(Some(listing))) => project = Some(updated(project, name, listing.links)),
+                Some(Ok(Some(listing))) => match updated(project.as_ref(), name, listing.links) {
+                    Ok(updated) => project = Some(updated),
+                    Err(problem) => drop(self.warnings.insert(problem)),
+                },
                 // A mirror may lack a project for a while, so what is stored stays.
-                Some(Ok(None)) => drop(self.warnings.insert(format!(
-                    "`{name}` is required, and is neither in the channel nor upstream"
-                ))),
-                Some(Err(error)) => {
-                    self.note_failure(&error);
-                    self.is_whole &= project.is_some();
+                Some(Ok(None)) => {
+                    is_missing_upstream = true;
+                    self.warnings.insert(format!(
+                        "`{name}` is required, and is neither in the channel nor upstream"
+                    ));
                 }
-                None => self.is_whole &= project.is_some(),
+                Some(Err(error)) => self.note_failure(&error),
+                None => {}
             }
-            if project
-                .as_ref()
-                .is_some_and(|it| it.list.files.is_empty() && !it.links.is_empty())
-            {
-                self.warnings.insert(format!(
-                    "upstream gives no SHA-256 for the files of `{name}`, so they are not listed"
-                ));
-                self.is_whole = false;
-            }
+            self.is_whole &= project.is_some() || is_missing_upstream;
             self.projects.insert(name.clone(), project);
         }
         Ok(())
@@ -232,6 +232,21 @@ impl<'a> Closure<'a> {
         Ok(package::sdist_requirements(&path).map_err(std::io::Error::other)?)
     }
 
+    /// Returns the projects that the index has just listed.
+    pub(super) fn answered(&self) -> BTreeSet<ProjectName> {
+        let has_answer =
+            |name: &&ProjectName| self.project(name).is_some_and(|it| !it.links.is_empty());
+        self.projects.keys().filter(has_answer).cloned().collect()
+    }
+
+    /// Whether some list is still the stored one, because the index gave none.
+    pub(super) fn relies_on_stored_lists(&self) -> bool {
+        self.projects
+            .values()
+            .flatten()
+            .any(|it| it.links.is_empty())
+    }
+
     pub(super) fn into_changed_lists(self) -> Vec<UpstreamList> {
         let projects = self.projects.into_values().flatten();
         projects
@@ -241,23 +256,41 @@ impl<'a> Closure<'a> {
     }
 }
 
-fn updated(stored: Option<Project>, name: &ProjectName, mut links: Vec<Link>) -> Project {
+/// Returns the project as its page has it now, or why that page is of no use.
+fn updated(
+    stored: Option<&Project>,
+    name: &ProjectName,
+    mut links: Vec<Link>,
+) -> Result<Project, String> {
     links.retain(|link| {
         link.name
             .parse()
             .is_ok_and(|file: FileName| file.project() == *name && file.file_kind().in_index())
     });
     let files: Vec<UpstreamFile> = links.iter().filter_map(upstream_file).collect();
-    Project {
-        has_changed: stored.as_ref().is_none_or(|it| it.list.files != files),
+    // A maintenance page or a login form comes with the status 200 too.
+    if links.is_empty() {
+        return Err(format!(
+            "upstream's page for `{name}` links to none of its files, so it stays as it was listed"
+        ));
+    }
+    if files.is_empty() {
+        return Err(format!(
+            "upstream gives no SHA-256 for the files of `{name}`, so they are not listed"
+        ));
+    }
+    Ok(Project {
+        has_changed: stored.is_none_or(|it| it.list.files != files),
         list: UpstreamList {
             generation: 0,
             upstream: name.clone(),
             files,
-            requirements: stored.map(|it| it.list.requirements).unwrap_or_default(),
+            requirements: stored
+                .map(|it| it.list.requirements.clone())
+                .unwrap_or_default(),
         },
         links,
-    }
+    })
 }
 
 fn upstream_file(link: &Link) -> Option<UpstreamFile> {

@@ -2,6 +2,7 @@
 
 mod closure;
 mod names;
+mod ownership;
 mod refresh;
 
 pub(super) use names::exposed_names;

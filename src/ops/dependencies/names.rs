@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::refresh::own_projects;
+use url::Url;
+
+use super::ownership::own_projects;
 use crate::index::{self, IndexClient};
 use crate::inspect::archive::Headers;
 use crate::model::{Explanation, FileName, Listed, ProjectName, first_line};
 use crate::ops::context::Context;
 use crate::ops::error::Error;
-use crate::project::WebUrl;
 use crate::support::http;
 
 /// The fields of a wheel's metadata that say whose it is.
@@ -28,10 +29,12 @@ pub(in crate::ops) fn exposed_names(context: &Context) -> Result<Vec<Explanation
     if context.config.file.dependencies.is_some() || snapshot.dependencies().is_some() {
         return Ok(Vec::new());
     }
-    let index = std::env::var("PIP_INDEX_URL")
-        .ok()
-        .and_then(|url| url.parse().ok());
-    let WebUrl(index) = index.unwrap_or_else(WebUrl::pypi);
+    let Some(index) = configured_index() else {
+        context.events.detail(
+            "the projects' names were not looked up, because `PIP_INDEX_URL` names no index",
+        );
+        return Ok(Vec::new());
+    };
     let client = IndexClient::impatient(&index)?;
     let address = http::redact(&index);
     let mut warnings = Vec::new();
@@ -63,6 +66,20 @@ pub(in crate::ops) fn exposed_names(context: &Context) -> Result<Vec<Explanation
         warnings.push(Explanation::new(problem, "add `[dependencies]` to publish.toml, so that users need no other index; or own the name there"));
     }
     Ok(warnings)
+}
+
+/// Returns the index that `PIP_INDEX_URL` names, as a URL or a folder. There is no default: asking tells an index the names of unreleased projects.
+fn configured_index() -> Option<Url> {
+    let is_off =
+        |value: String| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str());
+    if std::env::var("PIP_NO_INDEX").is_ok_and(is_off) {
+        return None;
+    }
+    let text = std::env::var("PIP_INDEX_URL").ok()?;
+    let url = Url::parse(&text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https" | "file"));
+    url.or_else(|| Url::from_directory_path(std::fs::canonicalize(&text).ok()?).ok())
 }
 
 fn own_marks(context: &Context, wheel: &Listed) -> Result<BTreeSet<String>, Error> {

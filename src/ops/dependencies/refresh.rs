@@ -1,13 +1,12 @@
 //! Brings a channel's lists of upstream projects up to date.
 
-use std::collections::BTreeSet;
-
 use url::Url;
 
 use super::closure::Closure;
-use crate::channel::{Refresh, Snapshot};
+use super::ownership::Ownership;
+use crate::channel::Refresh;
 use crate::index::IndexClient;
-use crate::model::{Name, Night, ProjectName, date_in, describe};
+use crate::model::{Night, describe};
 use crate::ops::context::{Context, scratch};
 use crate::ops::error::Error;
 use crate::support::http;
@@ -37,7 +36,8 @@ fn try_refresh(context: &Context, nights: &[Night]) -> Result<(), Error> {
         return Ok(());
     };
     let address = http::redact(&index);
-    let is_same_index = stored.is_some_and(|it| it.index == address);
+    let is_same_index =
+        stored.is_some_and(|it| it.index.trim_end_matches('/') == address.trim_end_matches('/'));
     let mut nights = nights.to_vec();
     if !(is_same_index && stored.is_some_and(|it| it.is_whole)) {
         nights = snapshot
@@ -47,27 +47,14 @@ fn try_refresh(context: &Context, nights: &[Night]) -> Result<(), Error> {
             .collect();
     }
     let (requirements, awaited) = snapshot.requirements_on(&nights)?;
-    let mut own = &own_projects(context, &snapshot) | &awaited;
-    // A recipe is most often named after the project that it builds.
-    let recipes = context.config.recipes().unwrap_or_default();
-    own.extend(
-        recipes
-            .iter()
-            .filter(|it| it.base.wheel.iter().any(|wheel| wheel.name.is_none()))
-            .map(|it| it.name.project()),
-    );
-    // Whoever registers such a name upstream can also choose that version, and no team means to get its nightly from a stranger.
-    let pinned_to_nightly = requirements
-        .iter()
-        .filter(|it| it.exact().and_then(date_in).is_some());
-    own.extend(pinned_to_nightly.map(|it| it.project.clone()));
+    let ownership = Ownership::of(context, &snapshot, &requirements, awaited);
 
     let scratch = scratch(&context.config)?;
     let client = IndexClient::new(&index)?;
     let mut closure = Closure::new(
         &client,
-        is_same_index.then_some(&snapshot),
-        &own,
+        &snapshot,
+        &ownership,
         scratch.path(),
         &context.cancel,
     );
@@ -75,36 +62,26 @@ fn try_refresh(context: &Context, nights: &[Night]) -> Result<(), Error> {
     for warning in &closure.warnings {
         context.events.warn(warning);
     }
-    let is_whole = closure.is_whole;
-    let lists = closure.into_changed_lists();
-    Ok(context.channel.record_dependencies(&Refresh {
-        index: address,
-        lists,
-        own,
-        is_whole,
-    })?)
-}
-
-/// Returns the projects that the channel has published, or that its config says it is going to.
-pub(super) fn own_projects(context: &Context, snapshot: &Snapshot) -> BTreeSet<ProjectName> {
-    let mut own: BTreeSet<ProjectName> = snapshot.ledger.projects.keys().cloned().collect();
-    let expected = context
-        .config
-        .file
-        .expect
-        .iter()
-        .flat_map(crate::project::ExpectSettings::combinations);
-    own.extend(expected.filter_map(|it| it.project().cloned()));
-    // A recipe that cannot be read has been reported already.
-    for recipe in context.config.recipes().unwrap_or_default() {
-        own.extend(
-            recipe
-                .base
-                .wheel
-                .iter()
-                .filter_map(|wheel| wheel.name.as_ref())
-                .map(Name::project),
-        );
+    let mut dropped = ownership.own.clone();
+    let mut index = address;
+    // The lists of the index before serve until the new one has answered for all that are needed.
+    if let Some(old) = stored.filter(|_| !is_same_index) {
+        if closure.relies_on_stored_lists() {
+            index.clone_from(&old.index);
+        } else {
+            let answered = closure.answered();
+            dropped.extend(
+                old.lists
+                    .keys()
+                    .filter(|it| !answered.contains(it))
+                    .cloned(),
+            );
+        }
     }
-    own
+    Ok(context.channel.record_dependencies(&Refresh {
+        index,
+        is_whole: closure.is_whole,
+        lists: closure.into_changed_lists(),
+        dropped,
+    })?)
 }

@@ -11,10 +11,11 @@ use super::selection::{self, Candidate};
 use super::source::Offer;
 use crate::channel::{Arrival, Provenance};
 use crate::model::{
-    ByteSize, Digest, FileName, FileRecord, Listed, Needs, Night, Platform, Timestamp, date_in,
-    variant_of,
+    ByteSize, Digest, FileName, FileRecord, Intake, Listed, Needs, Night, Platform, Timestamp,
+    date_in, variant_of,
 };
 use crate::ops::context::Context;
+use crate::ops::demands;
 use crate::ops::error::Error;
 use crate::package;
 use crate::runners::remove_tree;
@@ -91,10 +92,12 @@ fn identify<'a>(
             uploaded: offer.uploaded().unwrap_or_default(),
             commit: None,
             unnumbered: None,
+            contents: None,
             metadata: None,
             requires_python: None,
             yanked: link.and_then(|link| link.yanked.clone()),
             pruned: false,
+            removed: None,
             name,
         };
         let record = FileRecord {
@@ -104,6 +107,7 @@ fn identify<'a>(
             original: listed.name.version().clone(),
             needs: Needs::default(),
             pins: Vec::new(),
+            intake: Intake::Imported,
             listed,
         };
         candidates.push(Candidate {
@@ -159,6 +163,13 @@ fn fetch_and_list(
     folder: &Path,
     report: &mut ImportReport,
 ) -> Result<(), Error> {
+    let mut nights = Vec::from_iter(candidates.iter().map(|it| it.record.listed.date));
+    nights.dedup();
+    let demands = demands::of_uploads(context, &nights)?;
+    let barred = context
+        .channel
+        .snapshot()?
+        .barred_contents(candidates.iter().map(Candidate::name))?;
     let mut batch: Vec<Arrival> = Vec::new();
     let mut batch_start = Instant::now();
     let (mut done, mut total_bytes, mut width) = (0, 0, MAX_DOWNLOADS);
@@ -171,6 +182,9 @@ fn fetch_and_list(
         });
         for (candidate, result) in some.iter().zip(results) {
             match result {
+                Ok(arrival) if selection::was_removed(context, &barred, &arrival.record.listed) => {
+                    report.expired += 1;
+                }
                 Ok(arrival) => batch.push(arrival),
                 Err(error) => report.fail(candidate.name(), &error, &context.events),
             }
@@ -188,7 +202,7 @@ fn fetch_and_list(
             || bytes >= MAX_BATCH_BYTES
             || batch_start.elapsed() >= MAX_BATCH_TIME
         {
-            let refused = context.channel.adopt(&batch)?;
+            let refused = context.channel.adopt(&batch, &demands)?;
             super::selection::report_arrivals(
                 context,
                 &std::mem::take(&mut batch),
@@ -240,6 +254,7 @@ fn fetch(
     };
     let mut arrival = Arrival::new(file, provisional.date, uploaded, &provenance);
     arrival.record.listed.yanked.clone_from(&provisional.yanked);
+    arrival.record.intake = Intake::Imported;
     arrival.summary = described.summary;
     Ok(arrival)
 }

@@ -1,14 +1,16 @@
 //! Imports another channel, night by night, with its manifests and logs.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::path::Path;
 
 use super::request::{ImportReport, ImportRequest};
 use super::selection::{self, Candidate};
-use crate::channel::{ForeignNight, Snapshot};
-use crate::model::{Listed, Night};
+use crate::channel::{ForeignNight, Snapshot, Takedown};
+use crate::model::{FileRecord, Intake, Listed, Night};
 use crate::ops::context::Context;
 use crate::ops::error::Error;
+use crate::ops::remove::take_down;
 use crate::runners::remove_tree;
 use crate::support::parallel::in_parallel;
 
@@ -30,7 +32,10 @@ pub(super) fn import(
             request.includes(&file.listed.name.project()) && file.listed.date == *night
         });
         candidates.extend(files.map(|file| Candidate {
-            record: file.clone(),
+            record: FileRecord {
+                intake: file.intake.max(Intake::Mirrored),
+                ..file.clone()
+            },
             sha256: Some(file.listed.sha256),
             origin: (),
         }));
@@ -43,7 +48,15 @@ pub(super) fn import(
             .filter(|(_, entry)| entry.kept)
             .map(|(night, _)| night),
     );
+    let mut gone = gone_from(source, request)?;
+    follow_removals(context, source, &gone, request.dry_run)?;
+    gone.retain(|file| Some(file.date) >= request.since);
     let own = context.channel.snapshot()?;
+    let barred = own.barred_contents(candidates.iter().map(Candidate::name))?;
+    let removed_here = candidates.extract_if(.., |it| {
+        selection::was_removed(context, &barred, &it.record.listed)
+    });
+    report.expired += removed_here.count();
     let lasting = selection::take_lasting(context, &own, &mut candidates, &kept)?;
     report.expired += candidates.len();
     if request.dry_run {
@@ -53,7 +66,11 @@ pub(super) fn import(
         return Ok(());
     }
 
-    let gone = take_down_removed(context, request, source, &own)?;
+    let here = own.files_by_name(gone.iter().map(|file| &file.name))?;
+    let is_lacking = |file: &&Listed| {
+        file.removed.is_none() && here.get(&file.name).is_none_or(|copy| copy.pruned)
+    };
+    let lacking: BTreeSet<Night> = gone.iter().filter(is_lacking).map(|it| it.date).collect();
     let last_expired = candidates.iter().map(|it| it.record.listed.date).max();
     for (index, night) in nights.iter().enumerate() {
         let files = Vec::from_iter(lasting.iter().filter(|it| it.record.listed.date == *night));
@@ -69,7 +86,13 @@ pub(super) fn import(
         if files.is_empty() && !(is_wanted || is_here && !own.ledger.is_pruned(*night)) {
             continue;
         }
-        copy_night(context, source, *night, &files, folder, report)?;
+        let foreign = ForeignNight {
+            source,
+            record: source.night_or_empty(*night)?,
+            lacks_pruned_files: lacking.contains(night),
+            failed: Vec::new(),
+        };
+        copy_night(context, foreign, &files, folder, report)?;
         if !files.is_empty() {
             context.events.note(format!(
                 "{night}: {} files; {} of {} nights",
@@ -86,21 +109,16 @@ pub(super) fn import(
 
 fn copy_night(
     context: &Context,
-    source: &Snapshot,
-    date: Night,
+    mut night: ForeignNight,
     files: &[&Candidate<()>],
     folder: &Path,
     report: &mut ImportReport,
 ) -> Result<(), Error> {
     fs_err::create_dir_all(folder)?;
+    let source = night.source;
     let Ok(results) = in_parallel(files, MAX_DOWNLOADS, |it| {
         Ok::<_, Infallible>(source.fetch_whole(&it.record, folder, &context.cancel))
     });
-    let mut night = ForeignNight {
-        source,
-        record: source.night_or_empty(date)?,
-        failed: Vec::new(),
-    };
     let mut arrivals = Vec::new();
     for (file, result) in files.iter().zip(results) {
         match result {
@@ -118,43 +136,58 @@ fn copy_night(
     Ok(remove_tree(folder)?)
 }
 
-/// Removes the files that the source has taken down with `remove`, as after a leak. Returns all the files that are gone from it.
-fn take_down_removed(
-    context: &Context,
-    request: &ImportRequest,
-    source: &Snapshot,
-    own: &Snapshot,
-) -> Result<Vec<Listed>, Error> {
+/// Returns the files that the source has pruned or removed.
+fn gone_from(source: &Snapshot, request: &ImportRequest) -> Result<Vec<Listed>, Error> {
     let mut gone = Vec::new();
     for project in source
         .ledger
         .projects
         .keys()
-        .filter(|project| request.includes(project))
+        .filter(|it| request.includes(it))
     {
-        gone.extend(source.list_where(project, |file| {
-            file.pruned && Some(file.date) >= request.since
-        })?);
-    }
-    let here = own.files_by_name(gone.iter().map(|file| &file.name))?;
-    for file in &gone {
-        if let Some(copy) = here
-            .get(&file.name)
-            .filter(|copy| !copy.pruned && copy.sha256 == file.sha256)
-            && let Some(removal) = source
-                .night_or_empty(file.date)?
-                .supplement
-                .removed
-                .iter()
-                .find(|it| it.name == file.name)
-        {
-            context
-                .channel
-                .remove(std::slice::from_ref(copy), &removal.reason)?;
-            context
-                .events
-                .note(format!("removed {}, as the source has", file.name));
-        }
+        gone.extend(source.list_where(project, |file| file.pruned)?);
     }
     Ok(gone)
+}
+
+/// Takes down what the source has taken down with `remove`, however old it is.
+fn follow_removals(
+    context: &Context,
+    source: &Snapshot,
+    gone: &[Listed],
+    dry_run: bool,
+) -> Result<(), Error> {
+    let own = context.channel.snapshot()?;
+    let here = own.files_by_name(gone.iter().map(|file| &file.name))?;
+    let mut takedown = Takedown::default();
+    for file in gone {
+        if let Some(copy) = here.get(&file.name).filter(|it| it.sha256 == file.sha256)
+            && let Some(reason) = source.removal_reason(file)?
+        {
+            let removed = Listed {
+                contents: file.contents,
+                ..copy.to_removed(&reason)
+            };
+            takedown.files.extend((removed != *copy).then_some(removed));
+        }
+    }
+    for (night, entry) in &own.ledger.nights {
+        if let Some(theirs) = source.ledger.nights.get(night) {
+            takedown
+                .logs
+                .extend(&theirs.removed_logs - &entry.removed_logs);
+        }
+    }
+    if takedown.files.is_empty() && takedown.logs.is_empty() {
+        return Ok(());
+    }
+    let report = take_down(context, &own, takedown, dry_run)?;
+    let verb = if dry_run { "would remove" } else { "removed" };
+    let files = report.removed.iter().map(ToString::to_string);
+    for name in files.chain(report.logs.iter().map(ToString::to_string)) {
+        context
+            .events
+            .note(format!("{verb} {name}, as the source has"));
+    }
+    Ok(())
 }

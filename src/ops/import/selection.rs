@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::request::ImportReport;
 use crate::channel::{self, Arrival, Snapshot};
-use crate::model::{Digest, FileName, FileRecord, Night};
+use crate::model::{Digest, FileName, FileRecord, Listed, Night};
 use crate::ops::context::Context;
 use crate::ops::error::Error;
 
@@ -70,6 +70,18 @@ pub(super) fn keep_new<T>(
             .extend(files.into_iter().map(|(_, name)| name));
     }
     Ok(())
+}
+
+/// Whether the file has contents that `remove` has taken down here, which is then noted.
+pub(super) fn was_removed(context: &Context, barred: &HashSet<Digest>, file: &Listed) -> bool {
+    let was_removed = file.contents.is_some_and(|digest| barred.contains(&digest));
+    if was_removed {
+        let name = &file.name;
+        context.events.note(format!(
+            "left out {name}, whose contents were removed from this channel"
+        ));
+    }
+    was_removed
 }
 
 /// Takes the files that retention would keep out of `candidates`, newest night first.

@@ -77,7 +77,10 @@ pub(crate) fn promote(
             let other = open_other_channel(context, address, &snapshot)?;
             check_channel(&other, &release)?;
             keep()?;
-            if let Some(name) = other.adopt(&release)?.pop() {
+            if let Some(name) = other
+                .adopt(&release, &std::collections::BTreeMap::new())?
+                .pop()
+            {
                 return Err(Error::Released(name.to_string()));
             }
             other.render()?;

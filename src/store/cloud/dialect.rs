@@ -48,8 +48,17 @@ impl Provider {
         };
         vec![
             (content_type, key.content_type().into()),
-            (cache_control, key.cache_control().into()),
+            (cache_control, self.cache_control(key).into()),
         ]
+    }
+
+    /// Google serves a public object from a cache of its own, which nobody can purge. A file that
+    /// `remove` has deleted stays there until it expires, so it gets Google's default of one hour.
+    pub(super) fn cache_control(self, key: &Key) -> &'static str {
+        match self {
+            Self::Google if key.is_immutable() => "public, max-age=3600, immutable",
+            Self::Google | Self::Azure => key.cache_control(),
+        }
     }
 
     /// Returns the MD5 that a response states for a whole object. One that was uploaded in parts has none.

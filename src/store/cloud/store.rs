@@ -116,7 +116,10 @@ impl CloudStore {
         let failed = |error| self.objects.location.failed(key.as_str(), &error);
         let attributes = Attributes::from_iter([
             (Attribute::ContentType, key.content_type()),
-            (Attribute::CacheControl, key.cache_control()),
+            (
+                Attribute::CacheControl,
+                self.objects.location.provider.cache_control(key),
+            ),
         ]);
         let library = &self.objects.clients.library;
         let mut upload = library

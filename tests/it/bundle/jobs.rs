@@ -42,10 +42,10 @@ fn a_job_bundles_and_an_unchanged_night_keeps_the_result_and_its_tag() {
     project
         .nw(0, "logs p-linux-x86_64")
         .prints("moved/libb.so.1.2 as p.libs/libb-");
-    project.sh("rm -r \"it's moved\"");
     project.nw(0, "publish --date 2026-06-21");
     assert_eq!(project.count_lines("builds"), 1);
 
+    project.sh("rm -r \"it's moved\"");
     project.install("public/files/2026-06-21/*/p-*-manylinux_2_5_x86_64.whl");
     project.sh(
         "tar --strip-components 1 -xf public/files/2026-06-21/*/sdk-*-manylinux_2_5_x86_64.tar.gz",

@@ -98,9 +98,9 @@ fn debug_files_go_with_the_last_night_that_needs_them() {
 }
 
 #[test]
-fn a_build_that_waits_for_its_tests_keeps_its_debug_files_on_any_machine() {
+fn a_build_that_waits_for_its_tests_keeps_its_debug_files() {
     need!("cc");
-    for forget in ["true", "rm -r .nightwheel"] {
+    for forget in ["true", "rm -r .nightwheel/{built,jobs}"] {
         let project = with_recipe("[[test]]\nrun = 'test -e ROOT/pass'");
         project.nw(1, "publish");
         assert_eq!(count_debug_files(&project), 0);

@@ -44,6 +44,7 @@ pub(crate) fn fake_artifact(folder: &Path, name: &str) -> Artifact {
         sha256: Digest::of(name),
         size: name.len() as u64,
         unnumbered: None,
+        contents: None,
         platform: parsed.platform_tags()[0].platform().unwrap(),
         variant: variant_of(parsed.version()).unwrap(),
         commit: None,

@@ -48,8 +48,8 @@ fn how_to_install(program: &str) -> &'static str {
             "install npm, and run `scripts/setup`"
         }
         ".tools/old-pip" | ".tools/venv" | ".tools/wheels" | "auditwheel" | "cibuildwheel"
-        | "cmake" | "maturin" | "ninja" | "patchelf" | "pdm" | "pip" | "poetry" | "uv"
-        | "wheel" | "dumb-pypi" | "pypi-server" | "twine" => "run `scripts/setup`",
+        | "cmake" | "maturin" | "ninja" | "patchelf" | "pdm" | "pip" | "poetry" | "pytest"
+        | "uv" | "wheel" | "dumb-pypi" | "pypi-server" | "twine" => "run `scripts/setup`",
         "c++" | "cc" | "make" | "node" | "script" | "unshare" => {
             "install it with the system's package manager"
         }

@@ -52,7 +52,7 @@ fn a_cmd_step_ends_at_its_first_failing_line() {
         ("set X=AF\necho %X%TER", true),
         ("bad.bat 2>&1 | cmd /c exit 0", false),
         ("if 1==1 bad.bat | cmd /c exit 0\necho AFTER", false),
-        ("set X=AF\ncmd /c echo %X%TER | findstr TER", true),
+        ("set X=AF\ncmd /c echo %X%TER | find \"TER\"", true),
     ];
     let batch_files = r"printf 'exit /b 7\r\n' >bin/bad.bat; printf 'rem\r\n' >bin/good.bat";
     let project = publish_steps(&cases.map(|(step, _)| step), batch_files);

@@ -73,7 +73,7 @@ impl Dialect {
     /// Prints the host's environment as one line of hexadecimal, with a NUL after each `NAME=VALUE`.
     pub(super) fn print_environment(self) -> String {
         self.line(
-            r#"{ env -0 2>/dev/null || env | tr '\n' '\0'; } | od -An -v -tx1 | tr -d ' \n'"#,
+            r"{ env -0 2>/dev/null || env | tr '\n' '\0'; } | od -An -v -tx1 | tr -d ' \n'",
             r#"$text = -join (Get-ChildItem env: | ForEach-Object { "$($_.Name)=$($_.Value)`0" })
             [Console]::Out.WriteLine([BitConverter]::ToString([Text.Encoding]::UTF8.GetBytes($text)).Replace('-', ''))"#,
         )

@@ -1,0 +1,6 @@
+//! `remove`: takes contents down under every name that they have.
+
+mod copies;
+mod flow;
+
+pub(crate) use flow::{RemoveReport, RemoveRequest, remove, take_down};

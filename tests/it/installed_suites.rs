@@ -1,0 +1,204 @@
+//! A suite with `install = true` tests what a user gets, and nothing that only the build's machine has.
+
+use crate::support::Project;
+use crate::support::compilers::COMPILERS;
+
+/// Packs the source's package `pkg`, less whatever the file `omit` lists.
+const FLAT_LAYOUT: &str = r#"
+version = "1"
+build.run = "mkdir out; cp -r pkg out; rm -rf out/pkg/tests; cd out; xargs rm -f <../omit"
+wheel = [{ name = "pkg", dir = "out" }]
+"#;
+
+/// Each way to start Python, as a suite of that name.
+const SUITES: [(&str, &str); 7] = [
+    ("script", "python smoke.py"),
+    ("command", "python -c 'import pkg.extra'"),
+    ("module", "python -m pkg.extra"),
+    ("unittest", "python -m unittest discover -s tests -t ."),
+    ("pytest", "pytest tests"),
+    ("importlib", "pytest --import-mode=importlib pkg/tests"),
+    ("inside", "pytest pkg/tests"),
+];
+
+#[test]
+fn however_python_is_started_it_imports_the_wheel_and_the_sources_tests() {
+    need!("pytest");
+    let suite =
+        |(name, run)| format!("[[test]]\nname = '{name}'\ninstall = true\nrun = \"{run}\"\n");
+    let recipe = format!("{FLAT_LAYOUT}{}", SUITES.map(suite).concat());
+    let project = Project::new("").recipe("pkg", &recipe);
+    let test = "import unittest, pkg.extra
+from . import helper
+class Test(unittest.TestCase):
+    def test_place(self): assert 'site-packages' in pkg.extra.__file__
+";
+    for (path, text) in [
+        ("pkg/__init__.py", ""),
+        ("pkg/extra.py", ""),
+        ("smoke.py", "import pkg.extra, tests.helper"),
+        ("omit", ""),
+    ] {
+        project.write(&format!("recipes/pkg/{path}"), text);
+    }
+    for folder in ["tests", "pkg/tests"] {
+        for (name, text) in [("__init__", ""), ("helper", ""), ("test_it", test)] {
+            project.write(&format!("recipes/pkg/{folder}/{name}.py"), text);
+        }
+    }
+    project
+        .nw(0, "publish --date 2026-06-01")
+        .prints("7 passed");
+
+    project.write("recipes/pkg/omit", "pkg/extra.py");
+    project
+        .nw(1, "publish --date 2026-06-02")
+        .prints("7 failed");
+}
+
+/// Returns a project whose wheel `p` has this module, and whose suite has these keys.
+fn with_module(code: &str, keys: &str) -> Project {
+    let recipe = format!("wheel = [{{ files = '*.whl' }}]\n[[test]]\ninstall = true\n{keys}");
+    let project = Project::new("").recipe("p", &recipe);
+    project.wheel("p-1-py3-none-any.whl", code, "");
+    project.sh("mv *.whl recipes/p");
+    project
+}
+
+#[test]
+fn a_module_that_cannot_be_imported_fails_the_suite_unless_that_opts_out() {
+    // Slow: it makes virtual environments.
+    let project = with_module("import forgotten", "run = 'true'");
+    project.write("recipes/p/forgotten.py", "");
+    project.nw(1, "publish").warns("`import p` failed");
+    assert!(!project.exists("public/simple/p"));
+
+    project.append("recipes/p/recipe.toml", "imports = []");
+    project.nw(0, "publish").prints("1 passed");
+}
+
+#[test]
+fn only_the_gpu_driver_and_declared_libraries_may_be_missing() {
+    // Slow: it makes virtual environments.
+    let load = |name: &str| {
+        with_module(
+            &format!("import ctypes; ctypes.CDLL('{name}')"),
+            "run = 'true'",
+        )
+    };
+    let driver = load("libcuda.so.99");
+    driver.nw(0, "publish").prints("1 passed");
+    driver
+        .nw(0, "logs 'p-*'")
+        .prints("this machine lacks `libcuda.so.99`");
+
+    let other = load("libtheirs.so.1");
+    other.nw(1, "publish").warns("libtheirs.so.1");
+    other.replace(
+        "recipes/p/recipe.toml",
+        "wheel",
+        "require.external = ['libtheirs.so.*']\nwheel",
+    );
+    other.nw(0, "publish").prints("1 passed");
+}
+
+#[test]
+fn a_step_that_installs_another_build_fails_the_suite() {
+    // Slow: it makes a virtual environment.
+    let project = with_module("", "run = 'python -m pip install ROOT/p-2-*.whl'");
+    project.wheel("p-2-py3-none-any.whl", "from_source = True", "");
+    project.nw(1, "publish").warns("has replaced the wheel");
+}
+
+#[test]
+fn the_builds_folder_is_out_of_reach_unless_the_suite_needs_it() {
+    // Slow: it makes virtual environments.
+    let recipe = r#"
+        version = "1"
+        build.run = '''mkdir out made; touch made/data; echo "open('$PWD/made/data')" >out/pkg.py'''
+        wheel = [{ name = "pkg", dir = "out" }]
+        [[test]]
+        install = true
+        run = "true"
+    "#;
+    let project = Project::new("").recipe("pkg", recipe);
+    project.nw(1, "publish").warns("FileNotFoundError");
+    project.append("recipes/pkg/recipe.toml", "needs_build = true");
+    project.nw(0, "publish").prints("1 passed");
+}
+
+#[test]
+fn a_job_with_a_wheel_and_an_archive_gets_both_to_test() {
+    // Slow: it makes a virtual environment.
+    let recipe = r#"
+        version = "1"
+        build.run = "mkdir out; touch out/pkg.py"
+        wheel = [{ name = "pkg", dir = "out" }]
+        archive = [{ name = "sdk", dir = "out" }]
+        test = [{ install = true, run = "python -c 'import pkg'; test -e $NIGHTLY_PREFIX/nightly.json" }]
+    "#;
+    Project::new("")
+        .recipe("pkg", recipe)
+        .nw(0, "publish")
+        .prints("1 passed");
+}
+
+#[test]
+fn a_missing_requirement_fails_and_only_an_awaited_sibling_means_not_tested() {
+    // Slow: it makes virtual environments.
+    let project = with_module("", "run = 'true'");
+    project.wheel(
+        "p-1-py3-none-any.whl",
+        "import core",
+        "Requires-Dist: core==1\n",
+    );
+    project.sh("mv *.whl recipes/p");
+    project
+        .nw(1, "publish --date 2026-06-01")
+        .warns("pip cannot install what the wheels require");
+
+    let core = "version = '1'\nbuild.run = 'mkdir out; touch out/core.py'\nwheel = [{ name = 'core', dir = 'out' }]";
+    let project = project.recipe("core", core);
+    project
+        .nw(0, "publish --date 2026-06-02 --job 'p-*'")
+        .prints("1 not tested");
+    project.nw(0, "publish --date 2026-06-03 --job 'core-*'");
+    project
+        .nw(0, "publish --date 2026-06-03 --job 'p-*'")
+        .prints("1 passed");
+}
+
+#[test]
+fn a_package_that_needs_a_library_of_the_job_fails_until_that_is_bundled() {
+    need!("cc");
+    let recipe = r#"
+        version = "1"
+        build.run = "bash build.sh"
+        [[test]]
+        install = true
+        run = "true"
+        [[wheel]]
+        name = "pkg"
+        dir = "out"
+    "#;
+    let project = Project::new("").recipe("pkg", recipe);
+    let build = r#"
+        mkdir -p lib out/pkg
+        so lib/libdep.so 'int dep(void) { return 1; }'
+        so out/pkg/libown.so 'int own(void) { return dep(); }' -Llib -ldep -Wl,-rpath,$PWD/lib
+        echo 'import ctypes; assert ctypes.CDLL(__path__[0] + "/libown.so").own()' >out/pkg/__init__.py
+    "#;
+    project.write("recipes/pkg/build.sh", format!("{COMPILERS}{build}"));
+    project.nw(1, "publish").warns("libdep.so").warns("`bundle");
+    project.append("recipes/pkg/recipe.toml", "bundle = true");
+    project.nw(0, "publish").prints("1 passed");
+}
+
+#[test]
+fn a_64_bit_machine_tests_32_bit_programs() {
+    let recipe = "matrix.platform = 'linux-i686'\ntest = [{ run = 'false' }]";
+    Project::new("")
+        .recipe("p", recipe)
+        .nw(1, "publish")
+        .prints("1 failed");
+}
