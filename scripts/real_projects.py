@@ -245,7 +245,7 @@ PROJECTS = [
         tag_prefix="",
         changed_file="lib/yaml/parser.py",
         example=pyyaml_example,
-        vital_members=["yaml/parser.py", "*.libs/libyaml*"],
+        vital_members=["yaml/parser.py", "yaml/_yaml.*.so", "*.libs/libyaml*"],
     ),
     Project(
         name="opentelemetry",

@@ -202,3 +202,20 @@ fn a_64_bit_machine_tests_32_bit_programs() {
         .nw(1, "publish")
         .prints("1 failed");
 }
+
+#[test]
+fn an_extension_module_that_does_not_load_fails_the_suite_although_the_package_falls_back() {
+    need!("cc");
+    let project = with_module("", "run = 'true'");
+    project.write("p.py", "try: import _fast\nexcept ImportError: pass");
+    project.sh(&format!(
+        "{COMPILERS}
+        so libgone.so 'int gone(void) {{ return 1; }}'
+        so _fast.so 'int PyInit__fast(void) {{ return gone(); }}' -L. -lgone"
+    ));
+    project.wheel_from_files("p-1-py3-none-linux_x86_64.whl", "p.py _fast.so");
+    project.sh("rm recipes/p/*.whl; mv *.whl recipes/p");
+    project
+        .nw(1, "publish")
+        .warns("its extension module `_fast` cannot be loaded: libgone.so");
+}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import fnmatch
 import importlib
+import importlib.machinery
 import importlib.metadata
 import json
 import os
@@ -12,6 +13,7 @@ import re
 import tempfile
 import traceback
 from pathlib import Path
+from types import ModuleType
 
 from nightwheel_guard import is_test_name
 from nightwheel_harness import INSTALLED, call_in_venv, installed_files, module_name, report, settings
@@ -45,9 +47,12 @@ def check() -> int:
     else:
         modules = [("", module) for module in named]
     for project, module in modules:
+        # A private module may rely on what the public ones have set up.
+        public = [name for other, name in modules if other == project and not is_private(name)]
+        first = public if is_private(module) else []
         # Each gets a process of its own, so that no module finds what another has loaded.
         with tempfile.TemporaryDirectory() as empty:
-            code = call_in_venv("nightwheel_imports.import_module", module, project, cwd=empty)
+            code = call_in_venv("nightwheel_imports.import_module", module, project, *first, cwd=empty)
         if code not in (0, REPORTED):
             report("result", f"`import {module}` ended Python with code {code}")
         if code != 0:
@@ -63,7 +68,7 @@ def is_still_installed(project: str, files: dict[str, str]) -> bool:
 
 
 def own_modules(project: str, files: list[str]) -> list[str]:
-    """Returns the module that is named after the project, or else each public one at the top of its wheel."""
+    """Returns the module that is named after the project, or else each one at the top of its wheel."""
     modules = sorted({module for file in files for module in outermost_module(project, file, set(files))})
     named = [module for module in modules if module_name(module) == project]
     if named:
@@ -72,8 +77,11 @@ def own_modules(project: str, files: list[str]) -> list[str]:
     places = [root / path for root in (Path(), Path("src")) for path in (f"{project}.py", f"{project}/__init__.py")]
     if any(place.is_file() for place in places) or not (files or importlib.metadata.requires(project)):
         return [project]
-    modules = [module for module in modules if not is_stray(module.split("."))]
-    return [module for module in modules if not re.search(r"(^|\.)_", module)] or modules
+    return sorted((module for module in modules if not is_stray(module.split("."))), key=is_private)
+
+
+def is_private(module: str) -> bool:
+    return any(part.startswith("_") for part in module.split("."))
 
 
 def is_stray(parts: list[str]) -> bool:
@@ -94,10 +102,38 @@ def outermost_module(project: str, file: str, files: set[str]) -> list[str]:
     return [module] if module_name(module) == project or not (folders or found[3]) else []
 
 
-def import_module(name: str, project: str) -> int:
+def watch_extension_modules() -> list[ImportError]:
+    """Returns a list that gets the error of each extension module under test that cannot be loaded from now on.
+
+    A package may catch that error and fall back on slower code, and then its wheel is broken all the same.
+    """
+    own_files = {Path(file).name for files in json.loads(INSTALLED.read_bytes()).values() for file in files}
+    errors: list[ImportError] = []
+    create = importlib.machinery.ExtensionFileLoader.create_module
+
+    def create_module(
+        loader: importlib.machinery.ExtensionFileLoader, spec: importlib.machinery.ModuleSpec
+    ) -> ModuleType:
+        try:
+            return create(loader, spec)
+        except ImportError as error:
+            # The system's loader sets the path. An error without one is the module's own code's.
+            if error.path == loader.path and Path(loader.path).name in own_files:
+                errors.append(error)
+            raise
+
+    importlib.machinery.ExtensionFileLoader.create_module = create_module  # type: ignore[method-assign,assignment]
+    return errors
+
+
+def import_module(name: str, project: str, *first: str) -> int:
     print(f"import {name}", flush=True)
+    caught = watch_extension_modules()
     try:
-        module = importlib.import_module(name)
+        *_, module = map(importlib.import_module, (*first, name))
+        for failure in caught:
+            if not excuse(str(failure)):
+                raise ImportError(f"its extension module `{failure.name}` cannot be loaded: {failure}")
     except BaseException as error:
         details = traceback.format_exc()
         print(details, end="", flush=True)
