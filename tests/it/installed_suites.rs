@@ -78,6 +78,30 @@ fn a_module_that_cannot_be_imported_fails_the_suite_unless_that_opts_out() {
 }
 
 #[test]
+fn a_module_that_a_test_has_loaded_from_the_source_is_not_there_for_the_wheel() {
+    // Slow: it makes a virtual environment.
+    let run = r#"run = "python -c 'import forgotten, p; print(6 * 7); p.go()'""#;
+    let project = with_module("def go(): import forgotten", run);
+    project.write("recipes/p/forgotten.py", "");
+    project.nw(1, "publish");
+    project
+        .nw(0, "logs 'p-*'")
+        .prints("42")
+        .prints("only the source has it");
+}
+
+#[test]
+fn a_package_without_its_init_file_does_not_pass_as_a_namespace() {
+    // Slow: it makes a virtual environment.
+    let recipe = format!("{FLAT_LAYOUT}test = [{{ install = true, run = 'true' }}]");
+    let project = Project::new("").recipe("pkg", &recipe);
+    project.write("recipes/pkg/pkg/__init__.py", "");
+    project.write("recipes/pkg/pkg/part/__init__.py", "");
+    project.write("recipes/pkg/omit", "pkg/__init__.py");
+    project.nw(1, "publish").warns("lacks `pkg/__init__.py`");
+}
+
+#[test]
 fn only_the_gpu_driver_and_declared_libraries_may_be_missing() {
     // Slow: it makes virtual environments.
     let load = |name: &str| {

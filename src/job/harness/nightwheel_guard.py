@@ -5,6 +5,7 @@ The source's tests and their helpers still import, even those that lie inside a 
 
 from __future__ import annotations
 
+import builtins
 import importlib.machinery as machinery
 import importlib.util
 import os
@@ -14,6 +15,7 @@ import sys
 # Importing `typing` would slow down the start of each Python.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
     from types import FrameType, ModuleType
     from typing import Any
 
@@ -52,12 +54,37 @@ def activate(names: list[str], site_packages: str, source: str) -> None:
         is_standard = is_below(path, standard_library) and "-packages" not in path
         return is_standard or is_below(path, site_packages)
 
+    def is_wheel_module(namespace: Mapping[str, Any]) -> bool:
+        return str(namespace.get("__name__")).split(".")[0] in names and is_installed(namespace.get("__file__") or "")
+
     def is_imported_by_wheel() -> bool:
         frame: FrameType | None = sys._getframe(2)
         while frame and frame.f_code.co_filename.startswith("<frozen importlib"):
             frame = frame.f_back
-        module = frame.f_globals.get("__name__", "") if frame else ""
-        return frame is not None and module.split(".")[0] in names and is_installed(frame.f_code.co_filename)
+        return frame is not None and is_wheel_module(frame.f_globals)
+
+    # The top-level modules that tests have loaded from the source. No finder is asked for those again.
+    from_source: set[str] = set()
+
+    def hide_from_wheel(name: str) -> None:
+        if not from_source:
+            from functools import partial
+
+            builtins.__import__ = partial(checked_import, builtins.__import__)
+        from_source.add(name)
+
+    def checked_import(
+        plain_import: Callable[..., ModuleType],
+        name: str,
+        globals: Mapping[str, Any] | None = None,
+        locals: Mapping[str, Any] | None = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> ModuleType:
+        top = name.partition(".")[0]
+        if top in from_source and level == 0 and globals and is_wheel_module(globals):
+            raise ModuleNotFoundError(f"No module named {top!r}: only the source has it", name=top)
+        return plain_import(name, globals, locals, fromlist, level)
 
     def find_test_in_source(name: str) -> machinery.ModuleSpec | None:
         roots = [root for root in sys.path if is_below(root, source) and not is_installed(root)]
@@ -82,8 +109,12 @@ def activate(names: list[str], site_packages: str, source: str) -> None:
                     site.addsitedir(site_packages)
                 return spec if is_installed(self.path) else None
             # A module that the wheel lacks must not be made up for by the source.
-            if spec and is_imported_by_wheel() and is_below(self.path, source) and not is_installed(self.path):
-                return None
+            if spec and is_below(self.path, source) and not is_installed(self.path):
+                if is_imported_by_wheel():
+                    return None
+                installed = [folder for folder in sys.path if is_installed(folder)]
+                if not is_test_name(name) and not machinery.PathFinder.find_spec(name, installed):
+                    hide_from_wheel(name)
             return spec
 
     sys.path_hooks.insert(0, Finder.path_hook(*LOADERS))

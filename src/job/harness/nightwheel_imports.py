@@ -131,6 +131,9 @@ def import_module(name: str, project: str, *first: str) -> int:
     caught = watch_extension_modules()
     try:
         *_, module = map(importlib.import_module, (*first, name))
+        spec = getattr(module, "__spec__", None)
+        if project and spec and spec.origin in (None, "namespace"):
+            raise ImportError(f"the wheel lacks `{name}/__init__.py`")
         for failure in caught:
             if not excuse(str(failure)):
                 raise ImportError(f"its extension module `{failure.name}` cannot be loaded: {failure}")
