@@ -57,7 +57,8 @@ static ABSOLUTE_PATH: LazyLock<Regex> = LazyLock::new(|| {
 static FLAG: LazyLock<Regex> = LazyLock::new(|| {
     whole(
         r"-(O\w? | j\d* | [fglmW][a-z0-9][a-z0-9,.=+_-]* | g | [DU][A-Z_][A-Za-z0-9_:]* | fPI[CE] | G(Ninja)? | std=[\w+]+ | stdlib=[\w+]+
-        | pipe | pthread | isystem | isysroot | arch | static[a-z+-]* | shared | rdynamic | Xcompiler | Xlinker)",
+        | pipe | pthread | isystem | isysroot | arch | static[a-z+-]* | shared | rdynamic | Xcompiler | Xlinker
+        | -(no-print-directory | keep-going | silent | output-sync(=[a-z]+)? | (jobs|parallel)(=\d+)?))",
     )
 });
 /// The start of a flag whose value follows.
@@ -137,6 +138,7 @@ mod tests {
             "X=7.5;8.0;9.0",
             "X=-O2 -march=x86-64-v3 -fPIC -I/opt/x/include -DNDEBUG -Wl,-rpath,/opt/x -arch arm64",
             "X=-DCMAKE_BUILD_TYPE=RelWithDebInfo -DUSE_CUDA:BOOL=ON -GNinja",
+            "MAKEFLAGS=-j8 --no-print-directory",
             "PIP_INDEX_URL=https://pypi.org/simple",
             "LANG=en_US.UTF-8",
             "SSH_KEY=.",

@@ -23,11 +23,11 @@ impl Secret {
         let texts = whole
             .into_iter()
             .chain(lines.filter(|it| it.len() >= MIN_LINE_LENGTH));
-        let secret = |text: &str| Self {
+        let secret = |text: String| Self {
             value: text.into(),
             variable: variable.map(str::to_owned),
         };
-        texts.map(secret).collect()
+        texts.flat_map(spellings).map(secret).collect()
     }
 
     fn replacement(&self) -> String {
@@ -36,6 +36,25 @@ impl Secret {
             None => "***".to_owned(),
         }
     }
+}
+
+/// Returns a text as it is, and as the commands that people debug with print it between quotes.
+fn spellings(text: &str) -> [String; 7] {
+    let escape = |special: &str| {
+        let with_backslash = |c| special.contains(c).then_some('\\').into_iter().chain([c]);
+        text.chars().flat_map(with_backslash).collect()
+    };
+    [
+        text.to_owned(),
+        // Bash's `export -p` and `set -x`, and dash's `export -p`.
+        escape(r#"\"$`"#),
+        text.replace('\'', r"'\''"),
+        text.replace('\'', r#"'"'"'"#),
+        // JSON, and Python's `repr` with either kind of quotes.
+        escape(r#"\""#),
+        escape(r"\"),
+        escape(r"\'"),
+    ]
 }
 
 /// The values to hide, the shortest first.
@@ -74,9 +93,12 @@ impl Secrets {
         self.0.iter().chain(&*more.0).cloned().collect()
     }
 
-    /// Leaves out the variables whose values are among `public`, which the channel shows anyway.
+    /// Leaves out the variables whose values are a part of a `public` text, which the channel shows anyway.
     pub(crate) fn except(&self, public: &[&str]) -> Self {
-        let is_public = |it: &Secret| public.iter().any(|text| text.as_bytes() == it.value);
+        let is_public = |it: &Secret| {
+            let mut texts = public.iter().map(|text| text.as_bytes());
+            texts.any(|text| memchr::memmem::find(text, &it.value).is_some())
+        };
         self.filtered(|it| it.variable.is_none() || !is_public(it))
     }
 
@@ -215,6 +237,20 @@ mod tests {
         assert_eq!(all.mask(text), "first value, second value, ***");
         let public = all.except(&["first value", "hunter22"]);
         assert_eq!(public.mask_output(text), "first value, ${B}, ***");
+    }
+
+    #[test]
+    fn a_secret_is_masked_as_shells_json_and_python_quote_it() {
+        let secret = secrets(&[r#"a$b'c"d\e"#]);
+        for quoted in [
+            r#"a\$b'c\"d\\e"#,
+            r#"a$b'\''c"d\e"#,
+            r#"a$b'"'"'c"d\e"#,
+            r#"a$b'c\"d\\e"#,
+            r#"a$b\'c"d\\e"#,
+        ] {
+            assert_eq!(secret.mask(quoted), "***", "{quoted}");
+        }
     }
 
     #[test]
