@@ -107,6 +107,7 @@ impl Channel {
                 apply_pin(transaction, night, recipe, pin)?;
             }
 
+            let supplement = transaction.before.night_or_empty(night)?.supplement;
             let manifest = transaction.manifest(night)?;
             manifest.jobs.retain(|job| {
                 job.outcome.is_success() || !was_dropped(all, &job.recipe, job.id.as_str())
@@ -116,7 +117,7 @@ impl Channel {
             let sources = manifest.sources.clone();
 
             // A job that was retired and has come back may have succeeded tonight already.
-            for id in manifest.good_targets() {
+            for id in supplement.good_targets(manifest) {
                 if let Some(target) = transaction.ledger.targets.get_mut(&id) {
                     target.last_good.get_or_insert(night);
                 }

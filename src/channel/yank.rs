@@ -1,11 +1,10 @@
 //! Yanking, as PEP 592 defines it: installers choose a yanked file only for an exact requirement.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::transaction::Transaction;
 use super::{Channel, Error};
-use crate::model::{FileName, Manifest, Night};
+use crate::model::{FileName, Night, NightRecord};
 
 impl Channel {
     /// Yanks files with a reason, or unyanks them if `reason` is `None`. Returns the files whose
@@ -41,7 +40,7 @@ impl Channel {
     }
 }
 
-/// Sets each target's `last_good` to the newest night on which its files are not all yanked.
+/// Sets each target's `last_good` to the newest night on which its files are not all yanked or removed.
 /// `edited` are the nights whose manifests this transaction has changed.
 pub(super) fn update_last_good(
     transaction: &mut Transaction,
@@ -60,8 +59,9 @@ pub(super) fn update_last_good(
         if unresolved.is_empty() {
             break;
         }
-        let manifest = current_manifest(transaction, night, edited)?;
-        for id in manifest.good_targets() {
+        let record = current_record(transaction, night, edited)?;
+        let manifest = &record.manifest;
+        for id in record.good_targets() {
             if !unresolved.contains(&id) {
                 continue;
             }
@@ -70,7 +70,7 @@ pub(super) fn update_last_good(
             let reused = job.and_then(|job| job.result()?.reused);
             if let Some(earlier) = reused.filter(|earlier| nights.contains(earlier))
                 && manifest.files.iter().all(|file| file.target() != id)
-                && !current_manifest(transaction, earlier, edited)?
+                && !current_record(transaction, earlier, edited)?
                     .good_targets()
                     .contains(&id)
             {
@@ -84,15 +84,18 @@ pub(super) fn update_last_good(
     Ok(())
 }
 
-fn current_manifest(
+/// Returns a night's record as this transaction has it.
+fn current_record(
     transaction: &mut Transaction,
     night: Night,
     edited: &BTreeSet<Night>,
-) -> Result<Arc<Manifest>, Error> {
+) -> Result<NightRecord, Error> {
     if edited.contains(&night) {
-        return Ok(Arc::new(transaction.manifest(night)?.clone()));
+        let manifest = transaction.manifest(night)?.clone();
+        let supplement = transaction.supplement(night)?.clone();
+        return Ok(NightRecord::new(manifest, supplement));
     }
-    transaction.before.listed_manifest(night)
+    transaction.before.night_or_empty(night)
 }
 
 fn set_last_good(transaction: &mut Transaction, id: &str, night: Option<Night>) {

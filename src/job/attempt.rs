@@ -112,7 +112,11 @@ fn record_failure(
     error: &JobError,
 ) {
     recorder.fail(error);
-    recorder.finish();
+    if error.repeats_removed_contents() {
+        recorder.finish_without_log();
+    } else {
+        recorder.finish();
+    }
     if let Err(error) = shared.record_attempt(&job.record(), recorder.attempt()) {
         let why = describe(&error);
         run.events

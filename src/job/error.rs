@@ -111,6 +111,7 @@ pub(crate) enum JobError {
     #[error("{}", list_suites(.0))]
     #[diagnostic(help(
         "its files are not published, and the next run tests them again without building; \
+         if they lack a module or a library, add it to them; \
          a suite that uses what the build left in the source must say `needs_build = true`"
     ))]
     TestsFailed(Vec<TestRecord>),
@@ -181,6 +182,14 @@ impl JobError {
                 | Self::LibraryOfJob { .. }
                 | Self::Package(_)
                 | Self::Bundle(_)
+        )
+    }
+
+    /// Whether the job has made again what an operator had removed.
+    pub(super) fn repeats_removed_contents(&self) -> bool {
+        matches!(
+            self,
+            Self::Publish(PublishError::Removed(_) | PublishError::RemovedContents { .. })
         )
     }
 

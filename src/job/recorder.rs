@@ -32,8 +32,7 @@ impl<'a> Recorder<'a> {
             .join(format!("{}-{id}.log", run.night()));
         // A CI system has the project's name and the commit in variables of its own.
         let commit = revision.map(ToString::to_string).unwrap_or_default();
-        let mut public = Vec::from_iter(id.as_str().split('-'));
-        public.extend(run.sources.keys().map(Name::as_str));
+        let mut public = Vec::from_iter(run.sources.keys().map(Name::as_str));
         public.extend([id.as_str(), &commit, env!("CARGO_PKG_NAME")]);
         let log = Log::create(&path, id, &run.secrets.except(&public), run.events.clone())?;
         let source = revision
@@ -178,6 +177,7 @@ impl<'a> Recorder<'a> {
 
     /// Stops the clock and uploads the log. A log that cannot be uploaded does not fail the job.
     pub(super) fn finish(&mut self) {
+        self.stop_clock();
         let Self {
             run,
             id,
@@ -193,8 +193,6 @@ impl<'a> Recorder<'a> {
             // This also writes out what the masker holds back.
             log.tail();
         }
-        let elapsed = run.channel.clock.now() - attempt.started;
-        attempt.seconds = elapsed.as_seconds_f64().max(0.0);
         match run.channel.upload_log(run.night(), id, log.path()) {
             Ok(key) => attempt.log = Some(key),
             Err(error) => {
@@ -203,6 +201,22 @@ impl<'a> Recorder<'a> {
                     .warn(format!("the log of {id} is only in `{path}`: {error}"));
             }
         }
+    }
+
+    /// Stops the clock, and leaves the log on this machine. A build of removed contents may have printed them.
+    pub(super) fn finish_without_log(&mut self) {
+        self.stop_clock();
+        // This writes out what the masker holds back.
+        self.log.tail();
+        let (id, path) = (&self.id, self.log.path().display());
+        self.run.events.warn(format!(
+            "the log of {id} may show what was removed, so it is only in `{path}`"
+        ));
+    }
+
+    fn stop_clock(&mut self) {
+        let elapsed = self.run.channel.clock.now() - self.attempt.started;
+        self.attempt.seconds = elapsed.as_seconds_f64().max(0.0);
     }
 
     /// Removes the log from the work folder, if the store has it.

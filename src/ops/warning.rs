@@ -15,6 +15,8 @@ pub(super) enum Warning {
     #[error("no job of the recipe `{0}` runs or publishes anything")]
     #[diagnostic(help("if that is meant, write `publish = false`"))]
     IdleRecipe(Name),
+    #[error("{0}")]
+    UnusedPart(String),
     #[error("this night builds `{recipe}` from {}, and its branch is now at {}", pin.short(), head.short())]
     #[diagnostic(help("`--commit {recipe}={}` moves the night there", head.short()))]
     BranchMoved {
@@ -23,7 +25,7 @@ pub(super) enum Warning {
         head: Revision,
     },
     #[error(
-        "the checkout of `{recipe}` has commits of its own, so it is built without {count} of its upstream"
+        "the checkout of `{recipe}` has commits of its own, so it is built as it stands, without {count} of its upstream's commits"
     )]
     #[diagnostic(help("push those commits, or merge the upstream into them"))]
     CheckoutDiverged { recipe: Name, count: usize },
@@ -85,6 +87,9 @@ pub(super) enum Warning {
     #[error("`{0}` is another build of a removed file's source, and stays published")]
     #[diagnostic(help("remove it too if it has the same fault"))]
     OtherBuildStays(FileName),
+    #[error("`{0}` was made by the same job as a removed file, and stays published")]
+    #[diagnostic(help("remove it too if it has the same fault"))]
+    FileOfSameJobStays(FileName),
     #[error("{0}")]
     UnusualHistory(String),
 }

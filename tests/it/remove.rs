@@ -80,14 +80,29 @@ fn the_contents_go_from_every_night_and_no_later_one_brings_them_back() {
     project
         .try_sh("nightwheel status")
         .prints("has not been built again");
+    let status = project.read("public/status.json");
+    assert!(status.contains(r#""last_good": null"#), "{status}");
     project.nw(0, "verify --deep");
 
     project
         .nw(1, "publish --date 2026-06-04 --force")
         .warns("which was removed");
-    assert!(!project.exists("public/files/2026-06-04"));
+    assert_eq!(holders(&project, "public"), "");
     project.write("value", "clean");
     project.nw(0, "publish --date 2026-06-05");
+}
+
+#[test]
+fn another_file_of_the_same_job_is_named_in_a_warning() {
+    let project = packing_a_leak();
+    project.append(
+        "recipes/pkg/recipe.toml",
+        "\n[[archive]]\nname = 'sdk'\ndir = 'out'",
+    );
+    project.nw(0, "publish");
+    project
+        .nw(0, "remove '*.whl' --dry-run")
+        .warns(".tar.gz` was made by the same job");
 }
 
 #[test]

@@ -126,7 +126,7 @@ impl Transaction<'_> {
 
         if !new.pruned {
             let cells = history_cells(&new);
-            self.update_targets(&new, &cells);
+            self.update_targets(&new, &supplement, &cells);
             history.nights.insert(night, cells);
             expect_regular_uploads(history, &mut self.ledger, night);
         }
@@ -169,8 +169,13 @@ impl Transaction<'_> {
     }
 
     /// Makes this the last good night of its successful targets, unless they have a later one.
-    fn update_targets(&mut self, manifest: &Manifest, cells: &BTreeMap<String, Cell>) {
-        for id in manifest.good_targets() {
+    fn update_targets(
+        &mut self,
+        manifest: &Manifest,
+        supplement: &Supplement,
+        cells: &BTreeMap<String, Cell>,
+    ) {
+        for id in supplement.good_targets(manifest) {
             let Some(target) = self.ledger.targets.get_mut(&id) else {
                 continue;
             };

@@ -86,7 +86,7 @@ fn lines(report: &RemoveReport, dry_run: bool) -> Vec<String> {
         None => "caches may serve their copies for as long as your web server allowed them to; purge any that you can".to_owned(),
     });
     lines.push(
-        "mirrors follow at their next `import`; what users have downloaded stays with them"
+        "mirrors follow at their next `import`; what `promote` has released or users have downloaded stays"
             .to_owned(),
     );
     lines

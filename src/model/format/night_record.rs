@@ -113,6 +113,11 @@ impl NightRecord {
         notes
     }
 
+    /// Returns the targets that succeeded, except those whose files are all yanked or removed.
+    pub(crate) fn good_targets(&self) -> BTreeSet<String> {
+        self.supplement.good_targets(&self.manifest)
+    }
+
     /// Returns how the night went: by its jobs, and if those succeeded, by its gaps.
     pub(crate) fn state(&self) -> NightState {
         let has = |kind| self.supplement.has_gap(kind);

@@ -1,7 +1,6 @@
 //! The part of a night's record that says what the night must hold, and what it still lacks.
 //!
-//! It is stored in the same JSON object as the [`Manifest`](super::Manifest), whose type is released
-//! and cannot get more fields.
+//! It is stored in the same JSON object as the [`Manifest`].
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::file_record::FileRecord;
 use super::key::Key;
 use super::listed::Listed;
-use super::manifest::SourceRecord;
+use super::manifest::{Manifest, SourceRecord};
 use super::setback::{Setback, Tools};
 use crate::model::{
     Digest, FileName, JobId, Name, Platform, ProjectName, Revision, Timestamp, Variant,
@@ -243,6 +242,17 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl Supplement {
+    /// Returns the targets of the night's `manifest` that succeeded, except those whose files are all yanked or removed.
+    pub(crate) fn good_targets(&self, manifest: &Manifest) -> BTreeSet<String> {
+        let mut good = manifest.good_targets();
+        for job in self.removed.iter().filter_map(|file| file.job.as_ref()) {
+            if manifest.files.iter().all(|it| it.job.as_ref() != Some(job)) {
+                good.remove(job.as_str());
+            }
+        }
+        good
+    }
+
     /// Returns a wheel's requirements, or `None` if they are not recorded.
     pub(crate) fn requirements_of(&self, wheel: &Listed) -> Option<&[String]> {
         let digest = wheel.metadata?;

@@ -1,6 +1,6 @@
 //! A removal, from top to bottom.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::Serialize;
 
@@ -64,8 +64,15 @@ pub(crate) fn remove(context: &Context, request: &RemoveRequest) -> Result<Remov
     let mut report = take_down(context, &snapshot, takedown, request.dry_run)?;
     report.copies.clone_from(&report.removed);
     report.copies.retain(|name| !names.contains(name));
+    let mut of_same_jobs = others_of_same_jobs(&snapshot, &files)?;
     for file in other_builds(&snapshot, &files)? {
+        of_same_jobs.remove(&file.to_string());
         context.events.warn_about(&Warning::OtherBuildStays(file));
+    }
+    for file in of_same_jobs.into_values() {
+        context
+            .events
+            .warn_about(&Warning::FileOfSameJobStays(file));
     }
     Ok(report)
 }
@@ -187,6 +194,25 @@ fn builds_of(snapshot: &Snapshot, files: &[Listed]) -> Result<Builds, Error> {
         builds.inputs.extend(success.inputs);
     }
     Ok(builds)
+}
+
+/// Returns the files that stay on the nights of the removed ones and came from their jobs, by name.
+fn others_of_same_jobs(
+    snapshot: &Snapshot,
+    removed: &[Listed],
+) -> Result<BTreeMap<String, FileName>, Error> {
+    let mut names = BTreeMap::new();
+    for night in BTreeSet::from_iter(removed.iter().map(|file| file.date)) {
+        let manifest = snapshot.night_or_empty(night)?.manifest;
+        let (going, staying): (Vec<_>, Vec<_>) = (manifest.files.iter())
+            .partition(|file| removed.iter().any(|it| it.name == file.listed.name));
+        for file in staying {
+            if file.job.is_some() && going.iter().any(|it| it.job == file.job) {
+                names.insert(file.listed.name.to_string(), file.listed.name.clone());
+            }
+        }
+    }
+    Ok(names)
 }
 
 /// Returns the files that stay, although they differ from a removed one only in their build number, or are of the same commit and target.
