@@ -139,6 +139,13 @@ fn pipelines_are_checked_on_a_machine_with_only_dash() {
 }
 
 #[test]
+fn pip_has_not_failed_when_its_reader_stops_early() {
+    need!("pip");
+    let recipe = "build.run = 'pip list --verbose | true'";
+    Project::new("").recipe("p", recipe).nw(0, "publish");
+}
+
+#[test]
 fn echo_prints_the_same_in_the_default_shell_as_in_sh() {
     let recipe = r#"build.run = '''test "$(echo 'a\nb')" = "$(sh -c "echo 'a\nb'")"'''"#;
     Project::new("").recipe("p", recipe).nw(0, "publish");

@@ -38,8 +38,9 @@ nightwheel_writer() {
 }
 
 # A writer that SIGPIPE ends has not failed: its reader, such as `head`, has had enough.
+# Python ignores that signal, and exits with 120 when it cannot write the rest of its output.
 nightwheel_writer_ended() {
-  case $1 in 0 | 141) exit 0 ;; esac
+  case $1 in 0 | 120 | 141) exit 0 ;; esac
   if [ -n "${nightwheel_failures:-}" ]; then
     echo "$1" >"$nightwheel_failures-$nightwheel_pipeline" || kill $$
   fi
