@@ -60,6 +60,8 @@ mod tests {
             .with_max_level(tracing::Level::DEBUG)
             .with_writer(Arc::new(std::fs::File::create(&log).unwrap()))
             .finish();
+        // While there is only one subscriber, `tracing` lets another test's thread turn a span off for all threads.
+        let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
         let store = Location::Folder(folder.path().into()).open().unwrap();
         tracing::subscriber::with_default(subscriber, || {
             for body in [b"first body", b"other body"] {
