@@ -61,7 +61,7 @@ pub(crate) fn check(context: &Context) -> Result<Checkup, Error> {
         next_runs: next_runs(context),
         store: context.channel.store.to_string(),
         probe,
-        warnings: plan.warnings.iter().map(Explanation::bare).collect(),
+        warnings: plan.warnings().iter().map(Explanation::bare).collect(),
         errors: Vec::new(),
     };
     checkup.check_recipes(context, &plan);

@@ -400,6 +400,9 @@ impl Planning<'_> {
                 warnings.push(Warning::YankedJob(planned.id().clone()));
             }
         }
+        if pinning == Pinning::All {
+            warnings.extend(plan.unused_parts.iter().cloned().map(Warning::UnusedPart));
+        }
         for recipe in &plan.recipes {
             if pinning == Pinning::All && plan.is_idle(recipe) {
                 warnings.push(Warning::IdleRecipe(recipe.name.clone()));

@@ -16,8 +16,8 @@ pub struct Plan {
     pub recipes: Vec<Arc<Recipe>>,
     /// The jobs. Each comes after the jobs that it needs.
     pub jobs: Vec<Job>,
-    /// Likely mistakes in the recipes that do not stop a night.
-    pub warnings: Vec<String>,
+    /// A warning for each matrix that has no cells, and each table that matches none.
+    pub(crate) unused_parts: Vec<String>,
 }
 
 impl Plan {
@@ -30,8 +30,16 @@ impl Plan {
             plan.add(Arc::new(recipe), &matrix, host)?;
         }
         collisions::check(&plan.jobs)?;
-        plan.warnings.extend(warnings::about_wheels(&plan.jobs));
         Ok(plan)
+    }
+
+    /// Returns the likely mistakes in the recipes that do not stop a night.
+    pub fn warnings(&self) -> Vec<String> {
+        [
+            self.unused_parts.clone(),
+            warnings::about_wheels(&self.jobs),
+        ]
+        .concat()
     }
 
     fn names(&self) -> Vec<&Name> {
@@ -40,8 +48,8 @@ impl Plan {
 
     fn add(&mut self, recipe: Arc<Recipe>, matrix: &Matrix, host: Platform) -> Result<(), Error> {
         let planned = recipe_jobs::jobs_of(&recipe, matrix, host, &self.jobs)?;
-        let warnings = warnings::about_recipe(&recipe.name, &planned);
-        self.warnings.extend(warnings);
+        let warnings = warnings::about_recipe(&recipe, &planned);
+        self.unused_parts.extend(warnings);
         self.jobs.extend(planned.jobs);
         self.recipes.push(recipe);
         Ok(())
@@ -52,8 +60,12 @@ impl Plan {
         let mut jobs = self
             .jobs
             .iter()
-            .filter(|job| job.recipe.name == recipe.name);
-        !recipe.is_blank() && recipe.base.check.is_empty() && jobs.all(Job::is_idle)
+            .filter(|job| job.recipe.name == recipe.name)
+            .peekable();
+        jobs.peek().is_some()
+            && !recipe.is_blank()
+            && recipe.base.check.is_empty()
+            && jobs.all(Job::is_idle)
     }
 
     /// Returns the variant of each job that publishes files and has one.
@@ -107,6 +119,16 @@ mod tests {
     fn assert_refused(recipes: &[(&str, &str)], expected: &str) {
         let error = plan(recipes).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
+    }
+
+    #[test]
+    fn a_suite_that_matches_no_cell_gets_a_warning() {
+        let text = "matrix.variant = ['cpu']
+            test = [{ run = 'a', when.variant = 'c*' }, { run = 'b', when.variant = 'cpuu' }]";
+        assert_eq!(
+            plan(&[("a", text)]).unwrap().warnings(),
+            ["test 2 of the recipe `a` matches no cell"]
+        );
     }
 
     #[test]
@@ -185,7 +207,7 @@ test = [
     fn built_wheels_that_may_collide_get_a_warning() {
         let warnings = |axis: &str| {
             let recipe = format!("matrix.{axis} = [1, 2]\nwheel = [{{ files = '*.whl' }}]");
-            plan(&[("a", &recipe)]).unwrap().warnings
+            plan(&[("a", &recipe)]).unwrap().warnings()
         };
         assert!(warnings("cc")[0].starts_with("`a-any-1` and `a-any-2` have the same platform"));
         assert_eq!(warnings("python").len(), 0);

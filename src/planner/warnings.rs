@@ -5,19 +5,47 @@ use std::collections::{BTreeMap, HashMap};
 use super::job::Job;
 use super::recipe_jobs::RecipeJobs;
 use crate::model::Name;
-use crate::project::WheelSettings;
+use crate::project::{Recipe, WheelSettings, When};
 
 /// Returns warnings about the parts of a recipe that have no effect.
-pub(super) fn about_recipe(recipe: &Name, planned: &RecipeJobs) -> Vec<String> {
-    let mut warnings = Vec::new();
-    for index in &planned.unused_overrides {
-        let number = index + 1;
-        warnings.push(format!(
-            "override {number} of the recipe `{recipe}` matches no cell"
-        ));
-    }
+pub(super) fn about_recipe(recipe: &Recipe, planned: &RecipeJobs) -> Vec<String> {
+    let Recipe { name, base, .. } = recipe;
     if planned.jobs.is_empty() {
-        warnings.push(format!("the matrix of the recipe `{recipe}` has no cells"));
+        return vec![format!("the matrix of the recipe `{name}` has no cells")];
+    }
+    let unused = |conditions: Vec<&When>| {
+        let is_used = |index: &usize| {
+            let mut cells = planned.jobs.iter().map(|job| &job.cell);
+            cells.any(|cell| conditions[*index].matches(cell))
+        };
+        Vec::from_iter((0..conditions.len()).filter(|index| !is_used(index)))
+    };
+    let tables = [
+        ("override", planned.unused_overrides.clone()),
+        (
+            "wheel",
+            unused(base.wheel.iter().map(|it| &it.when).collect()),
+        ),
+        (
+            "archive",
+            unused(base.archive.iter().map(|it| &it.when).collect()),
+        ),
+        (
+            "sdist",
+            unused(base.sdist.iter().map(|it| &it.when).collect()),
+        ),
+        (
+            "test",
+            unused(base.test.iter().map(|it| &it.when).collect()),
+        ),
+    ];
+    let mut warnings = Vec::new();
+    for (table, indexes) in tables {
+        for number in indexes.iter().map(|index| index + 1) {
+            warnings.push(format!(
+                "{table} {number} of the recipe `{name}` matches no cell"
+            ));
+        }
     }
     warnings
 }

@@ -88,7 +88,7 @@ impl Default for ScheduleSettings {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct DependencySettings {
-    /// The index that the links lead to. Default: `https://pypi.org/simple`.
+    /// The index that the links lead to.
     #[serde(default = "WebUrl::pypi")]
     pub(crate) index: WebUrl,
 }

@@ -71,7 +71,7 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
             .events
             .warn(format!("the plan takes no account of the store: {error}"));
     }
-    for warning in &plan.warnings {
+    for warning in &plan.warnings() {
         session.events.warn(warning);
     }
     if args.format == Format::Json {
