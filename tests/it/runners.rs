@@ -447,9 +447,9 @@ fn a_local_build_is_staged_while_its_suite_runs_on_two_slurm_nodes() {
     n2 n1 2 100
     ");
 
-    project.sh("touch -d '9 days ago' public/staging/*/*");
-    project.nw(0, "prune");
     assert!(!project.exists("public/staging"));
+    let staged = project.sh("find .nightwheel -path '*/staging/*' -type f");
+    assert_eq!(staged.out, "");
 }
 
 const SLURM_RUNNER: &str = r#"

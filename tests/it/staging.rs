@@ -25,6 +25,20 @@ fn a_folder_store_never_holds_a_staged_build() {
 }
 
 #[test]
+fn a_build_that_is_staged_in_the_work_folder_expires() {
+    let project = Project::new("").recipe("pkg", HELD_BACK);
+    let staged = || project.sh("ls .nightwheel/unpublished/staging").out;
+    project.nw(1, "publish --date 2026-06-01");
+    let old = staged();
+    assert_ne!(old, "");
+
+    project.sh("touch -d '4 days ago' .nightwheel/unpublished/staging/*");
+    project.write("recipes/pkg/change", "");
+    project.nw(1, "publish --date 2026-06-02");
+    assert!(!staged().contains(&old) && !staged().is_empty());
+}
+
+#[test]
 fn publish_deletes_what_is_staged_in_public_with_no_retention() {
     let project = Project::new("").recipe("pkg", HELD_BACK);
     project.sh("touch open; nightwheel publish --date 2026-06-01");
