@@ -41,13 +41,17 @@ impl Installing<'_> {
         self.wheels.iter().any(|it| it.name.project() == *project)
     }
 
-    /// Whether `file` may install beside these wheels. Only the installer can tell for certain.
-    fn may_use(&self, file: &Listed) -> bool {
+    /// Returns the Pythons that the wheels were built for one by one.
+    fn pythons(&self) -> Vec<Python> {
         let pythons = self.wheels.iter().flat_map(|wheel| match &wheel.name {
             FileName::Wheel(name) => Python::named_by(name),
             FileName::Archive(_) => Vec::new(),
         });
-        let pythons = Vec::from_iter(pythons);
+        pythons.collect()
+    }
+
+    /// Whether `file` may install beside these wheels and their `pythons`. Only the installer can tell for certain.
+    fn may_use(&self, file: &Listed, pythons: &[Python]) -> bool {
         file.name.is_wheel()
             && file.is_offered()
             && file.date <= self.night
@@ -65,6 +69,7 @@ impl Snapshot<'_> {
     ) -> Result<RequiredWheels, Error> {
         let to_come = self.projects_to_come(installing.night, outlook)?;
         let default_variant = self.ledger.site.default_variant.as_ref();
+        let pythons = installing.pythons();
         let mut required = RequiredWheels::default();
         let mut visited = HashSet::new();
         let mut unvisited = installing.requirements();
@@ -77,7 +82,7 @@ impl Snapshot<'_> {
             {
                 continue;
             }
-            let mut wheels = self.list_where(project, |file| installing.may_use(file))?;
+            let mut wheels = self.list_where(project, |file| installing.may_use(file, &pythons))?;
             let is_awaited = match requirement.exact() {
                 Some(version) => date_in(version) == Some(installing.night),
                 None => wheels.is_empty() && to_come.contains(project),

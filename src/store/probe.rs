@@ -36,7 +36,10 @@ pub(crate) fn probe_with_url(
     store.get(&Key::ledger())?;
     with_probe_key(&*store, |page| {
         let features = location.backend().probe(&*store, page)?;
-        let url = public_url.cloned().or(location.backend().url()?);
+        let url = match public_url {
+            Some(url) => Some(url.clone()),
+            None => location.backend().url()?,
+        };
         let anonymous_reads = url.clone().map(|url| is_public(url, page));
         let probe = Probe {
             conditional_writes: features.conditional_writes,

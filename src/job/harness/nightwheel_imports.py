@@ -43,7 +43,7 @@ def check() -> int:
             return 1
     named = settings()["imports"]
     if named is None:
-        modules = [(each, module) for each, files in installed.items() for module in own_modules(each, list(files))]
+        modules = [(each, module) for each, files in installed.items() for module in own_modules(each, set(files))]
     else:
         modules = [("", module) for module in named]
     for project, module in modules:
@@ -67,9 +67,9 @@ def is_still_installed(project: str, files: dict[str, str]) -> bool:
         return False
 
 
-def own_modules(project: str, files: list[str]) -> list[str]:
+def own_modules(project: str, files: set[str]) -> list[str]:
     """Returns the module that is named after the project, or else each one at the top of its wheel."""
-    modules = sorted({module for file in files for module in outermost_module(project, file, set(files))})
+    modules = sorted({module for file in files for module in outermost_module(project, file, files)})
     named = [module for module in modules if module_name(module) == project]
     if named:
         return named
