@@ -226,7 +226,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Visits the manifests of `nights` in order, with only a few in memory at a time.
-    pub(super) fn each_manifest(
+    pub(crate) fn each_manifest(
         &self,
         nights: impl IntoIterator<Item = Night>,
         mut visit: impl FnMut(Arc<Manifest>),

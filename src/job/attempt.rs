@@ -170,14 +170,7 @@ impl<'a, 'night> Stages<'a, 'night> {
             workspace,
             tree,
             stamp: package::stamp(job, night, ready.source),
-            cache: BuildCache::new(
-                run.channel,
-                run.staging,
-                &run.work_folder("built"),
-                night,
-                job,
-                ready.key,
-            ),
+            cache: BuildCache::new(run.channel, run.staging, night, job, ready.key),
             publisher: Publisher {
                 force: run.request.force,
                 ..Publisher::new(

@@ -228,11 +228,9 @@ pub(super) struct BuildCache<'a> {
 }
 
 impl<'a> BuildCache<'a> {
-    /// `root` is the part of the work folder that holds cached builds.
     pub(super) fn new(
         channel: &'a Channel,
         staging: &'a Staging,
-        root: &Path,
         night: Night,
         job: &'a Job,
         key: CacheKey,
@@ -242,7 +240,7 @@ impl<'a> BuildCache<'a> {
             staging,
             job,
             key,
-            folder: root.join(format!("{night}-{key}")),
+            folder: staging.tries.join(format!("{night}-{key}")),
         }
     }
 
@@ -447,12 +445,11 @@ fn usable_success(
 pub(crate) fn is_built_already(
     channel: &Channel,
     staging: &Staging,
-    work: &Path,
     night: Night,
     job: &Job,
     key: CacheKey,
 ) -> bool {
-    let cache = BuildCache::new(channel, staging, &work.join("built"), night, job, key);
+    let cache = BuildCache::new(channel, staging, night, job, key);
     // This only chooses the words of a plan, so a store that does not answer is no error.
     let hit = cache.find(None).unwrap_or_default();
     hit.is_some() && job.suites.iter().all(|suite| !suite.settings.needs_build)

@@ -52,7 +52,7 @@ impl fmt::Display for StagedCopy {
 pub(crate) struct Staging {
     local: Arc<dyn Store>,
     /// The folder that has what tries have left, in a folder `DATE-INPUTS` for each.
-    tries: PathBuf,
+    pub(super) tries: PathBuf,
     /// Where the channel's store is, or `None` if that is not to be used.
     location: Option<Location>,
     exposure: Arc<Mutex<Option<Exposure>>>,

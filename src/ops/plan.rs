@@ -132,7 +132,6 @@ impl Planning<'_> {
                 && is_built_already(
                     &context.channel,
                     &context.staging,
-                    &context.config.work,
                     night,
                     &planned.job,
                     *key,

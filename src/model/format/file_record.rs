@@ -92,14 +92,11 @@ pub enum Intake {
 
 impl Intake {
     pub(crate) const ALL: [Self; 3] = [Self::Published, Self::Mirrored, Self::Imported];
+}
 
-    #[expect(
-        clippy::trivially_copy_pass_by_ref,
-        reason = "serde passes a reference"
-    )]
-    pub(super) fn is_published(&self) -> bool {
-        *self == Self::Published
-    }
+/// Whether a stored field can be left out.
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// A file's entry in its night's manifest.
@@ -123,7 +120,7 @@ pub struct FileRecord {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pins: Vec<Pin>,
     /// How it came into the channel.
-    #[serde(default, skip_serializing_if = "Intake::is_published")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub intake: Intake,
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::file_record::is_default;
 use super::{Indexes, Intake, JobRecord, Key, Listed, Manifest, Outcome, Page};
 use crate::model::{Digest, Name, Night, Platform, ProjectName, Timestamp, Variant};
 
@@ -85,7 +86,7 @@ pub struct NightEntry {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
     /// The first of the ways in which its files came into the channel.
-    #[serde(default, skip_serializing_if = "Intake::is_published")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub intake: Intake,
     /// The logs that `remove` took down. Mirrors read this, also when the night has been pruned.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, CheckRecord, FileRecord, Indexes, JobRecord, Key, Listed, Page};
-use crate::model::{JobId, Name, Night, Revision, Variant};
+use crate::model::{FileName, JobId, Name, Night, Revision, Variant};
 
 /// A commit in the source's history.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,6 +107,12 @@ impl Manifest {
         })
     }
 
+    /// Returns the job that published one of the night's files, if a job did.
+    pub(crate) fn job_of_file(&self, name: &FileName) -> Option<&JobRecord> {
+        let record = self.files.iter().find(|it| it.listed.name == *name)?;
+        self.job(record.job.as_ref()?)
+    }
+
     /// Returns the commit of the newest of `files` that the recipe built, or else [`Self::built_commit`].
     pub(crate) fn commit_of<'a>(
         &self,
@@ -114,8 +120,7 @@ impl Manifest {
         recipe: &Name,
     ) -> Option<Revision> {
         let is_built_by_recipe = |file: &&Listed| {
-            let record = self.files.iter().find(|it| it.listed.name == file.name);
-            let job = record.and_then(|record| self.job(record.job.as_ref()?));
+            let job = self.job_of_file(&file.name);
             job.is_some_and(|job| job.recipe == *recipe)
         };
         let newest = files

@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::file_record::FileRecord;
+use super::file_record::{FileRecord, is_default};
 use super::key::Key;
 use super::listed::Listed;
 use super::manifest::{Manifest, SourceRecord};
@@ -235,10 +235,6 @@ pub(crate) struct Supplement {
     /// The debug files of each file's binaries, by the file's path. An entry stays when its file is pruned or removed.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) symbols: BTreeMap<Key, BTreeSet<Key>>,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 impl Supplement {

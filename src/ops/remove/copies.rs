@@ -79,8 +79,7 @@ fn build_of(snapshot: &Snapshot, file: &Listed) -> Result<Option<String>, Error>
     let mut night = file.date;
     let mut uploaded = file.uploaded;
     let manifest = snapshot.night_or_empty(night)?.manifest;
-    let record = manifest.files.iter().find(|it| it.listed.name == file.name);
-    let Some(job) = record.and_then(|record| record.job.as_ref()) else {
+    let Some(job) = manifest.job_of_file(&file.name).map(|job| &job.id) else {
         return Ok(None);
     };
     let mut started = None;

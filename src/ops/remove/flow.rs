@@ -140,19 +140,14 @@ fn named_logs(snapshot: &Snapshot, request: &RemoveRequest) -> Result<BTreeSet<K
     if request.logs.is_empty() {
         return Ok(logs);
     }
-    for (night, entry) in &snapshot.ledger.nights {
-        if request.date.is_none_or(|date| date == *night) {
-            logs.extend(entry.removed_logs.iter().cloned());
-            logs.extend(
-                snapshot
-                    .night_or_empty(*night)?
-                    .manifest
-                    .logs()
-                    .into_iter()
-                    .cloned(),
-            );
-        }
+    let nights = snapshot.ledger.nights.iter();
+    let nights = nights.filter(|(night, _)| request.date.is_none_or(|date| date == **night));
+    for (_, entry) in nights.clone() {
+        logs.extend(entry.removed_logs.iter().cloned());
     }
+    snapshot.each_manifest(nights.map(|(night, _)| *night), |manifest| {
+        logs.extend(manifest.logs().into_iter().cloned());
+    })?;
     let matches =
         |pattern: &Pattern, log: &Key| log.job_of_log().is_some_and(|id| pattern.matches(id));
     logs.retain(|log| request.logs.iter().any(|it| matches(it, log)));
@@ -177,8 +172,7 @@ fn builds_of(snapshot: &Snapshot, files: &[Listed]) -> Result<Builds, Error> {
     let mut builds = Builds::default();
     for file in files {
         let manifest = snapshot.night_or_empty(file.date)?.manifest;
-        let record = manifest.files.iter().find(|it| it.listed.name == file.name);
-        let job = record.and_then(|record| manifest.job(record.job.as_ref()?));
+        let job = manifest.job_of_file(&file.name);
         let Some((job, success)) = job.and_then(|it| Some((it, it.success_before(file.uploaded)?)))
         else {
             continue;
