@@ -61,6 +61,8 @@ pub(crate) struct Staging {
 impl Staging {
     /// The folder of the work folder that has an entry for each build that is staged there.
     pub(crate) const LOCAL_BUILDS: &str = "unpublished/staging";
+    /// The part of the work folder that has what tries have left.
+    pub(crate) const TRIES: &str = "built";
 
     /// Returns the staging for a channel in the config's own store.
     pub(crate) fn of(config: &Config) -> Self {
@@ -73,7 +75,7 @@ impl Staging {
     pub(crate) fn in_work_folder(config: &Config) -> Self {
         Self {
             local: Arc::new(FolderStore::new(&config.work.join(IN_WORK_FOLDER))),
-            tries: config.work.join("built"),
+            tries: config.work.join(Self::TRIES),
             location: None,
             exposure: Arc::default(),
         }

@@ -42,7 +42,7 @@ const AREAS: [Area; 8] = [
         is_ours: |path, _| Workspace::is_one(path),
     },
     Area {
-        folder: "built",
+        folder: Staging::TRIES,
         days: 3,
         is_ours: |_, name| after_date(name).is_some_and(is_digest),
     },
