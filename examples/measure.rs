@@ -6,13 +6,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use nightwheel::archive::{Container, open_zip};
-use nightwheel::audit::Expected;
-use nightwheel::channel::{Batch, Channel, Provenance};
-use nightwheel::config::Config;
-use nightwheel::model::{Artifact, Bump, Digest, Events, Key, Needs, Night, Page, SystemClock};
-use nightwheel::package::{Package, Siblings, Stamp};
-use nightwheel::render::IndexFormat;
+use nightwheel_build::config::Config;
+use nightwheel_channel::site::IndexFormat;
+use nightwheel_channel::{Batch, Channel, Provenance};
+use nightwheel_core::{Artifact, Bump, Digest, Events, Key, Needs, Night, Page, SystemClock};
+use nightwheel_package::archive::{Container, open_zip};
+use nightwheel_package::audit::Expected;
+use nightwheel_package::stamp::{Input, Package, Siblings, Stamp};
 use rayon::prelude::*;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -128,7 +128,7 @@ fn main() -> Result<()> {
                 keep_version: false,
                 expected: Expected::default(),
             };
-            let package = Package::prepare(Container::open(path)?, None, stamp)?;
+            let package = Package::audit(Container::open(path)?, Input::Wheel, stamp)?;
             start = Instant::now();
             package.write(None, &Siblings::default(), Path::new("stamped"))?;
         }

@@ -41,34 +41,18 @@
 //!
 //! Every call blocks, so async code must make it from a thread that may block.
 //!
-//! [`model`] has the names, dates and records that these take and return. The other public modules
-//! are lower-level, and are kept for programs that were written against release 0.1.0.
-
-#![cfg_attr(not(test), warn(unused_crate_dependencies))]
-// An error is handled, reported, or ignored with `best_effort` and a reason.
-#![warn(clippy::unused_result_ok, clippy::let_underscore_must_use)]
+//! [`model`] has the names, dates and records that these take and return.
 
 #[warn(missing_docs)]
 mod api;
-mod bundle;
-pub mod channel;
-pub mod cli;
-mod compat;
-mod index;
-mod inspect;
-mod job;
-pub mod model;
-mod ops;
-pub mod package;
-mod planner;
-mod project;
-mod runners;
-pub mod source;
-pub mod store;
-mod support;
+mod cli;
 
-pub use api::{ChannelReader, Error, ErrorKind, Project, inspect};
-pub use compat::*;
-pub use job::JobReport;
-pub use ops::{NightReport, UploadRequest, UploadedFile};
-pub use planner::{Agenda, PlannedJob, PublishRequest};
+pub use api::{ChannelReader, Error, ErrorKind, Project, inspect, model};
+#[doc(hidden)]
+pub use cli::main;
+pub use nightwheel_build::job::JobReport;
+pub use nightwheel_build::plan::{Agenda, PlannedJob, PublishRequest};
+pub use nightwheel_channel::sign::PublicKey;
+pub use nightwheel_channel::site::Status;
+pub use nightwheel_ops::{NightReport, UploadRequest, UploadedFile};
+pub use nightwheel_package::audit::Report;

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    nightwheel::cli::main()
+    nightwheel::main()
 }

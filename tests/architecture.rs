@@ -1,4 +1,4 @@
-//! Imports go one way: down the table in ARCHITECTURE.md, and never in a circle inside a folder.
+//! No files of a crate import each other in a circle. Between crates, the compiler sees to that.
 //!
 //! A re-export is not an import. A name counts as a use of the file that defines it.
 
@@ -94,16 +94,17 @@ impl Module {
 }
 
 impl Crate {
-    fn read() -> Self {
+    /// Reads the crate whose source is in `root`.
+    fn read(root: &Path) -> Self {
         let mut modules = BTreeMap::new();
-        for entry in walkdir::WalkDir::new("src") {
+        for entry in walkdir::WalkDir::new(root) {
             let path = entry.unwrap().into_path();
             if path.extension().is_none_or(|extension| extension != "rs")
                 || path == Path::new("src/main.rs")
             {
                 continue;
             }
-            let relative = path.strip_prefix("src").unwrap().with_extension("");
+            let relative = path.strip_prefix(root).unwrap().with_extension("");
             let mut name: Segments = relative
                 .iter()
                 .map(|part| part.to_str().unwrap().to_owned())
@@ -132,8 +133,6 @@ impl Crate {
             (_, Some(target)) if target[0] != *first => {
                 self.resolve(from, &[target, rest].concat())
             }
-            // The crate's root defines nothing, so any other name there is one of the released paths.
-            _ if from.is_empty() => vec!["compat".to_owned()],
             _ => from.to_vec(),
         }
     }
@@ -144,7 +143,8 @@ impl Crate {
         for (user, module) in self.0.iter().filter(|(name, _)| !name.is_empty()) {
             for path in &module.mentions {
                 let used = self.resolve(user, path);
-                if used != *user {
+                // A crate's root only declares modules and re-exports.
+                if used != *user && !used.is_empty() {
                     let shared = user.iter().zip(&used).take_while(|(a, b)| a == b).count();
                     let entry = |name: &Segments| name.iter().take(shared + 1).cloned().collect();
                     edges.insert((entry(user), entry(&used)));
@@ -176,60 +176,21 @@ fn circular(edges: &Edges) -> Vec<String> {
         .collect()
 }
 
-/// The modules in each row of the first table in ARCHITECTURE.md.
-fn layers() -> Vec<Vec<String>> {
-    let text = std::fs::read_to_string("ARCHITECTURE.md").unwrap();
-    let is_row = |line: &&str| line.starts_with("| `");
-    let rows = text
-        .lines()
-        .skip_while(|line| !is_row(line))
-        .take_while(is_row);
-    let first_cells = rows.map(|row| row.split('|').nth(1).unwrap());
-    first_cells
-        .map(|cell| {
-            cell.split('`')
-                .skip(1)
-                .step_by(2)
-                .map(str::to_owned)
-                .collect()
-        })
-        .collect()
-}
-
-#[test]
-fn a_top_level_module_uses_only_those_of_lower_rows() {
-    let layers = layers();
-    let row = |module: &String| {
-        let row = layers.iter().position(|row| row.contains(module));
-        row.unwrap_or_else(|| panic!("ARCHITECTURE.md lacks `{module}`"))
-    };
-    let mut upward = Vec::new();
-    for (user, used) in Crate::read().edges() {
-        if user[0] != used[0] && row(&used[0]) <= row(&user[0]) {
-            upward.push(format!("{} uses {}", user[0], used[0]));
-        }
-    }
-    assert!(upward.is_empty(), "{upward:#?}");
-}
-
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    let circular = circular(&Crate::read().edges());
-    assert!(circular.is_empty(), "{circular:#?}");
-}
-
-#[test]
-fn only_the_crates_root_re_exports_from_compat() {
-    for (name, module) in Crate::read().0.iter().filter(|(name, _)| !name.is_empty()) {
-        let mut segments = module.imports.values().flatten();
-        assert!(segments.all(|segment| segment != "compat"), "{name:?}");
+    let crates = std::fs::read_dir("crates")
+        .unwrap()
+        .map(|entry| entry.unwrap().path().join("src"));
+    for root in crates.chain(["src".into()]) {
+        let circular = circular(&Crate::read(&root).edges());
+        assert!(circular.is_empty(), "in {}: {circular:#?}", root.display());
     }
 }
 
 #[test]
 fn no_stage_of_a_job_imports_another() {
     let is_stage = |name: &Segments| name.len() == 3 && name[..2] == ["job", "stages"];
-    let source = Crate::read();
+    let source = Crate::read(Path::new("crates/build/src"));
     assert_eq!(source.0.keys().filter(|name| is_stage(name)).count(), 5);
     let mut edges = source.edges();
     edges.retain(|(user, used)| is_stage(user) && is_stage(used));

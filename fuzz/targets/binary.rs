@@ -1,7 +1,7 @@
 //! ELF, Mach-O, PE, static libraries and CUDA fat binaries.
 #![no_main]
 
-use nightwheel::binary::{Depth, Stream, read};
+use nightwheel_package::binary::{Depth, Stream, read};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let reopen =

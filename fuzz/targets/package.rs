@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use nightwheel::{archive, audit, binary, survey};
+use nightwheel_package::{archive, audit, binary, facts};
 
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
 
@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     std::fs::remove_file(&path).ok();
     std::fs::write(&path, bytes).unwrap();
     let container = archive::Container::open(&path).unwrap();
-    if let Ok(facts) = survey::Facts::gather(&container, binary::Depth::default()) {
+    if let Ok(facts) = facts::Facts::gather(&container, binary::Depth::default()) {
         let report = audit::judge(&facts, &audit::Expected::default());
         assert_eq!(
             report.ok,

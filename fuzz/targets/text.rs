@@ -4,7 +4,9 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use nightwheel::{archive, audit, model, schedule};
+use nightwheel_build::config::schedule;
+use nightwheel_core as model;
+use nightwheel_package::{archive, audit};
 
 fn reads_back<T: FromStr + Display>(text: &str) {
     if let Ok(printed) = text.parse::<T>().map(|value| value.to_string()) {

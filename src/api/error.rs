@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-use crate::model::{Explanation, ParseError};
-use crate::ops::{self, client};
-use crate::{channel, project, store};
+use nightwheel_build::config as project;
+use nightwheel_channel as channel;
+use nightwheel_core::{Explanation, ParseError};
+use nightwheel_ops::{self as ops, client};
+use nightwheel_store as store;
 
 /// Why a call failed. It prints what happened, and [`hint`](Self::hint) says what to do.
 #[derive(Debug)]

@@ -2,18 +2,18 @@
 
 use std::path::Path;
 
-use crate::inspect::audit::{Expected, Report};
-use crate::inspect::audit_path;
+use nightwheel_package::audit::{Expected, Report};
+use nightwheel_package::audit_path;
 
 /// Says what a wheel, archive, folder or binary needs of a machine, and whether its tag is true.
 ///
 /// A path that cannot be read gives a report that is not `ok`, with a finding that says why.
 ///
 /// ```
-/// let report = nightwheel::inspect(std::env::current_exe().unwrap());
+/// let report = nightwheel_package(std::env::current_exe().unwrap());
 /// println!("this program runs on {}", report.proved.unwrap());
 ///
-/// assert!(!nightwheel::inspect("no-such-1.0-py3-none-any.whl").ok);
+/// assert!(!nightwheel_package("no-such-1.0-py3-none-any.whl").ok);
 /// ```
 pub fn inspect(path: impl AsRef<Path>) -> Report {
     audit_path(path.as_ref(), &Expected::default(), false)

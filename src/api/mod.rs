@@ -2,6 +2,7 @@
 
 mod error;
 mod inspection;
+pub mod model;
 mod project;
 mod reader;
 

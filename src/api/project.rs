@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use nightwheel_build::config::Config;
+use nightwheel_build::plan::{Agenda, PublishRequest};
+use nightwheel_core::{Cancel, Events, Night};
+use nightwheel_ops::{self as ops, Context, NightReport, UploadRequest, UploadedFile};
+
 use super::{ChannelReader, Error};
-use crate::model::{Cancel, Events, Night};
-use crate::ops::{self, Context, NightReport, UploadRequest, UploadedFile};
-use crate::planner::{Agenda, PublishRequest};
-use crate::project::Config;
 
 /// A publish.toml, its recipes and its channel.
 ///

@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use nightwheel_channel::format::Listed;
+use nightwheel_channel::sign::PublicKey;
+use nightwheel_channel::site::Status;
+use nightwheel_channel::{Channel, SeenLedgers};
+use nightwheel_core::{Cancel, Events, Night, SystemClock};
+use nightwheel_ops::client;
+use nightwheel_store::Location;
+
 use super::Error;
-use crate::channel::sign::PublicKey;
-use crate::channel::site::Status;
-use crate::channel::{Channel, SeenLedgers};
-use crate::model::{Cancel, Events, Listed, Night, SystemClock};
-use crate::ops::client;
-use crate::store::Location;
 
 /// A channel as its users see it. Each call reads the channel's current state.
 pub struct ChannelReader {

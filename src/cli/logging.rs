@@ -45,7 +45,7 @@ mod tests {
     #[test]
     fn a_bare_level_does_not_reach_the_libraries() {
         let is_on = |rust_log, target| parse(rust_log).would_enable(target, &Level::DEBUG);
-        assert!(is_on("debug", "nightwheel::store") && !is_on("debug", "aws_config"));
+        assert!(is_on("debug", "nightwheel_store") && !is_on("debug", "aws_config"));
         assert!(
             is_on("aws_config=debug", "aws_config") && !is_on("aws_config=debug", "nightwheel")
         );

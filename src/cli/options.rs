@@ -3,22 +3,23 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use super::session::Session;
-use crate::api::{ChannelReader, Error};
-use crate::channel::Channel;
-use crate::channel::sign::PublicKey;
-use crate::inspect::audit::{CudaClaim, Require};
-use crate::inspect::binary::CpuLevel;
-use crate::model::{
+use nightwheel_build::config::Config;
+use nightwheel_build::config::schedule::Zone;
+use nightwheel_build::plan::{CommitChoice, PublishRequest};
+use nightwheel_channel::Channel;
+use nightwheel_channel::sign::PublicKey;
+use nightwheel_core::{
     ByteSize, Clock, Many, Night, OsVersion, ParseError, Pattern, Platform, Requirement,
     SystemClock, Variant,
 };
-use crate::ops;
-use crate::ops::client::{Machine, Wanted};
-use crate::planner::{CommitChoice, PublishRequest};
-use crate::project::Config;
-use crate::project::schedule::Zone;
-use crate::store::Location;
+use nightwheel_ops as ops;
+use nightwheel_ops::client::{Machine, Wanted};
+use nightwheel_package::audit::{CudaClaim, Require};
+use nightwheel_package::binary::CpuLevel;
+use nightwheel_store::Location;
+
+use super::session::Session;
+use crate::api::{ChannelReader, Error};
 
 #[derive(clap::Args)]
 pub(super) struct Date {
@@ -101,8 +102,8 @@ pub(super) struct Bundling {
 }
 
 impl Bundling {
-    pub(super) fn with_libraries(self, libraries: bool) -> crate::ops::Bundling {
-        crate::ops::Bundling {
+    pub(super) fn with_libraries(self, libraries: bool) -> nightwheel_ops::Bundling {
+        nightwheel_ops::Bundling {
             libraries,
             symbols: self.symbols,
             search: self.search,
@@ -139,7 +140,7 @@ pub(super) struct Requirements {
 }
 
 impl Requirements {
-    pub(super) fn expected(&self) -> crate::inspect::audit::Expected {
+    pub(super) fn expected(&self) -> nightwheel_package::audit::Expected {
         let require = Require {
             glibc: self.require_glibc,
             macos: self.require_macos,
@@ -149,7 +150,7 @@ impl Requirements {
             external: (!self.external.is_empty()).then(|| Many(self.external.clone())),
             tested: false,
         };
-        crate::inspect::audit::Expected {
+        nightwheel_package::audit::Expected {
             platform: self.platform,
             variant: self.variant.clone(),
             require,
@@ -247,7 +248,7 @@ impl Choosing {
         let mut machine = Machine::new(platform, &self.python);
         if self.python != DEFAULT_PYTHON && machine.python.is_none() {
             machine.python = Some(
-                crate::ops::client::python_version(&self.python)
+                nightwheel_ops::client::python_version(&self.python)
                     .ok_or_else(|| self.unknown_python())?,
             );
         }

@@ -3,9 +3,8 @@
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use nightwheel_core::Events;
 use serde::Serialize;
-
-use crate::model::Events;
 
 /// Standard output, in the form that the global options ask for.
 pub(super) struct Output {
@@ -54,7 +53,7 @@ impl Output {
     }
 
     pub(super) fn write_json(&self, value: &impl Serialize) {
-        self.raw(crate::channel::site::json(value).as_bytes());
+        self.raw(nightwheel_channel::site::json(value).as_bytes());
     }
 
     /// Prints what the user asked to see: `value` with `--json`, and else the `lines`.

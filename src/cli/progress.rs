@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use nightwheel_core::{BestEffort, Event, Events, JobId, Span, Stage};
 
 use super::output::printable;
-use crate::model::{BestEffort, Event, Events, JobId, Span, Stage};
 
 const MAX_BACKLOG_BYTES: usize = 16 << 20;
 

@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
+use nightwheel_build::config::Config;
+use nightwheel_core::{Cancel, Events};
+use nightwheel_ops::{self as ops, Context, NightReport};
+use nightwheel_store::WriteTracker;
+
 use super::github;
 use super::output::Output;
 use super::report::night;
 use super::shutdown::Signals;
 use crate::api::Error;
-use crate::model::{Cancel, Events};
-use crate::ops::{self, Context, NightReport};
-use crate::project::Config;
-use crate::store::WriteTracker;
 
 /// How a command that ran to its end went.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -9,10 +9,9 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use futures::{Stream, StreamExt, stream};
-
-use crate::model::{Cancel, Events, Explanation};
-use crate::ops::{self, Context, NightReport};
-use crate::planner::{Plan, PublishRequest};
+use nightwheel_build::plan::{Plan, PublishRequest};
+use nightwheel_core::{Cancel, Events, Explanation};
+use nightwheel_ops::{self as ops, Context, NightReport};
 
 /// How long the work has to stop by itself.
 const GRACE: Duration = Duration::from_millis(4500);

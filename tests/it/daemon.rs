@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::{Datelike, TimeDelta, Timelike};
-use nightwheel::daemon::{Task, Timetable, World, keep_time};
-use nightwheel::model::{Cancel, Clock, Ledger, Night, NightEntry, NightState, Timestamp};
+use nightwheel_channel::format::{Ledger, NightEntry, NightState};
+use nightwheel_core::{Cancel, Clock, Night, Timestamp};
+use nightwheel_ops::daemon::{Host, Task, Timetable, run_loop};
 use parking_lot::Mutex;
 
 use crate::support::web::{free_port, wait_for_port};
@@ -56,7 +57,7 @@ struct Simulation<'a> {
     builds: BTreeMap<Night, u32>,
 }
 
-impl World for Simulation<'_> {
+impl Host for Simulation<'_> {
     fn timetable(&mut self) -> Timetable {
         self.timetable.clone()
     }
@@ -124,7 +125,7 @@ fn simulate_a_year(seed: u64, zone: &str, cron: &str) {
     while clock.now() <= clock.end {
         let stop = Cancel::default();
         *clock.stop.lock() = stop.clone();
-        keep_time(&mut simulation, &clock, &stop);
+        run_loop(&mut simulation, &clock, &stop);
         let is_outage = clock.random_below(4) == 0;
         clock.advance(if is_outage {
             clock.random_below(12_000)

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use nightwheel::model::{Artifact, Night};
-use nightwheel::sign::Signer;
-use nightwheel::store::Spool;
-use nightwheel::verify::verify;
+use nightwheel_channel::sign::Signer;
+use nightwheel_channel::verify::verify;
+use nightwheel_core::{Artifact, Night};
+use nightwheel_store::Spool;
 
 use crate::support::Project;
 use crate::support::channels::{commit_files, fake_artifact, upload};
@@ -52,7 +52,7 @@ fn channel_with_a_long_list() -> Project {
         .unwrap();
     }
     project.copy_store(&store);
-    assert!(project.read("public/simple/p/index.html").len() > Spool::MOST_IN_MEMORY);
+    assert!(project.read("public/simple/p/index.html").len() > Spool::MAX_IN_MEMORY);
     project
 }
 

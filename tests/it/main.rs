@@ -6,6 +6,9 @@
 //! Most tests make a [`support::Project`], run a command in it, and then state the exit code and
 //! what it `prints` on standard output or `warns` on standard error.
 
+// A stand-in server does not care whether its client has hung up.
+#![allow(clippy::unused_result_ok)]
+
 #[macro_use]
 mod support;
 

@@ -1,6 +1,6 @@
 //! Parsing file names, versions and tags, against Python's `packaging` on seeded random samples.
 
-use nightwheel::model::{
+use nightwheel_core::{
     Bump, FileName, Night, PlatformTag, WheelName, nightly_version, parse_version,
 };
 use serde_json::{Value, json};

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use nightwheel::model::{Artifact, Pin};
-use nightwheel::retention;
+use nightwheel_channel::format::Retention;
+use nightwheel_core::{Artifact, Pin};
 
 use crate::support::channels::{self, fake_artifact, june, upload, yank};
 use crate::support::memory_store::MemoryStore;
@@ -192,7 +192,7 @@ fn reading_one_night_at_a_time_prunes_the_same_files_as_reading_all_at_once() {
             wheels.retain(|_| random.u8(..3) == 0);
             yank(&channel, june(day), &wheels).unwrap();
         }
-        let policy = retention::Retention {
+        let policy = Retention {
             weekly: 0,
             monthly: 0,
             ..channels::retention(random.u32(1..4), 0)

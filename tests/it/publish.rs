@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use nightwheel::config::Config;
-use nightwheel::model::{Cancel, Events, Outcome};
-use nightwheel::pipeline::{self, Context, Request};
+use nightwheel::PublishRequest;
+use nightwheel_build::config::Config;
+use nightwheel_core::{Cancel, Events, Outcome};
+use nightwheel_ops::{self as ops, Context};
 
 use crate::support::channels::june;
 use crate::support::memory_store::MemoryStore;
@@ -83,7 +84,7 @@ fn a_panic_fails_its_job_and_the_night_still_ends() {
         .recipe("pkg", &recipe)
         .recipe("checked", only_a_check);
     let config = Config::load(&project.root.join("publish.toml")).unwrap();
-    let plan = pipeline::load_plan(&config, june(4), &Cancel::default()).unwrap();
+    let plan = ops::load_plan(&config, june(4), &Cancel::default()).unwrap();
     let store = MemoryStore::empty_at("2026-06-20T00:00:00Z").with_hook(|operation| {
         let key = operation.key.as_str();
         let is_spared = !key.contains("+bad") && !key.contains("checked.check");
@@ -93,7 +94,7 @@ fn a_panic_fails_its_job_and_the_night_still_ends() {
     let store = Arc::new(store);
     let context = Context::with_store(config, store, Events::default(), Cancel::default());
 
-    let summary = pipeline::publish(&context, &plan, &Request::new(june(4))).unwrap();
+    let summary = ops::publish(&context, &plan, &PublishRequest::new(june(4))).unwrap();
     let outcomes: Vec<Outcome> = summary.jobs.iter().map(|job| job.outcome).collect();
     assert_eq!(outcomes, [Outcome::Failed, Outcome::Failed, Outcome::Ok]);
     for job in &summary.jobs[..2] {

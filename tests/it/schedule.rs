@@ -1,6 +1,6 @@
 //! Cron schedules: when they fire, and which recipes are due on a night.
 
-use nightwheel::schedule::Crontab;
+use nightwheel_build::config::schedule::Crontab;
 use serde_json::{Value, json};
 
 use crate::support::{EMPTY_BUILD, Project};

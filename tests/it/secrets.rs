@@ -1,7 +1,7 @@
 //! Secrets: which variables a step inherits, and masking in what is logged and published.
 
-use nightwheel::config::Config;
-use nightwheel::process::{Masker, Secrets};
+use nightwheel_build::config::Config;
+use nightwheel_core::process::{Masker, Secrets};
 
 use crate::support::Project;
 use crate::support::fake_s3::FakeS3;

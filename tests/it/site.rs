@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nightwheel::channel::{Batch, Provenance};
-use nightwheel::model::{
-    Artifact, Attempt, Change, Clock, JobRecord, Night, Outcome, SourceRecord, Stage, StageTime,
-    Timestamp,
+use nightwheel_channel::format::{
+    Attempt, Change, Demands, JobRecord, Lineage, SourceRecord, StageTime,
 };
+use nightwheel_channel::{Batch, ProposedPin, Provenance};
+use nightwheel_core::{Artifact, Clock, Night, Outcome, Stage, Timestamp};
 
 use crate::support::Project;
 use crate::support::channels::fake_artifact;
@@ -151,8 +151,15 @@ fn sixty_nights(project: &Project) -> MemoryStore {
         let jobs = TARGETS.map(|(tag, variant)| FakeJob::new(project, night, tag, variant));
         let records = jobs.each_ref().map(|job| job.record.clone());
         let source = fake_source(&mut random, day);
-        let sources = BTreeMap::from([(records[0].recipe.clone(), (source, false))]);
-        channel.begin(night, &records, &records, &sources).unwrap();
+        let pin = ProposedPin {
+            record: source,
+            lineage: Lineage::default(),
+            replaces_existing: false,
+        };
+        let sources = BTreeMap::from([(records[0].recipe.clone(), pin)]);
+        channel
+            .begin_night(night, &records, &records, &sources, &Demands::default())
+            .unwrap();
 
         for (index, FakeJob { record, mut files }) in (0..).zip(jobs) {
             let attempt = fake_attempt(&mut random, day, index, store.clock.now());

@@ -2,10 +2,9 @@
 
 use std::io::Read;
 
-use nightwheel::model::{Digest, Key, Timestamp};
-use nightwheel::store::{
-    Condition, Error, FolderStore, Location, S3Store, Spool, Store, Written, in_parallel,
-};
+use nightwheel_core::parallel::in_parallel;
+use nightwheel_core::{Digest, Key, Timestamp};
+use nightwheel_store::{Condition, Error, FolderStore, Location, S3Store, Spool, Store, Written};
 
 use crate::support::Project;
 use crate::support::buckets::Bucket;
@@ -93,7 +92,7 @@ fn large_files_are_checked_copied_and_read_from_an_offset(store: &dyn Store) {
 fn long_pages_are_written_conditionally(store: &dyn Store) {
     let page = key("d/x+y é.json");
     let stale = write_twice(store, &page);
-    let bytes = random_bytes(3 * Spool::MOST_IN_MEMORY);
+    let bytes = random_bytes(3 * Spool::MAX_IN_MEMORY);
     let spool = Spool::fill(|out| out.write_all(&bytes)).unwrap();
     let put = |condition: &Condition| store.put_spool(&page, &spool, condition).unwrap();
     assert_eq!(put(&stale), Written::Conflict);

@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use nightwheel::channel::Provenance;
-use nightwheel::config::Config;
-use nightwheel::model::{Cancel, Events, Key};
-use nightwheel::pipeline::{self, Context, Request};
-use nightwheel::render::generation_of;
-use nightwheel::store;
-use nightwheel::verify::verify;
+use nightwheel::PublishRequest;
+use nightwheel_build::config::Config;
+use nightwheel_channel::Provenance;
+use nightwheel_channel::site::generation_of;
+use nightwheel_channel::verify::verify;
+use nightwheel_core::{Cancel, Events, Key};
+use nightwheel_ops::{self as ops, Context};
+use nightwheel_store as store;
 use parking_lot::Mutex;
 
 use crate::support::channels::{june, retention, upload, wheel_and_archive, yank};
@@ -113,7 +114,7 @@ fn publish_survives_a_fault_at_every_operation() {
     );
     let project = Project::new("").recipe("pkg", &recipe);
     let config = Config::load(&project.root.join("publish.toml")).unwrap();
-    let plan = pipeline::load_plan(&config, june(4), &Cancel::default()).unwrap();
+    let plan = ops::load_plan(&config, june(4), &Cancel::default()).unwrap();
     assert_survives_every_fault(&three_nights(&project), |store| {
         let mut context = Context::with_store(
             config.clone(),
@@ -122,7 +123,7 @@ fn publish_survives_a_fault_at_every_operation() {
             Cancel::default(),
         );
         context.channel = store.channel();
-        pipeline::publish(&context, &plan, &Request::new(june(4))).is_ok_and(|summary| summary.ok)
+        ops::publish(&context, &plan, &PublishRequest::new(june(4))).is_ok_and(|summary| summary.ok)
     });
 }
 

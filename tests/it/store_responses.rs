@@ -4,9 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use nightwheel::channel::Channel;
-use nightwheel::store::S3Store;
-use nightwheel::verify::verify;
+use nightwheel_channel::Channel;
+use nightwheel_channel::verify::verify;
+use nightwheel_store::S3Store;
 use parking_lot::Mutex;
 
 use crate::support::channels::{june, open_channel, retention, upload, wheel_and_archive, yank};

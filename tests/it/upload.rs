@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use nightwheel::model::{Artifact, Digest};
-use nightwheel::store::FolderStore;
+use nightwheel_core::{Artifact, Digest};
+use nightwheel_store::FolderStore;
 
 use crate::support::channels::{fake_artifact, june, open_channel, upload};
 use crate::support::memory_store::TestClock;

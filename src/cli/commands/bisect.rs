@@ -1,9 +1,10 @@
 //! `nightwheel bisect`
 
+use nightwheel_ops::client::{self, Bisect};
+
 use crate::cli::options;
 use crate::cli::report::text::{WithHistory, commits};
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::ops::client::{self, Bisect};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use nightwheel_ops::{self as ops, ScratchChannel};
+
 use crate::cli::options;
 use crate::cli::report::night::report_lines;
 use crate::cli::session::{CommandResult, Exit, Session};
 use crate::cli::shutdown::publish_within_deadline;
-use crate::ops::{self, ScratchChannel};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

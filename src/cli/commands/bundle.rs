@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use nightwheel_ops::{self as ops, BundleRequest, BundledFile};
 use serde_json::json;
 
 use crate::cli::options;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::ops::{self, BundleRequest, BundledFile};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -1,14 +1,14 @@
 //! `nightwheel check`
 
+use nightwheel_build::config::Config;
+use nightwheel_core::Explanation;
+use nightwheel_ops::{self as ops, Checkup};
+use nightwheel_store::Probe;
 use serde_json::json;
 
 use crate::cli::github::Workflow;
 use crate::cli::report::text::count;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::Explanation;
-use crate::ops::{self, Checkup};
-use crate::project::Config;
-use crate::store::Probe;
 
 pub(in crate::cli) fn run(session: &Session) -> CommandResult {
     let context = session.context()?;

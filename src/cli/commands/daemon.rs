@@ -2,10 +2,11 @@
 
 use std::net::SocketAddr;
 
+use nightwheel_ops::{NightReport, daemon};
+
 use crate::cli::options;
 use crate::cli::report::night::report_lines;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::ops::{NightReport, daemon};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -2,14 +2,12 @@
 
 use std::collections::HashSet;
 
-use crate::cli::options;
-use crate::cli::report::text::count;
-use crate::cli::report::text::{WithHistory, commits, or_dash};
-use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::Pattern;
+use nightwheel_core::Pattern;
+use nightwheel_ops::client::{self, Circumstances, Difference, FileDifference};
 
-use crate::ops::client::Circumstances;
-use crate::ops::client::{self, Difference, FileDifference};
+use crate::cli::options;
+use crate::cli::report::text::{WithHistory, commits, count, or_dash};
+use crate::cli::session::{CommandResult, Exit, Session};
 
 /// How many items of each list are shown without `-v`.
 const MAX_SHOWN: usize = 12;

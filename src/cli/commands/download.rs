@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::channel::Error;
+use nightwheel_channel::Error;
+use nightwheel_core::{Platform, Requirement};
+use nightwheel_ops::client;
+
 use crate::cli::options;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::{Platform, Requirement};
-use crate::ops::client;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -1,11 +1,11 @@
 //! `nightwheel generate`
 
+use nightwheel_build::config::{PublishFile, Settings};
+use nightwheel_channel::site::Status;
 use schemars::schema_for;
 
-use crate::channel::site::Status;
 use crate::cli::report::reference;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::project::{PublishFile, Settings};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Document {

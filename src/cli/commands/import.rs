@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use nightwheel_core::{Night, Pattern};
+use nightwheel_ops::{self as ops, ImportReport, ImportRequest};
+
 use crate::cli::report::text::{count, table};
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::{Night, Pattern};
-use crate::ops::{self, ImportReport, ImportRequest};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

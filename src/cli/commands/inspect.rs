@@ -3,14 +3,15 @@
 use std::convert::Infallible;
 use std::path::PathBuf;
 
+use nightwheel_core::parallel::in_parallel;
+use nightwheel_package::audit::Report;
+use nightwheel_package::audit_path;
+
 use crate::api::Error;
 use crate::cli::options;
 use crate::cli::report::reference::severity_word;
 use crate::cli::report::text::or_dash;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::inspect::audit::Report;
-use crate::inspect::audit_path;
-use crate::support::parallel::in_parallel;
 
 /// How many findings of one code are shown without `-v`.
 const MAX_SHOWN: usize = 5;

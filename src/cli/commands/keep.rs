@@ -1,7 +1,8 @@
 //! `nightwheel keep`
 
+use nightwheel_core::Night;
+
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::Night;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

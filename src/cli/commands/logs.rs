@@ -2,17 +2,18 @@
 
 use std::num::NonZeroUsize;
 
+use nightwheel_build::config::nearest;
+use nightwheel_channel::format::{Attempt, Ledger, Manifest};
+use nightwheel_channel::{self as channel, Channel};
+use nightwheel_core::Pattern;
+use nightwheel_ops::RunningLog;
 use serde_json::json;
 
 use crate::api::Error;
-use crate::channel::{self, Channel};
 use crate::cli::options;
 use crate::cli::output::printable;
 use crate::cli::report::text::count;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::{Attempt, Ledger, Manifest, Pattern};
-use crate::ops::RunningLog;
-use crate::project::nearest;
 
 /// How many of the newest nights are searched when no date is given.
 const MAX_NIGHTS_BACK: usize = 31;

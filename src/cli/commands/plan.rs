@@ -1,12 +1,13 @@
 //! `nightwheel plan`
 
+use nightwheel_build::config::PublishFile;
+use nightwheel_build::plan::Agenda;
+use nightwheel_ops::{self as ops, Pinning};
+
 use crate::api::Error;
 use crate::cli::report::night::agenda_lines;
 use crate::cli::session::{CommandResult, Exit, Session};
 use crate::cli::{github, options};
-use crate::ops::{self, Pinning};
-use crate::planner::Agenda;
-use crate::project::PublishFile;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {

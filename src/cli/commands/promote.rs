@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use nightwheel_core::{ByteSize, Night, Pattern, Variant};
+use nightwheel_ops::{self as ops, Destination, PromoteRequest, PromotedFile, VersionChoice};
 use serde_json::json;
 
 use crate::cli::report::text::table;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::{ByteSize, Night, Pattern, Variant};
-use crate::ops::{self, Destination, PromoteRequest, PromotedFile, VersionChoice};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -1,8 +1,9 @@
 //! `nightwheel prune`
 
+use nightwheel_core::{ByteSize, Span};
+
 use crate::cli::report::text::table;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::{ByteSize, Span};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -2,6 +2,9 @@
 
 use std::num::NonZeroU32;
 
+use nightwheel_build::plan::PublishRequest;
+use nightwheel_core::{Night, describe};
+use nightwheel_ops::{self as ops, Context};
 use serde_json::{Value, json};
 
 use crate::cli::options;
@@ -9,9 +12,6 @@ use crate::cli::report::night::{agenda_lines, report_lines};
 use crate::cli::report::text::gaps;
 use crate::cli::session::{CommandResult, Exit, Session};
 use crate::cli::shutdown::publish_within_deadline;
-use crate::model::{Night, describe};
-use crate::ops::{self, Context};
-use crate::planner::PublishRequest;
 
 const DATE_HELP: &str = "The night: 2026-12-20, 20261220, 2026/12/20, today, yesterday, or a range \
                          such as 2026-12-01..2026-12-07. Default: today, in the schedule's time zone";

@@ -1,6 +1,7 @@
 //! `nightwheel recover`
 
-use crate::channel::{Doubt, Fault, Recovery};
+use nightwheel_channel::{Doubt, Fault, Recovery};
+
 use crate::cli::report::text::count;
 use crate::cli::session::{CommandResult, Exit, Session};
 
@@ -14,7 +15,7 @@ pub(crate) struct Args {
 pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
     let context = session.context()?;
     let policy = context.config.file.retention.clone().unwrap_or_default();
-    let recovery = crate::channel::verify::recover(&context.channel, &policy, args.dry_run)?;
+    let recovery = nightwheel_channel::verify::recover(&context.channel, &policy, args.dry_run)?;
     let ok = !recovery
         .faults
         .iter()

@@ -1,10 +1,11 @@
 //! `nightwheel remove`
 
+use nightwheel_core::{Night, Pattern};
+use nightwheel_ops::{self as ops, RemoveReport, RemoveRequest};
+use nightwheel_package::archive::base_name;
+
 use crate::cli::report::text::count;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::inspect::archive::base_name;
-use crate::model::{Night, Pattern};
-use crate::ops::{self, RemoveReport, RemoveRequest};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -1,9 +1,10 @@
 //! `nightwheel retire`
 
-use crate::channel::Error;
+use nightwheel_build::config::ExpectSettings;
+use nightwheel_channel::Error;
+use nightwheel_core::Pattern;
+
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::Pattern;
-use crate::project::ExpectSettings;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -2,12 +2,13 @@
 
 use std::net::{SocketAddr, TcpListener};
 
+use nightwheel_core::Digest;
+use nightwheel_ops::serve::{Server, serve};
+use nightwheel_store::FolderStore;
+
 use crate::api::Error;
 use crate::cli::options;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::Digest;
-use crate::ops::serve::{Server, serve};
-use crate::store::FolderStore;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -1,11 +1,12 @@
 //! `nightwheel settings`
 
+use nightwheel_build::config::Config;
+use nightwheel_channel::format::Site;
+use nightwheel_ops as ops;
+
 use crate::api::Error;
 use crate::cli::report::text::{count, or_dash, table};
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::Site;
-use crate::ops;
-use crate::project::Config;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]

@@ -3,19 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
+use nightwheel_build::config::schedule::Zone;
+use nightwheel_channel::Snapshot;
+use nightwheel_channel::format::{JobRecord, Ledger, NightRecord, NightState, Setback};
+use nightwheel_channel::site::Status;
+use nightwheel_core::{Clock, Explanation, JobId, Night, Pattern, Span, SystemClock};
+use nightwheel_ops as ops;
 use serde::Serialize;
 
 use crate::api::Error;
-use crate::channel::Snapshot;
-use crate::channel::site::Status;
 use crate::cli::options;
-use crate::cli::report::text::count;
-use crate::cli::report::text::{or_dash, table};
+use crate::cli::report::text::{count, or_dash, table};
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::{Clock, Ledger, Night, NightRecord, NightState, Pattern, Span, SystemClock};
-use crate::model::{Explanation, JobId, JobRecord, Setback};
-use crate::ops;
-use crate::project::schedule::Zone;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

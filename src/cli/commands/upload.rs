@@ -3,15 +3,15 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+use nightwheel_core::{Bump, ByteSize, JobId, Name, ProjectName, Revision, Version, parse_version};
+use nightwheel_ops::{self as ops, Standing, UploadReport, UploadRequest, UploadedFile};
+use nightwheel_package::stamp::Stamp;
 use serde_json::json;
 
 use crate::api::Error;
 use crate::cli::options;
 use crate::cli::report::text::{gaps, table};
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::{Bump, ByteSize, JobId, Name, ProjectName, Revision, Version, parse_version};
-use crate::ops::{self, Standing, UploadReport, UploadRequest, UploadedFile};
-use crate::package::Stamp;
 
 #[derive(clap::Args)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]

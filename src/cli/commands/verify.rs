@@ -1,13 +1,14 @@
 //! `nightwheel verify`
 
-use crate::channel::sign::PublicKey;
-use crate::channel::verify::{Problem, Verdict, verify};
+use nightwheel_channel::sign::PublicKey;
+use nightwheel_channel::verify::{Problem, Verdict, verify};
+use nightwheel_core::{Area, Key, Page};
+use nightwheel_package::audit::Severity;
+use nightwheel_store as store;
+
 use crate::cli::options;
 use crate::cli::report::reference::severity_word;
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::inspect::audit::Severity;
-use crate::model::{Area, Key, Page};
-use crate::store;
 
 const RECOVER_HINT: &str =
     "hint: `nightwheel recover --dry-run` shows how the channel can be repaired";

@@ -1,11 +1,11 @@
 //! `nightwheel yank`
 
+use nightwheel_core::Night;
+use nightwheel_ops::{self as ops, YankRequest};
+use nightwheel_package::archive::base_name;
 use serde_json::json;
 
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::inspect::archive::base_name;
-use crate::model::Night;
-use crate::ops::{self, YankRequest};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

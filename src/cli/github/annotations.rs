@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
+use nightwheel_core::{BestEffort, Events};
+use nightwheel_ops::NightReport;
+
 use crate::cli::report::night::{JOB_COLUMNS, failed_jobs, job_row};
-use crate::model::{BestEffort, Events};
-use crate::ops::NightReport;
 
 /// Inside a workflow, annotates each failure and writes the step summary. Elsewhere it does nothing.
 pub(in crate::cli) fn annotate(events: &Events, report: &NightReport) {

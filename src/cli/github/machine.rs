@@ -1,8 +1,7 @@
 //! Chooses the machine of a workflow's job.
 
+use nightwheel_core::{Arch, MacArch, Os, Platform};
 use serde_json::{Value, json};
-
-use crate::model::{Arch, MacArch, Os, Platform};
 
 /// Returns the value for `runs-on`: a hosted machine, or the labels of one that has the right platform.
 pub(super) fn runs_on(platform: Platform, labels: &[&str]) -> Value {

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use nightwheel_build::config::PublishFile;
+use nightwheel_build::plan::{Agenda, Decision, Job, Part, parts};
+use nightwheel_core::{Explanation, Night, Platform, Revision};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::machine::{self, runs_on};
 use crate::api::Error;
-use crate::model::{Explanation, Night, Platform, Revision};
-use crate::planner::{Agenda, Decision, Job, Part, parts};
-use crate::project::PublishFile;
 
 const MAX_JOBS_IN_MATRIX: usize = 256;
 const MAX_TIME_WHEN_HOSTED: Duration = Duration::from_hours(6);

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use nightwheel_build::config::{Config, FILE_NAME, VariableName};
+use nightwheel_build::plan::{Plan, parts};
+use nightwheel_channel::sign::{KEY_VARIABLE, OLD_KEY_VARIABLE, PASSWORD_VARIABLE};
+use nightwheel_core::Explanation;
+use nightwheel_package::archive::name_in;
+
 use super::matrix::{by_stage, limit_warnings};
 use crate::api::Error;
-use crate::channel::sign::{KEY_VARIABLE, OLD_KEY_VARIABLE, PASSWORD_VARIABLE};
-use crate::inspect::archive::name_in;
-use crate::model::Explanation;
-use crate::planner::{Plan, parts};
-use crate::project::{Config, FILE_NAME, VariableName};
 
 /// Enough for checks, jobs and night tests, so that adding those needs no new workflow.
 const MIN_STAGES: usize = 3;

@@ -1,10 +1,12 @@
 //! An agenda and a night's report, as text.
 
+use nightwheel_build::job::JobReport;
+use nightwheel_build::plan::Agenda;
+use nightwheel_channel::format::TestOutcome;
+use nightwheel_core::{Events, Explanation, Night, Outcome, Span};
+use nightwheel_ops::NightReport;
+
 use super::text::table;
-use crate::job::JobReport;
-use crate::model::{Events, Explanation, Night, Outcome, Span, TestOutcome};
-use crate::ops::NightReport;
-use crate::planner::Agenda;
 
 pub(in crate::cli) const JOB_COLUMNS: [&str; 5] = ["job", "outcome", "time", "files", "tests"];
 

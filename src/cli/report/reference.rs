@@ -3,11 +3,10 @@
 use std::io::{self, Write};
 
 use clap::{Arg, Command};
+use nightwheel_build::config::{PublishFile, Settings};
+use nightwheel_channel::site::Status;
+use nightwheel_package::audit::{Code, Severity};
 use serde_json::Value;
-
-use crate::channel::site::Status;
-use crate::inspect::audit::{Code, Severity};
-use crate::project::{PublishFile, Settings};
 
 fn page(title: &str, name: &str, lines: &[String]) -> String {
     let body = lines.join("\n");

@@ -1,7 +1,8 @@
 //! Tables, plurals and other small pieces of text.
 
-use crate::model::{Change, Night};
-use crate::ops::Commits;
+use nightwheel_channel::format::Change;
+use nightwheel_core::Night;
+use nightwheel_ops::Commits;
 
 /// Returns the lines of a table, with its columns aligned.
 pub(in crate::cli) fn table<const N: usize>(

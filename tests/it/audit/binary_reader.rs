@@ -2,9 +2,9 @@
 
 use std::io::Cursor;
 
-use nightwheel::archive::Container;
-use nightwheel::binary::{Binary, Depth, Reading, Stream, read};
-use nightwheel::survey::{Contents, Facts};
+use nightwheel_package::archive::Container;
+use nightwheel_package::binary::{Binary, Depth, Reading, Stream, read};
+use nightwheel_package::facts::{Contents, Facts};
 
 use crate::support::compilers::compile;
 

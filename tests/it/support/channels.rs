@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use nightwheel::channel::{Batch, Channel, Error, Provenance};
-use nightwheel::model::{Artifact, Digest, Events, FileName, Needs, Night, Site, Span, variant_of};
-use nightwheel::retention::Retention;
-use nightwheel::store::Store;
+use nightwheel_channel::format::{Retention, Site};
+use nightwheel_channel::{Batch, Channel, Error, Provenance};
+use nightwheel_core::{Artifact, Digest, Events, FileName, Needs, Night, Span, variant_of};
+use nightwheel_store::Store;
 
 use super::memory_store::{MemoryStore, TestClock};
 use super::project::Project;

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use nightwheel::model::{Digest, Key};
+use nightwheel_core::{Digest, Key};
 use parking_lot::Mutex;
 
 use super::memory_store::{Object, Objects};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nightwheel::model::Digest;
+use nightwheel_core::Digest;
 
 use super::memory_store::Objects;
 

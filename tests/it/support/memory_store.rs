@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nightwheel::model::{Clock, Digest, Key, Timestamp};
-use nightwheel::store::{Condition, Entry, Error, Head, Store, Tag, Written};
+use nightwheel_core::{Clock, Digest, Key, Timestamp};
+use nightwheel_store::{Condition, ETag, Entry, Error, Head, Store, Written};
 use parking_lot::Mutex;
 
 /// A clock that stands still until the test advances it.
@@ -137,8 +137,8 @@ impl MemoryStore {
 }
 
 /// As on S3, the same bytes have the same ETag.
-fn etag(bytes: &[u8]) -> Tag {
-    Tag(Digest::of(bytes).to_string())
+fn etag(bytes: &[u8]) -> ETag {
+    ETag(Digest::of(bytes).to_string())
 }
 
 impl Store for MemoryStore {
@@ -153,7 +153,7 @@ impl Store for MemoryStore {
         })
     }
 
-    fn get(&self, key: &Key) -> Result<Option<(Vec<u8>, Tag)>, Error> {
+    fn get(&self, key: &Key) -> Result<Option<(Vec<u8>, ETag)>, Error> {
         self.run("get", key, |objects| {
             let bytes = &objects.get(key)?.bytes;
             Some((bytes.clone(), etag(bytes)))

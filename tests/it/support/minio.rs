@@ -1,7 +1,7 @@
 //! A real S3 server on loopback, and projects whose store is a bucket.
 
 use aws_sdk_s3::config::Credentials;
-use nightwheel::store::S3Location;
+use nightwheel_store::S3Location;
 
 use super::output::Output;
 use super::process::{Process, eventually};

@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use nightwheel_build::config::{Config, FILE_NAME, StoreSettings, work_folder};
+use nightwheel_core::{Name, Platform};
 use serde_json::json;
 
-use super::layout::{Layout, Member};
+use super::layout::{self, Layout, Member};
 use super::versions::{Package, VersionSettings};
-use super::{access, layout, machine};
+use super::{access, machine};
 use crate::api::Error;
 use crate::cli::github::{self, Workflow};
 use crate::cli::session::{CommandResult, Exit, Session};
-use crate::model::{Name, Platform};
-use crate::project::{Config, FILE_NAME, StoreSettings, work_folder};
 
 const DEFAULT_STORE: &str = "public";
 

@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
+use nightwheel_core::{Name, text};
+use nightwheel_package::archive::name_in;
 use walkdir::{DirEntry, WalkDir};
-
-use crate::inspect::archive::name_in;
-use crate::model::Name;
-use crate::support::text;
 
 /// Folders that hold neither the project's packages nor its own version.
 const OTHER_FOLDERS: [&str; 17] = [

@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::process::Command;
 
+use nightwheel_core::{Version, parse_version};
+use nightwheel_package::archive::base_name;
+use nightwheel_package::stamp::VersionPattern;
+
 use super::layout::{own_paths, pyproject, read, text_at};
-use crate::inspect::archive::base_name;
-use crate::model::{Version, parse_version};
-use crate::project::VersionPattern;
 
 const TOML: &str = r#"^version\s*=\s*["']([^"']*)"#;
 const PYTHON: &str = r#"^__version__(?:\s*:\s*\w+)?\s*=\s*["']([^"']*)"#;

@@ -1,0 +1,103 @@
+//! Where a recipe's version comes from, and the files that get the stamped one.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use nightwheel_core::{Version, parse_version};
+use nightwheel_package::Inside;
+use nightwheel_package::stamp::VersionPattern;
+use schemars::JsonSchema;
+use serde::de::{self, Deserializer};
+use serde::{Deserialize, Serialize};
+
+/// How a recipe's version is found in each night's source.
+#[derive(Debug, Clone, Serialize)]
+pub enum VersionSource {
+    /// The nearest tag that matches this glob.
+    Tag(String),
+    /// With no pattern, the file holds nothing but the version.
+    File {
+        path: Inside,
+        pattern: Option<VersionPattern>,
+    },
+    /// What this command prints.
+    Command(String),
+}
+
+/// The value of a recipe's `version`.
+#[derive(Debug, Clone)]
+pub(super) enum VersionKey {
+    Fixed(Version),
+    Found(VersionSource),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+struct VersionTable {
+    /// A glob for the tags of releases, such as `"v*"`. The nearest one before the commit gives the version.
+    tag: Option<String>,
+    /// A file of the source that holds the version.
+    file: Option<Inside>,
+    /// A regular expression for the version in `file`. Several groups are joined by dots.
+    pattern: Option<VersionPattern>,
+    /// A command that prints the version. It runs in a copy of the source.
+    command: Option<String>,
+}
+
+impl VersionTable {
+    fn into_source(self) -> Option<VersionSource> {
+        match (self.tag, self.file, self.pattern, self.command) {
+            (Some(glob), None, None, None) => Some(VersionSource::Tag(glob)),
+            (None, Some(path), pattern, None) => Some(VersionSource::File { path, pattern }),
+            (None, None, None, Some(command)) => Some(VersionSource::Command(command)),
+            _ => None,
+        }
+    }
+}
+
+// An untagged enum would be shorter, but its errors give neither the line nor the reason.
+impl<'de> Deserialize<'de> for VersionKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = VersionKey;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string, or a table with `tag`, `file` or `command`")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<VersionKey, E> {
+                parse_version(text)
+                    .map(VersionKey::Fixed)
+                    .map_err(E::custom)
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<VersionKey, A::Error> {
+                let table = VersionTable::deserialize(de::value::MapAccessDeserializer::new(map))?;
+                let hint =
+                    "give exactly one of `tag`, `file` and `command`; `pattern` goes with `file`";
+                let source = table.into_source().ok_or_else(|| de::Error::custom(hint))?;
+                Ok(VersionKey::Found(source))
+            }
+        }
+
+        deserializer.deserialize_any(Visitor)
+    }
+}
+
+impl JsonSchema for VersionKey {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "VersionKey".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let table = generator.subschema_for::<VersionTable>();
+        schemars::json_schema!({ "anyOf": [{ "type": "string" }, table] })
+    }
+}

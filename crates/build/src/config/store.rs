@@ -1,0 +1,139 @@
+//! The keys of `[store]`. Their comments are the text of the config reference.
+
+use std::path::{Path, PathBuf};
+
+use nightwheel_core::Span;
+use nightwheel_store::{CloudLocation, Location, S3Location};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::defaults::yes;
+use super::{Problem, WebUrl};
+
+/// `[store]`
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StoreSettings {
+    /// Where the channel is written: a folder, `s3://bucket/prefix`, `gs://bucket/prefix` or `az://container/prefix`.
+    pub url: String,
+    /// The URL at which users reach the channel. The pages use it in the commands that they show.
+    pub public_url: Option<WebUrl>,
+    /// The URL of the S3 server, if it is not AWS. For `az://` it is `https://ACCOUNT.blob.core.windows.net`, and by default `AZURE_STORAGE_ACCOUNT` names the account.
+    pub endpoint: Option<WebUrl>,
+    /// The bucket's region. Default: that of the AWS variables or profile, else `us-east-1`.
+    pub region: Option<String>,
+    /// Whether the bucket's name goes in the URL's path and not in its host name. Default: on if there is an `endpoint`.
+    pub path_style: Option<bool>,
+    /// Turn this off for a server that does not support `If-Match`. Then only one publisher may run at a time.
+    #[serde(default = "yes")]
+    pub conditional_writes: bool,
+    /// Whether uploads to S3 carry the header `x-amz-checksum-sha256`, if the server checks it.
+    #[serde(default = "yes")]
+    pub checksums: bool,
+    /// Whether each index page is also written under the key that ends in `/`, if the server allows that, so that pip can use the bucket's own URL.
+    #[serde(default = "yes")]
+    pub directory_keys: bool,
+    /// How long a job stays claimed after the last sign of life from the machine that builds it.
+    #[serde(default = "default_lease")]
+    pub lease: Span,
+}
+
+fn default_lease() -> Span {
+    Span::seconds(120)
+}
+
+fn invalid_url(message: impl Into<String>) -> Problem {
+    Problem::new(
+        "store.url",
+        message,
+        "write a folder, or `s3://bucket/prefix`, `gs://…` or `az://…`; a server's address goes in `endpoint`",
+    )
+}
+
+impl StoreSettings {
+    /// Checks a value for `url`, and returns its folder if it is one. An error is the reason.
+    pub fn folder_of(url: &str) -> Result<Option<PathBuf>, String> {
+        let table = toml::Table::from_iter([("url".to_owned(), url.into())]);
+        let settings: Self = table.try_into().map_err(|error| error.to_string())?;
+        let location = settings
+            .location(Path::new(""))
+            .map_err(|problem| problem.message)?;
+        Ok(location
+            .folder()
+            .map(|path| path.strip_prefix(".").unwrap_or(path).to_owned()))
+    }
+
+    /// Returns where the store is. A relative path starts from `folder`.
+    pub(super) fn location(&self, folder: &Path) -> Result<Location, Problem> {
+        let url = self.url.trim();
+        let Some((scheme, rest)) = url.split_once("://") else {
+            if url.is_empty() || url.starts_with('~') {
+                return Err(invalid_url(
+                    "`store.url` is empty or starts with `~`, which is not expanded",
+                ));
+            }
+            // One letter before a colon is a Windows drive.
+            if url.split_once(':').is_some_and(|(scheme, _)| {
+                scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric())
+            }) {
+                return Err(invalid_url(
+                    "`store.url` starts like a URL, but has no `://`",
+                ));
+            }
+            let path = folder.join(url.replace('\\', "/"));
+            return Ok(Location::Folder(path.components().collect()));
+        };
+        if let Ok(provider) = scheme.parse() {
+            let S3Location {
+                bucket,
+                prefix,
+                endpoint,
+                directory_keys,
+                ..
+            } = self.s3_location(rest)?;
+            let location = CloudLocation {
+                provider,
+                bucket,
+                prefix,
+                endpoint,
+                directory_keys,
+            };
+            return location
+                .to_url()
+                .map(Location::Web)
+                .map_err(|error| invalid_url(error.to_string()));
+        }
+        match scheme.to_ascii_lowercase().as_str() {
+            "s3" => self.s3_location(rest).map(Location::S3),
+            "file" => Ok(Location::of_channel(url)),
+            _ => Err(invalid_url(format!(
+                "a store cannot be at a `{scheme}://` URL"
+            ))),
+        }
+    }
+
+    /// `path` is `BUCKET[/PREFIX]`.
+    fn s3_location(&self, path: &str) -> Result<S3Location, Problem> {
+        let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
+        let folders: Vec<_> = prefix.split('/').filter(|part| !part.is_empty()).collect();
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+        if bucket.is_empty()
+            || !bucket.chars().all(is_allowed)
+            || folders.iter().any(|folder| folder.starts_with('.'))
+        {
+            return Err(invalid_url("`store.url` has no valid bucket and prefix"));
+        }
+        let endpoint = self.endpoint.as_ref().map(ToString::to_string);
+        Ok(S3Location {
+            bucket: bucket.to_owned(),
+            prefix: folders.iter().flat_map(|folder| [folder, "/"]).collect(),
+            endpoint: endpoint.map(|url| url.trim_end_matches('/').to_owned()),
+            region: self.region.clone(),
+            path_style: self.path_style,
+            conditional_writes: self.conditional_writes,
+            checksums: self.checksums,
+            directory_keys: self.directory_keys,
+            credentials: None,
+        })
+    }
+}

@@ -1,0 +1,229 @@
+//! The plan: every job of a project, in an order in which they can run.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use nightwheel_core::process::Secrets;
+use nightwheel_core::{JobId, Name, Platform, Variant};
+
+use super::job::Job;
+use super::{collisions, recipe_jobs, recipe_order, secrets, warnings};
+use crate::config::{Error, Matrix, Recipe};
+
+/// Every job of a project.
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    /// The recipes. Each comes after the recipes that it needs.
+    pub recipes: Vec<Arc<Recipe>>,
+    /// The jobs. Each comes after the jobs that it needs.
+    pub jobs: Vec<Job>,
+    /// A warning for each matrix that has no cells, and each table that matches none.
+    pub unused_parts: Vec<String>,
+}
+
+impl Plan {
+    /// Plans the jobs of `recipes`. A cell that names no platform builds for `host`.
+    ///
+    /// Each recipe comes with its complete matrix, which includes the output of `matrix.command`.
+    pub fn new(mut recipes: Vec<(Recipe, Matrix)>, host: Platform) -> Result<Self, Error> {
+        let mut plan = Self::default();
+        while let Some((recipe, matrix)) = recipe_order::take_next(&mut recipes, &plan.names())? {
+            plan.add(Arc::new(recipe), &matrix, host)?;
+        }
+        collisions::check(&plan.jobs)?;
+        Ok(plan)
+    }
+
+    /// Returns the likely mistakes in the recipes that do not stop a night.
+    pub fn warnings(&self) -> Vec<String> {
+        [
+            self.unused_parts.clone(),
+            warnings::about_wheels(&self.jobs),
+        ]
+        .concat()
+    }
+
+    fn names(&self) -> Vec<&Name> {
+        self.recipes.iter().map(|recipe| &recipe.name).collect()
+    }
+
+    fn add(&mut self, recipe: Arc<Recipe>, matrix: &Matrix, host: Platform) -> Result<(), Error> {
+        let planned = recipe_jobs::jobs_of(&recipe, matrix, host, &self.jobs)?;
+        let warnings = warnings::about_recipe(&recipe, &planned);
+        self.unused_parts.extend(warnings);
+        self.jobs.extend(planned.jobs);
+        self.recipes.push(recipe);
+        Ok(())
+    }
+
+    /// Whether a recipe has keys, but no step, no output, no `needs` and no `publish = false`.
+    pub fn is_idle(&self, recipe: &Recipe) -> bool {
+        let mut jobs = self
+            .jobs
+            .iter()
+            .filter(|job| job.recipe.name == recipe.name)
+            .peekable();
+        jobs.peek().is_some()
+            && !recipe.is_blank()
+            && recipe.base.check.is_empty()
+            && jobs.all(Job::is_idle)
+    }
+
+    /// Returns the variant of each job that publishes files and has one.
+    pub fn variants(&self) -> impl Iterator<Item = &Variant> {
+        self.jobs
+            .iter()
+            .filter(|job| job.publishes())
+            .filter_map(|job| job.variant.as_ref())
+    }
+
+    /// Returns the credentials that the recipes contain.
+    pub fn secrets(&self) -> Secrets {
+        secrets::in_jobs(&self.jobs)
+    }
+
+    /// Returns the jobs that `chosen` accepts and all the jobs that they need, in the plan's order.
+    pub fn select(&self, chosen: impl Fn(&Job) -> bool) -> Vec<&Job> {
+        let mut selected: BTreeSet<&JobId> = BTreeSet::new();
+        // In reverse, a job is visited after every job that needs it.
+        for job in self.jobs.iter().rev() {
+            if chosen(job) || selected.contains(&job.id) {
+                selected.insert(&job.id);
+                selected.extend(&job.needs);
+            }
+        }
+        self.jobs
+            .iter()
+            .filter(|job| selected.contains(&job.id))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Plans recipes, each given as its name and its text.
+    fn plan(recipes: &[(&str, &str)]) -> Result<Plan, Error> {
+        let recipes = recipes.iter().map(|(name, text)| {
+            let recipe = Recipe::from_text(name, text);
+            let matrix = recipe.base.matrix.clone();
+            (recipe, matrix)
+        });
+        Plan::new(recipes.collect(), Platform::Any)
+    }
+
+    fn ids<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Vec<&'a str> {
+        jobs.into_iter().map(|job| job.id.as_str()).collect()
+    }
+
+    fn assert_refused(recipes: &[(&str, &str)], expected: &str) {
+        let error = plan(recipes).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+
+    #[test]
+    fn a_suite_that_matches_no_cell_gets_a_warning() {
+        let text = "matrix.variant = ['cpu']
+            test = [{ run = 'a', when.variant = 'c*' }, { run = 'b', when.variant = 'cpuu' }]";
+        assert_eq!(
+            plan(&[("a", text)]).unwrap().warnings(),
+            ["test 2 of the recipe `a` matches no cell"]
+        );
+    }
+
+    #[test]
+    fn a_job_comes_after_the_jobs_that_agree_with_it_and_selects_them_too() {
+        let plan = plan(&[
+            ("app", "needs = 'core'\nmatrix.variant = ['cpu', 'gpu']"),
+            ("core", "needs = 'data'\nmatrix.variant = ['cpu', 'gpu']"),
+            ("data", ""),
+        ])
+        .unwrap();
+        assert_eq!(
+            ids(&plan.jobs),
+            [
+                "data-any",
+                "core-any-cpu",
+                "core-any-gpu",
+                "app-any-cpu",
+                "app-any-gpu"
+            ]
+        );
+        assert_eq!(
+            ids(plan.select(|job| job.id.as_str() == "app-any-gpu")),
+            ["data-any", "core-any-gpu", "app-any-gpu"]
+        );
+    }
+
+    #[test]
+    fn needs_that_cannot_be_met_are_refused() {
+        assert_refused(&[("a", "needs = 'b'")], "there is no recipe `b`");
+        assert_refused(
+            &[("a", "needs = 'b'"), ("b", "needs = 'a'")],
+            "`a`, `b` need each other",
+        );
+        assert_refused(
+            &[
+                ("a", "needs = 'b'\nmatrix.sm = 80"),
+                ("b", "matrix.sm = 90"),
+            ],
+            "`a-any-80` needs `b`, which has no job",
+        );
+    }
+
+    #[test]
+    fn jobs_and_files_with_the_same_name_are_refused() {
+        assert_refused(
+            &[("a", "matrix.cc = ['gcc', 'GCC']")],
+            "two cells have the id",
+        );
+        assert_refused(
+            &[("a", "matrix.variant = ['a-b', 'a_b']")],
+            "both are `+a.b`",
+        );
+        let archive = "version = '1'\narchive = [{ name = 'sdk', dir = 'out' }]";
+        assert_refused(
+            &[("a", archive), ("b", archive)],
+            "`a-any` and `b-any` would both publish the `.tar.gz` archive `sdk` for any",
+        );
+        let unpublished = format!("publish = false\n{archive}");
+        assert!(plan(&[("a", archive), ("b", &unpublished)]).is_ok());
+    }
+
+    #[test]
+    fn each_combination_of_a_tests_matrix_is_a_suite() {
+        let recipe = r#"
+test = [
+    { run = "x", when.platform = "windows-*" },
+    { run = "x", matrix.std = ["c++17", "c++20"] },
+]
+"#;
+        let plan = plan(&[("a", recipe)]).unwrap();
+        let names = Vec::from_iter(plan.jobs[0].suites.iter().map(|suite| &suite.name));
+        assert_eq!(names, ["test-2-cxx17", "test-2-cxx20"]);
+    }
+
+    #[test]
+    fn built_wheels_that_may_collide_get_a_warning() {
+        let warnings = |axis: &str| {
+            let recipe = format!("matrix.{axis} = [1, 2]\nwheel = [{{ files = '*.whl' }}]");
+            plan(&[("a", &recipe)]).unwrap().warnings()
+        };
+        assert!(warnings("cc")[0].starts_with("`a-any-1` and `a-any-2` have the same platform"));
+        assert_eq!(warnings("python").len(), 0);
+    }
+
+    #[test]
+    fn a_password_in_a_url_is_a_secret_and_a_variable_is_not() {
+        let recipe = r#"
+source.git = "https://user:correct-horse@example.org/a.git"
+build.run = "curl https://user:$PASSWORD_VARIABLE@example.org"
+"#;
+        let secrets = plan(&[("a", recipe)]).unwrap().secrets();
+        assert_eq!(
+            secrets.mask("correct-horse $PASSWORD_VARIABLE"),
+            "*** $PASSWORD_VARIABLE"
+        );
+    }
+}

@@ -1,0 +1,193 @@
+//! Decides which runners can run a list of steps. It contacts none of them.
+
+use std::fmt;
+
+use nightwheel_core::Platform;
+
+use super::runner::Capabilities;
+use super::{RunnerId, backends, emulation};
+use crate::config::{RunnerSettings, Steps, TestSettings};
+
+/// The platform that a list of steps works on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    Anywhere,
+    /// The steps build for this platform, possibly by cross-compiling.
+    BuildFor(Platform),
+    /// The steps run this platform's programs.
+    RunOn(Platform),
+}
+
+impl Target {
+    /// A suite runs its job's programs, unless it says that it can run on any platform.
+    pub fn of_suite(platform: Platform, suite: &TestSettings) -> Self {
+        if suite.cross {
+            Self::BuildFor(platform)
+        } else {
+            Self::RunOn(platform)
+        }
+    }
+}
+
+/// What some steps need, when no runner offers all of it.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
+pub struct NoRunner {
+    target: Target,
+    labels: Vec<String>,
+    nodes: u32,
+}
+
+impl fmt::Display for NoRunner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut needs = Vec::new();
+        match self.target {
+            Target::Anywhere => {}
+            Target::BuildFor(platform) => needs.push(format!("builds for {platform}")),
+            Target::RunOn(platform) => needs.push(format!("runs {platform} programs")),
+        }
+        if !self.labels.is_empty() {
+            needs.push(format!("has the labels `{}`", self.labels.join("`, `")));
+        }
+        if self.nodes > 1 {
+            needs.push(format!("has {} nodes", self.nodes));
+        }
+        write!(f, "no runner {}", needs.join(" and "))
+    }
+}
+
+/// The runners that one run may use.
+#[derive(Debug, Clone)]
+pub struct Fleet {
+    pub runners: Vec<RunnerSettings>,
+    /// The platform of this machine.
+    pub host: Platform,
+}
+
+impl Fleet {
+    /// With no runner listed, this machine is the only one. `host_labels` go to the runners on this machine.
+    pub fn new(listed: &[RunnerSettings], host: Platform, host_labels: &[String]) -> Self {
+        let mut runners = listed.to_vec();
+        if runners.is_empty() {
+            runners.push(RunnerSettings::default());
+        }
+        for runner in &mut runners {
+            if backends::capabilities(runner).is_this_machine {
+                runner.labels.0.extend_from_slice(host_labels);
+            }
+        }
+        Self { runners, host }
+    }
+
+    pub fn name(&self, id: RunnerId) -> String {
+        self.runners[id.0].name()
+    }
+
+    pub fn capabilities(&self, id: RunnerId) -> Capabilities {
+        backends::capabilities(&self.runners[id.0])
+    }
+
+    /// Returns the runners that can run `steps`, in the config's order. The list is never empty.
+    pub fn candidates(&self, steps: &Steps, target: Target) -> Result<Vec<RunnerId>, NoRunner> {
+        let nodes = steps.resources.nodes.unwrap_or(1);
+        let fits = |id: &RunnerId| {
+            let labels = &self.runners[id.0].labels;
+            self.serves(*id, target, steps.container.is_some())
+                && steps.labels.iter().all(|label| labels.contains(label))
+                && (nodes <= 1 || self.capabilities(*id).multi_node)
+        };
+        let fitting: Vec<_> = (0..self.runners.len()).map(RunnerId).filter(fits).collect();
+        if fitting.is_empty() {
+            return Err(NoRunner {
+                target,
+                labels: steps.labels.clone(),
+                nodes,
+            });
+        }
+        Ok(fitting)
+    }
+
+    /// Returns the platform of a runner's machine. That of an ssh host is known only if the config gives it.
+    pub fn platform_of(&self, id: RunnerId) -> Option<Platform> {
+        let is_like_this_one = self.capabilities(id).has_host_platform;
+        let this_one = is_like_this_one.then(|| emulation::this_machine(self.host));
+        self.runners[id.0].native.or(this_one)
+    }
+
+    fn serves(&self, id: RunnerId, target: Target, in_container: bool) -> bool {
+        let runner = &self.runners[id.0];
+        let builds_for = |platform: Platform| {
+            let name = platform.to_string();
+            runner.platforms.is_empty()
+                || runner
+                    .platforms
+                    .iter()
+                    .any(|pattern| pattern.matches(&name))
+        };
+        let is_this_machine = self.capabilities(id).is_this_machine;
+        let runs = |platform: Platform| {
+            self.platform_of(id).is_none_or(|machine| {
+                machine.runs(platform)
+                    || emulation::emulates(machine, platform, in_container, is_this_machine)
+            })
+        };
+        match target {
+            Target::Anywhere => true,
+            Target::BuildFor(platform) => builds_for(platform),
+            Target::RunOn(platform) => builds_for(platform) && runs(platform),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::BuildSettings;
+
+    fn fleet(host_labels: &[String]) -> Fleet {
+        let tables = [
+            "kind = 'local'",
+            "kind = 'ssh'\nhost = 'box'\nplatforms = 'windows-*'",
+            "kind = 'slurm'\nlabels = 'gpu'\nplatforms = 'linux-*'",
+        ];
+        let runners = tables.map(|table| toml::from_str(table).unwrap());
+        Fleet::new(&runners, platform("linux-x86_64"), host_labels)
+    }
+
+    fn platform(name: &str) -> Platform {
+        name.parse().unwrap()
+    }
+
+    fn chosen(fleet: &Fleet, build: &str, target: Target) -> String {
+        let steps = toml::from_str::<BuildSettings>(build).unwrap().steps();
+        match fleet.candidates(&steps, target) {
+            Ok(ids) => Vec::from_iter(ids.into_iter().map(|id| fleet.name(id))).join(" "),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn this_machine_can_cross_compile_but_cannot_test_the_result() {
+        let windows = platform("windows-x86_64");
+        assert_eq!(
+            chosen(&fleet(&[]), "", Target::BuildFor(windows)),
+            "local ssh"
+        );
+        assert_eq!(chosen(&fleet(&[]), "", Target::RunOn(windows)), "ssh");
+    }
+
+    #[test]
+    fn labels_from_the_command_line_go_only_to_this_machine() {
+        let fleet = fleet(&["big".into()]);
+        assert_eq!(chosen(&fleet, "labels = 'big'", Target::Anywhere), "local");
+        assert_eq!(chosen(&fleet, "labels = 'gpu'", Target::Anywhere), "slurm");
+    }
+
+    #[test]
+    fn the_error_names_all_that_the_steps_need() {
+        let build = "labels = 'gpu'\nresources.nodes = 2";
+        assert_eq!(
+            chosen(&fleet(&[]), build, Target::RunOn(platform("macos-arm64"))),
+            "no runner runs macos-arm64 programs and has the labels `gpu` and has 2 nodes"
+        );
+    }
+}

@@ -1,0 +1,163 @@
+//! Spells a task out for one machine.
+
+use std::path::Path;
+
+use super::container::Container;
+use super::layout::{Layout, ScriptFile};
+use super::posix::{quote, quote_all};
+use super::shell::shell_file;
+use super::windows;
+use crate::config::{RunnerSettings, Shell};
+use crate::runners::{Task, Value};
+
+const POSIX_LAUNCHER: &str = "steps/launch.sh";
+
+pub(crate) struct Step {
+    /// The program and arguments that run the step's file.
+    pub command: Vec<String>,
+    /// The line that announces the step in the log.
+    pub heading: String,
+}
+
+/// A task, spelled out for one machine.
+pub(crate) struct Script {
+    pub steps: Vec<Step>,
+    /// The steps' own files, and those that help to run them.
+    pub files: Vec<ScriptFile>,
+    pub env: Vec<(String, String)>,
+    /// A folder to put at the front of `PATH`.
+    pub path_prefix: Option<String>,
+    /// The steps' working folder.
+    pub source: String,
+    /// The recipe's cache folder, which must be created first.
+    pub cache: Option<String>,
+    /// The command that removes a container that was left running.
+    pub cleanup: Option<Vec<String>>,
+}
+
+pub(crate) fn prepare(task: &Task, layout: &Layout, runner: &RunnerSettings) -> Script {
+    let programs = if layout.windows { "Scripts" } else { "bin" };
+    let venv = task.environment.as_ref();
+    let cache = task
+        .env
+        .iter()
+        .find(|(_, value)| matches!(value, Value::Cache(_)));
+    let mut script = Script {
+        steps: Vec::new(),
+        files: Vec::new(),
+        env: variables(task, layout, runner),
+        path_prefix: venv.map(|venv| layout.in_root(&format!("src/{venv}/{programs}"))),
+        source: layout.in_root("src"),
+        cache: cache.map(|(name, value)| layout.spell(name, value)),
+        cleanup: None,
+    };
+    let mut before_command = Vec::new();
+    let mut last_step = None;
+    if let Some(image) = &task.steps.container {
+        // In a container the prefix goes before the image's `PATH`, and not before the machine's.
+        let path_prefix = script.path_prefix.take();
+        let container = Container {
+            image,
+            task,
+            layout,
+            runner,
+            env: &script.env,
+            path_prefix: path_prefix.as_deref(),
+            cache: script.cache.as_deref(),
+        };
+        let launcher = container.launcher();
+        before_command = launcher.run;
+        last_step = task.prints_image.then(|| Step {
+            command: launcher.print_image,
+            heading: String::new(),
+        });
+        script.cleanup = Some(launcher.cleanup);
+        script.files.extend(launcher.file);
+    } else {
+        script.env.extend(task.steps.env.iter().cloned());
+    }
+    if layout.windows {
+        script.files.extend(windows::helper_files(task));
+    } else {
+        script.files.push(ScriptFile {
+            path: POSIX_LAUNCHER.into(),
+            text: include_str!("launch.sh").into(),
+        });
+    }
+
+    let shell = task.steps.shell;
+    for (index, line) in task.steps.run.iter().enumerate() {
+        let mut file = shell_file(shell, layout.windows, line);
+        if layout.windows && matches!(shell, Some(Shell::Sh | Shell::Bash)) {
+            file.text.insert_str(0, windows::POSIX_PROLOGUE);
+        }
+        let name = format!("{}-{}.{}", task.label, index + 1, file.extension);
+        let path = format!("steps/{name}");
+        let mut command = before_command.clone();
+        if layout.windows {
+            command.extend(windows::launch(file.shell, &name));
+        } else {
+            let (launcher, step) = (layout.in_root(POSIX_LAUNCHER), layout.in_root(&path));
+            command.extend(["sh".into(), launcher, file.shell.into(), step]);
+        }
+        script.files.push(ScriptFile {
+            path,
+            text: file.text,
+        });
+        script.steps.push(Step {
+            command,
+            heading: format!("$ {}", line.trim()),
+        });
+    }
+    script.steps.extend(last_step);
+    script
+}
+
+/// Returns the variables that nightwheel gives to the task's steps. Of two with the same name, the later one wins.
+fn variables(task: &Task, layout: &Layout, runner: &RunnerSettings) -> Vec<(String, String)> {
+    let mut variables = Vec::new();
+    for name in runner.pass_env.iter().map(ToString::to_string) {
+        if let Some(value) = std::env::var_os(&name) {
+            variables.push((name, value.to_string_lossy().into_owned()));
+        }
+    }
+    if layout.windows {
+        variables.extend(windows::variables(task));
+    }
+    for (name, value) in &task.env {
+        variables.push((name.clone(), layout.spell(name, value)));
+    }
+    variables
+}
+
+impl Script {
+    pub(crate) fn write_files(&self, root: &Path) -> std::io::Result<()> {
+        fs_err::create_dir_all(root.join("steps"))?;
+        let mut files = self.files.iter();
+        files.try_for_each(|file| fs_err::write(root.join(&file.path), &file.text))
+    }
+
+    /// Returns POSIX shell code that runs the steps in turn, each prefixed with `launcher`.
+    /// It leaves the exit code in `$code`, and the index of the last step that ran in `$step`.
+    pub(crate) fn to_posix(&self, launcher: &str) -> String {
+        let source = quote(&self.source);
+        let mut lines = vec![format!("code=0 step=0; cd {source} || code=1")];
+        if let Some(cache) = &self.cache {
+            lines.push(format!("mkdir -p {}", quote(cache)));
+        }
+        for (name, value) in &self.env {
+            lines.push(format!("export {name}={}", quote(value)));
+        }
+        if let Some(prefix) = &self.path_prefix {
+            lines.push(format!("export PATH={}:\"$PATH\"", quote(prefix)));
+        }
+        for (index, step) in self.steps.iter().enumerate() {
+            let announce = format!("printf '%s\\n' {}", quote(&step.heading));
+            let run = format!("{launcher}{}", quote_all(&step.command));
+            lines.push(format!(
+                "if [ $code = 0 ]; then step={index}; {announce}; {run}; code=$?; fi"
+            ));
+        }
+        lines.join("\n")
+    }
+}

@@ -1,0 +1,146 @@
+//! Runs git, with timeouts and with no prompts or background work.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use nightwheel_core::Cancel;
+use nightwheel_core::http::IDLE_TIMEOUT;
+use nightwheel_core::process::{self, Captured, Exit, Limit};
+
+use super::address::without_credentials;
+use crate::source::Error;
+
+/// The first fetch of a large repository can take this long.
+const DEFAULT_TIMEOUT: Duration = Duration::from_hours(2);
+
+/// The first version whose `rev-parse` takes `--end-of-options`. An older one would find no revision at all.
+const OLDEST_VERSION: [u32; 2] = [2, 30];
+
+static IS_NEW_ENOUGH: AtomicBool = AtomicBool::new(false);
+
+/// Runs git commands in one folder.
+#[derive(Clone, Copy)]
+pub(super) struct Git<'a> {
+    folder: &'a Path,
+    cancel: &'a Cancel,
+    timeout: Duration,
+    /// More of git's settings, as keys and values.
+    settings: &'a [(String, String)],
+}
+
+impl<'a> Git<'a> {
+    pub(super) fn new(folder: &'a Path, cancel: &'a Cancel) -> Self {
+        Self {
+            folder,
+            cancel,
+            timeout: DEFAULT_TIMEOUT,
+            settings: &[],
+        }
+    }
+
+    pub(super) fn with_settings(self, settings: &'a [(String, String)]) -> Self {
+        Self { settings, ..self }
+    }
+
+    pub(super) fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Fails if this machine's git is too old.
+    pub(super) fn check_version(self) -> Result<(), Error> {
+        if IS_NEW_ENOUGH.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let answer = self.run(&["version"])?;
+        let numbers = answer
+            .split([' ', '.'])
+            .filter_map(|part| part.parse::<u32>().ok());
+        if numbers.lt(OLDEST_VERSION) {
+            let [major, minor] = OLDEST_VERSION;
+            return Err(failure(
+                "version",
+                &format!("this is {answer}; install {major}.{minor} or later"),
+            ));
+        }
+        IS_NEW_ENOUGH.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Returns what a command prints, without trailing whitespace.
+    pub(super) fn run(self, arguments: &[&str]) -> Result<String, Error> {
+        stdout_of(arguments, &self.capture(arguments)?)
+    }
+
+    /// Like [`Self::run`], for a command that exits with 1 when it finds nothing.
+    pub(super) fn look_up(self, arguments: &[&str]) -> Result<Option<String>, Error> {
+        let captured = self.capture(arguments)?;
+        if captured.exit == Exit::Code(1) {
+            return Ok(None);
+        }
+        stdout_of(arguments, &captured).map(Some)
+    }
+
+    fn capture(self, arguments: &[&str]) -> Result<Captured, Error> {
+        let settings = [
+            "gc.auto=0",
+            "maintenance.auto=false",
+            "core.longpaths=true",
+            "http.lowSpeedLimit=1",
+            &format!("http.lowSpeedTime={}", IDLE_TIMEOUT.as_secs()),
+        ];
+        let mut command = Command::new("git");
+        for setting in settings {
+            command.args(["-c", setting]);
+        }
+        command
+            .args(arguments)
+            .current_dir(self.folder)
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .env("GIT_LFS_SKIP_SMUDGE", "1");
+        // These may hold credentials, which other users could read on the command line.
+        let inherited = std::env::var("GIT_CONFIG_COUNT").map_or(0, |it| it.parse().unwrap_or(0));
+        for (index, (key, value)) in (inherited..).zip(self.settings) {
+            command
+                .env(format!("GIT_CONFIG_KEY_{index}"), key)
+                .env(format!("GIT_CONFIG_VALUE_{index}"), value)
+                .env("GIT_CONFIG_COUNT", (index + 1_usize).to_string());
+        }
+        // The work folder is often inside another repository, which git must not find.
+        let ceiling = self.folder.parent().unwrap_or(self.folder);
+        command.env("GIT_CEILING_DIRECTORIES", ceiling);
+        // A hook or a CI job may have set these for that repository.
+        for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+            command.env_remove(variable);
+        }
+        process::capture(command, &Limit::new(self.timeout, self.cancel))
+            .map_err(|error| failure(subcommand(arguments), &format!("cannot run git: {error}")))
+    }
+}
+
+/// Returns the error for a git subcommand, with any credentials removed from its `output`.
+pub(super) fn failure(subcommand: &str, output: &str) -> Error {
+    Error::Git {
+        command: subcommand.to_owned(),
+        output: without_credentials(output),
+    }
+}
+
+/// Returns the first argument after any `-c NAME=VALUE`.
+fn subcommand<'a>(arguments: &[&'a str]) -> &'a str {
+    let is_subcommand = |word: &&str| !word.starts_with('-') && !word.contains('=');
+    let mut words = arguments.iter().copied();
+    words.find(is_subcommand).unwrap_or_default()
+}
+
+fn stdout_of(arguments: &[&str], captured: &Captured) -> Result<String, Error> {
+    if captured.exit.is_success() {
+        Ok(captured.stdout.trim_end().to_owned())
+    } else if captured.stderr.is_empty() {
+        let output = format!("it {}", captured.exit);
+        Err(failure(subcommand(arguments), &output))
+    } else {
+        Err(failure(subcommand(arguments), &captured.stderr))
+    }
+}

@@ -1,0 +1,123 @@
+//! The commit loop: read the ledger, change it, and swap it in unless another writer was first.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use nightwheel_store::{self as store, Written};
+
+use crate::transaction::Transaction;
+use crate::{Channel, Error, contention};
+
+/// Each conflict means that another writer made progress, so only a store that refuses every
+/// conditional write reaches this limit.
+const MAX_CONFLICTS: u32 = 1000;
+const MAX_TRY_TIME: Duration = Duration::from_millis(500);
+
+impl Channel {
+    /// Applies `change` to the newest ledger and commits it. After a conflict it starts again.
+    ///
+    /// `change` must be idempotent. If the response to a write is lost, it runs again on a ledger
+    /// that already has its effect.
+    pub(super) fn commit<T>(
+        &self,
+        mut change: impl FnMut(&mut Transaction) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let _turn = self.committing.lock();
+        let mut has_checked = false;
+        self.retry_on_conflict(|| {
+            // A conflict shows that the store has moved on, so only the first try asks whether it was set back.
+            let before = if std::mem::replace(&mut has_checked, true) {
+                self.reopen_for_writing()?
+            } else {
+                self.open_for_writing()?
+            };
+            let generation = before.ledger.generation;
+            let mut transaction = Transaction::new(before);
+            let result = change(&mut transaction)
+                .and_then(|value| Ok((transaction.finish()? == Written::Done).then_some(value)));
+            match result {
+                // `remove` deletes superseded records at once, so a writer that it has overtaken may miss one.
+                Err(Error::Store(store::Error::Missing { .. }))
+                    if self.snapshot()?.ledger.withdrawn > generation =>
+                {
+                    Ok(None)
+                }
+                other => other,
+            }
+        })
+    }
+
+    /// Calls `write` until it returns a value. It returns `None` to report a conflict.
+    pub(super) fn retry_on_conflict<T>(
+        &self,
+        mut write: impl FnMut() -> Result<Option<T>, Error>,
+    ) -> Result<T, Error> {
+        for conflicts in 0..MAX_CONFLICTS {
+            let start = Instant::now();
+            if let Some(value) = write()? {
+                return Ok(value);
+            }
+            // A try that uploaded files or wrote pages took much longer than the commit that it lost to.
+            let try_time = start.elapsed().min(MAX_TRY_TIME);
+            self.conflict_millis.store(
+                try_time.as_millis().try_into().unwrap_or(0),
+                Ordering::Relaxed,
+            );
+            self.clock
+                .sleep(contention::pause_after(conflicts, try_time));
+        }
+        Err(Error::Contended)
+    }
+
+    /// Makes a missing ledger an error from now on, and not the start of a new channel.
+    pub fn require_ledger(&self) {
+        self.raise_min_generation(1);
+    }
+
+    /// Makes this writer refuse any ledger that is older than `generation` from now on.
+    pub(super) fn raise_min_generation(&self, generation: u64) {
+        self.min_generation.fetch_max(generation, Ordering::SeqCst);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::format::Retention;
+    use crate::format::samples::night;
+    use crate::format::{Feature, Features};
+    use nightwheel_core::{Events, Key, SystemClock};
+    use nightwheel_store::FolderStore;
+
+    fn open(folder: &tempfile::TempDir) -> Channel {
+        let store = Arc::new(FolderStore::new(folder.path()));
+        Channel::new(store, Arc::new(SystemClock), Events::default())
+    }
+
+    #[test]
+    fn a_required_feature_survives_commits_rendering_and_recovery() {
+        let folder = tempfile::tempdir().unwrap();
+        let channel = open(&folder);
+        channel.mark_missed(&[night("2026-12-19")]).unwrap();
+        assert_eq!(channel.snapshot().unwrap().ledger.format, 1);
+
+        let require = |transaction: &mut Transaction| {
+            transaction.require(Feature::Example);
+            Ok(())
+        };
+        channel.commit(require).unwrap();
+        channel.mark_missed(&[night("2026-12-20")]).unwrap();
+        channel.render().unwrap();
+        let expected = Features::from([Feature::Example]);
+        assert_eq!(channel.snapshot().unwrap().additions.features, expected);
+
+        channel.store.delete(&Key::ledger()).unwrap();
+        let channel = open(&folder);
+        channel.recover(&Retention::default(), false).unwrap();
+        let recovered = channel.snapshot().unwrap();
+        assert_eq!(recovered.additions.features, expected);
+        assert_eq!(recovered.ledger.format, 2);
+    }
+}

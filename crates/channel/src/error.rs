@@ -1,0 +1,140 @@
+//! The errors of reading and changing a channel.
+
+use nightwheel_core::{FileName, Key, Night};
+use nightwheel_store as store;
+
+use crate::retention::WouldEmpty;
+use crate::sign::{self, KEY_VARIABLE, OLD_KEY_VARIABLE};
+
+/// Why a channel could not be read or changed.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum Error {
+    /// A request to the store failed.
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Store(#[from] store::Error),
+    /// The signing key is unusable.
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Sign(#[from] sign::Error),
+    /// Pruning would leave no files.
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Retention(#[from] WouldEmpty),
+    /// A page's template failed.
+    #[error("cannot render a page: {0:#}")]
+    Render(#[from] minijinja::Error),
+    /// The store has a format or a feature of a later release. Holds the format's number.
+    #[error("the store has format {0}, and uses something that this nightwheel does not know")]
+    #[diagnostic(help("use a newer nightwheel; the store was left as it is"))]
+    NewerFormat(u64),
+    #[error("`{key}` is damaged: {cause}")]
+    #[diagnostic(help(
+        "the channel's owner can rebuild it with `nightwheel recover`; \
+         `--dry-run` shows what that would do"
+    ))]
+    /// An object does not parse or contradicts the rest of the store. `recover` can fix it.
+    Damaged { key: Key, cause: String },
+    #[error("{store} has `{page}` but no `ledger.json`")]
+    #[diagnostic(help(
+        "if the ledger was lost, `nightwheel recover` rebuilds it; \
+         otherwise give nightwheel a folder or prefix of its own"
+    ))]
+    /// The store has content but no ledger.
+    NotOurs { store: String, page: Key },
+    #[error("the store ignores conditional writes, so two publishers at once would lose files")]
+    #[diagnostic(help(
+        "if only one runs at a time, set `conditional_writes = false` under `[store]`"
+    ))]
+    /// The store does not support compare-and-swap.
+    NoConditions,
+    #[error("the channel is signed with the key {0}, and this run does not have that key")]
+    #[diagnostic(help(
+        "put it in `{KEY_VARIABLE}`, or in `{OLD_KEY_VARIABLE}` to hand over to a new one"
+    ))]
+    /// This run cannot sign with the channel's key. Holds the public key.
+    WrongKey(String),
+    #[error("`{0}` has no valid signature by the key")]
+    #[diagnostic(help(
+        "check that the key is the channel's; if it is, someone without it has changed the store"
+    ))]
+    /// The signature of the ledger or of a record is missing or wrong.
+    BadSignature(Key),
+    #[error("`{name}` was published on {date} with different bytes")]
+    #[diagnostic(help(
+        "a published file never changes; \
+         `--force` publishes these bytes under the next build number"
+    ))]
+    /// A file's name has already been used for other bytes.
+    NameTaken { name: Box<FileName>, date: Night },
+    /// The file or night that this names has been pruned.
+    #[error("`{0}` has been pruned")]
+    #[diagnostic(help("`--force` publishes it again, under the next build number"))]
+    Pruned(String),
+    #[error("there is no `ledger.json` at {0}")]
+    #[diagnostic(help(
+        "if the ledger was lost, run `nightwheel recover`; if the channel is new, publish a night; \
+         otherwise name the channel's root, not its index, and start a URL with `http://` or `https://`"
+    ))]
+    /// There is no channel at this address.
+    NoLedger(String),
+    #[error("the channel has no {0}")]
+    #[diagnostic(help(
+        "`nightwheel status` lists its jobs, its front page its nights, \
+         and each night's page its files"
+    ))]
+    /// The channel lacks the night, job or file that this describes.
+    NoSuch(String),
+    #[error("other publishers kept changing the store first")]
+    #[diagnostic(help(
+        "run the command again; if it happens with one publisher, run `nightwheel check`"
+    ))]
+    /// Every attempt to commit ended in a conflict.
+    Contended,
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+impl Error {
+    /// Returns the error for an object that cannot be used as it is.
+    pub(super) fn damaged(key: Key, cause: &dyn std::fmt::Display) -> Self {
+        Self::Damaged {
+            key,
+            cause: cause.to_string(),
+        }
+    }
+
+    /// Returns the error for a ledger of `generation` in a store that has `reached` a later one.
+    pub(super) fn stale_ledger(generation: u64, reached: u64) -> Self {
+        let cause = format!(
+            "it is older than the store: it has generation {generation}, \
+             and the store has reached {reached}"
+        );
+        Self::damaged(Key::ledger(), &cause)
+    }
+
+    /// Returns the error for an object that should exist and does not.
+    pub(super) fn missing(key: &Key) -> Self {
+        Self::Store(store::Error::Missing {
+            key: key.to_string(),
+        })
+    }
+
+    /// Whether the config or the environment is wrong, so that running again will not help.
+    pub fn is_setup(&self) -> bool {
+        use store::Error::{Denied, NoBucket, ReadOnly};
+        matches!(
+            self,
+            Self::Store(NoBucket { .. } | Denied { .. } | ReadOnly)
+                | Self::NewerFormat(_)
+                | Self::NotOurs { .. }
+                | Self::NoConditions
+                | Self::WrongKey(_)
+                | Self::Sign(_)
+        )
+    }
+}

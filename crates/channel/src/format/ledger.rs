@@ -1,0 +1,290 @@
+//! `ledger.json`: the one mutable object that says which records are current.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nightwheel_core::{
+    Digest, Key, Name, Night, Outcome, Page, Platform, ProjectName, Timestamp, Variant,
+};
+use serde::{Deserialize, Serialize};
+
+use super::file_record::is_default;
+use super::{Indexes, Intake, JobRecord, Listed, Manifest};
+
+/// The format of a store that uses no optional feature. Every release opens it.
+pub const FORMAT: u32 = 1;
+
+/// The settings that pages depend on. They are stored in the ledger, so that every machine renders
+/// the same pages.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Site {
+    /// The channel's title.
+    pub title: String,
+    /// The variant that `simple/` lists.
+    pub default_variant: Option<Variant>,
+    /// The URL at which users reach the channel, with no final `/`.
+    pub public_url: Option<String>,
+    /// How many nights are kept.
+    pub retention: Option<u32>,
+}
+
+impl Site {
+    pub const DEFAULT_TITLE: &str = "Nightly builds";
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum NightState {
+    /// It holds all that is expected, its wheels resolve among themselves, and its tests passed.
+    Complete,
+    /// Every job reported, and a job or a night test failed, or the jobs' wheels do not resolve.
+    Failed,
+    /// Some jobs are pending or were cancelled, or something that is expected has not arrived.
+    Unfinished,
+    /// It was due, and never ran.
+    Missed,
+    /// Pruned, but for files that must stay.
+    Trimmed,
+    Pruned,
+}
+
+impl NightState {
+    /// Returns the state that a night's jobs and retention give it.
+    pub fn of(manifest: &Manifest) -> Self {
+        let has = |outcome: Outcome| manifest.jobs.iter().any(|job| job.outcome == outcome);
+        match (manifest.pruned, manifest.files.is_empty()) {
+            (true, true) => Self::Pruned,
+            (true, false) => Self::Trimmed,
+            _ if has(Outcome::Pending) || has(Outcome::Cancelled) => Self::Unfinished,
+            _ if has(Outcome::Failed) => Self::Failed,
+            _ => Self::Complete,
+        }
+    }
+}
+
+/// The ledger's summary of one night.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NightEntry {
+    /// The digest of its manifest. Absent for a missed night, and for a pruned night once its grace
+    /// period has passed.
+    pub manifest: Option<Digest>,
+    /// How the night went.
+    pub state: NightState,
+    /// When something last happened to the night.
+    pub updated: Timestamp,
+    /// How many jobs it has.
+    pub jobs: usize,
+    /// How many of those failed.
+    pub failed: usize,
+    /// How many files it has.
+    pub files: usize,
+    /// How many of its jobs and uploads have had all their files yanked.
+    #[serde(default)]
+    pub yanked: usize,
+    /// Whether `keep` has exempted it from pruning.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub kept: bool,
+    /// The first of the ways in which its files came into the channel.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub intake: Intake,
+    /// The logs that `remove` took down. Mirrors read this, also when the night has been pruned.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub removed_logs: BTreeSet<Key>,
+}
+
+impl NightEntry {
+    /// Returns the entry of a night that has no manifest.
+    pub fn empty(state: NightState, updated: Timestamp) -> Self {
+        Self {
+            manifest: None,
+            state,
+            updated,
+            jobs: 0,
+            failed: 0,
+            files: 0,
+            yanked: 0,
+            kept: false,
+            intake: Intake::Published,
+            removed_logs: BTreeSet::new(),
+        }
+    }
+
+    /// Whether the night is complete and has files, and nothing on it was wholly yanked.
+    pub fn is_usable(&self) -> bool {
+        self.state == NightState::Complete && self.files > 0 && self.yanked == 0
+    }
+
+    /// Whether other pages should link to the night.
+    pub fn is_listed(&self) -> bool {
+        self.manifest.is_some() && self.state != NightState::Pruned
+    }
+}
+
+/// Something that is expected every night: a job, or an uploaded project on one platform.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    /// The job's recipe. Absent for uploads.
+    pub recipe: Option<Name>,
+    /// The platform of its files.
+    pub platform: Platform,
+    /// The variant of its files.
+    pub variant: Option<Variant>,
+    /// The newest night on which it succeeded and its files were not all yanked.
+    pub last_good: Option<Night>,
+    /// How long its last build took.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<u64>,
+    /// For an upload that has come night after night: the first night that is expected to hold it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_since: Option<Night>,
+}
+
+impl Target {
+    pub fn of_job(job: &JobRecord) -> Self {
+        Self {
+            recipe: (!job.is_outside()).then(|| job.recipe.clone()),
+            platform: job.platform,
+            variant: job.variant.clone(),
+            last_good: None,
+            seconds: None,
+            expected_since: None,
+        }
+    }
+
+    pub fn of_upload(file: &Listed) -> Self {
+        Self {
+            recipe: None,
+            platform: file.platform,
+            variant: file.variant.clone(),
+            last_good: None,
+            seconds: None,
+            expected_since: None,
+        }
+    }
+}
+
+/// A set of objects that await deletion.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TrashEntry {
+    /// The digest of the [`Trash`](super::Trash) record that names the objects.
+    pub record: Digest,
+    /// When the last page stopped linking to them, which starts the grace period.
+    pub unlisted: Option<Timestamp>,
+    /// The generation that added this entry.
+    pub generation: u64,
+    /// Whether they are objects that no commit ever listed. Those get no grace period.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub orphans: bool,
+}
+
+/// The contents of `ledger.json`. A commit is one compare-and-swap of this object.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ledger {
+    /// The version of the stored format.
+    pub format: u32,
+    /// Goes up by one with each commit.
+    pub generation: u64,
+    /// Every page shows at least this generation.
+    pub rendered: u64,
+    /// The last generation that unlisted, yanked or unyanked something.
+    pub withdrawn: u64,
+    /// The last generation in which garbage collection chose unreferenced objects to delete.
+    pub swept: u64,
+    /// The time of the last commit.
+    pub updated: Timestamp,
+    /// The settings that the pages are rendered with.
+    pub site: Site,
+    /// The minisign key that signs the records.
+    pub public_key: Option<String>,
+    /// Every night that the channel has had, including missed and pruned ones.
+    pub nights: BTreeMap<Night, NightEntry>,
+    /// The digest of each project's file list.
+    pub projects: BTreeMap<ProjectName, Digest>,
+    /// The projects and variants of the pip indexes that cover all nights.
+    pub indexes: Indexes,
+    /// The archives under `latest/`, by their names there.
+    pub latest: BTreeMap<String, Listed>,
+    /// What the channel expects every night, by job id or by an uploaded file's target.
+    pub targets: BTreeMap<String, Target>,
+    /// The digest of the record that summarises recent nights for the front page.
+    #[serde(default)]
+    pub history: Option<Digest>,
+    /// The objects that await deletion.
+    pub trash: Vec<TrashEntry>,
+    /// Pages still to be rendered, each with the generation that last affected it.
+    pub pending: BTreeMap<Page, u64>,
+}
+
+impl Ledger {
+    /// Returns the nights that other pages link to, oldest first.
+    pub fn listed_nights(&self) -> impl DoubleEndedIterator<Item = (Night, &NightEntry)> {
+        self.nights
+            .iter()
+            .filter(|(_, entry)| entry.is_listed())
+            .map(|(night, entry)| (*night, entry))
+    }
+
+    /// Returns the nearest earlier night that pages may link to.
+    pub fn listed_before(&self, night: Night) -> Option<Night> {
+        let mut earlier = self.nights.range(..night);
+        earlier
+            .rfind(|(_, entry)| entry.is_listed())
+            .map(|(date, _)| *date)
+    }
+
+    /// Returns the newest complete night that has files, and on which nothing was wholly yanked.
+    pub fn last_complete(&self) -> Option<Night> {
+        self.listed_nights()
+            .rev()
+            .find(|(_, entry)| entry.is_usable())
+            .map(|(night, _)| night)
+    }
+
+    /// Whether pruning has removed some or all of the night's files.
+    pub fn is_pruned(&self, night: Night) -> bool {
+        self.nights
+            .get(&night)
+            .is_some_and(|entry| matches!(entry.state, NightState::Pruned | NightState::Trimmed))
+    }
+
+    /// Returns the spelling of `variant` that the channel already uses, or else `variant` itself.
+    pub fn spelling(&self, variant: &Variant) -> Variant {
+        let of_targets = self
+            .targets
+            .values()
+            .filter_map(|target| target.variant.as_ref());
+        self.indexes
+            .variants()
+            .into_iter()
+            .chain(of_targets)
+            .find(|known| known.same_as(variant))
+            .unwrap_or(variant)
+            .clone()
+    }
+
+    /// Returns the pages that do not belong to a single night.
+    pub fn pages(&self) -> BTreeSet<Page> {
+        let mut pages = BTreeSet::from_iter(self.indexes.pages(None));
+        for (name, file) in &self.latest {
+            pages.extend([Page::Latest(name.clone()), file.pointer(None)]);
+        }
+        pages.extend(Page::SUMMARIES);
+        pages
+    }
+
+    /// Returns the digest of a night's manifest, if the night still has one.
+    pub fn manifest_digest(&self, night: Night) -> Option<Digest> {
+        self.nights.get(&night)?.manifest
+    }
+
+    /// Returns the records that are neither manifests nor file lists: the trash and the history.
+    pub fn auxiliary_records(&self) -> impl Iterator<Item = Digest> {
+        self.trash
+            .iter()
+            .map(|entry| entry.record)
+            .chain(self.history)
+    }
+}

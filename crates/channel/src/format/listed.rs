@@ -1,0 +1,201 @@
+//! What a project's file list records about each of its files.
+
+use nightwheel_core::{
+    ArchiveFormat, Artifact, BuildTag, Digest, FileName, Key, MacArch, Night, Page, Platform,
+    PlatformTag, Revision, Timestamp, Variant, Version,
+};
+use serde::{Deserialize, Serialize};
+
+/// A file's entry in its project's list. It has everything that an index page needs.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Listed {
+    /// The file's name, which is never used for other bytes.
+    pub name: FileName,
+    /// The night that published it.
+    pub date: Night,
+    /// The digest of its bytes.
+    pub sha256: Digest,
+    /// Its size in bytes.
+    pub size: u64,
+    /// The platform that it was built for.
+    pub platform: Platform,
+    /// The variant that it was built as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<Variant>,
+    /// When it was published.
+    pub uploaded: Timestamp,
+    /// The source that it was built from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Revision>,
+    /// The digest that the file had before it got a build number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unnumbered: Option<Digest>,
+    /// A digest of what it holds, which is the same under every night's version. If the file was
+    /// removed, nothing with this digest is published again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contents: Option<Digest>,
+    /// The digest of a wheel's `METADATA`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Digest>,
+    /// A wheel's `Requires-Python`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requires_python: Option<String>,
+    /// The reason why it was yanked, which may be empty. Absent if it is not yanked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub yanked: Option<String>,
+    /// Whether the file is gone. Its name stays reserved.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pruned: bool,
+    /// Why it is gone, if `remove` took it down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removed: Option<String>,
+}
+
+/// A file's name, digest and time of upload.
+pub type UniqueId<'a> = (&'a FileName, Digest, Timestamp);
+
+impl Listed {
+    /// Returns the entry that a packaged file gets in its project's list if it is published on `night`.
+    pub fn new(artifact: &Artifact, night: Night, uploaded: Timestamp) -> Self {
+        Self {
+            name: artifact.name.clone(),
+            date: night,
+            sha256: artifact.sha256,
+            size: artifact.size,
+            platform: artifact.platform,
+            variant: artifact.variant.clone(),
+            uploaded,
+            commit: artifact.commit.clone(),
+            unnumbered: artifact.unnumbered,
+            contents: artifact.contents,
+            metadata: artifact.metadata.as_ref().map(Digest::of),
+            requires_python: artifact.requires_python.clone(),
+            yanked: None,
+            pruned: false,
+            removed: None,
+        }
+    }
+
+    /// Returns the file's key in the store.
+    pub fn key(&self) -> Key {
+        Key::file(self.date, self.sha256, &self.name)
+    }
+
+    /// Returns a value that tells a project's files apart.
+    pub fn unique_id(&self) -> UniqueId<'_> {
+        (&self.name, self.sha256, self.uploaded)
+    }
+
+    /// Whether installers and `latest/` may choose it.
+    pub fn is_offered(&self) -> bool {
+        self.yanked.is_none() && !self.pruned
+    }
+
+    /// Whether a machine of this platform can use the file.
+    pub fn runs_on(&self, machine: Platform) -> bool {
+        // A tag can be wider than the platform of the job that built the file.
+        let tags = self.name.platform_tags().iter();
+        let is_universal = |it: &Platform| *it == Platform::MacOs(MacArch::Universal2);
+        let wider = tags.filter_map(PlatformTag::platform).filter(is_universal);
+        wider.chain([self.platform]).any(|it| machine.runs(it))
+    }
+
+    /// Whether the index of `variant` lists the file. One with no variant is in every index.
+    pub fn is_in_index_of(&self, variant: Option<&Variant>) -> bool {
+        let own = self.variant.as_ref();
+        own.is_none_or(|own| variant.is_some_and(|variant| variant.same_as(own)))
+    }
+
+    /// Yanks the file because a forced rebuild takes its place.
+    pub fn replace_by(&mut self, other: &FileName) {
+        self.yanked = Some(format!("replaced by {other}"));
+    }
+
+    /// Returns a sort key by which newer files are greater. The date comes first, so a file from a
+    /// backfilled night never outranks one from a later night.
+    pub fn rank(&self) -> (Night, &Version, Option<&BuildTag>, Timestamp, Digest) {
+        (
+            self.date,
+            self.name.version(),
+            self.name.build(),
+            self.uploaded,
+            self.sha256,
+        )
+    }
+
+    /// Returns `NAME-PLATFORM[-VARIANT]`, which stays the same from night to night.
+    pub fn target(&self) -> String {
+        let name = match &self.name {
+            FileName::Wheel(wheel) => wheel.project.as_str(),
+            FileName::Archive(archive) if archive.is_sdist() => {
+                return format!("{}-{}", archive.name.project(), archive.tag);
+            }
+            FileName::Archive(archive) => archive.name.as_str(),
+        };
+        match &self.variant {
+            Some(variant) => format!("{name}-{}-{variant}", self.platform),
+            None => format!("{name}-{}", self.platform),
+        }
+    }
+
+    /// Returns the name of the file's copy under `latest/`, if its kind gets one.
+    pub fn stable_name(&self) -> Option<String> {
+        let format = self.latest_format()?;
+        Some(format!("{}{}", self.target(), format.extension()))
+    }
+
+    /// Returns the format of the file's copy under `latest/`, if its kind gets one.
+    fn latest_format(&self) -> Option<ArchiveFormat> {
+        match &self.name {
+            FileName::Archive(archive) if self.name.file_kind().in_latest() => Some(archive.format),
+            FileName::Archive(_) | FileName::Wheel(_) => None,
+        }
+    }
+
+    /// Returns the pointer for this file's target, in a night's folder or else under `latest/`.
+    pub fn pointer(&self, night: Option<Night>) -> Page {
+        Page::Pointer {
+            night,
+            slot: self.target(),
+        }
+    }
+
+    /// Returns this entry as it is once the file is gone.
+    pub fn to_pruned(&self) -> Self {
+        Self {
+            pruned: true,
+            ..self.clone()
+        }
+    }
+
+    /// Returns this entry as it is once `remove` has taken the file down. An earlier reason stands.
+    pub fn to_removed(&self, reason: &str) -> Self {
+        Self {
+            removed: self.removed.clone().or(Some(reason.to_owned())),
+            ..self.to_pruned()
+        }
+    }
+
+    /// Returns the digest of the contents that must not be published again, if the file was removed.
+    pub fn barred_contents(&self) -> Option<Digest> {
+        self.contents.filter(|_| self.removed.is_some())
+    }
+
+    /// Returns the file that the pointer `slot` should name: the newest one, and if that exists in
+    /// several formats, the most widely used.
+    pub fn pointed_at<'a>(files: impl Iterator<Item = &'a Self>, slot: &str) -> Option<&'a Self> {
+        files
+            .filter(|file| {
+                file.is_offered() && file.name.file_kind().in_latest() && file.target() == slot
+            })
+            .max_by_key(|file| {
+                (
+                    file.date,
+                    file.name.version(),
+                    file.name.build(),
+                    file.latest_format(),
+                    file.uploaded,
+                )
+            })
+    }
+}

@@ -1,0 +1,240 @@
+//! Commits that record which jobs a night has and how they went.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use nightwheel_core::{Digest, JobId, Key, Name, Night, Outcome, Page};
+
+use crate::format::{
+    Attempt, CheckRecord, Demands, JobRecord, Lineage, NightEntry, NightState, SourceRecord, Target,
+};
+use crate::transaction::Transaction;
+use crate::{Channel, Error};
+
+/// The commit that a run would like a night to build for one recipe.
+#[derive(Debug, Clone)]
+pub struct ProposedPin {
+    pub record: SourceRecord,
+    pub lineage: Lineage,
+    /// Whether it applies even if the night has already pinned another commit.
+    pub replaces_existing: bool,
+}
+
+impl ProposedPin {
+    /// Whether the night should take this pin, given the one that it has.
+    fn wins_over(&self, existing: Option<&SourceRecord>) -> bool {
+        match existing {
+            Some(existing) => self.replaces_existing && existing.commit != self.record.commit,
+            None => true,
+        }
+    }
+}
+
+/// Whether a config whose jobs are `all` has dropped the job `id` from `recipe`.
+///
+/// A recipe that the config lacks altogether may belong to another config, so it keeps its jobs.
+fn was_dropped(all: &[JobRecord], recipe: &Name, id: &str) -> bool {
+    all.iter().any(|job| job.recipe == *recipe) && all.iter().all(|job| job.id.as_str() != id)
+}
+
+/// Pins a recipe, unless the night's pin stands. A replaced pin is kept if a job has used it.
+fn apply_pin(
+    transaction: &mut Transaction,
+    night: Night,
+    recipe: &Name,
+    pin: &ProposedPin,
+) -> Result<(), Error> {
+    let manifest = transaction.manifest(night)?;
+    if !pin.wins_over(manifest.sources.get(recipe)) {
+        return Ok(());
+    }
+    let replaced = manifest.sources.insert(recipe.clone(), pin.record.clone());
+    let used = replaced.filter(|old| manifest.has_attempt_from(recipe, &old.commit));
+
+    let supplement = transaction.supplement(night)?;
+    if let Some(used) = used {
+        let earlier = supplement
+            .earlier_sources
+            .entry(recipe.clone())
+            .or_default();
+        earlier.retain(|it| it.commit != used.commit && it.commit != pin.record.commit);
+        earlier.push(used);
+    }
+    if pin.lineage != Lineage::default() {
+        supplement
+            .lineage
+            .insert(pin.record.commit.to_string(), pin.lineage.clone());
+    }
+    Ok(())
+}
+
+impl Channel {
+    /// Records a night's plan and pins its sources. Returns the pins that are now in force.
+    ///
+    /// `due` are the night's jobs, and `all` are all the jobs of the config.
+    pub fn begin_night(
+        &self,
+        night: Night,
+        due: &[JobRecord],
+        all: &[JobRecord],
+        pins: &BTreeMap<Name, ProposedPin>,
+        demands: &Demands,
+    ) -> Result<BTreeMap<Name, SourceRecord>, Error> {
+        self.commit(|transaction| {
+            let targets = &mut transaction.ledger.targets;
+            targets.retain(|id, target| match &target.recipe {
+                Some(recipe) => !was_dropped(all, recipe, id),
+                None => true,
+            });
+            let mut planned = Vec::new();
+            for job in due {
+                let target = targets
+                    .entry(job.id.to_string())
+                    .or_insert_with(|| Target::of_job(job));
+                planned.push(JobRecord {
+                    earlier_seconds: target.seconds,
+                    ..job.clone()
+                });
+            }
+
+            let recorded = &mut transaction.supplement(night)?.demands;
+            recorded.add(demands);
+            // An upload may have foreseen these recipes' jobs. From now on the plan says which they are.
+            let is_planned = |recipe: &Name| all.iter().any(|job| job.recipe == *recipe);
+            recorded
+                .expected
+                .retain(|it| !it.recipe().is_some_and(is_planned));
+            for (recipe, pin) in pins {
+                apply_pin(transaction, night, recipe, pin)?;
+            }
+
+            let supplement = transaction.before.night_or_empty(night)?.supplement;
+            let manifest = transaction.manifest(night)?;
+            manifest.jobs.retain(|job| {
+                job.outcome.is_success() || !was_dropped(all, &job.recipe, job.id.as_str())
+            });
+            planned.retain(|job| manifest.job(&job.id).is_none());
+            manifest.jobs.extend(planned);
+            let sources = manifest.sources.clone();
+
+            // A job that was retired and has come back may have succeeded tonight already.
+            for id in supplement.good_targets(manifest) {
+                if let Some(target) = transaction.ledger.targets.get_mut(&id) {
+                    target.last_good.get_or_insert(night);
+                }
+            }
+            Ok(sources)
+        })
+    }
+
+    /// Uploads a job's log and returns its key. No page links to it until an attempt names it.
+    pub fn upload_log(&self, night: Night, job: &JobId, path: &Path) -> Result<Key, Error> {
+        let (digest, _) = Digest::of_file(path)?;
+        let key = Key::log(night, job, digest);
+        self.store.put_file(&key, path, digest)?;
+        Ok(key)
+    }
+
+    /// Records attempts that publish no file.
+    pub fn record_attempts(
+        &self,
+        night: Night,
+        attempts: &[(JobRecord, Attempt)],
+    ) -> Result<(), Error> {
+        self.commit(|transaction| {
+            let manifest = transaction.manifest(night)?;
+            for (job, attempt) in attempts {
+                manifest.record_attempt(job, attempt);
+            }
+            Ok(())
+        })
+    }
+
+    /// Records the failure of a job that runs elsewhere.
+    pub fn record_outside_failure(
+        &self,
+        night: Night,
+        job: &JobRecord,
+        attempt: &Attempt,
+        demands: &Demands,
+    ) -> Result<(), Error> {
+        self.commit(|transaction| {
+            let target = transaction.ledger.targets.entry(job.id.to_string());
+            target.or_insert_with(|| Target::of_job(job));
+            transaction.supplement(night)?.demands.add(demands);
+            transaction.manifest(night)?.record_attempt(job, attempt);
+            Ok(())
+        })
+    }
+
+    /// Records the result of a check, in place of its earlier result on that night.
+    pub fn record_check(&self, night: Night, check: &CheckRecord) -> Result<(), Error> {
+        self.commit(|transaction| {
+            let checks = &mut transaction.manifest(night)?.checks;
+            checks.retain(|known| known.recipe != check.recipe || known.name != check.name);
+            checks.push(check.clone());
+            Ok(())
+        })
+    }
+
+    /// Records the gaps of each night that is recorded as complete and does not resolve.
+    pub fn correct_completeness(&self) -> Result<(), Error> {
+        let snapshot = self.existing()?;
+        for (night, _) in snapshot.ledger.listed_nights() {
+            let record = snapshot.night_or_empty(night)?;
+            if !snapshot
+                .unrecorded_gaps(&record.manifest, &record.supplement)?
+                .is_empty()
+            {
+                self.commit(|transaction| transaction.supplement(night).map(drop))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Marks the jobs that never finished as failed, with `reason` as their error.
+    pub fn close(&self, night: Night, reason: &str) -> Result<(), Error> {
+        self.commit(|transaction| {
+            let attempt = Attempt {
+                error: Some(reason.to_owned()),
+                ..Attempt::new(Outcome::Failed, transaction.now)
+            };
+            let manifest = transaction.manifest(night)?;
+            for job in manifest.jobs.clone() {
+                if matches!(job.outcome, Outcome::Pending | Outcome::Cancelled) {
+                    manifest.record_attempt(&job, &attempt);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Records nights that were due and never ran. Nights that the ledger has are left alone.
+    pub fn mark_missed(&self, nights: &[Night]) -> Result<(), Error> {
+        self.commit(|transaction| {
+            for night in nights {
+                let missed = NightEntry::empty(NightState::Missed, transaction.now);
+                transaction.ledger.nights.entry(*night).or_insert(missed);
+            }
+            Ok(())
+        })
+    }
+
+    /// Exempts a night from pruning, or ends the exemption if `kept` is false.
+    pub fn keep(&self, night: Night, kept: bool) -> Result<(), Error> {
+        self.commit(|transaction| {
+            let entry = match transaction.ledger.nights.get_mut(&night) {
+                Some(entry) if entry.state == NightState::Pruned => {
+                    return Err(Error::Pruned(night.to_string()));
+                }
+                Some(entry) if entry.is_listed() => entry,
+                _ => return Err(Error::NoSuch(format!("night {night}"))),
+            };
+            if entry.kept != kept {
+                entry.kept = kept;
+                transaction.touch([Page::Night(night)]);
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,486 @@
+//! Decides which files a retention policy removes. It does no I/O.
+//!
+//! A night that is not kept expires. Even then a file stays if it is a release, the newest of its series or the
+//! newest that resolves, or if the last complete night or a wheel that stays needs it.
+//!
+//! The rules are applied once for each [`Intake`], to the files that came in that way or an earlier one. So what a
+//! channel has imported never displaces what it has published.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use chrono::Datelike;
+use nightwheel_core::{
+    FileName, Night, Pin, PlatformTag, ProjectName, Variant, Version, VersionLine, is_release,
+};
+use serde::Serialize;
+
+use crate::format::{
+    FileRecord, Intake, Listed, Manifest, NightEntry, NightRecord, NightState, Retention,
+    Supplement,
+};
+
+/// The error of a policy that would leave the channel with no files.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("pruning would remove every file of the channel")]
+#[diagnostic(help("publish a night or `keep` one first"))]
+pub struct WouldEmpty;
+
+/// What to remove from one night.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Removal {
+    /// The expired night.
+    pub date: Night,
+    /// The files to remove.
+    pub files: Vec<FileName>,
+    /// Their total size.
+    pub bytes: u64,
+    /// The files that stay: releases, and those that nothing newer replaces or that a wheel requires.
+    pub spared: Vec<FileName>,
+}
+
+/// Returns the nights that may lose files.
+///
+/// `nights` are those that have pages. The `spare` nights are kept this once.
+pub fn expired(
+    policy: &Retention,
+    nights: &BTreeMap<Night, &NightEntry>,
+    spare: &[Night],
+) -> BTreeSet<Night> {
+    let mut expired: BTreeSet<Night> = nights.keys().copied().collect();
+    for intake in Intake::ALL {
+        let counted = nights.iter().filter(|(_, entry)| entry.intake <= intake);
+        let counted: BTreeMap<Night, &NightEntry> =
+            counted.map(|(night, entry)| (*night, *entry)).collect();
+        let beyond = beyond_policy(policy, &counted);
+        // A night with no files displaces none, so it goes with its neighbours.
+        expired.retain(|night| {
+            let is_counted = counted
+                .get(night)
+                .is_some_and(|it| it.files > 0 || intake == Intake::Imported);
+            !is_counted || beyond.contains(night)
+        });
+    }
+    let last_complete = last_complete(nights);
+    expired.retain(|night| {
+        !nights[night].kept && !spare.contains(night) && !last_complete.contains(night)
+    });
+    expired
+}
+
+/// Returns the last complete night, and the last ones that would be without what was mirrored or imported.
+pub fn last_complete(nights: &BTreeMap<Night, &NightEntry>) -> BTreeSet<Night> {
+    let last_of = |intake| {
+        nights
+            .iter()
+            .rfind(|(_, entry)| entry.intake <= intake && entry.is_usable())
+    };
+    Intake::ALL
+        .into_iter()
+        .filter_map(last_of)
+        .map(|(night, _)| *night)
+        .collect()
+}
+
+/// Returns the nights that the policy's numbers have no room for.
+fn beyond_policy(policy: &Retention, nights: &BTreeMap<Night, &NightEntry>) -> BTreeSet<Night> {
+    let Some(count) = policy.nights else {
+        return BTreeSet::new();
+    };
+    // A night that published nothing must not push out one that did.
+    let candidates: Vec<Candidate> = nights
+        .iter()
+        .rev()
+        .filter(|(_, entry)| entry.files > 0 && entry.state != NightState::Trimmed)
+        .map(|(night, entry)| Candidate {
+            night: *night,
+            is_complete: entry.is_usable(),
+        })
+        .collect();
+    let Some(([.., oldest_recent], older)) = candidates.split_at_checked(count.get() as usize)
+    else {
+        return BTreeSet::new();
+    };
+    let weekly = one_per_period(older, policy.weekly, |night| night.date().iso_week());
+    let monthly = one_per_period(older, policy.monthly, |night| {
+        (night.date().year(), night.date().month())
+    });
+    let earlier = nights.range(..oldest_recent.night).map(|(night, _)| *night);
+    earlier
+        .filter(|night| !weekly.contains(night) && !monthly.contains(night))
+        .collect()
+}
+
+/// A night that still has all its files, and so counts towards the numbers in a policy.
+struct Candidate {
+    night: Night,
+    is_complete: bool,
+}
+
+/// Chooses one night from each of the newest `count` periods: its newest complete night, or else
+/// its newest night. `candidates` must be newest first.
+fn one_per_period<P: PartialEq>(
+    candidates: &[Candidate],
+    count: u32,
+    period_of: impl Fn(Night) -> P,
+) -> BTreeSet<Night> {
+    let periods = candidates.chunk_by(|a, b| period_of(a.night) == period_of(b.night));
+    let mut chosen = BTreeSet::new();
+    for period in periods.take(count as usize) {
+        let complete = period.iter().find(|candidate| candidate.is_complete);
+        chosen.insert(complete.unwrap_or(&period[0]).night);
+    }
+    chosen
+}
+
+/// What a file has in common with the files that replace it on later nights.
+#[derive(PartialEq, Eq, Hash)]
+struct Series {
+    project: ProjectName,
+    line: VersionLine,
+    variant: Option<Variant>,
+    flavor: String,
+    platform_tags: Vec<PlatformTag>,
+}
+
+impl Series {
+    fn of(file: &Listed) -> Self {
+        Self {
+            project: file.name.project(),
+            line: VersionLine::of(file.name.version()),
+            variant: file.variant.clone(),
+            flavor: file.name.flavor(),
+            platform_tags: file.name.platform_tags().to_vec(),
+        }
+    }
+}
+
+/// What a file has in common with every exact requirement that can match it.
+#[derive(PartialEq, Eq, Hash)]
+struct Release {
+    project: ProjectName,
+    /// Without its local part.
+    version: Version,
+}
+
+impl Release {
+    fn of(file: &Listed) -> Self {
+        Self {
+            project: file.name.project(),
+            version: file.name.version().clone().without_local(),
+        }
+    }
+
+    fn required_by(pin: &Pin) -> Self {
+        Self {
+            project: pin.project.clone(),
+            version: pin.version.clone().without_local(),
+        }
+    }
+}
+
+/// Reduces the records of kept nights to the files that can affect what [`plan`] removes, so that
+/// a large channel need not be in memory at once.
+pub struct Sieve {
+    expired: HashSet<Release>,
+    /// The series in which an offered file has been seen, each with that file's intake and whether it was unresolved.
+    seen: HashSet<(Series, Intake, bool)>,
+}
+
+impl Sieve {
+    /// Returns a sieve for a prune in which these files have expired.
+    pub fn new<'a>(expired: impl Iterator<Item = &'a Listed>) -> Self {
+        Self {
+            expired: expired.map(Release::of).collect(),
+            seen: HashSet::new(),
+        }
+    }
+
+    /// Returns a record with only the first files of each series, and the wheels that require an
+    /// expired file. Pass the newest night first.
+    pub(super) fn sift(&mut self, kept: &NightRecord) -> NightRecord {
+        let mut sifted = Manifest::new(kept.manifest.date);
+        for file in &kept.manifest.files {
+            let is_unresolved = kept.supplement.is_unresolved(&file.listed.name);
+            let is_first = file.listed.is_offered()
+                && self
+                    .seen
+                    .insert((Series::of(&file.listed), file.intake, is_unresolved));
+            let is_expired = |pin| self.expired.contains(&Release::required_by(pin));
+            // One file of each night shows that the channel is not left empty.
+            if is_first || file.pins.iter().any(is_expired) || sifted.files.is_empty() {
+                sifted.files.push(file.clone());
+            }
+        }
+        let gaps = kept.supplement.gaps.clone();
+        NightRecord::new(
+            sifted,
+            Supplement {
+                gaps,
+                ..Supplement::default()
+            },
+        )
+    }
+}
+
+/// Returns what each expired night loses.
+///
+/// `nights` are those that have pages. The `spare` nights are kept this once.
+pub(super) fn plan(
+    policy: &Retention,
+    nights: &BTreeMap<Night, (&NightEntry, &NightRecord)>,
+    spare: &[Night],
+) -> Result<Vec<Removal>, WouldEmpty> {
+    let entries = nights
+        .iter()
+        .map(|(night, (entry, _))| (*night, *entry))
+        .collect();
+    let expired = expired(policy, &entries, spare);
+    let records = || nights.values().map(|(_, record)| *record);
+    let files: Vec<&FileRecord> = records().flat_map(|it| &it.manifest.files).collect();
+
+    let mut roots = newest_of_each_series(records());
+    for night in last_complete(&entries) {
+        roots.extend(carried_by(&nights[&night].1.manifest, &files));
+    }
+    roots.extend(files.iter().filter(|file| {
+        !expired.contains(&file.listed.date) || is_release(file.listed.name.version())
+    }));
+    let staying = with_requirements(roots, &files);
+    if staying.is_empty() && !files.is_empty() {
+        return Err(WouldEmpty);
+    }
+
+    let mut removals = Vec::new();
+    for (night, (_, record)) in nights.iter().filter(|(night, _)| expired.contains(night)) {
+        let removal = removal(*night, &record.manifest, &staying);
+        // A night with no files at all is listed too, so that its pages go.
+        if !removal.files.is_empty() || removal.spared.is_empty() {
+            removals.push(removal);
+        }
+    }
+    Ok(removals)
+}
+
+/// Returns the newest file of each series that is still offered, and the newest that also resolves.
+fn newest_of_each_series<'a>(
+    records: impl Iterator<Item = &'a NightRecord>,
+) -> Vec<&'a FileRecord> {
+    let mut newest: HashMap<(Series, Intake, bool), &FileRecord> = HashMap::new();
+    for record in records {
+        for file in record
+            .manifest
+            .files
+            .iter()
+            .filter(|it| it.listed.is_offered())
+        {
+            let resolves = !record.supplement.is_unresolved(&file.listed.name);
+            for intake in Intake::ALL.into_iter().filter(|it| *it >= file.intake) {
+                for must_resolve in [false, resolves] {
+                    let contest = (Series::of(&file.listed), intake, must_resolve);
+                    let known = newest.entry(contest).or_insert(file);
+                    if file.listed.rank() > known.listed.rank() {
+                        *known = file;
+                    }
+                }
+            }
+        }
+    }
+    newest.into_values().collect()
+}
+
+/// Returns those of `files` that stand in for the night's unchanged jobs, which published nothing of their own.
+fn carried_by<'a>(night: &Manifest, files: &[&'a FileRecord]) -> Vec<&'a FileRecord> {
+    let mut carried = Vec::new();
+    for job in &night.jobs {
+        let is_its = |file: &FileRecord| file.job.as_ref() == Some(&job.id);
+        if let Some(earlier) = job.result().and_then(|attempt| attempt.reused)
+            && !night.files.iter().any(is_its)
+        {
+            carried.extend(
+                files
+                    .iter()
+                    .filter(|it| it.listed.date == earlier && is_its(it)),
+            );
+        }
+    }
+    carried
+}
+
+/// Returns the names of `roots`, and of the `files` that they require directly or indirectly.
+fn with_requirements<'a>(
+    roots: Vec<&'a FileRecord>,
+    files: &[&'a FileRecord],
+) -> HashSet<&'a FileName> {
+    let mut by_release: HashMap<Release, Vec<&FileRecord>> = HashMap::new();
+    for &file in files {
+        by_release
+            .entry(Release::of(&file.listed))
+            .or_default()
+            .push(file);
+    }
+    let mut names = HashSet::new();
+    let mut unvisited = roots;
+    while let Some(file) = unvisited.pop() {
+        if !names.insert(&file.listed.name) {
+            continue;
+        }
+        for pin in &file.pins {
+            if let Some(release) = by_release.get(&Release::required_by(pin)) {
+                unvisited.extend(release.iter().filter(|file| pin.matches(&file.listed.name)));
+            }
+        }
+    }
+    names
+}
+
+fn removal(date: Night, manifest: &Manifest, staying: &HashSet<&FileName>) -> Removal {
+    let mut removal = Removal {
+        date,
+        files: Vec::new(),
+        bytes: 0,
+        spared: Vec::new(),
+    };
+    for file in manifest.listed() {
+        if staying.contains(&file.name) {
+            removal.spared.push(file.name.clone());
+        } else {
+            removal.files.push(file.name.clone());
+            removal.bytes += file.size;
+        }
+    }
+    removal
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::samples::{manifest, night};
+    use nightwheel_core::Timestamp;
+
+    fn policy(nights: u32) -> Retention {
+        Retention {
+            nights: nights.try_into().ok(),
+            ..Retention::default()
+        }
+    }
+
+    fn entry(state: NightState, files: usize) -> NightEntry {
+        NightEntry {
+            files,
+            ..NightEntry::empty(state, Timestamp::default())
+        }
+    }
+
+    /// Returns the days that survive, of a channel that has one entry for each day of June 2026.
+    fn kept_days(policy: &Retention, entry_for: impl Fn(u32) -> NightEntry) -> Vec<u32> {
+        let june = night("2026-06-01").through(night("2026-06-30"));
+        let entries: Vec<_> = june
+            .map(|night| (night, entry_for(night.date().day())))
+            .collect();
+        let nights = entries
+            .iter()
+            .map(|(night, entry)| (*night, entry))
+            .collect();
+        let expired = expired(policy, &nights, &[]);
+        let kept = nights.keys().filter(|night| !expired.contains(night));
+        kept.map(|night| night.date().day()).collect()
+    }
+
+    fn plan_one_night(manifests: &[Manifest]) -> Vec<Removal> {
+        let entry = entry(NightState::Complete, 1);
+        let record =
+            |manifest: &Manifest| NightRecord::new(manifest.clone(), Supplement::default());
+        let records = Vec::from_iter(manifests.iter().map(record));
+        let nights = records.iter().map(|it| (it.manifest.date, (&entry, it)));
+        plan(&policy(1), &nights.collect(), &[]).unwrap()
+    }
+
+    fn names(files: &[FileName]) -> Vec<String> {
+        files.iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn a_night_with_no_files_does_not_count() {
+        let kept = kept_days(&policy(2), |day| {
+            entry(NightState::Failed, (day != 29).into())
+        });
+        assert_eq!(kept, [28, 29, 30]);
+    }
+
+    #[test]
+    fn nothing_expires_without_a_limit_or_below_it() {
+        for policy in [Retention::default(), policy(30), policy(31)] {
+            assert_eq!(
+                kept_days(&policy, |_| entry(NightState::Complete, 1)).len(),
+                30
+            );
+        }
+    }
+
+    #[test]
+    fn a_week_is_represented_by_its_newest_complete_night() {
+        // The Sundays of June 2026 are the 7th, 14th, 21st and 28th.
+        let policy = Retention {
+            weekly: 2,
+            ..policy(2)
+        };
+        let kept = kept_days(&policy, |day| match day {
+            3 => NightEntry {
+                kept: true,
+                ..entry(NightState::Complete, 1)
+            },
+            21 => entry(NightState::Failed, 1),
+            _ => entry(NightState::Complete, 1),
+        });
+        assert_eq!(kept, [3, 20, 28, 29, 30]);
+    }
+
+    #[test]
+    fn the_last_file_for_a_platform_outlives_its_night() {
+        let removals = plan_one_night(&[
+            manifest(
+                "2026-06-01",
+                &[
+                    "a-1.dev20260601-py3-none-any.whl",
+                    "a-1.dev20260601-py3-none-win32.whl",
+                ],
+            ),
+            manifest("2026-06-02", &["a-1.dev20260602-py3-none-any.whl"]),
+        ]);
+        assert_eq!(
+            names(&removals[0].files),
+            ["a-1.dev20260601-py3-none-any.whl"]
+        );
+        assert_eq!(
+            names(&removals[0].spared),
+            ["a-1.dev20260601-py3-none-win32.whl"]
+        );
+    }
+
+    #[test]
+    fn a_file_stays_while_a_kept_wheel_requires_it() {
+        let old = manifest(
+            "2026-06-01",
+            &[
+                "a-1.dev20260601-py3-none-any.whl",
+                "b-1.dev20260601+cpu-py3-none-any.whl",
+            ],
+        );
+        let mut new = manifest(
+            "2026-06-02",
+            &[
+                "a-1.dev20260602-py3-none-any.whl",
+                "b-1.dev20260602-py3-none-any.whl",
+            ],
+        );
+        new.files[0].pins.push(Pin {
+            project: "b".parse().unwrap(),
+            version: "1.dev20260601".parse().unwrap(),
+        });
+        let removals = plan_one_night(&[old, new]);
+        assert_eq!(
+            names(&removals[0].spared),
+            ["b-1.dev20260601+cpu-py3-none-any.whl"]
+        );
+    }
+}

@@ -1,0 +1,212 @@
+//! Made-up channels for the unit tests of the pages. All their nights are in June 2026.
+
+use std::sync::Arc;
+
+use nightwheel_core::{
+    Digest, FileName, Key, Needs, Night, OsVersion, Outcome, Platform, Stage, variant_of,
+};
+
+use super::records::Records;
+use crate::format::{
+    Attempt, Cell, Change, CheckRecord, FileRecord, JobRecord, Ledger, Listed, Manifest,
+    NightEntry, NightState, Site, SourceRecord, StageTime, Target, TestOutcome, TestRecord,
+};
+
+#[track_caller]
+pub(super) fn assert_has(page: &str, expected: &str) {
+    assert!(page.contains(expected), "`{expected}` is not in:\n{page}");
+}
+
+pub(super) fn date(day: u32) -> Night {
+    format!("2026-06-{day:02}").parse().unwrap()
+}
+
+/// Returns a file of 10,000 bytes that has none of the optional fields.
+pub(super) fn file(name: &str, day: u32) -> FileRecord {
+    let sha256 = Digest::of(name);
+    let name: FileName = name.parse().unwrap();
+    let listed = Listed {
+        date: date(day),
+        sha256,
+        size: 10_000,
+        platform: name.platform_tags()[0].platform().unwrap(),
+        variant: variant_of(name.version()).unwrap(),
+        uploaded: date(day).midnight_utc(),
+        commit: None,
+        unnumbered: None,
+        contents: None,
+        metadata: None,
+        requires_python: None,
+        yanked: None,
+        pruned: false,
+        removed: None,
+        name,
+    };
+    FileRecord {
+        path: listed.key(),
+        job: None,
+        provenance: sha256,
+        original: listed.name.version().clone(),
+        needs: Needs::default(),
+        pins: Vec::new(),
+        intake: crate::format::Intake::Published,
+        listed,
+    }
+}
+
+/// Returns an attempt that has a log and builds for 100 seconds.
+fn attempt(outcome: Outcome) -> Attempt {
+    let started = date(1).midnight_utc();
+    let mut attempt = Attempt::new(outcome, started);
+    attempt.seconds = 100.0;
+    attempt.log = Some(Key::log(date(1), &"job".parse().unwrap(), Digest::of("")));
+    attempt.stages.push(StageTime {
+        stage: Stage::Build,
+        suite: None,
+        runner: "local".into(),
+        started,
+        waited: 0.0,
+        seconds: 100.0,
+    });
+    if outcome == Outcome::Failed {
+        attempt.error = Some("`make` exited with code 2".into());
+        attempt.tail = vec!["error: <stdio.h> not found".into()];
+    }
+    attempt
+}
+
+/// Returns a job whose attempts had these outcomes. With no attempt, it is pending.
+pub(super) fn job(id: &str, attempts: &[Outcome]) -> JobRecord {
+    JobRecord {
+        id: id.parse().unwrap(),
+        recipe: "demo".parse().unwrap(),
+        platform: Platform::Any,
+        variant: None,
+        outcome: attempts.last().copied().unwrap_or(Outcome::Pending),
+        needs: Vec::new(),
+        earlier_seconds: None,
+        attempts: attempts.iter().copied().map(attempt).collect(),
+    }
+}
+
+/// Returns a job that succeeded on its second attempt, although one of its suites failed.
+fn retried_job() -> JobRecord {
+    let passed = TestRecord {
+        name: "unit".into(),
+        outcome: TestOutcome::Passed,
+        note: None,
+        allow_failure: false,
+        definition: Digest::of(""),
+    };
+    let failed = TestRecord {
+        name: "gpu".into(),
+        outcome: TestOutcome::Failed,
+        note: Some("out of memory".into()),
+        allow_failure: true,
+        definition: Digest::of(""),
+    };
+    let mut job = job("flaky", &[Outcome::Failed, Outcome::Ok]);
+    job.earlier_seconds = Some(50);
+    job.attempts[1].tests = vec![passed, failed];
+    job
+}
+
+/// Returns a wheel that has every optional field, a yanked wheel and an archive.
+fn busy_files() -> Vec<FileRecord> {
+    let mut wheel = file("demo-2+cpu-cp312-cp312-manylinux_2_28_x86_64.whl", 2);
+    wheel.listed.metadata = Some(Digest::of("METADATA"));
+    wheel.listed.requires_python = Some(">=3.9".into());
+    wheel.needs.glibc = Some(OsVersion(2, 28));
+    wheel.needs.cuda.runtime = [12, 13].into();
+    wheel.needs.cuda.sass = vec!["sm_90".into()];
+    wheel.needs.cuda.ptx = vec!["compute_90".into()];
+    let mut yanked = file("demo-2+cpu-cp39-abi3-win_amd64.whl", 2);
+    yanked.listed.yanked = Some("it <crashes>".into());
+    let archive = file("demo-2+cpu-manylinux_2_28_x86_64.tar.gz", 2);
+    vec![wheel, yanked, archive]
+}
+
+/// Returns the night of June 2, which has every optional part of a night's page.
+pub(super) fn busy_night() -> Manifest {
+    let mut manifest = Manifest::new(date(2));
+    manifest.jobs = vec![
+        retried_job(),
+        job("broken", &[Outcome::Failed]),
+        job("steady", &[Outcome::Ok]),
+    ];
+    manifest.files = busy_files();
+    manifest.checks.push(CheckRecord {
+        recipe: "demo".parse().unwrap(),
+        name: "lint".parse().unwrap(),
+        blocking: false,
+        attempt: attempt(Outcome::Failed),
+    });
+    let commit = Change {
+        commit: "0123456789abcdef".parse().unwrap(),
+        author: "Ada".into(),
+        subject: "Fix it".into(),
+    };
+    let source = SourceRecord {
+        commit: commit.commit.clone(),
+        url: Some("https://example.org/demo.git".into()),
+        previous: None,
+        changes: vec![commit],
+        more: 3,
+    };
+    manifest.sources.insert("demo".parse().unwrap(), source);
+    manifest
+}
+
+/// All that pages are rendered from. The default is an empty channel with no settings.
+#[derive(Default)]
+pub(super) struct Example {
+    pub(super) ledger: Ledger,
+    pub(super) records: Records,
+}
+
+impl Example {
+    /// Returns a channel with every setting, a complete night, and then [`busy_night`].
+    pub(super) fn busy() -> Self {
+        let mut example = Self::default();
+        example.ledger.site = Site {
+            title: "Demo".into(),
+            default_variant: Some("cpu".parse().unwrap()),
+            public_url: Some("https://example.org".into()),
+            retention: Some(7),
+        };
+        let mut first = Manifest::new(date(1));
+        first.jobs = vec![job("broken", &[Outcome::Ok]), job("steady", &[Outcome::Ok])];
+        first.files.push(file("demo-1-py3-none-any.whl", 1));
+        example.add(first);
+        example.add(busy_night());
+        example
+    }
+
+    /// Adds a night. In the history, each job is given the size of all the night's files.
+    pub(super) fn add(&mut self, manifest: Manifest) {
+        let date = manifest.date;
+        let bytes = manifest.listed().map(|file| file.size).sum();
+        let history = Arc::make_mut(&mut self.records.history);
+        let mut entry = NightEntry::empty(NightState::of(&manifest), date.midnight_utc());
+        entry.manifest = Some(Digest::of(date.to_string()));
+        entry.jobs = manifest.jobs.len();
+        entry.files = manifest.files.len();
+        for job in &manifest.jobs {
+            let id = job.id.to_string();
+            let cells = history.nights.entry(date).or_default();
+            cells.insert(id.clone(), Cell(job.outcome, 100, bytes));
+            let target = self.ledger.targets.entry(id).or_insert(Target::of_job(job));
+            if job.outcome.is_success() {
+                target.last_good = Some(date);
+            } else if job.outcome == Outcome::Failed {
+                entry.failed += 1;
+            }
+        }
+        for file in manifest.listed() {
+            let indexes = &mut self.ledger.indexes;
+            indexes.add(file.name.project(), file.variant.clone());
+        }
+        self.ledger.nights.insert(date, entry);
+        self.records.manifests.insert(date, Arc::new(manifest));
+    }
+}

@@ -1,0 +1,426 @@
+//! The simple repository API that installers read: HTML (PEP 503) and JSON (PEP 691 and 700).
+//!
+//! These pages can list tens of thousands of files, so they are streamed without a template.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use chrono::SecondsFormat;
+use nightwheel_core::{Digest, Key, Page, ProjectName, Timestamp, Variant, Version};
+use nightwheel_package::archive::base_name;
+use serde::Serialize;
+
+use super::escape::escape;
+use super::records::{Records, Sources};
+use crate::format::{Indexes, Ledger, Listed, Manifest, UpstreamFile, UpstreamList};
+
+const API_VERSION: &str = "1.1";
+const HTML_END: &str = "</main>\n</body>\n</html>\n";
+
+/// The line of a page's head that is for people. Release 0.1.0 wrote the same pages without it.
+///
+/// The attribute is in capitals, so that a script which searches a page for it finds only yanked files.
+pub(crate) const LOOKS: &str = r#"<meta name="viewport" content="width=device-width"><style>:root{color-scheme:light dark;overflow-wrap:anywhere;line-height:1.8}[DATA-YANKED]{color:GrayText}[DATA-YANKED]::after{content:" (yanked) " attr(DATA-YANKED)}</style>
+"#;
+
+fn html_start(title: &str, generation: u64) -> String {
+    format!(
+        r#"<!DOCTYPE html>
+<!-- generation {generation} -->
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="pypi:repository-version" content="1.0">
+{LOOKS}<title>{title}</title>
+</head>
+<body>
+<main>
+<h1>{title}</h1>
+"#
+    )
+}
+
+/// The two forms of an index page.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum IndexFormat {
+    /// PEP 503. This is the form that the store holds.
+    Html,
+    /// PEP 691. `serve` renders this form for the installers that ask for it.
+    Json,
+}
+
+/// Writes a project's index page one file at a time, so that the page is never all in memory.
+pub struct IndexWriter<'a> {
+    out: &'a mut dyn Write,
+    format: IndexFormat,
+    /// The key of the page, which its links are relative to.
+    key: Key,
+    /// The variant whose index this is, or `None` for `simple/`.
+    variant: Option<&'a Variant>,
+    default_variant: Option<&'a Variant>,
+    /// The versions of the files written so far. Only JSON lists them.
+    versions: BTreeSet<Version>,
+}
+
+impl<'a> IndexWriter<'a> {
+    /// Writes the start of `page`. `default_variant` is the variant that `simple/` lists.
+    pub fn start(
+        out: &'a mut dyn Write,
+        format: IndexFormat,
+        page: &'a Page,
+        generation: u64,
+        default_variant: Option<&'a Variant>,
+    ) -> io::Result<Self> {
+        let Page::Index {
+            variant,
+            project: Some(project),
+            ..
+        } = page
+        else {
+            let message = format!("`{page}` is not a project's index");
+            return Err(io::Error::other(message));
+        };
+        let start = match format {
+            IndexFormat::Html => html_start(&format!("Links for {project}"), generation),
+            IndexFormat::Json => {
+                format!(
+                    r#"{{"meta":{{"api-version":"{API_VERSION}"}},"name":"{project}","files":["#
+                )
+            }
+        };
+        out.write_all(start.as_bytes())?;
+        Ok(Self {
+            out,
+            format,
+            key: page.key(),
+            variant: variant.as_ref(),
+            default_variant,
+            versions: BTreeSet::new(),
+        })
+    }
+
+    /// Writes the entry for one of the project's files, if the file belongs on this page.
+    pub fn add(&mut self, file: &Listed) -> io::Result<()> {
+        let belongs = file.name.file_kind().in_index()
+            && !file.pruned
+            && Indexes::shows(self.variant, self.default_variant, file.variant.as_ref());
+        if !belongs {
+            return Ok(());
+        }
+        let key = file.key();
+        let entry = FileEntry::of(file, &key, &self.key);
+        match self.format {
+            IndexFormat::Html => entry.write_html(self.out),
+            IndexFormat::Json => {
+                let separator = if self.versions.is_empty() { "" } else { "," };
+                self.versions.insert(file.name.version().clone());
+                write!(self.out, "{separator}{}", serde_json::to_string(&entry)?)
+            }
+        }
+    }
+
+    /// Writes the end of the page.
+    pub fn finish(self) -> io::Result<()> {
+        match self.format {
+            IndexFormat::Html => self.out.write_all(HTML_END.as_bytes()),
+            IndexFormat::Json => {
+                let versions = serde_json::to_string(&self.versions)?;
+                write!(self.out, r#"],"versions":{versions}}}"#)
+            }
+        }
+    }
+}
+
+/// Writes the page of a dependency, whose links lead to the upstream index.
+pub(crate) fn write_upstream_page(
+    out: &mut dyn Write,
+    format: IndexFormat,
+    generation: u64,
+    list: &UpstreamList,
+) -> io::Result<()> {
+    let files = Vec::from_iter(list.files.iter().map(FileEntry::of_upstream));
+    if format == IndexFormat::Json {
+        // Version 1.1 requires sizes, which an upstream page in HTML does not give.
+        let page = serde_json::json!({ "meta": { "api-version": "1.0" }, "name": list.upstream, "files": files });
+        return write!(out, "{page}");
+    }
+    out.write_all(html_start(&format!("Links for {}", list.upstream), generation).as_bytes())?;
+    for file in files {
+        file.write_html(out)?;
+    }
+    out.write_all(HTML_END.as_bytes())
+}
+
+/// One file on a project's page, with the keys of PEP 691 and PEP 700.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct FileEntry<'a> {
+    filename: &'a str,
+    /// The URL, which for the channel's own files is relative to the page.
+    url: String,
+    hashes: Hashes,
+    requires_python: Option<&'a str>,
+    /// The digest of the `.metadata` file beside the wheel, if it has one.
+    core_metadata: FlagOr<Hashes>,
+    /// Whether the file is yanked, or the reason if one was given.
+    yanked: FlagOr<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    upload_time: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Hashes {
+    sha256: Digest,
+}
+
+/// A JSON value that is either a boolean, or details that imply `true`.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum FlagOr<T> {
+    Flag(bool),
+    Details(T),
+}
+
+fn metadata_hashes(digest: Option<Digest>) -> FlagOr<Hashes> {
+    digest.map_or(FlagOr::Flag(false), |sha256| {
+        FlagOr::Details(Hashes { sha256 })
+    })
+}
+
+fn yank_mark(reason: Option<&str>) -> FlagOr<&str> {
+    match reason {
+        None => FlagOr::Flag(false),
+        Some("") => FlagOr::Flag(true),
+        Some(reason) => FlagOr::Details(reason),
+    }
+}
+
+fn time_text(time: Timestamp) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Micros, true)
+}
+
+impl<'a> FileEntry<'a> {
+    fn of_upstream(file: &'a UpstreamFile) -> Self {
+        Self {
+            filename: &file.name,
+            url: file.url.clone(),
+            hashes: Hashes {
+                sha256: file.sha256,
+            },
+            requires_python: file.requires_python.as_deref(),
+            core_metadata: metadata_hashes(file.metadata),
+            yanked: yank_mark(file.yanked.as_deref()),
+            size: file.size,
+            upload_time: file.uploaded.map(time_text),
+        }
+    }
+
+    fn of(file: &'a Listed, key: &'a Key, page: &Key) -> Self {
+        Self {
+            filename: base_name(key.as_str()),
+            url: key.link_from(page),
+            hashes: Hashes {
+                sha256: file.sha256,
+            },
+            requires_python: file.requires_python.as_deref(),
+            core_metadata: metadata_hashes(file.metadata),
+            yanked: yank_mark(file.yanked.as_deref()),
+            size: Some(file.size),
+            upload_time: Some(time_text(file.uploaded)),
+        }
+    }
+
+    fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
+        write!(
+            out,
+            r#"<a href="{}#sha256={}""#,
+            escape(&self.url),
+            self.hashes.sha256
+        )?;
+        if let Some(python) = self.requires_python {
+            write!(out, r#" data-requires-python="{}""#, escape(python))?;
+        }
+        if let FlagOr::Details(Hashes { sha256 }) = &self.core_metadata {
+            // Under its name from before PEP 714, this makes pip 23.0 refuse a wheel whose `Name` is not normalised.
+            write!(out, r#" data-core-metadata="sha256={sha256}""#)?;
+        }
+        match self.yanked {
+            FlagOr::Flag(false) => {}
+            FlagOr::Flag(true) => write!(out, r#" data-yanked="""#)?,
+            FlagOr::Details(reason) => write!(out, r#" data-yanked="{}""#, escape(reason))?,
+        }
+        if let Some(time) = &self.upload_time {
+            write!(out, r#" data-upload-time="{time}""#)?;
+        }
+        writeln!(out, ">{}</a><br>", escape(self.filename))
+    }
+}
+
+/// Returns the manifest of the night that `page` belongs to, if it belongs to one.
+fn manifest_of<'a>(page: &Page, records: &'a Records) -> Option<&'a Manifest> {
+    records.manifests.get(&page.night()?).map(AsRef::as_ref)
+}
+
+/// Returns the projects that the root page of an index lists.
+fn projects<'a>(page: &Page, ledger: &'a Ledger, sources: &'a Sources) -> Vec<&'a ProjectName> {
+    let Page::Index { variant, .. } = page else {
+        return Vec::new();
+    };
+    let variant = variant.as_ref();
+    if let Some(manifest) = manifest_of(page, &sources.records) {
+        return manifest
+            .indexes
+            .projects(variant, manifest.default_variant.as_ref());
+    }
+    let mut projects = ledger
+        .indexes
+        .projects(variant, ledger.site.default_variant.as_ref());
+    projects.extend(sources.additions.upstream_projects());
+    projects
+}
+
+/// Returns the root page of an index as HTML.
+pub(super) fn root_page(
+    page: &Page,
+    generation: u64,
+    ledger: &Ledger,
+    sources: &Sources,
+) -> String {
+    let mut html = html_start("Projects", generation);
+    for project in projects(page, ledger, sources) {
+        let name = project.as_str();
+        html.extend(["<a href=\"", name, "/\">", name, "</a><br>\n"]);
+    }
+    html + HTML_END
+}
+
+/// Returns a project's page, from records that are in memory. Any other page is empty.
+pub(super) fn project_page(
+    page: &Page,
+    format: IndexFormat,
+    generation: u64,
+    ledger: &Ledger,
+    records: &Records,
+) -> Vec<u8> {
+    let Page::Index {
+        project: Some(project),
+        ..
+    } = page
+    else {
+        return Vec::new();
+    };
+    let manifest = manifest_of(page, records);
+    let default_variant = match manifest {
+        Some(manifest) => manifest.default_variant.as_ref(),
+        None => ledger.site.default_variant.as_ref(),
+    };
+    let files: Vec<&Listed> = match (manifest, records.lists.get(project)) {
+        (Some(manifest), _) => manifest
+            .listed()
+            .filter(|file| file.name.project() == *project)
+            .collect(),
+        (None, Some(list)) => list.iter().collect(),
+        (None, None) => Vec::new(),
+    };
+    let write = || -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let mut writer = IndexWriter::start(&mut bytes, format, page, generation, default_variant)?;
+        for file in files {
+            writer.add(file)?;
+        }
+        writer.finish()?;
+        Ok(bytes)
+    };
+    write().expect("writing to memory cannot fail")
+}
+
+/// The root page of an index, with the keys of PEP 691.
+#[derive(Serialize)]
+struct ProjectList<'a> {
+    meta: Meta,
+    projects: Vec<ProjectEntry<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Meta {
+    api_version: &'static str,
+}
+
+#[derive(Serialize)]
+struct ProjectEntry<'a> {
+    name: &'a ProjectName,
+}
+
+/// Returns an index page, of a project or of the root, in the JSON form of PEP 691.
+pub fn index_json(page: &Page, ledger: &Ledger, records: &Records) -> serde_json::Value {
+    index_json_from(page, ledger, &records.clone().into())
+}
+
+pub(crate) fn index_json_from(
+    page: &Page,
+    ledger: &Ledger,
+    sources: &Sources,
+) -> serde_json::Value {
+    if let Page::Index {
+        project: Some(_), ..
+    } = page
+    {
+        let bytes = project_page(page, IndexFormat::Json, 0, ledger, &sources.records);
+        return serde_json::from_slice(&bytes).expect("it was just written as JSON");
+    }
+    let names = projects(page, ledger, sources).into_iter();
+    let list = ProjectList {
+        meta: Meta {
+            api_version: API_VERSION,
+        },
+        projects: names.map(|name| ProjectEntry { name }).collect(),
+    };
+    serde_json::to_value(list).expect("it holds only strings")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::site::fixtures::{Example, assert_has};
+
+    #[test]
+    fn a_projects_page_lists_its_wheels_and_no_archive() {
+        let Example { ledger, records } = Example::busy();
+        let page = "nights/2026-06-02/cpu/simple/demo/index.html"
+            .parse()
+            .unwrap();
+        let html = project_page(&page, IndexFormat::Html, 1, &ledger, &records);
+        let html = String::from_utf8(html).unwrap();
+        assert_has(&html, r#" data-requires-python="&gt;=3.9""#);
+        assert_has(&html, r#" data-yanked="it &lt;crashes&gt;""#);
+        assert_eq!(html.matches("<a ").count(), 2);
+
+        let files = &index_json(&page, &ledger, &records)["files"];
+        assert_eq!(
+            files[0]["core-metadata"],
+            json!({ "sha256": Digest::of("METADATA") })
+        );
+        assert_eq!(files[0]["yanked"], false);
+        assert_eq!(files[1]["core-metadata"], false);
+        assert_eq!(files[1]["yanked"], "it <crashes>");
+    }
+
+    #[test]
+    fn the_root_lists_the_projects() {
+        let Example { ledger, records } = Example::busy();
+        let page = "cpu/simple/index.html".parse().unwrap();
+        assert_has(
+            &root_page(&page, 1, &ledger, &records.clone().into()),
+            r#"<a href="demo/">demo</a>"#,
+        );
+        assert_eq!(
+            index_json(&page, &ledger, &records),
+            json!({ "meta": { "api-version": "1.1" }, "projects": [{ "name": "demo" }] })
+        );
+    }
+}

@@ -1,0 +1,489 @@
+//! A night's page: its failures, jobs, checks, files and commits.
+
+use std::collections::BTreeSet;
+
+use nightwheel_core::{
+    Digest, JobId, Key, Name, Night, Outcome, Page, ProjectName, Revision, Version,
+};
+use serde::Serialize;
+
+use super::chart::percent_change;
+use super::template::fill;
+use super::timeline::{Bar, Timeline};
+use super::views::{FileLink, NightSummary, SiteView, index_prefix};
+use crate::format::{
+    Attempt, Change, CheckRecord, FileRecord, Gap, JobRecord, Ledger, Listed, NightRecord,
+    RemovedFile, Setback, SourceRecord, TestOutcome, TestRecord,
+};
+
+#[derive(Serialize)]
+struct NightView<'a> {
+    generation: u64,
+    site: SiteView<'a>,
+    date: Night,
+    /// `None` if the ledger has no entry for the night.
+    summary: Option<NightSummary>,
+    /// Whether retention has removed some or all of the night's files.
+    pruned: bool,
+    /// The nearest earlier night that has a page.
+    previous: Option<Night>,
+    /// Why files were yanked, other than by a rebuild.
+    yank_reasons: BTreeSet<&'a str>,
+    /// What keeps the night from being complete, other than its jobs.
+    gaps: &'a [Gap],
+    /// The requirements that install exactly this night's wheels.
+    requirements: Vec<Requirement<'a>>,
+    jobs: Vec<JobRow<'a>>,
+    /// The length of the jobs' timeline.
+    timeline_seconds: f64,
+    checks: Vec<CheckView<'a>>,
+    night_tests: Vec<CheckView<'a>>,
+    files: Vec<FileView<'a>>,
+    removed: &'a [RemovedFile],
+    sources: Vec<SourceView<'a>>,
+}
+
+pub(super) fn render(
+    record: &NightRecord,
+    ledger: &Ledger,
+    stands_alone: bool,
+    generation: u64,
+) -> Result<String, minijinja::Error> {
+    let NightRecord {
+        manifest,
+        supplement,
+    } = record;
+    let date = manifest.date;
+    let page = Page::Night(date).key();
+    let timeline = Timeline::of(manifest);
+    let critical_path = timeline.critical_path(manifest);
+    let job_row = |job| JobRow::of(job, record, &timeline, &critical_path, &page);
+    let checks = |of_night: bool| {
+        let chosen = manifest
+            .checks
+            .iter()
+            .filter(|it| it.is_night_test() == of_night);
+        chosen.map(|check| CheckView::of(check, &page)).collect()
+    };
+    let file_view = |file| FileView::of(file, &page);
+    let source_views = |recipe| SourceView::all_of(recipe, record);
+    let with_files: BTreeSet<String> = manifest.files.iter().map(FileRecord::target).collect();
+    let yanked = manifest
+        .files
+        .iter()
+        .filter(|file| manifest.is_yanked_by_operator(file));
+    let mut jobs: Vec<JobRow> = manifest.jobs.iter().map(job_row).collect();
+    jobs.sort_by_key(|job| job.outcome != Outcome::Failed);
+    let entry = ledger.nights.get(&date);
+    let view = NightView {
+        generation,
+        site: SiteView::of(&ledger.site, stands_alone),
+        date,
+        summary: entry.map(|entry| NightSummary::of(date, entry, with_files.len())),
+        pruned: manifest.pruned,
+        previous: ledger.listed_before(date),
+        yank_reasons: yanked
+            .filter_map(|file| file.listed.yanked.as_deref())
+            .collect(),
+        gaps: &supplement.gaps,
+        requirements: requirements(record),
+        jobs,
+        timeline_seconds: timeline.length(),
+        checks: checks(false),
+        night_tests: checks(true),
+        removed: &supplement.removed,
+        files: manifest.files.iter().map(file_view).collect(),
+        sources: manifest.sources.keys().flat_map(source_views).collect(),
+    };
+    fill("night.html", &view)
+}
+
+/// An exact requirement, `project==version`, and the index that has it.
+#[derive(Serialize)]
+struct Requirement<'a> {
+    project: ProjectName,
+    version: &'a Version,
+    /// What comes before `simple/` in the URL of the index.
+    index_prefix: String,
+}
+
+fn requirements(record: &NightRecord) -> Vec<Requirement<'_>> {
+    let offered = || {
+        let wheels = record.manifest.listed().filter(|file| file.name.is_wheel());
+        wheels.filter(|file| file.is_offered())
+    };
+    let is_current = |file: &&Listed| !offered().any(|it| it.name.supersedes(&file.name));
+    let distinct: BTreeSet<_> = offered()
+        .filter(is_current)
+        .filter(|file| record.supplement.may_offer(file))
+        .map(|file| (file.name.project(), file.name.version(), &file.variant))
+        .collect();
+    distinct
+        .into_iter()
+        .map(|(project, version, variant)| Requirement {
+            project,
+            version,
+            index_prefix: index_prefix(variant.as_ref()),
+        })
+        .collect()
+}
+
+/// A row of the "Jobs" table.
+#[derive(Serialize)]
+struct JobRow<'a> {
+    id: &'a JobId,
+    outcome: Outcome,
+    /// Whether the job succeeded only after it had failed.
+    retried: bool,
+    /// What has changed since it last succeeded, if it has failed.
+    setback: Option<&'a Setback>,
+    /// Whether `publish` runs it.
+    has_recipe: bool,
+    /// The attempt that decided the outcome, or `None` if the job has not run.
+    result: Option<AttemptView<'a>>,
+    other_attempts: Vec<AttemptView<'a>>,
+    /// The suites of the deciding attempt.
+    tests: Vec<TestView<'a>>,
+    /// The seconds that the deciding attempt spent waiting for runners.
+    waited: f64,
+    /// How the build time compares with the job's previous build: `+12%`.
+    change: Option<String>,
+    /// Whether the job is on the night's critical path.
+    critical: bool,
+    bars: Vec<Bar>,
+}
+
+impl<'a> JobRow<'a> {
+    fn of(
+        job: &'a JobRecord,
+        record: &'a NightRecord,
+        timeline: &Timeline,
+        critical_path: &[&JobId],
+        page: &Key,
+    ) -> Self {
+        let result = job.result();
+        let stages = result.map_or(&[][..], |attempt| &attempt.stages);
+        let tests = result.map_or(&[][..], |attempt| &attempt.tests);
+        let other_attempts = job.attempts.iter().filter(|other| Some(*other) != result);
+        let change = match (job.earlier_seconds, result) {
+            (Some(before), Some(attempt)) if attempt.outcome == Outcome::Ok => {
+                Some(percent_change(before, attempt.whole_seconds()))
+            }
+            _ => None,
+        };
+        Self {
+            id: &job.id,
+            outcome: job.outcome,
+            retried: job.retried(),
+            setback: record.supplement.setbacks.get(&job.id),
+            has_recipe: !job.is_outside(),
+            result: result.map(|attempt| AttemptView::of(attempt, page)),
+            other_attempts: other_attempts
+                .map(|attempt| AttemptView::of(attempt, page))
+                .collect(),
+            tests: tests.iter().map(TestView::of).collect(),
+            // `sum` would return -0.0 if there are no stages, and the page would show the sign.
+            waited: stages.iter().fold(0.0, |sum, stage| sum + stage.waited),
+            change,
+            critical: critical_path.contains(&&job.id),
+            bars: timeline.bars(stages),
+        }
+    }
+}
+
+/// One attempt at a job or a check.
+#[derive(Serialize)]
+struct AttemptView<'a> {
+    outcome: Outcome,
+    seconds: f64,
+    /// The URL of the log, relative to the page.
+    log: Option<String>,
+    /// Why the attempt failed.
+    error: Option<&'a str>,
+    /// The last lines of the log if the attempt failed, and otherwise empty.
+    tail: String,
+}
+
+impl<'a> AttemptView<'a> {
+    fn of(attempt: &'a Attempt, page: &Key) -> Self {
+        Self {
+            outcome: attempt.outcome,
+            seconds: attempt.seconds,
+            log: attempt.log.as_ref().map(|log| log.link_from(page)),
+            error: attempt.error.as_deref(),
+            tail: attempt.tail.join("\n"),
+        }
+    }
+}
+
+/// The result of one suite.
+#[derive(Serialize)]
+struct TestView<'a> {
+    name: &'a str,
+    outcome: TestOutcome,
+    /// Whether the job's files are published even if the suite fails.
+    allow_failure: bool,
+    /// Why the suite failed or did not run, or that it needed a retry.
+    note: Option<&'a str>,
+}
+
+impl<'a> TestView<'a> {
+    fn of(test: &'a TestRecord) -> Self {
+        Self {
+            name: &test.name,
+            outcome: test.outcome,
+            allow_failure: test.allow_failure,
+            note: test.note.as_deref(),
+        }
+    }
+}
+
+/// The result of one `[[check]]`.
+#[derive(Serialize)]
+struct CheckView<'a> {
+    recipe: &'a Name,
+    name: &'a Name,
+    /// Whether a failure of the check fails the recipe's jobs.
+    blocking: bool,
+    result: AttemptView<'a>,
+}
+
+impl<'a> CheckView<'a> {
+    fn of(check: &'a CheckRecord, page: &Key) -> Self {
+        Self {
+            recipe: &check.recipe,
+            name: &check.name,
+            blocking: check.blocking,
+            result: AttemptView::of(&check.attempt, page),
+        }
+    }
+}
+
+/// An entry of the "Files" section.
+#[derive(Serialize)]
+struct FileView<'a> {
+    link: FileLink<'a>,
+    sha256: Digest,
+    yank_reason: Option<&'a str>,
+    /// What the file needs of a machine, such as `glibc 2.28` and `CUDA 12`.
+    needs: Vec<String>,
+    /// The URL of the provenance statement, relative to the page.
+    provenance: String,
+}
+
+impl<'a> FileView<'a> {
+    fn of(file: &'a FileRecord, page: &Key) -> Self {
+        Self {
+            link: FileLink::of(&file.listed, page),
+            sha256: file.listed.sha256,
+            yank_reason: file.listed.yanked.as_deref(),
+            needs: describe_needs(file),
+            provenance: file.path.provenance().link_from(page),
+        }
+    }
+}
+
+fn describe_needs(file: &FileRecord) -> Vec<String> {
+    let needs = &file.needs;
+    let phrases = [
+        phrase("glibc ", needs.glibc),
+        phrase("macOS ", needs.macos),
+        phrase("", &needs.cpu),
+        phrase("CUDA ", &needs.cuda.runtime),
+        phrase("cuDNN ", &needs.cuda.cudnn),
+        phrase("", needs.cuda.sass.iter().chain(&needs.cuda.ptx)),
+        phrase("", &needs.external),
+        phrase("Python ", &file.listed.requires_python),
+    ];
+    phrases.into_iter().flatten().collect()
+}
+
+/// Returns `prefix` followed by a list of the items, or `None` if there are no items.
+fn phrase(prefix: &str, items: impl IntoIterator<Item = impl ToString>) -> Option<String> {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.is_empty() {
+        return None;
+    }
+    Some(format!("{prefix}{}", items.join(", ")))
+}
+
+/// A commit that the night built for one recipe.
+#[derive(Serialize)]
+struct SourceView<'a> {
+    recipe: &'a Name,
+    commit: &'a Revision,
+    /// The URL of the repository, or `None` for a folder.
+    url: Option<&'a str>,
+    /// Whether the night before pinned the same commit.
+    unchanged: bool,
+    /// The newest commits since the night before, newest first.
+    changes: Vec<ChangeView<'a>>,
+    /// The number of older commits that `changes` leaves out.
+    more: usize,
+    /// What is unusual about the recipe's commits.
+    notes: Vec<String>,
+}
+
+impl<'a> SourceView<'a> {
+    fn all_of(recipe: &'a Name, record: &'a NightRecord) -> Vec<Self> {
+        let sources = record.used_sources_of(recipe).into_iter();
+        let mut views: Vec<Self> = sources.map(|source| Self::of(recipe, source)).collect();
+        if let Some(first) = views.first_mut() {
+            first.notes = record.source_notes(recipe);
+        }
+        views
+    }
+
+    fn of(recipe: &'a Name, source: &'a SourceRecord) -> Self {
+        Self {
+            recipe,
+            commit: &source.commit,
+            url: source.url.as_deref(),
+            unchanged: source.previous.as_ref() == Some(&source.commit),
+            changes: source.changes.iter().map(ChangeView::of).collect(),
+            more: source.more,
+            notes: Vec::new(),
+        }
+    }
+}
+
+/// One commit of the source.
+#[derive(Serialize)]
+struct ChangeView<'a> {
+    commit: &'a Revision,
+    /// The first line of the commit message.
+    subject: &'a str,
+    author: &'a str,
+}
+
+impl<'a> ChangeView<'a> {
+    fn of(change: &'a Change) -> Self {
+        Self {
+            commit: &change.commit,
+            subject: &change.subject,
+            author: &change.author,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::{Manifest, Supplement};
+    use crate::site::fixtures::{Example, assert_has, busy_night, date, file, job};
+
+    fn render_alone(manifest: &Manifest, ledger: &Ledger) -> String {
+        let record = NightRecord::new(manifest.clone(), Supplement::default());
+        render(&record, ledger, false, 1).unwrap()
+    }
+
+    /// Renders the night as the only one of a channel that has no settings.
+    fn page_of(manifest: &Manifest) -> String {
+        let mut example = Example::default();
+        example.add(manifest.clone());
+        render_alone(manifest, &example.ledger)
+    }
+
+    #[test]
+    fn a_busy_night_has_every_part() {
+        let page = render_alone(&busy_night(), &Example::busy().ledger);
+        for expected in [
+            "✕ 1 of 3 jobs failed",
+            "It may expire once 7 newer nights have files.",
+            "<h2>✕ broken failed</h2>\n<pre>`make` exited with code 2</pre>",
+            "<pre>error: &lt;stdio.h&gt; not found</pre>",
+            r#"/cpu/simple/ "demo==2+cpu"</pre>"#,
+            "https://example.org/nights/2026-06-02/cpu/simple/",
+            "◆ critical path",
+            "ok on retry",
+            "another try: failed",
+            "<div>unit: <b>passed</b></div>",
+            "<div>gpu: <b>failed</b> (allowed) <small>out of memory</small></div>",
+            "1m 40s <small>+100%</small>",
+            r#"Check demo: lint <span class="pill failed">failed</span> (advisory) <a "#,
+            r#"<span class="pill stale">yanked</span> it &lt;crashes&gt;"#,
+            "Needs glibc 2.28 · CUDA 12, 13 · sm_90, compute_90 · Python &gt;=3.9<br>",
+            "<small>of https://example.org/demo.git</small>",
+            "<code>0123456789</code> Fix it <small>Ada</small>",
+            "<li>and 3 more</li>",
+        ] {
+            assert_has(&page, expected);
+        }
+    }
+
+    #[test]
+    fn a_night_with_nothing_in_it_has_no_sections() {
+        let page = page_of(&Manifest::new(date(1)));
+        assert_has(&page, "It does not expire.");
+        assert!(!page.contains("<section"));
+    }
+
+    #[test]
+    fn every_optional_part_may_be_absent() {
+        let mut manifest = Manifest::new(date(1));
+        let bare = |outcome| Attempt::new(outcome, date(1).midnight_utc());
+        let mut lost = job("lost", &[Outcome::Failed]);
+        lost.attempts = vec![bare(Outcome::Cancelled), bare(Outcome::Failed)];
+        let mut unlogged = job("unlogged", &[Outcome::Failed]);
+        unlogged.attempts[0].log = None;
+        let mut never_ran = job("never-ran", &[]);
+        never_ran.outcome = Outcome::Failed;
+        manifest.jobs = vec![lost, unlogged, never_ran, job("pending", &[])];
+        manifest.checks.push(CheckRecord {
+            blocking: true,
+            attempt: bare(Outcome::Ok),
+            ..busy_night().checks.remove(0)
+        });
+        manifest.files.push(file("demo-1-py3-none-any.whl", 1));
+        let source = SourceRecord {
+            commit: "abcd".parse().unwrap(),
+            url: None,
+            previous: Some("abcd".parse().unwrap()),
+            changes: Vec::new(),
+            more: 0,
+        };
+        manifest.sources.insert("demo".parse().unwrap(), source);
+
+        let page = page_of(&manifest);
+        for expected in [
+            "<h2>✕ lost failed</h2>\n<pre></pre>\n<h3>To run it again",
+            "<h3>The last lines of its log</h3>",
+            "URL-OF-THIS-SITE</span>/nights/2026-06-01/simple/",
+            "<td><small>none</small></td>",
+            r#"<td class="fixed">0.0s</td>"#,
+            r#"<span class="pill ok">ok</span></p>"#,
+            "<small>sha256 <code>",
+            "<p><code>abcd</code> <small>(as the night before)</small></p>",
+        ] {
+            assert_has(&page, expected);
+        }
+    }
+
+    #[test]
+    fn a_pruned_night_says_why_any_files_remain() {
+        let mut manifest = busy_night();
+        manifest.pruned = true;
+        assert_has(
+            &page_of(&manifest),
+            "∅ trimmed</span>\nIts time has run out; the files",
+        );
+        manifest.files.clear();
+        assert_has(
+            &page_of(&manifest),
+            "∅ pruned</span>\nIts time has run out.",
+        );
+    }
+
+    #[test]
+    fn a_kept_night_does_not_expire() {
+        let mut ledger = Example::busy().ledger;
+        ledger.nights.get_mut(&date(2)).unwrap().kept = true;
+        assert_has(&render_alone(&busy_night(), &ledger), "It does not expire.");
+    }
+
+    #[test]
+    fn a_night_that_the_ledger_lacks_has_no_state() {
+        let page = render_alone(&busy_night(), &Ledger::default());
+        assert_has(&page, r#"<p><span class="pill "> </span>"#);
+    }
+}

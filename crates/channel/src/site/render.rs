@@ -1,0 +1,130 @@
+//! Chooses how each kind of page is rendered.
+
+use nightwheel_core::{Digest, Key, Page};
+
+use super::formats::{checksum_line, json};
+use super::index::{self, IndexFormat};
+use super::records::{Records, Sources};
+use super::status::Status;
+use super::{badge, feed, front, night};
+use crate::format::{Ledger, Listed, Manifest, Pointer};
+
+/// What a page should contain.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Content {
+    /// These bytes.
+    Bytes(Vec<u8>),
+    /// The same bytes as the object with this key.
+    CopyOf(Key),
+    /// The same bytes as the record with this digest.
+    Record(Digest),
+}
+
+/// Returns the content of `page`, or `None` if the page should not exist.
+///
+/// `generation` is the generation of the last commit that affected the page. [`Records`] do not say
+/// what a night lacks, so only a [`Renderer`](crate::Renderer) shows that.
+pub fn render(
+    page: &Page,
+    generation: u64,
+    ledger: &Ledger,
+    records: &Records,
+) -> Result<Option<Content>, minijinja::Error> {
+    render_from(page, generation, ledger, &records.clone().into())
+}
+
+pub(crate) fn render_from(
+    page: &Page,
+    generation: u64,
+    ledger: &Ledger,
+    sources: &Sources,
+) -> Result<Option<Content>, minijinja::Error> {
+    let records = &sources.records;
+    let manifest = page.night().and_then(|night| records.manifests.get(&night));
+    let manifest: Option<&Manifest> = manifest.map(AsRef::as_ref);
+    if page.night().is_some() && manifest.is_none() {
+        return Ok(None);
+    }
+    let text = |text: String| Content::Bytes(text.into_bytes());
+    Ok(match page {
+        Page::Index { project: None, .. } => {
+            Some(text(index::root_page(page, generation, ledger, sources)))
+        }
+        Page::Index { .. } => {
+            let bytes = index::project_page(page, IndexFormat::Html, generation, ledger, records);
+            Some(Content::Bytes(bytes))
+        }
+        Page::Latest(name) => {
+            let file = ledger.latest.get(name);
+            file.map(|file| Content::CopyOf(file.key()))
+        }
+        Page::Pointer { slot, .. } => {
+            let file = match manifest {
+                Some(manifest) => Listed::pointed_at(manifest.listed(), slot),
+                None => Listed::pointed_at(ledger.latest.values(), slot),
+            };
+            file.map(|file| text(json(&pointer(file, page, generation))))
+        }
+        Page::Manifest(night) => {
+            let entry = ledger.nights.get(night);
+            entry.and_then(|entry| entry.manifest).map(Content::Record)
+        }
+        Page::Sums(_) => {
+            manifest.map(|manifest| text(manifest.listed().map(checksum_line).collect()))
+        }
+        Page::Night(night) => match sources.night(*night) {
+            Some(record) => Some(text(night::render(
+                &record,
+                ledger,
+                sources.additions.stands_alone(),
+                generation,
+            )?)),
+            None => None,
+        },
+        Page::Status => Some(text(json(&Status::of(ledger, generation)))),
+        Page::Feed => Some(text(feed::render(ledger, &records.history, generation)?)),
+        Page::Badge => Some(text(badge::render(ledger, &records.history, generation)?)),
+        Page::Front => Some(text(front::render(ledger, sources, generation)?)),
+    })
+}
+
+/// Returns the content of the pointer `page`, which points at `file`.
+fn pointer(file: &Listed, page: &Page, generation: u64) -> Pointer {
+    Pointer {
+        generation,
+        url: file.key().link_from(&page.key()),
+        sha256: file.sha256,
+        size: file.size,
+        date: file.date,
+        commit: file.commit.clone(),
+        version: file.name.version().clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::site::fixtures::{Example, date};
+    use crate::site::generation_of;
+
+    #[test]
+    fn the_summaries_of_an_empty_and_of_a_busy_channel_state_their_generation() {
+        for example in [Example::default(), Example::busy()] {
+            for page in Page::SUMMARIES {
+                let content = render(&page, 41, &example.ledger, &example.records).unwrap();
+                let Some(Content::Bytes(bytes)) = content else {
+                    panic!("`{page}` has no bytes");
+                };
+                assert_eq!(generation_of(&bytes), Some(41), "{page}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_night_without_a_manifest_has_no_pages() {
+        let Example { ledger, records } = Example::default();
+        for page in [Page::Night(date(1)), Page::Sums(date(1))] {
+            assert_eq!(render(&page, 1, &ledger, &records).unwrap(), None);
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! The state of a transaction, and the edits that callers make to it.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::Arc;
+
+use nightwheel_core::{Artifact, Digest, FileKind, Night, Page, ProjectName, Timestamp};
+use nightwheel_package::archive::Headers;
+use nightwheel_store::Spool;
+use serde::Serialize;
+
+use crate::format::{
+    Feature, Ledger, LedgerAdditions, Listed, Manifest, Supplement, Trash, TrashEntry,
+};
+use crate::{Error, Snapshot};
+
+/// The changes that one commit makes. Nothing is written until [`Self::finish`].
+pub(crate) struct Transaction<'a> {
+    /// The channel as it was when the transaction began.
+    pub before: Snapshot<'a>,
+    /// The ledger that will be committed.
+    pub ledger: Ledger,
+    /// The time of the commit.
+    pub now: Timestamp,
+    /// Whether a new default variant applies even if it takes a project's wheels out of `simple/`.
+    pub may_empty_index: bool,
+    /// What will be committed with the ledger.
+    pub additions: LedgerAdditions,
+    /// The manifests that have been opened for editing.
+    pub(super) manifests: BTreeMap<Night, Manifest>,
+    /// The supplements that have been opened for editing.
+    pub(super) supplements: BTreeMap<Night, Supplement>,
+    /// The entries to add to each project's list, or to replace there.
+    pub(super) changed_files: BTreeMap<ProjectName, Vec<Listed>>,
+    /// Nights that are written again although nothing happened to them. They keep their time of
+    /// update.
+    pub(super) rewritten: BTreeSet<Night>,
+    /// The pages that must be rendered again.
+    pub(super) touched: BTreeSet<Page>,
+    /// The new records.
+    pub(super) records: Vec<Spool>,
+}
+
+impl<'a> Transaction<'a> {
+    pub(crate) fn new(before: Snapshot<'a>) -> Self {
+        let mut ledger = before.ledger.clone();
+        ledger.site = before.channel.wanted_site(&ledger.site);
+        Self {
+            now: before.channel.clock.now(),
+            additions: before.additions.clone(),
+            before,
+            ledger,
+            may_empty_index: false,
+            manifests: BTreeMap::new(),
+            supplements: BTreeMap::new(),
+            changed_files: BTreeMap::new(),
+            rewritten: BTreeSet::new(),
+            touched: BTreeSet::new(),
+            records: Vec::new(),
+        }
+    }
+
+    /// Returns the generation that this commit will have.
+    pub(crate) fn generation(&self) -> u64 {
+        self.before.ledger.generation + 1
+    }
+
+    /// Opens a night's manifest for editing, and creates it if the night has none.
+    pub(crate) fn manifest(&mut self, night: Night) -> Result<&mut Manifest, Error> {
+        let slot = match self.manifests.entry(night) {
+            Entry::Occupied(opened) => return Ok(opened.into_mut()),
+            Entry::Vacant(slot) => slot,
+        };
+        let manifest = match self.before.manifest(night)? {
+            Some(stored) => Arc::unwrap_or_clone(stored),
+            None => Manifest {
+                pruned: self.ledger.is_pruned(night),
+                ..Manifest::new(night)
+            },
+        };
+        Ok(slot.insert(manifest))
+    }
+
+    /// Opens a night's supplement for editing. The commit brings its gaps up to date.
+    pub(crate) fn supplement(&mut self, night: Night) -> Result<&mut Supplement, Error> {
+        self.manifest(night)?;
+        Ok(match self.supplements.entry(night) {
+            Entry::Occupied(opened) => opened.into_mut(),
+            Entry::Vacant(slot) => slot.insert(Arc::unwrap_or_clone(
+                self.before.night_or_empty(night)?.supplement,
+            )),
+        })
+    }
+
+    /// Records a wheel's requirements in its night, so that no later commit has to fetch them.
+    pub(crate) fn note_requirements(&mut self, night: Night, file: &Artifact) -> Result<(), Error> {
+        if let Some(metadata) = &file.metadata {
+            let requires = Headers::parse(metadata).all("Requires-Dist");
+            self.supplement(night)?
+                .add_requirements(Digest::of(metadata), requires);
+        }
+        Ok(())
+    }
+
+    /// Closes the store to releases that do not know `feature`, from this commit on.
+    pub(crate) fn require(&mut self, feature: Feature) {
+        self.additions.features.insert(feature);
+    }
+
+    /// Marks pages to be rendered again.
+    pub(crate) fn touch(&mut self, pages: impl IntoIterator<Item = Page>) {
+        self.touched.extend(pages);
+    }
+
+    /// Records that this commit unlists, yanks or unyanks something. A writer that is rendering an
+    /// earlier generation then renders its pages again.
+    pub(crate) fn mark_withdrawal(&mut self) {
+        self.ledger.withdrawn = self.generation();
+    }
+
+    /// Records that objects which no commit lists may be deleted. A publisher that has uploaded but
+    /// not yet committed then uploads again.
+    pub(crate) fn mark_garbage_collection(&mut self) {
+        self.ledger.swept = self.generation();
+    }
+
+    /// Fills a ledger that has no records with these manifests, and with the `reserved` names of
+    /// files that are gone.
+    pub(crate) fn restore(
+        &mut self,
+        manifests: BTreeMap<Night, Manifest>,
+        supplements: BTreeMap<Night, Supplement>,
+        reserved: Vec<Listed>,
+    ) {
+        self.supplements = supplements;
+        self.rewritten.extend(manifests.keys());
+        self.manifests = manifests;
+        for file in reserved {
+            self.reserve(file);
+        }
+    }
+
+    /// Reserves the name of a file that is gone.
+    pub(crate) fn reserve(&mut self, file: Listed) {
+        self.ledger.indexes.add_file(&file);
+        self.change_file(file);
+    }
+
+    /// Schedules objects for deletion after the grace period.
+    pub(crate) fn discard(&mut self, trash: Trash) -> Result<(), Error> {
+        self.add_trash(trash, false)
+    }
+
+    /// Schedules objects that no commit has ever listed for deletion at once.
+    pub(crate) fn discard_orphans(&mut self, trash: Trash) -> Result<(), Error> {
+        self.mark_garbage_collection();
+        self.add_trash(trash, true)
+    }
+
+    fn add_trash(&mut self, trash: Trash, orphans: bool) -> Result<(), Error> {
+        let generation = self.generation();
+        let record = self.add_record(Trash {
+            generation,
+            ..trash
+        })?;
+        self.ledger.trash.push(TrashEntry {
+            record,
+            unlisted: None,
+            generation,
+            orphans,
+        });
+        Ok(())
+    }
+
+    /// Adds an entry to its project's list, or replaces it there.
+    pub(super) fn change_file(&mut self, file: Listed) {
+        if let Some(feature) = file
+            .name
+            .file_kind()
+            .eq(&FileKind::Sdist)
+            .then_some(Feature::Sdists)
+        {
+            self.require(feature);
+        }
+        if file.name.spelling().is_some() {
+            self.require(Feature::SpelledNames);
+        }
+        let project = file.name.project();
+        self.changed_files.entry(project).or_default().push(file);
+    }
+
+    /// Adds a record to those that this commit writes, and returns its digest.
+    pub(crate) fn add_record<T: Serialize + Send + Sync + 'static>(
+        &mut self,
+        record: T,
+    ) -> Result<Digest, Error> {
+        let bytes = serde_json::to_vec(&record).map_err(io::Error::from)?;
+        Ok(self.add_serialised_record(bytes.into(), record))
+    }
+
+    /// Like [`Self::add_record`], for a record whose bytes exist already. `parsed` is cached.
+    pub(super) fn add_serialised_record<T: Send + Sync + 'static>(
+        &mut self,
+        bytes: Spool,
+        parsed: T,
+    ) -> Digest {
+        let digest = bytes.digest;
+        self.before
+            .channel
+            .cache
+            .insert(digest, bytes.size, Arc::new(parsed));
+        self.records.push(bytes);
+        digest
+    }
+}

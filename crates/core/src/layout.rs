@@ -1,0 +1,142 @@
+//! The names of the folders and objects in a store. This is the only file that spells them.
+//!
+//! `Key` and `Page` build paths from these names, and docs/store.md has a table of the result.
+//! The file stands apart from `format` because a variant's name is checked against it.
+
+use strum::{EnumIter, IntoEnumIterator};
+
+pub(super) const LEDGER: &str = "ledger.json";
+pub(super) const STATUS: &str = "status.json";
+pub(super) const FEED: &str = "feed.xml";
+pub(super) const BADGE: &str = "badge.svg";
+/// The page of any folder.
+pub(super) const INDEX: &str = "index.html";
+/// The folder of a pip index, at the root, in a night's folder, or below a variant in either.
+pub(super) const SIMPLE: &str = "simple";
+
+// In a night's folder.
+pub(super) const MANIFEST: &str = "manifest.json";
+pub(super) const SUMS: &str = "SHA256SUMS";
+pub(super) const LOGS: &str = "logs";
+
+// The folder of records also holds these.
+pub(super) const RECORDS: &str = "records/";
+pub(super) const CHECKPOINTS: &str = "records/ledgers/";
+pub(super) const ROSTERS: &str = "records/recipes.json";
+
+pub(super) const PROBES: &str = "probes/";
+
+/// The folder of debug files. It is no [`Area`], because a variant may have the same name, and its index goes there too.
+pub(super) const SYMBOLS: &str = "symbols/";
+// In that folder, as debuginfod's clients ask for them.
+pub(super) const BUILD_IDS: &str = "buildid";
+pub(super) const DEBUG_INFO: &str = "debuginfo";
+
+// Appended to the key of a record or a file.
+pub(super) const SIGNATURE_SUFFIX: &str = ".minisig";
+pub(super) const CHECKSUM_SUFFIX: &str = ".sha256";
+pub(super) const SUMMARY_SUFFIX: &str = ".summary.zst";
+pub(super) const METADATA_SUFFIX: &str = ".metadata";
+pub(super) const PROVENANCE_SUFFIX: &str = ".intoto.json";
+
+/// A folder at the root of a store, other than a pip index.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumIter)]
+pub enum Area {
+    /// Published files and their companions.
+    Files,
+    /// A copy of each newest archive, under a name that does not change.
+    Latest,
+    /// Each night's pages and logs.
+    Nights,
+    /// Records, their signatures, checkpoints and rosters.
+    Records,
+    /// Claims on jobs.
+    Leases,
+    /// Objects that are written to test what the store supports.
+    Probes,
+    /// Builds that await a test.
+    Staging,
+    /// Copies of the downloads that recipes need.
+    Mirror,
+}
+
+impl Area {
+    /// Returns the start of every key in the area, such as `files/`.
+    pub const fn prefix(self) -> &'static str {
+        match self {
+            Self::Files => "files/",
+            Self::Latest => "latest/",
+            Self::Nights => "nights/",
+            Self::Records => RECORDS,
+            Self::Leases => "leases/",
+            Self::Probes => PROBES,
+            Self::Staging => "staging/",
+            Self::Mirror => "mirror/",
+        }
+    }
+
+    /// Returns the area that holds `path`, which starts at the store's root. Letter case counts.
+    pub fn of(path: &str) -> Option<Self> {
+        Self::iter().find(|area| path.starts_with(area.prefix()))
+    }
+
+    /// Returns the area's name without the final `/`.
+    fn name(self) -> &'static str {
+        self.prefix().trim_end_matches('/')
+    }
+
+    /// The inverse of [`Self::name`].
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Self::iter().find(|area| area.name() == name)
+    }
+
+    /// Whether `serve` answers requests for the area. The others are linked from no page, and may
+    /// hold builds that have not passed their tests.
+    pub fn is_served(self) -> bool {
+        match self {
+            Self::Files | Self::Latest | Self::Nights | Self::Records | Self::Probes => true,
+            Self::Leases | Self::Staging | Self::Mirror => false,
+        }
+    }
+
+    /// Whether objects in the area can be large enough for a multipart upload.
+    pub fn holds_large_files(self) -> bool {
+        match self {
+            Self::Files | Self::Latest | Self::Nights | Self::Staging | Self::Mirror => true,
+            Self::Records | Self::Leases | Self::Probes => false,
+        }
+    }
+}
+
+/// Whether the store uses `name` at its root or in a night's folder, where the index of a variant
+/// also goes. Letter case does not count, because some file systems ignore it.
+pub(super) fn is_reserved(name: &str) -> bool {
+    let folders = Area::iter().map(Area::name);
+    let mut reserved = folders.chain([SIMPLE, LOGS, INDEX, FEED, BADGE, SUMS]);
+    // The ledger, the status, a manifest and the pointers to archives are all JSON.
+    let extension = name.rsplit_once('.').map(|(_, extension)| extension);
+    extension.is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+        || reserved.any(|reserved| reserved.eq_ignore_ascii_case(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_area_is_a_whole_first_segment() {
+        assert_eq!(Area::of("files/2026-12-20/x"), Some(Area::Files));
+        assert_eq!(Area::of("files2/simple/index.html"), None);
+        assert_eq!(Area::of("cpu/files/x"), None);
+    }
+
+    #[test]
+    fn the_stores_own_names_are_reserved_in_any_case() {
+        let names = "simple latest Nights files records logs leases probes staging mirror \
+                     ledger.json index.html status.json feed.xml badge.svg sha256sums x.JSON";
+        for name in names.split_whitespace() {
+            assert!(is_reserved(name), "{name}");
+        }
+        assert!(!is_reserved("cpu") && !is_reserved("json"));
+    }
+}

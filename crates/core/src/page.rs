@@ -1,0 +1,241 @@
+//! The pages of a store: the mutable objects that are rendered from the ledger.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+
+use crate::layout::{BADGE, FEED, INDEX, MANIFEST, SIMPLE, STATUS, SUMS};
+use crate::{Area, Key, Night, ParseError, ProjectName, Variant};
+
+/// An object that is rendered from the ledger. It displays as its key.
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
+)]
+pub enum Page {
+    /// `cpu/simple/tinyinfer/index.html`, or with no project, `cpu/simple/index.html`
+    Index {
+        night: Option<Night>,
+        variant: Option<Variant>,
+        project: Option<ProjectName>,
+    },
+    /// `latest/tinyinfer-linux-x86_64-cpu.tar.gz`
+    Latest(String),
+    /// `latest/tinyinfer-linux-x86_64-cpu.json`, or the same in a night's folder
+    Pointer { night: Option<Night>, slot: String },
+    /// `nights/2026-12-20/manifest.json`
+    Manifest(Night),
+    /// `nights/2026-12-20/SHA256SUMS`
+    Sums(Night),
+    /// `nights/2026-12-20/index.html`
+    Night(Night),
+    /// `status.json`
+    Status,
+    /// `feed.xml`
+    Feed,
+    /// `badge.svg`
+    Badge,
+    /// `index.html`
+    Front,
+}
+
+impl Page {
+    /// The pages that summarise the whole channel, and so change with every commit.
+    pub const SUMMARIES: [Self; 4] = [Self::Status, Self::Feed, Self::Badge, Self::Front];
+
+    /// Returns the page that lists the projects of the default index, for one night or for all.
+    pub fn index_root(night: Option<Night>) -> Self {
+        Self::Index {
+            night,
+            variant: None,
+            project: None,
+        }
+    }
+
+    /// Returns the page's key in the store.
+    pub fn key(&self) -> Key {
+        Key(self.to_string())
+    }
+
+    /// Returns the night whose folder holds the page.
+    pub fn night(&self) -> Option<Night> {
+        match self {
+            Self::Index { night, .. } | Self::Pointer { night, .. } => *night,
+            Self::Manifest(night) | Self::Sums(night) | Self::Night(night) => Some(*night),
+            _ => None,
+        }
+    }
+
+    /// Returns the project, if this is the index page that lists its wheels of all nights.
+    pub fn whole_project(&self) -> Option<&ProjectName> {
+        match self {
+            Self::Index {
+                night: None,
+                project,
+                ..
+            } => project.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Returns the page's place in the order of writing. A page links only to pages of a lower
+    /// level, which are written first.
+    pub fn level(&self) -> u8 {
+        match self {
+            Self::Index { project: None, .. } => 1,
+            Self::Night(_) => 2,
+            Self::Status | Self::Feed | Self::Badge => 3,
+            Self::Front => 4,
+            _ => 0,
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (night, path) = match text.strip_prefix(Area::Nights.prefix()) {
+            Some(rest) => {
+                let (date, path) = rest.split_once('/')?;
+                (Some(date.parse().ok()?), path)
+            }
+            None => (None, text),
+        };
+        let segments: Vec<_> = path.split('/').collect();
+        match (night, &segments[..]) {
+            (_, [SIMPLE, INDEX]) => Some(Self::index_root(night)),
+            (_, [SIMPLE, project, INDEX]) => Self::parse_index(night, None, Some(project)),
+            (_, [variant, SIMPLE, INDEX]) => Self::parse_index(night, Some(variant), None),
+            (_, [variant, SIMPLE, project, INDEX]) => {
+                Self::parse_index(night, Some(variant), Some(project))
+            }
+            (None, [STATUS]) => Some(Self::Status),
+            (None, [FEED]) => Some(Self::Feed),
+            (None, [BADGE]) => Some(Self::Badge),
+            (None, [INDEX]) => Some(Self::Front),
+            (None, [folder, name]) if Area::named(folder) == Some(Area::Latest) => {
+                Self::parse_pointer(None, name).or_else(|| Some(Self::Latest((*name).to_owned())))
+            }
+            (Some(night), [MANIFEST]) => Some(Self::Manifest(night)),
+            (Some(night), [SUMS]) => Some(Self::Sums(night)),
+            (Some(night), [INDEX]) => Some(Self::Night(night)),
+            (Some(_), [name]) => Self::parse_pointer(night, name),
+            _ => None,
+        }
+    }
+
+    fn parse_index(
+        night: Option<Night>,
+        variant: Option<&str>,
+        project: Option<&str>,
+    ) -> Option<Self> {
+        Some(Self::Index {
+            night,
+            variant: variant.map(str::parse).transpose().ok()?,
+            project: project.map(str::parse).transpose().ok()?,
+        })
+    }
+
+    fn parse_pointer(night: Option<Night>, name: &str) -> Option<Self> {
+        let slot = name.strip_suffix(".json")?.to_owned();
+        Some(Self::Pointer { night, slot })
+    }
+}
+
+impl FromStr for Page {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        text.parse::<Key>()?;
+        Self::parse(text).ok_or_else(|| {
+            ParseError::new(text, "a page of a store", "a newer nightwheel may know it")
+        })
+    }
+}
+
+impl fmt::Display for Page {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let latest = Area::Latest.prefix();
+        if let Some(night) = self.night() {
+            write!(f, "{}{night}/", Area::Nights.prefix())?;
+        }
+        match self {
+            Self::Index {
+                variant, project, ..
+            } => {
+                if let Some(variant) = variant {
+                    write!(f, "{variant}/")?;
+                }
+                match project {
+                    Some(project) => write!(f, "{SIMPLE}/{project}/{INDEX}"),
+                    None => write!(f, "{SIMPLE}/{INDEX}"),
+                }
+            }
+            Self::Latest(name) => write!(f, "{latest}{name}"),
+            Self::Pointer { night: None, slot } => write!(f, "{latest}{slot}.json"),
+            Self::Pointer { slot, .. } => write!(f, "{slot}.json"),
+            Self::Manifest(_) => f.write_str(MANIFEST),
+            Self::Sums(_) => f.write_str(SUMS),
+            Self::Night(_) | Self::Front => f.write_str(INDEX),
+            Self::Status => f.write_str(STATUS),
+            Self::Feed => f.write_str(FEED),
+            Self::Badge => f.write_str(BADGE),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn night(date: &str) -> Night {
+        date.parse().unwrap()
+    }
+
+    #[test]
+    fn every_kind_of_page_has_the_path_that_the_docs_give() {
+        let date = night("2026-12-20");
+        let pointer = |night| Page::Pointer {
+            night,
+            slot: "demo-any".into(),
+        };
+        let project_index = Page::Index {
+            night: Some(date),
+            variant: "cpu".parse().ok(),
+            project: "demo".parse().ok(),
+        };
+        let examples = [
+            ("index.html", Page::Front),
+            ("status.json", Page::Status),
+            ("feed.xml", Page::Feed),
+            ("badge.svg", Page::Badge),
+            ("simple/index.html", Page::index_root(None)),
+            ("latest/demo-any.zip", Page::Latest("demo-any.zip".into())),
+            ("latest/demo-any.json", pointer(None)),
+            ("nights/2026-12-20/demo-any.json", pointer(Some(date))),
+            ("nights/2026-12-20/index.html", Page::Night(date)),
+            ("nights/2026-12-20/manifest.json", Page::Manifest(date)),
+            ("nights/2026-12-20/SHA256SUMS", Page::Sums(date)),
+            (
+                "nights/2026-12-20/cpu/simple/demo/index.html",
+                project_index,
+            ),
+        ];
+        for (path, page) in examples {
+            assert_eq!(page.to_string(), path);
+            assert_eq!(path.parse::<Page>().unwrap(), page);
+        }
+    }
+
+    #[test]
+    fn other_objects_are_not_pages() {
+        let paths = [
+            "ledger.json",
+            "files/simple/index.html",
+            "latest/a/b.json",
+            "latest/../status.json",
+            "nights/someday/index.html",
+            "nights/2026-12-20/logs/x.log",
+        ];
+        for path in paths {
+            assert!(path.parse::<Page>().is_err(), "{path}");
+        }
+    }
+}

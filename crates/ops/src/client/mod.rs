@@ -1,0 +1,22 @@
+//! The operations for a channel's users: downloading a file, comparing two nights, and bisecting.
+
+mod bisect;
+
+mod contents;
+mod diff;
+mod download;
+mod error;
+mod machine;
+mod summaries;
+mod trial;
+mod wanted;
+
+pub use bisect::{Bisect, Bisection, bisect};
+pub use bisect::{Extras, bisect_with};
+pub use diff::{Circumstances, diff_with_history};
+pub use diff::{Difference, FileDifference, diff};
+pub use download::{fetch, unpack};
+pub use error::Error;
+pub use machine::Machine;
+pub use machine::{depends_on_python, python_version};
+pub use wanted::Wanted;

@@ -1,0 +1,261 @@
+//! Chooses the files of a channel that fit a user's request.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nightwheel_channel::Snapshot;
+use nightwheel_channel::format::{Ledger, Listed};
+use nightwheel_core::{FileKind, Night, ProjectName, Requirement, Variant, base_version};
+
+use super::error::Error;
+use super::machine::{Machine, depends_on_python};
+
+/// A description of the file that a user wants.
+#[derive(Debug, Clone)]
+pub struct Wanted {
+    /// The project. It may be left out if only one project has files for the machine.
+    pub project: Option<ProjectName>,
+    /// The variant. If it is left out, the channel's default is taken, or else the files that have
+    /// no variant, or else the only variant.
+    pub variant: Option<Variant>,
+    /// The machine that must be able to run the file.
+    pub machine: Machine,
+    /// `true` for a wheel and `false` for an archive. With `None`, an archive is taken if there is
+    /// one, and otherwise a wheel.
+    pub wheel: Option<bool>,
+}
+
+/// What the channel offers of the wanted projects.
+#[derive(Default)]
+struct Available {
+    /// One file of each project, kind and variant that fits.
+    examples: BTreeMap<(ProjectName, FileKind, Option<Variant>), Listed>,
+    /// `NAME-PLATFORM[-VARIANT]` of every offered file, for an error message.
+    targets: BTreeSet<String>,
+    /// The Python and ABI tags of every offered wheel, for an error message.
+    interpreters: BTreeSet<String>,
+}
+
+/// The highest-ranking file of each night. Wheels for a particular Python are kept apart from other
+/// files, so that a caller can tell whether the choice depends on the Python.
+#[derive(Default)]
+struct BestOfEachNight(BTreeMap<(Night, bool), Listed>);
+
+impl BestOfEachNight {
+    fn consider(&mut self, file: Listed) {
+        let key = (file.date, depends_on_python(&file));
+        if self
+            .0
+            .get(&key)
+            .is_none_or(|best| file.rank() > best.rank())
+        {
+            self.0.insert(key, file);
+        }
+    }
+
+    fn newest_first(self) -> Vec<Listed> {
+        let mut files = Vec::from_iter(self.0.into_values());
+        files.sort_by(|a, b| b.rank().cmp(&a.rank()));
+        files
+    }
+}
+
+impl Wanted {
+    /// Returns the files of all nights that fit, newest first, and sets [`Self::wheel`].
+    ///
+    /// The project, the variant and the kind of file are chosen once for the whole channel, so that
+    /// the files of different nights are comparable.
+    pub fn settle(&mut self, snapshot: &Snapshot) -> Result<Vec<Listed>, Error> {
+        let mut files = Vec::new();
+        self.each_chosen(snapshot, |file| files.push(file))?;
+        files.sort_by(|a, b| b.rank().cmp(&a.rank()));
+        Ok(files)
+    }
+
+    /// Goes through the lists twice, so that it holds no files: to choose, and to visit the files of that choice.
+    fn each_chosen(
+        &mut self,
+        snapshot: &Snapshot,
+        mut visit: impl FnMut(Listed),
+    ) -> Result<(), Error> {
+        let mut available = self.search(snapshot)?;
+        let mut files = Vec::from_iter(std::mem::take(&mut available.examples).into_values());
+        let kind = self.choose_kind(&files);
+        files.retain(|file| file.name.file_kind() == kind);
+        check_one_project(&files)?;
+        self.keep_one_variant(&mut files, &snapshot.ledger)?;
+        if files.is_empty() {
+            return Err(self.nothing_fits(kind, available, &snapshot.ledger));
+        }
+        snapshot.each_listed(&files[0].name.project(), |file| {
+            if file.is_offered()
+                && file.name.file_kind() == kind
+                && files.iter().any(|it| it.variant == file.variant)
+                && self.fits(&file)
+            {
+                visit(file);
+            }
+            Ok(())
+        })?;
+        self.wheel = Some(kind == FileKind::Wheel);
+        Ok(())
+    }
+
+    fn fits(&self, file: &Listed) -> bool {
+        self.machine.runs(file)
+            && self
+                .variant
+                .as_ref()
+                .is_none_or(|variant| has_variant(file, variant))
+    }
+
+    /// Like [`Self::settle`], for the files whose versions are in a range. It returns only the best of each night,
+    /// so that its memory does not grow with the number of files.
+    pub fn settle_versions(
+        &mut self,
+        snapshot: &Snapshot,
+        range: Option<&Requirement>,
+    ) -> Result<Vec<Listed>, Error> {
+        let mut in_range = BestOfEachNight::default();
+        let mut exact = BestOfEachNight::default();
+        let mut other_versions = BTreeSet::new();
+        self.each_chosen(snapshot, |file| {
+            let Some(range) = range else {
+                return in_range.consider(file);
+            };
+            let version = file.name.version();
+            let base = base_version(version);
+            if range.exact().is_some() && range.allows(version) {
+                exact.consider(file);
+            } else if range.allows(version) || range.allows(&base) {
+                in_range.consider(file);
+            } else {
+                other_versions.insert(base);
+            }
+        })?;
+        // `==1.2.0` and `>=1.2.0` also mean the nightlies of 1.2.0, unless the release itself is there.
+        let best = if exact.0.is_empty() { in_range } else { exact };
+        match range {
+            Some(range) if best.0.is_empty() => Err(Error::failed(
+                format!("the channel has no `{range}` for {}", self.machine),
+                format!(
+                    "it has files of {}",
+                    distinct(other_versions.iter()).join(", ")
+                ),
+            )),
+            _ => Ok(best.newest_first()),
+        }
+    }
+
+    fn search(&self, snapshot: &Snapshot) -> Result<Available, Error> {
+        let mut available = Available::default();
+        for project in snapshot.ledger.projects.keys() {
+            if self
+                .project
+                .as_ref()
+                .is_some_and(|wanted| wanted != project)
+            {
+                continue;
+            }
+            snapshot.each_listed(project, |file| {
+                let kind = file.name.file_kind();
+                if !file.is_offered() || kind.installation().is_none() {
+                    return Ok(());
+                }
+                available.targets.insert(file.target());
+                if kind == FileKind::Wheel {
+                    available.interpreters.insert(file.name.flavor());
+                }
+                if self.fits(&file) {
+                    available
+                        .examples
+                        .insert((project.clone(), kind, file.variant.clone()), file);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(available)
+    }
+
+    fn choose_kind(&self, files: &[Listed]) -> FileKind {
+        let is_archive = |file: &Listed| file.name.file_kind() == FileKind::Archive;
+        let wants_wheel = self.wheel.unwrap_or_else(|| !files.iter().any(is_archive));
+        if wants_wheel {
+            FileKind::Wheel
+        } else {
+            FileKind::Archive
+        }
+    }
+
+    fn keep_one_variant(&self, files: &mut Vec<Listed>, ledger: &Ledger) -> Result<(), Error> {
+        // The search has already left out every other variant.
+        if self.variant.is_some() {
+            return Ok(());
+        }
+        if let Some(default) = &ledger.site.default_variant
+            && files.iter().any(|file| has_variant(file, default))
+        {
+            files.retain(|file| has_variant(file, default));
+            return Ok(());
+        }
+        if files.iter().any(|file| file.variant.is_none()) {
+            files.retain(|file| file.variant.is_none());
+            return Ok(());
+        }
+        let variants = distinct(files.iter().filter_map(|file| file.variant.as_ref()));
+        if variants.len() > 1 {
+            return Err(Error::choice(
+                "several variants fit this machine",
+                format!("choose one of {} with `--variant`", variants.join(", ")),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Returns an error that repeats the request, and says what the channel has instead.
+    fn nothing_fits(&self, kind: FileKind, available: Available, ledger: &Ledger) -> Error {
+        let project = self.project.as_ref().map_or("file", ProjectName::as_str);
+        let variant = match &self.variant {
+            Some(variant) => format!(" in the variant `{variant}`"),
+            None => String::new(),
+        };
+        let python = match self.machine.python {
+            Some(python) if kind == FileKind::Wheel && !available.interpreters.is_empty() => {
+                let interpreters = Vec::from_iter(available.interpreters).join(", ");
+                format!(" and Python {python}; its wheels are for {interpreters}")
+            }
+            _ => String::new(),
+        };
+        let alternatives = if available.targets.is_empty() {
+            distinct(ledger.projects.keys())
+        } else {
+            Vec::from_iter(available.targets)
+        };
+        let machine = &self.machine;
+        Error::failed(
+            format!("the channel has no {project}{variant} for {machine}{python}"),
+            format!("it has {}", alternatives.join(", ")),
+        )
+    }
+}
+
+fn check_one_project(files: &[Listed]) -> Result<(), Error> {
+    let projects = distinct(files.iter().map(|file| file.name.project()));
+    if projects.len() > 1 {
+        return Err(Error::choice(
+            "several projects fit this machine",
+            format!("name one of {}", projects.join(", ")),
+        ));
+    }
+    Ok(())
+}
+
+fn has_variant(file: &Listed, variant: &Variant) -> bool {
+    let own = file.variant.as_ref();
+    own.is_some_and(|own| own.same_as(variant))
+}
+
+/// Returns the items as text, sorted and without duplicates.
+fn distinct(items: impl Iterator<Item = impl ToString>) -> Vec<String> {
+    let texts: BTreeSet<String> = items.map(|item| item.to_string()).collect();
+    Vec::from_iter(texts)
+}

@@ -1,0 +1,11 @@
+//! Publishes on the schedule until it is stopped.
+
+mod known_store;
+mod monitor;
+mod run_loop;
+mod service;
+mod timetable;
+
+pub use run_loop::{Host, Task, run_loop};
+pub use service::{run, timetable};
+pub use timetable::Timetable;

@@ -1,0 +1,68 @@
+//! What a config says that a night must hold and pass.
+
+use std::collections::BTreeMap;
+
+use nightwheel_build::config::{Config, ExpectSettings};
+use nightwheel_build::plan::{night_suites, suite_digest};
+use nightwheel_channel::format::{Demands, Expectation};
+use nightwheel_core::{Night, first_line};
+
+use crate::context::Context;
+use crate::recipes::load_plan;
+use crate::warning::Warning;
+
+/// Returns the demands of publish.toml itself. A night's jobs are recorded when they are planned.
+pub(super) fn of_config(config: &Config) -> Result<Demands, crate::error::Error> {
+    let tables = config.file.expect.iter();
+    let tests = night_suites(&config.file)?;
+    Ok(Demands {
+        expected: tables.flat_map(ExpectSettings::combinations).collect(),
+        expects_usual: false,
+        tests: tests
+            .iter()
+            .map(|(name, suite)| (name.clone(), suite_digest(suite)))
+            .collect(),
+    })
+}
+
+/// Returns the demands that an upload records. It may be the night's first run, so they include the
+/// recipes' jobs that are due.
+pub(super) fn of_upload(context: &Context, night: Night) -> Result<Demands, crate::error::Error> {
+    Ok(of_uploads(context, &[night])?
+        .remove(&night)
+        .unwrap_or_default())
+}
+
+/// Like [`of_upload`], for each of several nights.
+pub(super) fn of_uploads(
+    context: &Context,
+    nights: &[Night],
+) -> Result<BTreeMap<Night, Demands>, crate::error::Error> {
+    let Some(&newest) = nights.iter().max() else {
+        return Ok(BTreeMap::new());
+    };
+    let stated = of_config(&context.config)?;
+    // A broken recipe must not cost the night its uploads too.
+    let plan = load_plan(&context.config, newest, &context.cancel)
+        .inspect_err(|error| {
+            context
+                .events
+                .warn_about(&Warning::RecipesUnreadable(first_line(error)));
+        })
+        .ok();
+    let of_night = |night: Night| {
+        let mut demands = stated.clone();
+        demands.expects_usual = plan
+            .as_ref()
+            .is_none_or(|plan| plan.recipes.is_empty() && stated.expected.is_empty());
+        let due = plan
+            .iter()
+            .flat_map(|plan| plan.select(|job| job.is_due(night)));
+        demands.expected.extend(due.map(|job| Expectation::Job {
+            id: job.id.clone(),
+            recipe: job.recipe.name.clone(),
+        }));
+        (night, demands)
+    };
+    Ok(nights.iter().copied().map(of_night).collect())
+}

@@ -1,0 +1,260 @@
+//! Imports loose files: those of an index, a page of links, a folder or a bucket.
+
+use std::convert::Infallible;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use nightwheel_build::runners::remove_tree;
+use nightwheel_channel::format::{FileRecord, Intake, Listed};
+use nightwheel_channel::{Arrival, Provenance};
+use nightwheel_core::parallel::in_parallel;
+use nightwheel_core::{
+    ByteSize, Digest, FileName, Needs, Night, Platform, Timestamp, date_in, variant_of,
+};
+use nightwheel_package::stamp as package;
+use serde_json::json;
+
+use super::request::{ImportReport, ImportRequest};
+use super::selection::{self, Candidate};
+use super::source::Offer;
+use crate::context::Context;
+use crate::demands;
+use crate::error::Error;
+
+const MAX_DOWNLOADS: usize = 8;
+/// A commit is made once this many files or bytes are waiting, or this much time has passed. A kill loses no more.
+const MAX_BATCH_FILES: usize = 1000;
+const MAX_BATCH_BYTES: u64 = 2 << 30;
+const MAX_BATCH_TIME: Duration = Duration::from_secs(20);
+
+pub(super) fn import(
+    context: &Context,
+    request: &ImportRequest,
+    offers: &[Offer],
+    folder: &Path,
+    report: &mut ImportReport,
+) -> Result<(), Error> {
+    let mut candidates = identify(context, request, offers, report);
+    if candidates.is_empty() && report.failed.is_empty() {
+        return Err(Error::NothingToImport);
+    }
+    selection::keep_new(context, &mut candidates, request.dry_run, report)?;
+    find_nights(context, &mut candidates, report);
+    candidates.retain(|it| Some(it.record.listed.date) >= request.since);
+
+    // A wheel's pins are known only once it is here, and retention keeps what they name. So this goes on until nothing more is kept.
+    loop {
+        let lasting =
+            selection::take_lasting(context, &context.channel.snapshot()?, &mut candidates, &[])?;
+        if request.dry_run {
+            for file in &lasting {
+                report.add(&file.record.listed);
+            }
+        }
+        if lasting.is_empty() || request.dry_run {
+            report.expired += candidates.len();
+            return Ok(());
+        }
+        fetch_and_list(context, &lasting, folder, report)?;
+    }
+}
+
+/// Reads the offers' names. The night of each is provisional.
+fn identify<'a>(
+    context: &Context,
+    request: &ImportRequest,
+    offers: &'a [Offer],
+    report: &mut ImportReport,
+) -> Vec<Candidate<&'a Offer>> {
+    let mut candidates = Vec::new();
+    for offer in offers {
+        let name = match FileName::as_spelled(offer.name()) {
+            Ok(name) if request.includes(&name.project()) => name,
+            Ok(_) => continue,
+            Err(error) => {
+                let start = offer.name().split('-').next().unwrap_or_default().parse();
+                if request.projects.is_empty()
+                    || start.is_ok_and(|project| request.includes(&project))
+                {
+                    report.fail(offer.name(), &error, &context.events);
+                }
+                continue;
+            }
+        };
+        let link = offer.link();
+        let unknown = Digest::of("");
+        let listed = Listed {
+            date: context.today(),
+            sha256: unknown,
+            size: link.and_then(|link| link.size).unwrap_or_default(),
+            platform: Platform::Any,
+            variant: variant_of(name.version()).unwrap_or_default(),
+            uploaded: offer.uploaded().unwrap_or_default(),
+            commit: None,
+            unnumbered: None,
+            contents: None,
+            metadata: None,
+            requires_python: None,
+            yanked: link.and_then(|link| link.yanked.clone()),
+            pruned: false,
+            removed: None,
+            name,
+        };
+        let record = FileRecord {
+            path: listed.key(),
+            job: None,
+            provenance: unknown,
+            original: listed.name.version().clone(),
+            needs: Needs::default(),
+            pins: Vec::new(),
+            intake: Intake::Imported,
+            listed,
+        };
+        candidates.push(Candidate {
+            record,
+            sha256: link.and_then(crate::index::Link::sha256),
+            origin: offer,
+        });
+    }
+    candidates
+}
+
+/// Gives each file the night of its version's date, or else that of its upload time, or else today.
+fn find_nights(
+    context: &Context,
+    candidates: &mut Vec<Candidate<&Offer>>,
+    report: &mut ImportReport,
+) {
+    let today = context.today();
+    let night_of = |candidate: &Candidate<&Offer>| -> Result<Night, Error> {
+        // A version may have been dated in a zone where it is tomorrow already.
+        if let Some(night) =
+            date_in(candidate.name().version()).filter(|night| *night <= today.next())
+        {
+            return Ok(night.min(today));
+        }
+        let zone = context.config.file.schedule.timezone;
+        let earliest = Timestamp::from_timestamp_secs(315_619_200).unwrap_or_default();
+        let time = candidate
+            .origin
+            .ask_uploaded()?
+            .filter(|time| *time >= earliest);
+        Ok(time.map_or(today, |time| zone.night_at(time).min(today)))
+    };
+    let Ok(nights) = in_parallel(candidates, MAX_DOWNLOADS, |it| {
+        Ok::<_, Infallible>(night_of(it))
+    });
+    let mut nights = nights.into_iter();
+    candidates.retain_mut(|candidate| match nights.next() {
+        Some(Err(error)) => {
+            report.fail(candidate.name(), &error, &context.events);
+            false
+        }
+        night => {
+            candidate.record.listed.date = night.and_then(Result::ok).unwrap_or(today);
+            true
+        }
+    });
+}
+
+fn fetch_and_list(
+    context: &Context,
+    candidates: &[Candidate<&Offer>],
+    folder: &Path,
+    report: &mut ImportReport,
+) -> Result<(), Error> {
+    let mut nights = Vec::from_iter(candidates.iter().map(|it| it.record.listed.date));
+    nights.dedup();
+    let demands = demands::of_uploads(context, &nights)?;
+    let barred = context
+        .channel
+        .snapshot()?
+        .barred_contents(candidates.iter().map(Candidate::name))?;
+    let mut batch: Vec<Arrival> = Vec::new();
+    let mut batch_start = Instant::now();
+    let (mut done, mut total_bytes, mut width) = (0, 0, MAX_DOWNLOADS);
+    while done < candidates.len() {
+        fs_err::create_dir_all(folder)?;
+        let some = &candidates[done..candidates.len().min(done + width)];
+        done += some.len();
+        let Ok(results) = in_parallel(some, MAX_DOWNLOADS, |it| {
+            Ok::<_, Infallible>(fetch(context, it, folder))
+        });
+        for (candidate, result) in some.iter().zip(results) {
+            match result {
+                Ok(arrival) if selection::was_removed(context, &barred, &arrival.record.listed) => {
+                    report.expired += 1;
+                }
+                Ok(arrival) => batch.push(arrival),
+                Err(error) => report.fail(candidate.name(), &error, &context.events),
+            }
+        }
+        let bytes: u64 = batch.iter().map(|it| it.record.listed.size).sum();
+        // Small files are taken many at a time, so that the threads seldom wait for each other.
+        let are_small = bytes < (batch.len() as u64) << 20;
+        width = if are_small {
+            16 * MAX_DOWNLOADS
+        } else {
+            MAX_DOWNLOADS
+        };
+        if done == candidates.len()
+            || batch.len() >= MAX_BATCH_FILES
+            || bytes >= MAX_BATCH_BYTES
+            || batch_start.elapsed() >= MAX_BATCH_TIME
+        {
+            let refused = context.channel.adopt(&batch, &demands)?;
+            super::selection::report_arrivals(
+                context,
+                &std::mem::take(&mut batch),
+                &refused,
+                report,
+            );
+            remove_tree(folder)?;
+            total_bytes += bytes;
+            context.events.note(format!(
+                "{done} of {} files, {}",
+                candidates.len(),
+                ByteSize(total_bytes)
+            ));
+            batch_start = Instant::now();
+        }
+    }
+    Ok(())
+}
+
+/// Downloads and audits one file.
+fn fetch(
+    context: &Context,
+    candidate: &Candidate<&Offer>,
+    folder: &Path,
+) -> Result<Arrival, Error> {
+    let (offer, provisional) = (candidate.origin, &candidate.record.listed);
+    // Two links may have one name, and a partial download must be found again by the next run.
+    let place = Digest::of(format!("{:?} {:?}", offer.uri(), candidate.sha256)).short();
+    let (path, uploaded) = offer.fetch(
+        &folder.join(format!("{place}-{}", provisional.name)),
+        &context.cancel,
+    )?;
+    let described = package::describe_as_is(&path, provisional.name.clone())?;
+    let mut file = described.artifact;
+    if let Some(warning) = described.warning {
+        context.events.warn(warning);
+    }
+    let stated = offer.link().and_then(|link| link.requires_python.clone());
+    file.requires_python = stated.or(file.requires_python);
+
+    let uploaded = uploaded.unwrap_or_else(|| context.channel.clock.now());
+    let provenance = Provenance {
+        runner: "import".into(),
+        parameters: json!({ "date": provisional.date }),
+        inputs: vec![
+            json!({ "name": file.name, "uri": offer.uri(), "digest": { "sha256": file.sha256 } }),
+        ],
+        started: uploaded,
+    };
+    let mut arrival = Arrival::new(file, provisional.date, uploaded, &provenance);
+    arrival.record.listed.yanked.clone_from(&provisional.yanked);
+    arrival.record.intake = Intake::Imported;
+    arrival.summary = described.summary;
+    Ok(arrival)
+}

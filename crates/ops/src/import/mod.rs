@@ -1,0 +1,14 @@
+//! Adopts files that were published elsewhere, byte for byte.
+//!
+//! `flow.rs` is the whole of it. It takes an index, a folder or a bucket through `files.rs`, and another channel through `nights.rs`.
+
+mod crawl;
+mod files;
+mod flow;
+mod nights;
+mod request;
+mod selection;
+mod source;
+
+pub use flow::import;
+pub use request::{ImportReport, ImportRequest};

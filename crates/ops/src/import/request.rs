@@ -1,0 +1,73 @@
+//! What an import is asked to do, and what it did.
+
+use nightwheel_channel::format::Listed;
+use nightwheel_core::{Events, FileName, Night, Pattern, ProjectName, describe};
+use serde::Serialize;
+
+pub struct ImportRequest {
+    /// A URL, a folder or `s3://bucket/prefix`.
+    pub source: String,
+    /// With none, every project is taken.
+    pub projects: Vec<Pattern>,
+    /// The first night to take.
+    pub since: Option<Night>,
+    pub dry_run: bool,
+}
+
+impl ImportRequest {
+    pub(super) fn includes(&self, project: &ProjectName) -> bool {
+        self.projects.is_empty()
+            || self
+                .projects
+                .iter()
+                .any(|pattern| pattern.matches_project(project))
+    }
+}
+
+/// What an import did, or in a dry run would do. It serializes as `nightwheel import --json` prints it.
+#[derive(Default, Serialize)]
+pub struct ImportReport {
+    pub imported: Vec<ImportedFile>,
+    /// How many files the channel had already.
+    pub known: usize,
+    /// How many were not fetched, because retention would delete them at once or has done so.
+    pub expired: usize,
+    /// The files that the channel had already, and that the source has yanked since.
+    pub yanked: Vec<FileName>,
+    pub failed: Vec<FailedFile>,
+}
+
+#[derive(Serialize)]
+pub struct ImportedFile {
+    pub name: FileName,
+    pub date: Night,
+    /// A dry run does not always know it.
+    pub size: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct FailedFile {
+    pub name: String,
+    pub error: String,
+}
+
+impl ImportReport {
+    pub(super) fn add(&mut self, file: &Listed) {
+        self.imported.push(ImportedFile {
+            name: file.name.clone(),
+            date: file.date,
+            size: Some(file.size).filter(|size| *size > 0),
+        });
+    }
+
+    pub(super) fn fail(
+        &mut self,
+        name: impl std::fmt::Display,
+        error: &dyn miette::Diagnostic,
+        events: &Events,
+    ) {
+        let (name, error) = (name.to_string(), describe(error));
+        events.error(format!("`{name}` was not imported: {error}"));
+        self.failed.push(FailedFile { name, error });
+    }
+}

@@ -1,0 +1,117 @@
+//! The reasons not to release a night.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nightwheel_channel::format::{FileRecord, JobRecord, NightRecord, NightState, TestOutcome};
+use nightwheel_channel::{self as channel, Snapshot};
+
+/// Returns a sentence for each thing that speaks against releasing these files of the night.
+pub(super) fn against(
+    snapshot: &Snapshot,
+    night: &NightRecord,
+    files: &[FileRecord],
+) -> Result<Vec<String>, channel::Error> {
+    let mut objections = Vec::new();
+    let manifest = &night.manifest;
+    if night.state() != NightState::Complete {
+        let jobs = manifest.jobs.iter().filter(|job| !job.outcome.is_success());
+        objections.extend(jobs.map(|job| {
+            format!(
+                "it is incomplete: `{}` is recorded as {}",
+                job.id, job.outcome
+            )
+        }));
+        objections.extend(
+            night
+                .supplement
+                .gaps
+                .iter()
+                .map(|gap| format!("it is incomplete: {}", gap.message)),
+        );
+        objections.extend(
+            manifest
+                .pruned
+                .then(|| "it is incomplete: some of its files have been pruned".to_owned()),
+        );
+    }
+    objections.extend(
+        files
+            .iter()
+            .filter(|file| file.listed.yanked.is_some())
+            .map(|file| format!("`{}` is yanked", file.listed.name)),
+    );
+    for check in manifest
+        .checks
+        .iter()
+        .filter(|it| it.is_night_test() && !it.blocking && !it.attempt.outcome.is_success())
+    {
+        objections.push(format!(
+            "it is untested: the night test `{}` is recorded as {}",
+            check.name, check.attempt.outcome
+        ));
+    }
+
+    let mut commits: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for file in files {
+        let job = job_of(snapshot, file)?;
+        let tests = job
+            .iter()
+            .filter_map(JobRecord::result)
+            .flat_map(|attempt| &attempt.tests);
+        for test in tests.filter(|test| test.outcome != TestOutcome::Passed) {
+            objections.push(format!(
+                "it is untested: the suite `{}` of `{}` is recorded as {}",
+                test.name,
+                file.target(),
+                test.outcome
+            ));
+        }
+        // Recipes, and the projects that are uploaded, may each have a repository of their own.
+        let source = job.map_or_else(
+            || file.listed.name.project().to_string(),
+            |job| job.recipe.to_string(),
+        );
+        commits.entry(source).or_default().extend(
+            file.listed
+                .commit
+                .iter()
+                .map(nightwheel_core::Revision::short),
+        );
+    }
+    for (source, commits) in commits.into_iter().filter(|(_, commits)| commits.len() > 1) {
+        objections.push(format!(
+            "it is of mixed commits: `{source}` was built from {}",
+            Vec::from_iter(commits).join(" and ")
+        ));
+    }
+    let mut seen = BTreeSet::new();
+    objections.retain(|it| seen.insert(it.clone()));
+    Ok(objections)
+}
+
+/// Whether any test is on record for these files.
+pub(super) fn has_tests(
+    snapshot: &Snapshot,
+    night: &NightRecord,
+    files: &[FileRecord],
+) -> Result<bool, channel::Error> {
+    for file in files {
+        if job_of(snapshot, file)?.is_some_and(|job| {
+            job.result()
+                .is_some_and(|attempt| !attempt.tests.is_empty())
+        }) {
+            return Ok(true);
+        }
+    }
+    Ok(night
+        .manifest
+        .checks
+        .iter()
+        .any(nightwheel_channel::format::CheckRecord::is_night_test))
+}
+
+/// Returns the job that built a file, as the file's own night records it.
+fn job_of(snapshot: &Snapshot, file: &FileRecord) -> Result<Option<JobRecord>, channel::Error> {
+    let manifest = snapshot.night_or_empty(file.listed.date)?.manifest;
+    Ok(file.job.as_ref().and_then(|id| manifest.job(id)).cloned())
+}

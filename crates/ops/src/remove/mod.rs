@@ -1,0 +1,7 @@
+//! `remove`: takes contents down under every name that they have.
+
+mod copies;
+mod flow;
+
+pub(crate) use flow::take_down;
+pub use flow::{RemoveReport, RemoveRequest, remove};

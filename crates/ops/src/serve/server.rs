@@ -1,0 +1,184 @@
+//! Answers one request: authentication, routing, content negotiation and caching headers.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::http::{HeaderName, Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use nightwheel_channel::{Channel, Error};
+use nightwheel_core::http::{self, header_text};
+use nightwheel_core::{Digest, Key, Night, Page};
+use nightwheel_store::{FolderStore, Head, Spool};
+
+use super::body::{self, Object};
+use super::request::{self, ByteRange, INDEX_JSON};
+use super::route::Route;
+
+/// What to serve, and to whom.
+pub struct Server {
+    /// The channel to serve.
+    pub channel: Channel,
+    /// The channel's store, if it is a folder. Symlinks that lead out of it are then refused.
+    pub folder: Option<FolderStore>,
+    /// The digest of the `USER:PASSWORD` that clients must send, if any. Digests are compared so
+    /// that the time of a comparison reveals nothing about the password.
+    pub credentials: Option<Digest>,
+}
+
+/// Answers requests until the process ends. It blocks the calling thread.
+pub fn serve(listener: TcpListener, server: Server) -> std::io::Result<()> {
+    http::raise_file_limit();
+    let server = Arc::new(server);
+    let handler = async move |request: Request| {
+        let server = server.clone();
+        let (request, _body) = request.into_parts();
+        // A store blocks, so it is not called on the runtime's thread.
+        tokio::task::spawn_blocking(move || {
+            let response = server.respond(&request);
+            // The query is left out, because it may hold a token.
+            let (method, path) = (&request.method, request.uri.path());
+            server
+                .channel
+                .events
+                .note(format!("{method} {path} {}", response.status().as_u16()));
+            response
+        })
+        .await
+        .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+    };
+    http::serve(listener, axum::Router::new().fallback(handler))
+}
+
+impl Server {
+    fn respond(&self, request: &Parts) -> Response {
+        if self.credentials.is_some() && request::credentials(&request.headers) != self.credentials
+        {
+            let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="nightwheel""#)];
+            return (StatusCode::UNAUTHORIZED, challenge).into_response();
+        }
+        if ![Method::GET, Method::HEAD].contains(&request.method) {
+            let allowed = [(header::ALLOW, "GET, HEAD")];
+            return (StatusCode::METHOD_NOT_ALLOWED, allowed).into_response();
+        }
+        match Route::of(request.uri.path()) {
+            Route::NotFound => self.not_found(request.uri.path()),
+            Route::Redirect(link) => {
+                (StatusCode::MOVED_PERMANENTLY, [(header::LOCATION, link)]).into_response()
+            }
+            Route::Object { key, page } => {
+                let response = self.respond_with_object(request, &key, page.as_ref());
+                response.unwrap_or_else(|error| {
+                    self.channel.events.warn(error.to_string());
+                    StatusCode::BAD_GATEWAY.into_response()
+                })
+            }
+        }
+    }
+
+    fn respond_with_object(
+        &self,
+        request: &Parts,
+        key: &Key,
+        page: Option<&Page>,
+    ) -> Result<Response, Error> {
+        let Some(head) = self.head(key)? else {
+            return Ok(self.not_found(key.as_str()));
+        };
+        let mut content_type = key.content_type();
+        if let Some(page @ Page::Index { .. }) = page {
+            match request::index_type(header_text(&request.headers, header::ACCEPT)) {
+                Some(INDEX_JSON) => return self.respond_with_json(request, key, page),
+                Some(html) => content_type = html,
+                None => return Ok(StatusCode::NOT_ACCEPTABLE.into_response()),
+            }
+        }
+        let etag = etag(content_type, head.tag.as_str());
+        let headers = self.headers(key, content_type, &etag);
+        if request::has_version(&request.headers, &etag) {
+            return Ok((StatusCode::NOT_MODIFIED, headers).into_response());
+        }
+        let object = Object {
+            store: &*self.channel.store,
+            key,
+            size: head.size,
+        };
+        let body = match ByteRange::requested(&request.headers, &etag, head.size) {
+            Some(range) => object.range(&request.method, range)?,
+            None => object.whole(&request.method)?,
+        };
+        Ok((headers, body).into_response())
+    }
+
+    /// Says so if the path belongs to a night that was pruned.
+    fn not_found(&self, path: &str) -> Response {
+        let night = path.split('/').find_map(|part| part.parse::<Night>().ok());
+        let is_pruned = |night: &Night| {
+            self.channel
+                .snapshot()
+                .is_ok_and(|snapshot| snapshot.ledger.is_pruned(*night))
+        };
+        let text = match night.filter(is_pruned) {
+            Some(night) => format!(
+                "The night of {night} has expired, and its files are gone. The front page has the newer ones.\n"
+            ),
+            None => "This channel has no such page or file. The front page lists what it has.\n"
+                .to_owned(),
+        };
+        (StatusCode::NOT_FOUND, text).into_response()
+    }
+
+    /// The store has only the HTML form of an index page, so its JSON form is rendered here.
+    fn respond_with_json(
+        &self,
+        request: &Parts,
+        key: &Key,
+        page: &Page,
+    ) -> Result<Response, Error> {
+        let json = self.render_json(page)?;
+        let etag = etag(INDEX_JSON, &json.digest.to_string());
+        let headers = self.headers(key, INDEX_JSON, &etag);
+        if request::has_version(&request.headers, &etag) {
+            return Ok((StatusCode::NOT_MODIFIED, headers).into_response());
+        }
+        Ok((headers, body::spooled(&json)).into_response())
+    }
+
+    fn render_json(&self, page: &Page) -> Result<Spool, Error> {
+        self.channel.snapshot()?.index_page_as_json(page)
+    }
+
+    /// Returns an object's metadata. A symlink that leads out of a folder store counts as absent.
+    fn head(&self, key: &Key) -> Result<Option<Head>, Error> {
+        if let Some(folder) = &self.folder
+            && !folder.holds(key)
+        {
+            return Ok(None);
+        }
+        Ok(self.channel.store.head(key)?)
+    }
+
+    /// Returns the headers that every response about an object has.
+    fn headers(&self, key: &Key, content_type: &str, etag: &str) -> [(HeaderName, String); 6] {
+        let mut cache_control = key.cache_control().to_owned();
+        if self.credentials.is_some() {
+            // A shared cache would pass the object on to clients without the password.
+            cache_control = cache_control.replace("public", "private");
+        }
+        [
+            (header::CONTENT_TYPE, content_type.to_owned()),
+            (header::CACHE_CONTROL, cache_control),
+            (header::ETAG, etag.to_owned()),
+            (header::VARY, "Accept".into()),
+            (header::ACCEPT_RANGES, "bytes".into()),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
+        ]
+    }
+}
+
+/// Returns the quoted ETag of one version of an object. It differs for each media type.
+fn etag(content_type: &str, version: &str) -> String {
+    let digest = Digest::of(format!("{content_type} {version}"));
+    format!("\"{}\"", digest.short())
+}

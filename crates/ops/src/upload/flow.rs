@@ -1,0 +1,183 @@
+//! An upload, from top to bottom.
+
+use std::collections::BTreeMap;
+
+use nightwheel_build::job::{NightRun, ToolRegistry};
+use nightwheel_build::plan::{Agenda, PublishRequest};
+use nightwheel_build::runners::{Environment, Fleet, RunnerPool};
+use nightwheel_channel::format::{Expectation, Ledger};
+use nightwheel_channel::publisher::{Numbered, Origin, Packaged, Publisher};
+use nightwheel_channel::{self as channel, Outlook, Provenance, Snapshot};
+use nightwheel_core::{Key, Night, Platform};
+use nightwheel_package::stamp::{Package, Stamp};
+use serde_json::json;
+
+use super::candidates::{THREADS, audit_all};
+use super::request::{UploadRequest, UploadedFile};
+use crate::context::{Context, scratch};
+use crate::error::Error;
+use crate::finish::{Standing, finish_night};
+use crate::{demands, notices};
+
+/// What an upload did, or in a dry run would do.
+#[derive(Default)]
+pub struct UploadReport {
+    pub files: Vec<UploadedFile>,
+    /// How each night that got files stands now. A dry run leaves the standings empty.
+    pub nights: BTreeMap<Night, Standing>,
+}
+
+/// The files of an upload that belong to one night.
+struct Share<'a> {
+    publisher: Publisher<'a>,
+    packaged: Packaged,
+}
+
+/// Audits every path before it writes anything, and then lists each night's files in one commit.
+pub fn upload(context: &Context, request: &UploadRequest) -> Result<UploadReport, Error> {
+    let _span = tracing::info_span!("upload", date = %request.stamp.night).entered();
+    let channel = &context.channel;
+    let before = if request.dry_run {
+        channel.check_ledger_is_fresh()?;
+        channel.snapshot()?.ledger
+    } else {
+        channel.open_for_writing()?.ledger
+    };
+    let scratch = scratch(&context.config)?;
+    let mut by_night: BTreeMap<Night, Vec<Package>> = BTreeMap::new();
+    for package in audit_all(context, request, &before, scratch.path())? {
+        by_night
+            .entry(package.stamp().night)
+            .or_default()
+            .push(package);
+    }
+    let outlooks = by_night
+        .keys()
+        .map(|night| outlook(context, request, *night));
+    let outlooks: Vec<Outlook> = outlooks.collect::<Result<_, _>>()?;
+
+    let mut shares = Vec::new();
+    for ((night, packages), outlook) in by_night.into_iter().zip(&outlooks) {
+        let publisher = Publisher {
+            force: request.force || request.fix.is_some(),
+            threads: THREADS,
+            dry_run: request.dry_run,
+            ..Publisher::new(channel, night, outlook, scratch.path().to_owned())
+        };
+        let packaged = publisher.write(&channel.recent_snapshot()?, packages)?;
+        shares.push(Share {
+            publisher,
+            packaged,
+        });
+    }
+    // Writing can take minutes, so the channel is read again.
+    let snapshot = channel.recent_snapshot()?;
+    for share in &shares {
+        let projects = share.packaged.files.iter().map(|file| file.name.project());
+        snapshot.prefetch(share.publisher.night, projects)?;
+    }
+    let numbered = shares.iter().map(|share| share.number(&snapshot));
+    let numbered: Vec<Numbered> = numbered.collect::<Result<_, _>>()?;
+
+    let mut report = UploadReport::default();
+    for (share, mut files) in shares.iter().zip(numbered) {
+        let night = share.publisher.night;
+        for warning in &files.warnings {
+            context.events.warn_about(warning);
+        }
+        let mut standing = Standing::default();
+        if !request.dry_run {
+            let origin = Origin {
+                provenance: &provenance(context, night, &request.stamp),
+                job: None,
+            };
+            files = share
+                .publisher
+                .commit(&share.packaged, files, &origin)?
+                .unwrap_or_default();
+            standing = finish(context, &share.publisher, &before)?;
+        }
+        report.files.extend(uploaded_files(night, &files));
+        report.nights.insert(night, standing);
+    }
+    if !request.dry_run && before.site != channel.wanted_site(&before.site) {
+        context.warn_of_deferred_settings(&channel.snapshot()?.ledger);
+    }
+    Ok(report)
+}
+
+impl Share<'_> {
+    fn number(&self, snapshot: &Snapshot) -> Result<Numbered, Error> {
+        let Publisher { night, force, .. } = self.publisher;
+        if snapshot.ledger.is_pruned(night) && !force {
+            return Err(channel::Error::Pruned(night.to_string()).into());
+        }
+        Ok(self.publisher.number(snapshot, &self.packaged)?)
+    }
+}
+
+fn outlook(context: &Context, request: &UploadRequest, night: Night) -> Result<Outlook, Error> {
+    let mut demands = demands::of_upload(context, night)?;
+    let siblings = request.siblings.iter().cloned();
+    demands
+        .expected
+        .extend(siblings.map(|project| Expectation::Sibling { project }));
+    Ok(Outlook {
+        demands,
+        bump: request.stamp.bump,
+        ..Outlook::default()
+    })
+}
+
+/// Does what a night's last upload has to do. `before` is the ledger as this run found it.
+fn finish(context: &Context, publisher: &Publisher, before: &Ledger) -> Result<Standing, Error> {
+    let night = publisher.night;
+    let fleet = Fleet::new(&context.config.file.runner, Platform::host(), &[]);
+    let run = NightRun {
+        tools: ToolRegistry::default(),
+        config: &context.config,
+        channel: &context.channel,
+        staging: &context.staging,
+        request: &PublishRequest::new(night),
+        agenda: &Agenda::empty(night),
+        sources: &BTreeMap::new(),
+        outlook: publisher.outlook,
+        runners: RunnerPool::new(fleet, &Environment::of(&context.config)),
+        events: &context.events,
+        secrets: &context.secrets,
+        cancel: &context.cancel,
+    };
+    let standing = finish_night(context, &run)?;
+    notices::announce_upload(context, night, &standing, before);
+    Ok(standing)
+}
+
+fn provenance(context: &Context, night: Night, stamp: &Stamp) -> Provenance {
+    let source = |commit| json!({ "name": "source", "digest": { "gitCommit": commit } });
+    Provenance {
+        runner: "upload".into(),
+        parameters: json!({ "date": night }),
+        inputs: stamp.commit.iter().map(source).collect(),
+        started: context.channel.clock.now(),
+    }
+}
+
+fn uploaded_files(night: Night, files: &Numbered) -> Vec<UploadedFile> {
+    let new = files.new.iter().map(|file| UploadedFile {
+        name: file.name.clone(),
+        date: night,
+        path: Key::file(night, file.sha256, &file.name),
+        sha256: file.sha256,
+        size: file.size,
+        new: true,
+    });
+    let known = files.known.iter().map(|file| UploadedFile {
+        name: file.name.clone(),
+        date: file.date,
+        path: file.key(),
+        sha256: file.sha256,
+        size: file.size,
+        new: false,
+    });
+    new.chain(known).collect()
+}

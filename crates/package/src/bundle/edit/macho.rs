@@ -1,0 +1,280 @@
+//! Changes the install names and run paths in every slice of a Mach-O file.
+//!
+//! Code cannot move, so the load commands must fit in the padding that the linker left after them.
+
+use object::read::macho::{FatArch, LoadCommandData, LoadCommandVariant, MachHeader, Segment};
+use object::write::macho::Encoder;
+use object::{BigEndian, LittleEndian as LE, Pod, macho};
+
+use super::code_signature::AdHocSignature;
+use super::error::{Error, narrow};
+use super::patched::Patched;
+use super::relink::Relink;
+
+type Header = macho::MachHeader64<LE>;
+
+const HEADER_BYTES: u64 = size_of::<Header>() as u64;
+const FAT_HEADER_BYTES: u64 = 8;
+/// The page size of arm64, which is a multiple of that of x86-64.
+const PAGE_BYTES: u64 = 16 << 10;
+
+/// `identifier` is the name that the new code signature states.
+pub(crate) fn relink(file: &mut Patched, changes: &Relink, identifier: &str) -> Result<(), Error> {
+    let mut slices = slices(file)?;
+    for slice in &mut slices {
+        if let Some(commands) = Commands::read(slice)? {
+            commands.relink(slice, changes, identifier)?;
+        }
+    }
+    *file = match magic(file)? {
+        macho::FAT_MAGIC => join(file, slices, |row: &mut macho::FatArch32, offset, size| {
+            row.offset.set(BigEndian, narrow(offset)?);
+            row.size.set(BigEndian, narrow(size)?);
+            Ok(())
+        })?,
+        macho::FAT_MAGIC_64 => join(file, slices, |row: &mut macho::FatArch64, offset, size| {
+            row.offset.set(BigEndian, offset);
+            row.size.set(BigEndian, size);
+            Ok(())
+        })?,
+        _ => slices.remove(0),
+    };
+    Ok(())
+}
+
+/// Returns each slice of a binary or of a dSYM's DWARF file, with the UUID that pairs the two.
+pub(crate) fn slices_by_uuid(file: &Patched) -> Result<Vec<([u8; 16], Patched)>, Error> {
+    let mut found = Vec::new();
+    for slice in slices(file)? {
+        let Some(commands) = Commands::read(&slice)? else {
+            continue;
+        };
+        for command in commands.list()? {
+            found.extend(command.uuid()?.map(|it| (it.uuid, slice.clone())));
+        }
+    }
+    Ok(found)
+}
+
+fn magic(file: &Patched) -> Result<u32, Error> {
+    Ok(file.read::<object::U32<BigEndian>>(0)?.get(BigEndian))
+}
+
+/// Returns the slices of a fat file in the order of its table, or else the whole file.
+fn slices(file: &Patched) -> Result<Vec<Patched>, Error> {
+    let ranges: Vec<_> = match magic(file)? {
+        macho::FAT_MAGIC => fat_table::<macho::FatArch32>(file)?
+            .iter()
+            .map(FatArch::file_range)
+            .collect(),
+        macho::FAT_MAGIC_64 => fat_table::<macho::FatArch64>(file)?
+            .iter()
+            .map(FatArch::file_range)
+            .collect(),
+        _ => vec![(0, file.len())],
+    };
+    ranges
+        .into_iter()
+        .map(|(offset, size)| file.slice(offset, size))
+        .collect()
+}
+
+fn fat_table<Row: Pod>(file: &Patched) -> Result<Vec<Row>, Error> {
+    let header: macho::FatHeader = file.read(0)?;
+    let count: u8 = narrow(header.nfat_arch.get(BigEndian))?;
+    file.table(FAT_HEADER_BYTES, count.into())
+}
+
+/// Returns a fat file like `old`, with these slices. `place` sets a row's offset and size.
+fn join<Row: FatArch + Pod>(
+    old: &Patched,
+    slices: Vec<Patched>,
+    place: impl Fn(&mut Row, u64, u64) -> Result<(), Error>,
+) -> Result<Patched, Error> {
+    const MAX_ALIGNMENT_BITS: u32 = 20;
+    let mut rows: Vec<Row> = fat_table(old)?;
+    let mut file = old.slice(0, FAT_HEADER_BYTES + size_of_val(&rows[..]) as u64)?;
+    for (row, slice) in rows.iter_mut().zip(slices) {
+        let offset = file.align(1 << row.align().min(MAX_ALIGNMENT_BITS));
+        place(row, offset, slice.len())?;
+        file.append(slice);
+    }
+    file.overwrite(FAT_HEADER_BYTES, object::pod::bytes_of_slice(&rows))?;
+    Ok(file)
+}
+
+/// The header and the load commands of one slice.
+struct Commands {
+    header: Header,
+    /// The bytes of both.
+    bytes: Vec<u8>,
+}
+
+/// What the load commands say about the rest of the slice.
+struct Extents {
+    /// Where the first byte after the header's padding is.
+    first_content: u64,
+    text_size: u64,
+    /// The end of `__LINKEDIT`, which is the last segment.
+    end: u64,
+    signature: Option<u64>,
+}
+
+impl Commands {
+    /// Returns `None` for a slice that no current Mac runs, such as a 32-bit one.
+    fn read(slice: &Patched) -> Result<Option<Self>, Error> {
+        if magic(slice)? != macho::MH_CIGAM_64 {
+            return Ok(None);
+        }
+        let header: Header = slice.read(0)?;
+        let bytes = slice.bytes(0, HEADER_BYTES + u64::from(header.sizeofcmds(LE)))?;
+        Ok(Some(Self { header, bytes }))
+    }
+
+    fn list(&self) -> Result<Vec<LoadCommandData<'_, LE>>, Error> {
+        let commands = self.header.load_commands(LE, &self.bytes[..], 0)?;
+        Ok(commands.collect::<Result<_, _>>()?)
+    }
+
+    fn extents(&self, slice: &Patched) -> Result<Extents, Error> {
+        let mut extents = Extents {
+            first_content: slice.len(),
+            text_size: 0,
+            end: 0,
+            signature: None,
+        };
+        for command in self.list()? {
+            if command.cmd() == macho::LC_CODE_SIGNATURE {
+                let data: &macho::LinkeditDataCommand<LE> = command.data()?;
+                extents.signature = Some(data.dataoff.get(LE).into());
+            }
+            let Some((segment, sections)) = command.segment_64()? else {
+                continue;
+            };
+            let (offset, size) = segment.file_range(LE);
+            slice.slice(offset, size)?;
+            extents.end = extents.end.max(offset + size);
+            if segment.name() == b"__TEXT" {
+                extents.text_size = size;
+            }
+            let starts = segment
+                .sections(LE, sections)?
+                .iter()
+                .map(|it| it.offset.get(LE).into());
+            let starts = starts.chain([offset]).filter(|start| *start > 0);
+            extents.first_content = starts.fold(extents.first_content, u64::min);
+        }
+        Ok(extents)
+    }
+
+    fn relink(&self, slice: &mut Patched, changes: &Relink, identifier: &str) -> Result<(), Error> {
+        let extents = self.extents(slice)?;
+        let mut commands = self.relinked(changes)?;
+        let signature = AdHocSignature {
+            identifier,
+            code_size: extents
+                .signature
+                .unwrap_or(extents.end.next_multiple_of(16)),
+            text_size: extents.text_size,
+            is_program: self.header.filetype(LE) == macho::MH_EXECUTE,
+        };
+        // An arm64 Mac runs no unsigned code, and no Mac runs code whose signature does not match.
+        let is_signed =
+            extents.signature.is_some() || self.header.cputype(LE) == macho::CPU_TYPE_ARM64;
+        if is_signed {
+            declare_signature(&mut commands, &signature)?;
+            *slice = slice.slice(0, extents.signature.unwrap_or(extents.end))?;
+            slice.pad_to(signature.code_size);
+        }
+
+        let mut header = self.header;
+        header.ncmds.set(LE, narrow(commands.len())?);
+        let commands = commands.concat();
+        header.sizeofcmds.set(LE, narrow(commands.len())?);
+        let mut bytes = [object::pod::bytes_of(&header), &commands].concat();
+        if let Some(missing @ 1..) = (bytes.len() as u64).checked_sub(extents.first_content) {
+            return Err(Error::NoRoomForLoadCommands { missing });
+        }
+        bytes.resize(bytes.len().max(self.bytes.len()), 0);
+        slice.overwrite(0, &bytes)?;
+        if is_signed {
+            slice.append(Patched::from_bytes(signature.sign(slice)?));
+        }
+        Ok(())
+    }
+
+    /// Returns the bytes of each new load command. The old signature's is left out.
+    fn relinked(&self, changes: &Relink) -> Result<Vec<Vec<u8>>, Error> {
+        let mut commands = Vec::new();
+        let mut run_path_start = Vec::new();
+        Encoder::new(LE, true).load_command(
+            &mut run_path_start,
+            macho::LC_RPATH,
+            &12u32.to_le_bytes(),
+        );
+        for command in self.list()? {
+            let renamed = match command.variant()? {
+                LoadCommandVariant::IdDylib(it) => changes.own_name.as_ref().map(|new| (it, new)),
+                LoadCommandVariant::Dylib(it) => {
+                    let old = String::from_utf8_lossy(command.string(LE, it.dylib.name)?);
+                    changes.renamed.get(&*old).map(|new| (it, new))
+                }
+                LoadCommandVariant::Rpath(_) if changes.run_paths.is_some() => continue,
+                _ if command.cmd() == macho::LC_CODE_SIGNATURE => continue,
+                _ => None,
+            };
+            let bytes = command.raw_data();
+            commands.push(match renamed {
+                None => bytes.to_vec(),
+                Some((library, name)) => {
+                    let name_offset = library.dylib.name.offset.get(LE) as usize;
+                    with_name(bytes.get(..name_offset).unwrap_or_default(), name)?
+                }
+            });
+        }
+        for path in changes.run_paths.iter().flatten() {
+            commands.push(with_name(&run_path_start, path)?);
+        }
+        Ok(commands)
+    }
+}
+
+/// Returns a load command that has the fields of `start`, and then `name`.
+fn with_name(start: &[u8], name: &str) -> Result<Vec<u8>, Error> {
+    if start.len() < size_of::<macho::RpathCommand<LE>>() {
+        return Err(Error::malformed("a load command's name is outside it"));
+    }
+    let mut command = [start, name.as_bytes(), &[0]].concat();
+    command.resize(command.len().next_multiple_of(8), 0);
+    let size: u32 = narrow(command.len())?;
+    command[4..8].copy_from_slice(&size.to_le_bytes());
+    Ok(command)
+}
+
+/// Adds the command that locates the signature, and makes `__LINKEDIT` end with it.
+fn declare_signature(commands: &mut Vec<Vec<u8>>, signature: &AdHocSignature) -> Result<(), Error> {
+    let segments = commands
+        .iter_mut()
+        .filter_map(|bytes| object::pod::from_bytes_mut::<macho::SegmentCommand64<LE>>(bytes).ok());
+    let link_edit = segments
+        .map(|(segment, _sections)| segment)
+        .find(|it| {
+            it.cmd.get(LE) == macho::LC_SEGMENT_64
+                && it.name() == b"__LINKEDIT"
+                && it.fileoff.get(LE) <= signature.code_size
+        })
+        .ok_or_else(|| Error::malformed("it has no `__LINKEDIT` segment to hold a signature"))?;
+    let size = signature.code_size + signature.size() - link_edit.fileoff.get(LE);
+    link_edit.filesize.set(LE, size);
+    link_edit.vmsize.set(LE, size.next_multiple_of(PAGE_BYTES));
+
+    let mut command = Vec::new();
+    Encoder::new(LE, true).linkedit_data_command(
+        &mut command,
+        macho::LC_CODE_SIGNATURE,
+        narrow(signature.code_size)?,
+        narrow(signature.size())?,
+    );
+    commands.push(command);
+    Ok(())
+}

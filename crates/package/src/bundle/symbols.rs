@@ -1,0 +1,253 @@
+//! Takes a package's debug information out of it: the DWARF sections of ELF files, PDBs, and dSYMs.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::Path;
+
+use nightwheel_core::{DebugFile, Key, LocalFile, Os};
+
+use super::draft::Draft;
+use super::edit::{self, Patched, PdbReference, Split};
+use super::error::Error;
+use super::machine::{Lookup, Machine};
+use crate::archive::{Output, base_name, parent};
+
+/// Where a dSYM keeps its debug information.
+const DWARF_FOLDER: &str = ".dSYM/Contents/Resources/DWARF";
+
+/// A binary that is in the draft, and whose debug information is wanted.
+pub(super) struct Subject {
+    pub(super) member: String,
+    /// The file name that it had when it was linked.
+    pub(super) name: String,
+    /// Where it lay on the machine.
+    pub(super) folders: Vec<String>,
+    /// Whether it is a bundled library, which is not expected to have debug information.
+    pub(super) is_copy: bool,
+}
+
+pub(super) struct Collector<'a, 'd> {
+    pub(super) draft: &'a mut Draft<'d>,
+    pub(super) machine: &'a dyn Machine,
+    /// The folders that the user has named.
+    pub(super) folders: &'a [String],
+    pub(super) warnings: &'a mut Vec<String>,
+}
+
+/// The debug files that have been found, by their key.
+type Found = BTreeMap<Key, Patched>;
+
+impl Collector<'_, '_> {
+    /// Changes the draft, and writes each debug file into its scratch folder.
+    pub(super) fn collect(mut self, subjects: &[Subject], os: Os) -> Result<Vec<DebugFile>, Error> {
+        self.draft
+            .unpack(subjects.iter().map(|subject| subject.member.as_str()))?;
+        let (found, advice) = match os {
+            Os::Linux => (
+                self.split_elf_files(subjects)?,
+                "compile with `-g`, and do not strip",
+            ),
+            Os::Windows => (
+                self.find_pdbs(subjects)?,
+                "link with `/DEBUG`, and name the PDBs' folder with `--search` or `symbols.search`",
+            ),
+            Os::MacOs => (
+                self.find_dsyms(subjects)?,
+                "run `dsymutil`, and name the dSYMs' folder with `--search` or `symbols.search`",
+            ),
+        };
+        if found.is_empty() && !subjects.is_empty() {
+            self.warnings.push(format!(
+                "no debug information was found for `{}`; {advice}",
+                self.draft.facts.file_name
+            ));
+        }
+        let save = |(key, content): (Key, Patched)| {
+            let path = self.draft.scratch.join(key.as_str().replace('/', "-"));
+            Ok(DebugFile {
+                key,
+                local: Some(save(&content, &path)?),
+            })
+        };
+        found.into_iter().map(save).collect()
+    }
+
+    fn split_elf_files(&mut self, subjects: &[Subject]) -> Result<Found, Error> {
+        let mut found = Found::new();
+        for Subject { member, .. } in subjects {
+            let mut content = self.draft.file(member)?.content.clone();
+            match edit::split_debug_information(&mut content).map_err(Error::editing(member))? {
+                Split::NoDebugInformation => {}
+                Split::NoBuildId => self.warnings.push(format!(
+                    "`{member}` keeps its debug information, because it has no build id; link it with `-Wl,--build-id`"
+                )),
+                Split::Done { build_id, debug_file } => {
+                    found.entry(Key::debug_file(&build_id)).or_insert(debug_file);
+                    self.draft.set(member, content);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    fn find_pdbs(&mut self, subjects: &[Subject]) -> Result<Found, Error> {
+        let mut wanted = Vec::new();
+        let mut lookups = Vec::new();
+        for subject in subjects {
+            let content = &self.draft.file(&subject.member)?.content;
+            let Some(reference) =
+                edit::pdb_reference(content).map_err(Error::editing(&subject.member))?
+            else {
+                continue;
+            };
+            let path = reference.path.replace('\\', "/");
+            // MinGW's linker writes a reference with no name, to serve as a build id.
+            let Some(key) = Key::pdb(base_name(&path), reference.guid, reference.age) else {
+                continue;
+            };
+            let linked_in = Some(parent(&path).to_owned()).filter(|folder| !folder.is_empty());
+            for folder in self
+                .folders
+                .iter()
+                .chain(&subject.folders)
+                .chain(&linked_in)
+            {
+                let (folder, name) = (folder.clone(), base_name(&path).to_owned());
+                lookups.push(Lookup {
+                    folder,
+                    name,
+                    any_case: true,
+                });
+            }
+            wanted.push((subject, key, reference));
+        }
+        let is_pdb = |name: &str| {
+            name.rsplit('.')
+                .next()
+                .is_some_and(|end| end.eq_ignore_ascii_case("pdb"))
+        };
+        let candidates = self.candidates(is_pdb, &lookups)?;
+        let identities =
+            Vec::from_iter(candidates.iter().map(|(_, content)| pdb_identity(content)));
+        let mut found = Found::new();
+        for (subject, key, PdbReference { path, guid, age }) in wanted {
+            let mut matching = candidates
+                .iter()
+                .zip(&identities)
+                .filter(|(_, identity)| **identity == Some((guid, age)));
+            if let Some(((member, content), _)) = matching.next() {
+                found.insert(key, content.clone());
+                self.draft.removed.extend(member.clone());
+            } else if !subject.is_copy {
+                self.warnings.push(format!(
+                    "the PDB of `{}` was not found, or is from another build: `{path}`",
+                    subject.member
+                ));
+            }
+        }
+        Ok(found)
+    }
+
+    fn find_dsyms(&mut self, subjects: &[Subject]) -> Result<Found, Error> {
+        let mut uuids = Vec::new();
+        let mut lookups = Vec::new();
+        for Subject {
+            member,
+            name,
+            folders,
+            ..
+        } in subjects
+        {
+            let slices = edit::slices_by_uuid(&self.draft.file(member)?.content)
+                .map_err(Error::editing(member))?;
+            uuids.extend(slices.into_iter().map(|(uuid, _)| uuid));
+            for folder in self.folders.iter().chain(folders) {
+                let (folder, name) = (folder.clone(), format!("{name}{DWARF_FOLDER}/{name}"));
+                lookups.push(Lookup {
+                    folder,
+                    name,
+                    any_case: false,
+                });
+            }
+        }
+        let mut found = Found::new();
+        for (member, content) in
+            self.candidates(|name| parent(name).ends_with(DWARF_FOLDER), &lookups)?
+        {
+            // What cannot be read is not the dSYM of any binary.
+            let mut slices = edit::slices_by_uuid(&content).unwrap_or_default();
+            slices.retain(|(uuid, _)| uuids.contains(uuid));
+            if let Some((stem, _)) = member
+                .as_ref()
+                .filter(|_| !slices.is_empty())
+                .and_then(|name| name.split_once(DWARF_FOLDER))
+            {
+                let bundle = format!("{stem}.dSYM");
+                let inside = self
+                    .draft
+                    .facts
+                    .members()
+                    .filter(|it| Path::new(&it.name).starts_with(&bundle));
+                self.draft.removed.extend(inside.map(|it| it.name.clone()));
+            }
+            found.extend(
+                slices
+                    .into_iter()
+                    .map(|(uuid, slice)| (Key::debug_file(&uuid), slice)),
+            );
+        }
+        Ok(found)
+    }
+
+    /// Returns the members with such a name, and then the files that the machine has. Only members come with a name.
+    fn candidates(
+        &mut self,
+        is_named_so: impl Fn(&str) -> bool,
+        lookups: &[Lookup],
+    ) -> Result<Vec<(Option<String>, Patched)>, Error> {
+        let facts = self.draft.facts;
+        let members = Vec::from_iter(
+            facts
+                .members()
+                .map(|it| it.name.as_str())
+                .filter(|name| is_named_so(name)),
+        );
+        self.draft.unpack(members.iter().copied())?;
+        let mut candidates = Vec::new();
+        for name in members {
+            candidates.extend(
+                self.draft
+                    .file(name)
+                    .map(|file| (Some(name.to_owned()), file.content.clone())),
+            );
+        }
+        if !lookups.is_empty() {
+            for file in self.machine.fetch(lookups)?.into_iter().flatten() {
+                candidates.push((None, Patched::open(&file.local)?));
+            }
+        }
+        Ok(candidates)
+    }
+}
+
+/// Returns a PDB's GUID and age as its binary states them, or `None` if it is not a PDB.
+fn pdb_identity(content: &Patched) -> Option<([u8; 16], u32)> {
+    let mut pdb = pdb2::PDB::open(std::fs::File::open(content.path()).ok()?).ok()?;
+    let information = pdb.pdb_information().ok()?;
+    // Tools that add to a PDB raise its own age. The linker's stays in the stream of debug information.
+    let age = pdb
+        .debug_information()
+        .ok()?
+        .age()
+        .unwrap_or(information.age);
+    Some((information.guid.to_bytes_le(), age))
+}
+
+fn save(content: &Patched, path: &Path) -> Result<LocalFile, Error> {
+    let mut output = Output::create(path)?;
+    io::copy(&mut content.reader(), &mut output)?;
+    output.flush()?;
+    let (sha256, _size) = output.finish()?;
+    let path = path.to_owned();
+    Ok(LocalFile { path, sha256 })
+}

@@ -1,0 +1,81 @@
+//! The kinds of file that can be packaged.
+
+use nightwheel_core::{ArchiveFormat, FileName, Name, Version};
+
+/// What kind of file is being packaged.
+#[derive(Debug, Clone)]
+pub enum Input {
+    /// A wheel from a build back end. Its file name gives its project, version and tags.
+    Wheel,
+    /// A wheel from [`wheel_from_folders`](super::wheel_from_folders). Its `any` tag is a placeholder, so
+    /// replacing that tag is not worth a warning.
+    WheelFromFolders,
+    /// A folder, or a zip or tar file, to publish as an archive.
+    Archive(Identity),
+    /// A source distribution. Its `PKG-INFO` gives its project and version.
+    Sdist,
+}
+
+impl Input {
+    /// Returns the input for a file that has already been packaged as `name`, so that it can be stamped again.
+    pub fn of_published(name: &FileName) -> Self {
+        match name {
+            FileName::Wheel(_) => Self::Wheel,
+            FileName::Archive(archive) if archive.is_sdist() => Self::Sdist,
+            FileName::Archive(archive) => Self::Archive(Identity {
+                name: archive.name.clone(),
+                version: archive.version.clone(),
+                format: Some(archive.format),
+            }),
+        }
+    }
+
+    /// Whether the file must be a wheel, and is published as one.
+    pub(super) fn is_wheel(&self) -> bool {
+        match self {
+            Self::Wheel | Self::WheelFromFolders => true,
+            Self::Archive(_) | Self::Sdist => false,
+        }
+    }
+
+    /// Whether someone chose the platform tag in the file's name, and should be told if it is false.
+    pub(super) fn claims_its_tag(&self) -> bool {
+        match self {
+            Self::Wheel | Self::Archive(_) => true,
+            Self::WheelFromFolders | Self::Sdist => false,
+        }
+    }
+}
+
+/// The name and version of an archive. Unlike a wheel, an archive has no metadata that states them.
+#[derive(Debug, Clone)]
+pub struct Identity {
+    /// The first part of the published file's name, such as `libtinyinfer`.
+    pub name: Name,
+    /// The version before stamping.
+    pub version: Version,
+    /// The format to write. `None` chooses the usual one for the platform.
+    pub format: Option<ArchiveFormat>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_published_archive_keeps_its_name_version_and_format() {
+        let name = "lib-1.2.dev20260620-win_amd64.tar.gz".parse().unwrap();
+        let Input::Archive(identity) = Input::of_published(&name) else {
+            panic!("an archive was taken for a wheel");
+        };
+        assert_eq!(identity.name.to_string(), "lib");
+        assert_eq!(identity.version.to_string(), "1.2.dev20260620");
+        assert_eq!(identity.format, Some(ArchiveFormat::TarGz));
+    }
+
+    #[test]
+    fn a_published_wheel_is_an_ordinary_wheel() {
+        let name = "app-1.0-py3-none-any.whl".parse().unwrap();
+        assert!(matches!(Input::of_published(&name), Input::Wheel));
+    }
+}

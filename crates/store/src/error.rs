@@ -1,0 +1,113 @@
+//! Why a request to a store failed.
+
+use std::io;
+use std::path::Path;
+
+use nightwheel_core::{Key, http};
+
+/// A failed request to a store.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum Error {
+    /// A local file could not be read or written, or the store is full.
+    #[error("{0}")]
+    #[diagnostic(help(
+        "check the store folder's permissions and free space, then run the command again"
+    ))]
+    Io(#[from] io::Error),
+    /// The bucket does not exist.
+    #[error("the bucket `{bucket}` does not exist")]
+    #[diagnostic(help("create it, or correct `store.url` and `store.endpoint`"))]
+    NoBucket {
+        /// The bucket's name.
+        bucket: String,
+    },
+    /// The credentials are missing, expired, or do not allow the request.
+    #[error("the store refused the credentials for `{key}`: {cause}")]
+    #[diagnostic(help(
+        "check that they may list, read and write the prefix; \
+         for S3 they come from `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, or `AWS_PROFILE`"
+    ))]
+    Denied {
+        /// The key or folder of the request.
+        key: String,
+        /// What the server said.
+        cause: String,
+    },
+    /// The server does not support the request, so a retry would fail too.
+    #[error("the store rejected a request for `{key}`: {cause}")]
+    #[diagnostic(help(
+        "`nightwheel check` says what this store supports, and which settings suit it"
+    ))]
+    Rejected {
+        /// The key or folder of the request.
+        key: String,
+        /// What the server said.
+        cause: String,
+    },
+    /// A transient failure, such as a timeout, a broken connection or an overloaded server.
+    #[error("cannot reach the store for `{key}`: {cause}")]
+    #[diagnostic(help("check `store.endpoint` and the network, then run the command again"))]
+    Unreachable {
+        /// The key or folder of the request.
+        key: String,
+        /// How the last try failed.
+        cause: String,
+    },
+    /// A write ended without storing the bytes that it was meant to store.
+    #[error("`{key}` did not arrive whole: {cause}")]
+    #[diagnostic(help("run the command again; no page links to the incomplete object"))]
+    Damaged {
+        /// The key that was written.
+        key: String,
+        /// How the damage was noticed.
+        cause: String,
+    },
+    /// An object that must exist does not.
+    #[error("`{key}` is missing from the store")]
+    #[diagnostic(help(
+        "`nightwheel verify` lists all that is missing, and `nightwheel recover` fixes the channel"
+    ))]
+    Missing {
+        /// The object's key.
+        key: String,
+    },
+    /// The store cannot be written or listed.
+    #[error("a channel's URL can only be read")]
+    #[diagnostic(help("use the config of the channel, with `--config`"))]
+    ReadOnly,
+    /// An HTTP request or a download failed.
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Http(#[from] http::Error),
+}
+
+impl Error {
+    pub fn missing(key: &Key) -> Self {
+        Self::Missing {
+            key: key.to_string(),
+        }
+    }
+
+    /// The file at `path` no longer has the digest that it was to be uploaded with.
+    pub fn file_changed(key: &Key, path: &Path) -> Self {
+        Self::Damaged {
+            key: key.to_string(),
+            cause: format!("`{}` changed after it was hashed", path.display()),
+        }
+    }
+
+    /// Whether the store has run out of space, or its user out of quota.
+    pub fn is_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io(error) if matches!(error.kind(), StorageFull | QuotaExceeded))
+    }
+
+    /// Whether the same request may succeed if it is sent again.
+    pub(super) fn is_transient(&self) -> bool {
+        match self {
+            Self::Unreachable { .. } => true,
+            Self::Http(error) => error.is_transient(),
+            _ => false,
+        }
+    }
+}

@@ -1,6 +1,0 @@
-//! `remove`: takes contents down under every name that they have.
-
-mod copies;
-mod flow;
-
-pub(crate) use flow::{RemoveReport, RemoveRequest, remove, take_down};
