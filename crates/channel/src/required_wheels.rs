@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use nightwheel_core::{
-    Artifact, FileName, Night, Platform, ProjectName, Requirement, Variant, date_in,
-};
+use nightwheel_core::{Artifact, Night, Platform, ProjectName, Requirement, Variant, date_in};
 use nightwheel_package::archive::Headers;
 
 use crate::completeness::{Awaited, Python};
@@ -45,10 +43,13 @@ impl Installing<'_> {
 
     /// Returns the Pythons that the wheels were built for one by one.
     fn pythons(&self) -> Vec<Python> {
-        let pythons = self.wheels.iter().flat_map(|wheel| match &wheel.name {
-            FileName::Wheel(name) => Python::named_by(name),
-            FileName::Archive(_) => Vec::new(),
-        });
+        let pythons = self
+            .wheels
+            .iter()
+            .flat_map(|wheel| match wheel.name.wheel() {
+                Some(name) => Python::named_by(name),
+                None => Vec::new(),
+            });
         pythons.collect()
     }
 

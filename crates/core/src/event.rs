@@ -1,9 +1,11 @@
-//! Progress messages, sent by the code that does the work to the code that prints.
+//! Progress messages, and the stages and outcomes of a job that they report.
 
-use std::fmt;
+use crate::describe;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use crate::{BestEffort, JobId, Outcome, Stage};
+use serde::{Deserialize, Serialize};
+
+use crate::{BestEffort, JobId};
 
 /// Something that happened during a run.
 #[derive(Debug, Clone)]
@@ -78,71 +80,45 @@ impl Events {
     }
 }
 
-/// Puts an error into words: what happened, and then what to do.
-pub fn describe(error: &dyn miette::Diagnostic) -> String {
-    Explanation::of(error).to_text()
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Outcome {
+    /// Planned, and not yet reported.
+    Pending,
+    /// Built, proved, tested where that was possible, and published.
+    Ok,
+    /// Its inputs were those of an earlier night, so nothing was built.
+    Unchanged,
+    Failed,
+    /// Stopped by a signal.
+    Cancelled,
 }
 
-/// An error or a warning in words. It is for showing and storing, and never for deciding.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
-#[error("{what}")]
-pub struct Explanation {
-    pub what: String,
-    /// What to do about it.
-    #[help]
-    pub hint: Option<String>,
-}
-
-impl Explanation {
-    const HINT_SEPARATOR: &str = "\n\nhint: ";
-
-    pub fn new(what: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self {
-            what: what.into(),
-            hint: Some(hint.into()),
-        }
-    }
-
-    /// An explanation with no hint.
-    pub fn bare(what: impl Into<String>) -> Self {
-        Self {
-            what: what.into(),
-            hint: None,
-        }
-    }
-
-    /// Puts `context` and a colon before what happened.
-    pub fn prefixed(mut self, context: impl fmt::Display) -> Self {
-        self.what = format!("{context}: {}", self.what);
-        self
-    }
-
-    pub fn of(error: &dyn miette::Diagnostic) -> Self {
-        Self {
-            what: error.to_string(),
-            hint: error.help().map(|hint| hint.to_string()),
-        }
-    }
-
-    /// Reads the `error` field of a record, which stores both parts in one string.
-    pub fn from_record(text: &str) -> Self {
-        match text.split_once(Self::HINT_SEPARATOR) {
-            Some((what, hint)) => Self::new(what, hint),
-            None => Self::bare(text),
-        }
-    }
-
-    /// Returns both parts as one text, as messages show them and records store them.
-    pub fn to_text(&self) -> String {
-        match &self.hint {
-            Some(hint) => format!("{}{}{hint}", self.what, Self::HINT_SEPARATOR),
-            None => self.what.clone(),
-        }
+impl Outcome {
+    /// Whether the job needs no further attempt.
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Ok | Self::Unchanged)
     }
 }
 
-/// Returns the first line of a message, for a table or a one-line note.
-pub fn first_line(message: &impl fmt::Display) -> String {
-    let text = message.to_string();
-    text.lines().next().unwrap_or_default().to_owned()
+/// A part of an attempt that is timed on its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Stage {
+    /// Checking out the source.
+    Source,
+    /// Running a recipe's `[[check]]`.
+    Check,
+    /// Running the build's steps.
+    Build,
+    /// Auditing and packaging the build's outputs.
+    Package,
+    /// Running a test suite.
+    Test,
+    /// Uploading and committing the files.
+    Upload,
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use nightwheel_core::{AbiTag, Arch, FileName, Platform, PythonTag, Variant, Version, WheelName};
+use nightwheel_core::{AbiTag, Arch, Platform, PythonTag, Variant, Version, WheelName};
 use pep440_rs::VersionSpecifiers;
 use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
 
@@ -61,7 +61,7 @@ impl Python {
 
     /// Whether the wheel's tags and its `Requires-Python` both allow this Python.
     pub(crate) fn can_use(&self, file: &Listed) -> bool {
-        let FileName::Wheel(wheel) = &file.name else {
+        let Some(wheel) = file.name.wheel() else {
             return false;
         };
         let version = Version::new([3, self.minor, LATE_PATCH].map(u64::from));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use nightwheel_core::{Arch, FileName, Libc, MacArch, Night, Platform, ProjectName, Variant};
+use nightwheel_core::{Arch, Libc, MacArch, Night, Platform, ProjectName, Variant};
 
 use super::environment::{Environment, Python};
 use super::resolver::{Resolver, Unmet, Wheel};
@@ -160,9 +160,9 @@ fn machines(root: &Listed, required: impl Iterator<Item = Platform>) -> BTreeSet
 }
 
 fn pythons(root: &Listed, required: &[&Listed]) -> BTreeSet<Python> {
-    let named_by = |file: &Listed| match &file.name {
-        FileName::Wheel(wheel) => Python::named_by(wheel),
-        FileName::Archive(_) => Vec::new(),
+    let named_by = |file: &Listed| match file.name.wheel() {
+        Some(wheel) => Python::named_by(wheel),
+        None => Vec::new(),
     };
     let suits_every_project = |python: &Python| {
         required.iter().all(|wheel| {

@@ -1,8 +1,8 @@
 //! What a project's file list records about each of its files.
 
 use nightwheel_core::{
-    ArchiveFormat, Artifact, BuildTag, Digest, FileName, Key, MacArch, Night, Page, Platform,
-    PlatformTag, Revision, Timestamp, Variant, Version,
+    ArchiveFormat, Artifact, BuildTag, Digest, FileName, Key, MacArch, NameParts, Night, Page,
+    Platform, PlatformTag, Revision, Timestamp, Variant, Version,
 };
 use serde::{Deserialize, Serialize};
 
@@ -125,12 +125,10 @@ impl Listed {
 
     /// Returns `NAME-PLATFORM[-VARIANT]`, which stays the same from night to night.
     pub fn target(&self) -> String {
-        let name = match &self.name {
-            FileName::Wheel(wheel) => wheel.project.as_str(),
-            FileName::Archive(archive) if archive.is_sdist() => {
-                return format!("{}-{}", archive.name.project(), archive.tag);
-            }
-            FileName::Archive(archive) => archive.name.as_str(),
+        let name = match self.name.parts() {
+            NameParts::Wheel(wheel) => wheel.project.as_str(),
+            NameParts::Sdist(sdist) => return format!("{}-source", sdist.project),
+            NameParts::Archive(archive) => archive.name.as_str(),
         };
         match &self.variant {
             Some(variant) => format!("{name}-{}-{variant}", self.platform),
@@ -146,9 +144,9 @@ impl Listed {
 
     /// Returns the format of the file's copy under `latest/`, if its kind gets one.
     fn latest_format(&self) -> Option<ArchiveFormat> {
-        match &self.name {
-            FileName::Archive(archive) if self.name.file_kind().in_latest() => Some(archive.format),
-            FileName::Archive(_) | FileName::Wheel(_) => None,
+        match self.name.parts() {
+            NameParts::Archive(archive) => Some(archive.format),
+            NameParts::Sdist(_) | NameParts::Wheel(_) => None,
         }
     }
 

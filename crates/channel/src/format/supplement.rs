@@ -292,7 +292,7 @@ impl Supplement {
 
     /// Whether a page may offer the pin of `file`: no wheel that the pin installs is unresolved.
     pub fn may_offer(&self, file: &Listed) -> bool {
-        let FileName::Wheel(wheel) = &file.name else {
+        let Some(wheel) = file.name.wheel() else {
             return true;
         };
         let stem = format!("{}-", wheel.stem());

@@ -217,7 +217,7 @@ fn allowed_pythons(file: &Listed) -> String {
 
 /// Returns the Python that a file needs, as the picker shows it: `3.12`, `3.13t`, `3.9+` or `any`.
 fn python_label(name: &FileName) -> String {
-    let FileName::Wheel(wheel) = name else {
+    let Some(wheel) = name.wheel() else {
         return ANY_PYTHON.to_owned();
     };
     match (wheel.python_tags().first(), wheel.abi_tags().first()) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
-use nightwheel_core::{Artifact, Digest, FileKind, Night, Page, ProjectName, Timestamp};
+use nightwheel_core::{Artifact, Digest, Night, Page, ProjectName, Timestamp};
 use nightwheel_package::archive::Headers;
 use nightwheel_store::Spool;
 use serde::Serialize;
@@ -175,17 +175,6 @@ impl<'a> Transaction<'a> {
 
     /// Adds an entry to its project's list, or replaces it there.
     pub(super) fn change_file(&mut self, file: Listed) {
-        if let Some(feature) = file
-            .name
-            .file_kind()
-            .eq(&FileKind::Sdist)
-            .then_some(Feature::Sdists)
-        {
-            self.require(feature);
-        }
-        if file.name.spelling().is_some() {
-            self.require(Feature::SpelledNames);
-        }
         let project = file.name.project();
         self.changed_files.entry(project).or_default().push(file);
     }

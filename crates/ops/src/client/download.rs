@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use nightwheel_channel::format::Listed;
 use nightwheel_channel::{self as channel, Channel};
-use nightwheel_core::{Cancel, Digest, FileName, files};
+use nightwheel_core::{Cancel, Digest, FileName, NameParts, files};
 use nightwheel_package::archive::{self, Container};
 
 use super::error::Error;
@@ -35,9 +35,10 @@ pub fn fetch(
 ///
 /// The folder has the file's name without its extension. It is an error if it exists already.
 pub fn unpack(path: &Path, name: &FileName) -> Result<PathBuf, Error> {
-    let stem = match name {
-        FileName::Archive(archive) => archive.stem(),
-        FileName::Wheel(wheel) => wheel.to_string().trim_end_matches(".whl").to_owned(),
+    let stem = match name.parts() {
+        NameParts::Archive(archive) => archive.stem(),
+        NameParts::Sdist(sdist) => sdist.stem(),
+        NameParts::Wheel(wheel) => wheel.to_string().trim_end_matches(".whl").to_owned(),
     };
     let target = path.with_file_name(&stem);
     if target.exists() {
@@ -49,10 +50,10 @@ pub fn unpack(path: &Path, name: &FileName) -> Result<PathBuf, Error> {
     // The folder is renamed into place once it is complete.
     let temporary = tempfile::tempdir_in(path.parent().unwrap_or(path))?;
     let unpacked = temporary.path().join(&stem);
-    let destination = match name {
+    let destination = match name.parts() {
         // An archive has a top folder with the right name, and a wheel has none.
-        FileName::Archive(_) => temporary.path(),
-        FileName::Wheel(_) => &unpacked,
+        NameParts::Archive(_) | NameParts::Sdist(_) => temporary.path(),
+        NameParts::Wheel(_) => &unpacked,
     };
     archive::extract(&Container::open(path)?, destination)?;
     files::rename(&unpacked, &target)?;

@@ -81,8 +81,8 @@ impl Machine {
     }
 
     fn has_python_for(&self, name: &FileName) -> bool {
-        match (name, self.python) {
-            (FileName::Wheel(wheel), Some(OsVersion(3, minor))) => supports_python(wheel, minor),
+        match (name.wheel(), self.python) {
+            (Some(wheel), Some(OsVersion(3, minor))) => supports_python(wheel, minor),
             _ => true,
         }
     }
@@ -118,7 +118,7 @@ fn is_free_threaded(abi: &AbiTag) -> bool {
 
 /// Whether the file is a wheel for a particular interpreter, so that choosing it takes a known Python.
 pub fn depends_on_python(file: &Listed) -> bool {
-    let FileName::Wheel(wheel) = &file.name else {
+    let Some(wheel) = file.name.wheel() else {
         return false;
     };
     !matches!(wheel.python_tags().first(), Some(PythonTag::Generic { .. }))

@@ -1,6 +1,6 @@
 //! Why PyPI would refuse a file, or its users could not install it from there.
 
-use nightwheel_core::{Artifact, FileName, PlatformTag, Requirement, date_in};
+use nightwheel_core::{Artifact, PlatformTag, Requirement, date_in};
 
 /// PyPI's limit for a project that has not asked for more.
 const MAX_BYTES: u64 = 100 << 20;
@@ -15,7 +15,7 @@ pub(super) fn pins_on_nightlies(requirements: &[String]) -> Vec<String> {
 
 pub(super) fn refusals(file: &Artifact, requirements: &[String]) -> Vec<String> {
     let mut refusals = Vec::new();
-    if let FileName::Wheel(wheel) = &file.name {
+    if let Some(wheel) = file.name.wheel() {
         let is_refused = |tag: &&PlatformTag| match tag {
             PlatformTag::Linux(arch) => *arch != nightwheel_core::Arch::Armv7l,
             PlatformTag::Other(tag) => ![

@@ -4,9 +4,9 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use nightwheel_core::{
-    ArchiveFormat, ArchiveName, Artifact, BuildTag, DebugFile, Digest, FileKind, FileName, Needs,
-    Night, ParseError, Platform, ProjectName, Requirement, Variant, Version, WheelName, date_in,
-    is_worth_summarising, variant_of, with_fix,
+    ArchiveFormat, ArchiveName, Artifact, BuildTag, DebugFile, Digest, FileKind, FileName,
+    NameParts, Needs, Night, ParseError, Platform, ProjectName, Requirement, SdistName, Variant,
+    Version, WheelName, date_in, is_worth_summarising, variant_of, with_fix,
 };
 
 use super::build_info::{self, Nightly};
@@ -86,7 +86,7 @@ impl Package {
                     platforms: passed.tags,
                     ..own
                 };
-                (FileName::Wheel(name), own.version)
+                (FileName::from(NameParts::Wheel(name)), own.version)
             }
             Some(Identity {
                 name,
@@ -100,7 +100,7 @@ impl Package {
                     tag: passed.tags[0].clone(),
                     format: format.unwrap_or(ArchiveFormat::usual_for(passed.platform)),
                 };
-                (FileName::Archive(name), version)
+                (NameParts::Archive(name).into(), version)
             }
         };
         check_name(&name)?;
@@ -131,10 +131,10 @@ impl Package {
     fn of_sdist(container: Container, facts: Facts, mut stamp: Stamp) -> Result<Self, Error> {
         let (project, original) = sdist::identify(&facts)?;
         stamp.expected.variant = None;
-        let name = FileName::Archive(ArchiveName::of_sdist(
-            &project,
+        let name = FileName::from(NameParts::Sdist(SdistName::new(
+            project,
             stamp.version_for(&original),
-        ));
+        )));
         check_name(&name)?;
         Ok(Self {
             container,
@@ -348,19 +348,19 @@ impl Package {
             nightly: self.nightly.as_ref(),
         };
         let mut metadata = None;
-        let (sha256, size) = match &name {
-            FileName::Wheel(name) => {
+        let (sha256, size) = match name.parts() {
+            NameParts::Wheel(name) => {
                 let stamped = wheel::stamp(&original, name, siblings);
                 let written = wheel::write(&original, name, &stamped, &path, summary)?;
                 metadata = Some(stamped.metadata);
                 written
             }
-            FileName::Archive(name) if name.is_sdist() => {
+            NameParts::Sdist(name) => {
                 let (written, stamped) = sdist::write(&original, name, siblings, &path)?;
                 metadata = Some(stamped);
                 written
             }
-            FileName::Archive(name) => archive::write(&original, name, &path, summary)?,
+            NameParts::Archive(name) => archive::write(&original, name, &path, summary)?,
         };
         if let Some(finding) = self.stamp.expected.require.check_size(&file_name, size) {
             return Err(Error::refused(&file_name, vec![finding]));

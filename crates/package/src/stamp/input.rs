@@ -1,6 +1,6 @@
 //! The kinds of file that can be packaged.
 
-use nightwheel_core::{ArchiveFormat, FileName, Name, Version};
+use nightwheel_core::{ArchiveFormat, FileName, Name, NameParts, Version};
 
 /// What kind of file is being packaged.
 #[derive(Debug, Clone)]
@@ -19,10 +19,10 @@ pub enum Input {
 impl Input {
     /// Returns the input for a file that has already been packaged as `name`, so that it can be stamped again.
     pub fn of_published(name: &FileName) -> Self {
-        match name {
-            FileName::Wheel(_) => Self::Wheel,
-            FileName::Archive(archive) if archive.is_sdist() => Self::Sdist,
-            FileName::Archive(archive) => Self::Archive(Identity {
+        match name.parts() {
+            NameParts::Wheel(_) => Self::Wheel,
+            NameParts::Sdist(_) => Self::Sdist,
+            NameParts::Archive(archive) => Self::Archive(Identity {
                 name: archive.name.clone(),
                 version: archive.version.clone(),
                 format: Some(archive.format),

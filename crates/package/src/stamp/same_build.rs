@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use nightwheel_core::{Digest, FileName, Requirement, date_in};
+use nightwheel_core::{Digest, FileName, NameParts, Requirement, date_in};
 
 use super::build_info;
 use super::error::Error;
@@ -20,9 +20,9 @@ use crate::facts::Facts;
 pub fn is_same_build(name: &FileName, published: &Path, new: &Path) -> Result<bool, Error> {
     let read = |path| Facts::gather(&Container::open(path)?, Depth::default());
     let (published, new) = (read(published)?, read(new)?);
-    Ok(match name {
-        FileName::Archive(_) => members(&published).eq(members(&new)),
-        FileName::Wheel(_) => {
+    Ok(match name.parts() {
+        NameParts::Archive(_) | NameParts::Sdist(_) => members(&published).eq(members(&new)),
+        NameParts::Wheel(_) => {
             contents(&published) == contents(&new)
                 && headers_without(&published, "WHEEL", "Build")
                     == headers_without(&new, "WHEEL", "Build")

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use nightwheel_core::{
-    ArchiveName, Digest, FileKind, FileName, ProjectName, Requirement, Version, parse_version,
+    Digest, FileKind, FileName, ProjectName, Requirement, SdistName, Version, parse_version,
 };
 
 use super::error::Error;
@@ -110,7 +110,7 @@ pub fn requirements(path: &Path) -> Result<Vec<String>, Error> {
 /// Writes the source distribution to `path`. Returns its digest and size, and its new `PKG-INFO`.
 pub(super) fn write(
     original: &Original,
-    name: &ArchiveName,
+    name: &SdistName,
     siblings: &Siblings,
     path: &Path,
 ) -> Result<((Digest, u64), Headers), Error> {

@@ -9,9 +9,9 @@ use std::str::FromStr;
 use pep440_rs::{Operator, VersionSpecifiers};
 use pep508_rs::{ExtraName, MarkerTree, VersionOrUrl};
 
-use crate::name::ProjectName;
-use crate::parse_error::ParseError;
-use crate::version::Version;
+use super::name::ProjectName;
+use super::version::Version;
+use crate::error::ParseError;
 
 const MAX_LENGTH: usize = 4096;
 /// The most parentheses, `and`s and `or`s in a marker that is evaluated. The parser recurses into

@@ -1,43 +1,42 @@
 //! The names of the folders and objects in a store. This is the only file that spells them.
 //!
-//! `Key` and `Page` build paths from these names, and docs/store.md has a table of the result.
-//! The file stands apart from `format` because a variant's name is checked against it.
+//! `Key` and `Page` build paths from these names, and no variant may take one of them.
 
 use strum::{EnumIter, IntoEnumIterator};
 
-pub(super) const LEDGER: &str = "ledger.json";
-pub(super) const STATUS: &str = "status.json";
-pub(super) const FEED: &str = "feed.xml";
-pub(super) const BADGE: &str = "badge.svg";
+pub(crate) const LEDGER: &str = "ledger.json";
+pub(crate) const STATUS: &str = "status.json";
+pub(crate) const FEED: &str = "feed.xml";
+pub(crate) const BADGE: &str = "badge.svg";
 /// The page of any folder.
-pub(super) const INDEX: &str = "index.html";
+pub(crate) const INDEX: &str = "index.html";
 /// The folder of a pip index, at the root, in a night's folder, or below a variant in either.
-pub(super) const SIMPLE: &str = "simple";
+pub(crate) const SIMPLE: &str = "simple";
 
 // In a night's folder.
-pub(super) const MANIFEST: &str = "manifest.json";
-pub(super) const SUMS: &str = "SHA256SUMS";
-pub(super) const LOGS: &str = "logs";
+pub(crate) const MANIFEST: &str = "manifest.json";
+pub(crate) const SUMS: &str = "SHA256SUMS";
+pub(crate) const LOGS: &str = "logs";
 
 // The folder of records also holds these.
-pub(super) const RECORDS: &str = "records/";
-pub(super) const CHECKPOINTS: &str = "records/ledgers/";
-pub(super) const ROSTERS: &str = "records/recipes.json";
+pub(crate) const RECORDS: &str = "records/";
+pub(crate) const CHECKPOINTS: &str = "records/ledgers/";
+pub(crate) const ROSTERS: &str = "records/recipes.json";
 
-pub(super) const PROBES: &str = "probes/";
+pub(crate) const PROBES: &str = "probes/";
 
 /// The folder of debug files. It is no [`Area`], because a variant may have the same name, and its index goes there too.
-pub(super) const SYMBOLS: &str = "symbols/";
+pub(crate) const SYMBOLS: &str = "symbols/";
 // In that folder, as debuginfod's clients ask for them.
-pub(super) const BUILD_IDS: &str = "buildid";
-pub(super) const DEBUG_INFO: &str = "debuginfo";
+pub(crate) const BUILD_IDS: &str = "buildid";
+pub(crate) const DEBUG_INFO: &str = "debuginfo";
 
 // Appended to the key of a record or a file.
-pub(super) const SIGNATURE_SUFFIX: &str = ".minisig";
-pub(super) const CHECKSUM_SUFFIX: &str = ".sha256";
-pub(super) const SUMMARY_SUFFIX: &str = ".summary.zst";
-pub(super) const METADATA_SUFFIX: &str = ".metadata";
-pub(super) const PROVENANCE_SUFFIX: &str = ".intoto.json";
+pub(crate) const SIGNATURE_SUFFIX: &str = ".minisig";
+pub(crate) const CHECKSUM_SUFFIX: &str = ".sha256";
+pub(crate) const SUMMARY_SUFFIX: &str = ".summary.zst";
+pub(crate) const METADATA_SUFFIX: &str = ".metadata";
+pub(crate) const PROVENANCE_SUFFIX: &str = ".intoto.json";
 
 /// A folder at the root of a store, other than a pip index.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, EnumIter)]
@@ -86,7 +85,7 @@ impl Area {
     }
 
     /// The inverse of [`Self::name`].
-    pub(super) fn named(name: &str) -> Option<Self> {
+    pub(crate) fn named(name: &str) -> Option<Self> {
         Self::iter().find(|area| area.name() == name)
     }
 
@@ -110,7 +109,7 @@ impl Area {
 
 /// Whether the store uses `name` at its root or in a night's folder, where the index of a variant
 /// also goes. Letter case does not count, because some file systems ignore it.
-pub(super) fn is_reserved(name: &str) -> bool {
+pub(crate) fn is_reserved(name: &str) -> bool {
     let folders = Area::iter().map(Area::name);
     let mut reserved = folders.chain([SIMPLE, LOGS, INDEX, FEED, BADGE, SUMS]);
     // The ledger, the status, a manifest and the pointers to archives are all JSON.

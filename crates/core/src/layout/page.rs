@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use crate::layout::{BADGE, FEED, INDEX, MANIFEST, SIMPLE, STATUS, SUMS};
+use crate::names::area::{BADGE, FEED, INDEX, MANIFEST, SIMPLE, STATUS, SUMS};
 use crate::{Area, Key, Night, ParseError, ProjectName, Variant};
 
 /// An object that is rendered from the ledger. It displays as its key.

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use crate::layout::{
+use crate::names::area::{
     self, BUILD_IDS, CHECKSUM_SUFFIX, DEBUG_INFO, INDEX, LOGS, METADATA_SUFFIX, PROVENANCE_SUFFIX,
     SIGNATURE_SUFFIX, SUMMARY_SUFFIX, SYMBOLS,
 };
@@ -28,10 +28,10 @@ pub struct Key(pub String);
 
 /// Where each object goes.
 impl Key {
-    pub const PROBES: &str = layout::PROBES;
-    pub const CHECKPOINTS: &str = layout::CHECKPOINTS;
+    pub const PROBES: &str = area::PROBES;
+    pub const CHECKPOINTS: &str = area::CHECKPOINTS;
 
-    pub const SYMBOLS: &str = layout::SYMBOLS;
+    pub const SYMBOLS: &str = area::SYMBOLS;
 
     fn within(area: Area, path: fmt::Arguments) -> Self {
         Self(format!("{}{path}", area.prefix()))
@@ -39,12 +39,12 @@ impl Key {
 
     /// `ledger.json`
     pub fn ledger() -> Self {
-        Self(layout::LEDGER.into())
+        Self(area::LEDGER.into())
     }
 
     /// `records/`: the folder of all records.
     pub fn records() -> Self {
-        Self(layout::RECORDS.into())
+        Self(area::RECORDS.into())
     }
 
     /// `records/SHA256.json`
@@ -59,7 +59,7 @@ impl Key {
 
     /// `records/recipes.json`: which config publishes which recipes.
     pub fn rosters() -> Self {
-        Self(layout::ROSTERS.into())
+        Self(area::ROSTERS.into())
     }
 
     /// `files/DATE/HASH12/NAME`: a published file.
@@ -203,7 +203,7 @@ impl Key {
 
     /// The inverse of [`Self::record`].
     pub fn record_digest(&self) -> Option<Digest> {
-        let name = self.0.strip_prefix(layout::RECORDS)?;
+        let name = self.0.strip_prefix(area::RECORDS)?;
         name.strip_suffix(".json")?.parse().ok()
     }
 
@@ -270,7 +270,7 @@ impl Key {
         let first_segment = self.0.split('/').next().unwrap_or_default();
         match Area::named(first_segment) {
             Some(Area::Files | Area::Mirror) => true,
-            Some(Area::Records) => self.is_json() && self.0 != layout::ROSTERS,
+            Some(Area::Records) => self.is_json() && self.0 != area::ROSTERS,
             Some(Area::Nights) => self.0.split('/').nth(2) == Some(LOGS),
             Some(Area::Latest | Area::Leases | Area::Probes | Area::Staging) => false,
             None => self.is_debug_file(),
@@ -290,7 +290,7 @@ impl Key {
             Some("gz") => "application/gzip",
             Some("zst") => "application/zstd",
             Some("zip" | "whl") => "application/zip",
-            Some("log" | "sha256" | "metadata" | "minisig" | layout::SUMS) => {
+            Some("log" | "sha256" | "metadata" | "minisig" | area::SUMS) => {
                 "text/plain; charset=utf-8"
             }
             _ => "application/octet-stream",

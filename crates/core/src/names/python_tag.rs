@@ -40,7 +40,7 @@ pub enum AbiTag {
 
 impl PythonTag {
     /// Reads a tag from a wheel's name, which has been validated already.
-    pub(super) fn classify(text: &str) -> Self {
+    pub(crate) fn classify(text: &str) -> Self {
         // Installers compare tags as text, so `cp3011` is not `cp311`.
         match Self::parse_known(text) {
             Some(tag) if tag.to_string() == text => tag,
@@ -60,7 +60,7 @@ impl PythonTag {
 
 impl AbiTag {
     /// Reads a tag from a wheel's name, which has been validated already.
-    pub(super) fn classify(text: &str) -> Self {
+    pub(crate) fn classify(text: &str) -> Self {
         match Self::parse_known(text) {
             Some(tag) if tag.to_string() == text => tag,
             _ => Self::Other(text.to_owned()),
@@ -97,7 +97,7 @@ fn split_version(digits: &str) -> Option<(u16, Option<u16>)> {
 }
 
 /// Returns a tag of any kind in lower case, or `None` if it has a character that no tag may have.
-pub(super) fn normalise_tag(text: &str) -> Option<String> {
+pub(crate) fn normalise_tag(text: &str) -> Option<String> {
     let is_valid = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     is_valid.then(|| text.to_ascii_lowercase())
 }

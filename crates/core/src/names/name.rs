@@ -6,8 +6,8 @@ use std::str::FromStr;
 use globset::{GlobBuilder, GlobMatcher};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use crate::spelling::Spelling;
-use crate::{ParseError, layout};
+use super::area;
+use crate::ParseError;
 
 /// Refuses a name that is unsafe in a path or a URL. `what` names the kind of name in the error.
 fn check(text: &str, what: &'static str, max_length: usize) -> Result<(), ParseError> {
@@ -39,21 +39,11 @@ fn normalise(text: &str, separator: &str) -> String {
 macro_rules! name_type {
     ($(#[$doc:meta])* $name:ident, $parse:expr) => {
         $(#[$doc])*
-        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(SerializeDisplay, DeserializeFromStr)]
-        pub struct $name(String, pub(super) Spelling);
-
-        impl fmt::Debug for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_tuple(stringify!($name)).field(&self.0).finish()
-            }
-        }
+        pub struct $name(String);
 
         impl $name {
-            fn new(text: String) -> Self {
-                Self(text, Spelling::default())
-            }
-
             /// Returns the name as text.
             pub fn as_str(&self) -> &str {
                 &self.0
@@ -65,7 +55,7 @@ macro_rules! name_type {
 
             fn from_str(text: &str) -> Result<Self, ParseError> {
                 let parse: fn(&str) -> Result<String, ParseError> = $parse;
-                parse(text).map(Self::new)
+                parse(text).map(Self)
             }
         }
 
@@ -100,7 +90,7 @@ name_type!(
     Variant,
     |text| {
         check(text, "a variant", 64)?;
-        if layout::is_reserved(text) {
+        if area::is_reserved(text) {
             let fix = "the store uses that name itself, so choose another";
             return Err(ParseError::new(text, "a variant", fix));
         }
@@ -112,18 +102,18 @@ impl Name {
     /// Returns a name that the program itself spells, and that is therefore known to be valid.
     pub fn from_static(text: &'static str) -> Self {
         debug_assert!(text.parse::<Self>().is_ok());
-        Self::new(text.to_owned())
+        Self(text.to_owned())
     }
 
     /// Returns the project that an archive of this name belongs to.
     pub fn project(&self) -> ProjectName {
-        ProjectName::new(normalise(&self.0, "-"))
+        ProjectName(normalise(&self.0, "-"))
     }
 }
 
 impl From<Name> for JobId {
     fn from(name: Name) -> Self {
-        Self::new(name.0)
+        Self(name.0)
     }
 }
 
@@ -131,11 +121,6 @@ impl ProjectName {
     /// Returns the name as a wheel's file name spells it: `my_pkg`.
     pub fn escaped(&self) -> String {
         self.0.replace('-', "_")
-    }
-
-    /// Returns [`Self::escaped`] as a name.
-    pub(super) fn to_escaped_name(&self) -> Name {
-        Name::new(self.escaped())
     }
 }
 

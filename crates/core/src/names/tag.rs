@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use crate::python_tag::normalise_tag;
+use super::python_tag::normalise_tag;
 use crate::{Arch, Libc, MacArch, ParseError, Platform};
 
 /// A version of glibc, musl, macOS or Python: `2.28`.

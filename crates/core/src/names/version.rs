@@ -144,7 +144,7 @@ pub fn with_fix(version: &Version, fix: Option<NonZeroU32>) -> Version {
 }
 
 /// The inverse of [`with_fix`].
-pub(crate) fn without_fix(version: &Version) -> Version {
+pub fn without_fix(version: &Version) -> Version {
     match version.local() {
         [
             rest @ ..,

@@ -1,0 +1,4 @@
+//! Where each object of a store goes. docs/store.md has a table of the paths.
+
+pub(crate) mod key;
+pub(crate) mod page;
