@@ -20,7 +20,7 @@ from typing import NamedTuple, Optional
 import real_wheels
 
 ROOT = real_wheels.ROOT
-FOLDERS = ["target/release", "target/release/examples", ".tools/venv/bin", ".tools/bin", ".tools/peers/bin"]
+FOLDERS = ["target/release", ".tools/venv/bin", ".tools/bin", ".tools/peers/bin"]
 KEYS = {"AWS_ACCESS_KEY_ID": "testkey", "AWS_SECRET_ACCESS_KEY": "testsecret", "AWS_EC2_METADATA_DISABLED": "true"}
 ENV = {**KEYS, "HOME": os.environ["HOME"], "PATH": ":".join([*(str(ROOT / f) for f in FOLDERS), os.environ["PATH"]])}
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure nightwheel beside its peers, in one run. Arguments pick sections by name; the default is all of them.
 
-It needs `scripts/setup`, `cargo build --release --bins --examples`, GNU time, curl, pigz, rclone and 35 GB of disk.
+It needs `scripts/setup`, `cargo build --release --workspace`, GNU time, curl, pigz, rclone and 35 GB of disk.
 Run it with `.tools/venv/bin/python`.
 """
 

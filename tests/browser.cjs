@@ -1,4 +1,4 @@
-// Drives Chromium for tests/it/site.rs.
+// Drives Chromium for tests/it/channel/site.rs.
 //   pick URL CHOICE...   chooses by keyboard, and prints the commands that the page then shows
 //   copy URL             prints what the first Copy button copies, and checks what it does without a clipboard
 //   crawl URL            checks the links and runs axe-core, saves screenshots, and prints the pages' text

@@ -27,7 +27,7 @@ fn daemon_output(project: &Project, command: &str) -> String {
 }
 
 #[test]
-fn the_readmes_commands_work() {
+fn tools_the_readmes_commands_work() {
     need!(".tools/venv", "cc");
     let project = Project::empty();
     project.sh("cp $REPO/publish.toml .; mkdir recipes; cp -r $REPO/recipes/tinyinfer recipes");
@@ -43,7 +43,7 @@ fn the_readmes_commands_work() {
 }
 
 #[test]
-fn the_quick_starts_commands_work() {
+fn tools_the_quick_starts_commands_work() {
     need!("pip");
     Project::empty()
         .sh(&code_blocks("docs/quick-start.md", "sh").concat())
@@ -52,7 +52,7 @@ fn the_quick_starts_commands_work() {
 }
 
 #[test]
-fn the_tutorials_commands_work() {
+fn tools_the_tutorials_commands_work() {
     need!("minio", "cc");
     let blocks = code_blocks("docs/tutorial.md", "sh");
     let [start_server, commands @ .., start_daemon] = blocks.as_slice() else {
@@ -208,8 +208,8 @@ fn is_quoted_by(line: &str, quote: &str) -> bool {
 }
 
 #[test]
-fn the_failure_messages_in_the_manual_are_real() {
-    // Slow: it waits for a deadline and for retries.
+fn tools_the_failure_messages_in_the_manual_are_real() {
+    // It waits for a deadline and for retries.
     need!("minio", "cc", "make");
     let output = job_errors() + &channel_errors() + &store_errors();
     let quotes = code_blocks("docs/why-a-night-failed.md", "text").concat();

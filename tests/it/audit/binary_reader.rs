@@ -35,7 +35,7 @@ fn read_fully(bytes: &[u8], budget: usize) -> Reading {
 }
 
 #[test]
-fn a_small_memory_budget_does_not_change_the_result() {
+fn tools_a_small_memory_budget_does_not_change_the_result() {
     need!("cc");
     let library = big_library();
     assert_eq!(
@@ -45,7 +45,7 @@ fn a_small_memory_budget_does_not_change_the_result() {
 }
 
 #[test]
-fn the_library_gives_every_export_when_asked_and_otherwise_only_pythons() {
+fn tools_the_library_gives_every_export_when_asked_and_otherwise_only_pythons() {
     need!("cc");
     let project = compile("so two 'int f() { return 1; } int PyInit_two() { return 2; }'");
     let ours = |binary: &Binary| {
@@ -77,7 +77,7 @@ fn the_library_gives_every_export_when_asked_and_otherwise_only_pythons() {
 }
 
 #[test]
-fn a_damaged_binary_never_causes_a_panic() {
+fn tools_a_damaged_binary_never_causes_a_panic() {
     need!("cc", ".tools/venv");
     let script = r"
         so elf 'int puts(); int f() { puts(0); }'
@@ -103,7 +103,7 @@ fn a_damaged_binary_never_causes_a_panic() {
 }
 
 #[test]
-fn a_library_with_segments_after_its_section_headers_is_read_in_one_pass() {
+fn tools_a_library_with_segments_after_its_section_headers_is_read_in_one_pass() {
     need!("cc");
     // Move the section headers into the data, far before the dynamic segment, as patchelf does.
     let mut bytes = big_library();

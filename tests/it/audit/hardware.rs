@@ -32,7 +32,7 @@ so k.so '
 "#;
 
 #[test]
-fn gpu_architectures_are_read_with_their_suffixes_and_checked_against_the_variant() {
+fn tools_gpu_architectures_are_read_with_their_suffixes_and_checked_against_the_variant() {
     need!("cc", "ptxas", "fatbinary", "cuobjdump");
     let project = compile(CUDA_LIBRARY);
     project
@@ -77,7 +77,7 @@ ar rc libs.a c.o
 ";
 
 #[test]
-fn the_instruction_set_level_is_reported_and_is_an_error_only_on_request() {
+fn tools_the_instruction_set_level_is_reported_and_is_an_error_only_on_request() {
     need!("cc");
     let project = compile(VECTOR_LOOPS);
     for level in ["x86-64", "x86-64-v3", "x86-64-v4"] {

@@ -11,7 +11,7 @@ echo 'int main() {}' | cc -xc - -o tool
 ";
 
 #[test]
-fn the_tag_is_the_strictest_over_all_members_whatever_their_names() {
+fn tools_the_tag_is_the_strictest_over_all_members_whatever_their_names() {
     need!("cc");
     let project = compile(LIBRARY_AND_PROGRAM);
     project.assert_wheel(
@@ -30,7 +30,7 @@ fn the_tag_is_the_strictest_over_all_members_whatever_their_names() {
 }
 
 #[test]
-fn a_weak_symbol_counts_towards_the_glibc_version() {
+fn tools_a_weak_symbol_counts_towards_the_glibc_version() {
     need!("cc");
     let script = r#"
         code='__attribute__((weak)) int getrandom(); int f() { return getrandom(); }'
@@ -44,7 +44,7 @@ fn a_weak_symbol_counts_towards_the_glibc_version() {
 }
 
 #[test]
-fn a_new_symbol_of_the_cxx_library_raises_the_tag() {
+fn tools_a_new_symbol_of_the_cxx_library_raises_the_tag() {
     need!("cc", "c++");
     let script = r"
         so old.so 'int f() { return 1; }'
@@ -61,7 +61,7 @@ fn a_new_symbol_of_the_cxx_library_raises_the_tag() {
 }
 
 #[test]
-fn a_symbol_that_a_policy_forbids_raises_the_tag() {
+fn tools_a_symbol_that_a_policy_forbids_raises_the_tag() {
     need!("cc", "patchelf");
     let script = r"
         so z.so 'int uncompress2(); int f() { return uncompress2(); }'
@@ -75,7 +75,7 @@ fn a_symbol_that_a_policy_forbids_raises_the_tag() {
 }
 
 #[test]
-fn a_pure_wheel_may_hold_no_binary() {
+fn tools_a_pure_wheel_may_hold_no_binary() {
     need!("cc");
     let project = compile(PLAIN_LIBRARY);
     project.assert_wheel(
@@ -86,7 +86,7 @@ fn a_pure_wheel_may_hold_no_binary() {
 }
 
 #[test]
-fn a_musllinux_wheel_may_hold_no_glibc_program() {
+fn tools_a_musllinux_wheel_may_hold_no_glibc_program() {
     need!("cc");
     compile(LIBRARY_AND_PROGRAM).assert_wheel(
         "py3-none-musllinux_1_2_x86_64",
@@ -96,7 +96,7 @@ fn a_musllinux_wheel_may_hold_no_glibc_program() {
 }
 
 #[test]
-fn a_musl_library_proves_a_musllinux_tag() {
+fn tools_a_musl_library_proves_a_musllinux_tag() {
     need!(".tools/venv");
     let script = r"
         echo 'int puts(); int f() { return puts(0); }' >c.c
@@ -106,7 +106,7 @@ fn a_musl_library_proves_a_musllinux_tag() {
 }
 
 #[test]
-fn upload_corrects_a_false_tag_and_keeps_a_true_one() {
+fn tools_upload_corrects_a_false_tag_and_keeps_a_true_one() {
     need!("cc");
     let project = compile(LIBRARY_AND_PROGRAM);
     project.wheel_from_files("p-1-py3-none-manylinux1_x86_64.whl", "old.so");
@@ -133,7 +133,7 @@ so libb.so 'int c(); int b() { return c(); }' -L. -lc2
 ";
 
 #[test]
-fn rpath_is_inherited_by_dependencies_and_runpath_is_not() {
+fn tools_rpath_is_inherited_by_dependencies_and_runpath_is_not() {
     need!("cc");
     let users = r#"
         code='int b(); int a() { return b(); }'
@@ -154,7 +154,7 @@ fn rpath_is_inherited_by_dependencies_and_runpath_is_not() {
 }
 
 #[test]
-fn a_wheel_that_needs_an_outside_library_is_manylinux_only_if_that_is_declared() {
+fn tools_a_wheel_that_needs_an_outside_library_is_manylinux_only_if_that_is_declared() {
     need!("cc");
     let project = compile(TWO_LIBRARIES);
     project.assert_wheel(
@@ -175,7 +175,7 @@ fn a_wheel_that_needs_an_outside_library_is_manylinux_only_if_that_is_declared()
 }
 
 #[test]
-fn an_executable_stack_is_a_warning() {
+fn tools_an_executable_stack_is_a_warning() {
     need!("cc");
     let project = compile("so stack.so 'int f() {}' -Wl,-z,execstack");
     assert_eq!(
@@ -185,7 +185,7 @@ fn an_executable_stack_is_a_warning() {
 }
 
 #[test]
-fn a_declared_instruction_set_level_is_an_error() {
+fn tools_a_declared_instruction_set_level_is_an_error() {
     need!("cc");
     let project = compile("so v3.so 'int f() {}' -Wl,-z,x86-64-v3");
     assert_eq!(project.verdict("v3.so"), "manylinux_2_5_x86_64 ISA-LEVEL");
@@ -205,7 +205,7 @@ fn recipe_with_repair(command: &str) -> String {
 }
 
 #[test]
-fn a_wheel_is_audited_again_after_its_repair() {
+fn tools_a_wheel_is_audited_again_after_its_repair() {
     need!("cc", "auditwheel", "patchelf", "pip");
     let script = r"
         so libdep.so 'int d() { return 7; }' -Wl,-soname,libdep.so

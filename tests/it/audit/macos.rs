@@ -31,7 +31,7 @@ fn run_python(project: &Project, script: &str) {
 }
 
 #[test]
-fn the_tag_must_cover_each_binarys_deployment_target() {
+fn tools_the_tag_must_cover_each_binarys_deployment_target() {
     need!(".tools/venv");
     let project = compile(&format!(
         "{INTEL_AND_ARM}dylib new aarch64-macos.13.3 'int f() {{}}'"
@@ -59,7 +59,7 @@ fn the_tag_must_cover_each_binarys_deployment_target() {
 }
 
 #[test]
-fn every_architecture_of_the_tag_must_be_in_each_binary() {
+fn tools_every_architecture_of_the_tag_must_be_in_each_binary() {
     need!(".tools/venv");
     let project = compile(INTEL_AND_ARM);
     run_python(&project, MAKE_UNIVERSAL);
@@ -86,7 +86,7 @@ fn every_architecture_of_the_tag_must_be_in_each_binary() {
 }
 
 #[test]
-fn an_arm64_binary_must_be_signed() {
+fn tools_an_arm64_binary_must_be_signed() {
     need!(".tools/venv");
     let project = compile("dylib arm aarch64-macos.11.0 'int f() {}'");
     run_python(&project, REMOVE_SIGNATURE);
@@ -98,7 +98,7 @@ fn an_arm64_binary_must_be_signed() {
 }
 
 #[test]
-fn a_library_is_found_through_rpath_but_not_at_an_absolute_path() {
+fn tools_a_library_is_found_through_rpath_but_not_at_an_absolute_path() {
     need!(".tools/venv");
     let script = r#"
         target=aarch64-macos.11.0

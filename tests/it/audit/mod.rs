@@ -6,6 +6,7 @@ mod fixtures;
 mod hardware;
 mod linux;
 mod macos;
+mod names;
 mod ordinary;
 mod python;
 mod real_wheels;

@@ -21,7 +21,7 @@ fn pure_wheel(more: &[(&str, &str)], metadata: &str, change: impl Fn(&str) -> St
 }
 
 #[test]
-fn an_archive_is_read_in_any_usual_compression_and_nothing_unread_is_ok() {
+fn tools_an_archive_is_read_in_any_usual_compression_and_nothing_unread_is_ok() {
     need!("cc", "xz", "bzip2");
     let project = compile(
         "mkdir sdk-1.0; so sdk-1.0/l.so 'int f() {}'; head -c 999 /dev/urandom >sdk-1.0.tar.br",
@@ -89,7 +89,7 @@ fn a_members_name_cannot_start_a_line_of_output() {
 }
 
 #[test]
-fn an_any_wheel_may_have_an_accelerator_beside_its_python_module() {
+fn tools_an_any_wheel_may_have_an_accelerator_beside_its_python_module() {
     need!("cc");
     let project = compile("so m.so 'int PyInit_m() {}'; touch m.py");
     let module = "m.cpython-311-x86_64-linux-gnu.so=m.so";
@@ -100,7 +100,7 @@ fn an_any_wheel_may_have_an_accelerator_beside_its_python_module() {
 }
 
 #[test]
-fn tags_for_phones_browsers_and_armv6_are_kept_unless_the_binaries_contradict_them() {
+fn tools_tags_for_phones_browsers_and_armv6_are_kept_unless_the_binaries_contradict_them() {
     need!("cc", ".tools/venv");
     let project = compile(
         r#"
@@ -136,7 +136,7 @@ fn tags_for_phones_browsers_and_armv6_are_kept_unless_the_binaries_contradict_th
 }
 
 #[test]
-fn a_module_that_will_not_import_is_found() {
+fn tools_a_module_that_will_not_import_is_found() {
     need!("cc");
     let project = compile(
         r"
@@ -159,7 +159,7 @@ fn a_module_that_will_not_import_is_found() {
 }
 
 #[test]
-fn what_only_looks_wrong_in_a_module_is_no_error() {
+fn tools_what_only_looks_wrong_in_a_module_is_no_error() {
     need!("cc", ".tools/venv");
     let project = compile(
         r"
@@ -178,7 +178,7 @@ fn what_only_looks_wrong_in_a_module_is_no_error() {
 }
 
 #[test]
-fn a_part_of_windows_is_no_outside_library() {
+fn tools_a_part_of_windows_is_no_outside_library() {
     need!(".tools/venv");
     let project = compile("dll a.dll x86_64 gdiplus.dll Start");
     project.wheel_from_files("p-1-py3-none-win_amd64.whl", "a.dll");

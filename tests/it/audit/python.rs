@@ -11,7 +11,7 @@ const FITS: &str = "manylinux_2_5_x86_64";
 const MISMATCH: &str = "manylinux_2_5_x86_64 EXTENSION-MISMATCH";
 
 #[test]
-fn a_modules_suffix_must_match_the_tags() {
+fn tools_a_modules_suffix_must_match_the_tags() {
     need!("cc");
     let project = compile(MODULES);
     let for_311 = "m.cpython-311-x86_64-linux-gnu.so=ok.so";
@@ -25,7 +25,7 @@ fn a_modules_suffix_must_match_the_tags() {
 }
 
 #[test]
-fn an_abi3_module_may_use_only_the_stable_abi() {
+fn tools_an_abi3_module_may_use_only_the_stable_abi() {
     need!("cc");
     let project = compile(MODULES);
     project.assert_wheel("cp38-abi3-linux_x86_64", "m.abi3.so=ok.so", FITS);
@@ -37,7 +37,7 @@ fn an_abi3_module_may_use_only_the_stable_abi() {
 }
 
 #[test]
-fn a_wheels_name_must_have_the_tags_of_its_wheel_file() {
+fn tools_a_wheels_name_must_have_the_tags_of_its_wheel_file() {
     need!("cc");
     let project = compile(MODULES);
     let module = "m.cpython-311-aarch64-linux-gnu.so=ok.so";

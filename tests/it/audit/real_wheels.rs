@@ -6,7 +6,7 @@ use crate::support::{Project, ROOT};
 const MAX_MEGABYTES: u32 = 4;
 
 #[test]
-fn real_wheels_get_the_tags_that_other_tools_find() {
+fn tools_real_wheels_get_the_tags_that_other_tools_find() {
     need!(".tools/wheels");
     let table = std::fs::read_to_string(format!("{ROOT}/scripts/wheels.tsv")).unwrap();
     let project = Project::empty();

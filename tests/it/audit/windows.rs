@@ -3,7 +3,7 @@
 use crate::support::compilers::compile;
 
 #[test]
-fn an_imported_dll_must_be_in_the_wheel_or_in_windows() {
+fn tools_an_imported_dll_must_be_in_the_wheel_or_in_windows() {
     need!(".tools/venv");
     let script = r"
         dll system.dll x86_64 KERNEL32.dll f
@@ -19,7 +19,7 @@ fn an_imported_dll_must_be_in_the_wheel_or_in_windows() {
 }
 
 #[test]
-fn a_delay_import_counts_as_an_import() {
+fn tools_a_delay_import_counts_as_an_import() {
     need!(".tools/venv");
     let project = compile("dll delayed.dll x86_64 cudnn64_8.dll f -delayload:cudnn64_8.dll");
     project.assert_wheel(
@@ -34,14 +34,14 @@ fn a_delay_import_counts_as_an_import() {
 }
 
 #[test]
-fn the_debug_runtime_is_an_error() {
+fn tools_the_debug_runtime_is_an_error() {
     need!(".tools/venv");
     let project = compile("dll debug.dll x86_64 vcruntime140d.dll f");
     project.assert_wheel("py3-none-win_amd64", "debug.dll", "win_amd64 DEBUG-RUNTIME");
 }
 
 #[test]
-fn the_tag_must_match_the_architecture() {
+fn tools_the_tag_must_match_the_architecture() {
     need!(".tools/venv");
     let script = r"
         dll arm.dll aarch64 api-ms-win-crt-heap-l1-1-0.dll f
@@ -53,7 +53,7 @@ fn the_tag_must_match_the_architecture() {
 }
 
 #[test]
-fn an_extension_module_must_import_the_python_of_its_tag() {
+fn tools_an_extension_module_must_import_the_python_of_its_tag() {
     need!(".tools/venv");
     let script = r"
         dll py311.pyd x86_64 python311.dll PyList_New
@@ -74,7 +74,7 @@ fn an_extension_module_must_import_the_python_of_its_tag() {
 }
 
 #[test]
-fn a_dll_in_a_linux_wheel_is_a_warning() {
+fn tools_a_dll_in_a_linux_wheel_is_a_warning() {
     need!("cc", ".tools/venv");
     let script = r"
         so l.so 'int f() {}'

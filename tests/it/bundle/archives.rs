@@ -25,7 +25,7 @@ target_link_libraries(user m1)
 ";
 
 #[test]
-fn an_archive_unpacked_anywhere_is_found_by_cmake_and_pkg_config() {
+fn tools_an_archive_unpacked_anywhere_is_found_by_cmake_and_pkg_config() {
     need!("cc", "cmake", "ninja", "pkg-config");
     let project = compile(CHAIN);
     project.write("source/CMakeLists.txt", LIBRARY);
@@ -72,7 +72,7 @@ fn an_archive_unpacked_anywhere_is_found_by_cmake_and_pkg_config() {
 }
 
 #[test]
-fn every_kind_of_archive_is_bundled_and_its_sbom_lies_beside_its_description() {
+fn tools_every_kind_of_archive_is_bundled_and_its_sbom_lies_beside_its_description() {
     need!("cc", "xz", ".tools/venv");
     let project = compile(&format!(
         "{CHAIN}
@@ -105,7 +105,7 @@ fn every_kind_of_archive_is_bundled_and_its_sbom_lies_beside_its_description() {
 }
 
 #[test]
-fn two_libraries_of_one_name_do_not_fit_into_an_archive() {
+fn tools_two_libraries_of_one_name_do_not_fit_into_an_archive() {
     need!("cc");
     let project = compile(
         r#"

@@ -35,7 +35,7 @@ fn with_recipe() -> Project {
 }
 
 #[test]
-fn a_job_bundles_and_an_unchanged_night_keeps_the_result_and_its_tag() {
+fn tools_a_job_bundles_and_an_unchanged_night_keeps_the_result_and_its_tag() {
     need!("cc", "uv");
     let project = with_recipe();
     project.nw(0, "publish --date 2026-06-20");
@@ -59,7 +59,7 @@ fn a_job_bundles_and_an_unchanged_night_keeps_the_result_and_its_tag() {
 }
 
 #[test]
-fn a_missing_library_fails_the_job_and_a_corrected_search_keeps_the_build() {
+fn tools_a_missing_library_fails_the_job_and_a_corrected_search_keeps_the_build() {
     need!("cc");
     let project = with_recipe();
     project.sh("mv \"it's moved\" away");
@@ -83,7 +83,7 @@ fn a_missing_library_fails_the_job_and_a_corrected_search_keeps_the_build() {
 }
 
 #[test]
-fn what_is_declared_external_is_part_of_a_bundled_build() {
+fn tools_what_is_declared_external_is_part_of_a_bundled_build() {
     need!("cc");
     let project = with_recipe();
     project.nw(0, "publish --date 2026-06-20");

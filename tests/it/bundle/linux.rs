@@ -4,7 +4,7 @@ use super::fixtures::{CHAIN, WHEEL, bundled, with_chain};
 use crate::support::compilers::compile;
 
 #[test]
-fn a_bundled_wheel_runs_without_the_build_and_gets_the_tag_that_it_proves() {
+fn tools_a_bundled_wheel_runs_without_the_build_and_gets_the_tag_that_it_proves() {
     need!("cc", "uv", "llvm-objdump", "auditwheel");
     let project = with_chain();
     let before = project.sha256(WHEEL);
@@ -29,7 +29,7 @@ fn a_bundled_wheel_runs_without_the_build_and_gets_the_tag_that_it_proves() {
 }
 
 #[test]
-fn debians_and_condas_libraries_are_bundled_and_named_in_the_sbom() {
+fn tools_debians_and_condas_libraries_are_bundled_and_named_in_the_sbom() {
     need!("cc", "uv", "unshare", "llvm-objdump", ".tools/libraries");
     need!("/usr/include/openssl/sha.h", "/usr/include/unicode/uchar.h");
     let project = compile(
@@ -94,7 +94,7 @@ fn debians_and_condas_libraries_are_bundled_and_named_in_the_sbom() {
 }
 
 #[test]
-fn an_aarch64_program_is_bundled_from_here_and_runs_under_qemu() {
+fn tools_an_aarch64_program_is_bundled_from_here_and_runs_under_qemu() {
     need!(
         "qemu-aarch64",
         "llvm-objdump",
@@ -126,7 +126,7 @@ fn an_aarch64_program_is_bundled_from_here_and_runs_under_qemu() {
 }
 
 #[test]
-fn a_missing_library_is_an_error_that_names_who_needs_it_and_where_it_was_looked_for() {
+fn tools_a_missing_library_is_an_error_that_names_who_needs_it_and_where_it_was_looked_for() {
     need!("cc");
     let project = with_chain();
     project.sh(
@@ -149,7 +149,7 @@ fn a_missing_library_is_an_error_that_names_who_needs_it_and_where_it_was_looked
 }
 
 #[test]
-fn libraries_are_searched_for_in_the_loaders_order() {
+fn tools_libraries_are_searched_for_in_the_loaders_order() {
     need!("cc", "uv");
     let project = compile(
         r#"
@@ -176,7 +176,7 @@ fn libraries_are_searched_for_in_the_loaders_order() {
 }
 
 #[test]
-fn two_wheels_whose_libraries_differ_only_in_what_they_load_work_in_one_process() {
+fn tools_two_wheels_whose_libraries_differ_only_in_what_they_load_work_in_one_process() {
     need!("cc", "uv");
     let project = with_chain();
     project.nw(0, &format!("bundle {WHEEL}"));
@@ -190,7 +190,7 @@ fn two_wheels_whose_libraries_differ_only_in_what_they_load_work_in_one_process(
 }
 
 #[test]
-fn the_wheels_own_libraries_are_linked_to_and_its_scripts_run() {
+fn tools_the_wheels_own_libraries_are_linked_to_and_its_scripts_run() {
     need!("cc", "uv");
     let project = compile(&format!(
         "{CHAIN}
@@ -213,7 +213,7 @@ fn the_wheels_own_libraries_are_linked_to_and_its_scripts_run() {
 }
 
 #[test]
-fn the_driver_python_and_required_wheels_keep_their_libraries() {
+fn tools_the_driver_python_and_required_wheels_keep_their_libraries() {
     need!("cc", "uv");
     let project = compile(
         r#"
@@ -272,7 +272,7 @@ fn the_driver_python_and_required_wheels_keep_their_libraries() {
 }
 
 #[test]
-fn untouched_members_keep_their_compressed_bytes_and_an_edited_one_most_of_them() {
+fn tools_untouched_members_keep_their_compressed_bytes_and_an_edited_one_most_of_them() {
     need!("cc", "uv", "unzip");
     let project = compile(&format!(
         r#"{CHAIN}
@@ -305,7 +305,7 @@ with zipfile.ZipFile("in/p-1-py3-none-any.whl", "w", zipfile.ZIP_DEFLATED, compr
 }
 
 #[test]
-fn an_input_is_never_changed_and_a_damaged_one_is_refused() {
+fn tools_an_input_is_never_changed_and_a_damaged_one_is_refused() {
     need!("cc");
     let project = with_chain();
     project.nw(0, &format!("bundle {WHEEL}"));
@@ -336,7 +336,7 @@ fn an_input_is_never_changed_and_a_damaged_one_is_refused() {
 }
 
 #[test]
-fn upload_bundles_on_the_way_and_a_second_upload_finds_it_published() {
+fn tools_upload_bundles_on_the_way_and_a_second_upload_finds_it_published() {
     need!("cc", "uv");
     let project = with_chain();
     let upload = format!("upload --date 2026-06-20 --bundle --search moved {WHEEL}");

@@ -4,7 +4,7 @@ use super::fixtures::bundled;
 use crate::support::compilers::compile;
 
 #[test]
-fn condas_libraries_are_bundled_and_signed_again() {
+fn tools_condas_libraries_are_bundled_and_signed_again() {
     need!("llvm-objdump", ".tools/libraries", ".tools/venv");
     let project = compile(
         "
@@ -55,7 +55,7 @@ const FAT: &str = r"
 ";
 
 #[test]
-fn every_slice_is_changed_and_a_library_must_have_them_all() {
+fn tools_every_slice_is_changed_and_a_library_must_have_them_all() {
     need!("llvm-objdump", ".tools/venv");
     let project = compile(FAT);
     project.sh(r#"
@@ -91,7 +91,7 @@ fn every_slice_is_changed_and_a_library_must_have_them_all() {
 }
 
 #[test]
-fn a_header_with_no_room_is_an_error_that_names_the_linker_option() {
+fn tools_a_header_with_no_room_is_an_error_that_names_the_linker_option() {
     need!(".tools/venv");
     let project = compile(
         "

@@ -45,7 +45,7 @@ fn count_debug_files(project: &Project) -> usize {
 }
 
 #[test]
-fn gdb_shows_the_file_and_line_of_a_crash_with_only_the_channels_url() {
+fn tools_gdb_shows_the_file_and_line_of_a_crash_with_only_the_channels_url() {
     need!("cc", "uv", "gdb", "llvm-objdump");
     let project = with_recipe("");
     project.nw(0, "publish");
@@ -66,7 +66,7 @@ fn gdb_shows_the_file_and_line_of_a_crash_with_only_the_channels_url() {
 }
 
 #[test]
-fn debug_files_go_with_the_last_night_that_needs_them() {
+fn tools_debug_files_go_with_the_last_night_that_needs_them() {
     need!("cc");
     let project = with_recipe("");
     project.nw(0, "publish --date 2026-06-20..2026-06-21");
@@ -98,7 +98,7 @@ fn debug_files_go_with_the_last_night_that_needs_them() {
 }
 
 #[test]
-fn a_build_that_waits_for_its_tests_keeps_its_debug_files() {
+fn tools_a_build_that_waits_for_its_tests_keeps_its_debug_files() {
     need!("cc");
     for forget in ["true", "rm -r .nightwheel/{built,jobs}"] {
         let project = with_recipe("[[test]]\nrun = 'test -e ROOT/pass'");
@@ -115,7 +115,7 @@ fn a_build_that_waits_for_its_tests_keeps_its_debug_files() {
 }
 
 #[test]
-fn build_and_bundle_leave_debug_files_in_the_same_layout() {
+fn tools_build_and_bundle_leave_debug_files_in_the_same_layout() {
     need!("cc");
     let project = with_recipe("");
     project.nw(0, "build");
@@ -144,7 +144,7 @@ fn build_and_bundle_leave_debug_files_in_the_same_layout() {
 }
 
 #[test]
-fn a_pdb_is_published_where_microsofts_debuggers_look_if_it_is_of_that_build() {
+fn tools_a_pdb_is_published_where_microsofts_debuggers_look_if_it_is_of_that_build() {
     need!("llvm-pdbutil", ".tools/venv");
     let project = compile(
         "
@@ -171,7 +171,7 @@ fn a_pdb_is_published_where_microsofts_debuggers_look_if_it_is_of_that_build() {
 }
 
 #[test]
-fn a_dsym_is_published_under_its_binarys_uuid() {
+fn tools_a_dsym_is_published_under_its_binarys_uuid() {
     need!("dsymutil", ".tools/venv");
     let project = compile(
         r#"

@@ -49,7 +49,7 @@ fn with_wheel() -> Project {
 const NO_SEARCH_PATH: &str = "export WINEPATH=";
 
 #[test]
-fn a_wheel_finds_its_dlls_when_it_is_imported() {
+fn wine_a_wheel_finds_its_dlls_when_it_is_imported() {
     need!("wine", "llvm-objdump", ".tools/windows/nightwheel.exe");
     need!("x86_64-w64-mingw32-gcc", ".tools/venv");
     let project = with_wheel();
@@ -80,7 +80,7 @@ fn a_wheel_finds_its_dlls_when_it_is_imported() {
 }
 
 #[test]
-fn an_archives_dlls_keep_their_names_and_lie_beside_its_programs() {
+fn wine_an_archives_dlls_keep_their_names_and_lie_beside_its_programs() {
     need!("wine", ".tools/windows/nightwheel.exe");
     need!("x86_64-w64-mingw32-gcc", ".tools/venv");
     let project = compile(&format!("{BUILD}\nmkdir -p sdk/bin; cp tool.exe sdk/bin"));
@@ -101,7 +101,7 @@ fn an_archives_dlls_keep_their_names_and_lie_beside_its_programs() {
 }
 
 #[test]
-fn a_job_finds_dlls_on_a_windows_machine_and_on_a_linux_one() {
+fn wine_a_job_finds_dlls_on_a_windows_machine_and_on_a_linux_one() {
     need!("wine", ".tools/windows/nightwheel.exe");
     need!("x86_64-w64-mingw32-gcc", ".tools/venv");
     let recipe = r#"

@@ -1,47 +1,79 @@
 //! Finds the outside programs that tests drive, and gives them an environment with no network.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 /// The root of the repository.
 pub(crate) const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Fails the test unless each of these programs, or paths in the repository, is there.
+const WINDOWS_BUILD: &str = ".tools/windows/nightwheel.exe";
+
+/// Names the programs, or paths in the repository, that a test needs besides git, bash, `python3` and
+/// the usual Unix utilities. It is the test's first statement.
 ///
-/// A test names here all that it needs besides git, bash, `python3` and the usual Unix utilities.
-/// `scripts/test` reads these calls to skip the tests that cannot run, so each call must be in the
-/// test itself and fit on one line. Use several calls for a long list.
+/// If one is missing, the test fails. Under `scripts/test` outside CI, it is skipped instead.
 macro_rules! need {
     ($($program:literal),+) => {
-        $($crate::support::programs::assert_installed($program);)+
+        $crate::support::programs::require(&[$($program),+])
     };
 }
 
-/// The `PATH` of every command. `scripts/test` searches the same folders.
+/// The `PATH` of every command.
 pub(super) fn search_path() -> String {
     let inherited = std::env::var("PATH").unwrap();
     format!("{ROOT}/.tools/venv/bin:{ROOT}/.tools/bin:{inherited}:/usr/sbin")
 }
 
+/// Returns the full name of the running test, which the test harness gives to its thread.
+pub(crate) fn test_name() -> String {
+    std::thread::current().name().unwrap().to_owned()
+}
+
 #[track_caller]
-pub(crate) fn assert_installed(program: &str) {
-    let is_installed = if program.contains('/') {
+pub(crate) fn require(programs: &[&str]) {
+    // .config/nextest.toml goes by these prefixes.
+    let test = test_name();
+    if programs.contains(&WINDOWS_BUILD) {
+        assert!(
+            test.contains("::wine_"),
+            "this test needs the Windows build, so its name must start with `wine_`"
+        );
+    } else {
+        assert!(
+            test.contains("::tools_") || test.contains("::wine_"),
+            "this test needs outside programs, so its name must start with `tools_`"
+        );
+    }
+
+    let Some(program) = programs.iter().find(|program| !is_installed(program)) else {
+        return;
+    };
+    let reason = format!("`{program}` is missing; {}", how_to_install(program));
+    let Some(list) = std::env::var_os("SKIPPED_TESTS") else {
+        panic!("{reason}");
+    };
+    // A Rust test cannot skip itself, so `scripts/test` prints this list. Each test has its own process.
+    let mut list = File::options().append(true).open(list).unwrap();
+    list.write_all(format!("{test}: {reason}\n").as_bytes())
+        .unwrap();
+    std::process::exit(0);
+}
+
+fn is_installed(program: &str) -> bool {
+    if program.contains('/') {
         Path::new(ROOT).join(program).exists()
     } else {
         which::which_in(program, Some(search_path()), ROOT).is_ok()
-    };
-    assert!(
-        is_installed,
-        "this test needs `{program}`, which is missing; {}",
-        how_to_install(program)
-    );
+    }
 }
 
 fn how_to_install(program: &str) -> &'static str {
     match program {
         ".tools/libraries" | "actionlint" | "cuobjdump" | "fatbinary" | "minio" | "ptxas"
         | "pwsh" | "weed" => "install micromamba, and run `scripts/setup`",
-        ".tools/windows/nightwheel.exe" => {
+        WINDOWS_BUILD => {
             "install micromamba, and run `scripts/debian-packages` as root and then `scripts/setup-windows`"
         }
         ".tools/node_modules/axe-core" | ".tools/node_modules/azurite" => {

@@ -5,7 +5,7 @@ use super::{Output, Process, Project};
 /// Sets Wine up for a bash script. The server is started apart, because it would keep a test's pipes open.
 const PROLOGUE: &str = r#"
 windows=$REPO/.tools/windows
-if [ -n "$(find "$REPO/src" -type f -newer "$windows/nightwheel.exe")" ]; then
+if [ -n "$(find "$REPO/src" "$REPO"/crates/*/src -type f -newer "$windows/nightwheel.exe")" ]; then
     echo 'nightwheel.exe is older than its source; run scripts/setup-windows' >&2
     exit 99
 fi

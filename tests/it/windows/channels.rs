@@ -5,7 +5,7 @@ use crate::support::wheels::{Member, zip};
 use crate::support::{PURE_WHEEL, Project, eventually};
 
 #[test]
-fn the_quick_start_ends_with_a_wheel_that_a_windows_python_imports() {
+fn wine_the_quick_start_ends_with_a_wheel_that_a_windows_python_imports() {
     need!("wine", ".tools/windows/nightwheel.exe");
     let script = r#"
         mkdir 'é & (co)' && cd 'é & (co)'
@@ -24,7 +24,7 @@ fn the_quick_start_ends_with_a_wheel_that_a_windows_python_imports() {
 }
 
 #[test]
-fn init_writes_a_python_that_windows_has() {
+fn wine_init_writes_a_python_that_windows_has() {
     need!("wine", ".tools/windows/nightwheel.exe");
     let project = Project::empty();
     project.write("pyproject.toml", "[project]\nname = 'p'\nversion = '1'");
@@ -58,20 +58,20 @@ fn assert_life_of_a_channel(project: &Project) {
 }
 
 #[test]
-fn a_folder_is_uploaded_to_pruned_verified_and_downloaded_from() {
+fn wine_a_folder_is_uploaded_to_pruned_verified_and_downloaded_from() {
     need!("wine", ".tools/windows/nightwheel.exe");
     assert_life_of_a_channel(&Project::new(""));
 }
 
 #[test]
-fn a_bucket_is_uploaded_to_pruned_verified_and_downloaded_from() {
+fn wine_a_bucket_is_uploaded_to_pruned_verified_and_downloaded_from() {
     need!("wine", ".tools/windows/nightwheel.exe", "minio", "curl");
     let minio = Minio::start();
     assert_life_of_a_channel(&Project::on_s3(minio.port, ""));
 }
 
 #[test]
-fn racing_publishers_lose_no_file() {
+fn wine_racing_publishers_lose_no_file() {
     need!("wine", ".tools/windows/nightwheel.exe");
     let project = Project::new("");
     for index in 1..=6 {
@@ -98,7 +98,7 @@ open("released", "w").close()
 "#;
 
 #[test]
-fn a_file_that_another_program_has_open_is_replaced_once_that_lets_go() {
+fn wine_a_file_that_another_program_has_open_is_replaced_once_that_lets_go() {
     need!("wine", ".tools/windows/nightwheel.exe");
     let project = Project::new("");
     project.wheel("p-1-py3-none-any.whl", "", "");
@@ -112,7 +112,7 @@ fn a_file_that_another_program_has_open_is_replaced_once_that_lets_go() {
 }
 
 #[test]
-fn names_that_windows_cannot_have_are_refused_and_not_lost() {
+fn wine_names_that_windows_cannot_have_are_refused_and_not_lost() {
     need!("wine", ".tools/windows/nightwheel.exe");
     let project = Project::new("");
     project.wheel("aux-1-py3-none-any.whl", "", "");
@@ -130,7 +130,7 @@ fn names_that_windows_cannot_have_are_refused_and_not_lost() {
 }
 
 #[test]
-fn an_unchanged_night_is_reused_under_the_version_that_a_command_prints() {
+fn wine_an_unchanged_night_is_reused_under_the_version_that_a_command_prints() {
     need!("wine", ".tools/windows/nightwheel.exe");
     let recipe = format!(
         r#"

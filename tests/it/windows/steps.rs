@@ -27,7 +27,7 @@ fn log(project: &Project, job: &str) -> String {
 }
 
 #[test]
-fn a_cmd_step_ends_at_its_first_failing_line() {
+fn wine_a_cmd_step_ends_at_its_first_failing_line() {
     need!("wine", ".tools/windows/nightwheel.exe");
     // Wine's `call` turns every failure's code into 1, so the codes are not compared.
     let cases = [
@@ -81,7 +81,7 @@ int main(int count, char **words) {
 "#;
 
 #[test]
-fn bash_is_the_one_beside_git_and_not_the_launcher_of_wsl() {
+fn wine_bash_is_the_one_beside_git_and_not_the_launcher_of_wsl() {
     need!("wine", ".tools/windows/nightwheel.exe");
     let project = Project::new("").recipe(
         "p",
@@ -105,7 +105,7 @@ fn bash_is_the_one_beside_git_and_not_the_launcher_of_wsl() {
 }
 
 #[test]
-fn msvc_gives_steps_its_environment_and_leaves_the_platform() {
+fn wine_msvc_gives_steps_its_environment_and_leaves_the_platform() {
     need!("wine", ".tools/windows/nightwheel.exe");
     let recipe = r#"
         msvc = "14.29"
@@ -182,7 +182,7 @@ fn grandchild_runs(project: &Project) -> bool {
 }
 
 #[test]
-fn a_timeout_ends_every_process_of_the_step() {
+fn wine_a_timeout_ends_every_process_of_the_step() {
     need!("wine", ".tools/windows/nightwheel.exe");
     let project = project_with_long_build("10s");
     project.nw_exe(1, "publish").warns("timed out after 10s");
@@ -191,7 +191,7 @@ fn a_timeout_ends_every_process_of_the_step() {
 }
 
 #[test]
-fn a_killed_nightwheel_leaves_no_process_and_the_next_run_finishes_the_night() {
+fn wine_a_killed_nightwheel_leaves_no_process_and_the_next_run_finishes_the_night() {
     need!("wine", ".tools/windows/nightwheel.exe");
     let project = project_with_long_build("1h");
     let coordinator = project.spawn_in_wine("nightwheel publish");

@@ -1,0 +1,14 @@
+//! What a channel lists, and what installers and browsers make of it.
+
+mod channel_model;
+mod commits;
+mod dependencies;
+mod installers;
+mod large_channels;
+mod offers_model;
+mod resolver_model;
+mod sdists;
+mod settings;
+mod siblings;
+mod signing;
+mod site;

@@ -1,0 +1,14 @@
+//! The commands that read or change a channel without building, one in each file.
+
+mod bisect;
+mod diff;
+mod download;
+mod import;
+mod promote;
+mod prune;
+pub(crate) mod recover;
+mod remove;
+mod serve;
+mod upload;
+mod verify;
+mod yank;

@@ -1,0 +1,13 @@
+//! Whole nights: `publish`, what starts and stops it, and what it reports.
+
+mod complete_nights;
+mod daemon;
+mod github_workflow;
+mod notifications;
+mod on_call;
+mod publish;
+mod schedule;
+mod services;
+mod staging;
+mod stopping;
+mod trace_log;
