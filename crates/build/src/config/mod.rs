@@ -1,9 +1,10 @@
 //! Reads a project's publish.toml and recipes into checked types.
+//!
+//! The doc comments of the keys are the text of docs/config.md, which `nightwheel generate reference config` prints.
 
-mod defaults;
+mod cell;
 mod document;
 mod error;
-mod expect;
 mod load;
 mod matrix;
 mod publish;
@@ -13,22 +14,23 @@ pub mod schedule;
 mod secrets;
 mod steps;
 mod store;
-mod web_url;
+mod values;
 pub mod work_folder;
 
 use error::Problem;
-pub use load::{Config, read_toml};
 
+pub use cell::{Axes, AxisValue, Cell, When};
 pub use error::{Error, FILE_NAME, nearest};
-pub use expect::ExpectSettings;
-pub use matrix::{Axes, AxisValue, Cell, Matrix, When};
-pub use publish::{DaemonSettings, PublishFile};
-pub use publish::{Notify, NotifyKind, ScheduleSettings, Trigger};
-pub use recipe::{ArchiveSettings, FetchSettings, Recipe, Settings, SourceSettings, WheelSettings};
-pub use recipe::{Portability, VersionSource};
-pub use runner::HostShell;
-pub use runner::{RunnerKind, RunnerSettings};
-pub use steps::VariableName;
+pub use load::{Config, read_toml};
+pub use matrix::Matrix;
+pub use publish::{
+    DaemonSettings, ExpectSettings, Notify, NotifyKind, PublishFile, ScheduleSettings, Trigger,
+};
+pub use recipe::{
+    ArchiveSettings, FetchSettings, Portability, Recipe, Settings, SourceSettings, VersionSource,
+    WheelSettings,
+};
+pub use runner::{HostShell, RunnerKind, RunnerSettings};
 pub use steps::{BuildSettings, CheckSettings, Resources, Shell, Steps, TestSettings};
 pub use store::StoreSettings;
-pub use web_url::WebUrl;
+pub use values::{VariableName, WebUrl};

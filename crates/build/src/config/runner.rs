@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Problem;
-use super::steps::VariableName;
+use super::values::VariableName;
 
 /// The kinds of runner. Each has a backend in `runners::backends`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Deserialize, JsonSchema, strum::Display)]

@@ -7,7 +7,7 @@ use nightwheel_store::{CloudLocation, Location, S3Location};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::defaults::yes;
+use super::values::yes;
 use super::{Problem, WebUrl};
 
 /// `[store]`

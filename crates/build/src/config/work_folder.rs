@@ -20,7 +20,7 @@ pub(super) fn choose(work_dir: PathBuf) -> PathBuf {
     }
 }
 
-/// Whether some release of nightwheel has called [`create`] on this folder.
+/// Whether [`create`] has been called on this folder.
 fn is_work_folder(folder: &Path) -> bool {
     let ignores_all =
         std::fs::read(folder.join(".gitignore")).is_ok_and(|bytes| bytes == GITIGNORE.as_bytes());

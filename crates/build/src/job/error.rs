@@ -14,7 +14,7 @@ use nightwheel_store as store;
 
 use crate::plan::Obstacle;
 use crate::runners;
-use crate::source::{self, fetch};
+use crate::source::{self, download};
 
 /// Why an attempt at a job, or one of its stages, failed.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -140,7 +140,7 @@ pub enum JobError {
     Source(#[from] source::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Download(#[from] fetch::Error),
+    Download(#[from] download::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Archive(#[from] archive::Error),

@@ -1,12 +1,17 @@
-//! Decides which runners can run a list of steps. It contacts none of them.
+//! Decides which runners can run a list of steps, natively or by emulation. It contacts none of them.
 
 use std::fmt;
+use std::path::Path;
 
-use nightwheel_core::Platform;
+use nightwheel_core::{Arch, Libc, MacArch, Platform};
 
+use super::backends;
 use super::runner::Capabilities;
-use super::{RunnerId, backends, emulation};
 use crate::config::{RunnerSettings, Steps, TestSettings};
+
+/// A runner's position in its fleet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RunnerId(pub usize);
 
 /// The platform that a list of steps works on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -109,7 +114,7 @@ impl Fleet {
     /// Returns the platform of a runner's machine. That of an ssh host is known only if the config gives it.
     pub fn platform_of(&self, id: RunnerId) -> Option<Platform> {
         let is_like_this_one = self.capabilities(id).has_host_platform;
-        let this_one = is_like_this_one.then(|| emulation::this_machine(self.host));
+        let this_one = is_like_this_one.then(|| this_machine(self.host));
         self.runners[id.0].native.or(this_one)
     }
 
@@ -126,8 +131,7 @@ impl Fleet {
         let is_this_machine = self.capabilities(id).is_this_machine;
         let runs = |platform: Platform| {
             self.platform_of(id).is_none_or(|machine| {
-                machine.runs(platform)
-                    || emulation::emulates(machine, platform, in_container, is_this_machine)
+                machine.runs(platform) || emulates(machine, platform, in_container, is_this_machine)
             })
         };
         match target {
@@ -136,6 +140,58 @@ impl Fleet {
             Target::RunOn(platform) => builds_for(platform) && runs(platform),
         }
     }
+}
+
+const ROSETTA: &str = "/Library/Apple/usr/libexec/oah/libRosettaRuntime";
+
+/// Whether a `machine` can run the programs of another platform, `target`.
+///
+/// What depends on an installed emulator or C library can be seen only if it `is_this_machine`.
+fn emulates(
+    machine: Platform,
+    target: Platform,
+    in_container: bool,
+    is_this_machine: bool,
+) -> bool {
+    let has = |path: &str| is_this_machine && Path::new(path).exists();
+    match (machine, target) {
+        (Platform::Windows(Arch::Aarch64), Platform::Windows(_))
+        | (Platform::Windows(Arch::X86_64), Platform::Windows(Arch::I686)) => true,
+        (Platform::MacOs(MacArch::Arm64), Platform::MacOs(MacArch::X86_64)) => has(ROSETTA),
+        (Platform::Linux(own_arch, own_libc), Platform::Linux(arch, libc)) => {
+            let has_processor = arch == own_arch || (own_arch, arch) == (Arch::X86_64, Arch::I686);
+            let qemu_name = match arch {
+                Arch::I686 => "i386",
+                Arch::Armv7l => "arm",
+                other => other.as_str(),
+            };
+            // A container brings its own C library, and the kernel starts qemu if that is registered.
+            if in_container {
+                has_processor || has(&format!("/proc/sys/fs/binfmt_misc/qemu-{qemu_name}"))
+            } else if libc == own_libc {
+                has_processor
+            } else {
+                has_processor
+                    && libc == Libc::Musl
+                    && has(&format!("/lib/ld-musl-{qemu_name}.so.1"))
+            }
+        }
+        _ => false,
+    }
+}
+
+/// Returns the platform of this machine, given that of this program, which the machine may be emulating.
+fn this_machine(program: Platform) -> Platform {
+    match program {
+        Platform::Windows(_) if is_windows_on_arm() => Platform::Windows(Arch::Aarch64),
+        Platform::MacOs(_) if Path::new(ROSETTA).exists() => Platform::MacOs(MacArch::Arm64),
+        other => other,
+    }
+}
+
+/// An emulated process is given another `PROCESSOR_ARCHITECTURE` than the machine's, but the same identifier.
+fn is_windows_on_arm() -> bool {
+    std::env::var("PROCESSOR_IDENTIFIER").is_ok_and(|name| name.starts_with("ARM"))
 }
 
 #[cfg(test)]
@@ -189,5 +245,23 @@ mod tests {
             chosen(&fleet(&[]), build, Target::RunOn(platform("macos-arm64"))),
             "no runner runs macos-arm64 programs and has the labels `gpu` and has 2 nodes"
         );
+    }
+
+    #[test]
+    fn a_machine_runs_what_its_processor_or_its_system_can() {
+        for (machine, target, in_container, expected) in [
+            ("windows-arm64", "windows-x86_64", false, true),
+            ("windows-x86_64", "windows-x86", false, true),
+            ("windows-x86_64", "windows-arm64", false, false),
+            ("linux-x86_64", "linux-i686", false, true),
+            ("linux-x86_64", "linux-musl-x86_64", true, true),
+            ("linux-x86_64", "linux-musl-x86_64", false, false),
+            ("linux-x86_64", "linux-aarch64", true, false),
+            ("linux-x86_64", "windows-x86_64", true, false),
+        ] {
+            let [machine, target] = [machine, target].map(|name| name.parse().unwrap());
+            let runs = emulates(machine, target, in_container, false);
+            assert_eq!(runs, expected, "{target} on {machine}");
+        }
     }
 }

@@ -1,29 +1,30 @@
 //! Runs a job's steps: on this machine, on an ssh host, or on a Slurm cluster.
 //!
-//! A [`Fleet`] says which runners could run a step, from their settings and [`Capabilities`]
+//! A [`Fleet`] says which runners could run a step, from their settings and capabilities
 //! alone. A [`RunnerPool`] connects to them and hands out their slots.
+//!
+//! # Adding a kind of runner
+//!
+//! 1. In `config/runner.rs`, add a variant to `RunnerKind`, and any keys of its own to `RunnerSettings`.
+//!    Their doc comments are the manual: `nightwheel generate reference config` prints docs/config.md.
+//! 2. Write `backends/KIND.rs`, with a `backend()` that states its capabilities and creates its [`Runner`].
+//!    `script::prepare` spells a task out as files and commands, and `backends/local.rs` is the shortest example.
+//! 3. In `backends/mod.rs`, declare that file and add its arm to `backend`.
+//!
+//! Other code asks for a runner's capabilities, and never for its kind.
 
 mod backends;
-mod emulation;
-mod environment;
-mod error;
 mod fleet;
 mod log;
 mod pool;
 mod runner;
 mod script;
-mod slots;
-mod task;
 mod workspace;
 
 pub use backends::connect;
-pub use environment::Environment;
-pub use error::Error;
-pub use fleet::{Fleet, NoRunner, Target};
+pub use fleet::{Fleet, NoRunner, RunnerId, Target};
 pub use log::Log;
 pub use pool::{RunnerPool, Slot};
-pub use runner::Runner;
+pub use runner::{Environment, Error, Output, Runner, Task, TaskResult, Value};
 pub use script::{MSVC_TARGET, MSVC_TOOLSET, quote};
-pub use slots::{Permit, RunnerId, Slots};
-pub use task::{Output, Task, TaskResult, Value};
 pub use workspace::{Workspace, remove_tree};

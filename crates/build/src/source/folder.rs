@@ -2,13 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nightwheel_core::{BestEffort, Cancel, Digest, Hashing};
 use nightwheel_package::archive::{self, Container, Kind, base_name};
 
-use super::cache::Cache;
 use super::error::Error;
 
 /// Folders that are never source, at any depth.
@@ -106,4 +105,15 @@ fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
         .and_then(|file| file.set_modified(modified))
         .best_effort("some file systems keep no times");
     Ok(())
+}
+
+/// Where sources are cached, and which folders a folder source never includes.
+#[derive(Clone)]
+pub struct Cache {
+    /// The work folder. It holds the git caches.
+    pub work: PathBuf,
+    /// The store's folder, if the store is on this machine.
+    pub store: Option<PathBuf>,
+    /// Stops a fetch or a copy that is in progress.
+    pub cancel: Cancel,
 }

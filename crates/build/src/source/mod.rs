@@ -1,15 +1,12 @@
-//! A recipe's source, which is a git repository or a folder: pinned to one revision for the night,
-//! and copied for each job.
+//! What a job builds from: a git repository or a folder, pinned to one revision for the night and copied for
+//! each job, and the files that its recipe downloads.
 
-mod cache;
+pub mod download;
 mod error;
-pub mod fetch;
 mod folder;
 mod git;
 mod pinned;
 
-pub use cache::Cache;
 pub use error::Error;
-pub use folder::copy_project;
-pub use folder::{digest_of, folder_without};
+pub use folder::{Cache, copy_project, digest_of, folder_without};
 pub use pinned::{Choice, Source, branch_head};

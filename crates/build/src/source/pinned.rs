@@ -6,10 +6,9 @@ use nightwheel_channel::format::{Lineage, SourceRecord};
 use nightwheel_core::{Cancel, Night, Revision, Timestamp, Version, text};
 use nightwheel_package::archive::Container;
 
-use super::cache::Cache;
 use super::error::Error;
-use super::folder::{self, digest_of, folder_without};
-use super::git::{self, Mirror};
+use super::folder::{self, Cache, digest_of, folder_without};
+use super::git::{self, GitCache};
 use crate::config::{Recipe, SourceSettings};
 
 /// Which revision a night pins. A recipe's `tag` or `commit` overrides all but [`Choice::Named`].
@@ -25,7 +24,7 @@ pub enum Choice {
 
 /// Where the jobs' copies come from.
 enum Origin {
-    Git(Mirror),
+    Git(GitCache),
     /// A copy of a folder source, so that an edit during the night reaches no job.
     Snapshot(PathBuf),
 }
@@ -46,7 +45,7 @@ pub fn branch_head(recipe: &Recipe, cache: &Cache) -> Result<Option<Revision>, E
     let Some(url) = &settings.git else {
         return Ok(None);
     };
-    let commit = Mirror::new(url, &recipe.folder, cache).ls_remote(&reference(settings))?;
+    let commit = GitCache::new(url, &recipe.folder, cache).ls_remote(&reference(settings))?;
     if settings.tag.is_some() || settings.commit.is_some() {
         return Ok(None);
     }
@@ -66,22 +65,22 @@ fn reference(settings: &SourceSettings) -> String {
 
 /// Returns the hash of the commit that `choice` and the recipe's settings select.
 fn choose_commit(
-    mirror: &Mirror,
+    git_cache: &GitCache,
     settings: &SourceSettings,
     choice: &Choice,
 ) -> Result<String, Error> {
     if let Choice::Named(revision) = choice {
-        return mirror.resolve(revision);
+        return git_cache.resolve(revision);
     }
     if settings.tag.is_some() {
-        return mirror.resolve(&reference(settings));
+        return git_cache.resolve(&reference(settings));
     }
     if let Some(commit) = &settings.commit {
-        return mirror.resolve(commit);
+        return git_cache.resolve(commit);
     }
-    let head = mirror.resolve(&reference(settings))?;
+    let head = git_cache.resolve(&reference(settings))?;
     match choice {
-        Choice::Before(time) => mirror.last_commit_before(&head, *time),
+        Choice::Before(time) => git_cache.last_commit_before(&head, *time),
         Choice::Head | Choice::Named(_) => Ok(head),
     }
 }
@@ -103,12 +102,12 @@ impl Source {
             }
             return Self::snapshot(recipe, night, cache, scratch);
         };
-        let mirror = Mirror::new(url, &recipe.folder, cache);
-        let commit = choose_commit(&mirror, settings, choice)?;
+        let git_cache = GitCache::new(url, &recipe.folder, cache);
+        let commit = choose_commit(&git_cache, settings, choice)?;
         Ok(Self {
-            time: mirror.commit_time(&commit)?,
+            time: git_cache.commit_time(&commit)?,
             revision: Revision::Commit(commit),
-            origin: Origin::Git(mirror),
+            origin: Origin::Git(git_cache),
         })
     }
 
@@ -143,8 +142,8 @@ impl Source {
     /// Like [`Self::record`], but a failure to list the commits is an error.
     pub fn record_since(&self, previous: Option<Revision>) -> Result<SourceRecord, Error> {
         let mut record = self.record_without_history();
-        if let (Origin::Git(mirror), Some(previous)) = (&self.origin, &previous) {
-            let log = mirror.log(previous, &self.revision)?;
+        if let (Origin::Git(git_cache), Some(previous)) = (&self.origin, &previous) {
+            let log = git_cache.log(previous, &self.revision)?;
             record.changes = log.newest;
             record.more = log.omitted;
         }
@@ -160,23 +159,24 @@ impl Source {
         named: bool,
     ) -> Result<Lineage, Error> {
         let mut lineage = Lineage::default();
-        let (Origin::Git(mirror), Revision::Commit(commit)) = (&self.origin, &self.revision) else {
+        let (Origin::Git(git_cache), Revision::Commit(commit)) = (&self.origin, &self.revision)
+        else {
             return Ok(lineage);
         };
         if let Some(Revision::Commit(previous)) = previous {
-            lineage.dropped = mirror.count_missing(previous, commit)?;
+            lineage.dropped = git_cache.count_missing(previous, commit)?;
             if lineage.dropped > 0 {
-                lineage.fork = mirror.fork(previous, commit)?;
+                lineage.fork = git_cache.fork(previous, commit)?;
             }
         }
         let settings = &recipe.base.source;
-        // A commit that the mirror has can be built while the server is down, and is then not judged.
+        // A commit that the git cache has can be built while the server is down, and is then not judged.
         if named
             && settings.tag.is_none()
             && settings.commit.is_none()
-            && let Ok(head) = mirror.resolve(&reference(settings))
+            && let Ok(head) = git_cache.resolve(&reference(settings))
         {
-            lineage.off_branch = mirror.count_missing(commit, &head)? > 0;
+            lineage.off_branch = git_cache.count_missing(commit, &head)? > 0;
         }
         Ok(lineage)
     }
@@ -184,8 +184,8 @@ impl Source {
     /// Returns how many commits of its upstream are left out, because the source is a checkout with commits of its own.
     pub fn commits_left_out(&self, recipe: &Recipe) -> Result<usize, Error> {
         match (&self.origin, &self.revision) {
-            (Origin::Git(mirror), Revision::Commit(commit)) => {
-                mirror.count_left_out(&reference(&recipe.base.source), commit)
+            (Origin::Git(git_cache), Revision::Commit(commit)) => {
+                git_cache.count_left_out(&reference(&recipe.base.source), commit)
             }
             _ => Ok(0),
         }
@@ -194,7 +194,7 @@ impl Source {
     /// Returns the version in the nearest tag that matches `glob`. A folder has none.
     pub fn last_tag(&self, glob: &str) -> Result<Option<Version>, Error> {
         match &self.origin {
-            Origin::Git(mirror) => mirror.last_tag(&self.revision.to_string(), glob),
+            Origin::Git(git_cache) => git_cache.last_tag(&self.revision.to_string(), glob),
             Origin::Snapshot(_) => Ok(None),
         }
     }
@@ -202,7 +202,7 @@ impl Source {
     /// Returns the text of one of the source's files, before any patch, or `None` if there is no such file.
     pub fn read(&self, path: &str) -> Result<Option<String>, Error> {
         match &self.origin {
-            Origin::Git(mirror) => mirror.read(&self.revision.to_string(), path),
+            Origin::Git(git_cache) => git_cache.read(&self.revision.to_string(), path),
             Origin::Snapshot(folder) if folder.join(path).is_file() => Ok(Some(
                 text::decode(&fs_err::read(folder.join(path))?).into_owned(),
             )),
@@ -212,7 +212,7 @@ impl Source {
 
     fn record_without_history(&self) -> SourceRecord {
         let url = match &self.origin {
-            Origin::Git(mirror) => mirror.public_url(),
+            Origin::Git(git_cache) => git_cache.public_url(),
             Origin::Snapshot(_) => None,
         };
         SourceRecord {
@@ -233,8 +233,8 @@ impl Source {
         cancel: &Cancel,
     ) -> Result<(), Error> {
         match &self.origin {
-            Origin::Git(mirror) => {
-                git::check_out(mirror, &self.revision.to_string(), target, settings)?;
+            Origin::Git(git_cache) => {
+                git::check_out(git_cache, &self.revision.to_string(), target, settings)?;
             }
             Origin::Snapshot(snapshot) => {
                 folder::copy(&Container::open(snapshot)?, target, cancel)?;

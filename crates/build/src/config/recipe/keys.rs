@@ -1,7 +1,6 @@
 //! The keys of recipe.toml. Their doc comments are the text of docs/config.md.
 //!
-//! The serialized form of these structs is part of the build cache key. Renaming, reordering or
-//! adding a serialized field makes every channel build everything again.
+//! `plan::cache_key` says which of them shape a build.
 
 use nightwheel_core::{ArchiveFormat, Bump, Digest, Many, Name, Version};
 use nightwheel_package::audit::Require;
@@ -10,9 +9,7 @@ use nightwheel_package::{Inside, PathPattern};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::msvc::Msvc;
-use super::portability::{Portability, Switch, table_with_portability};
-use super::version::{VersionKey, VersionSource};
+use super::values::{Msvc, Portability, Switch, VersionKey, VersionSource, table_with_portability};
 use crate::config::schedule::Crontab;
 use crate::config::{BuildSettings, CheckSettings, Matrix, TestSettings, WebUrl, When};
 

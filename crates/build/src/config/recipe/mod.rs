@@ -2,13 +2,9 @@
 
 mod file;
 mod keys;
-mod msvc;
-mod overrides;
-mod portability;
 mod validate;
-mod version;
+mod values;
 
 pub use file::Recipe;
 pub use keys::{ArchiveSettings, FetchSettings, Settings, SourceSettings, WheelSettings};
-pub use portability::Portability;
-pub use version::VersionSource;
+pub use values::{Portability, VersionSource};

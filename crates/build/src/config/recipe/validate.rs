@@ -5,7 +5,7 @@ use std::path::Path;
 use nightwheel_core::WheelName;
 
 use super::keys::{Settings, SourceSettings, WheelSettings};
-use super::version::VersionSource;
+use super::values::VersionSource;
 use crate::config::error::Problem;
 use crate::config::{When, nearest};
 

@@ -12,7 +12,7 @@ use crate::job::values::Checkout;
 use crate::job::{JobError, PinnedSource, Staging};
 use crate::plan::Job;
 use crate::runners::{Value, Workspace};
-use crate::source::fetch::fetch;
+use crate::source::download::fetch;
 
 /// Where a job's inputs come from.
 pub(crate) struct Inputs<'a> {
@@ -23,7 +23,7 @@ pub(crate) struct Inputs<'a> {
     pub needed: Vec<&'a Job>,
     /// The folder that caches downloads.
     pub downloads: PathBuf,
-    /// Has the needed files, and the mirror of the downloads.
+    /// Has the needed files, and the download cache.
     pub channel: &'a Channel,
     /// Has those of the needed files that are not published.
     pub staging: &'a Staging,

@@ -7,7 +7,7 @@ use crate::runners::workspace::{CONTAINER_IN_USE, CONTAINER_SCRIPT};
 use crate::runners::{Task, Value};
 
 /// The container in which a task's steps run.
-pub(super) struct Container<'a> {
+pub(super) struct TaskContainer<'a> {
     pub(super) image: &'a str,
     pub(super) task: &'a Task<'a>,
     pub(super) layout: &'a Layout,
@@ -29,7 +29,7 @@ pub(super) struct Launcher {
     pub(super) file: Option<ScriptFile>,
 }
 
-impl Container<'_> {
+impl TaskContainer<'_> {
     pub(super) fn launcher(&self) -> Launcher {
         if self.layout.windows {
             self.windows_launcher()

@@ -5,13 +5,10 @@
 //! which container engine it has, is found out there, by `launch.sh`, `launch.cmd` and `container.sh`.
 
 mod batch;
-mod batch_pipelines;
 mod container;
 mod layout;
-mod pipelines;
 mod posix;
 mod prepare;
-mod shell;
 mod shell_syntax;
 mod windows;
 

@@ -1,4 +1,4 @@
-//! What the runners that control a machine through a POSIX shell have in common.
+//! Writes for a POSIX shell: quoting, checked pipelines, and the status file that a script leaves.
 
 /// Quotes a word for a POSIX shell.
 pub fn quote(text: &str) -> String {
@@ -28,6 +28,45 @@ impl<'a> StatusFile<'a> {
             digest: words.next().unwrap_or_default(),
         })
     }
+}
+
+use super::shell_syntax::find_pipelines;
+
+/// Returns `step` such that a failure inside a pipeline fails the pipeline.
+///
+/// `pipefail` alone is not enough. Debian's `sh` lacks it, and it takes a writer that SIGPIPE has ended for
+/// a failed one, so `if ldconfig -p | grep -q libz` would go the wrong way. Each writer is therefore wrapped
+/// in calls of the functions in `launch.sh`. The step's own text stays as it is, on the same lines.
+pub(super) fn with_checked_pipelines(step: &str) -> String {
+    if !step.contains('|') {
+        return step.to_owned();
+    }
+    let Some(pipelines) = find_pipelines(step) else {
+        return format!("nightwheel_need_pipefail; {step}");
+    };
+    // A call after the pipeline would replace `PIPESTATUS`. Only Bash has that, and Bash needs no such call.
+    let checks_status = !step.contains("PIPESTATUS");
+    let mut insertions = Vec::new();
+    for (number, commands) in pipelines.iter().enumerate() {
+        let [writers @ .., reader] = &commands[..] else {
+            continue;
+        };
+        if checks_status {
+            insertions.push((commands[0].start, " { ".to_owned()));
+            let end = format!("; nightwheel_pipeline_ended {number}; }} ");
+            insertions.push((reader.end, end));
+        }
+        for writer in writers {
+            let start = format!(" {{ nightwheel_writer {number} && :; ");
+            insertions.extend([(writer.start, start), (writer.end, "; } ".to_owned())]);
+        }
+    }
+    insertions.sort_by_key(|(offset, _)| *offset);
+    let mut text = step.to_owned();
+    for (offset, insertion) in insertions.iter().rev() {
+        text.insert_str(*offset, insertion);
+    }
+    text
 }
 
 #[cfg(test)]

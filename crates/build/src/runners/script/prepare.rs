@@ -1,12 +1,11 @@
-//! Spells a task out for one machine.
+//! Spells a task out for one machine, with each step written so that it ends at its first failing command.
 
 use std::path::Path;
 
-use super::container::Container;
+use super::container::TaskContainer;
 use super::layout::{Layout, ScriptFile};
-use super::posix::{quote, quote_all};
-use super::shell::shell_file;
-use super::windows;
+use super::posix::{self, quote, quote_all};
+use super::{batch, windows};
 use crate::config::{RunnerSettings, Shell};
 use crate::runners::{Task, Value};
 
@@ -56,7 +55,7 @@ pub(crate) fn prepare(task: &Task, layout: &Layout, runner: &RunnerSettings) -> 
     if let Some(image) = &task.steps.container {
         // In a container the prefix goes before the image's `PATH`, and not before the machine's.
         let path_prefix = script.path_prefix.take();
-        let container = Container {
+        let container = TaskContainer {
             image,
             task,
             layout,
@@ -159,5 +158,47 @@ impl Script {
             ));
         }
         lines.join("\n")
+    }
+}
+
+const PWSH_PROLOGUE: &str = "\u{feff}$ErrorActionPreference = 'Stop'
+$PSNativeCommandUseErrorActionPreference = $true
+if ($PSVersionTable.PSVersion -lt '7.4') { Write-Warning 'Before PowerShell 7.4, a program that fails does not end the step.' }
+";
+
+/// A step, written for one shell.
+struct ShellFile {
+    /// The shell's name, as `launch.sh` and `launch.cmd` take it.
+    shell: &'static str,
+    extension: &'static str,
+    text: String,
+}
+
+/// With no `shell`, the file is for the machine's default one, which also checks each command of a pipeline.
+fn shell_file(shell: Option<Shell>, is_windows: bool, step: &str) -> ShellFile {
+    let (shell, extension, text) = match shell {
+        None if is_windows => (
+            "cmd",
+            "cmd",
+            batch::file_for(&batch::with_checked_pipelines(step)),
+        ),
+        None => (
+            "default",
+            "sh",
+            format!("{}\n", posix::with_checked_pipelines(step)),
+        ),
+        Some(Shell::Sh) => ("sh", "sh", format!("{step}\n")),
+        Some(Shell::Bash) => ("bash", "sh", format!("{step}\n")),
+        Some(Shell::Cmd) => ("cmd", "cmd", batch::file_for(step)),
+        Some(Shell::Pwsh) => (
+            "pwsh",
+            "ps1",
+            format!("{PWSH_PROLOGUE}{step}\nif ($LASTEXITCODE) {{ exit $LASTEXITCODE }}\n"),
+        ),
+    };
+    ShellFile {
+        shell,
+        extension,
+        text,
     }
 }

@@ -1,10 +1,11 @@
-//! Makes a job's own clone of a mirror, with its LFS files and submodules.
+//! Makes a job's own clone of a git cache, with its LFS files and submodules, and applies patches.
 
 use std::path::Path;
 
-use super::address::{inherit_credentials, without_credentials};
-use super::command::{Git, failure};
-use super::mirror::Mirror;
+use nightwheel_core::Cancel;
+
+use super::cache::GitCache;
+use super::command::{Git, failure, inherit_credentials, without_credentials};
 use crate::config::SourceSettings;
 use crate::source::Error;
 
@@ -13,13 +14,13 @@ const MAX_SUBMODULE_DEPTH: u8 = 16;
 /// Checks `commit` out in the new folder `target`. The clone's objects are hard links, so it costs
 /// little, and it still works inside a container or after a copy to another host.
 pub(crate) fn check_out(
-    mirror: &Mirror,
+    git_cache: &GitCache,
     commit: &str,
     target: &Path,
     settings: &SourceSettings,
 ) -> Result<(), Error> {
-    let checkout = Checkout {
-        mirror,
+    let checkout = WorkingTree {
+        git_cache,
         target,
         settings,
         depth: 0,
@@ -28,8 +29,8 @@ pub(crate) fn check_out(
 }
 
 /// The working tree of one repository: the recipe's own, or a submodule.
-struct Checkout<'a> {
-    mirror: &'a Mirror,
+struct WorkingTree<'a> {
+    git_cache: &'a GitCache,
     target: &'a Path,
     settings: &'a SourceSettings,
     /// How many submodules deep it is.
@@ -43,16 +44,16 @@ struct Submodule {
     commit: String,
 }
 
-impl Checkout<'_> {
+impl WorkingTree<'_> {
     fn git(&self) -> Git<'_> {
-        Git::new(self.target, &self.mirror.cache.cancel)
+        Git::new(self.target, &self.git_cache.context.cancel)
     }
 
     fn create(&self, commit: &str) -> Result<(), Error> {
         fs_err::create_dir_all(self.target)?;
-        self.clone_mirror(commit)?;
+        self.clone_git_cache(commit)?;
         // Steps can read the clone's config, so it gets no credentials.
-        self.set_origin(&without_credentials(&self.mirror.url))?;
+        self.set_origin(&without_credentials(&self.git_cache.url))?;
         let arguments = ["checkout", "--quiet", "--detach", commit];
         self.git().run(&arguments)?;
         if self.settings.lfs {
@@ -64,11 +65,11 @@ impl Checkout<'_> {
         Ok(())
     }
 
-    fn clone_mirror(&self, commit: &str) -> Result<(), Error> {
-        let _lock = self.mirror.lock()?;
-        // A clone of a shallow mirror gets only its branches and tags, and the commit may be on none.
+    fn clone_git_cache(&self, commit: &str) -> Result<(), Error> {
+        let _lock = self.git_cache.lock()?;
+        // A clone of a shallow git cache gets only its branches and tags, and the commit may be on none.
         let arguments = ["update-ref", "refs/heads/nightwheel-pin", commit];
-        self.mirror.git().run(&arguments)?;
+        self.git_cache.git().run(&arguments)?;
         self.git().run(&[
             "clone",
             "--quiet",
@@ -78,7 +79,7 @@ impl Checkout<'_> {
             // The build's own git commands need it too.
             "--config",
             "core.longpaths=true",
-            &self.mirror.path.to_string_lossy(),
+            &self.git_cache.path.to_string_lossy(),
             ".",
         ])?;
         Ok(())
@@ -89,23 +90,23 @@ impl Checkout<'_> {
         self.git().run(&arguments).map(drop)
     }
 
-    /// The files are cached in the mirror. The clone has the credentials only during the pull.
+    /// The files are cached in the git cache. The clone has the credentials only during the pull.
     fn pull_lfs_files(&self, commit: &str) -> Result<(), Error> {
-        let _lock = self.mirror.lock()?;
+        let _lock = self.git_cache.lock()?;
         let git = self.git();
-        let storage = self.mirror.path.join("lfs");
+        let storage = self.git_cache.path.join("lfs");
         git.run(&["lfs", "install", "--local", "--skip-smudge"])?;
         git.run(&["config", "lfs.storage", &storage.to_string_lossy()])?;
-        self.set_origin(&self.mirror.url)?;
+        self.set_origin(&self.git_cache.url)?;
         let mut result = git.run(&["lfs", "pull"]);
         // A checkout lacks the files of the commits that only its upstream has.
         if result.is_err()
-            && let Some(upstream) = self.mirror.upstream(commit)?
+            && let Some(upstream) = self.git_cache.upstream(commit)?
         {
             self.set_origin(&upstream.url)?;
             result = git.with_settings(&upstream.settings).run(&["lfs", "pull"]);
         }
-        self.set_origin(&without_credentials(&self.mirror.url))?;
+        self.set_origin(&without_credentials(&self.git_cache.url))?;
         result.map(drop)
     }
 
@@ -115,20 +116,20 @@ impl Checkout<'_> {
             return Err(failure("submodule", &message));
         }
         for Submodule { path, url, commit } in self.submodules()? {
-            let full_url = inherit_credentials(&self.mirror.url, &url);
-            let mirror = Mirror::new(&full_url, self.target, &self.mirror.cache);
+            let full_url = inherit_credentials(&self.git_cache.url, &url);
+            let git_cache = GitCache::new(&full_url, self.target, &self.git_cache.context);
             // As in git, a remote repository may not name a path on this machine.
-            if mirror.is_local() && !self.mirror.is_local() {
+            if git_cache.is_local() && !self.git_cache.is_local() {
                 let message = format!("`{path}` names a local path, `{url}`");
                 return Err(failure("submodule", &message));
             }
-            let checkout = Checkout {
-                mirror: &mirror,
+            let checkout = WorkingTree {
+                git_cache: &git_cache,
                 target: &self.target.join(path),
                 settings: self.settings,
                 depth: self.depth + 1,
             };
-            checkout.create(&mirror.resolve(&commit)?)?;
+            checkout.create(&git_cache.resolve(&commit)?)?;
         }
         Ok(())
     }
@@ -170,4 +171,55 @@ impl Checkout<'_> {
 fn submodule_commit(tree_entry: &str) -> Option<&str> {
     let rest = tree_entry.strip_prefix("160000 commit ")?;
     rest.split('\t').next()
+}
+
+/// Applies a patch to `folder`. If it does not apply as it is, it is tried with Unix line endings,
+/// because a patch that was checked out on Windows has gained CRLF.
+pub(crate) fn apply_patch(patch: &Path, folder: &Path, cancel: &Cancel) -> Result<(), Error> {
+    let git = Git::new(folder, cancel);
+    let apply = |path: &Path| git.run(&["apply", "--whitespace=nowarn", &path.to_string_lossy()]);
+    let Err(first_error) = apply(patch) else {
+        return Ok(());
+    };
+    let converted = tempfile::NamedTempFile::new_in(folder)?;
+    fs_err::write(converted.path(), to_unix_text(&fs_err::read(patch)?))?;
+    if apply(converted.path()).is_ok() {
+        return Ok(());
+    }
+    // The first error is the one about the file that the user has.
+    let Error::Git { output, .. } = first_error else {
+        return Err(first_error);
+    };
+    let name = patch.file_name().unwrap_or_default();
+    Err(Error::Patch {
+        patch: name.to_string_lossy().into_owned(),
+        output,
+    })
+}
+
+/// Drops a UTF-8 byte order mark, and turns CRLF into LF. It works on bytes, because a patch has
+/// the encoding of the files that it changes, and decoding would damage any that is not UTF-8.
+fn to_unix_text(bytes: &[u8]) -> Vec<u8> {
+    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+    let mut converted = Vec::with_capacity(bytes.len());
+    for line in bytes.split_inclusive(|byte| *byte == b'\n') {
+        if let Some(content) = line.strip_suffix(b"\r\n") {
+            converted.extend(content);
+            converted.push(b'\n');
+        } else {
+            converted.extend(line);
+        }
+    }
+    converted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_byte_order_mark_and_the_line_endings_change() {
+        let converted = to_unix_text(b"\xef\xbb\xbf+caf\xe9\r\n-a\rb\n end");
+        assert_eq!(converted, b"+caf\xe9\n-a\rb\n end");
+    }
 }

@@ -1,11 +1,10 @@
-//! Reads a mirror's history: when a commit was made, and which commits lie between two nights.
+//! Reads a git cache's history: when a commit was made, and which commits lie between two nights.
 
 use nightwheel_channel::format::Change;
 use nightwheel_core::{Revision, Timestamp, Version, parse_version};
 
-use super::address::without_credentials;
-use super::command::failure;
-use super::mirror::Mirror;
+use super::cache::GitCache;
+use super::command::{failure, without_credentials};
 use crate::source::Error;
 
 /// How many commits a night's record lists.
@@ -19,14 +18,14 @@ const MAX_TAGS_TRIED: usize = 20;
 const LOG_FORMAT: &str = "--format=%H%x00%an%x00%s";
 
 /// The first-parent commits of a range.
-pub(crate) struct Log {
+pub(crate) struct CommitLog {
     /// Up to [`MAX_CHANGES`] of them, newest first.
     pub newest: Vec<Change>,
     /// How many older ones there are.
     pub omitted: usize,
 }
 
-impl Mirror {
+impl GitCache {
     /// Returns the last first-parent ancestor of `head` that was committed before `time`.
     pub(crate) fn last_commit_before(&self, head: &str, time: Timestamp) -> Result<String, Error> {
         let before = format!("--min-age={}", time.timestamp() - 1);
@@ -101,7 +100,7 @@ impl Mirror {
     }
 
     /// Returns the commits after `from`, up to and including `to`.
-    pub(crate) fn log(&self, from: &Revision, to: &Revision) -> Result<Log, Error> {
+    pub(crate) fn log(&self, from: &Revision, to: &Revision) -> Result<CommitLog, Error> {
         if let Revision::Commit(commit) = from
             && self.rev_parse(commit)?.is_none()
         {
@@ -129,9 +128,9 @@ fn version_in_tag(tag: &str, glob: &str) -> Option<Version> {
     parse_version(rest.trim_start_matches(|c: char| !c.is_ascii_digit())).ok()
 }
 
-fn parse_log(output: &str) -> Log {
+fn parse_log(output: &str) -> CommitLog {
     let changes = output.lines().filter_map(parse_change);
-    Log {
+    CommitLog {
         newest: changes.take(MAX_CHANGES).collect(),
         omitted: output.lines().count().saturating_sub(MAX_CHANGES),
     }

@@ -1,14 +1,12 @@
-//! A source that is a git repository. Each repository, submodules included, has one cached mirror
+//! A source that is a git repository. Each repository, submodules included, has one git cache
 //! that all jobs share, and each job gets a clone of that.
 
-mod address;
+mod cache;
 mod checkout;
 mod command;
 mod history;
-mod mirror;
-mod patch;
 mod upstream;
 
+pub(super) use cache::GitCache;
+pub(super) use checkout::apply_patch;
 pub(super) use checkout::check_out;
-pub(super) use mirror::Mirror;
-pub(super) use patch::apply_patch;

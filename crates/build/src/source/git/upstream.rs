@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use nightwheel_core::Cancel;
 
-use super::address::absolute;
-use super::command::Git;
+use super::command::{Git, absolute};
 use crate::source::Error;
 
 /// A checkout that has been fetched into so recently counts as up to date, if its remote does not answer nightwheel.
@@ -36,8 +35,8 @@ pub(super) struct FollowedBranch {
 }
 
 impl FollowedBranch {
-    /// Returns the reference under which a mirror has the remote's branch.
-    pub(super) fn in_mirror(&self) -> String {
+    /// Returns the reference under which a git cache has the remote's branch.
+    pub(super) fn in_git_cache(&self) -> String {
         format!("refs/remotes/origin/{}", self.name)
     }
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use nightwheel_core::Cancel;
 use nightwheel_core::process::{self, Limit};
 
-use super::state::{State, Status};
 use crate::config::RunnerSettings;
 use crate::runners::runner::CLEANUP_TIMEOUT;
 use crate::runners::{Environment, Error};
@@ -153,6 +152,82 @@ fn clusters_in(arguments: &[String]) -> Option<String> {
         })
 }
 
+/// The reasons for which a job waits for ever, because it asks for more than it may have.
+const HOPELESS_REASONS: [&str; 7] = [
+    "AccountNotAllowed",
+    "BadConstraints",
+    "InvalidAccount",
+    "InvalidQOS",
+    "PartitionConfig",
+    "PartitionNodeLimit",
+    "QOSNotAllowed",
+];
+
+pub(super) struct Status {
+    pub(super) state: State,
+    pub(super) partition: String,
+    /// Why it waits, as squeue(1) names that.
+    pub(super) reason: String,
+}
+
+impl Status {
+    /// Whether the job asks for more time than its partition allows.
+    pub(super) fn is_too_long(&self) -> bool {
+        self.reason == "PartitionTimeLimit"
+    }
+
+    /// Whether waiting cannot help. Limits for one job have names such as `QOSMaxWallDurationPerJobLimit`.
+    pub(super) fn can_never_start(&self) -> bool {
+        HOPELESS_REASONS.contains(&self.reason.as_str()) || self.reason.contains("PerJob")
+    }
+}
+
+/// The states of a batch job, as squeue(1) names them.
+#[derive(Debug, Clone, PartialEq, Eq, strum::EnumString, strum::Display)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub(super) enum State {
+    Pending,
+    Configuring,
+    ResvDelHold,
+    RequeueHold,
+    Running,
+    Completing,
+    Suspended,
+    Stopped,
+    Resizing,
+    Signaling,
+    StageOut,
+    Completed,
+    Failed,
+    Timeout,
+    Deadline,
+    NodeFail,
+    Preempted,
+    BootFail,
+    Requeued,
+    /// The controller no longer knows the job, as happens a few minutes after its end.
+    #[strum(serialize = "")]
+    Forgotten,
+    /// Any other way to end, such as `CANCELLED` or `OUT_OF_MEMORY`.
+    #[strum(default)]
+    Other(String),
+}
+
+impl State {
+    pub(super) fn is_queued(&self) -> bool {
+        use State::{Configuring, Pending, RequeueHold, ResvDelHold};
+        matches!(self, Pending | Configuring | ResvDelHold | RequeueHold)
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        use State::{Completing, Resizing, Running, Signaling, StageOut, Stopped, Suspended};
+        matches!(
+            self,
+            Running | Completing | Suspended | Stopped | Resizing | Signaling | StageOut
+        )
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -169,5 +244,14 @@ mod tests {
             assert_eq!(find(line).as_deref(), Some("gpu"), "{line}");
         }
         assert_eq!(find("--cluster-constraint=gpu"), None);
+    }
+
+    #[test]
+    fn a_state_that_is_not_listed_ends_the_job_and_keeps_its_name() {
+        assert!(State::from("RESV_DEL_HOLD").is_queued());
+        assert!(State::from("STAGE_OUT").is_active());
+        let unlisted = State::from("OUT_OF_MEMORY");
+        assert!(!unlisted.is_queued() && !unlisted.is_active());
+        assert_eq!(unlisted.to_string(), "OUT_OF_MEMORY");
     }
 }

@@ -1,4 +1,4 @@
-//! The bare copy of a repository in the work folder: fetching into it, and resolving revisions.
+//! The git cache of one repository, which is a bare copy in the work folder: fetching into it, and resolving revisions.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use nightwheel_core::http::IDLE_TIMEOUT;
 use nightwheel_core::{Digest, Revision, files};
 
-use super::address::{absolute, without_credentials};
-use super::command::Git;
+use super::command::{Git, absolute, without_credentials};
 use super::upstream::Upstream;
 use crate::source::{Cache, Error};
 
@@ -25,26 +24,26 @@ const SSH_WITH_TIMEOUTS: &str =
 /// The length of a full SHA-1 hash. A SHA-256 hash is longer.
 const FULL_HASH_LENGTH: usize = 40;
 
-/// A repository, and its mirror on this machine.
-pub(crate) struct Mirror {
+/// A repository, and its git cache on this machine.
+pub(crate) struct GitCache {
     /// The repository's URL, with any credentials, or its absolute path.
     pub(super) url: String,
-    /// The mirror's folder. It is created by the first [`Self::lock`].
+    /// The git cache's folder. It is created by the first [`Self::lock`].
     pub(super) path: PathBuf,
-    pub(super) cache: Cache,
+    pub(super) context: Cache,
     /// A folder that exists, for the commands that need no repository.
     base: PathBuf,
 }
 
-impl Mirror {
+impl GitCache {
     /// `url` may be a path, which is relative to `base`.
-    pub(crate) fn new(url: &str, base: &Path, cache: &Cache) -> Self {
+    pub(crate) fn new(url: &str, base: &Path, context: &Cache) -> Self {
         let url = absolute(url, base);
         let name = format!("{}.git", Digest::of(without_credentials(&url)).short());
         Self {
             url,
-            path: cache.work.join("mirrors").join(name),
-            cache: cache.clone(),
+            path: context.work.join("mirrors").join(name),
+            context: context.clone(),
             base: base.to_owned(),
         }
     }
@@ -62,19 +61,19 @@ impl Mirror {
         Some(without_credentials(&self.url))
     }
 
-    /// Runs git in the mirror.
+    /// Runs git in the git cache.
     pub(super) fn git(&self) -> Git<'_> {
-        Git::new(&self.path, &self.cache.cancel)
+        Git::new(&self.path, &self.context.cancel)
     }
 
-    /// Waits for the right to write to the mirror, which lasts until the file is dropped. Creates
-    /// the mirror if there is none.
+    /// Waits for the right to write to the git cache, which lasts until the file is dropped. Creates
+    /// the git cache if there is none.
     pub(super) fn lock(&self) -> Result<File, Error> {
         fs_err::create_dir_all(&self.path)?;
         let lock = files::open_lock(&self.path.with_extension("lock"))?;
         while let Err(error) = lock.try_lock() {
             let is_held = matches!(error, TryLockError::WouldBlock);
-            if !is_held || !self.cache.cancel.wait(LOCK_POLL_INTERVAL) {
+            if !is_held || !self.context.cancel.wait(LOCK_POLL_INTERVAL) {
                 return Err(io::Error::from(error).into());
             }
         }
@@ -84,7 +83,7 @@ impl Mirror {
         Ok(lock)
     }
 
-    /// While the mirror is locked nobody else writes to it, so git's own lock files were left by a
+    /// While the git cache is locked nobody else writes to it, so git's own lock files were left by a
     /// run that was killed.
     fn remove_stale_git_locks(&self) -> io::Result<()> {
         let walk = walkdir::WalkDir::new(&self.path).into_iter();
@@ -98,7 +97,7 @@ impl Mirror {
     }
 
     /// Returns the hash of the commit that `revision` names on the server, and makes sure that the
-    /// mirror has it. A full hash that the mirror has needs no network, so a night that is already
+    /// git cache has it. A full hash that the git cache has needs no network, so a night that is already
     /// pinned can go on while the server is down.
     ///
     /// A branch of a checkout on this machine stands for its upstream, unless it has commits of its own.
@@ -118,7 +117,7 @@ impl Mirror {
         let commit = if let Some(newest) = self.follow_upstream(name)? {
             self.rev_parse(&format!("{newest}{steps}"))?
         } else if name == "HEAD" {
-            // The mirror's own `HEAD` says nothing about the server's default branch.
+            // The git cache's own `HEAD` says nothing about the server's default branch.
             match self.fetch_reference("HEAD", "refs/nightwheel/head")? {
                 Some(head) => self.rev_parse(&format!("{head}{steps}"))?,
                 None => None,
@@ -142,7 +141,7 @@ impl Mirror {
         if !checkout.is_absolute() {
             return Ok(None);
         }
-        Upstream::of(checkout, revision, &self.cache.cancel)
+        Upstream::of(checkout, revision, &self.context.cancel)
     }
 
     /// Fetches the branches and tags of a checkout's remote. Returns the commit that `revision` then stands for, if it is a
@@ -171,7 +170,7 @@ impl Mirror {
         let Some(branch) = upstream.branch else {
             return Ok(None);
         };
-        let Some(newest) = self.rev_parse(&branch.in_mirror())? else {
+        let Some(newest) = self.rev_parse(&branch.in_git_cache())? else {
             return Ok(None);
         };
         let is_ancestor = ["merge-base", "--is-ancestor", &branch.local, &newest];
@@ -182,10 +181,12 @@ impl Mirror {
     /// Returns how many commits of its upstream a checkout's branch lacks, if it is built all the same.
     pub(crate) fn count_left_out(&self, branch: &str, built: &str) -> Result<usize, Error> {
         match self.upstream(branch)?.and_then(|upstream| upstream.branch) {
-            Some(branch) if branch.local == built => match self.rev_parse(&branch.in_mirror())? {
-                Some(newest) => self.count_missing(&newest, built),
-                None => Ok(0),
-            },
+            Some(branch) if branch.local == built => {
+                match self.rev_parse(&branch.in_git_cache())? {
+                    Some(newest) => self.count_missing(&newest, built),
+                    None => Ok(0),
+                }
+            }
             _ => Ok(0),
         }
     }
@@ -196,7 +197,7 @@ impl Mirror {
         (self.is_local() && name != "HEAD").then(|| format!("refs/remotes/origin/{name}"))
     }
 
-    /// Returns the hash of the commit that `revision` names in the mirror, if there is one.
+    /// Returns the hash of the commit that `revision` names in the git cache, if there is one.
     pub(super) fn rev_parse(&self, revision: &str) -> Result<Option<String>, Error> {
         self.git().look_up(&[
             "rev-parse",
@@ -209,7 +210,7 @@ impl Mirror {
 
     /// Returns the hash that a reference has on the server now. It fetches nothing.
     pub(crate) fn ls_remote(&self, reference: &str) -> Result<String, Error> {
-        let git = Git::new(&self.base, &self.cache.cancel).with_timeout(LS_REMOTE_TIMEOUT);
+        let git = Git::new(&self.base, &self.context.cancel).with_timeout(LS_REMOTE_TIMEOUT);
         git.check_version()?;
         let first_of = |git: Git, url: &str, names: &[&str]| {
             let listing = git.run(&[&["ls-remote", "--end-of-options", url], names].concat())?;

@@ -37,10 +37,10 @@ pub enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Unpack(#[from] archive::Error),
-    /// The copy in the store could not be written.
+    /// The download cache in the store could not be written.
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Mirror(#[from] store::Error),
+    DownloadCache(#[from] store::Error),
 }
 
 /// Downloads a file unless `cache` has it. Returns its path there, or that of its unpacked folder.
@@ -104,7 +104,7 @@ fn content_root(unpacked: PathBuf) -> io::Result<PathBuf> {
     })
 }
 
-/// Tries the copy in the store, and then each URL in turn.
+/// Tries the download cache in the store, and then each URL in turn.
 fn download(
     settings: &FetchSettings,
     file: &Path,

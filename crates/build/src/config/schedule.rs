@@ -1,4 +1,4 @@
-//! Finds the instants at which a crontab(5) line fires.
+//! Schedules: the instants at which a crontab(5) line fires in a given time zone.
 //!
 //! The `cron` crate does the matching, but its dialect differs from crontab(5). It expects a field
 //! for seconds, numbers Sunday 1, requires both day fields to match, and skips or repeats a time
@@ -7,14 +7,13 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use chrono::NaiveDate;
+use chrono::{NaiveDate, NaiveDateTime, TimeDelta, TimeZone};
+use chrono_tz::Tz;
 use nightwheel_core::{Night, ParseError, Timestamp, string_schema};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
-
-use super::field::Field;
-use super::zone::Zone;
 
 /// Within a century, dates fall on the same weekdays every 28 years.
 const CALENDAR_CYCLE_DAYS: usize = 28 * 366;
@@ -172,11 +171,179 @@ impl fmt::Display for Crontab {
 
 string_schema!(Crontab);
 
+/// One of the five fields of a crontab line.
+#[derive(PartialEq)]
+struct Field {
+    /// What error messages call the field.
+    label: &'static str,
+    min: u32,
+    max: u32,
+    /// The names of the values, starting with that of `min`.
+    names: &'static [&'static str],
+}
+
+impl Field {
+    const MINUTE: Self = Self::numeric("minute", 0, 59);
+    const HOUR: Self = Self::numeric("hour", 0, 23);
+    const DAY: Self = Self::numeric("day of month", 1, 31);
+    const MONTH: Self = Self {
+        names: &[
+            "january",
+            "february",
+            "march",
+            "april",
+            "may",
+            "june",
+            "july",
+            "august",
+            "september",
+            "october",
+            "november",
+            "december",
+        ],
+        ..Self::numeric("month", 1, 12)
+    };
+    /// Both 0 and 7 are Sunday.
+    const WEEKDAY: Self = Self {
+        names: &[
+            "sunday",
+            "monday",
+            "tuesday",
+            "wednesday",
+            "thursday",
+            "friday",
+            "saturday",
+        ],
+        ..Self::numeric("weekday", 0, 7)
+    };
+
+    const fn numeric(label: &'static str, min: u32, max: u32) -> Self {
+        Self {
+            label,
+            min,
+            max,
+            names: &[],
+        }
+    }
+
+    /// Parses the lower-case text of the field. An error says what is wrong with it.
+    fn parse(&self, text: &str) -> Result<BTreeSet<u32>, String> {
+        let mut values = BTreeSet::new();
+        for item in text.split(',') {
+            let Some((range, step)) = item.split_once('/') else {
+                values.extend(self.range(item, false)?);
+                continue;
+            };
+            let range = self.range(range, true)?;
+            match step.parse() {
+                Ok(step) if step > 0 => values.extend(range.step_by(step)),
+                _ => return Err(format!("the step in `{item}` is not a positive number")),
+            }
+        }
+        Ok(values)
+    }
+
+    /// Parses `*`, `FIRST-LAST` or one value. Before a step, one value starts an open-ended range.
+    fn range(&self, text: &str, has_step: bool) -> Result<RangeInclusive<u32>, String> {
+        if text == "*" {
+            return Ok(self.min..=self.max);
+        }
+        let Some((first, last)) = text.split_once('-') else {
+            let value = self.value(text)?;
+            return Ok(value..=if has_step { self.max } else { value });
+        };
+        let first = self.value(first)?;
+        let mut last = self.value(last)?;
+        // In `fri-sun`, Sunday is the end of the week.
+        if *self == Self::WEEKDAY && last == 0 && first > 0 {
+            last = 7;
+        }
+        if first > last {
+            return Err(format!(
+                "the {} range `{text}` runs backwards; write it as two",
+                self.label
+            ));
+        }
+        Ok(first..=last)
+    }
+
+    /// Parses a number, or a name that may be shortened to three letters.
+    fn value(&self, text: &str) -> Result<u32, String> {
+        for (value, name) in (self.min..).zip(self.names) {
+            if text.len() >= 3 && name.starts_with(text) {
+                return Ok(value);
+            }
+        }
+        match text.parse() {
+            Ok(value) if (self.min..=self.max).contains(&value) => Ok(value),
+            _ => Err(format!(
+                "the {} `{text}` is not from {} to {}",
+                self.label, self.min, self.max
+            )),
+        }
+    }
+}
+
+/// The longest time that clocks may skip. The record is a whole day, in Samoa in 2011.
+const MAX_GAP_MINUTES: i64 = 25 * 60;
+
+/// An IANA time zone, such as `Asia/Shanghai`.
+#[derive(Debug, Clone, Copy, Default, SerializeDisplay, DeserializeFromStr)]
+pub struct Zone(pub Tz);
+
+impl Zone {
+    /// Returns the local date at `time`.
+    pub fn night_at(self, time: Timestamp) -> Night {
+        time.with_timezone(&self.tz()).date_naive().into()
+    }
+
+    /// Returns the first instant at which the local clocks show `local` or a later time.
+    pub fn instant(self, local: NaiveDateTime) -> Timestamp {
+        (0..=MAX_GAP_MINUTES)
+            .filter_map(|minutes| local.checked_add_signed(TimeDelta::minutes(minutes)))
+            .find_map(|local| self.tz().from_local_datetime(&local).earliest())
+            .map_or(local.and_utc(), |time| time.to_utc())
+    }
+
+    /// Returns the local midnight at which the date of `night` ends.
+    pub fn end_of(self, night: Night) -> Timestamp {
+        self.instant(night.next().midnight_utc().naive_utc())
+    }
+
+    /// Returns the zone as `chrono` represents it.
+    pub fn tz(self) -> Tz {
+        self.0
+    }
+}
+
+impl FromStr for Zone {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let mut zones = chrono_tz::TZ_VARIANTS.iter();
+        match zones.find(|zone| zone.name().eq_ignore_ascii_case(text.trim())) {
+            Some(zone) => Ok(Self(*zone)),
+            None => Err(ParseError::new(
+                text,
+                "a time zone",
+                "write an IANA name, like `UTC` or `Asia/Shanghai`",
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Zone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.tz().name())
+    }
+}
+
+string_schema!(Zone);
+
 #[cfg(test)]
 mod tests {
-    use chrono::Datelike;
-
     use super::*;
+    use chrono::Datelike;
 
     /// Returns the days of June 2026 on which the line fires. That month starts on a Monday.
     fn days_in_june(line: &str) -> Vec<u32> {
@@ -231,5 +398,48 @@ mod tests {
         for line in ["0 0 30 2 *", "0 0 0 * * *", "@reboot", ""] {
             assert!(line.parse::<Crontab>().is_err(), "{line}");
         }
+    }
+
+    fn values(field: &Field, text: &str) -> Vec<u32> {
+        field.parse(text).unwrap().into_iter().collect()
+    }
+
+    #[test]
+    fn lists_ranges_and_steps_mean_what_crontab_5_says() {
+        assert_eq!(values(&Field::HOUR, "0-2,8-9"), [0, 1, 2, 8, 9]);
+        assert_eq!(values(&Field::DAY, "1-9/2"), [1, 3, 5, 7, 9]);
+        assert_eq!(values(&Field::MINUTE, "*/20"), [0, 20, 40]);
+        assert_eq!(values(&Field::MINUTE, "45/5"), [45, 50, 55]);
+    }
+
+    #[test]
+    fn months_and_weekdays_have_names() {
+        assert_eq!(values(&Field::MONTH, "jan,sept,december"), [1, 9, 12]);
+        assert_eq!(values(&Field::WEEKDAY, "sun-tue"), [0, 1, 2]);
+        assert_eq!(values(&Field::WEEKDAY, "fri-sun"), [5, 6, 7]);
+    }
+
+    #[test]
+    fn a_bad_field_is_explained() {
+        for (text, expected) in [
+            ("24", "the hour `24` is not from 0 to 23"),
+            (
+                "22-2",
+                "the hour range `22-2` runs backwards; write it as two",
+            ),
+            ("*/0", "the step in `*/0` is not a positive number"),
+        ] {
+            assert_eq!(Field::HOUR.parse(text).unwrap_err(), expected);
+        }
+    }
+
+    #[test]
+    fn a_night_ends_at_local_midnight() {
+        let zone: Zone = "asia/shanghai".parse().unwrap();
+        let night: Night = "2026-12-20".parse().unwrap();
+        let end = zone.end_of(night);
+        assert_eq!(end.to_rfc3339(), "2026-12-20T16:00:00+00:00");
+        assert_eq!(zone.night_at(end - TimeDelta::seconds(1)), night);
+        assert_eq!(zone.night_at(end), night.next());
     }
 }

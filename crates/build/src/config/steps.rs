@@ -1,8 +1,4 @@
-//! The keys of `[build]`, `[[test]]` and `[[check]]`. Their doc comments are the text of
-//! docs/config.md.
-//!
-//! The serialized form of these structs is part of the build cache key. Renaming, reordering or
-//! adding a serialized field makes every channel build everything again.
+//! The keys of `[build]`, `[[test]]` and `[[check]]`: the tables that run commands.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +6,8 @@ use nightwheel_core::{ByteSize, Many, Name, Span};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::variable::VariableName;
-use crate::config::defaults::yes;
-use crate::config::{Axes, When};
+use super::values::{VariableName, yes};
+use super::{Axes, When};
 
 /// The shell that runs a step's commands: POSIX `sh`, Bash, `cmd.exe` or PowerShell 7.
 // Doc comments on the variants would turn the JSON Schema's `enum` into a `oneOf`.
@@ -43,10 +38,7 @@ pub struct Resources {
 }
 
 /// What a runner needs to run the commands of a build, a suite or a check.
-///
-/// The fields that are not serialized do not affect the files that are built, so changing them
-/// does not change the build cache key.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct Steps {
     /// The commands, in order.
     pub run: Vec<String>,
@@ -57,13 +49,10 @@ pub struct Steps {
     /// The container image to run the commands in.
     pub container: Option<String>,
     /// The time limit for all the commands together.
-    #[serde(skip)]
     pub timeout: Span,
     /// The labels that the runner must have.
-    #[serde(skip)]
     pub labels: Vec<String>,
     /// What to request from Slurm.
-    #[serde(skip)]
     pub resources: Resources,
 }
 

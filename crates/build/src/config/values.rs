@@ -1,10 +1,39 @@
-//! The names of the environment variables that a recipe sets.
+//! The types of values that several tables have: URLs and the names of environment variables.
 
 use std::fmt;
 use std::str::FromStr;
 
 use nightwheel_core::{ParseError, string_schema};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
+
+/// An `http` or `https` URL.
+#[derive(Debug, Clone, SerializeDisplay, DeserializeFromStr)]
+pub struct WebUrl(pub url::Url);
+string_schema!(WebUrl);
+
+impl WebUrl {
+    pub fn pypi() -> Self {
+        "https://pypi.org/simple".parse().expect("it is a URL")
+    }
+}
+
+impl FromStr for WebUrl {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let url = url::Url::parse(text)
+            .ok()
+            .filter(|url| ["http", "https"].contains(&url.scheme()));
+        url.map(Self)
+            .ok_or_else(|| ParseError::new(text, "a URL", "start it with `https://` or `http://`"))
+    }
+}
+
+impl std::fmt::Display for WebUrl {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 /// The name of an environment variable, in a form that every shell accepts: `CMAKE_ARGS`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
@@ -34,3 +63,8 @@ impl fmt::Display for VariableName {
 }
 
 string_schema!(VariableName);
+
+/// A default in the form that `#[serde(default = "…")]` takes.
+pub(super) fn yes() -> bool {
+    true
+}
