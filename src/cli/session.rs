@@ -1,11 +1,12 @@
 //! What every command is given, and what it returns.
 
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use nightwheel_build::config::Config;
 use nightwheel_core::{Cancel, Events};
 use nightwheel_ops::{self as ops, Context, NightReport};
-use nightwheel_store::WriteTracker;
+use nightwheel_store::Store;
 
 use super::github;
 use super::output::Output;
@@ -37,7 +38,8 @@ pub(super) struct Session {
     pub(super) events: Events,
     pub(super) cancel: Cancel,
     pub(super) signals: Signals,
-    writes: WriteTracker,
+    /// The store that the command has opened.
+    store: OnceLock<Arc<dyn Store>>,
 }
 
 impl Session {
@@ -53,7 +55,7 @@ impl Session {
             events,
             cancel,
             signals,
-            writes: WriteTracker::default(),
+            store: OnceLock::new(),
         }
     }
 
@@ -63,8 +65,8 @@ impl Session {
 
     /// Loads the config and opens its channel.
     pub(super) fn context(&self) -> Result<Context, Error> {
-        let mut context = Context::new(self.config()?, self.events.clone(), self.cancel.clone())?;
-        context.channel = context.channel.with_layer(self.writes.clone());
+        let context = Context::new(self.config()?, self.events.clone(), self.cancel.clone())?;
+        self.store.get_or_init(|| context.channel.store.clone());
         Ok(context)
     }
 
@@ -90,6 +92,6 @@ impl Session {
 
     /// Whether the store may have been changed.
     pub(super) fn has_written(&self) -> bool {
-        self.writes.has_written()
+        self.store.get().is_some_and(|it| it.may_have_written())
     }
 }

@@ -2,7 +2,6 @@
 
 use nightwheel_core::parallel::both;
 use nightwheel_core::{Key, Page};
-use nightwheel_store as store;
 
 use crate::{Channel, Error, Snapshot};
 
@@ -37,10 +36,7 @@ impl Channel {
 
     /// Refuses a store that ignores the condition on a write.
     pub(super) fn check_conditional_writes(&self) -> Result<(), Error> {
-        if !self.store.prepare_for_writing()?
-            && self.store.must_be_probed()
-            && !store::honours_conditions(&*self.store)?
-        {
+        if self.store.ignores_conditions()? {
             return Err(Error::NoConditions);
         }
         Ok(())

@@ -9,7 +9,7 @@ use nightwheel_build::runners::{self, Environment, Fleet, NoRunner, Target};
 use nightwheel_build::source;
 use nightwheel_channel::format::Ledger;
 use nightwheel_core::{Explanation, JobId, Platform};
-use nightwheel_store::{self as store, Probe};
+use nightwheel_store::{self as store, ProbeReport};
 
 use crate::{Context, Error, daemon, dependencies, load_plan, notify};
 
@@ -26,7 +26,7 @@ pub struct Checkup {
     /// Empty if there is no schedule.
     pub next_runs: Vec<DateTime<FixedOffset>>,
     pub store: String,
-    pub probe: Probe,
+    pub probe: ProbeReport,
     pub warnings: Vec<Explanation>,
     /// Whatever would make a night fail.
     pub errors: Vec<Explanation>,
@@ -51,7 +51,7 @@ pub fn check(context: &Context) -> Result<Checkup, Error> {
     let needs_other_index = snapshot.dependencies().is_none() && config.file.dependencies.is_none();
     let ledger = snapshot.ledger;
     let public_url = config.file.store.public_url.as_ref();
-    let (probe, open_url) = store::probe_with_url(&config.store, public_url.map(|url| &url.0))?;
+    let probe = store::probe(&config.store, public_url.map(|url| &url.0))?;
     let mut checkup = Checkup {
         config: config.path.clone(),
         recipes: plan.recipes.len(),
@@ -69,10 +69,10 @@ pub fn check(context: &Context) -> Result<Checkup, Error> {
     checkup.check_settings(context, &plan, &ledger);
     checkup.check_runners(context, &plan);
     checkup.check_store(context);
-    if let Some(url) = open_url {
+    if let Some(url) = &checkup.probe.open_url {
         checkup
             .warnings
-            .extend(store::obstacles_to_installing(&url, needs_other_index));
+            .extend(store::obstacles_to_installing(url, needs_other_index));
     }
     if let Err(error) = crate::publish::check_work_folder(&context.config) {
         checkup.errors.push(Explanation::of(&error));
@@ -175,7 +175,7 @@ impl Checkup {
 
     fn check_store(&mut self, context: &Context) {
         let settings = &context.config.file.store;
-        if context.config.store.relies_on_server_features()
+        if context.config.store.folder().is_none()
             && settings.conditional_writes
             && !self.probe.conditional_writes
         {

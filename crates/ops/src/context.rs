@@ -12,7 +12,7 @@ use nightwheel_channel::sign::Signer;
 use nightwheel_channel::{self as channel, Channel, SeenLedgers};
 use nightwheel_core::process::Secrets;
 use nightwheel_core::{Cancel, Clock, Events, Night, Span, SystemClock};
-use nightwheel_store::{Cancellable, Store};
+use nightwheel_store::Store;
 
 use crate::Error;
 
@@ -69,11 +69,13 @@ impl Context {
     /// Returns the context of one night, which ends at the deadline and also masks the recipes' secrets.
     pub(super) fn for_night(&self, plan: &Plan) -> Self {
         let cancel = self.cancel.with_deadline(self.deadline());
+        let store = self
+            .channel
+            .store
+            .cancelled_by(&cancel.delayed(TIME_TO_RECORD));
         Self {
             config: self.config.clone(),
-            channel: self
-                .channel
-                .with_layer(Cancellable(cancel.delayed(TIME_TO_RECORD))),
+            channel: self.channel.with_store(store),
             staging: self.staging.clone(),
             events: self.events.clone(),
             cancel,

@@ -84,6 +84,11 @@ pub trait Store: Send + Sync + fmt::Display {
         false
     }
 
+    /// Whether anything but a probe may have been written since the store was opened.
+    fn may_have_written(&self) -> bool {
+        true
+    }
+
     /// Lets a store adapt itself to its server, before the first write of a run. Returns whether that has also shown the
     /// server to honour conditions, so that the writer need not check.
     fn prepare_for_writing(&self) -> Result<bool, Error> {
@@ -97,6 +102,18 @@ pub(super) fn has_bytes(store: &dyn Store, key: &Key, bytes: &[u8]) -> Result<bo
 }
 
 impl dyn Store {
+    /// Returns the same store, which stops waiting for its requests once `cancel` is cancelled.
+    pub fn cancelled_by(self: &std::sync::Arc<Self>, cancel: &Cancel) -> std::sync::Arc<Self> {
+        crate::Layer::wrap(crate::Cancellable(cancel.clone()), self.clone())
+    }
+
+    /// Whether the server ignores the condition on a write. A writer asks this before its first write.
+    pub fn ignores_conditions(&self) -> Result<bool, Error> {
+        Ok(!self.prepare_for_writing()?
+            && self.must_be_probed()
+            && !crate::honours_conditions(self)?)
+    }
+
     /// Writes an object, whatever was there before.
     pub fn overwrite(&self, key: &Key, bytes: impl Into<Spool>) -> Result<(), Error> {
         match self.put_spool(key, &bytes.into(), &Condition::Always)? {

@@ -19,7 +19,6 @@ mod public;
 mod s3;
 mod spool;
 mod web;
-mod web_channel;
 
 pub use cloud::CloudLocation;
 pub use error::Error;
@@ -28,16 +27,11 @@ pub use features::accepts_directory_keys;
 pub use features::honours_conditions;
 pub use folder::FolderStore;
 pub use interface::Store;
-pub use layers::Mortal;
 pub use layers::{Cancellable, Layer, WriteTracker};
 pub use location::Location;
 pub use object::ETag;
 pub use object::{Condition, Entry, Head, Written};
-pub use probe::probe_with_url;
-pub use probe::{Probe, probe};
+pub use probe::{ProbeReport, probe};
 pub use public::obstacles_to_installing;
 pub use s3::{S3Location, S3Store};
 pub use spool::Spool;
-pub use web_channel::WebStore;
-
-pub use nightwheel_core::parallel::in_parallel;

@@ -62,7 +62,7 @@ impl Location {
         if !backend.retries_itself() {
             store = Retrying::default().wrap(store);
         }
-        Ok(Traced.wrap(store))
+        Ok(crate::WriteTracker::default().wrap(Traced.wrap(store)))
     }
 
     /// Returns a name that tells this store from every other, whatever the working folder is.

@@ -10,7 +10,7 @@ use crate::location::Location;
 
 /// What a store was found to support.
 #[derive(Debug, Clone, Serialize)]
-pub struct Probe {
+pub struct ProbeReport {
     /// Whether the store refuses a write whose condition does not hold.
     pub conditional_writes: bool,
     /// Whether the server refuses bytes that do not match their checksum.
@@ -19,18 +19,13 @@ pub struct Probe {
     pub directory_keys: Option<bool>,
     /// Whether a page can be read without credentials. `None` if there is no URL to try.
     pub anonymous_reads: Option<bool>,
+    /// The URL at which anyone can read the store, if there is one.
+    #[serde(skip)]
+    pub open_url: Option<Url>,
 }
 
 /// Tests every feature, even one that the config turns off, and deletes what it wrote.
-pub fn probe(location: &Location, public_url: Option<&Url>) -> Result<Probe, Error> {
-    Ok(probe_with_url(location, public_url)?.0)
-}
-
-/// Like [`probe`]. It also returns the URL at which anyone can read the store, if there is one.
-pub fn probe_with_url(
-    location: &Location,
-    public_url: Option<&Url>,
-) -> Result<(Probe, Option<Url>), Error> {
+pub fn probe(location: &Location, public_url: Option<&Url>) -> Result<ProbeReport, Error> {
     let store = location.open()?;
     // A wrong address or wrong credentials are reported before anything is written.
     store.get(&Key::ledger())?;
@@ -41,13 +36,13 @@ pub fn probe_with_url(
             None => location.backend().url()?,
         };
         let anonymous_reads = url.clone().map(|url| is_public(url, page));
-        let probe = Probe {
+        Ok(ProbeReport {
             conditional_writes: features.conditional_writes,
             checksums: features.checksums,
             directory_keys: features.directory_keys,
             anonymous_reads,
-        };
-        Ok((probe, url.filter(|_| anonymous_reads == Some(true))))
+            open_url: url.filter(|_| anonymous_reads == Some(true)),
+        })
     })
 }
 

@@ -3,7 +3,7 @@
 use nightwheel_build::config::Config;
 use nightwheel_core::Explanation;
 use nightwheel_ops::{self as ops, Checkup};
-use nightwheel_store::Probe;
+use nightwheel_store::ProbeReport;
 use serde_json::json;
 
 use crate::cli::github::Workflow;
@@ -77,7 +77,7 @@ fn lines(checkup: &Checkup) -> Vec<String> {
 }
 
 /// Says for each feature that was tried whether the store has it, and what that means.
-fn feature_lines(probe: &Probe) -> Vec<String> {
+fn feature_lines(probe: &ProbeReport) -> Vec<String> {
     let mut lines = Vec::new();
     let mut add = |name: &str, has: Option<bool>, with: &str, without: &str| match has {
         Some(true) => lines.push(format!("  {name}: yes; {with}")),

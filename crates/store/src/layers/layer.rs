@@ -19,6 +19,10 @@ pub trait Layer {
 
 /// A layer that runs around each request. It uses the caller's thread and copies no bodies.
 pub(super) trait Middleware: Send + Sync + 'static {
+    fn may_have_written(&self) -> bool {
+        true
+    }
+
     /// Handles one request. Each call of `send` passes it on to the wrapped store.
     fn call<T: Response>(
         &self,
@@ -195,6 +199,10 @@ impl<M: Middleware> Store for Wrapped<M> {
 
     fn has_directory_keys(&self) -> bool {
         self.store.has_directory_keys()
+    }
+
+    fn may_have_written(&self) -> bool {
+        self.middleware.may_have_written()
     }
 
     fn must_be_probed(&self) -> bool {

@@ -5,14 +5,12 @@
 
 mod cancellable;
 mod layer;
-mod mortal;
 mod retrying;
 mod traced;
 mod write_tracker;
 
 pub use cancellable::Cancellable;
 pub use layer::Layer;
-pub use mortal::Mortal;
 pub(super) use retrying::Retrying;
 pub(super) use traced::Traced;
 pub use write_tracker::WriteTracker;

@@ -12,13 +12,11 @@ use crate::Error;
 #[derive(Clone, Default)]
 pub struct WriteTracker(Arc<AtomicBool>);
 
-impl WriteTracker {
-    pub fn has_written(&self) -> bool {
+impl Middleware for WriteTracker {
+    fn may_have_written(&self) -> bool {
         self.0.load(Ordering::SeqCst)
     }
-}
 
-impl Middleware for WriteTracker {
     fn call<T: Response>(
         &self,
         request: &Request<'_>,

@@ -49,6 +49,3 @@ pub fn import(context: &mut Context, request: &ImportRequest) -> Result<ImportRe
     }
     result.map(|()| report)
 }
-
-#[cfg(test)]
-mod tests;
