@@ -7,7 +7,9 @@ use nightwheel_channel::format::{JobRecord, Manifest};
 use nightwheel_core::{Digest, JobId, Name, Night, Outcome, Platform, Revision, Variant};
 use serde::{Serialize, Serializer};
 
-use super::{CacheKey, Decision, Job, Obstacle, Reason, Selection, SourceDigests};
+use super::{
+    Action, CacheKey, Decision, EarlierWork, Job, Obstacle, Reason, Reuse, Selection, SourceDigests,
+};
 use crate::runners::{RunnerId, Target};
 
 /// What the channel already knows about a run's jobs. The default stands for an empty channel.
@@ -18,6 +20,8 @@ pub struct ChannelState {
     /// How long each job's last build took.
     pub build_seconds: HashMap<JobId, u64>,
     pub last_builds: HashMap<JobId, LastBuild>,
+    /// What an earlier try of this night has left of each job that is retried.
+    pub earlier_work: HashMap<JobId, EarlierWork>,
     /// The finished jobs whose unpublished files another job needs, and this machine cannot get.
     pub files_elsewhere: BTreeSet<JobId>,
 }
@@ -203,6 +207,24 @@ impl Planner<'_> {
         Decision::Run { key, reason }
     }
 
+    fn reason_to_retry(&self, job: &Job, outcome: Outcome) -> Reason {
+        let reason = Reason::Retry(outcome);
+        let config = &self.selection.config;
+        let found = self.state.earlier_work.get(&job.id);
+        match found.map(|found| {
+            Reuse {
+                config,
+                job,
+                reason,
+            }
+            .decide(found)
+            .action
+        }) {
+            Some(Action::Restamp(_)) => Reason::Built,
+            _ => reason,
+        }
+    }
+
     /// `outcome` is how the job has fared so far on this night.
     fn reason_to_run(
         &self,
@@ -215,7 +237,7 @@ impl Planner<'_> {
             _ if self.selection.request.forces(job) => Reason::Forced,
             _ if self.state.files_elsewhere.contains(&job.id) => Reason::FilesElsewhere,
             Some(last) if last.key == Some(key.digest()) => Reason::Unchanged(last.night),
-            _ if outcome != Outcome::Pending => Reason::Retry(outcome),
+            _ if outcome != Outcome::Pending => self.reason_to_retry(job, outcome),
             Some(last) if last.revision.as_ref() != Some(&source.revision) => {
                 Reason::SourceChanged { since: last.night }
             }

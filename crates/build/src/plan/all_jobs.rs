@@ -1,14 +1,14 @@
-//! The plan: every job of a project, in an order in which they can run.
+//! The plan: every job of a project, in an order in which they can run, and the credentials that their recipes hold.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use nightwheel_core::process::Secrets;
+use nightwheel_core::process::{Secrets, looks_secret, secrets_in_urls};
 use nightwheel_core::{JobId, Name, Platform, Variant};
 
 use super::job::Job;
-use super::{collisions, recipe_jobs, recipe_order, secrets, warnings};
-use crate::config::{Error, Matrix, Recipe};
+use super::{mistakes, recipe_jobs};
+use crate::config::{Error, Matrix, Recipe, Steps, TestSettings, nearest};
 
 /// Every job of a project.
 #[derive(Debug, Clone, Default)]
@@ -27,10 +27,10 @@ impl Plan {
     /// Each recipe comes with its complete matrix, which includes the output of `matrix.command`.
     pub fn new(mut recipes: Vec<(Recipe, Matrix)>, host: Platform) -> Result<Self, Error> {
         let mut plan = Self::default();
-        while let Some((recipe, matrix)) = recipe_order::take_next(&mut recipes, &plan.names())? {
+        while let Some((recipe, matrix)) = take_next(&mut recipes, &plan.names())? {
             plan.add(Arc::new(recipe), &matrix, host)?;
         }
-        collisions::check(&plan.jobs)?;
+        mistakes::check_collisions(&plan.jobs)?;
         Ok(plan)
     }
 
@@ -38,7 +38,7 @@ impl Plan {
     pub fn warnings(&self) -> Vec<String> {
         [
             self.unused_parts.clone(),
-            warnings::about_wheels(&self.jobs),
+            mistakes::warnings_about_wheels(&self.jobs),
         ]
         .concat()
     }
@@ -49,7 +49,7 @@ impl Plan {
 
     fn add(&mut self, recipe: Arc<Recipe>, matrix: &Matrix, host: Platform) -> Result<(), Error> {
         let planned = recipe_jobs::jobs_of(&recipe, matrix, host, &self.jobs)?;
-        let warnings = warnings::about_recipe(&recipe, &planned);
+        let warnings = mistakes::warnings_about_recipe(&recipe, &planned);
         self.unused_parts.extend(warnings);
         self.jobs.extend(planned.jobs);
         self.recipes.push(recipe);
@@ -79,7 +79,7 @@ impl Plan {
 
     /// Returns the credentials that the recipes contain.
     pub fn secrets(&self) -> Secrets {
-        secrets::in_jobs(&self.jobs)
+        secrets_in_jobs(&self.jobs)
     }
 
     /// Returns the jobs that `chosen` accepts and all the jobs that they need, in the plan's order.
@@ -96,6 +96,111 @@ impl Plan {
             .iter()
             .filter(|job| selected.contains(&job.id))
             .collect()
+    }
+}
+
+/// Removes and returns the first waiting recipe whose needs are all among `planned`.
+///
+/// Returns `None` once no recipe is waiting, and an error if some are but none is ready.
+fn take_next(
+    waiting: &mut Vec<(Recipe, Matrix)>,
+    planned: &[&Name],
+) -> Result<Option<(Recipe, Matrix)>, Error> {
+    let recipes: Vec<&Recipe> = waiting.iter().map(|(recipe, _)| recipe).collect();
+    let is_ready = |recipe: &&Recipe| recipe.base.needs.iter().all(|name| planned.contains(&name));
+    if let Some(index) = recipes.iter().position(is_ready) {
+        return Ok(Some(waiting.remove(index)));
+    }
+    let Some(first) = recipes.first() else {
+        return Ok(None);
+    };
+    check_needs_exist(&recipes, planned)?;
+    let names: Vec<&str> = recipes.iter().map(|recipe| recipe.name.as_str()).collect();
+    Err(first.error_at(
+        "needs",
+        format!("`{}` need each other in a circle", names.join("`, `")),
+        "remove one of the needs",
+    ))
+}
+
+/// Refuses a recipe whose `needs` names a recipe that does not exist.
+fn check_needs_exist(waiting: &[&Recipe], planned: &[&Name]) -> Result<(), Error> {
+    let mut names: Vec<&str> = waiting.iter().map(|recipe| recipe.name.as_str()).collect();
+    names.extend(planned.iter().map(|name| name.as_str()));
+    for recipe in waiting {
+        for needed in &recipe.base.needs {
+            if names.contains(&needed.as_str()) {
+                continue;
+            }
+            let hint = match nearest(needed.as_str(), names) {
+                Some(name) => format!("did you mean `{name}`?"),
+                None => "name a folder of `recipes`".to_owned(),
+            };
+            return Err(recipe.error_at("needs", format!("there is no recipe `{needed}`"), hint));
+        }
+    }
+    Ok(())
+}
+
+/// Returns the credentials in every URL of the jobs' settings and cells, and the values whose names look secret.
+fn secrets_in_jobs(jobs: &[Job]) -> Secrets {
+    let mut found = SecretFinder::default();
+    for job in jobs {
+        let settings = &job.settings;
+        found.add_steps(settings.build.steps());
+        for check in &settings.check {
+            found.add_steps(check.steps());
+        }
+        for suite in &job.suites {
+            found.add_steps(suite.settings.steps());
+            found.variables.extend(suite.cell.variables());
+        }
+        found.variables.extend(job.cell.variables());
+        let repairs = job.wheels().flat_map(|wheel| &wheel.repair);
+        found
+            .texts
+            .extend(repairs.chain(&settings.source.git).cloned());
+        let urls = settings.fetch.iter().flat_map(|fetch| &fetch.url);
+        found.texts.extend(urls.map(ToString::to_string));
+    }
+    found.into_secrets()
+}
+
+/// The same for the `[[test]]` tables of publish.toml.
+pub fn secrets_in_night_tests(tests: &[TestSettings]) -> Secrets {
+    let mut found = SecretFinder::default();
+    for test in tests {
+        found.add_steps(test.steps());
+    }
+    found.into_secrets()
+}
+
+#[derive(Default)]
+struct SecretFinder {
+    /// What may hold URLs.
+    texts: BTreeSet<String>,
+    /// Names and values.
+    variables: BTreeSet<(String, String)>,
+}
+
+impl SecretFinder {
+    fn add_steps(&mut self, steps: Steps) {
+        self.texts.extend(steps.run);
+        self.variables.extend(steps.env);
+    }
+
+    fn into_secrets(mut self) -> Secrets {
+        let values = self.variables.iter().map(|(_, value)| value);
+        let in_urls = self
+            .texts
+            .iter()
+            .chain(values)
+            .flat_map(|it| secrets_in_urls(it));
+        // `$TOKEN` in a command is the name of a variable, not a secret.
+        let secrets = Secrets::new(in_urls.filter(|secret| !secret.contains('$')));
+        self.variables
+            .retain(|(name, value)| looks_secret(name, value));
+        secrets.and(&Secrets::of_variables(self.variables))
     }
 }
 

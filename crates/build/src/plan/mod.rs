@@ -1,34 +1,32 @@
 //! Decides what a night does. It is pure: it runs nothing and reads no store.
 //!
 //! The recipes expand into a [`Plan`] of every job. A [`PublishRequest`] picks a [`Selection`] of them.
-//! With what the channel already has and the pinned sources, that becomes an [`Agenda`].
+//! With what the channel already has and the pinned sources, that becomes an [`Agenda`], which says which jobs run.
+//! Whether a job that runs has to build is for [`Reuse`] to say.
 
 mod agenda;
 mod all_jobs;
 mod cache_key;
-mod collisions;
 mod decision;
 mod job;
-mod job_names;
 mod matrix;
+mod mistakes;
 mod parts;
 mod recipe_jobs;
-mod recipe_order;
 mod request;
-mod secrets;
+mod reuse;
 mod selection;
-mod warnings;
 
-pub use agenda::{Agenda, PlannedJob};
-pub use agenda::{ChannelState, LastBuild, SourcePins};
-pub use all_jobs::Plan;
+pub use agenda::{Agenda, ChannelState, LastBuild, PlannedJob, SourcePins};
+pub use all_jobs::{Plan, secrets_in_night_tests};
 pub use cache_key::{CacheKey, SourceDigests, recipe_digest, suite_digest};
 pub use decision::{Decision, Obstacle, Reason};
 pub use job::{Job, Suite};
-pub use job_names::numbered;
 pub use parts::{Part, parts};
-pub use recipe_jobs::night_suites;
-pub use request::PublishRequest;
-pub use request::{CommitChoice, RequestError};
-pub use secrets::in_night_tests as secrets_in_night_tests;
+pub use recipe_jobs::{night_suites, numbered};
+pub use request::{CommitChoice, PublishRequest, RequestError};
+pub use reuse::{
+    Action, BuildTreeFacts, CachedBuild, Comparison, EarlierWork, MachineAnswer, Place, Remark,
+    Reuse, has_passed,
+};
 pub use selection::Selection;

@@ -7,8 +7,7 @@ use nightwheel_channel::format::CheckRecord;
 use nightwheel_core::{Arch, JobId, Name, Os, Platform, Span};
 
 use super::job::{Job, Suite};
-use super::job_names::numbered;
-use super::recipe_jobs::night_suites;
+use super::recipe_jobs::{night_suites, numbered};
 use crate::config::{CheckSettings, PublishFile, Recipe, Steps};
 
 /// What a part takes beyond its steps: fetching, packaging and uploading.

@@ -18,7 +18,7 @@ pub struct Selection<'a> {
     pub due: Vec<&'a Job>,
     /// What `--only` names.
     pub only: Option<Part>,
-    schedule: ScheduleSettings,
+    pub(super) config: PublishFile,
 }
 
 impl<'a> Selection<'a> {
@@ -30,8 +30,8 @@ impl<'a> Selection<'a> {
         host: Platform,
     ) -> Result<Self, RequestError> {
         request.check(plan)?;
-        let schedule = config.schedule.clone();
-        let starts = |job: &Job| first_firing(&schedule, &job.recipe, request.night);
+        let schedule = &config.schedule;
+        let starts = |job: &Job| first_firing(schedule, &job.recipe, request.night);
         let is_due = |job: &Job| match request.fired_by {
             Some(_) => starts(job).is_some(),
             None => job.is_due(request.night),
@@ -60,7 +60,7 @@ impl<'a> Selection<'a> {
             chosen,
             due,
             only,
-            schedule,
+            config: config.clone(),
         })
     }
 
@@ -68,8 +68,8 @@ impl<'a> Selection<'a> {
     /// first scheduled time on that date, or else the end of the day.
     pub fn commit_cutoff(&self, recipe: &Recipe) -> Timestamp {
         let night = self.request.night;
-        first_firing(&self.schedule, recipe, night)
-            .unwrap_or_else(|| self.schedule.timezone.end_of(night))
+        first_firing(&self.config.schedule, recipe, night)
+            .unwrap_or_else(|| self.config.schedule.timezone.end_of(night))
     }
 }
 
