@@ -100,7 +100,9 @@ fn tools_every_kind_of_archive_is_bundled_and_its_sbom_lies_beside_its_descripti
             "manylinux_2_5_x86_64"
         );
         assert_eq!(project.sbom(name, "nightwheel.cdx.json").len(), 2);
-        project.sh(&format!("! grep /deps {name}/lib64/m.so"));
+        project
+            .try_sh(&format!("grep /deps {name}/lib64/m.so"))
+            .exits(1);
     }
 }
 

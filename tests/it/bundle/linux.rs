@@ -22,7 +22,9 @@ fn tools_a_bundled_wheel_runs_without_the_build_and_gets_the_tag_that_it_proves(
     project.install(result);
     assert_eq!(project.call("site/p/m.so"), "42");
     project.assert_sound("site/p/m.so site/p.libs/*");
-    project.sh("! grep -l $PWD site/p/m.so site/p.libs/*");
+    project
+        .try_sh("grep -l $PWD site/p/m.so site/p.libs/*")
+        .exits(1);
     // Users and distributions strip what they get.
     project.sh("strip site/p/m.so site/p.libs/*");
     assert_eq!(project.call("site/p/m.so"), "42");

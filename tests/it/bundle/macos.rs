@@ -32,7 +32,8 @@ fn tools_condas_libraries_are_bundled_and_signed_again() {
             llvm-objdump --macho --dylibs-used $file | awk '/@loader_path/ { print substr($1, 13) }' | while read -r path; do
                 test -f ${file%/*}$path
             done
-            [ -z "$(llvm-objdump --macho --rpaths $file | sed 1d)" ]
+            rpaths=$(llvm-objdump --macho --rpaths $file | sed 1d)
+            [ -z "$rpaths" ]
         done
     "#);
     project

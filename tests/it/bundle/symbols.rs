@@ -51,7 +51,10 @@ fn tools_gdb_shows_the_file_and_line_of_a_crash_with_only_the_channels_url() {
     project.nw(0, "publish");
     let server = project.serve("");
     project.install(&format!("--index-url {}/simple p", server.url));
-    project.sh("! readelf -S site/p/m.so site/p.libs/* | grep debug_");
+    project
+        .sh("readelf -SW site/p/m.so site/p.libs/*")
+        .prints(".text")
+        .omits("debug_");
     project.assert_sound("site/p/m.so site/p.libs/*");
     let backtrace = |urls: &str| {
         project.sh(&format!(
@@ -164,8 +167,11 @@ fn tools_a_pdb_is_published_where_microsofts_debuggers_look_if_it_is_of_that_bui
             guid=$(llvm-pdbutil dump --summary build/$name | sed -n 's/.*GUID: //p' | tr -d '{}-')
             cmp build/$name public/symbols/$name/${guid}1/$name
         done
-        ! python3 -m zipfile -l public/latest/*.zip | grep pdb
     ");
+    project
+        .sh("python3 -m zipfile -l public/latest/*.zip")
+        .prints("Packed.dll")
+        .omits("pdb");
     assert!(!project.exists("public/symbols/Stale.pdb"));
     project.nw(0, "verify --deep");
 }
@@ -191,6 +197,9 @@ fn tools_a_dsym_is_published_under_its_binarys_uuid() {
             uuid=$(llvm-dwarfdump --uuid sdk-1.0/lib/$name.dylib | awk '{ print tolower($2) }' | tr -d -)
             llvm-dwarfdump public/symbols/buildid/$uuid/debuginfo | grep $name.c
         done
-        ! tar -tf public/latest/*.gz | grep dSYM
     ");
+    project
+        .sh("tar -tf public/latest/*.gz")
+        .prints("packed.dylib")
+        .omits("dSYM");
 }

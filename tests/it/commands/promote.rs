@@ -157,7 +157,9 @@ fn an_unfit_night_is_refused_unless_forced() {
         "version = '1'\nmatrix = {{ platform = 'any', variant = ['cpu', 'gpu'] }}\nbuild.run = ['test ! -e ROOT/$MATRIX_VARIANT', 'mkdir out; touch out/pkg.py']\nbuild.cache = false\n{PURE_WHEEL}\n[[test]]\nname = 'slow'\nrun = 'test ! -e ROOT/flaky'\nallow_failure = true"
     );
     let project = Project::new("").recipe("pkg", &recipe);
-    project.sh("touch gpu; ! nightwheel publish --date 2026-06-01; rm gpu");
+    project.write("gpu", "");
+    project.nw(1, "publish --date 2026-06-01");
+    project.sh("rm gpu");
     project.sh("nightwheel publish --date 2026-06-02; nightwheel yank 2026-06-02");
     project.sh("touch flaky; nightwheel publish --date 2026-06-03");
     for (variant, commit) in [("cpu", "a"), ("gpu", "b")] {

@@ -54,8 +54,11 @@ fn packing_a_leak() -> Project {
 /// Returns the files below these folders that hold `hunter2`, also inside a wheel.
 fn holders(project: &Project, folders: &str) -> String {
     let script = format!(
-        "grep -rl hunter2 {folders} || true
-        for wheel in $(find {folders} -name '*.whl'); do ! unzip -p $wheel | grep -a hunter2 >/dev/null || echo $wheel; done"
+        "grep -rl hunter2 {folders} || [ $? = 1 ]
+        for wheel in $(find {folders} -name '*.whl'); do
+            unzip -p $wheel >unzipped
+            if grep -q hunter2 unzipped; then echo $wheel; fi
+        done"
     );
     project.sh(&script).out
 }

@@ -34,6 +34,16 @@ impl Output {
         self
     }
 
+    /// Expects something on standard output, but not `text`.
+    #[track_caller]
+    pub(crate) fn omits(self, text: &str) -> Self {
+        assert!(
+            !self.out.is_empty() && !self.out.contains(text),
+            "expected standard output without `{text}`\n{self}"
+        );
+        self
+    }
+
     /// Expects `text` on standard error.
     #[track_caller]
     pub(crate) fn warns(self, text: &str) -> Self {
