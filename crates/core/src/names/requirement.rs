@@ -195,7 +195,7 @@ mod tests {
         #![proptest_config(ProptestConfig::with_cases(20_000))]
 
         #[test]
-        fn whatever_parses_can_be_pinned(
+        fn slow_whatever_parses_can_be_pinned(
             head in r"(a|b-|_|é| |\[|\]|x\.|,|\(|\)|==|===|~=|<|!=|1|2\.0|\.\*|\+c|@){0,8}",
             marker in r"(;(os_name|extra|python_version|python_full_version|'3'|'3\.1\.\*'|'3\.1a'|'é'|''| |==|===|~=|<| in | not | and |\(|\)){0,7})?",
         ) {
