@@ -10,8 +10,7 @@ use nightwheel_package::archive::Headers;
 
 use crate::error::Error;
 use crate::format::{
-    Demands, FileRecord, Intake, Listed, Manifest, NightEntry, NightRecord, NightState, Retention,
-    Supplement,
+    Expectations, FileRecord, Intake, Listed, Manifest, NightEntry, NightState, Retention,
 };
 use crate::handle::{Channel, MAX_REQUESTS};
 use crate::provenance::Provenance;
@@ -59,11 +58,11 @@ impl Arrival {
 impl Channel {
     /// Uploads the files, and lists them in one commit. Returns those that it left out, because their names are taken by other bytes.
     ///
-    /// A night that has only imported files gets its `demands`. Any other is judged by those of its own runs.
+    /// A night that has only imported files gets its `expectations`. Any other is judged by those of its own runs.
     pub fn adopt(
         &self,
         arrivals: &[Arrival],
-        demands: &BTreeMap<Night, Demands>,
+        expectations: &BTreeMap<Night, Expectations>,
     ) -> Result<Vec<FileName>, Error> {
         self.upload_then_commit(
             || self.upload_arrivals(arrivals),
@@ -75,9 +74,9 @@ impl Channel {
                     let Manifest { jobs, files, .. } = transaction.manifest(night)?;
                     if jobs.is_empty()
                         && files.iter().all(|file| file.intake == Intake::Imported)
-                        && let Some(demands) = demands.get(&night)
+                        && let Some(expectations) = expectations.get(&night)
                     {
-                        transaction.supplement(night)?.demands.add(demands);
+                        transaction.manifest(night)?.expectations.add(expectations);
                     }
                 }
                 Ok(refused)
@@ -147,7 +146,7 @@ pub(super) fn list_arrivals(
         if let Some(metadata) = &arrival.metadata {
             let requires = Headers::parse(metadata).all("Requires-Dist");
             transaction
-                .supplement(listed.date)?
+                .manifest(listed.date)?
                 .add_requirements(Digest::of(metadata), requires);
         }
     }
@@ -166,10 +165,10 @@ impl Snapshot<'_> {
             return Ok(HashSet::new());
         }
         let mut nights = BTreeMap::new();
-        self.each_night(
+        self.each_manifest(
             self.ledger.listed_nights().map(|(night, _)| night),
             |record| {
-                let night = record.manifest.date;
+                let night = record.date;
                 nights.insert(night, (self.ledger.nights[&night].clone(), record));
             },
         )?;
@@ -181,18 +180,18 @@ impl Snapshot<'_> {
                 } else {
                     NightState::Complete
                 };
-                let record = NightRecord::new(Manifest::new(night), Supplement::default());
+                let record = Arc::new(Manifest::new(night));
                 (NightEntry::empty(state, night.midnight_utc()), record)
             });
             if entry.files == 0 || file.intake < entry.intake {
                 entry.intake = file.intake;
             }
             entry.files += 1;
-            Arc::make_mut(&mut record.manifest).files.push(file);
+            Arc::make_mut(record).files.push(file);
         }
         let nights = nights
             .iter()
-            .map(|(night, (entry, record))| (*night, (entry, record)));
+            .map(|(night, (entry, record))| (*night, (entry, &**record)));
         // A policy that would leave nothing is not applied.
         let removals = retention::plan(policy, &nights.collect(), kept).unwrap_or_default();
         Ok(removals

@@ -7,7 +7,7 @@ use nightwheel_core::{
     Artifact, DebugFiles, FileName, JobId, Key, Night, Outcome, debug_files_key,
 };
 
-use crate::format::{Attempt, Demands, FileRecord, JobRecord, Listed, Target, Trash};
+use crate::format::{Attempt, Expectations, FileRecord, JobRecord, Listed, Target, Trash};
 use crate::handle::MAX_REQUESTS;
 use crate::shared_night::SharedNight;
 use crate::transaction::Transaction;
@@ -50,14 +50,14 @@ impl Channel {
     /// Uploads and lists a batch. Returns false, and lists nothing, if another run finished the job
     /// first.
     pub fn publish(&self, batch: &Batch) -> Result<bool, Error> {
-        self.publish_with(batch, &Demands::default(), &DebugFiles::new())
+        self.publish_with(batch, &Expectations::default(), &DebugFiles::new())
     }
 
     /// Like [`Self::publish`]. The same commit records what else the night must hold, and the files' debug files.
     pub(super) fn publish_with(
         &self,
         batch: &Batch,
-        demands: &Demands,
+        expectations: &Expectations,
         debug_files: &DebugFiles,
     ) -> Result<bool, Error> {
         self.upload_and_commit(
@@ -71,7 +71,10 @@ impl Channel {
                     list_debug_files(transaction, batch, uploaded, symbols)?;
                 }
                 if is_listed && batch.job.is_none() {
-                    transaction.supplement(batch.night)?.demands.add(demands);
+                    transaction
+                        .manifest(batch.night)?
+                        .expectations
+                        .add(expectations);
                     make_up_for_failures(transaction, batch, uploaded)?;
                 }
                 Ok(is_listed)
@@ -266,7 +269,7 @@ fn list_debug_files(
             .filter(|keys| !keys.is_empty() && !file.pruned)
         {
             transaction
-                .supplement(file.date)?
+                .manifest(file.date)?
                 .symbols
                 .insert(file.key(), keys.clone());
         }
@@ -282,9 +285,9 @@ fn make_up_for_failures(
 ) -> Result<(), Error> {
     let attempt = Attempt::new(Outcome::Ok, transaction.now);
     let expected = transaction
-        .supplement(batch.night)?
-        .demands
-        .expected
+        .manifest(batch.night)?
+        .expectations
+        .stated
         .clone();
     let manifest = transaction.manifest(batch.night)?;
     let brought = uploaded.iter().map(|file| &file.listed).chain(batch.known);

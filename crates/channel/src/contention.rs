@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use nightwheel_store::ETag;
 
-use crate::format::{Ledger, LedgerAdditions};
+use crate::format::Ledger;
 use crate::handle::LastLedger;
 use crate::{Channel, Error, Snapshot};
 
@@ -27,14 +27,13 @@ pub(super) fn pause_after(conflicts: u32, try_time: Duration) -> Duration {
 }
 
 impl Channel {
-    pub(super) fn remember(&self, ledger: &Ledger, additions: &LedgerAdditions) {
+    pub(super) fn remember(&self, ledger: &Ledger) {
         let mut last = self.last_ledger.lock();
         if last.as_ref().is_none_or(|it| {
             (it.ledger.generation, it.ledger.rendered) <= (ledger.generation, ledger.rendered)
         }) {
             *last = Some(LastLedger {
                 ledger: ledger.clone(),
-                additions: additions.clone(),
                 time: Instant::now(),
             });
         }
@@ -51,7 +50,6 @@ impl Channel {
             return Ok(Snapshot {
                 channel: self,
                 ledger: last.ledger.clone(),
-                additions: last.additions.clone(),
                 // No object has this one, so a commit that did use it would meet a conflict.
                 etag: Some(ETag("\"recent\"".into())),
             });

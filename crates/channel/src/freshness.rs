@@ -99,12 +99,10 @@ impl Channel {
 
     /// Saves a copy of the snapshot's ledger.
     pub(super) fn save_checkpoint(&self, snapshot: &Snapshot) -> Result<(), Error> {
-        let Snapshot {
-            ledger, additions, ..
-        } = snapshot;
+        let ledger = &snapshot.ledger;
         let generation = ledger.generation;
         if !self.checkpoints.lock().contains(&generation) {
-            let text = ledger_file::encode(ledger, additions, self.signer.as_ref())?;
+            let text = ledger_file::encode(ledger, self.signer.as_ref())?;
             self.store.overwrite(&Key::checkpoint(generation), text)?;
             self.checkpoints.lock().insert(generation);
         }

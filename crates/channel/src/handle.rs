@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::SeenLedgers;
 use crate::cache::RecordCache;
-use crate::format::{Ledger, LedgerAdditions, Site, SiteSettings};
+use crate::format::{Ledger, Site, SiteSettings};
 use crate::sign::{PublicKey, Signer};
 
 /// How many requests one operation sends to the store at a time.
@@ -22,7 +22,6 @@ pub(super) const MAX_SMALL_REQUESTS: usize = 32;
 /// The ledger as this process last read or wrote it.
 pub(super) struct LastLedger {
     pub(super) ledger: Ledger,
-    pub(super) additions: LedgerAdditions,
     pub(super) time: Instant,
 }
 

@@ -1,68 +1,36 @@
-//! The bytes of `ledger.json`: its format number, the features that it requires, and its signature.
-//!
-//! A ledger that uses no feature is written as format 1, which every release opens. Any other is
-//! format 2 and lists the features that it `requires`. A release that does not know one of them
-//! refuses the store, so it can neither misread the ledger nor drop a part of it.
+//! The bytes of `ledger.json`: its format number and its signature.
 
 use std::io::Cursor;
 
 use nightwheel_core::Key;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::Error;
-use crate::format::{Dependencies, FORMAT, Feature, Features, Ledger, LedgerAdditions};
+use crate::format::{FORMAT, Ledger};
 use crate::sign::{PublicKey, Signer};
 use crate::site::json;
-
-const FORMAT_WITH_FEATURES: u32 = 2;
 
 /// The first line of a signed ledger starts with this. The signature covers all the other lines.
 const SIGNATURE_PREFIX: &str = "{\"signature\": ";
 
-/// The part of a ledger that every format has in common.
+/// The part of a ledger that says how to read the rest.
 #[derive(Deserialize)]
 struct Header {
     format: u64,
-    requires: Option<Features>,
+    /// The optional features that a ledger of format 2 uses.
+    #[serde(default)]
+    requires: Vec<String>,
 }
 
 impl Header {
-    /// Returns the features that the ledger uses. Fails unless this release knows them all.
-    fn into_features(self) -> Result<Features, Error> {
-        if self.format <= FORMAT.into() {
-            return Ok(Features::new());
-        }
-        if self.format == u64::from(FORMAT_WITH_FEATURES)
-            && let Some(features) = self.requires
-            && !features.contains(&Feature::Unknown)
-        {
-            return Ok(features);
-        }
-        Err(Error::NewerFormat(self.format))
+    fn requires(&self, feature: &str) -> bool {
+        self.requires.iter().any(|it| it == feature)
     }
-}
-
-/// A ledger of format 2, without its signature.
-#[derive(Serialize)]
-struct WithFeatures {
-    requires: Features,
-    #[serde(flatten)]
-    ledger: Ledger,
-    #[serde(flatten)]
-    optional: OptionalFields,
-}
-
-/// The fields that belong to a feature.
-#[derive(Serialize, Deserialize)]
-struct OptionalFields {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    dependencies: Option<Dependencies>,
 }
 
 /// A ledger as it was read from a store.
 pub(super) struct LedgerFile {
     pub(super) ledger: Ledger,
-    pub(super) additions: LedgerAdditions,
     /// Whether its signature was checked. A format 1 ledger has none, even in a signed channel.
     pub(super) is_signed: bool,
 }
@@ -77,8 +45,11 @@ pub(super) fn decode(
 ) -> Result<LedgerFile, Error> {
     let damaged = |error: serde_json::Error| Error::damaged(key.clone(), &error);
     let header: Header = serde_json::from_slice(bytes).map_err(damaged)?;
-    let features = header.into_features()?;
-    let ledger: Ledger = serde_json::from_slice(bytes).map_err(damaged)?;
+    if header.format > FORMAT.into() {
+        return Err(Error::NewerFormat(header.format));
+    }
+    let mut ledger: Ledger = serde_json::from_slice(bytes).map_err(damaged)?;
+    ledger.has_debug_files |= header.requires("symbols");
     let named_key = ledger
         .public_key
         .as_deref()
@@ -86,8 +57,9 @@ pub(super) fn decode(
         .transpose()
         .map_err(|error| Error::damaged(key.clone(), &error))?;
 
-    let claims_signature =
-        features.contains(&Feature::SignedLedger) || split_signature(bytes).is_some();
+    let claims_signature = (ledger.format > 1 && named_key.is_some())
+        || header.requires("signed-ledger")
+        || split_signature(bytes).is_some();
     let mut is_signed = false;
     if claims_signature && let Some(public) = trusted.or(named_key.as_ref()) {
         if !is_signed_by(bytes, public) {
@@ -95,20 +67,7 @@ pub(super) fn decode(
         }
         is_signed = true;
     }
-    let mut dependencies = None;
-    if features.contains(&Feature::Dependencies) {
-        dependencies = serde_json::from_slice::<OptionalFields>(bytes)
-            .map_err(damaged)?
-            .dependencies;
-    }
-    Ok(LedgerFile {
-        ledger,
-        additions: LedgerAdditions {
-            features,
-            dependencies,
-        },
-        is_signed,
-    })
+    Ok(LedgerFile { ledger, is_signed })
 }
 
 fn is_signed_by(bytes: &[u8], public: &PublicKey) -> bool {
@@ -126,38 +85,11 @@ fn split_signature(bytes: &[u8]) -> Option<(String, &[u8])> {
     Some((serde_json::from_slice(quoted).ok()?, rest))
 }
 
-/// Serialises a ledger in the oldest format that can hold it.
-///
-/// The result requires the features of `additions`, except that it requires a signature and dependencies exactly if it has them.
-pub(super) fn encode(
-    ledger: &Ledger,
-    additions: &LedgerAdditions,
-    signer: Option<&Signer>,
-) -> Result<String, Error> {
-    let mut ledger = ledger.clone();
-    let LedgerAdditions {
-        features: mut requires,
-        dependencies,
-    } = additions.clone();
-    for (feature, is_used) in [
-        (Feature::SignedLedger, signer.is_some()),
-        (Feature::Dependencies, dependencies.is_some()),
-    ] {
-        if is_used {
-            requires.insert(feature);
-        } else {
-            requires.remove(&feature);
-        }
-    }
-    if requires.is_empty() {
-        ledger.format = FORMAT;
-        return Ok(json(&ledger));
-    }
-    ledger.format = FORMAT_WITH_FEATURES;
-    let text = json(&WithFeatures {
-        requires,
-        ledger,
-        optional: OptionalFields { dependencies },
+/// Serialises a ledger in the newest format.
+pub(super) fn encode(ledger: &Ledger, signer: Option<&Signer>) -> Result<String, Error> {
+    let text = json(&Ledger {
+        format: FORMAT,
+        ..ledger.clone()
     });
     let Some(signer) = signer else {
         return Ok(text);
@@ -181,23 +113,17 @@ mod tests {
     }
 
     #[test]
-    fn a_ledger_with_no_features_is_written_as_format_1() {
-        let ledger = Ledger {
-            format: 2,
-            ..Ledger::default()
-        };
-        let text = encode(&ledger, &LedgerAdditions::default(), None).unwrap();
-        assert!(text.starts_with("{\n  \"format\": 1,") && !text.contains("requires"));
+    fn a_ledger_of_any_format_is_written_as_the_newest() {
+        let old = decode_with(2, &["symbols"]).unwrap().ledger;
+        let text = encode(&old, None).unwrap();
+        assert!(text.starts_with("{\n  \"format\": 3,") && !text.contains("requires"));
+        assert!(text.contains("\"has_debug_files\": true"));
     }
 
     #[test]
-    fn an_unknown_feature_or_format_is_refused() {
-        assert!(decode_with(2, &[]).is_ok());
-        assert!(matches!(
-            decode_with(2, &["tracks"]),
-            Err(Error::NewerFormat(2))
-        ));
-        assert!(matches!(decode_with(3, &[]), Err(Error::NewerFormat(3))));
+    fn a_later_format_is_refused() {
+        assert!((1..=3).all(|format| decode_with(format, &[]).is_ok()));
+        assert!(matches!(decode_with(4, &[]), Err(Error::NewerFormat(4))));
     }
 
     #[test]

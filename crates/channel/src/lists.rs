@@ -135,7 +135,7 @@ impl Snapshot<'_> {
         let projects: HashSet<ProjectName> = projects.collect();
         let lists = || self.prefetch_lists(&projects);
         let (night, (history, lists)) =
-            both(|| self.night(night), || both(|| self.history(), lists));
+            both(|| self.manifest(night), || both(|| self.history(), lists));
         night.and(history).and(lists).map(drop)
     }
 

@@ -18,8 +18,8 @@ impl Publisher<'_> {
     /// Mends each wheel of the night that needs it, and returns the names of the new ones.
     pub fn mend(&self) -> Result<Vec<FileName>, PublishError> {
         let snapshot = self.channel.recent_snapshot()?;
-        let record = snapshot.night_or_empty(self.night)?;
-        let files = &record.manifest.files;
+        let record = snapshot.manifest_or_empty(self.night)?;
+        let files = &record.files;
         let is_current = |file: &&FileRecord| {
             let name = &file.listed.name;
             name.is_wheel()
@@ -27,19 +27,16 @@ impl Publisher<'_> {
                 && file.original != *name.version()
                 && !files.iter().any(|it| it.listed.name.supersedes(name))
         };
-        if record.manifest.pruned || snapshot.ledger.projects.len() < 2 {
+        if record.pruned || snapshot.ledger.projects.len() < 2 {
             return Ok(Vec::new());
         }
         let mut wheels = Vec::new();
         for file in files.iter().filter(is_current) {
-            wheels.push((
-                file,
-                snapshot.requirements_of(&file.listed, &record.supplement)?,
-            ));
+            wheels.push((file, snapshot.requirements_of(&file.listed, &record)?));
         }
         let requirements = wheels.iter().flat_map(|(_, requirements)| requirements);
         let required = requirements.map(|it| it.project.clone()).collect();
-        let siblings = snapshot.siblings(self.night, &[], &required, self.outlook)?;
+        let siblings = snapshot.siblings(self.night, &[], &required, self.upcoming)?;
 
         let mut mended = Vec::new();
         for (file, requirements) in wheels {
@@ -119,7 +116,7 @@ fn replace(
     record.job.clone_from(&old.job);
     record.listed.uploaded = now;
     files.push(record);
-    let symbols = &mut transaction.supplement(old.listed.date)?.symbols;
+    let symbols = &mut transaction.manifest(old.listed.date)?.symbols;
     if let Some(keys) = symbols.get(&old.path).cloned() {
         symbols.insert(uploaded.path.clone(), keys);
     }

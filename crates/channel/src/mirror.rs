@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
@@ -11,9 +12,7 @@ use nightwheel_store as store;
 
 use crate::adopt::{Arrival, list_arrivals};
 use crate::error::Error;
-use crate::format::{
-    Expectation, FileRecord, Listed, Manifest, NightEntry, NightRecord, NightState, Supplement,
-};
+use crate::format::{Expectation, FileRecord, Listed, Manifest, NightEntry, NightState};
 use crate::handle::{Channel, MAX_REQUESTS};
 use crate::snapshot::Snapshot;
 use crate::symbols::digest_in;
@@ -60,7 +59,7 @@ impl Snapshot<'_> {
 /// One night of another channel.
 pub struct ForeignNight<'a> {
     pub source: &'a Snapshot<'a>,
-    pub record: NightRecord,
+    pub record: Arc<Manifest>,
     /// Whether the source has pruned files of this night that are not here. Only then is the copy a trimmed night too.
     pub lacks_pruned_files: bool,
     /// The files that should be here and could not be fetched.
@@ -69,8 +68,8 @@ pub struct ForeignNight<'a> {
 
 impl ForeignNight<'_> {
     /// Adds the night's jobs, checks and notes to a record that has got its files. A job whose files are not all here is left out.
-    fn merge_into(&self, manifest: &mut Manifest, supplement: &mut Supplement) {
-        let (theirs, notes) = (&self.record.manifest, &self.record.supplement);
+    fn merge_into(&self, manifest: &mut Manifest) {
+        let theirs = &self.record;
         let here: HashSet<FileName> = manifest.listed().map(|file| file.name.clone()).collect();
         for job in &theirs.jobs {
             let mut files = theirs
@@ -87,11 +86,13 @@ impl ForeignNight<'_> {
                     Some(_) => {}
                     None => manifest.jobs.push(job.clone()),
                 }
-            } else if files.any(|name| self.failed.contains(name)) {
-                let (id, recipe) = (job.id.clone(), job.recipe.clone());
-                supplement
-                    .demands
-                    .expected
+            } else if files.any(|name| self.failed.contains(name))
+                && let Some(recipe) = job.recipe.name()
+            {
+                let (id, recipe) = (job.id.clone(), recipe.clone());
+                manifest
+                    .expectations
+                    .stated
                     .insert(Expectation::Job { id, recipe });
             }
         }
@@ -108,27 +109,25 @@ impl ForeignNight<'_> {
         }
         manifest.sources.extend(theirs.sources.clone());
         manifest.pruned |= theirs.pruned && self.lacks_pruned_files;
-        supplement.demands.add(&notes.demands);
-        supplement
+        manifest.expectations.add(&theirs.expectations);
+        manifest
             .earlier_sources
-            .extend(notes.earlier_sources.clone());
-        supplement.lineage.extend(notes.lineage.clone());
-        supplement.tools.extend(notes.tools.clone());
-        supplement.setbacks.extend(notes.setbacks.clone());
-        for removed in &notes.removed {
-            if supplement
-                .removed
-                .iter()
-                .all(|own| own.name != removed.name)
-            {
-                supplement.removed.push(removed.clone());
+            .extend(theirs.earlier_sources.clone());
+        manifest.lineage.extend(theirs.lineage.clone());
+        manifest.tools.extend(theirs.tools.clone());
+        manifest
+            .changes_since_success
+            .extend(theirs.changes_since_success.clone());
+        for removed in &theirs.removed {
+            if manifest.removed.iter().all(|own| own.name != removed.name) {
+                manifest.removed.push(removed.clone());
             }
         }
         let symbols = manifest
             .files
             .iter()
-            .filter_map(|file| notes.symbols.get_key_value(&file.path));
-        supplement
+            .filter_map(|file| theirs.symbols.get_key_value(&file.path));
+        manifest
             .symbols
             .extend(symbols.map(|(file, keys)| (file.clone(), keys.clone())));
     }
@@ -143,24 +142,24 @@ impl Channel {
         scratch: &Path,
         cancel: &Cancel,
     ) -> Result<Vec<FileName>, Error> {
-        let date = night.record.manifest.date;
+        let date = night.record.date;
         let before = self.snapshot()?;
-        let own = before.night_or_empty(date)?;
+        let own = before.manifest_or_empty(date)?;
         let entry = before.ledger.nights.get(&date);
         let removed_logs = entry.map(|it| it.removed_logs.clone()).unwrap_or_default();
-        let (mut manifest, mut supplement) = ((*own.manifest).clone(), (*own.supplement).clone());
+        let mut manifest = (*own).clone();
         manifest
             .files
             .extend(arrivals.iter().map(|it| it.record.clone()));
-        night.merge_into(&mut manifest, &mut supplement);
+        night.merge_into(&mut manifest);
         for log in &removed_logs {
             manifest.forget_log(log);
         }
-        if manifest == *own.manifest && supplement == *own.supplement {
+        if manifest == *own {
             return Ok(Vec::new());
         }
-        let logs = Vec::from_iter(&manifest.logs() - &own.manifest.logs());
-        let debug_files: BTreeSet<&Key> = supplement.symbols.values().flatten().collect();
+        let logs = Vec::from_iter(&manifest.logs() - &own.logs());
+        let debug_files: BTreeSet<&Key> = manifest.symbols.values().flatten().collect();
 
         let upload = || {
             let lost = in_parallel(&logs, MAX_REQUESTS, |key| self.copy_log(night.source, key))?;
@@ -174,9 +173,9 @@ impl Channel {
         };
         self.upload_then_commit(upload, |transaction, (statements, lost_logs)| {
             let refused = list_arrivals(transaction, arrivals, statements)?;
-            let mut supplement = transaction.supplement(date)?.clone();
+
             let manifest = transaction.manifest(date)?;
-            night.merge_into(manifest, &mut supplement);
+            night.merge_into(manifest);
             for attempt in manifest.attempts_mut() {
                 attempt.log.take_if(|log| lost_logs.contains(log));
             }
@@ -186,7 +185,7 @@ impl Channel {
             let files = manifest.files.iter().map(FileRecord::target);
             let ids =
                 Vec::from_iter(files.chain(manifest.jobs.iter().map(|job| job.id.to_string())));
-            *transaction.supplement(date)? = supplement;
+
             for (id, target) in ids
                 .iter()
                 .filter_map(|id| night.source.ledger.targets.get_key_value(id))

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use nightwheel_core::{Digest, JobId, Key, Name, Night, Outcome, Page};
 
 use crate::format::{
-    Attempt, CheckRecord, Demands, JobRecord, Lineage, NightEntry, NightState, SourceRecord, Target,
+    Attempt, ChangesSinceSuccess, CheckRecord, Expectations, JobRecord, Lineage, Manifest,
+    NightEntry, NightState, SourceRecord, Target, Tools,
 };
 use crate::transaction::Transaction;
-use crate::{Channel, Error};
+use crate::{Channel, Error, Snapshot};
 
 /// The commit that a run would like a night to build for one recipe.
 #[derive(Debug, Clone)]
@@ -34,7 +36,7 @@ impl ProposedPin {
 ///
 /// A recipe that the config lacks altogether may belong to another config, so it keeps its jobs.
 fn was_dropped(all: &[JobRecord], recipe: &Name, id: &str) -> bool {
-    all.iter().any(|job| job.recipe == *recipe) && all.iter().all(|job| job.id.as_str() != id)
+    all.iter().any(|job| job.recipe.is(recipe)) && all.iter().all(|job| job.id.as_str() != id)
 }
 
 /// Pins a recipe, unless the night's pin stands. A replaced pin is kept if a job has used it.
@@ -51,17 +53,13 @@ fn apply_pin(
     let replaced = manifest.sources.insert(recipe.clone(), pin.record.clone());
     let used = replaced.filter(|old| manifest.has_attempt_from(recipe, &old.commit));
 
-    let supplement = transaction.supplement(night)?;
     if let Some(used) = used {
-        let earlier = supplement
-            .earlier_sources
-            .entry(recipe.clone())
-            .or_default();
+        let earlier = manifest.earlier_sources.entry(recipe.clone()).or_default();
         earlier.retain(|it| it.commit != used.commit && it.commit != pin.record.commit);
         earlier.push(used);
     }
     if pin.lineage != Lineage::default() {
-        supplement
+        manifest
             .lineage
             .insert(pin.record.commit.to_string(), pin.lineage.clone());
     }
@@ -78,7 +76,7 @@ impl Channel {
         due: &[JobRecord],
         all: &[JobRecord],
         pins: &BTreeMap<Name, ProposedPin>,
-        demands: &Demands,
+        expectations: &Expectations,
     ) -> Result<BTreeMap<Name, SourceRecord>, Error> {
         self.commit(|transaction| {
             let targets = &mut transaction.ledger.targets;
@@ -97,28 +95,28 @@ impl Channel {
                 });
             }
 
-            let recorded = &mut transaction.supplement(night)?.demands;
-            recorded.add(demands);
+            let recorded = &mut transaction.manifest(night)?.expectations;
+            recorded.add(expectations);
             // An upload may have foreseen these recipes' jobs. From now on the plan says which they are.
-            let is_planned = |recipe: &Name| all.iter().any(|job| job.recipe == *recipe);
+            let is_planned = |recipe: &Name| all.iter().any(|job| job.recipe.is(recipe));
             recorded
-                .expected
+                .stated
                 .retain(|it| !it.recipe().is_some_and(is_planned));
             for (recipe, pin) in pins {
                 apply_pin(transaction, night, recipe, pin)?;
             }
 
-            let supplement = transaction.before.night_or_empty(night)?.supplement;
             let manifest = transaction.manifest(night)?;
             manifest.jobs.retain(|job| {
-                job.outcome.is_success() || !was_dropped(all, &job.recipe, job.id.as_str())
+                let is_dropped = |recipe| was_dropped(all, recipe, job.id.as_str());
+                job.outcome.is_success() || !job.recipe.name().is_some_and(is_dropped)
             });
             planned.retain(|job| manifest.job(&job.id).is_none());
             manifest.jobs.extend(planned);
             let sources = manifest.sources.clone();
 
             // A job that was retired and has come back may have succeeded tonight already.
-            for id in supplement.good_targets(manifest) {
+            for id in manifest.good_targets() {
                 if let Some(target) = transaction.ledger.targets.get_mut(&id) {
                     target.last_good.get_or_insert(night);
                 }
@@ -156,12 +154,12 @@ impl Channel {
         night: Night,
         job: &JobRecord,
         attempt: &Attempt,
-        demands: &Demands,
+        expectations: &Expectations,
     ) -> Result<(), Error> {
         self.commit(|transaction| {
             let target = transaction.ledger.targets.entry(job.id.to_string());
             target.or_insert_with(|| Target::of_job(job));
-            transaction.supplement(night)?.demands.add(demands);
+            transaction.manifest(night)?.expectations.add(expectations);
             transaction.manifest(night)?.record_attempt(job, attempt);
             Ok(())
         })
@@ -181,12 +179,9 @@ impl Channel {
     pub fn correct_completeness(&self) -> Result<(), Error> {
         let snapshot = self.existing()?;
         for (night, _) in snapshot.ledger.listed_nights() {
-            let record = snapshot.night_or_empty(night)?;
-            if !snapshot
-                .unrecorded_gaps(&record.manifest, &record.supplement)?
-                .is_empty()
-            {
-                self.commit(|transaction| transaction.supplement(night).map(drop))?;
+            let record = snapshot.manifest_or_empty(night)?;
+            if !snapshot.unrecorded_gaps(&record)?.is_empty() {
+                self.commit(|transaction| transaction.manifest(night).map(drop))?;
             }
         }
         Ok(())
@@ -236,5 +231,39 @@ impl Channel {
             }
             Ok(())
         })
+    }
+}
+
+impl Channel {
+    /// Adds the tools of the jobs that a run has built, and replaces what has changed for the night's failed jobs.
+    pub fn record_diagnosis(
+        &self,
+        night: Night,
+        tools: &BTreeMap<JobId, Tools>,
+        changes: &BTreeMap<JobId, ChangesSinceSuccess>,
+    ) -> Result<(), Error> {
+        self.commit(|transaction| {
+            let manifest = transaction.manifest(night)?;
+            manifest.tools.extend(tools.clone());
+            manifest.changes_since_success.clone_from(changes);
+            Ok(())
+        })
+    }
+}
+
+impl Snapshot<'_> {
+    /// Returns the tools that a job's files were built with, on this night or on the one that it reused.
+    pub fn tools_of(&self, record: &Arc<Manifest>, job: &JobId) -> Result<Option<Tools>, Error> {
+        let mut record = record.clone();
+        loop {
+            if let Some(tools) = record.tools.get(job) {
+                return Ok(Some(tools.clone()));
+            }
+            let reused = record.job(job).and_then(|job| job.result()?.reused);
+            match reused.filter(|night| *night < record.date) {
+                Some(night) => record = self.manifest_or_empty(night)?,
+                None => return Ok(None),
+            }
+        }
     }
 }

@@ -299,7 +299,7 @@ impl Channel {
                     entry.unlisted.get_or_insert(self.clock.now());
                 }
             }
-            let written = self.swap_ledger(ledger, &snapshot.additions, snapshot.etag)?;
+            let written = self.swap_ledger(ledger, snapshot.etag)?;
             Ok((written == Written::Done).then_some(()))
         })
     }
@@ -316,7 +316,7 @@ impl Channel {
             self.mark_pending(&pages)?;
             self.render()?;
         }
-        self.mark_pending(&snapshot.channel_pages())?;
+        self.mark_pending(&snapshot.ledger.pages())?;
         self.render()
     }
 }

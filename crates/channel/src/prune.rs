@@ -4,6 +4,7 @@
 //! when the grace period has passed.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use chrono::TimeDelta;
 use nightwheel_core::parallel::in_parallel;
@@ -226,19 +227,17 @@ fn plan_removals(
     let mut records = Vec::new();
     let last_complete = retention::last_complete(&entries);
     let whole = expired.union(&last_complete).copied();
-    snapshot.each_night(whole, |record| records.push(record))?;
+    snapshot.each_manifest(whole, |record| records.push(record))?;
 
-    let expired_records = records
-        .iter()
-        .filter(|it| expired.contains(&it.manifest.date));
-    let mut sieve = Sieve::new(expired_records.flat_map(|it| it.manifest.listed()));
+    let expired_records = records.iter().filter(|it| expired.contains(&it.date));
+    let mut sieve = Sieve::new(expired_records.flat_map(|it| it.listed()));
     let newest_first = entries.keys().rev().copied();
     let kept = newest_first.filter(|it| !expired.contains(it) && !last_complete.contains(it));
-    snapshot.each_night(kept, |record| records.push(sieve.sift(&record)))?;
+    snapshot.each_manifest(kept, |record| records.push(Arc::new(sieve.sift(&record))))?;
 
     let nights = records.iter().map(|record| {
-        let night = record.manifest.date;
-        (night, (entries[&night], record))
+        let night = record.date;
+        (night, (entries[&night], &**record))
     });
     Ok(retention::plan(policy, &nights.collect(), spare)?)
 }

@@ -18,7 +18,7 @@ use nightwheel_store as store;
 use crate::format::{Attempt, JobRecord, Listed};
 use crate::numbering::has_same_bytes;
 use crate::ranking::{OutrankedBy, Rivals};
-use crate::siblings::Outlook;
+use crate::siblings::UpcomingSiblings;
 use crate::{Batch, Channel, Numbering, Provenance, Sent, SharedNight, Snapshot};
 
 /// How often a forced run may lose its build number to another run before it gives up.
@@ -148,21 +148,26 @@ pub struct Publisher<'a> {
     pub folder: PathBuf,
     /// How many packages are written at once.
     pub threads: usize,
-    pub outlook: &'a Outlook,
+    pub upcoming: &'a UpcomingSiblings,
     /// Whether [`Self::number`] must leave the store as it is, even if that has lost a file.
     pub dry_run: bool,
 }
 
 impl<'a> Publisher<'a> {
     /// Returns a publisher that forces nothing, and writes one package at a time into `folder`.
-    pub fn new(channel: &'a Channel, night: Night, outlook: &'a Outlook, folder: PathBuf) -> Self {
+    pub fn new(
+        channel: &'a Channel,
+        night: Night,
+        upcoming: &'a UpcomingSiblings,
+        folder: PathBuf,
+    ) -> Self {
         Self {
             channel,
             night,
             force: false,
             folder,
             threads: 1,
-            outlook,
+            upcoming,
             dry_run: false,
         }
     }
@@ -186,7 +191,7 @@ impl<'a> Publisher<'a> {
             .iter()
             .flat_map(Package::required_projects)
             .collect();
-        let siblings = snapshot.siblings(self.night, &packages, &required, self.outlook)?;
+        let siblings = snapshot.siblings(self.night, &packages, &required, self.upcoming)?;
         let files = in_parallel(&packages, self.threads, |package| {
             package.write_with_summary(None, &siblings, &self.folder)
         })?;
@@ -356,7 +361,7 @@ impl<'a> Publisher<'a> {
             let batch = self.batch(&files, origin);
             match self
                 .channel
-                .publish_with(&batch, &self.outlook.demands, &debug_files)
+                .publish_with(&batch, &self.upcoming.expectations, &debug_files)
             {
                 Ok(true) => break,
                 Ok(false) => return Ok(None),
@@ -374,7 +379,7 @@ impl<'a> Publisher<'a> {
     }
 
     /// Even a known file can change its night: it may make up for a reported failure, come with new
-    /// demands, or with `force` supersede a file that has another tag.
+    /// expectations, or with `force` supersede a file that has another tag.
     fn changes_the_night(&self, files: &Numbered) -> bool {
         let is_tonights = |file: &Listed| file.date == self.night;
         !files.new.is_empty() || files.known.iter().any(is_tonights)

@@ -73,14 +73,14 @@ fn unlist_files(transaction: &mut Transaction, files: &[Listed]) -> Result<(), E
             continue;
         }
         let is_chosen = |record: &mut FileRecord| record.listed.name == file.name;
+        let time = transaction.now;
         let manifest = transaction.manifest(file.date)?;
         let record = manifest.files.extract_if(.., is_chosen).next();
         let in_use = HashSet::from_iter(manifest.listed().filter_map(|it| it.metadata));
-        let time = transaction.now;
-        let supplement = transaction.supplement(file.date)?;
-        supplement.retain_requirements(&in_use);
-        if supplement.removed.iter().all(|it| it.name != file.name) {
-            supplement.removed.push(RemovedFile {
+
+        manifest.retain_requirements(&in_use);
+        if manifest.removed.iter().all(|it| it.name != file.name) {
+            manifest.removed.push(RemovedFile {
                 name: file.name.clone(),
                 job: record.as_ref().and_then(|record| record.job.clone()),
                 reason: file.removed.clone().unwrap_or_default(),
@@ -127,8 +127,8 @@ impl Snapshot<'_> {
             return Ok(file.removed.clone());
         }
         // In a store of format 1 or 2, only the night's record may say so.
-        let record = self.night_or_empty(file.date)?;
-        let mut removed = record.supplement.removed.iter();
+        let record = self.manifest_or_empty(file.date)?;
+        let mut removed = record.removed.iter();
         Ok(removed
             .find(|it| it.name == file.name)
             .map(|it| it.reason.clone()))
@@ -152,7 +152,7 @@ impl Snapshot<'_> {
         }
         let mut theirs = BTreeSet::new();
         for (night, keys) in &by_night {
-            let symbols = &self.night_or_empty(*night)?.supplement.symbols;
+            let symbols = &self.manifest_or_empty(*night)?.symbols;
             theirs.extend(
                 keys.iter()
                     .filter_map(|key| symbols.get(key))

@@ -1,7 +1,6 @@
 //! Loads the records that pages need, and passes them to `site` to get the pages' bytes.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{Key, Page};
@@ -9,24 +8,16 @@ use nightwheel_store::Spool;
 use parking_lot::Mutex;
 
 use crate::handle::MAX_REQUESTS;
-use crate::site::{self, Content, IndexFormat, IndexWriter, Need, Records, Sources};
+use crate::site::{self, Content, IndexFormat, IndexWriter, Need, Records};
 use crate::{Error, Snapshot};
 
 impl Snapshot<'_> {
-    /// Loads the records that are needed to render `pages`.
-    pub fn records_for<'p>(
-        &self,
-        pages: impl IntoIterator<Item = &'p Page>,
-    ) -> Result<Records, Error> {
-        Ok(self.load_for(pages)?.records)
-    }
-
-    fn load_for<'p>(&self, pages: impl IntoIterator<Item = &'p Page>) -> Result<Sources, Error> {
+    fn load_for<'p>(&self, pages: impl IntoIterator<Item = &'p Page>) -> Result<Records, Error> {
         let needs: BTreeSet<Need> = pages
             .into_iter()
             .flat_map(|page| site::needs(page, &self.ledger))
             .collect();
-        let records = Mutex::new(Sources::with(self.additions.clone()));
+        let records = Mutex::new(Records::default());
         in_parallel(&Vec::from_iter(needs), MAX_REQUESTS, |need| {
             self.load(need, &records)
         })?;
@@ -34,20 +25,16 @@ impl Snapshot<'_> {
     }
 
     /// Reads one record and adds it to `records`. The lock is not held during the request.
-    fn load(&self, need: &Need, records: &Mutex<Sources>) -> Result<(), Error> {
+    fn load(&self, need: &Need, records: &Mutex<Records>) -> Result<(), Error> {
         match need {
             Need::Manifest(night) => {
-                if let Some(record) = self.night(*night)? {
-                    records.lock().add_night(record);
+                if let Some(record) = self.manifest(*night)? {
+                    records.lock().manifests.insert(*night, record);
                 }
-            }
-            Need::List(project) => {
-                let list = Arc::new(self.list(project)?);
-                records.lock().records.lists.insert(project.clone(), list);
             }
             Need::History => {
                 let history = self.history()?;
-                records.lock().records.history = history;
+                records.lock().history = history;
             }
         }
         Ok(())
@@ -84,7 +71,7 @@ impl Snapshot<'_> {
         match self.index_page(page, 0, IndexFormat::Json)? {
             Some(json) => Ok(json),
             None => Ok(
-                site::index_json_from(page, &self.ledger, &self.load_for([page])?)
+                site::index_json(page, &self.ledger, &self.load_for([page])?)
                     .to_string()
                     .into(),
             ),
@@ -101,13 +88,13 @@ impl Snapshot<'_> {
                 .into_iter()
                 .filter(|page| page.whole_project().is_none()),
         );
-        let mut sources = self.load_for(not_streamed.iter().copied())?;
+        let mut records = self.load_for(not_streamed.iter().copied())?;
         if not_streamed.contains(&&Page::Front) {
-            sources.usable = Some(self.newest_usable_files()?);
+            records.usable = self.newest_usable_files()?;
         }
         Ok(Renderer {
             snapshot: self,
-            sources,
+            records,
         })
     }
 }
@@ -115,7 +102,7 @@ impl Snapshot<'_> {
 /// Renders the pages that it was created for.
 pub struct Renderer<'a> {
     snapshot: &'a Snapshot<'a>,
-    sources: Sources,
+    records: Records,
 }
 
 /// What a page should contain.
@@ -133,7 +120,7 @@ impl Renderer<'_> {
         // An empty page would keep uv from looking in the next index.
         let is_unknown = |project| {
             !snapshot.ledger.projects.contains_key(project)
-                && snapshot.additions.upstream_list(project).is_none()
+                && snapshot.ledger.upstream_list(project).is_none()
         };
         if page.whole_project().is_some_and(is_unknown) {
             return Ok(None);
@@ -141,7 +128,7 @@ impl Renderer<'_> {
         if let Some(bytes) = snapshot.index_page(page, generation, IndexFormat::Html)? {
             return Ok(Some(Rendered::Bytes(bytes)));
         }
-        let rendered = match site::render_from(page, generation, &snapshot.ledger, &self.sources)? {
+        let rendered = match site::render(page, generation, &snapshot.ledger, &self.records)? {
             Some(Content::Bytes(bytes)) => Rendered::Bytes(bytes.into()),
             Some(Content::Record(digest)) => Rendered::Bytes(snapshot.record_spool(digest)?),
             Some(Content::CopyOf(key)) => Rendered::CopyOf(key),

@@ -8,7 +8,7 @@ use nightwheel_package::archive::Headers;
 use crate::completeness::{Awaited, Python};
 use crate::error::Error;
 use crate::format::Listed;
-use crate::siblings::Outlook;
+use crate::siblings::UpcomingSiblings;
 use crate::snapshot::Snapshot;
 
 /// The wheels that are to be installed, and where.
@@ -68,9 +68,9 @@ impl Snapshot<'_> {
     pub fn required_wheels(
         &self,
         installing: &Installing,
-        outlook: &Outlook,
+        upcoming: &UpcomingSiblings,
     ) -> Result<RequiredWheels, Error> {
-        let to_come = self.projects_to_come(installing.night, outlook)?;
+        let to_come = self.projects_to_come(installing.night, upcoming)?;
         let default_variant = self.ledger.site.default_variant.as_ref();
         let pythons = installing.pythons();
         let mut required = RequiredWheels::default();
@@ -101,8 +101,8 @@ impl Snapshot<'_> {
             };
             let best = wheels.iter().map(rank).max();
             for wheel in wheels.into_iter().filter(|it| Some(rank(it)) == best) {
-                let supplement = self.night_or_empty(wheel.date)?.supplement;
-                let own = self.requirements_of(&wheel, &supplement)?.into_iter();
+                let manifest = self.manifest_or_empty(wheel.date)?;
+                let own = self.requirements_of(&wheel, &manifest)?.into_iter();
                 unvisited.extend(own.filter(|it| it.marker().evaluate_extras(&requirement.extras)));
                 if !required.published.contains(&wheel) {
                     required.published.push(wheel);
@@ -116,14 +116,14 @@ impl Snapshot<'_> {
     fn projects_to_come(
         &self,
         night: Night,
-        outlook: &Outlook,
+        upcoming: &UpcomingSiblings,
     ) -> Result<BTreeSet<ProjectName>, Error> {
-        let record = self.night_or_empty(night)?;
-        let demands = &record.supplement.demands;
-        let awaited = Awaited::of(self, &self.ledger, &record.manifest, demands)?;
-        let upcoming = outlook.upcoming.iter().map(|it| &it.project);
-        let announced = outlook.announced.iter().map(|it| &it.project);
-        let projects = awaited.projects().chain(upcoming).chain(announced);
+        let record = self.manifest_or_empty(night)?;
+        let expectations = &record.expectations;
+        let awaited = Awaited::of(self, &self.ledger, &record, expectations)?;
+        let promised = upcoming.wheels.iter().map(|it| &it.project);
+        let announced = upcoming.announced.iter().map(|it| &it.project);
+        let projects = awaited.projects().chain(promised).chain(announced);
         Ok(projects.cloned().collect())
     }
 }

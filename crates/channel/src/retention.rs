@@ -14,10 +14,7 @@ use nightwheel_core::{
 };
 use serde::Serialize;
 
-use crate::format::{
-    FileRecord, Intake, Listed, Manifest, NightEntry, NightRecord, NightState, Retention,
-    Supplement,
-};
+use crate::format::{FileRecord, Intake, Listed, Manifest, NightEntry, NightState, Retention};
 
 /// The error of a policy that would leave the channel with no files.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -197,10 +194,10 @@ impl Sieve {
 
     /// Returns a record with only the first files of each series, and the wheels that require an
     /// expired file. Pass the newest night first.
-    pub(super) fn sift(&mut self, kept: &NightRecord) -> NightRecord {
-        let mut sifted = Manifest::new(kept.manifest.date);
-        for file in &kept.manifest.files {
-            let is_unresolved = kept.supplement.is_unresolved(&file.listed.name);
+    pub(super) fn sift(&mut self, kept: &Manifest) -> Manifest {
+        let mut sifted = Manifest::new(kept.date);
+        for file in &kept.files {
+            let is_unresolved = kept.is_unresolved(&file.listed.name);
             let is_first = file.listed.is_offered()
                 && self
                     .seen
@@ -211,14 +208,8 @@ impl Sieve {
                 sifted.files.push(file.clone());
             }
         }
-        let gaps = kept.supplement.gaps.clone();
-        NightRecord::new(
-            sifted,
-            Supplement {
-                gaps,
-                ..Supplement::default()
-            },
-        )
+        sifted.gaps.clone_from(&kept.gaps);
+        sifted
     }
 }
 
@@ -227,7 +218,7 @@ impl Sieve {
 /// `nights` are those that have pages. The `spare` nights are kept this once.
 pub(super) fn plan(
     policy: &Retention,
-    nights: &BTreeMap<Night, (&NightEntry, &NightRecord)>,
+    nights: &BTreeMap<Night, (&NightEntry, &Manifest)>,
     spare: &[Night],
 ) -> Result<Vec<Removal>, WouldEmpty> {
     let entries = nights
@@ -236,11 +227,11 @@ pub(super) fn plan(
         .collect();
     let expired = expired(policy, &entries, spare);
     let records = || nights.values().map(|(_, record)| *record);
-    let files: Vec<&FileRecord> = records().flat_map(|it| &it.manifest.files).collect();
+    let files: Vec<&FileRecord> = records().flat_map(|it| &it.files).collect();
 
     let mut roots = newest_of_each_series(records());
     for night in last_complete(&entries) {
-        roots.extend(carried_by(&nights[&night].1.manifest, &files));
+        roots.extend(carried_by(&nights[&night].1, &files));
     }
     roots.extend(files.iter().filter(|file| {
         !expired.contains(&file.listed.date) || is_release(file.listed.name.version())
@@ -252,7 +243,7 @@ pub(super) fn plan(
 
     let mut removals = Vec::new();
     for (night, (_, record)) in nights.iter().filter(|(night, _)| expired.contains(night)) {
-        let removal = removal(*night, &record.manifest, &staying);
+        let removal = removal(*night, &record, &staying);
         // A night with no files at all is listed too, so that its pages go.
         if !removal.files.is_empty() || removal.spared.is_empty() {
             removals.push(removal);
@@ -262,18 +253,11 @@ pub(super) fn plan(
 }
 
 /// Returns the newest file of each series that is still offered, and the newest that also resolves.
-fn newest_of_each_series<'a>(
-    records: impl Iterator<Item = &'a NightRecord>,
-) -> Vec<&'a FileRecord> {
+fn newest_of_each_series<'a>(records: impl Iterator<Item = &'a Manifest>) -> Vec<&'a FileRecord> {
     let mut newest: HashMap<(Series, Intake, bool), &FileRecord> = HashMap::new();
     for record in records {
-        for file in record
-            .manifest
-            .files
-            .iter()
-            .filter(|it| it.listed.is_offered())
-        {
-            let resolves = !record.supplement.is_unresolved(&file.listed.name);
+        for file in record.files.iter().filter(|it| it.listed.is_offered()) {
+            let resolves = !record.is_unresolved(&file.listed.name);
             for intake in Intake::ALL.into_iter().filter(|it| *it >= file.intake) {
                 for must_resolve in [false, resolves] {
                     let contest = (Series::of(&file.listed), intake, must_resolve);
@@ -388,10 +372,7 @@ mod tests {
 
     fn plan_one_night(manifests: &[Manifest]) -> Vec<Removal> {
         let entry = entry(NightState::Complete, 1);
-        let record =
-            |manifest: &Manifest| NightRecord::new(manifest.clone(), Supplement::default());
-        let records = Vec::from_iter(manifests.iter().map(record));
-        let nights = records.iter().map(|it| (it.manifest.date, (&entry, it)));
+        let nights = manifests.iter().map(|it| (it.date, (&entry, it)));
         plan(&policy(1), &nights.collect(), &[]).unwrap()
     }
 

@@ -10,20 +10,20 @@ use nightwheel_package::stamp::{Announced, Package, Sibling, Siblings};
 
 use crate::completeness::Awaited;
 use crate::error::Error;
-use crate::format::{Demands, FileRecord, Listed, NightRecord};
+use crate::format::{Expectations, FileRecord, Listed};
 use crate::snapshot::Snapshot;
 
 /// What a run knows about its night beyond the channel's records.
 #[derive(Default)]
-pub struct Outlook {
+pub struct UpcomingSiblings {
     /// What the run's config says that the night must hold and pass.
-    pub demands: Demands,
+    pub expectations: Expectations,
     /// The wheels that the recipes promise.
-    pub upcoming: Vec<Sibling>,
+    pub wheels: Vec<Sibling>,
     /// The projects that the recipes promise with no version.
     pub announced: Vec<Announced>,
     /// The jobs that will publish nothing, because they are unchanged.
-    pub resting: Vec<JobId>,
+    pub unchanged_jobs: Vec<JobId>,
     /// The bump that a project is assumed to get if nothing else is known about it.
     pub bump: Bump,
 }
@@ -48,16 +48,13 @@ impl Snapshot<'_> {
         night: Night,
         fresh: &[Package],
         required: &BTreeSet<ProjectName>,
-        outlook: &Outlook,
+        upcoming: &UpcomingSiblings,
     ) -> Result<Siblings, Error> {
         let mut siblings = Siblings::default();
         if required.is_empty() {
             return Ok(siblings);
         }
-        let NightRecord {
-            manifest,
-            supplement,
-        } = self.night_or_empty(night)?;
+        let manifest = self.manifest_or_empty(night)?;
         let wheels = fresh.iter().filter(|it| it.name.is_wheel());
         siblings.extend(wheels.map(|package| Sibling {
             project: package.name.project(),
@@ -70,22 +67,22 @@ impl Snapshot<'_> {
             .iter()
             .filter(|it| is_offered_wheel(&it.listed));
         siblings.extend(published.map(sibling_of));
-        siblings.extend(outlook.upcoming.iter().cloned());
+        siblings.extend(upcoming.wheels.iter().cloned());
 
-        let mut demands = supplement.demands.clone();
-        demands.add(&outlook.demands);
-        let awaited = Awaited::of(self, &self.ledger, &manifest, &demands)?;
+        let mut expectations = manifest.expectations.clone();
+        expectations.add(&upcoming.expectations);
+        let awaited = Awaited::of(self, &self.ledger, &manifest, &expectations)?;
         for project in required {
             if siblings.has(project) {
                 continue;
             }
             let last = self.last_wheels(project, night)?;
             let is_to_come = |file: &&FileRecord| {
-                let is_resting = file
+                let is_unchanged = file
                     .job
                     .as_ref()
-                    .is_some_and(|it| outlook.resting.contains(it));
-                !is_resting && awaited.includes_successor_of(file)
+                    .is_some_and(|it| upcoming.unchanged_jobs.contains(it));
+                !is_unchanged && awaited.includes_successor_of(file)
             };
             let announce = |bump, above| Announced {
                 project: project.clone(),
@@ -101,12 +98,13 @@ impl Snapshot<'_> {
                     siblings.announce(announce(bump_of(file), Some(file.original.clone())));
                 }
             } else if awaited.projects().any(|it| it == project) {
-                siblings.announce(announce(outlook.bump, None));
+                siblings.announce(announce(upcoming.bump, None));
             } else if !last.is_empty() {
                 // The project is not built tonight, so its newest wheels stand in.
                 let is_live = |it: &&FileRecord| self.ledger.targets.contains_key(&it.target());
                 siblings.extend(last.iter().filter(is_live).map(sibling_of));
-            } else if let Some(known) = outlook.announced.iter().find(|it| it.project == *project) {
+            } else if let Some(known) = upcoming.announced.iter().find(|it| it.project == *project)
+            {
                 siblings.announce(known.clone());
             }
         }
@@ -125,7 +123,7 @@ impl Snapshot<'_> {
         let Some(last) = last else {
             return Ok(Vec::new());
         };
-        let mut files = self.night_or_empty(last)?.manifest.files.clone();
+        let mut files = self.manifest_or_empty(last)?.files.clone();
         files.retain(|file| {
             is_offered_wheel(&file.listed) && file.listed.name.project() == *project
         });

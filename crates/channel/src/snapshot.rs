@@ -5,13 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use nightwheel_core::parallel::in_parallel;
-use nightwheel_core::{Digest, Key, Night, Page};
+use nightwheel_core::{Digest, Key, Night};
 use nightwheel_store::{Condition, ETag, Spool, Written};
 use serde::de::DeserializeOwned;
 
-use crate::format::{
-    FORMAT, History, Ledger, LedgerAdditions, Manifest, NightEntry, NightRecord, Supplement,
-};
+use crate::format::{FORMAT, History, Ledger, Manifest, NightEntry};
 use crate::handle::MAX_REQUESTS;
 use crate::sign::PublicKey;
 use crate::{Channel, Error, ledger_file};
@@ -22,8 +20,6 @@ pub struct Snapshot<'a> {
     pub(super) channel: &'a Channel,
     /// The ledger as it was read. It is empty if the store has none yet.
     pub ledger: Ledger,
-    /// The rest of `ledger.json`. Whatever replaces that must hold this too.
-    pub(super) additions: LedgerAdditions,
     /// The `ETag` of `ledger.json`. Absent if the store has no ledger yet.
     pub(super) etag: Option<ETag>,
 }
@@ -45,11 +41,10 @@ impl Channel {
             return Err(Error::stale_ledger(file.ledger.generation, min_generation));
         }
         self.check_rollback(&file, seen)?;
-        self.remember(&file.ledger, &file.additions);
+        self.remember(&file.ledger);
         Ok(Snapshot {
             channel: self,
             ledger: file.ledger,
-            additions: file.additions,
             etag: Some(etag),
         })
     }
@@ -68,17 +63,16 @@ impl Channel {
     pub(super) fn swap_ledger(
         &self,
         ledger: &Ledger,
-        additions: &LedgerAdditions,
         etag: Option<ETag>,
     ) -> Result<Written, Error> {
-        let text = ledger_file::encode(ledger, additions, self.signer.as_ref())?;
+        let text = ledger_file::encode(ledger, self.signer.as_ref())?;
         let condition = Condition::still(etag);
         let written = self
             .store
             .put(&Key::ledger(), text.as_bytes(), &condition)?;
         if written == Written::Done {
             self.raise_min_generation(ledger.generation);
-            self.remember(ledger, additions);
+            self.remember(ledger);
         }
         Ok(written)
     }
@@ -93,7 +87,6 @@ impl<'a> Snapshot<'a> {
                 format: FORMAT,
                 ..Ledger::default()
             },
-            additions: LedgerAdditions::default(),
             etag: None,
         }
     }
@@ -101,11 +94,6 @@ impl<'a> Snapshot<'a> {
     /// Whether the store had a `ledger.json`.
     pub(super) fn has_ledger(&self) -> bool {
         self.etag.is_some()
-    }
-
-    /// Returns the pages that belong to no single night.
-    pub(super) fn channel_pages(&self) -> BTreeSet<Page> {
-        self.additions.pages(&self.ledger)
     }
 
     /// Reads a record, and checks its digest and its signature.
@@ -183,37 +171,22 @@ impl<'a> Snapshot<'a> {
 
     /// Returns a night's manifest, or `None` if the night was missed, is gone or never existed.
     pub fn manifest(&self, night: Night) -> Result<Option<Arc<Manifest>>, Error> {
-        Ok(self.night(night)?.map(|record| record.manifest))
-    }
-
-    /// Like [`Self::manifest`], for the night's whole record.
-    pub fn night(&self, night: Night) -> Result<Option<NightRecord>, Error> {
         let Some(digest) = self.ledger.manifest_digest(night) else {
             return Ok(None);
         };
-        let record = self.night_record(digest)?;
-        if record.manifest.date != night {
-            let cause = format!(
-                "it gives the record of {} for {night}",
-                record.manifest.date
-            );
+        let manifest = self.record::<Manifest>(digest)?;
+        if manifest.date != night {
+            let cause = format!("it gives the record of {} for {night}", manifest.date);
             return Err(Error::damaged(Key::ledger(), &cause));
         }
-        Ok(Some(record))
+        Ok(Some(manifest))
     }
 
-    /// Returns the night's record, or else that of a night on which nothing has happened.
-    pub fn night_or_empty(&self, night: Night) -> Result<NightRecord, Error> {
-        let empty = || NightRecord::new(Manifest::new(night), Supplement::default());
-        Ok(self.night(night)?.unwrap_or_else(empty))
-    }
-
-    pub(super) fn night_record(&self, digest: Digest) -> Result<NightRecord, Error> {
-        let record = self.parsed_record(digest, |bytes| {
-            NightRecord::from_json(&bytes.to_vec()?)
-                .map_err(|error| Error::damaged(Key::record(digest), &error))
-        })?;
-        Ok(Arc::unwrap_or_clone(record))
+    /// Returns a night's manifest, or else that of a night on which nothing has happened.
+    pub fn manifest_or_empty(&self, night: Night) -> Result<Arc<Manifest>, Error> {
+        Ok(self
+            .manifest(night)?
+            .unwrap_or_else(|| Arc::new(Manifest::new(night))))
     }
 
     /// Returns a night's manifest, and fails if the night has none or has been wholly pruned.
@@ -231,18 +204,9 @@ impl<'a> Snapshot<'a> {
         nights: impl IntoIterator<Item = Night>,
         mut visit: impl FnMut(Arc<Manifest>),
     ) -> Result<(), Error> {
-        self.each_night(nights, |record| visit(record.manifest))
-    }
-
-    /// Like [`Self::each_manifest`], for the nights' whole records.
-    pub(super) fn each_night(
-        &self,
-        nights: impl IntoIterator<Item = Night>,
-        mut visit: impl FnMut(NightRecord),
-    ) -> Result<(), Error> {
         for batch in Vec::from_iter(nights).chunks(MAX_REQUESTS) {
-            let records = in_parallel(batch, MAX_REQUESTS, |night| self.night(*night))?;
-            records.into_iter().flatten().for_each(&mut visit);
+            let manifests = in_parallel(batch, MAX_REQUESTS, |night| self.manifest(*night))?;
+            manifests.into_iter().flatten().for_each(&mut visit);
         }
         Ok(())
     }
@@ -258,7 +222,7 @@ impl<'a> Snapshot<'a> {
     /// Returns every record that the ledger points to, directly or as the base of a file list.
     pub fn current_records(&self) -> Result<BTreeSet<Digest>, Error> {
         let mut records: BTreeSet<_> = self.ledger.auxiliary_records().collect();
-        records.extend(self.additions.records());
+        records.extend(self.ledger.upstream_records());
         records.extend(
             self.ledger
                 .nights

@@ -1,6 +1,6 @@
 //! Debug files in a channel: uploading them, and deleting those that no file needs any more.
 //!
-//! Their keys come from build ids, so nights whose binaries are the same share them. Each night's supplement says which
+//! Their keys come from build ids, so nights whose binaries are the same share them. Each night's manifest says which
 //! of its files need which.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,7 +11,7 @@ use nightwheel_package::archive::base_name;
 use nightwheel_store::Entry;
 
 use crate::error::Error;
-use crate::format::{Feature, NightRecord, Trash};
+use crate::format::{Manifest, Trash};
 use crate::handle::{Channel, MAX_REQUESTS};
 use crate::snapshot::Snapshot;
 
@@ -101,13 +101,13 @@ impl Snapshot<'_> {
     /// Visits the record of each night, if the channel has any debug files.
     fn each_night_with_symbols(
         &self,
-        mut visit: impl FnMut(&NightRecord, &BTreeMap<Key, BTreeSet<Key>>),
+        mut visit: impl FnMut(&Manifest, &BTreeMap<Key, BTreeSet<Key>>),
     ) -> Result<(), Error> {
-        if !self.additions.features.contains(&Feature::Symbols) {
+        if !self.ledger.has_debug_files {
             return Ok(());
         }
-        self.each_night(self.ledger.nights.keys().copied(), |record| {
-            visit(&record, &record.supplement.symbols);
+        self.each_manifest(self.ledger.nights.keys().copied(), |record| {
+            visit(&record, &record.symbols);
         })
     }
 
@@ -126,14 +126,9 @@ impl Snapshot<'_> {
         }
         let mut needed = Fingerprints::default();
         self.each_night_with_symbols(|record, symbols| {
-            let listed: BTreeSet<&Key> = record
-                .manifest
-                .files
-                .iter()
-                .map(|file| &file.path)
-                .collect();
+            let listed: BTreeSet<&Key> = record.files.iter().map(|file| &file.path).collect();
             let is_removed = |file: &Key| {
-                let mut removed = record.supplement.removed.iter();
+                let mut removed = record.removed.iter();
                 going.contains(file)
                     || removed.any(|it| it.name.to_string() == base_name(file.as_str()))
             };

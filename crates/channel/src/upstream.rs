@@ -22,11 +22,11 @@ pub struct Refresh {
 
 impl Snapshot<'_> {
     pub fn dependencies(&self) -> Option<&Dependencies> {
-        self.additions.dependencies.as_ref()
+        self.ledger.dependencies.as_ref()
     }
 
     pub fn upstream_list(&self, project: &ProjectName) -> Result<Option<Arc<UpstreamList>>, Error> {
-        self.additions
+        self.ledger
             .upstream_list(project)
             .map(|digest| self.record(digest))
             .transpose()
@@ -40,21 +40,19 @@ impl Snapshot<'_> {
         let mut requirements = BTreeMap::new();
         let mut awaited = BTreeSet::new();
         for night in nights {
-            let record = self.night_or_empty(*night)?;
+            let record = self.manifest_or_empty(*night)?;
             let mut seen = BTreeSet::new();
             for wheel in record
-                .manifest
                 .listed()
                 .filter(|file| file.name.is_wheel() && seen.insert(file.metadata))
             {
-                let own = self.requirements_of(wheel, &record.supplement)?;
+                let own = self.requirements_of(wheel, &record)?;
                 requirements.extend(own.into_iter().map(|it| (it.to_string(), it)));
             }
             awaited.extend(
                 record
-                    .supplement
-                    .demands
-                    .expected
+                    .expectations
+                    .stated
                     .iter()
                     .filter_map(Expectation::project)
                     .cloned(),
@@ -68,7 +66,7 @@ impl Channel {
     /// Lists stay once they are there, because the wheels of older nights may need them.
     pub fn record_dependencies(&self, refresh: &Refresh) -> Result<(), Error> {
         self.commit(|transaction| {
-            let known = transaction.additions.dependencies.take();
+            let known = transaction.ledger.dependencies.take();
             let mut lists = known.map(|it| it.lists).unwrap_or_default();
             for list in &refresh.lists {
                 let generation = transaction.generation();
@@ -81,7 +79,7 @@ impl Channel {
                 );
             }
             lists.retain(|project, _| !refresh.dropped.contains(project));
-            transaction.additions.dependencies = Some(Dependencies {
+            transaction.ledger.dependencies = Some(Dependencies {
                 index: refresh.index.clone(),
                 lists,
                 is_whole: refresh.is_whole,
@@ -93,7 +91,7 @@ impl Channel {
     /// Stops listing upstream projects. Their pages are deleted.
     pub fn forget_dependencies(&self) -> Result<(), Error> {
         self.commit(|transaction| {
-            transaction.additions.dependencies = None;
+            transaction.ledger.dependencies = None;
             Ok(())
         })
     }

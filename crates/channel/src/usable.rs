@@ -34,9 +34,7 @@ impl Snapshot<'_> {
             })?;
             for candidates in choices.into_values() {
                 for file in candidates {
-                    if is_complete(&file)
-                        || self.night_or_empty(file.date)?.supplement.may_offer(&file)
-                    {
+                    if is_complete(&file) || self.manifest_or_empty(file.date)?.may_offer(&file) {
                         usable.push(file);
                         break;
                     }

@@ -1,10 +1,11 @@
 //! Yanking, as PEP 592 defines it: installers choose a yanked file only for an exact requirement.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use nightwheel_core::{FileName, Night};
 
-use crate::format::NightRecord;
+use crate::format::Manifest;
 use crate::transaction::Transaction;
 use crate::{Channel, Error};
 
@@ -62,7 +63,7 @@ pub(super) fn update_last_good(
             break;
         }
         let record = current_record(transaction, night, edited)?;
-        let manifest = &record.manifest;
+        let manifest = &record;
         for id in record.good_targets() {
             if !unresolved.contains(&id) {
                 continue;
@@ -86,18 +87,16 @@ pub(super) fn update_last_good(
     Ok(())
 }
 
-/// Returns a night's record as this transaction has it.
+/// Returns a night's manifest as this transaction has it.
 fn current_record(
     transaction: &mut Transaction,
     night: Night,
     edited: &BTreeSet<Night>,
-) -> Result<NightRecord, Error> {
+) -> Result<Arc<Manifest>, Error> {
     if edited.contains(&night) {
-        let manifest = transaction.manifest(night)?.clone();
-        let supplement = transaction.supplement(night)?.clone();
-        return Ok(NightRecord::new(manifest, supplement));
+        return Ok(Arc::new(transaction.manifest(night)?.clone()));
     }
-    transaction.before.night_or_empty(night)
+    transaction.before.manifest_or_empty(night)
 }
 
 fn set_last_good(transaction: &mut Transaction, id: &str, night: Option<Night>) {

@@ -35,13 +35,13 @@ pub fn export_night(
     out: &Path,
 ) -> Result<(), client::Error> {
     let channel = &scratch.context.channel;
-    let record = channel.snapshot()?.night_or_empty(report.date)?;
-    for key in record.supplement.symbols.values().flatten() {
+    let record = channel.snapshot()?.manifest_or_empty(report.date)?;
+    for key in record.symbols.values().flatten() {
         let path = out.join(key.as_str());
         fs_err::create_dir_all(path.parent().unwrap_or(out))?;
         fs_err::copy(scratch.folder.path().join(key.as_str()), path)?;
     }
-    for file in record.manifest.listed() {
+    for file in record.listed() {
         // What was finished before a signal is still handed over.
         client::fetch(channel, file, out, &Cancel::default())?;
     }

@@ -5,8 +5,9 @@
 //! into a graph, which is then followed from the later commit.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
-use nightwheel_channel::format::{Change, Manifest, NightRecord};
+use nightwheel_channel::format::{Change, Manifest};
 use nightwheel_channel::{Channel, Error, Snapshot};
 use nightwheel_core::{Name, Night, Revision};
 use serde::Serialize;
@@ -55,35 +56,38 @@ pub(super) fn commits_between(
     nights: impl Iterator<Item = Night>,
     commit_of: impl Fn(&Manifest, &Name) -> Option<Revision>,
 ) -> Result<Commits, Error> {
-    let later: Vec<NightRecord> = nights
-        .map(|night| snapshot.night_or_empty(night))
+    let later: Vec<Arc<Manifest>> = nights
+        .map(|night| snapshot.manifest_or_empty(night))
         .collect::<Result<_, _>>()?;
     let first = from
-        .map(|night| snapshot.night_or_empty(night))
+        .map(|night| snapshot.manifest_or_empty(night))
         .transpose()?;
-    Ok(join(first.as_ref(), &later, commit_of))
+    Ok(join(first.as_deref(), &later, commit_of))
 }
 
 /// `later` are the records of the nights after `first`, newest first.
 fn join(
-    first: Option<&NightRecord>,
-    later: &[NightRecord],
+    first: Option<&Manifest>,
+    later: &[Arc<Manifest>],
     commit_of: impl Fn(&Manifest, &Name) -> Option<Revision>,
 ) -> Commits {
-    let recipes: BTreeSet<&Name> = later
-        .iter()
-        .flat_map(|it| it.manifest.sources.keys())
-        .collect();
+    let recipes: BTreeSet<&Name> = later.iter().flat_map(|it| it.sources.keys()).collect();
 
     let mut commits = Commits::default();
     let mut unlisted = HashMap::new();
     for recipe in recipes {
-        let Some(tip) = later.iter().find_map(|it| commit_of(&it.manifest, recipe)) else {
+        let Some(tip) = later.iter().find_map(|it| commit_of(&it, recipe)) else {
             continue;
         };
-        let base = first.and_then(|it| commit_of(&it.manifest, recipe));
+        let base = first.and_then(|it| commit_of(&it, recipe));
         // With no base, the first night's own commits would be counted too.
-        let graph = Graph::of(recipe, later.iter().chain(first.filter(|_| base.is_some())));
+        let graph = Graph::of(
+            recipe,
+            later
+                .iter()
+                .map(AsRef::as_ref)
+                .chain(first.filter(|_| base.is_some())),
+        );
         let old: HashSet<&Revision> = base.iter().flat_map(|base| graph.ancestry(base)).collect();
 
         let mut is_whole = true;
@@ -137,7 +141,7 @@ struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    fn of(recipe: &Name, nights: impl Iterator<Item = &'a NightRecord>) -> Self {
+    fn of(recipe: &Name, nights: impl Iterator<Item = &'a Manifest>) -> Self {
         let mut nodes: HashMap<&Revision, Node> = HashMap::new();
         for night in nights {
             for source in night.sources_of(recipe) {
@@ -188,7 +192,7 @@ mod tests {
     fn night(date: &str) -> Night {
         date.parse().unwrap()
     }
-    use nightwheel_channel::format::{Lineage, SourceRecord, Supplement};
+    use nightwheel_channel::format::{Lineage, SourceRecord};
 
     fn commit(number: u32) -> Revision {
         format!("{number:04}").parse().unwrap()
@@ -210,20 +214,17 @@ mod tests {
         }
     }
 
-    fn night_with(source: &SourceRecord, lineage: Lineage) -> NightRecord {
+    fn night_with(source: &SourceRecord, lineage: Lineage) -> Arc<Manifest> {
         let mut manifest = Manifest::new(night("2026-06-20"));
         manifest
             .sources
             .insert("demo".parse().unwrap(), source.clone());
-        let mut supplement = Supplement::default();
-        supplement
-            .lineage
-            .insert(source.commit.to_string(), lineage);
-        NightRecord::new(manifest, supplement)
+        manifest.lineage.insert(source.commit.to_string(), lineage);
+        Arc::new(manifest)
     }
 
     /// Returns the commits since commit 1, followed by "gap" if some are missing.
-    fn subjects(later: &[NightRecord]) -> Vec<String> {
+    fn subjects(later: &[Arc<Manifest>]) -> Vec<String> {
         let first = night_with(&source(0, 1), Lineage::default());
         let commits = join(Some(&first), later, Manifest::built_commit);
         let subjects = commits.changes.into_iter().map(|change| change.subject);

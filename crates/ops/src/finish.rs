@@ -8,12 +8,12 @@ use nightwheel_core::describe;
 
 use crate::context::{Context, scratch};
 use crate::dependencies;
+use crate::diagnosis::changes_since_success;
 use crate::error::Error;
-use crate::setbacks::setbacks;
 
 /// How a night stands after a run.
 #[derive(Debug, Clone, Default)]
-pub struct Standing {
+pub struct NightStatus {
     /// `None` if the channel does not have the night.
     pub state: Option<NightState>,
     pub gaps: Vec<Gap>,
@@ -21,7 +21,7 @@ pub struct Standing {
     pub was_tested: bool,
 }
 
-impl Standing {
+impl NightStatus {
     /// Whether the night has failed for another reason than a job's outcome.
     pub fn has_failed_as_a_whole(&self) -> bool {
         self.state == Some(NightState::Failed)
@@ -38,13 +38,13 @@ impl Standing {
 }
 
 /// Mends the wheels' requirements, lists their dependencies, runs the night's tests if the rest is there, and renders the pages.
-pub(super) fn finish_night(context: &Context, run: &NightRun) -> Result<Standing, Error> {
+pub(super) fn finish_night(context: &Context, run: &NightRun) -> Result<NightStatus, Error> {
     let channel = &context.channel;
     let night = run.agenda.night;
     let mut was_tested = false;
     if !context.cancel.is_cancelled() {
         let scratch = scratch(&context.config)?;
-        let publisher = Publisher::new(channel, night, run.outlook, scratch.path().to_owned());
+        let publisher = Publisher::new(channel, night, run.upcoming, scratch.path().to_owned());
         match publisher.mend() {
             Ok(names) => {
                 for name in names {
@@ -75,9 +75,9 @@ pub(super) fn finish_night(context: &Context, run: &NightRun) -> Result<Standing
     channel.render_after_commit()?;
 
     let snapshot = channel.recent_snapshot()?;
-    Ok(Standing {
+    Ok(NightStatus {
         state: snapshot.ledger.nights.get(&night).map(|entry| entry.state),
-        gaps: snapshot.night_or_empty(night)?.supplement.gaps.clone(),
+        gaps: snapshot.manifest_or_empty(night)?.gaps.clone(),
         was_tested,
     })
 }
@@ -88,13 +88,13 @@ fn diagnose(context: &Context, run: &NightRun) -> Result<(), channel::Error> {
         return Ok(());
     }
     let snapshot = context.channel.snapshot()?;
-    let record = snapshot.night_or_empty(run.agenda.night)?;
+    let record = snapshot.manifest_or_empty(run.agenda.night)?;
     let tools = run.tools.of_jobs();
-    let setbacks = setbacks(&snapshot, &record, &tools)?;
-    if tools.is_empty() && setbacks == record.supplement.setbacks {
+    let changes = changes_since_success(&snapshot, &record, &tools)?;
+    if tools.is_empty() && changes == record.changes_since_success {
         return Ok(());
     }
     context
         .channel
-        .record_diagnosis(run.agenda.night, &tools, &setbacks)
+        .record_diagnosis(run.agenda.night, &tools, &changes)
 }

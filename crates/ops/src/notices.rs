@@ -5,14 +5,12 @@ use std::time::Duration;
 use nightwheel_build::job::JobReport;
 use nightwheel_build::plan::PublishRequest;
 use nightwheel_channel::Snapshot;
-use nightwheel_channel::format::{
-    JobRecord, Ledger, Manifest, NightEntry, NightRecord, NightState, Site,
-};
+use nightwheel_channel::format::{JobRecord, Ledger, Manifest, NightEntry, NightState, Site};
 use nightwheel_core::{Cancel, Key, Night, Outcome, Page, describe};
 
 use crate::commits::{Commits, commits_between};
 use crate::context::TIME_TO_RECORD;
-use crate::finish::Standing;
+use crate::finish::NightStatus;
 use crate::notify::{self, FailedJob, Message, News, Notice};
 use crate::{Context, Error};
 
@@ -37,24 +35,22 @@ pub(super) fn announce_night(
     context: &Context,
     request: &PublishRequest,
     jobs: &[JobReport],
-    standing: &Standing,
+    status: &NightStatus,
     before: &Ledger,
 ) {
     announce(context, request.night, |snapshot| {
-        let Some(record) = snapshot.night(request.night)? else {
+        let Some(record) = snapshot.manifest(request.night)? else {
             return Ok(None);
         };
         // Where each job has a run of its own, the run that ends the night speaks for all of them.
         // In CI that is the one with `--close`.
         let is_pending = |job: &JobRecord| job.outcome == Outcome::Pending;
-        if request.is_partial()
-            && (request.here.is_some() || record.manifest.jobs.iter().any(is_pending))
-        {
+        if request.is_partial() && (request.here.is_some() || record.jobs.iter().any(is_pending)) {
             return Ok(None);
         }
         let mut notice = compose(snapshot, &record, jobs, before)?;
         notice.message.is_repeat =
-            !request.close && !standing.was_tested && jobs.iter().all(|job| !job.ran);
+            !request.close && !status.was_tested && jobs.iter().all(|job| !job.ran);
         Ok(Some(notice))
     });
 }
@@ -63,14 +59,14 @@ pub(super) fn announce_night(
 pub(super) fn announce_upload(
     context: &Context,
     night: Night,
-    standing: &Standing,
+    status: &NightStatus,
     before: &Ledger,
 ) {
     let had_failed = before
         .nights
         .get(&night)
         .is_some_and(|it| it.state == NightState::Failed);
-    if standing.was_tested || (had_failed && standing.state == Some(NightState::Complete)) {
+    if status.was_tested || (had_failed && status.state == Some(NightState::Complete)) {
         announce_change(context, night, before);
     }
 }
@@ -78,7 +74,7 @@ pub(super) fn announce_upload(
 /// Says how a night stands after a run that had no jobs of its own.
 pub(super) fn announce_change(context: &Context, night: Night, before: &Ledger) {
     announce(context, night, |snapshot| {
-        compose(snapshot, &snapshot.night_or_empty(night)?, &[], before).map(Some)
+        compose(snapshot, &*snapshot.manifest_or_empty(night)?, &[], before).map(Some)
     });
 }
 
@@ -141,11 +137,11 @@ fn send(context: &Context, notice: Notice, stop: &Cancel) {
 
 fn compose(
     snapshot: &Snapshot,
-    record: &NightRecord,
+    record: &Manifest,
     jobs: &[JobReport],
     before: &Ledger,
 ) -> Result<Notice, Error> {
-    let manifest = &record.manifest;
+    let manifest = &record;
     let night = manifest.date;
     let site = &snapshot.ledger.site;
     let failed = failed_jobs(manifest, jobs, site);
@@ -175,12 +171,7 @@ fn compose(
     Ok(Notice {
         message,
         history,
-        gaps: record
-            .supplement
-            .gaps
-            .iter()
-            .map(|gap| gap.message.clone())
-            .collect(),
+        gaps: record.gaps.iter().map(|gap| gap.message.clone()).collect(),
     })
 }
 

@@ -10,8 +10,8 @@ use nightwheel_build::plan::{
     Selection, SourcePins,
 };
 use nightwheel_build::source::{self, Choice, Source};
-use nightwheel_channel::format::{Demands, JobRecord, Lineage, Manifest};
-use nightwheel_channel::{self as channel, ProposedPin, Roster, Snapshot};
+use nightwheel_channel::format::{Expectations, JobRecord, Lineage, Manifest};
+use nightwheel_channel::{self as channel, ConfigRecipes, ProposedPin, Snapshot};
 use nightwheel_core::{Digest, Explanation, Name, Night, Platform, Revision};
 
 use crate::versions::find_versions;
@@ -348,7 +348,11 @@ impl Planning<'_> {
 
     /// Records the night's jobs and pins in the channel. If another machine has pinned a
     /// different commit first, this run builds that one.
-    pub(super) fn begin(&mut self, context: &Context, demands: &Demands) -> Result<(), Error> {
+    pub(super) fn begin(
+        &mut self,
+        context: &Context,
+        expectations: &Expectations,
+    ) -> Result<(), Error> {
         let plan = self.selection.plan;
         let due: Vec<JobRecord> = self.selection.due.iter().map(|job| job.record()).collect();
         if due.is_empty() {
@@ -363,10 +367,13 @@ impl Planning<'_> {
             };
             (name.clone(), pin)
         });
-        let recorded =
-            context
-                .channel
-                .begin_night(self.night(), &due, &all, &proposed.collect(), demands)?;
+        let recorded = context.channel.begin_night(
+            self.night(),
+            &due,
+            &all,
+            &proposed.collect(),
+            expectations,
+        )?;
         retire_removed_recipes(context, plan, self.night())?;
 
         for recipe in &plan.recipes {
@@ -444,7 +451,7 @@ impl Planning<'_> {
                 .get(recipe)
                 .unwrap_or(&recorded.commit);
             let is_behind = |job: &&JobRecord| {
-                job.recipe == *recipe
+                job.recipe.is(recipe)
                     && job.outcome.is_success()
                     && job
                         .result()
@@ -491,7 +498,7 @@ fn previous_pin(
 fn retire_removed_recipes(context: &Context, plan: &Plan, night: Night) -> Result<(), Error> {
     let host = gethostname::gethostname();
     let path = context.config.path.display();
-    let roster = Roster {
+    let recipes_of_config = ConfigRecipes {
         origin: Digest::of(format!("{} {path}", host.to_string_lossy())),
         recipes: plan
             .recipes
@@ -499,7 +506,10 @@ fn retire_removed_recipes(context: &Context, plan: &Plan, night: Night) -> Resul
             .map(|recipe| recipe.name.clone())
             .collect(),
     };
-    for id in context.channel.retire_removed_recipes(&roster, night)? {
+    for id in context
+        .channel
+        .retire_removed_recipes(&recipes_of_config, night)?
+    {
         context.events.warn_about(&Warning::Retired(id));
     }
     Ok(())

@@ -6,13 +6,14 @@ use nightwheel_build::config::Config;
 use nightwheel_build::job::{JobReport, NightRun, ToolRegistry, run_checks};
 use nightwheel_build::plan::{Plan, PublishRequest};
 use nightwheel_build::runners::{Environment, RunnerPool};
-use nightwheel_channel::Outlook;
+use nightwheel_channel::UpcomingSiblings;
 use nightwheel_core::{Night, describe};
 use serde::Serialize;
 
 use crate::finish::finish_night;
 use crate::{
-    Context, Error, Pinning, Planning, demands, housekeeping, notices, outlook, scheduler, select,
+    Context, Error, Pinning, Planning, expectations, housekeeping, notices, scheduler, select,
+    upcoming,
 };
 
 const NEVER_REPORTED: &str = "it never reported: its machine was lost, or its CI job did not start";
@@ -44,17 +45,17 @@ pub fn publish(
 
     check_work_folder(&context.config)?;
     let mut night = select(context, plan, request)?;
-    let demands = demands::of_config(&context.config)?;
+    let expectations = expectations::of_config(&context.config)?;
     let before = channel.open_for_writing()?;
     context.check_settings(&before.ledger, plan.variants())?;
     if let Some(warning) = context.unknown_default_variant(&before.ledger, plan.variants()) {
         context.events.warn_about(&warning);
     }
     night.consult(context, &before, Pinning::All)?;
-    night.begin(context, &demands)?;
+    night.begin(context, &expectations)?;
 
-    let outlook = outlook::of_jobs(context, &night, demands);
-    let run = night_run(context, &night, &outlook);
+    let upcoming = upcoming::of_jobs(context, &night, expectations);
+    let run = night_run(context, &night, &upcoming);
     let blocked = run_checks(&run);
     let mut jobs = scheduler::run_jobs(&run, night.manifest(), &blocked);
     jobs.retain(|job| request.includes(job.id.as_str()));
@@ -65,21 +66,20 @@ pub fn publish(
     if request.close {
         close(context, request.night, &mut jobs)?;
     }
-    let standing = finish_night(context, &run)?;
+    let status = finish_night(context, &run)?;
 
     if before.ledger.site != channel.wanted_site(&before.ledger.site) {
         context.warn_of_deferred_settings(&channel.snapshot()?.ledger);
     }
-    notices::announce_night(context, request, &jobs, &standing, &before.ledger);
+    notices::announce_night(context, request, &jobs, &status, &before.ledger);
     housekeeping::after_night(context, request);
     Ok(NightReport {
         date: request.night,
         // A run of some jobs does not answer for what the others have left.
         ok: jobs.iter().all(|job| job.outcome.is_success())
             && (blocked.is_empty() || !jobs.is_empty())
-            && !(standing.has_failed_as_a_whole()
-                && (!request.is_partial() || standing.was_tested)),
-        gaps: standing.messages(),
+            && !(status.has_failed_as_a_whole() && (!request.is_partial() || status.was_tested)),
+        gaps: status.messages(),
         jobs,
     })
 }
@@ -101,7 +101,11 @@ pub(super) fn check_work_folder(config: &Config) -> Result<(), Error> {
     Ok(())
 }
 
-fn night_run<'a>(context: &'a Context, night: &'a Planning, outlook: &'a Outlook) -> NightRun<'a> {
+fn night_run<'a>(
+    context: &'a Context,
+    night: &'a Planning,
+    upcoming: &'a UpcomingSiblings,
+) -> NightRun<'a> {
     let fleet = night.selection.fleet.clone();
     NightRun {
         config: &context.config,
@@ -110,7 +114,7 @@ fn night_run<'a>(context: &'a Context, night: &'a Planning, outlook: &'a Outlook
         request: &night.selection.request,
         agenda: &night.agenda,
         sources: &night.sources,
-        outlook,
+        upcoming,
         runners: RunnerPool::new(fleet, &Environment::of(&context.config)),
         tools: ToolRegistry::default(),
         events: &context.events,

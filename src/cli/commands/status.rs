@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::TimeDelta;
 use nightwheel_build::config::schedule::Zone;
 use nightwheel_channel::Snapshot;
-use nightwheel_channel::format::{JobRecord, Ledger, NightRecord, NightState, Setback};
+use nightwheel_channel::format::{ChangesSinceSuccess, JobRecord, Ledger, Manifest, NightState};
 use nightwheel_channel::site::Status;
 use nightwheel_core::{Clock, Explanation, JobId, Night, Pattern, Span, SystemClock};
 use nightwheel_ops as ops;
@@ -51,7 +51,7 @@ struct Failure {
     /// The last lines of its log.
     tail: Vec<String>,
     #[serde(flatten)]
-    setback: Setback,
+    changes: ChangesSinceSuccess,
     /// The commands that print its log, and that run it again.
     commands: Vec<String>,
 }
@@ -83,7 +83,7 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
     }
     let gaps = match status.nights.first() {
         Some(newest) if newest.state != NightState::Complete => {
-            shortfall(&snapshot.night_or_empty(newest.date)?)
+            shortfall(&*snapshot.manifest_or_empty(newest.date)?)
         }
         _ => Vec::new(),
     };
@@ -114,10 +114,10 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
 }
 
 fn failures_on(snapshot: &Snapshot, date: Night) -> Result<Vec<Failure>, Error> {
-    let record = snapshot.night_or_empty(date)?;
+    let record = snapshot.manifest_or_empty(date)?;
     let mut failures = Vec::new();
-    for (id, setback) in ops::setbacks(snapshot, &record, &BTreeMap::new())? {
-        let job = record.manifest.job(&id);
+    for (id, changes) in ops::changes_since_success(snapshot, &record, &BTreeMap::new())? {
+        let job = record.job(&id);
         let attempt = job.and_then(JobRecord::result);
         let mut commands = vec![format!("nightwheel logs {id} --date {date}")];
         if job.is_some_and(|job| !job.is_outside()) {
@@ -128,7 +128,7 @@ fn failures_on(snapshot: &Snapshot, date: Night) -> Result<Vec<Failure>, Error> 
             tail: attempt.map(|it| it.tail.clone()).unwrap_or_default(),
             id,
             date,
-            setback,
+            changes,
             commands,
         });
     }
@@ -137,33 +137,33 @@ fn failures_on(snapshot: &Snapshot, date: Night) -> Result<Vec<Failure>, Error> 
 
 fn failure_lines(failure: &Failure) -> Vec<String> {
     let Failure {
-        id, setback, tail, ..
+        id, changes, tail, ..
     } = failure;
     let error = Explanation::from_record(&failure.error);
     let mut lines = vec![
         String::new(),
-        format!("{id} has failed since {}: {}", setback.since, error.what),
+        format!("{id} has failed since {}: {}", changes.since, error.what),
     ];
     lines.extend(
         tail[tail.len().saturating_sub(MAX_SHOWN)..]
             .iter()
             .map(|line| format!("  | {line}")),
     );
-    if let Some(night) = setback.last_good {
-        let commits = count(setback.commit_count, "commit");
-        lines.push(if setback.lacks_commits {
+    if let Some(night) = changes.last_good {
+        let commits = count(changes.commit_count, "commit");
+        lines.push(if changes.lacks_commits {
             format!("  the channel does not record every commit since its last good night, {night}; it has {commits}")
         } else {
             format!("  {commits} since its last good night, {night}")
         });
-        let shown = setback.commits.iter().take(MAX_SHOWN);
+        let shown = changes.commits.iter().take(MAX_SHOWN);
         lines.extend(
             shown.map(|it| format!("    {} {} ({})", it.commit.short(), it.subject, it.author)),
         );
-        if setback.commit_count > MAX_SHOWN {
-            lines.push(format!("    and {} more", setback.commit_count - MAX_SHOWN));
+        if changes.commit_count > MAX_SHOWN {
+            lines.push(format!("    and {} more", changes.commit_count - MAX_SHOWN));
         }
-        lines.extend(setback.tools.iter().map(|changes| match &changes[..] {
+        lines.extend(changes.tools.iter().map(|changes| match &changes[..] {
             [] => "  no tool has changed".to_owned(),
             changes => format!("  changed tools: {}", changes.join(", ")),
         }));
@@ -179,14 +179,10 @@ fn failure_lines(failure: &Failure) -> Vec<String> {
 }
 
 /// Returns a sentence for each job that has not succeeded, and for each of the night's gaps.
-fn shortfall(night: &NightRecord) -> Vec<String> {
-    let jobs = night
-        .manifest
-        .jobs
-        .iter()
-        .filter(|job| !job.outcome.is_success());
+fn shortfall(night: &Manifest) -> Vec<String> {
+    let jobs = night.jobs.iter().filter(|job| !job.outcome.is_success());
     let jobs = jobs.map(|job| format!("`{}` is recorded as {}", job.id, job.outcome));
-    let gaps = night.supplement.gaps.iter().map(|gap| gap.message.clone());
+    let gaps = night.gaps.iter().map(|gap| gap.message.clone());
     jobs.chain(gaps).collect()
 }
 

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use nightwheel_core::{Bump, ByteSize, JobId, Name, ProjectName, Revision, Version, parse_version};
-use nightwheel_ops::{self as ops, Standing, UploadReport, UploadRequest, UploadedFile};
+use nightwheel_ops::{self as ops, NightStatus, UploadReport, UploadRequest, UploadedFile};
 use nightwheel_package::stamp::Stamp;
 use serde_json::json;
 
@@ -112,12 +112,12 @@ pub(in crate::cli) fn run(session: &Session, args: Args) -> CommandResult {
     };
     let report = ops::upload(&context, &request)?;
     let ok =
-        !report.nights.values().any(Standing::has_failed_test) && !session.cancel.is_cancelled();
+        !report.nights.values().any(NightStatus::has_failed_test) && !session.cancel.is_cancelled();
     session.out.outcome(&as_json(&report, &request), ok, || {
         let rows = report.files.iter().map(|file| row(file, &request));
         let mut lines = table(["file", "size", "outcome"], rows);
-        for (night, standing) in &report.nights {
-            lines.extend(gaps(*night, &standing.messages()));
+        for (night, status) in &report.nights {
+            lines.extend(gaps(*night, &status.messages()));
         }
         lines
     });
@@ -134,7 +134,7 @@ fn as_json(report: &UploadReport, request: &UploadRequest) -> serde_json::Value 
     let gaps: Vec<String> = report
         .nights
         .values()
-        .flat_map(Standing::messages)
+        .flat_map(NightStatus::messages)
         .collect();
     if !gaps.is_empty() {
         value["gaps"] = gaps.into();

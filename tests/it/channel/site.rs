@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use nightwheel_channel::format::{
-    Attempt, Change, Demands, JobRecord, Lineage, SourceRecord, StageTime,
+    Attempt, Change, Expectations, JobRecord, Lineage, SourceRecord, StageTime,
 };
 use nightwheel_channel::{Batch, ProposedPin, Provenance};
 use nightwheel_core::{Artifact, Clock, Night, Outcome, Stage, Timestamp};
@@ -156,9 +156,15 @@ fn sixty_nights(project: &Project) -> MemoryStore {
             lineage: Lineage::default(),
             replaces_existing: false,
         };
-        let sources = BTreeMap::from([(records[0].recipe.clone(), pin)]);
+        let sources = BTreeMap::from([(records[0].recipe.name().unwrap().clone(), pin)]);
         channel
-            .begin_night(night, &records, &records, &sources, &Demands::default())
+            .begin_night(
+                night,
+                &records,
+                &records,
+                &sources,
+                &Expectations::default(),
+            )
             .unwrap();
 
         for (index, FakeJob { record, mut files }) in (0..).zip(jobs) {

@@ -176,7 +176,7 @@ impl<'a, 'night> Stages<'a, 'night> {
                 ..Publisher::new(
                     run.channel,
                     night,
-                    run.outlook,
+                    run.upcoming,
                     workspace.root.join("packaged"),
                 )
             },

@@ -9,9 +9,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nightwheel_channel::format::{
-    Attempt, BuildEnvironment, FileRecord, Manifest, Supplement, TestRecord,
-};
+use nightwheel_channel::format::{Attempt, BuildEnvironment, FileRecord, Manifest, TestRecord};
 use nightwheel_channel::publisher::Packaged;
 use nightwheel_channel::site::json;
 use nightwheel_channel::{self as channel, Channel, Snapshot};
@@ -100,9 +98,9 @@ impl Index {
     }
 
     /// Lists what a job published on a night: for each name, the highest build that is not yanked.
-    fn published(manifest: &Manifest, supplement: &Supplement, job: &JobId) -> Self {
+    fn published(manifest: &Manifest, job: &JobId) -> Self {
         let symbols_of = |file: &FileRecord| {
-            let keys = supplement
+            let keys = manifest
                 .symbols
                 .get(&file.path)
                 .into_iter()
@@ -259,8 +257,8 @@ impl<'a> BuildCache<'a> {
         let found = match (Index::local(&self.folder), unchanged_since) {
             (Some(index), _) => Some(hit(Place::WorkFolder, index, None)),
             (None, Some(night)) if self.job.publishes() => {
-                self.channel.snapshot()?.night(night)?.map(|it| {
-                    let index = Index::published(&it.manifest, &it.supplement, &self.job.id);
+                self.channel.snapshot()?.manifest(night)?.map(|it| {
+                    let index = Index::published(&it, &self.job.id);
                     hit(
                         Place::Published(night),
                         index,
@@ -433,8 +431,8 @@ fn usable_success(
     let is_yanked = files_of(&holder, &job.id)
         .filter(|file| file.listed.commit == attempt.commit)
         .any(|file| holder.is_yanked_by_operator(file));
-    let is_removed = snapshot.night(holder.date)?.is_some_and(|record| {
-        let mut removed = record.supplement.removed.iter();
+    let is_removed = snapshot.manifest(holder.date)?.is_some_and(|record| {
+        let mut removed = record.removed.iter();
         removed.any(|file| file.job.as_ref() == Some(&job.id) && file.time >= attempt.started)
     });
     if job.publishes() && (is_yanked || is_removed || !has_files(&holder)) {
@@ -492,7 +490,7 @@ pub(super) fn download_files_of(
     let success = usable_success(&channel.snapshot()?, job, night)?;
     let success = success.ok_or_else(|| JobError::NeededFilesGone(job.id.clone()))?;
     if job.publishes() {
-        let index = Index::published(&success.holder, &Supplement::default(), &job.id);
+        let index = Index::published(&success.holder, &job.id);
         return index.download(&channel.store, folder, cancel);
     }
     let staged = success

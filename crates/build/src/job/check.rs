@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use nightwheel_channel::format::{Attempt, CheckRecord, Manifest};
+use nightwheel_channel::format::{Attempt, CheckRecord, DefinedBy, Manifest};
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{Event, JobId, Name, Outcome, Revision, Stage};
 
@@ -160,7 +160,7 @@ impl Check<'_> {
             seconds: attempt.seconds,
         });
         let record = CheckRecord {
-            recipe: self.recipe.name.clone(),
+            recipe: DefinedBy::Recipe(self.recipe.name.clone()),
             name: self.name.parse()?,
             blocking: self.settings.blocking,
             attempt,
@@ -172,7 +172,7 @@ impl Check<'_> {
     /// A check that does not block has done its job once it has run, whether it passed or not.
     fn is_settled_by(&self, record: &CheckRecord, key: CacheKey) -> bool {
         let outcome = record.attempt.outcome;
-        record.recipe == self.recipe.name
+        record.recipe.is(&self.recipe.name)
             && record.name.as_str() == self.name
             && record.attempt.inputs == Some(key.digest())
             && (outcome.is_success() || (outcome == Outcome::Failed && !self.settings.blocking))

@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use nightwheel_channel as channel;
 use nightwheel_channel::format::{
-    Attempt, CheckRecord, FileRecord, Gap, GapKind, Manifest, NightState, TestOutcome, TestRecord,
+    Attempt, CheckRecord, DefinedBy, FileRecord, Gap, GapKind, Manifest, NightState, TestOutcome,
+    TestRecord,
 };
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{Event, JobId, Name, Platform, Stage, Variant, describe};
@@ -35,11 +36,11 @@ struct NightTest<'a> {
 
 /// Runs each suite that has not passed on the night's present files. Returns whether there was any.
 pub fn run_night_tests(run: &NightRun, cache: &source::Cache) -> Result<bool, channel::Error> {
-    let record = run.channel.snapshot()?.night_or_empty(run.night())?;
+    let record = run.channel.snapshot()?.manifest_or_empty(run.night())?;
     let is_about_tests = |gap: &Gap| matches!(gap.kind, GapKind::Untested | GapKind::TestFailed);
-    if NightState::of(&record.manifest) != NightState::Complete
-        || record.manifest.jobs.is_empty() && record.manifest.files.is_empty()
-        || !record.supplement.gaps.iter().all(is_about_tests)
+    if NightState::of(&record) != NightState::Complete
+        || record.jobs.is_empty() && record.files.is_empty()
+        || !record.gaps.iter().all(is_about_tests)
     {
         return Ok(false);
     }
@@ -48,11 +49,11 @@ pub fn run_night_tests(run: &NightRun, cache: &source::Cache) -> Result<bool, ch
     let mut tests = Vec::from_iter(suites.iter().map(|(name, suite)| NightTest {
         run,
         cache,
-        manifest: &record.manifest,
+        manifest: &record,
         name,
         suite,
     }));
-    tests.retain(|test| test.is_for_this_run() && !test.is_settled(&record.manifest));
+    tests.retain(|test| test.is_for_this_run() && !test.is_settled(&record));
     let Ok(_) = in_parallel(&tests, run.runners.total_slots(), |test| {
         if let Err(error) = catch_panic(|| test.attempt())
             && error.cause() != Cause::Cancelled
@@ -143,7 +144,7 @@ impl NightTest<'_> {
         let attempt = recorder.attempt().clone();
         self.report(id, &attempt, blocking);
         let record = CheckRecord {
-            recipe: CheckRecord::night_test_recipe(),
+            recipe: DefinedBy::Config,
             name: self.name.clone(),
             blocking,
             attempt,

@@ -103,8 +103,8 @@ impl Probe<'_> {
             .run
             .channel
             .snapshot()?
-            .night_or_empty(self.run.night())?;
-        let results = needs.iter().map(|id| record.manifest.job(id)?.result());
+            .manifest_or_empty(self.run.night())?;
+        let results = needs.iter().map(|id| record.job(id)?.result());
         let environments = Vec::from_iter(results.map(|result| result?.environment.as_ref()));
         Ok(Some(Digest::of(
             serde_json::json!(environments).to_string(),

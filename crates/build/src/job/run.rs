@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use nightwheel_channel::{Channel, Outlook};
+use nightwheel_channel::{Channel, UpcomingSiblings};
 use nightwheel_core::process::Secrets;
 use nightwheel_core::{Cancel, Events, Name, Night};
 
@@ -22,7 +22,7 @@ pub struct NightRun<'a> {
     pub request: &'a PublishRequest,
     pub agenda: &'a Agenda,
     pub sources: &'a BTreeMap<Name, PinnedSource>,
-    pub outlook: &'a Outlook,
+    pub upcoming: &'a UpcomingSiblings,
     pub runners: RunnerPool,
     pub tools: ToolRegistry,
     pub events: &'a Events,

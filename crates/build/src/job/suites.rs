@@ -180,7 +180,7 @@ impl Suites<'_> {
         };
         if !installing.requirements().is_empty() {
             let snapshot = run.channel.snapshot()?;
-            let required = snapshot.required_wheels(&installing, run.outlook)?;
+            let required = snapshot.required_wheels(&installing, run.upcoming)?;
             let folder = Harness::siblings_folder(workspace);
             fs_err::create_dir_all(&folder)?;
             for wheel in required.published {

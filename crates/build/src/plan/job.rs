@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use nightwheel_channel::format::JobRecord;
+use nightwheel_channel::format::{DefinedBy, JobRecord};
 use nightwheel_core::{Arch, JobId, Name, Night, Outcome, Platform, Variant};
 use nightwheel_package::PathPattern;
 
@@ -160,7 +160,7 @@ impl Job {
     pub fn record(&self) -> JobRecord {
         JobRecord {
             id: self.id.clone(),
-            recipe: self.recipe.name.clone(),
+            recipe: DefinedBy::Recipe(self.recipe.name.clone()),
             platform: self.platform,
             variant: self.variant.clone(),
             outcome: Outcome::Pending,

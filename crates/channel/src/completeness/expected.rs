@@ -6,7 +6,7 @@ use nightwheel_core::{Night, Platform, ProjectName};
 
 use crate::error::Error;
 use crate::format::{
-    Cell, Demands, Expectation, FileRecord, Gap, GapKind, History, JobRecord, Ledger, Manifest,
+    Cell, Expectation, Expectations, FileRecord, Gap, GapKind, History, JobRecord, Ledger, Manifest,
 };
 use crate::snapshot::Snapshot;
 
@@ -30,7 +30,7 @@ impl Awaited {
         snapshot: &Snapshot,
         ledger: &Ledger,
         manifest: &Manifest,
-        demands: &Demands,
+        expectations: &Expectations,
     ) -> Result<Self, Error> {
         let is_held = |expectation: &&Expectation| match expectation {
             // Once a job is planned, its own outcome speaks for it.
@@ -41,14 +41,14 @@ impl Awaited {
                 .any(|file| expectation.is_met_by(file)),
         };
         let is_sibling = |it: &Expectation| matches!(it, Expectation::Sibling { .. });
-        let follows_history = demands.expects_usual
-            && demands.expected.iter().all(is_sibling)
+        let follows_history = expectations.expects_usual
+            && expectations.stated.iter().all(is_sibling)
             && !manifest.has_recipe_jobs();
         let mut usual = BTreeSet::new();
         if follows_history {
             usual = missing_usual_targets(&*snapshot.history()?, ledger, manifest);
         }
-        let stated = demands.expected.iter().filter(|it| !is_held(it));
+        let stated = expectations.stated.iter().filter(|it| !is_held(it));
         let jobs = manifest.jobs.iter().filter(|job| !job.outcome.is_success());
         Ok(Self {
             stated: stated.cloned().collect(),
@@ -81,7 +81,7 @@ impl Awaited {
             } => (project.clone(), *platform),
         });
         let jobs = self.jobs.iter();
-        let jobs = jobs.map(|job| (job.recipe.project(), Some(job.platform)));
+        let jobs = jobs.filter_map(|job| Some((job.recipe.name()?.project(), Some(job.platform))));
         stated.chain(jobs).collect()
     }
 

@@ -9,7 +9,7 @@ use nightwheel_package::archive::Headers;
 use super::expected::Awaited;
 use super::resolver::{Dependency, Wheel};
 use crate::error::Error;
-use crate::format::{FileRecord, Listed, Manifest, Supplement};
+use crate::format::{FileRecord, Listed, Manifest};
 use crate::handle::MAX_REQUESTS;
 use crate::snapshot::Snapshot;
 
@@ -19,9 +19,9 @@ impl Snapshot<'_> {
     pub fn requirements_of(
         &self,
         wheel: &Listed,
-        supplement: &Supplement,
+        manifest: &Manifest,
     ) -> Result<Vec<Requirement>, Error> {
-        let fields = match supplement.requirements_of(wheel) {
+        let fields = match manifest.requirements_of(wheel) {
             Some(fields) => fields.to_vec(),
             None => match self.channel.store.get(&wheel.key().metadata())? {
                 Some((bytes, _)) if Some(Digest::of(&bytes)) == wheel.metadata => {
@@ -74,7 +74,6 @@ impl Snapshot<'_> {
     pub(super) fn family(
         &self,
         manifest: &Manifest,
-        supplement: &Supplement,
         awaited: &Awaited,
     ) -> Result<Vec<Wheel>, Error> {
         let mut files = manifest.files.clone();
@@ -82,7 +81,7 @@ impl Snapshot<'_> {
         files.retain(|file| file.listed.name.is_wheel());
         let mut projects = BTreeSet::from_iter(files.iter().map(|file| file.listed.name.project()));
         projects.extend(awaited.likely_wheels().into_iter().map(|(it, _)| it));
-        projects.extend(supplement.removed.iter().map(|file| file.name.project()));
+        projects.extend(manifest.removed.iter().map(|file| file.name.project()));
 
         // Only this channel can have a nightly of one of its own projects.
         let names_a_nightly = |project: &ProjectName, version: &Version| {
@@ -103,7 +102,7 @@ impl Snapshot<'_> {
                     .is_some_and(|it| names_a_nightly(project, it))
         };
         in_parallel(&files, MAX_REQUESTS, |file| {
-            let mut requirements = self.requirements_of(&file.listed, supplement)?;
+            let mut requirements = self.requirements_of(&file.listed, manifest)?;
             requirements.retain(is_on_family);
             let dependencies = requirements.into_iter().map(|requirement| Dependency {
                 marker: requirement.marker(),

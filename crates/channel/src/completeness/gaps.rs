@@ -3,47 +3,37 @@
 use super::expected::Awaited;
 use super::unresolved;
 use crate::error::Error;
-use crate::format::{Demands, Gap, GapKind, Ledger, Manifest, NightState, RemovedFile, Supplement};
+use crate::format::{Expectations, Gap, GapKind, Ledger, Manifest, NightState, RemovedFile};
 use crate::snapshot::Snapshot;
 
 impl Snapshot<'_> {
     /// Returns the gaps of a night that has this record. `ledger` may be one that is not committed yet.
-    pub fn gaps(
-        &self,
-        ledger: &Ledger,
-        manifest: &Manifest,
-        supplement: &Supplement,
-    ) -> Result<Vec<Gap>, Error> {
+    pub fn gaps(&self, ledger: &Ledger, manifest: &Manifest) -> Result<Vec<Gap>, Error> {
         if manifest.pruned && manifest.files.iter().all(|file| file.pins.is_empty()) {
             return Ok(Vec::new());
         }
-        let awaited = Awaited::of(self, ledger, manifest, &supplement.demands)?;
+        let awaited = Awaited::of(self, ledger, manifest, &manifest.expectations)?;
         if manifest.pruned {
-            return self.unmet_pins(manifest, supplement, &awaited);
+            return self.unmet_pins(manifest, &awaited);
         }
         let mut gaps = awaited.gaps();
-        gaps.extend(removed_files(manifest, supplement));
+        gaps.extend(removed_files(manifest));
         if !self.leans_on_pruned_night(manifest) {
-            let family = self.family(manifest, supplement, &awaited)?;
+            let family = self.family(manifest, &awaited)?;
             let to_come = awaited.likely_wheels();
             gaps.extend(unresolved::gaps(&family, manifest.date, &to_come));
         }
         // The tests run once the rest is there, so until then they are not worth a mention.
         if gaps.is_empty() && awaited.jobs.is_empty() {
-            gaps.extend(night_tests(manifest, &supplement.demands));
+            gaps.extend(night_tests(manifest, &manifest.expectations));
         }
         Ok(gaps)
     }
 
     /// Returns the gaps of the wheels that retention has left of a night. Newer nights can meet any
     /// requirement of theirs but an exact one.
-    fn unmet_pins(
-        &self,
-        manifest: &Manifest,
-        supplement: &Supplement,
-        awaited: &Awaited,
-    ) -> Result<Vec<Gap>, Error> {
-        let family = self.family(manifest, supplement, awaited)?;
+    fn unmet_pins(&self, manifest: &Manifest, awaited: &Awaited) -> Result<Vec<Gap>, Error> {
+        let family = self.family(manifest, awaited)?;
         let with_pins = manifest.files.iter().filter(|file| !file.pins.is_empty());
         let with_pins = Vec::from_iter(with_pins.map(|file| file.listed.name.to_string()));
         let mut gaps = unresolved::gaps(&family, manifest.date, &[]);
@@ -53,16 +43,12 @@ impl Snapshot<'_> {
 
     /// Resolves a night that is recorded as complete again, and returns what no longer holds. An earlier
     /// release may have recorded it, or a wheel that it requires from another night may have been yanked.
-    pub fn unrecorded_gaps(
-        &self,
-        manifest: &Manifest,
-        supplement: &Supplement,
-    ) -> Result<Vec<Gap>, Error> {
+    pub fn unrecorded_gaps(&self, manifest: &Manifest) -> Result<Vec<Gap>, Error> {
         let entry = self.ledger.nights.get(&manifest.date);
         if entry.is_none_or(|entry| entry.state != NightState::Complete) {
             return Ok(Vec::new());
         }
-        let mut gaps = self.gaps(&self.ledger, manifest, supplement)?;
+        let mut gaps = self.gaps(&self.ledger, manifest)?;
         gaps.retain(|gap| gap.kind == GapKind::Unresolved);
         Ok(gaps)
     }
@@ -82,7 +68,7 @@ impl Snapshot<'_> {
 }
 
 /// A job whose file was removed has not delivered, until a later build of it has.
-fn removed_files(manifest: &Manifest, supplement: &Supplement) -> Vec<Gap> {
+fn removed_files(manifest: &Manifest) -> Vec<Gap> {
     let is_replaced = |removed: &RemovedFile| {
         manifest.files.iter().any(|file| {
             let name = &file.listed.name;
@@ -93,7 +79,7 @@ fn removed_files(manifest: &Manifest, supplement: &Supplement) -> Vec<Gap> {
         })
     };
     let mut gaps = Vec::new();
-    for removed in supplement.removed.iter().filter(|it| !is_replaced(it)) {
+    for removed in manifest.removed.iter().filter(|it| !is_replaced(it)) {
         if let Some(job) = &removed.job {
             let message = format!(
                 "`{}` was removed, and `{job}` has not been built again",
@@ -105,9 +91,9 @@ fn removed_files(manifest: &Manifest, supplement: &Supplement) -> Vec<Gap> {
     gaps
 }
 
-fn night_tests(manifest: &Manifest, demands: &Demands) -> Vec<Gap> {
+fn night_tests(manifest: &Manifest, expectations: &Expectations) -> Vec<Gap> {
     let mut gaps = Vec::new();
-    for (name, definition) in &demands.tests {
+    for (name, definition) in &expectations.tests {
         match manifest.night_test(name, *definition) {
             None => {
                 let message = format!("the night test `{name}` has not run on these files");

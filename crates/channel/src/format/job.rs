@@ -1,11 +1,15 @@
 //! What a night records about each job.
 
+use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use nightwheel_core::{
-    Digest, JobId, Key, Name, Night, Outcome, Platform, Revision, Stage, Timestamp, Variant,
+    Digest, JobId, Key, Name, Night, Outcome, ParseError, Platform, Revision, Stage, Timestamp,
+    Variant,
 };
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::BuildEnvironment;
 
@@ -153,13 +157,62 @@ impl Attempt {
     }
 }
 
+/// What defines a job or a check. It is stored as the recipe's name, or as a text that stands in for one.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
+pub enum DefinedBy {
+    Recipe(Name),
+    /// The job runs elsewhere, and `upload` brings its files.
+    Outside,
+    /// The check is a night test of publish.toml.
+    Config,
+}
+
+impl DefinedBy {
+    const OUTSIDE: &str = "outside.job";
+    const CONFIG: &str = "publish.toml";
+
+    /// Returns the recipe's name, if it is a recipe.
+    pub fn name(&self) -> Option<&Name> {
+        match self {
+            Self::Recipe(name) => Some(name),
+            Self::Outside | Self::Config => None,
+        }
+    }
+
+    pub fn is(&self, recipe: &Name) -> bool {
+        self.name() == Some(recipe)
+    }
+}
+
+impl FromStr for DefinedBy {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        match text {
+            Self::OUTSIDE => Ok(Self::Outside),
+            Self::CONFIG => Ok(Self::Config),
+            _ => text.parse().map(Self::Recipe),
+        }
+    }
+}
+
+impl fmt::Display for DefinedBy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Recipe(name) => name.as_str(),
+            Self::Outside => Self::OUTSIDE,
+            Self::Config => Self::CONFIG,
+        })
+    }
+}
+
 /// A job's entry in its night's manifest.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobRecord {
     /// The job's name.
     pub id: JobId,
     /// The recipe that defines it.
-    pub recipe: Name,
+    pub recipe: DefinedBy,
     /// The platform that it builds for.
     pub platform: Platform,
     /// The variant that it builds.
@@ -178,14 +231,11 @@ pub struct JobRecord {
 }
 
 impl JobRecord {
-    /// What the record of a job that runs elsewhere has in place of a recipe's name.
-    const OUTSIDE: &str = "outside.job";
-
     /// Returns the record of a job that runs elsewhere, and whose files `upload` brings.
     pub fn outside(id: JobId, platform: Platform, variant: Option<Variant>) -> Self {
         Self {
             id,
-            recipe: Name::from_static(Self::OUTSIDE),
+            recipe: DefinedBy::Outside,
             platform,
             variant,
             outcome: Outcome::Pending,
@@ -196,7 +246,7 @@ impl JobRecord {
     }
 
     pub fn is_outside(&self) -> bool {
-        self.recipe.as_str() == Self::OUTSIDE
+        self.recipe == DefinedBy::Outside
     }
 
     /// Returns the last successful attempt that had started by `time`.
@@ -253,7 +303,7 @@ impl JobRecord {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CheckRecord {
     /// The recipe that defines the check.
-    pub recipe: Name,
+    pub recipe: DefinedBy,
     /// The check's name.
     pub name: Name,
     /// Whether a failure stops the recipe's jobs.
@@ -261,4 +311,24 @@ pub struct CheckRecord {
     /// How the check went.
     #[serde(flatten)]
     pub attempt: Attempt,
+}
+
+impl CheckRecord {
+    /// Returns the id under which a night test's progress and log are shown.
+    pub fn night_test_id(name: &Name) -> String {
+        format!("night.{name}")
+    }
+
+    /// Returns the id that `logs` takes.
+    pub fn id(&self) -> String {
+        if self.is_night_test() {
+            Self::night_test_id(&self.name)
+        } else {
+            format!("{}.{}", self.recipe, self.name)
+        }
+    }
+
+    pub fn is_night_test(&self) -> bool {
+        self.recipe == DefinedBy::Config
+    }
 }

@@ -8,10 +8,10 @@ use nightwheel_core::{
 use serde::{Deserialize, Serialize};
 
 use super::file_record::is_default;
-use super::{Indexes, Intake, JobRecord, Listed, Manifest};
+use super::{Dependencies, Indexes, Intake, JobRecord, Listed, Manifest};
 
-/// The format of a store that uses no optional feature. Every release opens it.
-pub const FORMAT: u32 = 1;
+/// The stored format that this release writes. It reads all earlier ones too.
+pub const FORMAT: u32 = 3;
 
 /// The settings that pages depend on. They are stored in the ledger, so that every machine renders
 /// the same pages.
@@ -145,7 +145,7 @@ pub struct Target {
 impl Target {
     pub fn of_job(job: &JobRecord) -> Self {
         Self {
-            recipe: (!job.is_outside()).then(|| job.recipe.clone()),
+            recipe: job.recipe.name().cloned(),
             platform: job.platform,
             variant: job.variant.clone(),
             last_good: None,
@@ -183,7 +183,7 @@ pub struct TrashEntry {
 /// The contents of `ledger.json`. A commit is one compare-and-swap of this object.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ledger {
-    /// The version of the stored format.
+    /// The format that the ledger was stored in.
     pub format: u32,
     /// Goes up by one with each commit.
     pub generation: u64,
@@ -216,6 +216,12 @@ pub struct Ledger {
     pub trash: Vec<TrashEntry>,
     /// Pages still to be rendered, each with the generation that last affected it.
     pub pending: BTreeMap<Page, u64>,
+    /// The projects that are listed from an upstream index.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dependencies: Option<Dependencies>,
+    /// Whether a night has ever named a debug file. Until then no prune looks for them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_debug_files: bool,
 }
 
 impl Ledger {
@@ -271,6 +277,10 @@ impl Ledger {
         for (name, file) in &self.latest {
             pages.extend([Page::Latest(name.clone()), file.pointer(None)]);
         }
+        pages.extend(
+            self.upstream_projects()
+                .flat_map(|project| self.upstream_pages(project)),
+        );
         pages.extend(Page::SUMMARIES);
         pages
     }
@@ -286,5 +296,37 @@ impl Ledger {
             .iter()
             .map(|entry| entry.record)
             .chain(self.history)
+    }
+}
+
+impl Ledger {
+    pub fn upstream_projects(&self) -> impl Iterator<Item = &ProjectName> {
+        self.dependencies.iter().flat_map(|it| it.lists.keys())
+    }
+
+    pub fn upstream_list(&self, project: &ProjectName) -> Option<Digest> {
+        self.dependencies.as_ref()?.lists.get(project).copied()
+    }
+
+    pub fn upstream_records(&self) -> impl Iterator<Item = Digest> {
+        self.dependencies
+            .iter()
+            .flat_map(|it| it.lists.values().copied())
+    }
+
+    /// Whether an installer needs no other index.
+    pub fn stands_alone(&self) -> bool {
+        self.dependencies.as_ref().is_some_and(|it| it.is_whole)
+    }
+
+    /// Returns the pages that list one upstream project.
+    pub fn upstream_pages(&self, project: &ProjectName) -> Vec<Page> {
+        let variants = self.indexes.variants().into_iter().cloned().map(Some);
+        let page = |variant| Page::Index {
+            night: None,
+            variant,
+            project: Some(project.clone()),
+        };
+        variants.chain([None]).map(page).collect()
     }
 }

@@ -1,41 +1,18 @@
 //! A night's manifest: the record of its sources, jobs and files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use nightwheel_core::{FileName, JobId, Key, Name, Night, Page, Revision, Variant};
+use nightwheel_core::{
+    Digest, FileName, JobId, Key, Name, Night, Outcome, Page, Timestamp, Variant,
+};
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, CheckRecord, FileRecord, Indexes, JobRecord, Listed};
-
-/// A commit in the source's history.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Change {
-    /// The commit's hash.
-    pub commit: Revision,
-    /// The name of its author.
-    pub author: String,
-    /// The first line of its message.
-    pub subject: String,
-}
-
-/// The source that a night pins for a recipe.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SourceRecord {
-    /// The pinned commit.
-    pub commit: Revision,
-    /// The repository, without credentials.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub url: Option<String>,
-    /// The commit that the night before pinned.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub previous: Option<Revision>,
-    /// The newest of the commits since `previous`, newest first.
-    #[serde(default)]
-    pub changes: Vec<Change>,
-    /// How many older commits `changes` leaves out.
-    #[serde(default)]
-    pub more: usize,
-}
+use super::expectation::{Expectations, Gap, GapKind};
+use super::file_record::is_default;
+use super::{
+    Attempt, ChangesSinceSuccess, CheckRecord, FileRecord, Indexes, Intake, JobRecord, Lineage,
+    Listed, NightState, SourceRecord, Tools,
+};
 
 /// The record of one night.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -60,6 +37,37 @@ pub struct Manifest {
     /// Whether pruning has removed some or all of its files.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pruned: bool,
+    /// What it must hold and pass to be complete.
+    #[serde(rename = "demands", default, skip_serializing_if = "is_default")]
+    pub expectations: Expectations,
+    /// What its wheels require.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requirements: Vec<RequirementSet>,
+    /// The files that `remove` took down.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removed: Vec<RemovedFile>,
+    /// What the night lacked when it last changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<Gap>,
+    /// The pins that `--commit` has replaced, by recipe. Files may have been built from them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub earlier_sources: BTreeMap<Name, Vec<SourceRecord>>,
+    /// By the hash of the pinned commit.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lineage: BTreeMap<String, Lineage>,
+    /// What each job that was built on this night was built with.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tools: BTreeMap<JobId, Tools>,
+    /// For the jobs that had failed when a run last ended.
+    #[serde(
+        rename = "setbacks",
+        default,
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub changes_since_success: BTreeMap<JobId, ChangesSinceSuccess>,
+    /// The debug files of each file's binaries, by the file's path. An entry stays when its file is pruned or removed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub symbols: BTreeMap<Key, BTreeSet<Key>>,
 }
 
 impl Manifest {
@@ -75,6 +83,15 @@ impl Manifest {
             files: Vec::new(),
             indexes: Indexes::default(),
             pruned: false,
+            expectations: Expectations::default(),
+            requirements: Vec::new(),
+            removed: Vec::new(),
+            gaps: Vec::new(),
+            earlier_sources: BTreeMap::new(),
+            lineage: BTreeMap::new(),
+            tools: BTreeMap::new(),
+            changes_since_success: BTreeMap::new(),
+            symbols: BTreeMap::new(),
         }
     }
 
@@ -88,63 +105,10 @@ impl Manifest {
         self.jobs.iter().any(|job| !job.is_outside())
     }
 
-    fn attempts_of<'a>(&'a self, recipe: &Name) -> impl Iterator<Item = &'a Attempt> {
-        let jobs = self.jobs.iter().filter(move |job| job.recipe == *recipe);
-        jobs.flat_map(|job| &job.attempts)
-    }
-
-    /// Whether a job of the recipe has tried to build `commit`.
-    pub fn has_attempt_from(&self, recipe: &Name, commit: &Revision) -> bool {
-        self.attempts_of(recipe)
-            .any(|attempt| attempt.commit.as_ref() == Some(commit))
-    }
-
-    /// Returns the commit that the recipe's files were last built from. The pin may have moved on since.
-    /// If nothing was built, it returns the last commit that was tried.
-    pub fn built_commit(&self, recipe: &Name) -> Option<Revision> {
-        self.last_commit_by(recipe, |attempt| {
-            (attempt.outcome.is_success(), attempt.started)
-        })
-    }
-
     /// Returns the job that published one of the night's files, if a job did.
     pub fn job_of_file(&self, name: &FileName) -> Option<&JobRecord> {
         let record = self.files.iter().find(|it| it.listed.name == *name)?;
         self.job(record.job.as_ref()?)
-    }
-
-    /// Returns the commit of the newest of `files` that the recipe built, or else [`Self::built_commit`].
-    pub fn commit_of<'a>(
-        &self,
-        files: impl Iterator<Item = &'a Listed>,
-        recipe: &Name,
-    ) -> Option<Revision> {
-        let is_built_by_recipe = |file: &&Listed| {
-            let job = self.job_of_file(&file.name);
-            job.is_some_and(|job| job.recipe == *recipe)
-        };
-        let newest = files
-            .filter(is_built_by_recipe)
-            .max_by_key(|file| file.uploaded);
-        newest
-            .and_then(|file| file.commit.clone())
-            .or_else(|| self.built_commit(recipe))
-    }
-
-    /// Returns the commit of the recipe's last attempt, or its pin if it has none.
-    pub fn tried_commit(&self, recipe: &Name) -> Option<Revision> {
-        self.last_commit_by(recipe, |attempt| attempt.started)
-    }
-
-    fn last_commit_by<K: Ord>(
-        &self,
-        recipe: &Name,
-        order: impl Fn(&&Attempt) -> K,
-    ) -> Option<Revision> {
-        let pin = &self.sources.get(recipe)?.commit;
-        let attempts = self.attempts_of(recipe).filter(|it| it.commit.is_some());
-        let last = attempts.max_by_key(order).and_then(|it| it.commit.as_ref());
-        Some(last.unwrap_or(pin).clone())
     }
 
     /// Whether an operator yanked the file, which says that its build was bad.
@@ -179,7 +143,7 @@ impl Manifest {
         self.files.iter().map(|file| &file.listed)
     }
 
-    /// Returns the targets that succeeded, except those whose files are all yanked.
+    /// Returns the targets that succeeded, except those whose files are all yanked or removed.
     pub fn good_targets(&self) -> BTreeSet<String> {
         let mut good: BTreeSet<_> = self
             .jobs
@@ -196,6 +160,11 @@ impl Manifest {
                 .filter(|file| file.listed.is_offered())
                 .map(FileRecord::target),
         );
+        for job in self.removed.iter().filter_map(|file| file.job.as_ref()) {
+            if self.files.iter().all(|it| it.job.as_ref() != Some(job)) {
+                good.remove(job.as_str());
+            }
+        }
         good
     }
 
@@ -257,6 +226,122 @@ impl Manifest {
     }
 }
 
+/// The `Requires-Dist` fields that some of a night's wheels share.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RequirementSet {
+    /// The digests of those wheels' `METADATA`.
+    pub metadata: BTreeSet<Digest>,
+    pub requires: Vec<String>,
+}
+
+/// A file that `remove` took down.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RemovedFile {
+    pub name: FileName,
+    /// The job that built it.
+    pub job: Option<JobId>,
+    pub reason: String,
+    pub time: Timestamp,
+}
+
+impl Manifest {
+    /// Returns a wheel's requirements, or `None` if they are not recorded.
+    pub fn requirements_of(&self, wheel: &Listed) -> Option<&[String]> {
+        let digest = wheel.metadata?;
+        let mut sets = self.requirements.iter();
+        let set = sets.find(|set| set.metadata.contains(&digest))?;
+        Some(&set.requires)
+    }
+
+    /// Records the requirements of the wheels whose `METADATA` has this digest.
+    pub fn add_requirements(&mut self, metadata: Digest, requires: Vec<String>) {
+        let mut sets = self.requirements.iter_mut();
+        match sets.find(|set| set.requires == requires) {
+            Some(set) => {
+                set.metadata.insert(metadata);
+            }
+            None => self.requirements.push(RequirementSet {
+                metadata: [metadata].into(),
+                requires,
+            }),
+        }
+    }
+
+    /// Forgets the requirements of all wheels but those whose `METADATA` has one of these digests.
+    pub fn retain_requirements(&mut self, in_use: &HashSet<Digest>) {
+        self.requirements.retain_mut(|set| {
+            set.metadata.retain(|digest| in_use.contains(digest));
+            !set.metadata.is_empty()
+        });
+    }
+
+    /// Whether this is a wheel whose requirements the night cannot meet.
+    pub fn is_unresolved(&self, file: &FileName) -> bool {
+        !self.gaps.is_empty() && {
+            let name = file.to_string();
+            self.gaps.iter().any(|gap| gap.wheels.contains(&name))
+        }
+    }
+
+    pub fn has_gap(&self, kind: GapKind) -> bool {
+        self.gaps.iter().any(|gap| gap.kind == kind)
+    }
+
+    /// Whether a page may offer the pin of `file`: no wheel that the pin installs is unresolved.
+    pub fn may_offer(&self, file: &Listed) -> bool {
+        let Some(wheel) = file.name.wheel() else {
+            return true;
+        };
+        let stem = format!("{}-", wheel.stem());
+        let mut unresolved = self.gaps.iter().flat_map(|gap| &gap.wheels);
+        !unresolved.any(|name| name.starts_with(&stem))
+    }
+}
+
+impl Manifest {
+    /// Returns how the night went: by its jobs, and if those succeeded, by its gaps.
+    pub fn state(&self) -> NightState {
+        let has = |kind| self.has_gap(kind);
+        match NightState::of(self) {
+            NightState::Complete if has(GapKind::TestFailed) || has(GapKind::Removed) => {
+                NightState::Failed
+            }
+            NightState::Complete if has(GapKind::Missing) || has(GapKind::Untested) => {
+                NightState::Unfinished
+            }
+            // On a night of uploads, the wheel that is required may still come.
+            NightState::Complete if has(GapKind::Unresolved) => {
+                if self.has_recipe_jobs() {
+                    NightState::Failed
+                } else {
+                    NightState::Unfinished
+                }
+            }
+            state => state,
+        }
+    }
+
+    /// Returns the `inputs` of a night test with these settings. Any new file changes them, unless it is only imported.
+    pub fn night_test_inputs(&self, definition: Digest) -> Digest {
+        let tested = self
+            .files
+            .iter()
+            .filter(|file| file.intake != Intake::Imported);
+        let files: BTreeSet<String> = tested.map(|file| file.listed.sha256.to_string()).collect();
+        Digest::of(format!("{definition} {}", Vec::from_iter(files).join(" ")))
+    }
+
+    /// Returns the result of a night test, if it ran with these settings on the night's present files.
+    pub fn night_test(&self, name: &Name, definition: Digest) -> Option<&CheckRecord> {
+        let inputs = Some(self.night_test_inputs(definition));
+        self.checks.iter().find(|check| {
+            check.is_night_test()
+                && check.name == *name
+                && check.attempt.inputs == inputs
+                && check.attempt.outcome != Outcome::Cancelled
+        })
+    }
+}
 #[cfg(test)]
 mod tests {
     use crate::format::samples::manifest;

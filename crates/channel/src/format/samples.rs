@@ -4,12 +4,12 @@ use nightwheel_core::{Artifact, Digest, FileName, Needs, Night};
 
 use super::{FileRecord, Listed, Manifest};
 
-pub fn night(date: &str) -> Night {
+pub(crate) fn night(date: &str) -> Night {
     date.parse().unwrap()
 }
 
 /// Returns a packaged file whose digest is that of `content`.
-pub fn artifact(name: &str, content: &str) -> Artifact {
+pub(crate) fn artifact(name: &str, content: &str) -> Artifact {
     let name: FileName = name.parse().unwrap();
     Artifact {
         path: name.to_string().into(),
@@ -30,7 +30,7 @@ pub fn artifact(name: &str, content: &str) -> Artifact {
 }
 
 /// Returns the entry of a file that was published on `date`.
-pub fn listed(date: &str, name: &str, content: &str) -> Listed {
+pub(crate) fn listed(date: &str, name: &str, content: &str) -> Listed {
     Listed::new(
         &artifact(name, content),
         night(date),
@@ -39,7 +39,7 @@ pub fn listed(date: &str, name: &str, content: &str) -> Listed {
 }
 
 /// Returns the record of a file that the job `demo` published on `date`.
-pub fn file_record(date: &str, name: &str) -> FileRecord {
+pub(crate) fn file_record(date: &str, name: &str) -> FileRecord {
     let listed = listed(date, name, name);
     FileRecord {
         path: listed.key(),
@@ -54,7 +54,7 @@ pub fn file_record(date: &str, name: &str) -> FileRecord {
 }
 
 /// Returns the manifest of a night that published these files.
-pub fn manifest(date: &str, names: &[&str]) -> Manifest {
+pub(crate) fn manifest(date: &str, names: &[&str]) -> Manifest {
     Manifest {
         files: names.iter().map(|name| file_record(date, name)).collect(),
         ..Manifest::new(night(date))

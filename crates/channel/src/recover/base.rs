@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_core::{Name, Night};
+use nightwheel_core::Night;
 
 use super::Doubt;
 use super::evidence::Evidence;
 use super::merge::State;
-use crate::format::{Ledger, NightEntry, NightState, Retention, Target};
+use crate::format::{DefinedBy, Ledger, NightEntry, NightState, Retention, Target};
 use crate::retention;
 
 /// Returns a ledger that names no records yet. The commit adds those.
@@ -41,6 +41,7 @@ pub(super) fn base_ledger(
         site,
         nights,
         targets: targets(&newest, state),
+        dependencies: evidence.dependencies.clone(),
         ..Ledger::default()
     }
 }
@@ -110,7 +111,7 @@ fn targets(newest: &Ledger, state: &State) -> BTreeMap<String, Target> {
         }
     }
     // Only a recipe's newest night says which jobs it still has.
-    let mut seen_recipes: BTreeSet<&Name> = BTreeSet::new();
+    let mut seen_recipes: BTreeSet<&DefinedBy> = BTreeSet::new();
     for manifest in state.manifests.values().rev() {
         let is_unknown_to_ledger =
             manifest.generation > newest.generation || !newest.nights.contains_key(&manifest.date);

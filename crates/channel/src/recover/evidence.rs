@@ -1,12 +1,13 @@
 //! Gathers what a store still says about its channel, without relying on the ledger. It only reads.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use nightwheel_core::{Area, Digest, Key, Night, Page, ProjectName};
 use nightwheel_store::{self as store, ETag, Entry};
 
 use super::{Doubt, Fault, Recovery};
-use crate::format::{Dependencies, Ledger, LedgerAdditions, Listed, NightRecord, RecordHeader};
+use crate::format::{Dependencies, Ledger, Listed, Manifest, RecordHeader};
 use crate::{Channel, Error, Snapshot, ledger_file};
 
 /// Stands in `Error::WrongKey` for a public key that no surviving ledger names.
@@ -23,7 +24,7 @@ pub(super) struct Version<T> {
     pub(super) content: T,
 }
 
-type Manifests = BTreeMap<Night, Vec<Version<NightRecord>>>;
+type Manifests = BTreeMap<Night, Vec<Version<Manifest>>>;
 type Lists = BTreeMap<ProjectName, Vec<Version<Vec<Listed>>>>;
 
 /// Everything that survives of a channel's ledgers and records.
@@ -31,9 +32,7 @@ pub(super) struct Evidence {
     /// The `ETag` of `ledger.json`, even if that does not parse.
     pub(super) etag: Option<ETag>,
     /// The features that any of the `ledgers` requires, and the newest one's lists of dependencies that are intact.
-    pub(super) additions: LedgerAdditions,
-    /// The dependencies that the newest ledger lists.
-    pub(super) upstream: Vec<ProjectName>,
+    pub(super) dependencies: Option<Dependencies>,
     /// The readable ledgers, oldest first: `ledger.json` and the checkpoints.
     pub(super) ledgers: Vec<Ledger>,
     /// The files that `ledger.json` itself still lists.
@@ -112,16 +111,17 @@ pub(super) fn gather(channel: &Channel, report: &mut Recovery) -> Result<Evidenc
         }
         None => Vec::new(),
     };
-    let mut additions = found.additions;
-    let upstream = additions.upstream_projects().cloned().collect();
-    if let Some(dependencies) = &mut additions.dependencies {
+    let mut dependencies = found
+        .all
+        .last()
+        .and_then(|ledger| ledger.dependencies.clone());
+    if let Some(dependencies) = &mut dependencies {
         gatherer.drop_lost_lists(dependencies)?;
     }
     let newest_ledger = found.all.last().map_or(0, |ledger| ledger.generation);
     Ok(Evidence {
         etag: found.etag,
-        additions,
-        upstream,
+        dependencies,
         ledgers: found.all,
         listed_now,
         reached,
@@ -179,9 +179,6 @@ struct Ledgers {
     current: Option<Ledger>,
     /// That and the intact checkpoints, oldest first.
     all: Vec<Ledger>,
-    additions: LedgerAdditions,
-    /// The generation that the dependencies in `additions` are from.
-    newest: u64,
 }
 
 impl Ledgers {
@@ -189,11 +186,11 @@ impl Ledgers {
         let mut found = Self::default();
         if let Some((bytes, etag)) = channel.store.get(&Key::ledger())? {
             found.etag = Some(etag);
-            found.current = found.decode(&Key::ledger(), &bytes)?;
+            found.current = Self::decode(&Key::ledger(), &bytes)?;
         }
         for key in checkpoints.iter().copied().map(Key::checkpoint) {
             if let Some((bytes, _)) = channel.store.get(&key)?
-                && let Some(ledger) = found.decode(&key, &bytes)?
+                && let Some(ledger) = Self::decode(&key, &bytes)?
             {
                 found.all.push(ledger);
             }
@@ -203,17 +200,9 @@ impl Ledgers {
         Ok(found)
     }
 
-    /// Parses a ledger if it is intact, and notes the features that it requires.
-    fn decode(&mut self, key: &Key, bytes: &[u8]) -> Result<Option<Ledger>, Error> {
-        let Some(file) = if_intact(ledger_file::decode(key, bytes, None))? else {
-            return Ok(None);
-        };
-        self.additions.features.extend(file.additions.features);
-        if file.ledger.generation >= self.newest {
-            self.newest = file.ledger.generation;
-            self.additions.dependencies = file.additions.dependencies;
-        }
-        Ok(Some(file.ledger))
+    /// Parses a ledger if it is intact.
+    fn decode(key: &Key, bytes: &[u8]) -> Result<Option<Ledger>, Error> {
+        Ok(if_intact(ledger_file::decode(key, bytes, None))?.map(|file| file.ledger))
     }
 
     /// Returns what is wrong with `ledger.json` in a store that has `reached` that generation.
@@ -253,7 +242,11 @@ impl<'a> Gatherer<'a> {
             let mut versions = self.versions(
                 |ledger| ledger.manifest_digest(night),
                 |header| header.date == Some(night),
-                Snapshot::night_record,
+                |snapshot, digest| {
+                    snapshot
+                        .record::<Manifest>(digest)
+                        .map(Arc::unwrap_or_clone)
+                },
             )?;
             if with_page.contains(&night) {
                 versions.extend(self.published_manifest(night)?);
@@ -267,7 +260,7 @@ impl<'a> Gatherer<'a> {
 
     /// Reads `nights/DATE/manifest.json`. It is a copy of a committed record, so that record's
     /// signature covers it.
-    fn published_manifest(&self, night: Night) -> Result<Option<Version<NightRecord>>, Error> {
+    fn published_manifest(&self, night: Night) -> Result<Option<Version<Manifest>>, Error> {
         let key = Page::Manifest(night).key();
         let Some(page) = self.reader.channel.store.get_spool(&key)? else {
             return Ok(None);
@@ -276,9 +269,9 @@ impl<'a> Gatherer<'a> {
             return Ok(None);
         }
         // A damaged page proves nothing, and is rendered again.
-        match NightRecord::from_json(&page.to_vec()?) {
-            Ok(record) if record.manifest.date == night => Ok(Some(Version {
-                generation: record.manifest.generation,
+        match serde_json::from_slice::<Manifest>(&page.to_vec()?) {
+            Ok(record) if record.date == night => Ok(Some(Version {
+                generation: record.generation,
                 is_committed: true,
                 content: record,
             })),

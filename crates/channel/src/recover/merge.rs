@@ -10,13 +10,11 @@ use nightwheel_core::{Digest, FileName, Needs, Night};
 
 use super::Doubt;
 use super::evidence::{Evidence, Version};
-use crate::format::{FileRecord, Listed, Manifest, NightRecord, Supplement};
+use crate::format::{FileRecord, Listed, Manifest};
 
 /// The recovered contents of a channel.
 pub(super) struct State {
     pub(super) manifests: BTreeMap<Night, Manifest>,
-    /// The newest supplement of each night.
-    pub(super) supplements: BTreeMap<Night, Supplement>,
     /// Files that are gone, and whose names stay reserved.
     pub(super) reserved: Vec<Listed>,
 }
@@ -103,18 +101,14 @@ pub(super) fn merge(evidence: &Evidence, doubts: &mut Vec<Doubt>) -> State {
             ..record
         });
     }
-    let supplements = evidence
-        .manifests
-        .iter()
-        .filter_map(|(night, versions)| Some((*night, (*newest(versions)?.supplement).clone())));
     State {
         manifests,
-        supplements: supplements.collect(),
+
         reserved,
     }
 }
 
-fn newest(versions: &[Version<NightRecord>]) -> Option<&NightRecord> {
+fn newest(versions: &[Version<Manifest>]) -> Option<&Manifest> {
     let newest = versions
         .iter()
         .max_by_key(|version| (version.generation, version.is_committed));
@@ -123,13 +117,13 @@ fn newest(versions: &[Version<NightRecord>]) -> Option<&NightRecord> {
 
 /// Returns the newest version of a night's manifest without its files, plus the successful jobs
 /// that only older versions have.
-fn merge_jobs(versions: &[Version<NightRecord>]) -> Option<Manifest> {
+fn merge_jobs(versions: &[Version<Manifest>]) -> Option<Manifest> {
     let mut merged = Manifest {
         files: Vec::new(),
-        ..(*newest(versions)?.manifest).clone()
+        ..newest(versions)?.clone()
     };
     for other in versions.iter().filter(|version| version.is_committed) {
-        let jobs = other.content.manifest.jobs.iter();
+        let jobs = other.content.jobs.iter();
         for job in jobs.filter(|job| job.outcome.is_success()) {
             match merged.jobs.iter_mut().find(|known| known.id == job.id) {
                 Some(known) if known.outcome.is_success() => {}
@@ -145,20 +139,13 @@ fn merge_jobs(versions: &[Version<NightRecord>]) -> Option<Manifest> {
 fn all_mentions(evidence: &Evidence) -> Vec<Mention<'_>> {
     let mut mentions = Vec::new();
     for manifest in evidence.manifests.values().flatten() {
-        mentions.extend(
-            manifest
-                .content
-                .manifest
-                .files
-                .iter()
-                .map(|record| Mention {
-                    listed: &record.listed,
-                    generation: manifest.generation,
-                    is_committed: manifest.is_committed,
-                    record: Some(record),
-                    record_generation: manifest.generation,
-                }),
-        );
+        mentions.extend(manifest.content.files.iter().map(|record| Mention {
+            listed: &record.listed,
+            generation: manifest.generation,
+            is_committed: manifest.is_committed,
+            record: Some(record),
+            record_generation: manifest.generation,
+        }));
     }
     for list in evidence.lists.values().flatten() {
         mentions.extend(list.content.iter().map(|listed| Mention {

@@ -9,7 +9,7 @@ use super::base::base_ledger;
 use super::evidence::{self, Evidence};
 use super::merge::{self, State};
 use super::{Fault, Recovery, objects};
-use crate::format::{Manifest, Retention, Trash, upstream_pages};
+use crate::format::{Ledger, Manifest, Retention, Trash};
 use crate::transaction::Transaction;
 use crate::{Channel, Error, Snapshot};
 
@@ -53,7 +53,6 @@ impl Channel {
         let mut transaction = Transaction::new(Snapshot {
             channel: self,
             ledger,
-            additions: evidence.additions.clone(),
             etag: evidence.etag.clone(),
         });
         touch_earlier_pages(&mut transaction, &state, &evidence);
@@ -65,7 +64,7 @@ impl Channel {
         // Writers that are under way must upload their files and render their pages again.
         transaction.mark_garbage_collection();
         transaction.mark_withdrawal();
-        transaction.restore(state.manifests, state.supplements, state.reserved);
+        transaction.restore(state.manifests, state.reserved);
         Ok((transaction.finish()? == Written::Done).then_some(report))
     }
 }
@@ -101,16 +100,12 @@ fn is_emptied(manifest: &Manifest) -> bool {
 /// Touches every page that an earlier state may have had, so that it is rewritten or deleted.
 fn touch_earlier_pages(transaction: &mut Transaction, state: &State, evidence: &Evidence) {
     for version in evidence.manifests.values().flatten() {
-        transaction.touch(version.content.manifest.pages());
+        transaction.touch(version.content.pages());
     }
     for ledger in &evidence.ledgers {
         transaction.touch(ledger.pages());
-        transaction.touch(
-            evidence
-                .upstream
-                .iter()
-                .flat_map(|project| upstream_pages(ledger, project)),
-        );
+        let upstream = evidence.ledgers.iter().flat_map(Ledger::upstream_projects);
+        transaction.touch(upstream.flat_map(|project| ledger.upstream_pages(project)));
     }
     for file in state.files().chain(&state.reserved) {
         if let Some(name) = file.stable_name() {

@@ -206,6 +206,7 @@ impl Example {
             let indexes = &mut self.ledger.indexes;
             indexes.add(file.name.project(), file.variant.clone());
         }
+        self.records.usable.extend(manifest.listed().cloned());
         self.ledger.nights.insert(date, entry);
         self.records.manifests.insert(date, Arc::new(manifest));
     }

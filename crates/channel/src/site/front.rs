@@ -6,10 +6,10 @@ use serde::Serialize;
 use super::chart::{self, ChartRow, chart_rows};
 use super::grid::Grid;
 use super::offers::Offers;
-use super::records::{Sources, recent_nights};
+use super::records::{Records, recent_nights};
 use super::template::fill;
 use super::views::{FileLink, NightSummary, SiteView};
-use crate::format::{Ledger, Manifest, NightEntry, NightRecord};
+use crate::format::{Ledger, Manifest, NightEntry};
 
 /// The number of files that are linked, for all recent nights together.
 const MAX_FILES: usize = 40;
@@ -54,20 +54,11 @@ struct NightFiles<'a> {
 
 pub(super) fn render(
     ledger: &Ledger,
-    sources: &Sources,
+    records: &Records,
     generation: u64,
 ) -> Result<String, minijinja::Error> {
-    let records = &sources.records;
-    let recent: Vec<NightRecord> = recent_nights(ledger)
-        .filter_map(|night| sources.night(night))
-        .collect();
-    let manifests: Vec<&Manifest> = recent.iter().map(|record| &*record.manifest).collect();
-    let recent_files = recent.iter().flat_map(|record| {
-        record
-            .manifest
-            .listed()
-            .filter(|file| record.supplement.may_offer(file))
-    });
+    let recent = recent_nights(ledger).filter_map(|night| records.manifests.get(&night));
+    let manifests: Vec<&Manifest> = recent.map(AsRef::as_ref).collect();
     let nights = || {
         let newest_first = ledger.listed_nights().rev();
         newest_first.map(|(date, entry)| NightSummary::among(date, entry, ledger, &records.history))
@@ -82,14 +73,11 @@ pub(super) fn render(
         more_charts,
         more_nights: ledger.listed_nights().count().saturating_sub(MAX_NIGHTS),
         generation,
-        site: SiteView::of(&ledger.site, sources.additions.stands_alone()),
+        site: SiteView::of(&ledger.site, ledger.stands_alone()),
         updated: ledger.updated.format("%Y-%m-%d %H:%M UTC").to_string(),
         newest: nights().next(),
         last_complete: ledger.last_complete(),
-        offers: match &sources.usable {
-            Some(files) => Offers::of(files.iter()),
-            None => Offers::of(recent_files.chain(ledger.latest.values())),
-        },
+        offers: Offers::of(records.usable.iter()),
         grid: Grid::of(ledger, &records.history),
         charts,
         recent: files_by_night(&manifests),
@@ -123,7 +111,7 @@ mod tests {
     use nightwheel_core::{Outcome, Timestamp};
 
     fn page(example: &Example) -> String {
-        render(&example.ledger, &example.records.clone().into(), 1).unwrap()
+        render(&example.ledger, &example.records, 1).unwrap()
     }
 
     #[test]

@@ -11,7 +11,7 @@ use nightwheel_package::archive::base_name;
 use serde::Serialize;
 
 use super::escape::escape;
-use super::records::{Records, Sources};
+use super::records::Records;
 use crate::format::{Indexes, Ledger, Listed, Manifest, UpstreamFile, UpstreamList};
 
 const API_VERSION: &str = "1.1";
@@ -50,7 +50,7 @@ pub enum IndexFormat {
 }
 
 /// Writes a project's index page one file at a time, so that the page is never all in memory.
-pub struct IndexWriter<'a> {
+pub(crate) struct IndexWriter<'a> {
     out: &'a mut dyn Write,
     format: IndexFormat,
     /// The key of the page, which its links are relative to.
@@ -64,7 +64,7 @@ pub struct IndexWriter<'a> {
 
 impl<'a> IndexWriter<'a> {
     /// Writes the start of `page`. `default_variant` is the variant that `simple/` lists.
-    pub fn start(
+    pub(crate) fn start(
         out: &'a mut dyn Write,
         format: IndexFormat,
         page: &'a Page,
@@ -100,7 +100,7 @@ impl<'a> IndexWriter<'a> {
     }
 
     /// Writes the entry for one of the project's files, if the file belongs on this page.
-    pub fn add(&mut self, file: &Listed) -> io::Result<()> {
+    pub(crate) fn add(&mut self, file: &Listed) -> io::Result<()> {
         let belongs = file.name.file_kind().in_index()
             && !file.pruned
             && Indexes::shows(self.variant, self.default_variant, file.variant.as_ref());
@@ -120,7 +120,7 @@ impl<'a> IndexWriter<'a> {
     }
 
     /// Writes the end of the page.
-    pub fn finish(self) -> io::Result<()> {
+    pub(crate) fn finish(self) -> io::Result<()> {
         match self.format {
             IndexFormat::Html => self.out.write_all(HTML_END.as_bytes()),
             IndexFormat::Json => {
@@ -264,12 +264,12 @@ fn manifest_of<'a>(page: &Page, records: &'a Records) -> Option<&'a Manifest> {
 }
 
 /// Returns the projects that the root page of an index lists.
-fn projects<'a>(page: &Page, ledger: &'a Ledger, sources: &'a Sources) -> Vec<&'a ProjectName> {
+fn projects<'a>(page: &Page, ledger: &'a Ledger, records: &'a Records) -> Vec<&'a ProjectName> {
     let Page::Index { variant, .. } = page else {
         return Vec::new();
     };
     let variant = variant.as_ref();
-    if let Some(manifest) = manifest_of(page, &sources.records) {
+    if let Some(manifest) = manifest_of(page, records) {
         return manifest
             .indexes
             .projects(variant, manifest.default_variant.as_ref());
@@ -277,7 +277,7 @@ fn projects<'a>(page: &Page, ledger: &'a Ledger, sources: &'a Sources) -> Vec<&'
     let mut projects = ledger
         .indexes
         .projects(variant, ledger.site.default_variant.as_ref());
-    projects.extend(sources.additions.upstream_projects());
+    projects.extend(ledger.upstream_projects());
     projects
 }
 
@@ -286,22 +286,21 @@ pub(super) fn root_page(
     page: &Page,
     generation: u64,
     ledger: &Ledger,
-    sources: &Sources,
+    records: &Records,
 ) -> String {
     let mut html = html_start("Projects", generation);
-    for project in projects(page, ledger, sources) {
+    for project in projects(page, ledger, records) {
         let name = project.as_str();
         html.extend(["<a href=\"", name, "/\">", name, "</a><br>\n"]);
     }
     html + HTML_END
 }
 
-/// Returns a project's page, from records that are in memory. Any other page is empty.
+/// Returns a project's page in the index of one night. Any other page is empty.
 pub(super) fn project_page(
     page: &Page,
     format: IndexFormat,
     generation: u64,
-    ledger: &Ledger,
     records: &Records,
 ) -> Vec<u8> {
     let Page::Index {
@@ -311,19 +310,13 @@ pub(super) fn project_page(
     else {
         return Vec::new();
     };
-    let manifest = manifest_of(page, records);
-    let default_variant = match manifest {
-        Some(manifest) => manifest.default_variant.as_ref(),
-        None => ledger.site.default_variant.as_ref(),
+    let Some(manifest) = manifest_of(page, records) else {
+        return Vec::new();
     };
-    let files: Vec<&Listed> = match (manifest, records.lists.get(project)) {
-        (Some(manifest), _) => manifest
-            .listed()
-            .filter(|file| file.name.project() == *project)
-            .collect(),
-        (None, Some(list)) => list.iter().collect(),
-        (None, None) => Vec::new(),
-    };
+    let default_variant = manifest.default_variant.as_ref();
+    let files = manifest
+        .listed()
+        .filter(|file| file.name.project() == *project);
     let write = || -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let mut writer = IndexWriter::start(&mut bytes, format, page, generation, default_variant)?;
@@ -354,24 +347,16 @@ struct ProjectEntry<'a> {
     name: &'a ProjectName,
 }
 
-/// Returns an index page, of a project or of the root, in the JSON form of PEP 691.
-pub fn index_json(page: &Page, ledger: &Ledger, records: &Records) -> serde_json::Value {
-    index_json_from(page, ledger, &records.clone().into())
-}
-
-pub(crate) fn index_json_from(
-    page: &Page,
-    ledger: &Ledger,
-    sources: &Sources,
-) -> serde_json::Value {
+/// Returns an index page in the JSON form of PEP 691, from records that are in memory.
+pub(crate) fn index_json(page: &Page, ledger: &Ledger, records: &Records) -> serde_json::Value {
     if let Page::Index {
         project: Some(_), ..
     } = page
     {
-        let bytes = project_page(page, IndexFormat::Json, 0, ledger, &sources.records);
+        let bytes = project_page(page, IndexFormat::Json, 0, records);
         return serde_json::from_slice(&bytes).expect("it was just written as JSON");
     }
-    let names = projects(page, ledger, sources).into_iter();
+    let names = projects(page, ledger, records).into_iter();
     let list = ProjectList {
         meta: Meta {
             api_version: API_VERSION,
@@ -394,7 +379,7 @@ mod tests {
         let page = "nights/2026-06-02/cpu/simple/demo/index.html"
             .parse()
             .unwrap();
-        let html = project_page(&page, IndexFormat::Html, 1, &ledger, &records);
+        let html = project_page(&page, IndexFormat::Html, 1, &records);
         let html = String::from_utf8(html).unwrap();
         assert_has(&html, r#" data-requires-python="&gt;=3.9""#);
         assert_has(&html, r#" data-yanked="it &lt;crashes&gt;""#);
@@ -415,7 +400,7 @@ mod tests {
         let Example { ledger, records } = Example::busy();
         let page = "cpu/simple/index.html".parse().unwrap();
         assert_has(
-            &root_page(&page, 1, &ledger, &records.clone().into()),
+            &root_page(&page, 1, &ledger, &records),
             r#"<a href="demo/">demo</a>"#,
         );
         assert_eq!(

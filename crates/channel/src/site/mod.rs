@@ -27,11 +27,9 @@ mod timeline;
 mod views;
 
 pub use formats::{checksum_line, generation_of, json};
-pub use index::{IndexFormat, IndexWriter, index_json};
-pub(super) use index::{LOOKS, index_json_from, write_upstream_page};
+pub use index::IndexFormat;
+pub(crate) use index::{IndexWriter, LOOKS, index_json, write_upstream_page};
 pub(super) use offers::Choice;
-pub(super) use records::Sources;
-pub use records::{Need, Records, needs};
-pub(super) use render::render_from;
-pub use render::{Content, render};
+pub(crate) use records::{Need, Records, needs};
+pub(crate) use render::{Content, render};
 pub use status::Status;

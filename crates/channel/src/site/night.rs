@@ -12,8 +12,8 @@ use super::template::fill;
 use super::timeline::{Bar, Timeline};
 use super::views::{FileLink, NightSummary, SiteView, index_prefix};
 use crate::format::{
-    Attempt, Change, CheckRecord, FileRecord, Gap, JobRecord, Ledger, Listed, NightRecord,
-    RemovedFile, Setback, SourceRecord, TestOutcome, TestRecord,
+    Attempt, Change, ChangesSinceSuccess, CheckRecord, DefinedBy, FileRecord, Gap, JobRecord,
+    Ledger, Listed, Manifest, RemovedFile, SourceRecord, TestOutcome, TestRecord,
 };
 
 #[derive(Serialize)]
@@ -44,20 +44,15 @@ struct NightView<'a> {
 }
 
 pub(super) fn render(
-    record: &NightRecord,
+    manifest: &Manifest,
     ledger: &Ledger,
-    stands_alone: bool,
     generation: u64,
 ) -> Result<String, minijinja::Error> {
-    let NightRecord {
-        manifest,
-        supplement,
-    } = record;
     let date = manifest.date;
     let page = Page::Night(date).key();
     let timeline = Timeline::of(manifest);
     let critical_path = timeline.critical_path(manifest);
-    let job_row = |job| JobRow::of(job, record, &timeline, &critical_path, &page);
+    let job_row = |job| JobRow::of(job, manifest, &timeline, &critical_path, &page);
     let checks = |of_night: bool| {
         let chosen = manifest
             .checks
@@ -66,7 +61,7 @@ pub(super) fn render(
         chosen.map(|check| CheckView::of(check, &page)).collect()
     };
     let file_view = |file| FileView::of(file, &page);
-    let source_views = |recipe| SourceView::all_of(recipe, record);
+    let source_views = |recipe| SourceView::all_of(recipe, manifest);
     let with_files: BTreeSet<String> = manifest.files.iter().map(FileRecord::target).collect();
     let yanked = manifest
         .files
@@ -77,7 +72,7 @@ pub(super) fn render(
     let entry = ledger.nights.get(&date);
     let view = NightView {
         generation,
-        site: SiteView::of(&ledger.site, stands_alone),
+        site: SiteView::of(&ledger.site, ledger.stands_alone()),
         date,
         summary: entry.map(|entry| NightSummary::of(date, entry, with_files.len())),
         pruned: manifest.pruned,
@@ -85,13 +80,13 @@ pub(super) fn render(
         yank_reasons: yanked
             .filter_map(|file| file.listed.yanked.as_deref())
             .collect(),
-        gaps: &supplement.gaps,
-        requirements: requirements(record),
+        gaps: &manifest.gaps,
+        requirements: requirements(manifest),
         jobs,
         timeline_seconds: timeline.length(),
         checks: checks(false),
         night_tests: checks(true),
-        removed: &supplement.removed,
+        removed: &manifest.removed,
         files: manifest.files.iter().map(file_view).collect(),
         sources: manifest.sources.keys().flat_map(source_views).collect(),
     };
@@ -107,15 +102,15 @@ struct Requirement<'a> {
     index_prefix: String,
 }
 
-fn requirements(record: &NightRecord) -> Vec<Requirement<'_>> {
+fn requirements(manifest: &Manifest) -> Vec<Requirement<'_>> {
     let offered = || {
-        let wheels = record.manifest.listed().filter(|file| file.name.is_wheel());
+        let wheels = manifest.listed().filter(|file| file.name.is_wheel());
         wheels.filter(|file| file.is_offered())
     };
     let is_current = |file: &&Listed| !offered().any(|it| it.name.supersedes(&file.name));
     let distinct: BTreeSet<_> = offered()
         .filter(is_current)
-        .filter(|file| record.supplement.may_offer(file))
+        .filter(|file| manifest.may_offer(file))
         .map(|file| (file.name.project(), file.name.version(), &file.variant))
         .collect();
     distinct
@@ -136,7 +131,7 @@ struct JobRow<'a> {
     /// Whether the job succeeded only after it had failed.
     retried: bool,
     /// What has changed since it last succeeded, if it has failed.
-    setback: Option<&'a Setback>,
+    changes: Option<&'a ChangesSinceSuccess>,
     /// Whether `publish` runs it.
     has_recipe: bool,
     /// The attempt that decided the outcome, or `None` if the job has not run.
@@ -156,7 +151,7 @@ struct JobRow<'a> {
 impl<'a> JobRow<'a> {
     fn of(
         job: &'a JobRecord,
-        record: &'a NightRecord,
+        manifest: &'a Manifest,
         timeline: &Timeline,
         critical_path: &[&JobId],
         page: &Key,
@@ -175,7 +170,7 @@ impl<'a> JobRow<'a> {
             id: &job.id,
             outcome: job.outcome,
             retried: job.retried(),
-            setback: record.supplement.setbacks.get(&job.id),
+            changes: manifest.changes_since_success.get(&job.id),
             has_recipe: !job.is_outside(),
             result: result.map(|attempt| AttemptView::of(attempt, page)),
             other_attempts: other_attempts
@@ -241,7 +236,7 @@ impl<'a> TestView<'a> {
 /// The result of one `[[check]]`.
 #[derive(Serialize)]
 struct CheckView<'a> {
-    recipe: &'a Name,
+    recipe: &'a DefinedBy,
     name: &'a Name,
     /// Whether a failure of the check fails the recipe's jobs.
     blocking: bool,
@@ -325,11 +320,11 @@ struct SourceView<'a> {
 }
 
 impl<'a> SourceView<'a> {
-    fn all_of(recipe: &'a Name, record: &'a NightRecord) -> Vec<Self> {
-        let sources = record.used_sources_of(recipe).into_iter();
+    fn all_of(recipe: &'a Name, manifest: &'a Manifest) -> Vec<Self> {
+        let sources = manifest.used_sources_of(recipe).into_iter();
         let mut views: Vec<Self> = sources.map(|source| Self::of(recipe, source)).collect();
         if let Some(first) = views.first_mut() {
-            first.notes = record.source_notes(recipe);
+            first.notes = manifest.source_notes(recipe);
         }
         views
     }
@@ -369,12 +364,11 @@ impl<'a> ChangeView<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::{Manifest, Supplement};
+    use crate::format::Manifest;
     use crate::site::fixtures::{Example, assert_has, busy_night, date, file, job};
 
     fn render_alone(manifest: &Manifest, ledger: &Ledger) -> String {
-        let record = NightRecord::new(manifest.clone(), Supplement::default());
-        render(&record, ledger, false, 1).unwrap()
+        render(manifest, ledger, 1).unwrap()
     }
 
     /// Renders the night as the only one of a channel that has no settings.

@@ -4,14 +4,14 @@ use nightwheel_core::{Digest, Key, Page};
 
 use super::formats::{checksum_line, json};
 use super::index::{self, IndexFormat};
-use super::records::{Records, Sources};
+use super::records::Records;
 use super::status::Status;
 use super::{badge, feed, front, night};
 use crate::format::{Ledger, Listed, Manifest, Pointer};
 
 /// What a page should contain.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Content {
+pub(crate) enum Content {
     /// These bytes.
     Bytes(Vec<u8>),
     /// The same bytes as the object with this key.
@@ -22,24 +22,13 @@ pub enum Content {
 
 /// Returns the content of `page`, or `None` if the page should not exist.
 ///
-/// `generation` is the generation of the last commit that affected the page. [`Records`] do not say
-/// what a night lacks, so only a [`Renderer`](crate::Renderer) shows that.
-pub fn render(
+/// `generation` is the generation of the last commit that affected the page.
+pub(crate) fn render(
     page: &Page,
     generation: u64,
     ledger: &Ledger,
     records: &Records,
 ) -> Result<Option<Content>, minijinja::Error> {
-    render_from(page, generation, ledger, &records.clone().into())
-}
-
-pub(crate) fn render_from(
-    page: &Page,
-    generation: u64,
-    ledger: &Ledger,
-    sources: &Sources,
-) -> Result<Option<Content>, minijinja::Error> {
-    let records = &sources.records;
     let manifest = page.night().and_then(|night| records.manifests.get(&night));
     let manifest: Option<&Manifest> = manifest.map(AsRef::as_ref);
     if page.night().is_some() && manifest.is_none() {
@@ -48,10 +37,10 @@ pub(crate) fn render_from(
     let text = |text: String| Content::Bytes(text.into_bytes());
     Ok(match page {
         Page::Index { project: None, .. } => {
-            Some(text(index::root_page(page, generation, ledger, sources)))
+            Some(text(index::root_page(page, generation, ledger, records)))
         }
         Page::Index { .. } => {
-            let bytes = index::project_page(page, IndexFormat::Html, generation, ledger, records);
+            let bytes = index::project_page(page, IndexFormat::Html, generation, records);
             Some(Content::Bytes(bytes))
         }
         Page::Latest(name) => {
@@ -72,19 +61,14 @@ pub(crate) fn render_from(
         Page::Sums(_) => {
             manifest.map(|manifest| text(manifest.listed().map(checksum_line).collect()))
         }
-        Page::Night(night) => match sources.night(*night) {
-            Some(record) => Some(text(night::render(
-                &record,
-                ledger,
-                sources.additions.stands_alone(),
-                generation,
-            )?)),
+        Page::Night(_) => match manifest {
+            Some(record) => Some(text(night::render(record, ledger, generation)?)),
             None => None,
         },
         Page::Status => Some(text(json(&Status::of(ledger, generation)))),
         Page::Feed => Some(text(feed::render(ledger, &records.history, generation)?)),
         Page::Badge => Some(text(badge::render(ledger, &records.history, generation)?)),
-        Page::Front => Some(text(front::render(ledger, sources, generation)?)),
+        Page::Front => Some(text(front::render(ledger, records, generation)?)),
     })
 }
 

@@ -10,9 +10,7 @@ use nightwheel_package::archive::Headers;
 use nightwheel_store::Spool;
 use serde::Serialize;
 
-use crate::format::{
-    Feature, Ledger, LedgerAdditions, Listed, Manifest, Supplement, Trash, TrashEntry,
-};
+use crate::format::{Ledger, Listed, Manifest, Trash, TrashEntry};
 use crate::{Error, Snapshot};
 
 /// The changes that one commit makes. Nothing is written until [`Self::finish`].
@@ -25,12 +23,8 @@ pub(crate) struct Transaction<'a> {
     pub now: Timestamp,
     /// Whether a new default variant applies even if it takes a project's wheels out of `simple/`.
     pub may_empty_index: bool,
-    /// What will be committed with the ledger.
-    pub additions: LedgerAdditions,
     /// The manifests that have been opened for editing.
     pub(super) manifests: BTreeMap<Night, Manifest>,
-    /// The supplements that have been opened for editing.
-    pub(super) supplements: BTreeMap<Night, Supplement>,
     /// The entries to add to each project's list, or to replace there.
     pub(super) changed_files: BTreeMap<ProjectName, Vec<Listed>>,
     /// Nights that are written again although nothing happened to them. They keep their time of
@@ -48,12 +42,10 @@ impl<'a> Transaction<'a> {
         ledger.site = before.channel.wanted_site(&ledger.site);
         Self {
             now: before.channel.clock.now(),
-            additions: before.additions.clone(),
             before,
             ledger,
             may_empty_index: false,
             manifests: BTreeMap::new(),
-            supplements: BTreeMap::new(),
             changed_files: BTreeMap::new(),
             rewritten: BTreeSet::new(),
             touched: BTreeSet::new(),
@@ -66,7 +58,7 @@ impl<'a> Transaction<'a> {
         self.before.ledger.generation + 1
     }
 
-    /// Opens a night's manifest for editing, and creates it if the night has none.
+    /// Opens a night's manifest for editing, and creates it if the night has none. The commit brings its gaps up to date.
     pub(crate) fn manifest(&mut self, night: Night) -> Result<&mut Manifest, Error> {
         let slot = match self.manifests.entry(night) {
             Entry::Occupied(opened) => return Ok(opened.into_mut()),
@@ -82,30 +74,14 @@ impl<'a> Transaction<'a> {
         Ok(slot.insert(manifest))
     }
 
-    /// Opens a night's supplement for editing. The commit brings its gaps up to date.
-    pub(crate) fn supplement(&mut self, night: Night) -> Result<&mut Supplement, Error> {
-        self.manifest(night)?;
-        Ok(match self.supplements.entry(night) {
-            Entry::Occupied(opened) => opened.into_mut(),
-            Entry::Vacant(slot) => slot.insert(Arc::unwrap_or_clone(
-                self.before.night_or_empty(night)?.supplement,
-            )),
-        })
-    }
-
     /// Records a wheel's requirements in its night, so that no later commit has to fetch them.
     pub(crate) fn note_requirements(&mut self, night: Night, file: &Artifact) -> Result<(), Error> {
         if let Some(metadata) = &file.metadata {
             let requires = Headers::parse(metadata).all("Requires-Dist");
-            self.supplement(night)?
+            self.manifest(night)?
                 .add_requirements(Digest::of(metadata), requires);
         }
         Ok(())
-    }
-
-    /// Closes the store to releases that do not know `feature`, from this commit on.
-    pub(crate) fn require(&mut self, feature: Feature) {
-        self.additions.features.insert(feature);
     }
 
     /// Marks pages to be rendered again.
@@ -127,13 +103,7 @@ impl<'a> Transaction<'a> {
 
     /// Fills a ledger that has no records with these manifests, and with the `reserved` names of
     /// files that are gone.
-    pub(crate) fn restore(
-        &mut self,
-        manifests: BTreeMap<Night, Manifest>,
-        supplements: BTreeMap<Night, Supplement>,
-        reserved: Vec<Listed>,
-    ) {
-        self.supplements = supplements;
+    pub(crate) fn restore(&mut self, manifests: BTreeMap<Night, Manifest>, reserved: Vec<Listed>) {
         self.rewritten.extend(manifests.keys());
         self.manifests = manifests;
         for file in reserved {

@@ -19,7 +19,7 @@ impl Transaction<'_> {
             self.add_history(history)?;
         }
         // A name under which the channel publishes wheels never comes from upstream again.
-        if let Some(dependencies) = &mut self.additions.dependencies {
+        if let Some(dependencies) = &mut self.ledger.dependencies {
             dependencies
                 .lists
                 .retain(|project, _| !self.ledger.indexes.has(project));
@@ -36,13 +36,11 @@ impl Transaction<'_> {
             self.sign_existing_records()?;
         }
         self.write_new_records()?;
-        channel.swap_ledger(&self.ledger, &self.additions, self.before.etag)
+        channel.swap_ledger(&self.ledger, self.before.etag)
     }
 
     fn changes_nothing(&self) -> bool {
-        self.ledger == self.before.ledger
-            && self.additions == self.before.additions
-            && self.touched.is_empty()
+        self.ledger == self.before.ledger && self.touched.is_empty()
     }
 
     /// Gives the ledger its new generation, and marks the touched pages as pending in it.

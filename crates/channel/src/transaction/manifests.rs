@@ -8,10 +8,7 @@ use nightwheel_core::{Night, Outcome, Page};
 use super::Transaction;
 use crate::Error;
 use crate::completeness::expect_regular_uploads;
-use crate::format::{
-    Attempt, Cell, Feature, FileRecord, History, Listed, Manifest, NightEntry, NightRecord,
-    Supplement,
-};
+use crate::format::{Attempt, Cell, FileRecord, History, Listed, Manifest, NightEntry};
 
 impl Transaction<'_> {
     pub(super) fn changes_default_variant(&self) -> bool {
@@ -38,43 +35,26 @@ impl Transaction<'_> {
     pub(super) fn apply_manifests(&mut self) -> Result<Option<History>, Error> {
         let mut history: Option<History> = None;
         for night in self.affected_nights() {
-            let old = self.before.night(night)?;
-            let stored = old.as_ref().map(|old| &*old.manifest);
+            let old = self.before.manifest(night)?;
+            let stored = old.as_deref();
             let edited = self.manifests.remove(&night);
             let Some(mut new) = edited.or_else(|| stored.cloned()) else {
                 continue;
             };
             self.update_night_indexes(&mut new);
-            let supplement = self.updated_supplement(&new, old.as_ref())?;
-            if stored == Some(&new)
-                && old
-                    .as_ref()
-                    .is_some_and(|old| *old.supplement == supplement)
-            {
+            if !self.rewritten.contains(&night) {
+                new.gaps = self.before.gaps(&self.ledger, &new)?;
+            }
+            if stored == Some(&new) {
                 continue;
             }
             let history = match &mut history {
                 Some(history) => history,
                 None => history.insert(Arc::unwrap_or_clone(self.before.history()?)),
             };
-            self.apply_manifest(stored, new, supplement, history)?;
+            self.apply_manifest(stored, new, history)?;
         }
         Ok(history)
-    }
-
-    /// Returns the night's supplement, with the gaps that it has after this commit.
-    fn updated_supplement(
-        &mut self,
-        manifest: &Manifest,
-        old: Option<&NightRecord>,
-    ) -> Result<Supplement, Error> {
-        let edited = self.supplements.remove(&manifest.date);
-        let stored = || old.map(|old| (*old.supplement).clone());
-        let mut supplement = edited.or_else(stored).unwrap_or_default();
-        if !self.rewritten.contains(&manifest.date) {
-            supplement.gaps = self.before.gaps(&self.ledger, manifest, &supplement)?;
-        }
-        Ok(supplement)
     }
 
     /// Returns the edited nights, and all the others too if the default variant changes.
@@ -105,14 +85,11 @@ impl Transaction<'_> {
         &mut self,
         old: Option<&Manifest>,
         mut new: Manifest,
-        supplement: Supplement,
         history: &mut History,
     ) -> Result<(), Error> {
         let night = new.date;
         new.generation = self.generation();
-        if !supplement.symbols.is_empty() {
-            self.require(Feature::Symbols);
-        }
+        self.ledger.has_debug_files |= !new.symbols.is_empty();
 
         let files = changed_files(old, &new);
         for file in &files {
@@ -128,21 +105,18 @@ impl Transaction<'_> {
 
         if !new.pruned {
             let cells = history_cells(&new);
-            self.update_targets(&new, &supplement, &cells);
+            self.update_targets(&new, &cells);
             history.nights.insert(night, cells);
             expect_regular_uploads(history, &mut self.ledger, night);
         }
-        let record = NightRecord::new(new, supplement);
-        let mut entry = self.night_entry(&record);
-        let bytes = record.to_json().map_err(std::io::Error::from)?;
-        entry.manifest = Some(self.add_serialised_record(bytes.into(), record));
+        let mut entry = self.night_entry(&new);
+        entry.manifest = Some(self.add_record(new)?);
         self.ledger.nights.insert(night, entry);
         Ok(())
     }
 
     /// Returns the ledger's summary of a manifest, without the manifest's digest.
-    fn night_entry(&self, record: &NightRecord) -> NightEntry {
-        let manifest = &record.manifest;
+    fn night_entry(&self, manifest: &Manifest) -> NightEntry {
         let earlier = self.ledger.nights.get(&manifest.date);
         let updated = match earlier {
             Some(earlier) if self.rewritten.contains(&manifest.date) => earlier.updated,
@@ -156,7 +130,7 @@ impl Transaction<'_> {
         let intakes = manifest.files.iter().map(|file| file.intake);
         NightEntry {
             manifest: None,
-            state: record.state(),
+            state: manifest.state(),
             updated,
             jobs: manifest.jobs.len(),
             failed: failed.count(),
@@ -171,13 +145,8 @@ impl Transaction<'_> {
     }
 
     /// Makes this the last good night of its successful targets, unless they have a later one.
-    fn update_targets(
-        &mut self,
-        manifest: &Manifest,
-        supplement: &Supplement,
-        cells: &BTreeMap<String, Cell>,
-    ) {
-        for id in supplement.good_targets(manifest) {
+    fn update_targets(&mut self, manifest: &Manifest, cells: &BTreeMap<String, Cell>) {
+        for id in manifest.good_targets() {
             let Some(target) = self.ledger.targets.get_mut(&id) else {
                 continue;
             };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nightwheel_core::{Night, Page, Variant};
 
 use super::Transaction;
-use crate::format::{Indexes, Ledger, Listed, Manifest, upstream_pages};
+use crate::format::{Indexes, Ledger, Listed, Manifest};
 
 impl Transaction<'_> {
     /// Touches the pages that the change from `old` to `new` affects. `files` are the entries that
@@ -54,16 +54,16 @@ impl Transaction<'_> {
     /// Touches the pages that the changes to the ledger itself affect.
     pub(super) fn touch_channel_pages(&mut self) {
         let old_pages = if self.before.has_ledger() {
-            self.before.channel_pages()
+            self.before.ledger.pages()
         } else {
             BTreeSet::new()
         };
-        self.touch_added_and_removed(&old_pages, &self.additions.pages(&self.ledger));
+        self.touch_added_and_removed(&old_pages, &self.ledger.pages());
         if self.changes_default_variant() {
             self.touch(self.ledger.indexes.pages(None));
         }
         if self.ledger.site != self.before.ledger.site
-            || self.additions.stands_alone() != self.before.additions.stands_alone()
+            || self.ledger.stands_alone() != self.before.ledger.stands_alone()
         {
             for (night, entry) in &self.ledger.nights {
                 if entry.manifest.is_some() {
@@ -83,10 +83,10 @@ impl Transaction<'_> {
 
     /// Touches the pages of the upstream projects whose lists this commit replaces or drops.
     pub(super) fn touch_upstream_pages(&mut self) {
-        let old = self.before.additions.clone();
-        for project in old.upstream_projects() {
-            if self.additions.upstream_list(project) != old.upstream_list(project) {
-                self.touch(upstream_pages(&self.ledger, project));
+        let old = Vec::from_iter(self.before.ledger.upstream_projects().cloned());
+        for project in &old {
+            if self.ledger.upstream_list(project) != self.before.ledger.upstream_list(project) {
+                self.touch(self.ledger.upstream_pages(project));
                 // The new list may lack a file, or have yanked one.
                 self.mark_withdrawal();
             }

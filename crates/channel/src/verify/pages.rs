@@ -59,7 +59,7 @@ impl Checker<'_> {
         }
         // A dependency's page links to the upstream index, and a pending one may have been a dependency's.
         let is_upstream =
-            |project| !is_rendered || self.snapshot.additions.upstream_list(project).is_some();
+            |project| !is_rendered || self.snapshot.ledger.upstream_list(project).is_some();
         let may_link_out = page.whole_project().is_some_and(is_upstream);
         for line in stored.reader().split(b'\n') {
             for link in links(&String::from_utf8_lossy(&line?)) {

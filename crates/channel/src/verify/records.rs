@@ -6,7 +6,7 @@ use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{Digest, Fingerprints, Key, Night, Page};
 
 use super::checker::Checker;
-use crate::format::{FORMAT, FileRecord, Listed, Manifest, NightRecord};
+use crate::format::{FileRecord, Listed, Manifest};
 use crate::handle::MAX_REQUESTS;
 use crate::{Error, site, symbols};
 
@@ -18,7 +18,7 @@ impl Checker<'_> {
         self.check_head(&key)?;
         let channel = self.snapshot.channel;
         self.if_readable(channel.check_ledger_against_records(&self.snapshot))?;
-        if ledger.public_key.is_some() && ledger.format == FORMAT {
+        if ledger.public_key.is_some() && ledger.format == 1 {
             self.warning(
                 &key,
                 "is not signed yet; the next change to the channel signs it",
@@ -41,7 +41,7 @@ impl Checker<'_> {
         let lists_are_readable = self.each_unpruned_file(|file| unmatched.extend([file]))?;
         for digest in ledger
             .auxiliary_records()
-            .chain(self.snapshot.additions.records())
+            .chain(self.snapshot.ledger.upstream_records())
         {
             self.if_readable(self.snapshot.record_bytes(digest))?;
         }
@@ -120,12 +120,11 @@ impl Checker<'_> {
 
     /// Checks the debug files of the night's files against their checksums. Nights share them, so each is checked once.
     fn check_debug_files(&self, night: Night) -> Result<(), Error> {
-        let record = self.snapshot.night_or_empty(night)?;
+        let record = self.snapshot.manifest_or_empty(night)?;
         let needed = record
-            .manifest
             .files
             .iter()
-            .filter_map(|file| record.supplement.symbols.get(&file.path));
+            .filter_map(|file| record.symbols.get(&file.path));
         let keys = Vec::from_iter(needed.flatten().filter(|key| self.visit(key)));
         in_parallel(&keys, MAX_REQUESTS, |key| {
             let checksum = self.store().get(&key.checksum())?;
@@ -141,15 +140,12 @@ impl Checker<'_> {
     /// Names what a night lacks. That is an error only if the ledger calls the night complete.
     fn check_completeness(&self, night: Night) -> Result<(), Error> {
         let snapshot = &self.snapshot;
-        let NightRecord {
-            manifest,
-            supplement,
-        } = snapshot.night_or_empty(night)?;
+        let manifest = snapshot.manifest_or_empty(night)?;
         let page = Page::Manifest(night).key();
-        for gap in &supplement.gaps {
+        for gap in &manifest.gaps {
             self.warning(&page, format!("is not complete: {}", gap.message));
         }
-        for gap in snapshot.unrecorded_gaps(&manifest, &supplement)? {
+        for gap in snapshot.unrecorded_gaps(&manifest)? {
             let message = format!(
                 "is called complete, but {}; `verify --repair` corrects that",
                 gap.message

@@ -17,7 +17,7 @@ pub fn verify(channel: &Channel, deep: bool) -> Result<Verdict, Error> {
         let checker = Checker::new(snapshot, deep);
         checker.check_ledger()?;
         checker.check_records()?;
-        checker.check_pages(&checker.snapshot.channel_pages())?;
+        checker.check_pages(&checker.snapshot.ledger.pages())?;
         let verdict = checker.into_verdict();
         runs += 1;
         // If a publisher has committed meanwhile, pages that look wrong may only be newer.

@@ -58,8 +58,8 @@ impl Key {
     }
 
     /// `records/recipes.json`: which config publishes which recipes.
-    pub fn rosters() -> Self {
-        Self(area::ROSTERS.into())
+    pub fn config_recipes() -> Self {
+        Self(area::CONFIG_RECIPES.into())
     }
 
     /// `files/DATE/HASH12/NAME`: a published file.
@@ -270,7 +270,7 @@ impl Key {
         let first_segment = self.0.split('/').next().unwrap_or_default();
         match Area::named(first_segment) {
             Some(Area::Files | Area::Mirror) => true,
-            Some(Area::Records) => self.is_json() && self.0 != area::ROSTERS,
+            Some(Area::Records) => self.is_json() && self.0 != area::CONFIG_RECIPES,
             Some(Area::Nights) => self.0.split('/').nth(2) == Some(LOGS),
             Some(Area::Latest | Area::Leases | Area::Probes | Area::Staging) => false,
             None => self.is_debug_file(),
@@ -437,12 +437,12 @@ mod tests {
     }
 
     #[test]
-    fn records_are_immutable_but_signatures_and_rosters_are_not() {
+    fn records_are_immutable_but_signatures_and_lists_of_recipes_are_not() {
         let record = Key::record(Digest::of(""));
         assert_eq!(record.record_digest(), Some(Digest::of("")));
         assert_eq!(Key::checkpoint(12).checkpoint_generation(), Some(12));
         assert!(record.is_immutable());
-        for mutable in [record.signature(), Key::rosters(), Key::ledger()] {
+        for mutable in [record.signature(), Key::config_recipes(), Key::ledger()] {
             assert_eq!(mutable.cache_control(), "no-cache");
         }
     }

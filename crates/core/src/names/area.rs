@@ -21,7 +21,7 @@ pub(crate) const LOGS: &str = "logs";
 // The folder of records also holds these.
 pub(crate) const RECORDS: &str = "records/";
 pub(crate) const CHECKPOINTS: &str = "records/ledgers/";
-pub(crate) const ROSTERS: &str = "records/recipes.json";
+pub(crate) const CONFIG_RECIPES: &str = "records/recipes.json";
 
 pub(crate) const PROBES: &str = "probes/";
 
@@ -47,7 +47,7 @@ pub enum Area {
     Latest,
     /// Each night's pages and logs.
     Nights,
-    /// Records, their signatures, checkpoints and rosters.
+    /// Records, their signatures, checkpoints and each config's list of recipes.
     Records,
     /// Claims on jobs.
     Leases,

@@ -99,12 +99,6 @@ name_type!(
 );
 
 impl Name {
-    /// Returns a name that the program itself spells, and that is therefore known to be valid.
-    pub fn from_static(text: &'static str) -> Self {
-        debug_assert!(text.parse::<Self>().is_ok());
-        Self(text.to_owned())
-    }
-
     /// Returns the project that an archive of this name belongs to.
     pub fn project(&self) -> ProjectName {
         ProjectName(normalise(&self.0, "-"))

@@ -108,9 +108,12 @@ fn circumstances(
     to: Night,
     history: Commits,
 ) -> Result<Circumstances, Error> {
-    let (old, new) = (snapshot.night_or_empty(from)?, snapshot.night_or_empty(to)?);
+    let (old, new) = (
+        snapshot.manifest_or_empty(from)?,
+        snapshot.manifest_or_empty(to)?,
+    );
     let mut tools = BTreeSet::new();
-    for job in &new.manifest.jobs {
+    for job in &new.jobs {
         if let (Some(then), Some(now)) = (
             snapshot.tools_of(&old, &job.id)?,
             snapshot.tools_of(&new, &job.id)?,
@@ -120,8 +123,8 @@ fn circumstances(
     }
     let mut unbuilt = BTreeMap::new();
     for (has, lacks) in [(&old, &new), (&new, &old)] {
-        for file in &has.manifest.files {
-            if let Some(job) = file.job.as_ref().and_then(|id| lacks.manifest.job(id))
+        for file in &has.files {
+            if let Some(job) = file.job.as_ref().and_then(|id| lacks.job(id))
                 && !job.outcome.is_success()
             {
                 unbuilt.insert(file.listed.name.to_string(), job.id.clone());

@@ -18,8 +18,8 @@ use super::request::{ImportReport, ImportRequest};
 use super::selection::{self, Candidate};
 use super::source::Offer;
 use crate::context::Context;
-use crate::demands;
 use crate::error::Error;
+use crate::expectations;
 
 const MAX_DOWNLOADS: usize = 8;
 /// A commit is made once this many files or bytes are waiting, or this much time has passed. A kill loses no more.
@@ -165,7 +165,7 @@ fn fetch_and_list(
 ) -> Result<(), Error> {
     let mut nights = Vec::from_iter(candidates.iter().map(|it| it.record.listed.date));
     nights.dedup();
-    let demands = demands::of_uploads(context, &nights)?;
+    let expectations = expectations::of_uploads(context, &nights)?;
     let barred = context
         .channel
         .snapshot()?
@@ -202,7 +202,7 @@ fn fetch_and_list(
             || bytes >= MAX_BATCH_BYTES
             || batch_start.elapsed() >= MAX_BATCH_TIME
         {
-            let refused = context.channel.adopt(&batch, &demands)?;
+            let refused = context.channel.adopt(&batch, &expectations)?;
             super::selection::report_arrivals(
                 context,
                 &std::mem::take(&mut batch),

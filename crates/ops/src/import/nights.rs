@@ -29,8 +29,8 @@ pub(super) fn import(
     let nights = Vec::from_iter(nights.filter(|night| Some(*night) >= request.since));
     let mut candidates = Vec::new();
     for night in &nights {
-        let record = source.night_or_empty(*night)?;
-        let files = record.manifest.files.iter().filter(|file| {
+        let record = source.manifest_or_empty(*night)?;
+        let files = record.files.iter().filter(|file| {
             request.includes(&file.listed.name.project()) && file.listed.date == *night
         });
         candidates.extend(files.map(|file| Candidate {
@@ -90,7 +90,7 @@ pub(super) fn import(
         }
         let foreign = ForeignNight {
             source,
-            record: source.night_or_empty(*night)?,
+            record: source.manifest_or_empty(*night)?,
             lacks_pruned_files: lacking.contains(night),
             failed: Vec::new(),
         };

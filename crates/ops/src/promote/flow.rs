@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use nightwheel_channel::format::{FileRecord, NightRecord};
+use nightwheel_channel::format::{FileRecord, Manifest};
 use nightwheel_channel::{self as channel, Arrival, Channel, Provenance, Snapshot};
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
@@ -28,7 +28,7 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
     let channel = &context.channel;
     channel.existing()?.listed_manifest(request.night)?;
     let snapshot = channel.open_for_writing()?;
-    let night = snapshot.night_or_empty(request.night)?;
+    let night = snapshot.manifest_or_empty(request.night)?;
     let all = current_files(&snapshot, &night)?;
     let files = Vec::from_iter(
         all.iter()
@@ -96,10 +96,10 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
 }
 
 /// Returns the night's files, with those that stand in for an unchanged job's, and without those that a later build has replaced.
-fn current_files(snapshot: &Snapshot, night: &NightRecord) -> Result<Vec<FileRecord>, Error> {
-    let mut all = night.manifest.files.clone();
-    all.retain(|file| file.listed.yanked.is_none() || night.manifest.is_yanked_by_operator(file));
-    all.extend(snapshot.carried_files(&night.manifest)?);
+fn current_files(snapshot: &Snapshot, night: &Manifest) -> Result<Vec<FileRecord>, Error> {
+    let mut all = night.files.clone();
+    all.retain(|file| file.listed.yanked.is_none() || night.is_yanked_by_operator(file));
+    all.extend(snapshot.carried_files(&night)?);
     let is_current = |file: &&FileRecord| {
         !all.iter()
             .any(|other| other.listed.name.supersedes(&file.listed.name))
@@ -168,7 +168,7 @@ fn check_night(
     context: &Context,
     request: &PromoteRequest,
     snapshot: &Snapshot,
-    night: &NightRecord,
+    night: &Manifest,
     files: &[FileRecord],
 ) -> Result<(), Error> {
     let objections = objections::against(snapshot, night, files)?;

@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_channel::format::{FileRecord, JobRecord, NightRecord, NightState, TestOutcome};
+use nightwheel_channel::format::{FileRecord, JobRecord, Manifest, NightState, TestOutcome};
 use nightwheel_channel::{self as channel, Snapshot};
 
 /// Returns a sentence for each thing that speaks against releasing these files of the night.
 pub(super) fn against(
     snapshot: &Snapshot,
-    night: &NightRecord,
+    night: &Manifest,
     files: &[FileRecord],
 ) -> Result<Vec<String>, channel::Error> {
     let mut objections = Vec::new();
-    let manifest = &night.manifest;
+    let manifest = &night;
     if night.state() != NightState::Complete {
         let jobs = manifest.jobs.iter().filter(|job| !job.outcome.is_success());
         objections.extend(jobs.map(|job| {
@@ -23,7 +23,6 @@ pub(super) fn against(
         }));
         objections.extend(
             night
-                .supplement
                 .gaps
                 .iter()
                 .map(|gap| format!("it is incomplete: {}", gap.message)),
@@ -92,7 +91,7 @@ pub(super) fn against(
 /// Whether any test is on record for these files.
 pub(super) fn has_tests(
     snapshot: &Snapshot,
-    night: &NightRecord,
+    night: &Manifest,
     files: &[FileRecord],
 ) -> Result<bool, channel::Error> {
     for file in files {
@@ -104,7 +103,6 @@ pub(super) fn has_tests(
         }
     }
     Ok(night
-        .manifest
         .checks
         .iter()
         .any(nightwheel_channel::format::CheckRecord::is_night_test))
@@ -112,6 +110,6 @@ pub(super) fn has_tests(
 
 /// Returns the job that built a file, as the file's own night records it.
 fn job_of(snapshot: &Snapshot, file: &FileRecord) -> Result<Option<JobRecord>, channel::Error> {
-    let manifest = snapshot.night_or_empty(file.listed.date)?.manifest;
+    let manifest = snapshot.manifest_or_empty(file.listed.date)?;
     Ok(file.job.as_ref().and_then(|id| manifest.job(id)).cloned())
 }

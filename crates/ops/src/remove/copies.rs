@@ -80,13 +80,13 @@ fn fill_in_contents(
 fn build_of(snapshot: &Snapshot, file: &Listed) -> Result<Option<String>, Error> {
     let mut night = file.date;
     let mut uploaded = file.uploaded;
-    let manifest = snapshot.night_or_empty(night)?.manifest;
+    let manifest = snapshot.manifest_or_empty(night)?;
     let Some(job) = manifest.job_of_file(&file.name).map(|job| &job.id) else {
         return Ok(None);
     };
     let mut started = None;
     loop {
-        let manifest = snapshot.night_or_empty(night)?.manifest;
+        let manifest = snapshot.manifest_or_empty(night)?;
         let Some(attempt) = manifest.job(job).and_then(|it| it.success_before(uploaded)) else {
             break;
         };

@@ -172,7 +172,7 @@ struct Builds {
 fn builds_of(snapshot: &Snapshot, files: &[Listed]) -> Result<Builds, Error> {
     let mut builds = Builds::default();
     for file in files {
-        let manifest = snapshot.night_or_empty(file.date)?.manifest;
+        let manifest = snapshot.manifest_or_empty(file.date)?;
         let job = manifest.job_of_file(&file.name);
         let Some((job, success)) = job.and_then(|it| Some((it, it.success_before(file.uploaded)?)))
         else {
@@ -198,7 +198,7 @@ fn others_of_same_jobs(
 ) -> Result<BTreeMap<String, FileName>, Error> {
     let mut names = BTreeMap::new();
     for night in BTreeSet::from_iter(removed.iter().map(|file| file.date)) {
-        let manifest = snapshot.night_or_empty(night)?.manifest;
+        let manifest = snapshot.manifest_or_empty(night)?;
         let (going, staying): (Vec<_>, Vec<_>) = (manifest.files.iter())
             .partition(|file| removed.iter().any(|it| it.name == file.listed.name));
         for file in staying {

@@ -5,13 +5,15 @@ use std::path::Path;
 
 use nightwheel_build::runners::Log;
 use nightwheel_channel as channel;
-use nightwheel_channel::format::{Attempt, Demands, Expectation, JobRecord, Ledger};
+use nightwheel_channel::format::{
+    Attempt, DefinedBy, Expectation, Expectations, JobRecord, Ledger,
+};
 use nightwheel_core::{Events, JobId, Night, Outcome, Platform, Revision};
 
 use crate::context::{Context, scratch};
 use crate::error::Error;
 use crate::warning::Warning;
-use crate::{demands, notices};
+use crate::{expectations, notices};
 
 const REPORTED: &str = "it runs elsewhere, and reported that it failed";
 
@@ -24,7 +26,7 @@ pub fn report_failure(
     commit: Option<Revision>,
 ) -> Result<(), Error> {
     let channel = &context.channel;
-    let demands = demands::of_upload(context, night)?;
+    let expectations = expectations::of_upload(context, night)?;
     let scratch = scratch(&context.config)?;
     let log = log
         .map(|path| masked_copy(context, id, path, scratch.path()))
@@ -33,7 +35,7 @@ pub fn report_failure(
     if before.is_pruned(night) {
         return Err(channel::Error::Pruned(night.to_string()).into());
     }
-    let job = known_job(id, &before, &demands).unwrap_or_else(|| {
+    let job = known_job(id, &before, &expectations).unwrap_or_else(|| {
         context.events.warn_about(&Warning::UnknownJob(id.clone()));
         JobRecord::outside(id.clone(), Platform::Any, None)
     });
@@ -46,20 +48,23 @@ pub fn report_failure(
         attempt.tail = log.tail();
         attempt.log = Some(channel.upload_log(night, id, log.path())?);
     }
-    channel.record_outside_failure(night, &job, &attempt, &demands)?;
+    channel.record_outside_failure(night, &job, &attempt, &expectations)?;
     channel.render()?;
     notices::announce_change(context, night, &before);
     Ok(())
 }
 
 /// Describes the job, if the channel has had it or the config expects it.
-fn known_job(id: &JobId, ledger: &Ledger, demands: &Demands) -> Option<JobRecord> {
+fn known_job(id: &JobId, ledger: &Ledger, expectations: &Expectations) -> Option<JobRecord> {
     if let Some(target) = ledger.targets.get(id.as_str()) {
         let mut job = JobRecord::outside(id.clone(), target.platform, target.variant.clone());
-        job.recipe = target.recipe.clone().unwrap_or(job.recipe);
+        job.recipe = target
+            .recipe
+            .clone()
+            .map_or(DefinedBy::Outside, DefinedBy::Recipe);
         return Some(job);
     }
-    let mut expected = demands.expected.iter();
+    let mut expected = expectations.stated.iter();
     match expected.find(|it| it.to_string() == id.as_str())? {
         Expectation::Files {
             platform, variant, ..

@@ -7,7 +7,7 @@ use nightwheel_build::plan::{Agenda, PublishRequest};
 use nightwheel_build::runners::{Environment, Fleet, RunnerPool};
 use nightwheel_channel::format::{Expectation, Ledger};
 use nightwheel_channel::publisher::{Numbered, Origin, Packaged, Publisher};
-use nightwheel_channel::{self as channel, Outlook, Provenance, Snapshot};
+use nightwheel_channel::{self as channel, Provenance, Snapshot, UpcomingSiblings};
 use nightwheel_core::{Key, Night, Platform};
 use nightwheel_package::stamp::{Package, Stamp};
 use serde_json::json;
@@ -16,15 +16,15 @@ use super::candidates::{THREADS, audit_all};
 use super::request::{UploadRequest, UploadedFile};
 use crate::context::{Context, scratch};
 use crate::error::Error;
-use crate::finish::{Standing, finish_night};
-use crate::{demands, notices};
+use crate::finish::{NightStatus, finish_night};
+use crate::{expectations, notices};
 
 /// What an upload did, or in a dry run would do.
 #[derive(Default)]
 pub struct UploadReport {
     pub files: Vec<UploadedFile>,
-    /// How each night that got files stands now. A dry run leaves the standings empty.
-    pub nights: BTreeMap<Night, Standing>,
+    /// How each night that got files stands now. A dry run leaves the statuses empty.
+    pub nights: BTreeMap<Night, NightStatus>,
 }
 
 /// The files of an upload that belong to one night.
@@ -51,18 +51,18 @@ pub fn upload(context: &Context, request: &UploadRequest) -> Result<UploadReport
             .or_default()
             .push(package);
     }
-    let outlooks = by_night
+    let upcoming_by_night = by_night
         .keys()
-        .map(|night| outlook(context, request, *night));
-    let outlooks: Vec<Outlook> = outlooks.collect::<Result<_, _>>()?;
+        .map(|night| upcoming(context, request, *night));
+    let upcoming_by_night: Vec<UpcomingSiblings> = upcoming_by_night.collect::<Result<_, _>>()?;
 
     let mut shares = Vec::new();
-    for ((night, packages), outlook) in by_night.into_iter().zip(&outlooks) {
+    for ((night, packages), upcoming) in by_night.into_iter().zip(&upcoming_by_night) {
         let publisher = Publisher {
             force: request.force || request.fix.is_some(),
             threads: THREADS,
             dry_run: request.dry_run,
-            ..Publisher::new(channel, night, outlook, scratch.path().to_owned())
+            ..Publisher::new(channel, night, upcoming, scratch.path().to_owned())
         };
         let packaged = publisher.write(&channel.recent_snapshot()?, packages)?;
         shares.push(Share {
@@ -85,7 +85,7 @@ pub fn upload(context: &Context, request: &UploadRequest) -> Result<UploadReport
         for warning in &files.warnings {
             context.events.warn_about(warning);
         }
-        let mut standing = Standing::default();
+        let mut status = NightStatus::default();
         if !request.dry_run {
             let origin = Origin {
                 provenance: &provenance(context, night, &request.stamp),
@@ -95,10 +95,10 @@ pub fn upload(context: &Context, request: &UploadRequest) -> Result<UploadReport
                 .publisher
                 .commit(&share.packaged, files, &origin)?
                 .unwrap_or_default();
-            standing = finish(context, &share.publisher, &before)?;
+            status = finish(context, &share.publisher, &before)?;
         }
         report.files.extend(uploaded_files(night, &files));
-        report.nights.insert(night, standing);
+        report.nights.insert(night, status);
     }
     if !request.dry_run && before.site != channel.wanted_site(&before.site) {
         context.warn_of_deferred_settings(&channel.snapshot()?.ledger);
@@ -116,21 +116,25 @@ impl Share<'_> {
     }
 }
 
-fn outlook(context: &Context, request: &UploadRequest, night: Night) -> Result<Outlook, Error> {
-    let mut demands = demands::of_upload(context, night)?;
+fn upcoming(
+    context: &Context,
+    request: &UploadRequest,
+    night: Night,
+) -> Result<UpcomingSiblings, Error> {
+    let mut expectations = expectations::of_upload(context, night)?;
     let siblings = request.siblings.iter().cloned();
-    demands
-        .expected
+    expectations
+        .stated
         .extend(siblings.map(|project| Expectation::Sibling { project }));
-    Ok(Outlook {
-        demands,
+    Ok(UpcomingSiblings {
+        expectations,
         bump: request.stamp.bump,
-        ..Outlook::default()
+        ..UpcomingSiblings::default()
     })
 }
 
 /// Does what a night's last upload has to do. `before` is the ledger as this run found it.
-fn finish(context: &Context, publisher: &Publisher, before: &Ledger) -> Result<Standing, Error> {
+fn finish(context: &Context, publisher: &Publisher, before: &Ledger) -> Result<NightStatus, Error> {
     let night = publisher.night;
     let fleet = Fleet::new(&context.config.file.runner, Platform::host(), &[]);
     let run = NightRun {
@@ -141,15 +145,15 @@ fn finish(context: &Context, publisher: &Publisher, before: &Ledger) -> Result<S
         request: &PublishRequest::new(night),
         agenda: &Agenda::empty(night),
         sources: &BTreeMap::new(),
-        outlook: publisher.outlook,
+        upcoming: publisher.upcoming,
         runners: RunnerPool::new(fleet, &Environment::of(&context.config)),
         events: &context.events,
         secrets: &context.secrets,
         cancel: &context.cancel,
     };
-    let standing = finish_night(context, &run)?;
-    notices::announce_upload(context, night, &standing, before);
-    Ok(standing)
+    let status = finish_night(context, &run)?;
+    notices::announce_upload(context, night, &status, before);
+    Ok(status)
 }
 
 fn provenance(context: &Context, night: Night, stamp: &Stamp) -> Provenance {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nightwheel_channel::format::{JobRecord, Manifest, NightRecord, Setback, Tools};
+use nightwheel_channel::format::{ChangesSinceSuccess, JobRecord, Manifest, Tools};
 use nightwheel_channel::{Error, Snapshot};
 use nightwheel_core::{JobId, Name, Night, Outcome};
 
@@ -12,37 +12,34 @@ const MAX_COMMITS: usize = 20;
 /// How many nights are searched for commits.
 const MAX_NIGHTS_BACK: usize = 60;
 
-/// Returns the setback of each job that has failed on the night of `record`.
+/// Returns what has changed since its last success, for each job that has failed on the night of `record`.
 /// `new_tools` are those of builds that the record does not have yet.
-pub fn setbacks(
+pub fn changes_since_success(
     snapshot: &Snapshot,
-    record: &NightRecord,
+    record: &Manifest,
     new_tools: &BTreeMap<JobId, Tools>,
-) -> Result<BTreeMap<JobId, Setback>, Error> {
-    let mut setbacks = BTreeMap::new();
+) -> Result<BTreeMap<JobId, ChangesSinceSuccess>, Error> {
+    let mut by_job = BTreeMap::new();
     for job in record
-        .manifest
         .jobs
         .iter()
         .filter(|job| job.outcome == Outcome::Failed)
     {
-        let tools = new_tools
-            .get(&job.id)
-            .or(record.supplement.tools.get(&job.id));
-        setbacks.insert(
+        let tools = new_tools.get(&job.id).or(record.tools.get(&job.id));
+        by_job.insert(
             job.id.clone(),
-            setback(snapshot, record.manifest.date, job, tools)?,
+            changes_of_job(snapshot, record.date, job, tools)?,
         );
     }
-    Ok(setbacks)
+    Ok(by_job)
 }
 
-fn setback(
+fn changes_of_job(
     snapshot: &Snapshot,
     night: Night,
     job: &JobRecord,
     tools: Option<&Tools>,
-) -> Result<Setback, Error> {
+) -> Result<ChangesSinceSuccess, Error> {
     let history = snapshot.history()?;
     let target = snapshot.ledger.targets.get(job.id.as_str());
     let last_good = target
@@ -60,7 +57,7 @@ fn setback(
         .results(job.id.as_str())
         .find(|(date, outcome)| Some(*date) > last_good && *outcome == Outcome::Failed);
     let since = first_failure.map_or(night, |(date, _)| date.min(night));
-    let mut setback = Setback {
+    let mut changes = ChangesSinceSuccess {
         since,
         last_good,
         commits: Vec::new(),
@@ -69,7 +66,7 @@ fn setback(
         tools: None,
     };
     let Some(last_good) = last_good else {
-        return Ok(setback);
+        return Ok(changes);
     };
 
     let nights = snapshot.ledger.listed_nights().rev().map(|(date, _)| date);
@@ -79,7 +76,7 @@ fn setback(
         .filter(|date| start < Some(*date) && *date != last_good && *date <= night)
         .take(MAX_NIGHTS_BACK);
     let commit_of = |manifest: &Manifest, recipe: &Name| {
-        let own = manifest.job(&job.id).filter(|own| own.recipe == *recipe)?;
+        let own = manifest.job(&job.id).filter(|own| own.recipe.is(recipe))?;
         // An attempt that could not fetch its source has no commit.
         own.result()
             .into_iter()
@@ -87,14 +84,17 @@ fn setback(
             .find_map(|attempt| attempt.commit.clone())
     };
     let commits = commits_between(snapshot, Some(last_good), nights, commit_of)?;
-    let good_record = snapshot.night_or_empty(last_good)?;
-    let has_base = commit_of(&good_record.manifest, &job.recipe).is_some();
-    setback.lacks_commits = !has_base || job.is_outside() || !commits.omissions.is_empty();
-    setback.commit_count = commits.count;
-    setback.commits = commits.changes.into_iter().take(MAX_COMMITS).collect();
+    let good_record = snapshot.manifest_or_empty(last_good)?;
+    let has_base = job
+        .recipe
+        .name()
+        .is_some_and(|recipe| commit_of(&good_record, recipe).is_some());
+    changes.lacks_commits = !has_base || !commits.omissions.is_empty();
+    changes.commit_count = commits.count;
+    changes.commits = commits.changes.into_iter().take(MAX_COMMITS).collect();
     let earlier_tools = snapshot.tools_of(&good_record, &job.id)?;
-    setback.tools = tools
+    changes.tools = tools
         .zip(earlier_tools)
         .map(|(now, then)| now.changes_since(&then));
-    Ok(setback)
+    Ok(changes)
 }

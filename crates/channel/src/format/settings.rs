@@ -1,8 +1,36 @@
-//! The changes that one config makes to the settings that a channel stores.
+//! The `[retention]` table of a config: how long a channel keeps its nights.
 
-use nightwheel_core::Variant;
+use std::num::NonZeroU32;
+
+use nightwheel_core::{Span, Variant};
+use serde::{Deserialize, Serialize};
 
 use super::Site;
+
+/// `[retention]`
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    /// How many of the newest nights to keep. Absent: keep everything.
+    pub nights: Option<NonZeroU32>,
+    /// Before those nights, keep one night of each week for this many weeks.
+    pub weekly: u32,
+    /// Before those nights, keep one night of each month for this many months.
+    pub monthly: u32,
+    /// The time between unlisting a file and deleting it.
+    pub grace: Span,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self {
+            nights: None,
+            weekly: 0,
+            monthly: 0,
+            grace: Span::seconds(7 * 24 * 3600),
+        }
+    }
+}
 
 /// The settings that one config states. Those that it leaves out stay as the channel has them.
 #[derive(Debug, Clone, Default)]

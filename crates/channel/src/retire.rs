@@ -1,8 +1,8 @@
 //! Retires jobs, so that they stop counting as stale.
 //!
 //! Several configs may publish to one channel, so a recipe that a config lacks was not always
-//! removed. Each config therefore keeps a roster of its recipes in the store. A recipe that is on
-//! a config's last roster, and no longer in that config, was removed.
+//! removed. Each config therefore keeps a list of its recipes in the store. A recipe that is on
+//! a config's last list, and no longer in that config, was removed.
 
 use std::collections::BTreeSet;
 
@@ -20,13 +20,13 @@ const MAX_OPEN_NIGHTS: usize = 14;
 
 /// The recipes that one config had at its last run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Roster {
+pub struct ConfigRecipes {
     /// The digest of the config's machine and path.
     pub origin: Digest,
     pub recipes: BTreeSet<Name>,
 }
 
-impl Roster {
+impl ConfigRecipes {
     /// Whether the two describe one config. A config can move to another machine, so a shared
     /// recipe counts as well as a shared origin.
     fn is_same_config(&self, other: &Self) -> bool {
@@ -39,25 +39,25 @@ impl Channel {
     /// their ids.
     pub fn retire_removed_recipes(
         &self,
-        roster: &Roster,
+        config: &ConfigRecipes,
         night: Night,
     ) -> Result<Vec<String>, Error> {
         let mut retired = Vec::new();
         self.retry_on_conflict(|| {
-            let (bytes, etag) = self.store.get(&Key::rosters())?.unzip();
-            // Damaged rosters are replaced. At worst, a removed recipe must be retired by hand.
-            let rosters: Vec<Roster> = bytes
+            let (bytes, etag) = self.store.get(&Key::config_recipes())?.unzip();
+            // Damaged lists are replaced. At worst, a removed recipe must be retired by hand.
+            let stored: Vec<ConfigRecipes> = bytes
                 .and_then(|bytes| serde_json::from_slice(&bytes).ok())
                 .unwrap_or_default();
-            let (earlier, mut others): (Vec<_>, Vec<_>) = rosters
+            let (earlier, mut others): (Vec<_>, Vec<_>) = stored
                 .into_iter()
-                .partition(|other| other.is_same_config(roster));
-            if earlier == std::slice::from_ref(roster) {
+                .partition(|other| other.is_same_config(config));
+            if earlier == std::slice::from_ref(config) {
                 return Ok(Some(()));
             }
             let removed: BTreeSet<&Name> = earlier
                 .iter()
-                .flat_map(|old| old.recipes.difference(&roster.recipes))
+                .flat_map(|old| old.recipes.difference(&config.recipes))
                 .collect();
             if !removed.is_empty() {
                 let is_removed = |_: &str, recipe: Option<&Name>| {
@@ -65,11 +65,11 @@ impl Channel {
                 };
                 retired.extend(self.retire(is_removed, night)?);
             }
-            others.push(roster.clone());
+            others.push(config.clone());
             let condition = Condition::still(etag);
-            let written = self
-                .store
-                .put(&Key::rosters(), json(&others).as_bytes(), &condition)?;
+            let written =
+                self.store
+                    .put(&Key::config_recipes(), json(&others).as_bytes(), &condition)?;
             Ok((written == Written::Done).then_some(()))
         })?;
         Ok(retired)
@@ -88,7 +88,7 @@ impl Channel {
             let retired = targets.extract_if(.., |id, target| chosen(id, target.recipe.as_ref()));
             let mut ids: BTreeSet<String> = retired.map(|(id, _)| id).collect();
             for open in open_nights(&transaction.before.ledger) {
-                let expected = &mut transaction.supplement(open)?.demands.expected;
+                let expected = &mut transaction.manifest(open)?.expectations.stated;
                 let dropped = expected.extract_if(.., |it| chosen(&it.to_string(), it.recipe()));
                 ids.extend(dropped.map(|it| it.to_string()));
             }
@@ -106,8 +106,8 @@ impl Snapshot<'_> {
     pub fn expected_ids(&self) -> Result<BTreeSet<String>, Error> {
         let mut ids: BTreeSet<String> = self.ledger.targets.keys().cloned().collect();
         for night in open_nights(&self.ledger) {
-            let supplement = self.night_or_empty(night)?.supplement;
-            ids.extend(supplement.demands.expected.iter().map(ToString::to_string));
+            let manifest = self.manifest_or_empty(night)?;
+            ids.extend(manifest.expectations.stated.iter().map(ToString::to_string));
         }
         Ok(ids)
     }

@@ -4,19 +4,19 @@ use std::collections::BTreeMap;
 
 use nightwheel_build::config::{Config, ExpectSettings};
 use nightwheel_build::plan::{night_suites, suite_digest};
-use nightwheel_channel::format::{Demands, Expectation};
+use nightwheel_channel::format::{Expectation, Expectations};
 use nightwheel_core::{Night, first_line};
 
 use crate::context::Context;
 use crate::recipes::load_plan;
 use crate::warning::Warning;
 
-/// Returns the demands of publish.toml itself. A night's jobs are recorded when they are planned.
-pub(super) fn of_config(config: &Config) -> Result<Demands, crate::error::Error> {
+/// Returns the expectations of publish.toml itself. A night's jobs are recorded when they are planned.
+pub(super) fn of_config(config: &Config) -> Result<Expectations, crate::error::Error> {
     let tables = config.file.expect.iter();
     let tests = night_suites(&config.file)?;
-    Ok(Demands {
-        expected: tables.flat_map(ExpectSettings::combinations).collect(),
+    Ok(Expectations {
+        stated: tables.flat_map(ExpectSettings::combinations).collect(),
         expects_usual: false,
         tests: tests
             .iter()
@@ -25,9 +25,12 @@ pub(super) fn of_config(config: &Config) -> Result<Demands, crate::error::Error>
     })
 }
 
-/// Returns the demands that an upload records. It may be the night's first run, so they include the
+/// Returns the expectations that an upload records. It may be the night's first run, so they include the
 /// recipes' jobs that are due.
-pub(super) fn of_upload(context: &Context, night: Night) -> Result<Demands, crate::error::Error> {
+pub(super) fn of_upload(
+    context: &Context,
+    night: Night,
+) -> Result<Expectations, crate::error::Error> {
     Ok(of_uploads(context, &[night])?
         .remove(&night)
         .unwrap_or_default())
@@ -37,11 +40,11 @@ pub(super) fn of_upload(context: &Context, night: Night) -> Result<Demands, crat
 pub(super) fn of_uploads(
     context: &Context,
     nights: &[Night],
-) -> Result<BTreeMap<Night, Demands>, crate::error::Error> {
+) -> Result<BTreeMap<Night, Expectations>, crate::error::Error> {
     let Some(&newest) = nights.iter().max() else {
         return Ok(BTreeMap::new());
     };
-    let stated = of_config(&context.config)?;
+    let configured = of_config(&context.config)?;
     // A broken recipe must not cost the night its uploads too.
     let plan = load_plan(&context.config, newest, &context.cancel)
         .inspect_err(|error| {
@@ -51,18 +54,18 @@ pub(super) fn of_uploads(
         })
         .ok();
     let of_night = |night: Night| {
-        let mut demands = stated.clone();
-        demands.expects_usual = plan
+        let mut expectations = configured.clone();
+        expectations.expects_usual = plan
             .as_ref()
-            .is_none_or(|plan| plan.recipes.is_empty() && stated.expected.is_empty());
+            .is_none_or(|plan| plan.recipes.is_empty() && configured.stated.is_empty());
         let due = plan
             .iter()
             .flat_map(|plan| plan.select(|job| job.is_due(night)));
-        demands.expected.extend(due.map(|job| Expectation::Job {
+        expectations.stated.extend(due.map(|job| Expectation::Job {
             id: job.id.clone(),
             recipe: job.recipe.name.clone(),
         }));
-        (night, demands)
+        (night, expectations)
     };
     Ok(nights.iter().copied().map(of_night).collect())
 }

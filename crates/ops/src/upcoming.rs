@@ -1,19 +1,23 @@
 //! Foresees the wheels of a night's jobs, so that a wheel can require one that is not built yet.
 
 use nightwheel_build::plan::{Decision, Job, Reason};
-use nightwheel_channel::Outlook;
-use nightwheel_channel::format::Demands;
+use nightwheel_channel::UpcomingSiblings;
+use nightwheel_channel::format::Expectations;
 use nightwheel_core::{nightly_version, with_fix};
 use nightwheel_package::stamp::{Announced, Sibling};
 
 use crate::context::Context;
 use crate::plan::Planning;
 
-/// `demands` are those of the config.
-pub(super) fn of_jobs(context: &Context, night: &Planning, demands: Demands) -> Outlook {
-    let mut outlook = Outlook {
-        demands,
-        ..Outlook::default()
+/// `expectations` are those of the config.
+pub(super) fn of_jobs(
+    context: &Context,
+    night: &Planning,
+    expectations: Expectations,
+) -> UpcomingSiblings {
+    let mut upcoming = UpcomingSiblings {
+        expectations,
+        ..UpcomingSiblings::default()
     };
     for job in night.selection.due.iter().filter(|job| job.publishes()) {
         let planned = night.agenda.jobs.iter().find(|it| it.job.id == job.id);
@@ -26,15 +30,15 @@ pub(super) fn of_jobs(context: &Context, night: &Planning, demands: Demands) -> 
             _ => true,
         };
         if may_be_unchanged && job.skips_unchanged(&context.config.file) {
-            outlook.resting.push(job.id.clone());
+            upcoming.unchanged_jobs.push(job.id.clone());
         } else {
-            add_wheels(&mut outlook, night, job);
+            add_wheels(&mut upcoming, night, job);
         }
     }
-    outlook
+    upcoming
 }
 
-fn add_wheels(outlook: &mut Outlook, night: &Planning, job: &Job) {
+fn add_wheels(upcoming: &mut UpcomingSiblings, night: &Planning, job: &Job) {
     let request = &night.selection.request;
     let fix = request.fix_for(job);
     let base = match night.sources.get(&job.recipe.name) {
@@ -48,14 +52,14 @@ fn add_wheels(outlook: &mut Outlook, night: &Planning, job: &Job) {
             Some(base) => {
                 let stamped =
                     nightly_version(base, job.settings.bump, request.night, job.variant.as_ref());
-                outlook.upcoming.push(Sibling {
+                upcoming.wheels.push(Sibling {
                     project,
                     original: base.clone(),
                     stamped: with_fix(&stamped, fix),
                     platform: job.platform,
                 });
             }
-            None => outlook.announced.push(Announced {
+            None => upcoming.announced.push(Announced {
                 project,
                 bump: job.settings.bump,
                 night: request.night,
@@ -68,7 +72,7 @@ fn add_wheels(outlook: &mut Outlook, night: &Planning, job: &Job) {
     let files = night.manifest().into_iter().flat_map(|it| &it.files);
     for file in files.filter(|file| fix.is_some() && file.job.as_ref() == Some(&job.id)) {
         if file.listed.name.is_wheel() {
-            outlook.upcoming.push(Sibling {
+            upcoming.wheels.push(Sibling {
                 project: file.listed.name.project(),
                 original: file.original.clone(),
                 stamped: with_fix(file.listed.name.version(), fix),
