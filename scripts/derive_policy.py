@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Derive the tables in crates/package/src/audit/data from the facts in the installed auditwheel, abi3info and delvewheel.
+"""Derive the tables in crates/package/src/audit/data from the installed auditwheel, abi3info and delvewheel.
 
 Run it with the tools' Python: `.tools/venv/bin/python scripts/derive_policy.py`.
 With `--check` it changes nothing, and fails if a table is out of date.

@@ -4,7 +4,7 @@
 //!
 //! - `tools_..` needs outside programs, which it names with `need!(..)`.
 //! - `wine_..` also needs this checkout's Windows build.
-//! - `slow_..` needs no outside program, but takes more than a few seconds.
+//! - `slow_..` needs no outside program, but takes well over a second.
 //! - Any other test is quick, and `scripts/test --quick` runs it.
 //!
 //! Most tests make a [`support::Project`], run a command in it, and then state the exit code and

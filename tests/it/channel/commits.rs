@@ -101,7 +101,7 @@ fn a_commit_that_is_off_the_branch_gets_a_warning_and_a_note() {
 }
 
 #[test]
-fn commits_beyond_those_that_are_listed_are_still_counted() {
+fn slow_commits_beyond_those_that_are_listed_are_still_counted() {
     let project = project();
     project.nw(0, "publish --date 2026-06-01");
     project.sh(r"

@@ -111,7 +111,7 @@ fn a_change_reaches_every_page_that_it_affects() {
 }
 
 #[test]
-fn a_default_variant_that_would_empty_the_index_is_refused_unless_forced() {
+fn slow_a_default_variant_that_would_empty_the_index_is_refused_unless_forced() {
     let project = one_night().recipe("sdk", ARCHIVE_RECIPE);
     project.replace("publish.toml", "cpu", "cpuu");
     let before = project.fingerprint("public");

@@ -71,7 +71,7 @@ fn an_unknown_python_is_an_error() {
             .warns("neither a Python 3");
     }
     project
-        .try_sh("PATH=$(dirname $(which nightwheel)) nightwheel download")
+        .try_sh("PATH=$(dirname $(command -v nightwheel)) nightwheel download")
         .exits(2)
         .warns("`python3` is neither");
     project.nw(0, "download --python 3.13").prints("cp313");

@@ -152,7 +152,7 @@ fn tools_a_request_that_cannot_be_met_writes_nothing() {
 }
 
 #[test]
-fn an_unfit_night_is_refused_unless_forced() {
+fn slow_an_unfit_night_is_refused_unless_forced() {
     let recipe = format!(
         "version = '1'\nmatrix = {{ platform = 'any', variant = ['cpu', 'gpu'] }}\nbuild.run = ['test ! -e ROOT/$MATRIX_VARIANT', 'mkdir out; touch out/pkg.py']\nbuild.cache = false\n{PURE_WHEEL}\n[[test]]\nname = 'slow'\nrun = 'test ! -e ROOT/flaky'\nallow_failure = true"
     );

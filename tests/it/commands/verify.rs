@@ -60,7 +60,7 @@ fn a_damaged_file_is_restored_by_the_command_that_verify_suggests() {
 }
 
 #[test]
-fn a_web_server_that_sends_the_wrong_headers_is_found() {
+fn slow_a_web_server_that_sends_the_wrong_headers_is_found() {
     let project = one_night();
     let root = project.root.join("public");
     let server = WebServer::start(move |request, _| {

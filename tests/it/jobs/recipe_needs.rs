@@ -77,7 +77,7 @@ fn core_and_app(project: Project, tags: &[&str]) -> Project {
 }
 
 #[test]
-fn wheels_that_a_forced_rebuild_replaces_or_drops_do_not_block_the_jobs_that_need_it() {
+fn slow_wheels_that_a_forced_rebuild_replaces_or_drops_do_not_block_the_jobs_that_need_it() {
     for before in [&["py3-none"][..], &["py3-none", "py38-none"]] {
         let project = core_and_app(Project::new(""), before);
         project.nw(0, "publish --date 2026-06-20");

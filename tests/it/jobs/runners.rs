@@ -1,7 +1,7 @@
 //! The local, ssh and Slurm runners, against a real sshd and a real Slurm cluster.
 
 use crate::support::web::{free_port, wait_for_port};
-use crate::support::{PURE_WHEEL, Process, Project, eventually, is_alive};
+use crate::support::{PURE_WHEEL, Process, Project, eventually, is_alive, kill_processes_in};
 
 /// Writes the config of `scripts/cluster` into a new folder. Returns that, and the port of sshd.
 fn configure_cluster() -> (Project, u16) {
@@ -74,6 +74,14 @@ impl SlurmCluster {
     fn nightwheel(&self) -> String {
         let root = self.folder.root.display();
         format!("env SLURM_CONF={root}/slurm.conf nightwheel")
+    }
+}
+
+impl Drop for SlurmCluster {
+    fn drop(&mut self) {
+        self.nodes.clear();
+        // A job's `slurmstepd` outlives its node, and keeps trying to report to the controller.
+        kill_processes_in(&self.folder.root);
     }
 }
 

@@ -122,7 +122,7 @@ fn assert_pipelines_are_checked(set_up: &str, is_bash: bool) {
 }
 
 #[test]
-fn the_default_shell_is_bash_and_checks_each_command_of_a_pipeline() {
+fn slow_the_default_shell_is_bash_and_checks_each_command_of_a_pipeline() {
     assert_pipelines_are_checked("", true);
 }
 

@@ -14,7 +14,7 @@ fn json_bodies(server: &WebServer, request_line: &str) -> Vec<Value> {
 }
 
 #[test]
-fn failures_and_the_recovery_are_reported_without_secrets() {
+fn slow_failures_and_the_recovery_are_reported_without_secrets() {
     // The first request fails for a moment, and `/gone` fails for good.
     let server = WebServer::start(|request, index| {
         let status = match request.target() {

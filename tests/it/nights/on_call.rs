@@ -221,7 +221,7 @@ fn a_weekly_job_stays_failing_until_it_has_run_again() {
 }
 
 #[test]
-fn the_guilty_commit_is_listed_after_a_night_was_built_from_an_older_one() {
+fn slow_the_guilty_commit_is_listed_after_a_night_was_built_from_an_older_one() {
     let project = Project::new("").recipe("p", RUN_RECIPE);
     run_night(&project, 1, "true", "4.0", 0);
     for day in 2..=4 {

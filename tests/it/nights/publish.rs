@@ -199,7 +199,7 @@ fn a_quiet_run_under_cron_prints_nothing_and_leaves_no_temporary_files() {
         touch -d '9 days ago' .nightwheel/*/old
         config=$PWD/publish.toml
         cd /
-        env -i $(which nightwheel) -q --config $config publish
+        env -i $(command -v nightwheel) -q --config $config publish
     ");
     assert_eq!(output.out, "");
     assert_eq!(output.err, "");

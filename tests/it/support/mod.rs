@@ -20,6 +20,6 @@ pub(crate) mod wheels;
 mod wine;
 
 pub(crate) use output::{Output, filter_snapshots};
-pub(crate) use process::{Process, eventually, is_alive};
+pub(crate) use process::{Process, eventually, is_alive, kill_processes_in};
 pub(crate) use programs::{ROOT, test_size};
 pub(crate) use project::{ARCHIVE_RECIPE, EMPTY_BUILD, PURE_WHEEL, Project, Server};

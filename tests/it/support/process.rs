@@ -1,5 +1,6 @@
 //! Background processes, and waiting for what they do.
 
+use std::path::Path;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
@@ -65,4 +66,17 @@ pub(crate) fn eventually(description: &str, mut condition: impl FnMut() -> bool)
 pub(crate) fn is_alive(pid: &str) -> bool {
     std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
         .is_ok_and(|stat| !stat.contains(") Z"))
+}
+
+/// Kills the processes whose working folder is `folder`: those that a test's server has detached from itself.
+pub(crate) fn kill_processes_in(folder: &Path) {
+    for entry in std::fs::read_dir("/proc").unwrap().flatten() {
+        if std::fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd == folder)
+            && let Ok(number) = entry.file_name().to_string_lossy().parse()
+            && let Some(pid) = Pid::from_raw(number)
+        {
+            // The process may have ended already.
+            kill_process(pid, Signal::KILL).ok();
+        }
+    }
 }
