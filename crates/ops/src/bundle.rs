@@ -225,7 +225,7 @@ fn finish(
             expected: expected.clone(),
             ..Stamp::new(night)
         };
-        let package = Package::audit_reworked(reworked, Input::Wheel, stamp)?;
+        let package = Package::audit(reworked.clone(), Input::Wheel, stamp)?;
         return Ok((
             package.write(None, &Siblings::default(), folder)?.path,
             package.warnings,

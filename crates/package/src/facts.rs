@@ -211,7 +211,9 @@ impl Facts {
             return Ok(HashMap::new());
         }
         // The audit reports a `RECORD` that does not parse.
-        let rows = archive::parse_record(record).unwrap_or_default();
+        let rows = archive::record_rows(record)
+            .collect::<Result<Vec<_>, _>>()
+            .unwrap_or_default();
         let mut algorithms = HashMap::new();
         for row in &rows {
             if let Some((algorithm, _digest)) = row.hash.split_once('=') {

@@ -1,7 +1,8 @@
-//! Reads wheels, archives and binaries, and works out what they need of a machine.
+//! Reads, audits, bundles, stamps and writes wheels, source distributions and archives.
 //!
 //! Reading is kept apart from judging. [`archive`] lists a package's members and [`binary`] parses the binaries
 //! among them. [`facts`] runs both in one pass, and [`audit`] judges the facts without reading any file.
+//! [`bundle`] and [`stamp`] change a package: each fills a draft, which [`write`](mod@write) writes.
 
 pub mod archive;
 pub mod audit;
@@ -11,7 +12,8 @@ pub mod facts;
 mod relative_path;
 pub mod stamp;
 pub use relative_path::{Inside, PathPattern};
-mod path;
+mod inspect;
 pub mod summary;
+pub mod write;
 
-pub use path::audit_path;
+pub use inspect::audit_path;

@@ -51,7 +51,7 @@ pub(super) fn audit_all(
             .note(format!("checking {}", file_name(file.container.path())));
         let name = match &file.input {
             Input::Archive(identity) => identity.name.as_str(),
-            Input::Wheel | Input::WheelFromFolders => "",
+            Input::Wheel | Input::WheelFromFolders | Input::Earlier(_) => "",
             Input::Sdist => {
                 return Ok(Package::audit(
                     file.container.clone(),
@@ -66,8 +66,8 @@ pub(super) fn audit_all(
                 .events
                 .note(format!("bundled {} as {}", library.origin, library.member));
         }
-        Ok::<_, Error>(Package::audit_reworked(
-            &reworked,
+        Ok::<_, Error>(Package::audit(
+            reworked,
             file.input.clone(),
             file.stamp.clone(),
         )?)

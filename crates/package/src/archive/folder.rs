@@ -6,9 +6,8 @@ use std::path::{MAIN_SEPARATOR, Path};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::error::Error;
+use super::error::{Error, LimitCheck};
 use super::index::{IndexedMember, Location};
-use super::limits::LimitCheck;
 use super::member::{Filter, Kind, Member};
 
 /// Lists the members of `root`, sorted by name within each folder. Symlinks inside a folder are not followed.

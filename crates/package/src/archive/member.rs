@@ -42,6 +42,14 @@ impl Member {
         }
     }
 
+    pub(crate) fn renamed(&self, name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            kind: self.kind.clone(),
+            ..*self
+        }
+    }
+
     /// Describes a folder with the usual permissions.
     pub fn folder(name: String) -> Self {
         Self {

@@ -16,19 +16,13 @@ pub(super) fn normalize(name: &str) -> String {
 }
 
 /// Returns the one spelling of the place that `name` is unpacked to: `a/b` for `./a//b` and for `a\b`.
-pub fn canonical(name: &str) -> String {
-    let parts = name
-        .split(['/', '\\'])
-        .filter(|part| !matches!(*part, "" | "."));
-    Vec::from_iter(parts).join("/")
-}
-
-/// Like [`canonical`], but it copies only a name that must change.
-pub fn canonical_ref(name: &str) -> Cow<'_, str> {
-    if name.contains('\\') || name.split('/').any(|part| matches!(part, "" | ".")) {
-        return canonical(name).into();
+pub(crate) fn canonical(name: &str) -> Cow<'_, str> {
+    let is_redundant = |part: &str| matches!(part, "" | ".");
+    if !name.contains('\\') && !name.split('/').any(is_redundant) {
+        return name.into();
     }
-    name.into()
+    let parts = name.split(['/', '\\']).filter(|part| !is_redundant(part));
+    Vec::from_iter(parts).join("/").into()
 }
 
 /// Whether `path` is absolute on any system: `/usr`, `\Windows` or `C:`.
@@ -62,7 +56,7 @@ pub fn base_name(name: &str) -> &str {
 ///
 /// `link` returns the target of a path that is a symlink. The result is `None` if the path leaves the root or
 /// loops. It need not exist.
-pub fn resolve<'a>(path: &'a str, link: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
+pub(crate) fn resolve<'a>(path: &'a str, link: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
     // This is a stack, so the next part is at its end.
     let mut remaining: Vec<&str> = path.rsplit('/').collect();
     let mut resolved: Vec<&str> = Vec::new();

@@ -8,13 +8,11 @@ use std::path::Path;
 use lzma_rust2::XzReader;
 use tar::EntryType;
 
-use super::error::Error;
+use super::error::{Error, LimitCheck};
 use super::format::{Format, is_bzip2, is_xz};
-use super::limits::LimitCheck;
 use super::member::{Content, Kind, Member};
 use super::path::normalize;
-use super::read_ahead::read_ahead;
-use super::stream::skip;
+use super::stream::{read_ahead, skip};
 
 /// The most bytes between the data of two members. The `tar` crate holds long names and PAX headers in memory.
 const MAX_HEADER_BYTES: u64 = 16 << 20;

@@ -14,12 +14,10 @@ use zip::result::ZipError;
 use zip::unstable::read::ZipIterable;
 use zip::{CompressionMethod, ZipArchive, ZipReadOptions};
 
-use super::error::Error;
-use super::index::{IndexedMember, Location};
-use super::limits::{LimitCheck, MAX_NAME_BYTES};
+use super::error::{Error, LimitCheck, MAX_NAME_BYTES};
+use super::index::{IndexedMember, Location, ZipEntry};
 use super::member::{Kind, Member};
 use super::path::normalize;
-use super::zip_entry::ZipEntry;
 
 /// The archive must start at the first byte. If its start were searched for, a truncated file could be taken
 /// for a zip file that is stored inside it.
@@ -66,25 +64,25 @@ fn listing(path: &Path) -> Result<ZipIterable<BufReader<File>>, Error> {
     Ok(listing)
 }
 
-/// Visits the members at `positions` of a zip file that has been indexed, and says which of those each is.
+/// Visits the members at `positions` of a zip file that has been indexed.
 ///
 /// The directory is held in memory only if the positions go back more than once.
-pub fn each_zip_file<E: From<Error>>(
+pub(crate) fn each_zip_file<E: From<Error>>(
     path: &Path,
     positions: &[usize],
-    mut visit: impl FnMut(usize, ZipFile<BufReader<File>>) -> Result<(), E>,
+    mut visit: impl FnMut(ZipFile<BufReader<File>>) -> Result<(), E>,
 ) -> Result<(), E> {
     let unreadable = |error| Error::unreadable(path, error);
     let passes = Vec::from_iter(positions.chunk_by(|a, b| a < b));
     if passes.len() > 2 {
         let mut archive = open_zip(path)?;
-        for (nth, &position) in positions.iter().enumerate() {
-            visit(nth, archive.by_index(position).map_err(unreadable)?)?;
+        for &position in positions {
+            visit(archive.by_index(position).map_err(unreadable)?)?;
         }
         return Ok(());
     }
     let mut listing = listing(path)?;
-    let mut nth = 0;
+
     for pass in passes {
         let mut files = listing
             .files_with_reader(open(path)?, ZipReadOptions::new())
@@ -95,8 +93,8 @@ pub fn each_zip_file<E: From<Error>>(
                 files.next();
             }
             let file = files.next().unwrap_or(Err(ZipError::FileNotFound));
-            visit(nth, file.map_err(unreadable)?)?;
-            (nth, next) = (nth + 1, position + 1);
+            visit(file.map_err(unreadable)?)?;
+            next = position + 1;
         }
     }
     Ok(())

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::context::Audit;
+use super::context::{Audit, Unit};
 use super::finding::Code;
 use super::report::Cpu;
-use super::unit::Unit;
 use crate::binary::CpuLevel;
 
 /// Returns the instruction sets that `native` uses, or `None` if it is not x86 code or was not decoded.

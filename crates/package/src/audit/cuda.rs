@@ -5,10 +5,9 @@ use std::fmt;
 
 use nightwheel_core::{Cuda, Variant};
 
-use super::context::Audit;
-use super::cuda_claim::CudaClaim;
+use super::context::{Audit, Unit};
 use super::finding::{Code, Finding};
-use super::unit::Unit;
+use super::require::CudaClaim;
 use crate::binary::GpuCode;
 use crate::facts::{Contents, Facts};
 

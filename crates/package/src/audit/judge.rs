@@ -2,14 +2,14 @@
 
 use nightwheel_core::{ArchiveName, Needs, Platform, PlatformTag, Variant, WheelName, variant_of};
 
-use super::census::Census;
-use super::context::Audit;
+use super::context::{Audit, Census};
 use super::finding::{Code, Finding};
-use super::other_platform::{self, OtherPlatform};
-use super::placement::{self, Placement};
+use super::platforms::other::{self, OtherPlatform};
+use super::platforms::placement::{self, Placement};
+use super::platforms::{linux, macos, windows};
 use super::report::Report;
 use super::require::Require;
-use super::{cpu, cuda, linux, macos, policy, python, structure, wheel, windows};
+use super::{cpu, cuda, policy, python, structure, wheel};
 use crate::facts::Facts;
 
 /// What a package is meant to be.
@@ -49,23 +49,17 @@ impl Claims {
     }
 }
 
-/// Audits a package.
-///
-/// ```no_run
-/// use nightwheel::{archive::Container, audit, binary::Depth, survey::Facts};
-///
-/// let wheel = Container::open("app-1.0-py3-none-linux_x86_64.whl".as_ref())?;
-/// let facts = Facts::gather(&wheel, Depth::default())?;
-/// let report = audit::judge(&facts, &audit::Expected::default());
-/// println!("{:?}", report.proved);
-/// # Ok::<(), crate::archive::Error>(())
-/// ```
-pub fn judge(facts: &Facts, expected: &Expected) -> Report {
-    judge_as(facts, expected, true)
+/// Where the platform tag in a package's name comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TagInName {
+    /// Someone chose it, and is told if it is false.
+    Claimed,
+    /// It only holds the place of the tag that the audit proves.
+    Placeholder,
 }
 
-/// Like [`judge`]. Without `claims_its_tag`, the platform tag in the file's name is a placeholder that nobody chose.
-pub fn judge_as(facts: &Facts, expected: &Expected, claims_its_tag: bool) -> Report {
+/// Audits a package.
+pub fn judge(facts: &Facts, expected: &Expected, tag: TagInName) -> Report {
     let mut findings = Vec::new();
     let mut wheel_name = None;
     if facts.is_wheel() {
@@ -88,10 +82,15 @@ pub fn judge_as(facts: &Facts, expected: &Expected, claims_its_tag: bool) -> Rep
     let others: Option<Vec<_>> = claims.tags.iter().map(OtherPlatform::of).collect();
     let others = others.unwrap_or_default();
     for (tag, &platform) in claims.tags.iter().zip(&others) {
-        other_platform::check(&mut audit, tag, platform);
+        other::check(&mut audit, tag, platform);
     }
     let placement = if others.is_empty() {
-        placement::place(&mut audit, &claims.tags, claims_its_tag, expected.platform)
+        placement::place(
+            &mut audit,
+            &claims.tags,
+            tag == TagInName::Claimed,
+            expected.platform,
+        )
     } else {
         Placement::default()
     };

@@ -1,4 +1,4 @@
-//! What each platform supplies, from the tables in data/, which `scripts/derive_policy.py` writes.
+//! What each platform supplies. Most of it is in the tables in data/, which `scripts/derive_policy.py` writes.
 //!
 //! A *policy* is auditwheel's list of the libraries and symbol versions that all systems of one manylinux or
 //! musllinux tag have. It is named here by its libc version: 2.17 is the policy of `manylinux_2_17`.
@@ -139,6 +139,60 @@ fn parse_table(text: &'static str, separator: char) -> HashMap<&'static str, &'s
         .skip(1)
         .map(|line| line.split_once(separator).unwrap_or((line, "")))
         .collect()
+}
+
+/// The minor version of glibc 2, and the functions that it added which builds are known to pick up.
+const ADDED: [(u16, &str); 13] = [
+    (
+        25,
+        "explicit_bzero __explicit_bzero_chk getentropy getrandom",
+    ),
+    (26, "preadv2 preadv64v2 pwritev2 pwritev64v2 reallocarray"),
+    (27, "copy_file_range memfd_create mlock2"),
+    (28, "fcntl64 renameat2 statx"),
+    (29, "getcpu posix_spawn_file_actions_addchdir_np"),
+    (
+        30,
+        "getdents64 gettid tgkill pthread_cond_clockwait pthread_mutex_clocklock sem_clockwait",
+    ),
+    (
+        32,
+        "__libc_single_threaded sigabbrev_np sigdescr_np strerrordesc_np strerrorname_np",
+    ),
+    (
+        33,
+        "fstat fstat64 fstatat fstatat64 lstat lstat64 mallinfo2 mknod mknodat stat stat64",
+    ),
+    (34, "_Fork close_range closefrom"),
+    (35, "_dl_find_object epoll_pwait2"),
+    (
+        36,
+        "arc4random arc4random_buf arc4random_uniform pidfd_open",
+    ),
+    (
+        38,
+        "strlcat strlcpy __strlcat_chk __strlcpy_chk wcslcat wcslcpy",
+    ),
+    (39, "pidfd_getpid pidfd_spawn pidfd_spawnp"),
+];
+
+/// Returns the release of glibc that added `symbol`, if that is known and recent.
+///
+/// A linker gives an import its version only if the libc at hand has it. Code from a newer system that is
+/// linked on an older one thus has imports with no version, and fails to load on that older system.
+pub(super) fn added_to_glibc_in(symbol: &str) -> Option<OsVersion> {
+    static BY_NAME: LazyLock<HashMap<&str, u16>> = LazyLock::new(|| {
+        let rows = ADDED.iter();
+        rows.flat_map(|(minor, names)| names.split(' ').map(|name| (name, *minor)))
+            .collect()
+    });
+    // From 2.38 on, the headers turn each call of `strtol` or `scanf` into one of these.
+    let minor = if symbol.starts_with("__isoc23_") {
+        38
+    } else {
+        *BY_NAME.get(symbol)?
+    };
+    Some(OsVersion(2, minor))
 }
 
 #[cfg(test)]

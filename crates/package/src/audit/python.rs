@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use nightwheel_core::{AbiTag, Arch, Libc, Os, OsVersion, PlatformTag, PythonTag, WheelName};
 
-use super::context::Audit;
+use super::context::{Audit, Unit};
 use super::finding::{Code, Finding};
-use super::unit::Unit;
-use super::{policy, windows};
+use super::platforms::windows;
+use super::policy;
 use crate::archive::base_name;
 use crate::binary::is_python_symbol;
 

@@ -8,10 +8,8 @@ use iced_x86::{
 };
 use nightwheel_core::Arch;
 
-use super::cpu_level::{CpuLevel, Sighting};
-use super::error::Error;
-use super::image::Image;
-use super::view::View;
+use super::image::{CpuLevel, Image, Sighting};
+use super::input::{Error, View};
 
 const CHUNK_BYTES: u64 = 1 << 20;
 const MAX_INSTRUCTION_BYTES: u64 = 15;

@@ -6,12 +6,10 @@ use nightwheel_core::{Arch, Libc, Os};
 use object::read::elf::{Dyn, FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{Endianness, elf};
 
-use super::cpu_level::CpuLevel;
+use super::cuda::GpuCode;
 use super::elf_dynamic::{DynamicEntry, DynamicSection};
-use super::error::{Error, malformed};
-use super::gpu_code::GpuCode;
-use super::image::{Depth, Image, Role};
-use super::view::View;
+use super::image::{CpuLevel, Depth, Image, Role};
+use super::input::{Error, View, malformed};
 
 pub(super) const MAGIC: &[u8] = b"\x7fELF";
 const MAX_DYNAMIC_ENTRIES: usize = 4096;

@@ -9,9 +9,8 @@ use nightwheel_core::Libc;
 use object::read::elf::{FileHeader, ProgramHeader, Sym};
 use object::{Endianness, U16, U32, elf};
 
-use super::error::{Error, malformed};
 use super::image::{Depth, Image, Needed, Role, VersionNeed};
-use super::view::View;
+use super::input::{Error, View, malformed};
 
 const MAX_VERSION_NEEDS: usize = 4096;
 /// The top bit of a symbol's version index only marks the symbol as hidden.

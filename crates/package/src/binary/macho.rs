@@ -7,9 +7,8 @@ use nightwheel_core::{Arch, Os, OsVersion};
 use object::read::macho::{FatArch, LoadCommandVariant, MachHeader, Nlist, Section, Segment};
 use object::{Endianness, Pod, macho};
 
-use super::error::Error;
 use super::image::{Depth, Image, IosTarget, Needed, Role};
-use super::view::{Extent, View};
+use super::input::{Error, Extent, View};
 
 const FAT_HEADER_BYTES: u64 = 8;
 

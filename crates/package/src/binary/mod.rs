@@ -4,24 +4,19 @@
 //! and its GPU code. Judging those facts is left to the audit.
 
 mod cpu;
-mod cpu_level;
 mod cuda;
 mod elf;
 mod elf_dynamic;
-mod error;
-mod gpu_code;
 mod image;
 mod input;
 mod macho;
 mod pe;
 mod reader;
-mod static_library;
-mod view;
 
-pub use cpu_level::{CpuLevel, Sighting};
+pub use cuda::GpuCode;
 pub use elf::SOFT_FLOAT_ARM;
-pub use gpu_code::GpuCode;
 pub use image::IosTarget;
+pub use image::{CpuLevel, Sighting};
 pub use image::{Depth, Details, Image, Import, Needed, Role, VersionNeed, is_python_symbol};
 pub use input::SpareBlocks;
 pub use input::Stream;

@@ -5,9 +5,8 @@
 use nightwheel_core::{Arch, Os};
 use object::{LittleEndian as LE, U16, U32, U64, pe};
 
-use super::error::{Error, malformed};
 use super::image::{Depth, Image, Needed, Role};
-use super::view::View;
+use super::input::{Error, View, malformed};
 
 pub(super) const MAGIC: &[u8] = b"MZ";
 const MAX_LIBRARIES: usize = 4096;

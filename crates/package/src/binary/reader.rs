@@ -1,15 +1,16 @@
-//! Recognises a binary's format and hands it to the parser for that format.
+//! Recognises a binary's format and hands it to the parser for that format. It opens fat files and static libraries.
+//!
+//! The GNU and BSD forms of `ar` are described in <https://man.freebsd.org/cgi/man.cgi?query=ar&sektion=5>.
 
 use std::collections::BTreeSet;
 use std::io;
 
-use super::error::{Error, malformed};
-use super::gpu_code::GpuCode;
+use object::archive::{Header, TERMINATOR};
+
+use super::cuda::{self, GpuCode};
 use super::image::{Depth, Image};
-use super::input::{Input, SpareBlocks, Stream};
-use super::static_library::{self, Objects};
-use super::view::View;
-use super::{cpu, cuda, elf, macho, pe};
+use super::input::{Error, Extent, Input, SpareBlocks, Stream, View, malformed};
+use super::{cpu, elf, macho, pe};
 
 /// How many bytes [`has_magic`] needs.
 pub const MAGIC_BYTES: u64 = 8;
@@ -38,7 +39,7 @@ pub enum Reading {
 
 /// Whether a file that begins with `start` may be a binary. Eight bytes are enough.
 pub fn has_magic(start: &[u8]) -> bool {
-    let magics = [elf::MAGIC, pe::MAGIC, static_library::MAGIC, &cuda::MAGIC];
+    let magics = [elf::MAGIC, pe::MAGIC, AR_MAGIC, &cuda::MAGIC];
     magics.iter().any(|magic| start.starts_with(magic)) || macho::has_magic(start)
 }
 
@@ -83,7 +84,7 @@ fn read_images(view: &mut View, depth: Depth, nesting: u8) -> Result<Vec<Image>,
         return read_fat_file(view, depth, nesting);
     } else if macho::has_magic(&start) {
         macho::read(view, depth)?
-    } else if start == static_library::MAGIC {
+    } else if start == AR_MAGIC {
         return read_static_library(view, depth, nesting);
     } else if nesting > 0 {
         // A COFF object has no magic number, so it is looked for only inside a library.
@@ -114,8 +115,75 @@ fn read_static_library(view: &mut View, depth: Depth, nesting: u8) -> Result<Vec
     let mut objects = Objects::new();
     while let Some(object) = objects.next_in(view)? {
         for image in read_images(&mut view.part(object)?, depth, nesting + 1)? {
-            static_library::merge(&mut merged, image);
+            merge(&mut merged, image);
         }
     }
     Ok(merged)
+}
+
+const AR_MAGIC: &[u8] = b"!<arch>\n";
+const BSD_SYMBOL_TABLE: &[u8] = b"__.SYMDEF";
+
+/// A cursor over the objects of a static library.
+pub(super) struct Objects {
+    next_header: u64,
+}
+
+impl Objects {
+    pub(super) fn new() -> Self {
+        Self {
+            next_header: AR_MAGIC.len() as u64,
+        }
+    }
+
+    /// Returns where the next object is in `library`, skipping the tables of symbols and names.
+    pub(super) fn next_in(&mut self, library: &mut View) -> Result<Option<Extent>, Error> {
+        // The last member may be followed by one byte of padding.
+        while self.next_header + 1 < library.size() {
+            let header: Header = library.read(self.next_header)?;
+            let (Some(size), TERMINATOR) = (parse_decimal(&header.size), header.terminator) else {
+                return malformed("a member of the static library has a damaged header");
+            };
+            let start = self.next_header + size_of::<Header>() as u64;
+            library.check_bounds(start, size)?;
+            self.next_header = start + size + size % 2;
+
+            // In the GNU form, `/` is the symbol table, `//` holds long names, and `/123` is an object with one.
+            if header.name[0] == b'/' && !header.name[1].is_ascii_digit() {
+                continue;
+            }
+            // In the BSD form, `#1/20` says that the data starts with a name of 20 bytes.
+            let name_length = header.name.strip_prefix(b"#1/").and_then(parse_decimal);
+            let name_length = name_length.unwrap_or(0).min(size);
+            let prefix_length = name_length.min(BSD_SYMBOL_TABLE.len() as u64);
+            if header.name.starts_with(BSD_SYMBOL_TABLE)
+                || library.bytes(start, prefix_length)? == BSD_SYMBOL_TABLE
+            {
+                continue;
+            }
+            return Ok(Some(Extent {
+                offset: start + name_length,
+                size: size - name_length,
+            }));
+        }
+        Ok(None)
+    }
+}
+
+fn parse_decimal(digits: &[u8]) -> Option<u64> {
+    str::from_utf8(digits).ok()?.trim().parse().ok()
+}
+
+/// Adds an object to `images`, which keeps one image for each platform, with the highest needs of its objects.
+pub(super) fn merge(images: &mut Vec<Image>, object: Image) {
+    let has_same_platform = |image: &&mut Image| image.os == object.os && image.arch == object.arch;
+    let Some(image) = images.iter_mut().find(has_same_platform) else {
+        images.push(object);
+        return;
+    };
+    let details = &mut image.details;
+    details.minimum_macos = details.minimum_macos.max(object.details.minimum_macos);
+    for (set, sighting) in object.cpu {
+        image.cpu.entry(set).or_insert(sighting);
+    }
 }

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use nightwheel_core::{Os, PlatformTag};
+use nightwheel_core::{ArchiveFormat, Os, Platform, PlatformTag, Timestamp};
 
 use super::binary::Source;
-use super::draft::Draft;
 use super::edit::{self, Patched};
 use super::error::Error;
 use super::graph::Graph;
@@ -14,11 +13,13 @@ use super::machine::Machine;
 use super::placement::{self, Placed, Plan};
 use super::request::{BundledLibrary, Request, Reworked};
 use super::symbols::{Collector, Subject};
-use super::{owners, python, relocate, sbom, writer};
+use super::working_copy::WorkingCopy;
+use super::{python, relocate, sbom};
 use crate::archive::{Container, Format, Kind, base_name, parent};
-use crate::audit::{self, Code, Finding};
+use crate::audit::{self, Code, Finding, TagInName};
 use crate::binary::Depth;
 use crate::facts::Facts;
+use crate::write::{self, Packer};
 
 /// The findings of a package that is too damaged to change. Writing it again could hide them from the next audit.
 const DAMAGE: [Code; 10] = [
@@ -46,34 +47,34 @@ pub fn rework(
     if (request.libraries.is_none() && request.symbols.is_none())
         || container.format() == Format::Single
     {
-        return Ok(Reworked::unchanged(container));
+        return Ok(Reworked::from(container));
     }
     let facts = Facts::gather(&container, Depth::default())?;
-    let report = audit::judge(&facts, request.expected);
+    let report = audit::judge(&facts, request.expected, TagInName::Claimed);
     let is_damage = |finding: &Finding| finding.is_error() && DAMAGE.contains(&finding.code);
     let platform = report.fitting.as_ref().and_then(PlatformTag::platform);
     let is_sound =
         !report.findings.iter().any(is_damage) && facts.members().any(|it| it.kind == Kind::File);
     let Some(platform) = platform.filter(|_| is_sound) else {
-        return Ok(Reworked::unchanged(container));
+        return Ok(Reworked::from(container));
     };
 
     fs_err::create_dir_all(scratch)?;
     let scratch = tempfile::tempdir_in(scratch)?.keep();
     let layout = Layout::of(&facts);
-    let mut draft = Draft::new(&container, &facts, &scratch);
-    let mut result = Reworked::unchanged(container.clone());
+    let mut working = WorkingCopy::new(&container, &facts, &scratch);
+    let mut result = Reworked::from(container.clone());
     let mut graph = Graph::new(&facts, &layout, platform, request)?;
     let mut plan = Plan::default();
     if let Some(folders) = &request.libraries {
         graph.follow_needs(&facts, folders, machine)?;
         plan = placement::plan(&graph, &facts)?;
-        result.bundled = add_copies(&mut draft, &graph, &plan)?;
+        result.bundled = add_copies(&mut working, &graph, &plan)?;
     }
     // Debug information is split off first, so that it describes the files as they were linked.
     if let (Some(folders), Some(os)) = (&request.symbols, platform.os()) {
         let collector = Collector {
-            draft: &mut draft,
+            working: &mut working,
             machine,
             folders,
             warnings: &mut result.warnings,
@@ -81,33 +82,67 @@ pub fn rework(
         result.debug_files = collector.collect(&subjects(&graph, &plan), os)?;
     }
     if request.libraries.is_some() {
-        relink(&mut draft, &graph, &plan)?;
-        add_dll_searches(&mut draft, &layout, &plan)?;
+        relink(&mut working, &graph, &plan)?;
+        add_dll_searches(&mut working, &layout, &plan)?;
         if !layout.is_wheel() {
-            relocate_config_files(&mut draft, &graph, &plan);
+            relocate_config_files(&mut working, &graph, &plan);
         }
-        add_sbom(&mut draft, &graph, &plan, &request.name, machine)?;
+        add_sbom(&mut working, &graph, &plan, &request.name, machine)?;
     }
     result.warnings.append(&mut graph.warnings);
     result.warnings.append(&mut plan.warnings);
     result.outside = plan.outside;
 
-    if draft.is_changed() || (request.is_final && container.format().as_archive_format().is_none())
+    if working.is_changed()
+        || (request.is_final && container.format().as_archive_format().is_none())
     {
         let path = scratch.join("result").join(&facts.file_name);
         fs_err::create_dir(scratch.join("result"))?;
-        writer::write(&draft, &layout, platform, request, &path)?;
+        write_package(&working, &layout, platform, request, &path)?;
         result.container = container.at(&path)?;
     }
     Ok(result)
 }
 
-fn add_copies(draft: &mut Draft, graph: &Graph, plan: &Plan) -> Result<Vec<BundledLibrary>, Error> {
+fn write_package(
+    working: &WorkingCopy,
+    layout: &Layout,
+    platform: Platform,
+    request: &Request,
+    path: &Path,
+) -> Result<(), Error> {
+    /// The time of what is written: the start of 1980, which is the earliest that a zip file can hold.
+    const TIME: Timestamp = Timestamp::from_timestamp_nanos(315_532_800_000_000_000);
+
+    let prefix = match layout {
+        Layout::Archive { top_folder: None } => format!("{}/", request.name),
+        _ => String::new(),
+    };
+    let own = working.container.format();
+    let packer = if request.is_final || own == Format::Zip {
+        let format = own
+            .as_archive_format()
+            .unwrap_or(ArchiveFormat::usual_for(platform));
+        Packer::create(path, format, TIME)?
+    } else {
+        Packer::create_plain_tar(path, TIME)?
+    };
+    write::write(working.draft(layout, &prefix)?, packer, &mut |_, _, _| {
+        Ok(())
+    })?;
+    Ok(())
+}
+
+fn add_copies(
+    working: &mut WorkingCopy,
+    graph: &Graph,
+    plan: &Plan,
+) -> Result<Vec<BundledLibrary>, Error> {
     let mut bundled = Vec::new();
     for copy in &plan.copies {
         if let Source::Machine { found, .. } = &graph.binaries[copy.index].source {
             let member = graph.layout.member(&copy.path);
-            draft.set_executable(&member, Patched::open(&found.local)?);
+            working.set_executable(&member, Patched::open(&found.local)?);
             bundled.push(BundledLibrary {
                 member,
                 origin: found.origin.clone(),
@@ -116,7 +151,7 @@ fn add_copies(draft: &mut Draft, graph: &Graph, plan: &Plan) -> Result<Vec<Bundl
         }
     }
     for (link, target) in &plan.links {
-        draft
+        working
             .links
             .insert(graph.layout.member(link), target.clone());
     }
@@ -143,14 +178,14 @@ fn subjects(graph: &Graph, plan: &Plan) -> Vec<Subject> {
     subjects.collect()
 }
 
-fn relink(draft: &mut Draft, graph: &Graph, plan: &Plan) -> Result<(), Error> {
+fn relink(working: &mut WorkingCopy, graph: &Graph, plan: &Plan) -> Result<(), Error> {
     let changed = || {
         plan.members
             .iter()
             .chain(&plan.copies)
             .filter(|it| !it.changes.changes_nothing())
     };
-    draft.unpack(changed().map(|placed| graph.binaries[placed.index].label()))?;
+    working.unpack(changed().map(|placed| graph.binaries[placed.index].label()))?;
     for Placed {
         index,
         path,
@@ -162,7 +197,7 @@ fn relink(draft: &mut Draft, graph: &Graph, plan: &Plan) -> Result<(), Error> {
             Source::Member { name, path: own } => (name.clone(), own != path),
             Source::Machine { .. } => (graph.layout.member(path), false),
         };
-        let mut content = draft.file(&member)?.content.clone();
+        let mut content = working.file(&member)?.content.clone();
         let edited = match graph.platform.os() {
             Some(Os::Windows) => edit::relink_pe(&mut content, changes),
             Some(Os::MacOs) => edit::relink_macho(&mut content, changes, base_name(path)),
@@ -170,68 +205,68 @@ fn relink(draft: &mut Draft, graph: &Graph, plan: &Plan) -> Result<(), Error> {
         };
         edited.map_err(Error::editing(binary.label()))?;
         if has_moved {
-            draft.set_executable(&graph.layout.member(path), content);
-            draft.set_executable(
+            working.set_executable(&graph.layout.member(path), content);
+            working.set_executable(
                 &member,
                 Patched::from_bytes(python::launcher(without_root(path))),
             );
         } else {
-            draft.set(&member, content);
+            working.set(&member, content);
         }
     }
     Ok(())
 }
 
-fn add_dll_searches(draft: &mut Draft, layout: &Layout, plan: &Plan) -> Result<(), Error> {
-    for member in draft
+fn add_dll_searches(working: &mut WorkingCopy, layout: &Layout, plan: &Plan) -> Result<(), Error> {
+    for member in working
         .facts
         .members()
         .filter(|member| member.name.ends_with("/__init__.py"))
     {
         let path = layout.installed(&member.name);
         if let Some(search) = plan.dll_searches.get(&path)
-            && let Some(source) = search.add_to(&read(draft, &member.name)?, parent(&path))
+            && let Some(source) = search.add_to(&read(working, &member.name)?, parent(&path))
         {
-            draft.set(&member.name, Patched::from_bytes(source));
+            working.set(&member.name, Patched::from_bytes(source));
         }
     }
     Ok(())
 }
 
-fn read(draft: &mut Draft, member: &str) -> Result<Vec<u8>, Error> {
-    draft.unpack([member])?;
-    let content = &draft.file(member)?.content;
+fn read(working: &mut WorkingCopy, member: &str) -> Result<Vec<u8>, Error> {
+    working.unpack([member])?;
+    let content = &working.file(member)?.content;
     content
         .bytes(0, content.len())
         .map_err(Error::editing(member))
 }
 
-fn relocate_config_files(draft: &mut Draft, graph: &Graph, plan: &Plan) {
-    let relocated = relocate::relocate(draft.facts, graph, plan);
+fn relocate_config_files(working: &mut WorkingCopy, graph: &Graph, plan: &Plan) {
+    let relocated = relocate::relocate(working.facts, graph, plan);
     for (member, text) in relocated.files {
-        draft.set(&member, Patched::from_bytes(text));
+        working.set(&member, Patched::from_bytes(text));
     }
     for (link, target) in relocated.links {
-        draft.links.insert(graph.layout.member(&link), target);
+        working.links.insert(graph.layout.member(&link), target);
     }
 }
 
 /// An archive gets a document even if nothing is bundled, and a wheel does not.
 fn add_sbom(
-    draft: &mut Draft,
+    working: &mut WorkingCopy,
     graph: &Graph,
     plan: &Plan,
     archive_name: &str,
     machine: &dyn Machine,
 ) -> Result<(), Error> {
-    let (layout, facts) = (graph.layout, draft.facts);
+    let (layout, facts) = (graph.layout, working.facts);
     let member = sbom::member_name(layout);
     let has_one = facts.members().any(|it| it.name == member);
     if plan.copies.is_empty() && (has_one || layout.is_wheel()) {
         return Ok(());
     }
     let earlier = if has_one {
-        read(draft, &member)?
+        read(working, &member)?
     } else {
         Vec::new()
     };
@@ -240,20 +275,23 @@ fn add_sbom(
             .iter()
             .map(|copy| graph.binaries[copy.index].label()),
     );
-    let owners = owners::of(&origins, machine)?;
-    draft.hash_changed_files()?;
+    let owners = sbom::owners_of(&origins, machine)?;
+    working.hash_changed_files()?;
     let mut components = Vec::new();
     for (copy, origin) in plan.copies.iter().zip(origins) {
         components.push(sbom::Component {
             path: &copy.path,
-            sha256: draft.file(&layout.member(&copy.path))?.checksums()?.sha256,
+            sha256: working
+                .file(&layout.member(&copy.path))?
+                .checksums()?
+                .sha256,
             origin,
             original_sha256: graph.binaries[copy.index].code.sha256,
             owner: owners.get(origin),
         });
     }
     let name = layout.project().unwrap_or(archive_name);
-    draft.set(
+    working.set(
         &member,
         Patched::from_bytes(sbom::document(layout, name, &components, &earlier)),
     );

@@ -136,8 +136,8 @@ impl<'a> Graph<'a> {
             let Source::Member { name, path } = &binary.source else {
                 continue;
             };
-            let paths =
-                std::iter::once(path).chain(links_to.get(&canonical(name)).into_iter().flatten());
+            let paths = std::iter::once(path)
+                .chain(links_to.get(canonical(name).as_ref()).into_iter().flatten());
             let by_own_name = binary.code.own_name.iter().map(|own| (own, path));
             for (known_as, path) in paths.map(|path| (path, path)).chain(by_own_name) {
                 let key = self.key_of(known_as);

@@ -1,35 +1,31 @@
 //! Makes a package portable: copies in the libraries that it needs, and takes its debug information out.
 //!
 //! [`rework`] is the whole of it. `graph` follows the needs on a [`Machine`], `placement` decides where each copy goes
-//! and how each binary finds it, and `edit` changes the binaries. The changes collect in a `Draft`, which `writer`
-//! turns into a new package. docs/bundling.md has the rules.
+//! and how each binary finds it, and `edit` changes the binaries. The changes collect in a `WorkingCopy`, which
+//! becomes the draft of a new package. docs/bundling.md has the rules.
 
 mod binary;
-mod draft;
 mod edit;
 mod error;
 mod flow;
 mod graph;
 mod layout;
 mod machine;
-mod nvidia;
-mod owners;
 mod placement;
 mod python;
 mod relocate;
 mod request;
 mod sbom;
 mod search;
-mod splice;
 mod suppliers;
 mod symbols;
-mod this_machine;
-mod writer;
+
+mod working_copy;
 
 pub use error::Error;
 pub use flow::rework;
+pub use machine::ThisMachine;
 pub use machine::{Found, Lookup, Machine};
 pub use request::{BundledLibrary, Request, Reworked};
 pub use sbom::FILE_NAME as SBOM_FILE_NAME;
 pub use suppliers::{GPU_DRIVER_LIBRARIES, is_drivers_or_pythons};
-pub use this_machine::ThisMachine;

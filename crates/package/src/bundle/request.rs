@@ -27,6 +27,7 @@ pub struct Request<'a> {
 }
 
 /// A package after bundling. It has not been audited again yet.
+#[derive(Clone)]
 pub struct Reworked {
     /// The new package, or the old one if there was nothing to change.
     pub container: Container,
@@ -37,8 +38,9 @@ pub struct Reworked {
     pub warnings: Vec<String>,
 }
 
-impl Reworked {
-    pub fn unchanged(container: Container) -> Self {
+/// A package that bundling has left as it is.
+impl From<Container> for Reworked {
+    fn from(container: Container) -> Self {
         Self {
             container,
             bundled: Vec::new(),

@@ -1,4 +1,4 @@
-//! The libraries that are never bundled, because a driver, Python or a required wheel supplies them.
+//! The libraries that are never bundled, because a driver, Python or a required wheel, such as one of NVIDIA's, supplies them.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use regex::Regex;
 use super::error::Error;
 use super::layout::{Layout, ROOT, is_below};
 use super::machine::Machine;
-use super::{nvidia, owners};
+use super::sbom;
 use crate::archive::{base_name, open_zip, parent};
 use crate::facts::Facts;
 
@@ -88,7 +88,7 @@ impl Dependencies {
         let folders = self
             .requirements
             .iter()
-            .flat_map(|it| nvidia::folders(it, library, self.os));
+            .flat_map(|it| nvidia_folders(it, library, self.os));
         folders.map(|folder| format!("{ROOT}/{folder}")).collect()
     }
 
@@ -112,7 +112,7 @@ impl Dependencies {
         };
         // A project's folder may have another name, as `tvm_ffi` of `apache-tvm-ffi` has.
         let is_required = self.installed_path_of(library).is_some()
-            || owners::of(&[library], machine)?
+            || sbom::owners_of(&[library], machine)?
                 .values()
                 .any(|owner| owner.name.parse().is_ok_and(|name| self.includes(&name)));
         Ok(is_required.then(|| parent(&format!("{ROOT}/{inside}")).to_owned()))
@@ -142,6 +142,76 @@ fn may_apply(requirement: &Requirement, os: Option<Os>) -> bool {
         .is_ok_and(|system| requirement.marker().is_disjoint(&system))
 }
 
+/// A wheel's name between `nvidia-` and the CUDA version, its extra in `cuda-toolkit`, and how its libraries' names start.
+const COMPONENTS: [(&str, &str, &[&str]); 18] = [
+    ("cublas", "cublas", &["cublas", "nvblas"]),
+    (
+        "cuda-cupti",
+        "cupti",
+        &["cupti", "nvperf", "checkpoint", "pcsampling"],
+    ),
+    ("cuda-nvrtc", "nvrtc", &["nvrtc"]),
+    ("cuda-runtime", "cudart", &["cudart"]),
+    ("cudnn", "", &["cudnn"]),
+    ("cufft", "cufft", &["cufft"]),
+    ("cufile", "cufile", &["cufile"]),
+    ("curand", "curand", &["curand"]),
+    ("cusolver", "cusolver", &["cusolver"]),
+    // This goes before `cusparse`, with which it starts.
+    ("cusparselt", "", &["cusparselt"]),
+    ("cusparse", "cusparse", &["cusparse"]),
+    ("nccl", "", &["nccl"]),
+    ("npp", "npp", &["npp"]),
+    ("nvfatbin", "nvfatbin", &["nvfatbin"]),
+    ("nvjitlink", "nvjitlink", &["nvjitlink"]),
+    ("nvjpeg", "nvjpeg", &["nvjpeg"]),
+    ("nvshmem", "", &["nvshmem"]),
+    ("nvtx", "nvtx", &["nvtoolsext", "nvtx3"]),
+];
+
+/// Returns the folders of `site-packages` in which `requirement` may have the library with this file name.
+///
+/// Up to CUDA 12, each wheel has a folder of its own, and ends in the CUDA version: `nvidia-cublas-cu12`. From 13 on, the
+/// toolkit's wheels have no such ending, and share one folder.
+pub(super) fn nvidia_folders(
+    requirement: &Requirement,
+    library: &str,
+    os: Option<Os>,
+) -> Vec<String> {
+    let library = library.to_ascii_lowercase();
+    let stem = library.strip_prefix("lib").unwrap_or(&library);
+    let has_library = |(_, _, starts): &&(&str, &str, &[&str])| {
+        starts.iter().any(|start| stem.starts_with(start))
+    };
+    let Some((component, extra, _)) = COMPONENTS.iter().find(has_library) else {
+        return Vec::new();
+    };
+    let (own, shared) = if os == Some(Os::Windows) {
+        ("bin", "bin/x86_64")
+    } else {
+        ("lib", "lib")
+    };
+    let own = format!("nvidia/{}/{own}", component.replace('-', "_"));
+    let shared = format!("nvidia/cu13/{shared}");
+
+    let project = requirement.project.as_str();
+    let ending = project
+        .strip_prefix("nvidia-")
+        .and_then(|rest| rest.strip_prefix(component));
+    let has_extra = || {
+        requirement
+            .extras
+            .iter()
+            .any(|it| [*extra, "all"].contains(&it.as_ref()))
+    };
+    match ending {
+        Some("") => vec![shared],
+        Some(ending) if ending.starts_with("-cu") => vec![own],
+        _ if project == "cuda-toolkit" && !extra.is_empty() && has_extra() => vec![shared, own],
+        _ => Vec::new(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -165,6 +235,58 @@ mod tests {
             "pythoncom311.dll",
         ] {
             assert!(!is_drivers_or_pythons(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_library_is_where_its_wheel_puts_it() {
+        for (requirement, library, os, expected) in [
+            (
+                "nvidia-cublas-cu12",
+                "libcublasLt.so.12",
+                Os::Linux,
+                "nvidia/cublas/lib",
+            ),
+            (
+                "nvidia-cuda-runtime-cu12",
+                "cudart64_12.dll",
+                Os::Windows,
+                "nvidia/cuda_runtime/bin",
+            ),
+            (
+                "nvidia-cublas==13.*",
+                "libcublas.so.13",
+                Os::Linux,
+                "nvidia/cu13/lib",
+            ),
+            (
+                "nvidia-cublas",
+                "cublas64_13.dll",
+                Os::Windows,
+                "nvidia/cu13/bin/x86_64",
+            ),
+            (
+                "nvidia-cudnn-cu13",
+                "libcudnn.so.9",
+                Os::Linux,
+                "nvidia/cudnn/lib",
+            ),
+            (
+                "cuda-toolkit[cufft]",
+                "libcufft.so.12",
+                Os::Linux,
+                "nvidia/cu13/lib nvidia/cufft/lib",
+            ),
+            ("cuda-toolkit[cufft]", "libcublas.so.13", Os::Linux, ""),
+            ("nvidia-cusparse-cu12", "libcusparseLt.so.0", Os::Linux, ""),
+            ("nvidia-cusparselt-cu12", "libcusparse.so.12", Os::Linux, ""),
+        ] {
+            let parsed = Requirement::parse(requirement).unwrap();
+            assert_eq!(
+                nvidia_folders(&parsed, library, Some(os)).join(" "),
+                expected,
+                "{requirement}"
+            );
         }
     }
 }

@@ -6,16 +6,17 @@ use std::path::Path;
 
 use nightwheel_core::{DebugFile, Key, LocalFile, Os};
 
-use super::draft::Draft;
 use super::edit::{self, Patched, PdbReference, Split};
 use super::error::Error;
 use super::machine::{Lookup, Machine};
-use crate::archive::{Output, base_name, parent};
+use super::working_copy::WorkingCopy;
+use crate::archive::{base_name, parent};
+use crate::write::Output;
 
 /// Where a dSYM keeps its debug information.
 const DWARF_FOLDER: &str = ".dSYM/Contents/Resources/DWARF";
 
-/// A binary that is in the draft, and whose debug information is wanted.
+/// A binary that is in the working copy, and whose debug information is wanted.
 pub(super) struct Subject {
     pub(super) member: String,
     /// The file name that it had when it was linked.
@@ -27,7 +28,7 @@ pub(super) struct Subject {
 }
 
 pub(super) struct Collector<'a, 'd> {
-    pub(super) draft: &'a mut Draft<'d>,
+    pub(super) working: &'a mut WorkingCopy<'d>,
     pub(super) machine: &'a dyn Machine,
     /// The folders that the user has named.
     pub(super) folders: &'a [String],
@@ -38,9 +39,9 @@ pub(super) struct Collector<'a, 'd> {
 type Found = BTreeMap<Key, Patched>;
 
 impl Collector<'_, '_> {
-    /// Changes the draft, and writes each debug file into its scratch folder.
+    /// Changes the working copy, and writes each debug file into its scratch folder.
     pub(super) fn collect(mut self, subjects: &[Subject], os: Os) -> Result<Vec<DebugFile>, Error> {
-        self.draft
+        self.working
             .unpack(subjects.iter().map(|subject| subject.member.as_str()))?;
         let (found, advice) = match os {
             Os::Linux => (
@@ -59,11 +60,11 @@ impl Collector<'_, '_> {
         if found.is_empty() && !subjects.is_empty() {
             self.warnings.push(format!(
                 "no debug information was found for `{}`; {advice}",
-                self.draft.facts.file_name
+                self.working.facts.file_name
             ));
         }
         let save = |(key, content): (Key, Patched)| {
-            let path = self.draft.scratch.join(key.as_str().replace('/', "-"));
+            let path = self.working.scratch.join(key.as_str().replace('/', "-"));
             Ok(DebugFile {
                 key,
                 local: Some(save(&content, &path)?),
@@ -75,7 +76,7 @@ impl Collector<'_, '_> {
     fn split_elf_files(&mut self, subjects: &[Subject]) -> Result<Found, Error> {
         let mut found = Found::new();
         for Subject { member, .. } in subjects {
-            let mut content = self.draft.file(member)?.content.clone();
+            let mut content = self.working.file(member)?.content.clone();
             match edit::split_debug_information(&mut content).map_err(Error::editing(member))? {
                 Split::NoDebugInformation => {}
                 Split::NoBuildId => self.warnings.push(format!(
@@ -83,7 +84,7 @@ impl Collector<'_, '_> {
                 )),
                 Split::Done { build_id, debug_file } => {
                     found.entry(Key::debug_file(&build_id)).or_insert(debug_file);
-                    self.draft.set(member, content);
+                    self.working.set(member, content);
                 }
             }
         }
@@ -94,7 +95,7 @@ impl Collector<'_, '_> {
         let mut wanted = Vec::new();
         let mut lookups = Vec::new();
         for subject in subjects {
-            let content = &self.draft.file(&subject.member)?.content;
+            let content = &self.working.file(&subject.member)?.content;
             let Some(reference) =
                 edit::pdb_reference(content).map_err(Error::editing(&subject.member))?
             else {
@@ -137,7 +138,7 @@ impl Collector<'_, '_> {
                 .filter(|(_, identity)| **identity == Some((guid, age)));
             if let Some(((member, content), _)) = matching.next() {
                 found.insert(key, content.clone());
-                self.draft.removed.extend(member.clone());
+                self.working.removed.extend(member.clone());
             } else if !subject.is_copy {
                 self.warnings.push(format!(
                     "the PDB of `{}` was not found, or is from another build: `{path}`",
@@ -158,7 +159,7 @@ impl Collector<'_, '_> {
             ..
         } in subjects
         {
-            let slices = edit::slices_by_uuid(&self.draft.file(member)?.content)
+            let slices = edit::slices_by_uuid(&self.working.file(member)?.content)
                 .map_err(Error::editing(member))?;
             uuids.extend(slices.into_iter().map(|(uuid, _)| uuid));
             for folder in self.folders.iter().chain(folders) {
@@ -184,11 +185,13 @@ impl Collector<'_, '_> {
             {
                 let bundle = format!("{stem}.dSYM");
                 let inside = self
-                    .draft
+                    .working
                     .facts
                     .members()
                     .filter(|it| Path::new(&it.name).starts_with(&bundle));
-                self.draft.removed.extend(inside.map(|it| it.name.clone()));
+                self.working
+                    .removed
+                    .extend(inside.map(|it| it.name.clone()));
             }
             found.extend(
                 slices
@@ -205,18 +208,18 @@ impl Collector<'_, '_> {
         is_named_so: impl Fn(&str) -> bool,
         lookups: &[Lookup],
     ) -> Result<Vec<(Option<String>, Patched)>, Error> {
-        let facts = self.draft.facts;
+        let facts = self.working.facts;
         let members = Vec::from_iter(
             facts
                 .members()
                 .map(|it| it.name.as_str())
                 .filter(|name| is_named_so(name)),
         );
-        self.draft.unpack(members.iter().copied())?;
+        self.working.unpack(members.iter().copied())?;
         let mut candidates = Vec::new();
         for name in members {
             candidates.extend(
-                self.draft
+                self.working
                     .file(name)
                     .map(|file| (Some(name.to_owned()), file.content.clone())),
             );

@@ -7,12 +7,11 @@ use nightwheel_core::{
     variant_of,
 };
 
-use super::audited::requires_python;
-use super::error::Error;
-use super::warning::Warning;
-use super::{contents, pins, sdist};
+use super::error::{Error, Warning};
+use super::package::requires_python;
+use super::{contents, sdist, siblings};
 use crate::archive::{Container, Format, Headers};
-use crate::audit::{self, Code, Expected, Finding};
+use crate::audit::{self, Code, Expected, Finding, TagInName};
 use crate::binary::Depth;
 use crate::facts::Facts;
 use crate::summary;
@@ -45,7 +44,7 @@ pub fn describe_as_is(path: &Path, name: FileName) -> Result<Described, Error> {
     };
     let (mut findings, mut needs) = (Vec::new(), Needs::default());
     if name.file_kind() != FileKind::Sdist {
-        let report = audit::judge(&facts, &Expected::default());
+        let report = audit::judge(&facts, &Expected::default(), TagInName::Claimed);
         (findings, needs) = (report.findings, report.needs);
     }
     let metadata = match name.file_kind() {
@@ -89,7 +88,9 @@ pub fn describe_as_is(path: &Path, name: FileName) -> Result<Described, Error> {
         variant: variant_of(name.version())?,
         commit: None,
         requires_python: metadata.and_then(requires_python),
-        pins: metadata.map(pins::exact_requirements).unwrap_or_default(),
+        pins: metadata
+            .map(siblings::exact_requirements)
+            .unwrap_or_default(),
         metadata: facts
             .dist_file("METADATA")
             .filter(|_| name.is_wheel())

@@ -1,8 +1,11 @@
-//! `nightly.json` in a wheel's `.dist-info`: the wheel's night and commit, and what stamping changed.
+//! The metadata that stamping adds: `nightly.json`, with the night, the commit and what was changed, and the
+//! description of a release.
 
 use nightwheel_core::{Digest, FileName, Night, Revision, Variant, Version};
 use serde::{Deserialize, Serialize};
 
+use super::build_info;
+use crate::archive::Headers;
 use crate::facts::Facts;
 
 pub(super) const FILE_NAME: &str = "nightly.json";
@@ -61,4 +64,40 @@ pub(super) fn requirements_as_built(facts: &Facts) -> Vec<String> {
         }
     }
     fields
+}
+
+/// The file in an archive's top folder that describes the build.
+pub(super) const DESCRIPTION_FILE: &str = "nightly.json";
+
+/// The files in `.dist-info` that are never copied. Three are written anew, and two would sign the old `RECORD`.
+const NOT_COPIED: [&str; 5] = ["METADATA", "WHEEL", "RECORD", "RECORD.jws", "RECORD.p7s"];
+
+/// Whether stamping a wheel writes or drops this member.
+pub(super) fn is_written_by_stamping(member: &str) -> bool {
+    member.split_once('/').is_some_and(|(top, file)| {
+        top.ends_with(".dist-info") && (NOT_COPIED.contains(&file) || file == build_info::FILE_NAME)
+    })
+}
+
+/// Adds what `twine check --strict` asks for: a description, and its format.
+pub(super) fn complete_description(metadata: &mut Headers) {
+    const FORMAT: &str = "Description-Content-Type";
+    let has_description = metadata.has_body() || metadata.get("Description").is_some();
+    if !has_description {
+        let text = metadata.get("Summary").or_else(|| metadata.get("Name"));
+        metadata.set_body(&text.unwrap_or_default());
+    }
+    // The field came with version 2.1 of the metadata.
+    let knows_format = metadata
+        .get("Metadata-Version")
+        .is_some_and(|version| version.as_str() >= "2.1");
+    if knows_format && (metadata.get(FORMAT).is_none() || !has_description) {
+        // A description that states no format is taken for reStructuredText.
+        let format = if has_description {
+            "text/x-rst"
+        } else {
+            "text/plain"
+        };
+        metadata.set(FORMAT, &[format.to_owned()]);
+    }
 }

@@ -2,15 +2,16 @@
 //!
 //! The format is specified in <https://packaging.python.org/en/latest/specifications/binary-distribution-format/>.
 
-use std::io::{self, Read};
+use std::io::{self};
 use std::path::{Path, PathBuf};
 
-use nightwheel_core::{ArchiveFormat, Hashing, Night, Version, WheelName};
+use nightwheel_core::{ArchiveFormat, Night, Version, WheelName};
 
 use super::error::Error;
 use crate::Inside;
-use crate::archive::{Container, Headers, Kind, Member, Packer, Record};
+use crate::archive::{Container, Format, Headers, Kind};
 use crate::audit::{Code, Finding};
+use crate::write::{self, Contents, Draft, Packer};
 
 /// What a wheel is made from, and what its metadata says.
 pub struct FolderWheel<'a> {
@@ -41,80 +42,73 @@ pub fn wheel_from_folders(
     fs_err::create_dir_all(folder)?;
     let path = folder.join(name.to_string());
 
-    let mut writer = WheelWriter {
-        packer: Packer::create(&path, ArchiveFormat::Zip, night.midnight_utc())?,
-        record: Record::default(),
-        dist_info: format!("{}.dist-info", name.stem()),
-    };
+    let mut draft = Draft::new();
     if let Some(dir) = &settings.dir {
-        writer.add_folder(source, dir, "")?;
+        add_folder(&mut draft, source, dir, "")?;
     }
     if let Some(scripts) = &settings.scripts {
-        writer.add_folder(source, scripts, &format!("{}.data/scripts/", name.stem()))?;
+        add_folder(
+            &mut draft,
+            source,
+            scripts,
+            &format!("{}.data/scripts/", name.stem()),
+        )?;
     }
-    writer.add_dist_file("METADATA", &metadata_file(settings, project, version))?;
-    writer.add_dist_file("WHEEL", &wheel_file(&name))?;
-    writer.finish()?;
+    let dist_info = format!("{}.dist-info", name.stem());
+    draft.add_bytes(
+        format!("{dist_info}/METADATA"),
+        metadata_file(settings, project, version),
+    );
+    draft.add_bytes(format!("{dist_info}/WHEEL"), wheel_file(&name));
+    draft.add_record(&dist_info);
+    let packer = Packer::create(&path, ArchiveFormat::Zip, night.midnight_utc())?;
+    write::write(draft, packer, &mut |_, _, _| Ok(()))?;
     Ok(path)
 }
 
-/// Writes a wheel's members, and lists each one in its `RECORD`.
-struct WheelWriter {
-    packer: Packer,
-    record: Record,
-    dist_info: String,
-}
+/// Adds every file in `folder`, with `prefix` in front of its path. An empty folder is an error.
+fn add_folder(
+    draft: &mut Draft<Error>,
+    source: &Path,
+    folder: &Inside,
+    prefix: &str,
+) -> Result<(), Error> {
+    let mut is_empty = true;
+    let root = source.join(&folder.0);
 
-impl WheelWriter {
-    fn add(&mut self, member: &Member, content: &mut dyn Read) -> io::Result<()> {
-        let mut hashing = Hashing::new(content);
-        self.packer.add(member, &mut hashing)?;
-        let (digest, size) = hashing.finish();
-        self.record.add(&member.name, digest, size)
-    }
-
-    /// Adds every file in `folder`, with `prefix` in front of its path. An empty folder is an error.
-    fn add_folder(&mut self, source: &Path, folder: &Inside, prefix: &str) -> Result<(), Error> {
-        let mut is_empty = true;
-        let container = Container::open(&source.join(&folder.0))?.without_git();
-        container.for_each(|member, content| -> Result<(), Error> {
-            if member.kind == Kind::Special {
+    let container = Container::open(&root)?.without_git();
+    container.for_each(|member, content| -> Result<(), Error> {
+        let contents = match member.kind {
+            Kind::Folder => return Ok(()),
+            Kind::Special => {
                 let message = format!("`{}` is a device, pipe or socket", member.name);
                 return Err(Error::refused(
                     &folder.to_string(),
                     vec![Finding::new(Code::SpecialFile, message)],
                 ));
             }
-            if member.kind != Kind::Folder {
-                is_empty = false;
-                let renamed = Member {
-                    name: format!("{prefix}{}", member.name),
-                    ..member.clone()
-                };
-                self.add(&renamed, content.reader)?;
+            Kind::Symlink(_) | Kind::HardLink(_) => Contents::None,
+            Kind::File if container.format() == Format::Folder => {
+                Contents::File(Box::new(root.join(&member.name)))
             }
-            Ok(())
-        })?;
-        if is_empty {
-            return Err(Error::Empty(folder.to_string()));
-        }
+            // The path names a single file, or a zip or tar file.
+            Kind::File => {
+                let mut copy = tempfile::NamedTempFile::new()?;
+                io::copy(content.reader, &mut copy)?;
+                Contents::File(Box::new(copy.into_temp_path()))
+            }
+        };
+        is_empty = false;
+        draft.add(
+            member.renamed(&format!("{prefix}{}", member.name)),
+            contents,
+        );
         Ok(())
+    })?;
+    if is_empty {
+        return Err(Error::Empty(folder.to_string()));
     }
-
-    fn add_dist_file(&mut self, file: &str, mut bytes: &[u8]) -> io::Result<()> {
-        let member = Member::file(format!("{}/{file}", self.dist_info), bytes);
-        self.add(&member, &mut bytes)
-    }
-
-    /// Adds `RECORD` and closes the file.
-    fn finish(mut self) -> io::Result<()> {
-        let path = format!("{}/RECORD", self.dist_info);
-        let record = self.record.finish(&path)?;
-        self.packer
-            .add(&Member::file(path, &record), &mut record.as_slice())?;
-        self.packer.finish()?;
-        Ok(())
-    }
+    Ok(())
 }
 
 fn metadata_file(settings: &FolderWheel, project: &str, version: &Version) -> Vec<u8> {

@@ -4,9 +4,8 @@
 
 use nightwheel_core::{MacArch, Platform, PlatformTag};
 
-use super::error::Error;
-use super::warning::Warning;
-use crate::audit::{Code, Finding, OtherPlatform, Report, Require};
+use super::error::{Error, Warning};
+use crate::audit::{Code, Finding, OtherPlatform, Report, Require, TagInName};
 
 /// The gate's decision about a file that may be published.
 #[derive(Debug)]
@@ -50,12 +49,10 @@ impl Triage {
 }
 
 /// Lets the audited file through with the tags to publish it under, or refuses it.
-///
-/// If the file `claims_its_tag`, someone chose the one in its name, and is told if that is false.
 pub(super) fn pass(
     report: &Report,
     require: &Require,
-    claims_its_tag: bool,
+    tag_in_name: TagInName,
 ) -> Result<Passed, Error> {
     let file = &report.file;
     let triage = Triage::of(&report.findings);
@@ -104,7 +101,7 @@ pub(super) fn pass(
                 tags.push(tag.clone());
             }
         }
-    } else if claims_its_tag {
+    } else if tag_in_name == TagInName::Claimed {
         warnings.push(Warning::FalseTag {
             file: file.clone(),
             published_as: chosen.clone(),
@@ -178,7 +175,7 @@ mod tests {
     }
 
     fn pass_as(input: &Input, report: &Report) -> Passed {
-        pass(report, &Require::default(), input.claims_its_tag()).unwrap()
+        pass(report, &Require::default(), input.tag_in_name()).unwrap()
     }
 
     fn tags(passed: &Passed) -> Vec<String> {
@@ -198,7 +195,7 @@ mod tests {
             glibc: Some(OsVersion(2, 28)),
             ..Require::default()
         };
-        let passed = pass(&report(NEW, OLD, vec![]), &require, true).unwrap();
+        let passed = pass(&report(NEW, OLD, vec![]), &require, TagInName::Claimed).unwrap();
         assert_eq!(tags(&passed), [OLD]);
     }
 
@@ -266,7 +263,7 @@ mod tests {
     fn an_error_that_no_tag_fixes_refuses_the_file_and_ten_are_listed() {
         let findings = vec![Finding::new(Code::RecordMismatch, "the cause"); 12];
         let report = report(OLD, OLD, findings);
-        let error = pass(&report, &Require::default(), true).unwrap_err();
+        let error = pass(&report, &Require::default(), TagInName::Claimed).unwrap_err();
         let text = error.to_string();
         assert_eq!(text.matches("[record-mismatch]").count(), 10);
         assert!(text.ends_with("and 2 more, which `nightwheel inspect` lists"));

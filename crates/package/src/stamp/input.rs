@@ -1,6 +1,8 @@
 //! The kinds of file that can be packaged.
 
-use nightwheel_core::{ArchiveFormat, FileName, Name, NameParts, Version};
+use nightwheel_core::{ArchiveFormat, DebugFile, Digest, FileName, Name, NameParts, Version};
+
+use crate::audit::TagInName;
 
 /// What kind of file is being packaged.
 #[derive(Debug, Clone)]
@@ -14,11 +16,26 @@ pub enum Input {
     Archive(Identity),
     /// A source distribution. Its `PKG-INFO` gives its project and version.
     Sdist,
+    /// A file that was packaged for an earlier night, to be stamped again.
+    Earlier(Box<EarlierFile>),
+}
+
+/// What a file that is stamped again takes over from its earlier night.
+#[derive(Debug, Clone)]
+pub struct EarlierFile {
+    pub name: FileName,
+    /// Its version before stamping.
+    pub original: Version,
+    /// Whether its build number came from `--force`, and so belongs to one night only.
+    pub was_numbered: bool,
+    /// The digest of its contents, if that was recorded.
+    pub contents: Option<Digest>,
+    pub debug_files: Vec<DebugFile>,
 }
 
 impl Input {
     /// Returns the input for a file that has already been packaged as `name`, so that it can be stamped again.
-    pub fn of_published(name: &FileName) -> Self {
+    pub(super) fn of_published(name: &FileName) -> Self {
         match name.parts() {
             NameParts::Wheel(_) => Self::Wheel,
             NameParts::Sdist(_) => Self::Sdist,
@@ -35,14 +52,14 @@ impl Input {
         match self {
             Self::Wheel | Self::WheelFromFolders => true,
             Self::Archive(_) | Self::Sdist => false,
+            Self::Earlier(file) => file.name.is_wheel(),
         }
     }
 
-    /// Whether someone chose the platform tag in the file's name, and should be told if it is false.
-    pub(super) fn claims_its_tag(&self) -> bool {
+    pub(super) fn tag_in_name(&self) -> TagInName {
         match self {
-            Self::Wheel | Self::Archive(_) => true,
-            Self::WheelFromFolders | Self::Sdist => false,
+            Self::WheelFromFolders => TagInName::Placeholder,
+            _ => TagInName::Claimed,
         }
     }
 }

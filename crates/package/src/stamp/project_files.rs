@@ -25,7 +25,7 @@ pub(super) enum ProjectFile {
 }
 
 /// Returns the new text of a requirement, or `None` if it stays.
-type Repin<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(super) type Repin<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// A requirement on a sibling that stamping changes, for files that can only be searched as text.
 pub(super) struct NewPin {

@@ -2,21 +2,22 @@
 //!
 //! The format is specified in <https://packaging.python.org/en/latest/specifications/source-distribution-format/>.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
 use nightwheel_core::{
     Digest, FileKind, FileName, ProjectName, Requirement, SdistName, Version, parse_version,
 };
 
+use super::build_info;
 use super::error::Error;
-use super::original::Original;
-use super::pins::{Dependent, Siblings};
-use super::project_files::{self, NewPin, ProjectFile};
-use super::release;
-use crate::archive::{Container, Format, Headers, Kind, Member, Packer};
-use crate::audit::{self, Code, Expected};
+use super::project_files::{self, NewPin, ProjectFile, Repin};
+use super::settings::Stamping;
+use super::siblings::{Dependent, Siblings};
+use crate::archive::{Container, Format, Headers, Member};
+use crate::audit::{self, Code, Expected, TagInName};
 use crate::facts::Facts;
+use crate::write::{self, Draft, Packer, Rewrite};
 
 /// The largest file of a project's settings that is read.
 const MAX_SETTINGS_BYTES: u64 = 16 << 20;
@@ -30,7 +31,7 @@ const FATAL: [Code; 4] = [
 
 /// Checks that a source distribution unpacks safely, and returns the project and the version that its `PKG-INFO` states.
 pub(super) fn identify(facts: &Facts) -> Result<(ProjectName, Version), Error> {
-    let mut findings = audit::judge(facts, &Expected::default()).findings;
+    let mut findings = audit::judge(facts, &Expected::default(), TagInName::Claimed).findings;
     findings.retain(|finding| finding.is_error() && FATAL.contains(&finding.code));
     if !findings.is_empty() {
         return Err(Error::refused(&facts.file_name, findings));
@@ -109,21 +110,21 @@ pub fn requirements(path: &Path) -> Result<Vec<String>, Error> {
 
 /// Writes the source distribution to `path`. Returns its digest and size, and its new `PKG-INFO`.
 pub(super) fn write(
-    original: &Original,
+    stamping: &Stamping,
     name: &SdistName,
     siblings: &Siblings,
     path: &Path,
 ) -> Result<((Digest, u64), Headers), Error> {
-    let mut metadata = metadata_of(original.facts);
-    let is_unchanged = original.stamp.keep_version
-        && original.container.format().as_archive_format() == Some(name.format);
+    let mut metadata = metadata_of(stamping.facts);
+    let is_unchanged = stamping.stamp.keep_version
+        && stamping.container.format().as_archive_format() == Some(name.format);
     if is_unchanged {
-        fs_err::copy(original.container.path(), path)?;
+        fs_err::copy(stamping.container.path(), path)?;
         return Ok((Digest::of_file(path)?, metadata));
     }
     let dependent = Dependent {
-        platform: original.platform,
-        variant: original.variant,
+        platform: stamping.platform,
+        variant: stamping.variant,
     };
     let repin = |field: &str| siblings.rewrite(&Requirement::parse(field).ok()?, dependent);
     let built = metadata.all("Requires-Dist");
@@ -135,53 +136,76 @@ pub(super) fn write(
     );
     metadata.set("Requires-Dist", &fields);
     metadata.set("Version", &[name.version.to_string()]);
-    if original.nightly.is_some() {
-        release::complete_description(&mut metadata);
+    if stamping.nightly.is_some() {
+        build_info::complete_description(&mut metadata);
     }
 
-    let top = original.facts.top_folder().unwrap_or_default();
-    let rename = |member: &str| {
-        format!(
-            "{}{}",
-            name.stem(),
-            member.strip_prefix(top).unwrap_or_default()
-        )
+    let top = stamping.facts.top_folder().unwrap_or_default();
+    let stamper = Stamper {
+        stamping,
+        top,
+        version: &name.version,
+        metadata: &metadata,
+        repin: &repin,
+        pins: &pins,
     };
-    let mut packer = Packer::create(path, name.format, original.stamp.night.midnight_utc())?;
-    original
-        .container
-        .for_each(|member, content| -> Result<(), Error> {
-            let mut renamed = Member {
-                name: rename(&member.name),
-                ..member.clone()
-            };
-            if let Kind::HardLink(target) = &member.kind {
-                renamed.kind = Kind::HardLink(rename(target));
-            }
-            let inside = member
-                .name
-                .strip_prefix(top)
-                .unwrap_or_default()
-                .trim_start_matches('/');
-            let is_small_file = member.kind == Kind::File && member.size <= MAX_SETTINGS_BYTES;
-            let bytes = if inside == "PKG-INFO" {
-                metadata.to_bytes()
-            } else if let Some(file) = ProjectFile::at(inside).filter(|_| is_small_file) {
-                let bytes = original.version_files.rewrite(member, content.reader)?;
-                file.with_version(bytes, &name.version, &repin, &pins)
-                    .map_err(|why| unreadable(original, member, &why))?
-            } else if original.version_files.may_include(member) {
-                original.version_files.rewrite(member, content.reader)?
-            } else {
-                return Ok(packer.add(&renamed, content.reader)?);
-            };
-            renamed.size = bytes.len() as u64;
-            Ok(packer.add(&renamed, &mut io::Cursor::new(bytes))?)
-        })?;
-    Ok((packer.finish()?, metadata))
+    let mut draft = Draft::of(stamping.container, stamping.facts);
+    draft.rewrite(&stamper);
+    let stem = name.stem();
+    draft.rename(|member| {
+        Some(format!(
+            "{stem}{}",
+            member.strip_prefix(top).unwrap_or_default()
+        ))
+    });
+    let packer = Packer::create(path, name.format, stamping.stamp.night.midnight_utc())?;
+    let written = write::write(draft, packer, &mut |_, _, _| Ok(()))?;
+    Ok((written, metadata))
 }
 
-fn unreadable(original: &Original, member: &Member, why: &str) -> Error {
+/// Writes the new version and pins into `PKG-INFO`, the project's settings, and the recipe's version files.
+struct Stamper<'a> {
+    stamping: &'a Stamping<'a>,
+    top: &'a str,
+    version: &'a Version,
+    metadata: &'a Headers,
+    repin: Repin<'a>,
+    pins: &'a [NewPin],
+}
+
+impl Stamper<'_> {
+    fn below_top<'m>(&self, member: &'m Member) -> &'m str {
+        let inside = member.name.strip_prefix(self.top).unwrap_or_default();
+        inside.trim_start_matches('/')
+    }
+
+    fn project_file(&self, member: &Member) -> Option<ProjectFile> {
+        ProjectFile::at(self.below_top(member)).filter(|_| member.size <= MAX_SETTINGS_BYTES)
+    }
+}
+
+impl Rewrite<Error> for Stamper<'_> {
+    fn applies_to(&self, member: &Member) -> bool {
+        self.below_top(member) == "PKG-INFO"
+            || self.project_file(member).is_some()
+            || self.stamping.version_files.may_include(member)
+    }
+
+    fn apply(&self, member: &Member, content: &mut dyn Read) -> Result<Vec<u8>, Error> {
+        if self.below_top(member) == "PKG-INFO" {
+            return Ok(self.metadata.to_bytes());
+        }
+        let bytes = self.stamping.version_files.rewrite(member, content)?;
+        match self.project_file(member) {
+            Some(file) => file
+                .with_version(bytes, self.version, self.repin, self.pins)
+                .map_err(|why| unreadable(self.stamping, member, &why)),
+            None => Ok(bytes),
+        }
+    }
+}
+
+fn unreadable(stamping: &Stamping, member: &Member, why: &str) -> Error {
     let finding = audit::Finding {
         fix: "correct it in the source",
         ..audit::Finding::new(
@@ -189,5 +213,5 @@ fn unreadable(original: &Original, member: &Member, why: &str) -> Error {
             format!("`{}` cannot be read: {why}", member.name),
         )
     };
-    Error::refused(&original.facts.file_name, vec![finding])
+    Error::refused(&stamping.facts.file_name, vec![finding])
 }

@@ -1,8 +1,12 @@
-//! The night, commit and version that a file is published with.
+//! The night, commit and version that a file is published with, and what the code for each kind of file is given.
 
-use nightwheel_core::{Bump, Night, Revision, Version, nightly_version};
+use nightwheel_core::{Bump, Night, Platform, Revision, Variant, Version, nightly_version};
 
+use super::build_info::Nightly;
+use super::version_file::VersionFiles;
+use crate::archive::Container;
 use crate::audit::Expected;
+use crate::facts::Facts;
 
 /// The night, commit and version to publish a file with, and what the audit should expect of it.
 #[derive(Debug, Clone)]
@@ -42,4 +46,21 @@ impl Stamp {
         }
         nightly_version(base, self.bump, self.night, self.expected.variant.as_ref())
     }
+}
+
+/// An audited file as it is on disk, and what it is to be published as.
+pub(super) struct Stamping<'a> {
+    pub(super) container: &'a Container,
+    /// What the audit read. The writers reuse its digests and metadata, so they need not read the members again.
+    pub(super) facts: &'a Facts,
+    /// Whether a wheel's `RECORD` is wrong, so that even one that keeps its version must be written again.
+    pub(super) has_bad_record: bool,
+    pub(super) stamp: &'a Stamp,
+    /// The version before stamping.
+    pub(super) version: &'a Version,
+    pub(super) version_files: VersionFiles<'a>,
+    pub(super) platform: Platform,
+    pub(super) variant: Option<&'a Variant>,
+    /// Set if the file is written as a release.
+    pub(super) nightly: Option<&'a Nightly>,
 }

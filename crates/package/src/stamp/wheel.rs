@@ -3,24 +3,19 @@
 //! Only the files that stamping changes are compressed again. Every other member is copied as it is stored.
 //! The format is specified in <https://packaging.python.org/en/latest/specifications/binary-distribution-format/>.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use nightwheel_core::{Digest, PlatformTag, ProjectName, Requirement, WheelName};
-use zip::ZipWriter;
-use zip::write::{PreparedZipFile, SimpleFileOptions, ZipFileBuilder};
+use nightwheel_core::{ArchiveFormat, Digest, PlatformTag, ProjectName, Requirement, WheelName};
 
 use super::build_info::{self, BuildInfo, Rewrite};
 use super::error::Error;
-use super::members::NOT_COPIED;
-use super::original::Original;
-use super::pins::{self, Dependent, Siblings};
-use super::release;
-use crate::archive::{self, Headers, Kind, Output, Record};
+use super::settings::Stamping;
+use super::siblings::{self, Dependent, Siblings};
+use crate::archive::Headers;
 use crate::facts::Facts;
-use crate::summary::{Line, SummaryWriter};
+use crate::summary::SummaryWriter;
+use crate::write::{self, Draft, Output, Packer};
 
 const COPY_BUFFER_BYTES: usize = 1 << 20;
 
@@ -38,10 +33,10 @@ pub(super) struct Stamped {
 }
 
 /// Gives the wheel's metadata its new version, and updates its requirements on `siblings`.
-pub(super) fn stamp(original: &Original, name: &WheelName, siblings: &Siblings) -> Stamped {
-    let mut metadata = headers_of(original.facts, "METADATA");
+pub(super) fn stamp(stamping: &Stamping, name: &WheelName, siblings: &Siblings) -> Stamped {
+    let mut metadata = headers_of(stamping.facts, "METADATA");
     metadata.set("Version", &[name.version.to_string()]);
-    if original.stamp.keep_version {
+    if stamping.stamp.keep_version {
         return Stamped {
             metadata,
             info: None,
@@ -49,17 +44,17 @@ pub(super) fn stamp(original: &Original, name: &WheelName, siblings: &Siblings) 
     }
 
     let dependent = Dependent {
-        platform: original.platform,
-        variant: original.variant,
+        platform: stamping.platform,
+        variant: stamping.variant,
     };
-    let mut fields = match original.nightly {
+    let mut fields = match stamping.nightly {
         // A sibling that is not released with it must stay the nightly that it was tested with.
-        Some(_) => pins::for_release(
+        Some(_) => siblings::for_release(
             metadata.all("Requires-Dist"),
-            build_info::requirements_as_built(original.facts),
+            build_info::requirements_as_built(stamping.facts),
             siblings,
         ),
-        None => build_info::requirements_as_built(original.facts),
+        None => build_info::requirements_as_built(stamping.facts),
     };
     let mut rewrites = Vec::new();
     for field in &mut fields {
@@ -73,15 +68,15 @@ pub(super) fn stamp(original: &Original, name: &WheelName, siblings: &Siblings) 
     metadata.set("Requires-Dist", &fields);
     let info = BuildInfo {
         version: &name.version,
-        original: original.version,
-        date: original.stamp.night,
-        commit: original.stamp.commit.as_ref(),
-        variant: original.variant,
+        original: stamping.version,
+        date: stamping.stamp.night,
+        commit: stamping.stamp.commit.as_ref(),
+        variant: stamping.variant,
         requirements: rewrites,
-        promoted_from: original.nightly,
+        promoted_from: stamping.nightly,
     };
-    if original.nightly.is_some() {
-        release::complete_description(&mut metadata);
+    if stamping.nightly.is_some() {
+        build_info::complete_description(&mut metadata);
     }
     Stamped {
         metadata,
@@ -113,13 +108,13 @@ fn headers_of(facts: &Facts, file: &str) -> Headers {
 
 /// Writes the wheel to `path` with the `stamped` metadata, and returns its digest and size.
 pub(super) fn write(
-    original: &Original,
+    stamping: &Stamping,
     name: &WheelName,
     stamped: &Stamped,
     path: &Path,
     summary: &mut SummaryWriter,
 ) -> Result<(Digest, u64), Error> {
-    let facts = original.facts;
+    let facts = stamping.facts;
     let [old_dist_info] = facts.dist_infos()[..] else {
         return Err(Error::NotAPackage(facts.file_name.clone()));
     };
@@ -145,11 +140,11 @@ pub(super) fn write(
     }));
 
     let is_unchanged = old_dist_info.eq_ignore_ascii_case(&renaming.new_dist_info)
-        && !original.has_bad_record
+        && !stamping.has_bad_record
         && facts
             .members()
             .all(|member| renaming.has_right_data_folder(&member.name))
-        && ends_with_its_directory(original.container.path())?
+        && ends_with_its_directory(stamping.container.path())?
         && facts.symlinks().is_empty()
         && replacements
             .iter()
@@ -158,9 +153,18 @@ pub(super) fn write(
         for entry in &facts.entries {
             summary.add_member(&entry.member.name, &entry.member, entry.sha256)?;
         }
-        return Ok(copy(original.container.path(), path)?);
+        return Ok(copy(stamping.container.path(), path)?);
     }
-    rewrite(original, &renaming, &replacements, path, summary)
+    let packer = Packer::create(
+        path,
+        ArchiveFormat::Zip,
+        stamping.stamp.night.midnight_utc(),
+    )?;
+    write::write(
+        draft(stamping, &renaming, replacements),
+        packer,
+        &mut |name, member, sha256| summary.add_member(name, member, sha256),
+    )
 }
 
 /// Whether nothing follows a zip file's last record. uv refuses a wheel that has anything there but a plain comment.
@@ -189,21 +193,14 @@ struct Renaming<'a> {
 }
 
 impl Renaming<'_> {
-    /// Returns the path of `member` in the new wheel, or `None` if it is not copied.
-    fn apply(&self, member: String) -> Option<String> {
-        let Some((top, rest)) = member.split_once('/') else {
-            return Some(member);
-        };
+    /// Returns the path of `member` in the new wheel, if it is in one of the two.
+    fn apply(&self, member: &str) -> Option<String> {
+        let (top, rest) = member.split_once('/')?;
         if top == self.old_dist_info {
-            if NOT_COPIED.contains(&rest) {
-                return None;
-            }
             return Some(format!("{}/{rest}", self.new_dist_info));
         }
-        if self.is_data_folder(top) {
-            return Some(format!("{}/{rest}", self.new_data));
-        }
-        Some(member)
+        self.is_data_folder(top)
+            .then(|| format!("{}/{rest}", self.new_data))
     }
 
     /// uv finds `.data` only under the very name that `.dist-info` has.
@@ -225,119 +222,28 @@ impl Renaming<'_> {
     }
 }
 
-fn rewrite(
-    original: &Original,
+fn draft<'a>(
+    stamping: &'a Stamping,
     renaming: &Renaming,
-    replacements: &[DistFile],
-    path: &Path,
-    summary: &mut SummaryWriter,
-) -> Result<(Digest, u64), Error> {
-    let mut zip = ZipWriter::new(Output::create(path)?);
-    let mut record = Record::default();
-    let mut list = |name: &str, sha256, size| -> Result<(), Error> {
-        summary.add(&Line::Member(name.to_owned(), size, sha256))?;
-        Ok(record.add(name, sha256, size)?)
-    };
-    // New members are compressed before they are added, so that the writer need not seek back to fill in their sizes.
-    let options = SimpleFileOptions::default()
-        .system(zip::System::Unix)
-        .unix_permissions(0o644)
-        .last_modified_time(archive::zip_time(original.stamp.night.midnight_utc()));
-
-    // The specification recommends putting `.dist-info` last, so that it can be read from the end of the file.
-    let mut files = files_to_copy(original.facts);
-    files.retain(|file| {
-        let is_replaced =
-            |new: &DistFile| file.name.split_once('/') == Some((renaming.old_dist_info, new.name));
-        !replacements.iter().any(is_replaced)
+    replacements: Vec<DistFile>,
+) -> Draft<'a, Error> {
+    // Installers would write a symlink as a text file.
+    let mut draft = Draft::of_files(stamping.container, stamping.facts);
+    draft.rewrite(&stamping.version_files);
+    draft.remove(|name| {
+        replacements
+            .iter()
+            .any(|new| name.split_once('/') == Some((renaming.old_dist_info, new.name)))
     });
-    files.sort_by_key(|file| file.name.split('/').next() == Some(renaming.old_dist_info));
-    let positions = Vec::from_iter(files.iter().map(|file| file.source_index));
-    let mut source = None;
-    archive::each_zip_file(original.container.path(), &positions, |nth, stored| {
-        let file = &files[nth];
-        let Some(name) = renaming.apply(file.name.to_string()) else {
-            return Ok(());
-        };
-        let entry = &original.facts.entries[file.source_index];
-        if original.version_files.may_include(&entry.member) {
-            // A member that has been read can no longer be copied as it is stored, so this takes a second reader.
-            let source = match &mut source {
-                Some(source) => source,
-                None => source.insert(archive::open_zip(original.container.path())?),
-            };
-            let mut content = source.by_index(file.source_index)?;
-            let bytes = original
-                .version_files
-                .rewrite(&entry.member, &mut content)?;
-            if Digest::of(&bytes) != entry.sha256 {
-                list(&name, Digest::of(&bytes), bytes.len() as u64)?;
-                let options = options.unix_permissions(entry.member.mode);
-                zip.add_prepared_file(PreparedZipFile::from_data(name, options, &bytes)?)?;
-                return Ok(());
-            }
-        }
-        zip.raw_copy_file_rename(stored, &name)?;
-        list(&name, entry.sha256, entry.member.size)
-    })?;
-    drop((files, positions, source));
-
+    // The specification recommends putting `.dist-info` last, so that it can be read from the end of the file.
+    draft.move_to_end(|name| name.split('/').next() == Some(renaming.old_dist_info));
+    draft.rename(|name| renaming.apply(name));
     for file in replacements {
-        let name = format!("{}/{}", renaming.new_dist_info, file.name);
-        list(&name, Digest::of(&file.bytes), file.bytes.len() as u64)?;
-        zip.add_prepared_file(PreparedZipFile::from_data(name, options, &file.bytes)?)?;
+        draft.add_bytes(
+            format!("{}/{}", renaming.new_dist_info, file.name),
+            file.bytes,
+        );
     }
-    let name = format!("{}/RECORD", renaming.new_dist_info);
-    let mut compressed = ZipFileBuilder::new(&name, options)?;
-    io::copy(&mut record.into_reader(&name)?, &mut compressed)?;
-    zip.add_prepared_file(compressed.finish()?)?;
-    Ok(zip.finish()?.finish()?)
-}
-
-/// A file of the new wheel, before its top folder is renamed.
-struct FileToCopy<'a> {
-    name: Cow<'a, str>,
-    /// The member of the old wheel that holds its bytes.
-    source_index: usize,
-}
-
-/// Lists the files of the new wheel. Installers would write a symlink as a text file, so a link to a file
-/// becomes a copy of that file, and a link to a folder becomes a copy of each file in that folder.
-fn files_to_copy(facts: &Facts) -> Vec<FileToCopy<'_>> {
-    let links = facts.symlinks();
-    let resolve = |name: &str| archive::resolve(name, |link| links.get(link).copied());
-    let index_of_file: HashMap<&str, usize> = facts
-        .members()
-        .enumerate()
-        .filter(|(_, member)| member.kind == Kind::File && !links.is_empty())
-        .map(|(index, member)| (member.name.as_str(), index))
-        .collect();
-
-    let mut files = Vec::new();
-    let mut add = |name, source_index| files.push(FileToCopy { name, source_index });
-    for (index, member) in facts.members().enumerate() {
-        let target = match member.kind {
-            Kind::File => {
-                add(Cow::from(&member.name), index);
-                continue;
-            }
-            Kind::Symlink(_) => resolve(&member.name),
-            Kind::Folder | Kind::HardLink(_) | Kind::Special => None,
-        };
-        let Some(target) = target else { continue };
-        if let Some(&index) = index_of_file.get(target.as_str()) {
-            add(Cow::from(&member.name), index);
-            continue;
-        }
-        for inner in facts.members() {
-            if let Some(rest) = inner.name.strip_prefix(&target)
-                && rest.starts_with('/')
-                && let Some(real) = resolve(&inner.name)
-                && let Some(&index) = index_of_file.get(real.as_str())
-            {
-                add(format!("{}{rest}", member.name).into(), index);
-            }
-        }
-    }
-    files
+    draft.add_record(&renaming.new_dist_info);
+    draft
 }

@@ -8,8 +8,7 @@ use nightwheel_core::{Bump, Cancel, Many, Night, Version, VersionLine, base_vers
 use nightwheel_package::PathPattern;
 use nightwheel_package::archive::{Container, Kind, Member, base_name, name_in};
 use nightwheel_package::audit::Expected;
-use nightwheel_package::bundle::Reworked;
-use nightwheel_package::stamp::{Identity, Input, Package, Stamp, wheel_from_folders};
+use nightwheel_package::stamp::{EarlierFile, Identity, Input, Package, Stamp, wheel_from_folders};
 
 use crate::job::JobError;
 use crate::job::bundler::Bundler;
@@ -67,9 +66,9 @@ pub(crate) fn package(
         let contents = contents.until(cancel);
         let reworked = match &bundler {
             Some(bundler) => bundler.rework(contents, portability, archive, &stamp.expected)?,
-            None => Reworked::unchanged(contents),
+            None => contents.into(),
         };
-        Ok(Package::audit_reworked(&reworked, input, stamp.clone())?)
+        Ok(Package::audit(reworked, input, stamp.clone())?)
     };
 
     let mut packages = Vec::new();
@@ -82,14 +81,6 @@ pub(crate) fn package(
             Input::Sdist,
             stamp.clone(),
         )?);
-    }
-    for package in &mut packages {
-        // The back end may have been told the stamped version already.
-        if let Some(base) = &stamp.base
-            && package.original.dev() == Some(stamp.night.number())
-        {
-            package.original = base.clone();
-        }
     }
 
     // The plan has made sure that a job with an archive has a version or a wheel.
@@ -166,14 +157,18 @@ pub(crate) fn restamp(
         if job.reworks_files() && !file.name.has_bare_linux_tag() {
             stamp.expected.require.external = Some(Many(vec!["*".parse()?]));
         }
-        let mut package = Package::audit(contents, Input::of_published(&file.name), stamp)?;
-        package.debug_files.clone_from(&file.debug_files);
-        package.inherited_contents = file.contents;
-        package.original = file.original.clone();
-        if file.was_numbered {
-            package.name = package.name.with_build(None);
-        }
-        packages.push(package);
+        let earlier = EarlierFile {
+            name: file.name.clone(),
+            original: file.original.clone(),
+            was_numbered: file.was_numbered,
+            contents: file.contents,
+            debug_files: file.debug_files.clone(),
+        };
+        packages.push(Package::audit(
+            contents,
+            Input::Earlier(Box::new(earlier)),
+            stamp,
+        )?);
     }
     Ok(packages)
 }

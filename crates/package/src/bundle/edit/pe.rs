@@ -7,9 +7,9 @@ use std::mem::offset_of;
 
 use object::{LittleEndian as LE, U16, U32, pe};
 
+use super::Relink;
 use super::error::{Error, narrow};
 use super::patched::Patched;
-use super::relink::Relink;
 
 const SECTION_NAME: [u8; 8] = *b".dllname";
 const SECTION_HEADER_BYTES: u64 = size_of::<pe::ImageSectionHeader>() as u64;

@@ -1,0 +1,368 @@
+//! A file that has passed the audit: how it gets its name, and how it is written.
+
+use std::num::NonZeroU32;
+use std::path::Path;
+
+use nightwheel_core::{
+    Artifact, BuildTag, DebugFile, Digest, FileKind, FileName, NameParts, Needs, Night, ParseError,
+    Platform, ProjectName, Requirement, Variant, Version, date_in, is_worth_summarising, with_fix,
+};
+
+use super::build_info::{self, Nightly};
+use super::error::Error;
+use super::input::Input;
+use super::other_kinds::OtherKind;
+use super::settings::{Stamp, Stamping};
+use super::siblings::{self, Siblings};
+use super::verdict::{Verdict, allowing_outside, check_kind};
+use super::version_file::VersionFiles;
+use super::{VersionFile, contents, sdist, sdk, wheel};
+use crate::archive::{Container, Headers, base_name};
+use crate::binary::Depth;
+use crate::bundle::Reworked;
+use crate::facts::Facts;
+use crate::summary::{Line, SummaryWriter, wait_for_turn};
+
+/// File systems allow 255 bytes, and a name must leave room for a suffix such as `.metadata`.
+const MAX_NAME_BYTES: usize = 240;
+
+/// A wheel, archive or folder that has passed the audit, with the name that it will be published under.
+pub struct Package {
+    container: Container,
+    facts: Facts,
+    /// The part of the summary that describes the binaries, if they have been audited.
+    binaries: Option<Vec<u8>>,
+    /// The name to publish under, with the stamped version and the tags that the gate chose.
+    pub name: FileName,
+    /// The version before stamping.
+    pub original: Version,
+    /// The platform that the file is listed under.
+    pub platform: Platform,
+    /// The variant that the file was built as, such as `cu126`.
+    pub variant: Option<Variant>,
+    /// Problems that do not stop the file from being published, as text for the user.
+    pub warnings: Vec<String>,
+    pub debug_files: Vec<DebugFile>,
+    /// The digest of the contents of the file that this one is stamped from, which it shares.
+    inherited_contents: Option<Digest>,
+    needs: Needs,
+    has_bad_record: bool,
+    stamp: Stamp,
+    /// The version that the members hold. Unlike `original`, it is a stamped one if the file is stamped again.
+    own_version: Version,
+    version_files: Vec<VersionFile>,
+    /// Set if the file is to be written as a release.
+    nightly: Option<Nightly>,
+}
+
+impl Package {
+    /// Reads and audits `contents` as the kind of file that `input` states, and chooses its published name.
+    ///
+    /// `contents` is a [`Container`], or what bundling has made of one.
+    pub fn audit(
+        contents: impl Into<Reworked>,
+        input: Input,
+        mut stamp: Stamp,
+    ) -> Result<Self, Error> {
+        let reworked: Reworked = contents.into();
+        stamp.expected = allowing_outside(&reworked, stamp.expected);
+        let (input, earlier) = match input {
+            Input::Earlier(file) => (Input::of_published(&file.name), Some(*file)),
+            other => (other, None),
+        };
+        let depth = Depth {
+            cpu: stamp.expected.require.cpu.is_some(),
+            exports: true,
+        };
+        let _turn = wait_for_turn(reworked.container.path());
+        let mut facts = Facts::gather_packed(&reworked.container, depth)?;
+        check_kind(&facts, input.is_wheel())?;
+        let verdict = match input {
+            Input::Sdist => Verdict::on_sdist(&facts, &stamp)?,
+            input => Verdict::on_build(&mut facts, input, &stamp)?,
+        };
+
+        let name = match &earlier {
+            Some(file) if file.was_numbered => verdict.name.with_build(None),
+            _ => verdict.name,
+        };
+        check_name(&name)?;
+        let original = match (&earlier, &stamp.base) {
+            (Some(file), _) => file.original.clone(),
+            // The back end may have been told the stamped version already.
+            (None, Some(base)) if verdict.own_version.dev() == Some(stamp.night.number()) => {
+                base.clone()
+            }
+            (None, _) => verdict.own_version.clone(),
+        };
+        let (inherited_contents, debug_files) = match earlier {
+            Some(file) => (file.contents, file.debug_files),
+            None => (None, reworked.debug_files),
+        };
+        Ok(Self {
+            container: reworked.container,
+            facts,
+            binaries: verdict.binaries,
+            name,
+            original,
+            platform: verdict.platform,
+            variant: verdict.variant,
+            warnings: [verdict.warnings, reworked.warnings].concat(),
+            debug_files,
+            inherited_contents,
+            needs: verdict.needs,
+            has_bad_record: verdict.has_bad_record,
+            stamp,
+            own_version: verdict.own_version,
+            version_files: Vec::new(),
+            nightly: None,
+        })
+    }
+
+    /// Opens the copy of a published file, to write it again under its own version. It is not audited a second time.
+    pub fn reopen(file: &Artifact, night: Night) -> Result<Self, Error> {
+        let container = Container::open(&file.path)?;
+        Ok(Self {
+            facts: Facts::gather(&container, Depth::default())?,
+            container,
+            binaries: None,
+            name: file.name.clone(),
+            original: file.original.clone(),
+            platform: file.platform,
+            variant: file.variant.clone(),
+            warnings: Vec::new(),
+            debug_files: Vec::new(),
+            inherited_contents: file.contents,
+            needs: file.needs.clone(),
+            has_bad_record: false,
+            stamp: Stamp {
+                commit: file.commit.clone(),
+                ..Stamp::new(night)
+            },
+            own_version: file.name.version().clone(),
+            version_files: Vec::new(),
+            nightly: None,
+        })
+    }
+
+    /// Makes the reopened `nightly` the release `name`.
+    pub fn into_release(self, name: FileName, nightly: &Artifact) -> Self {
+        let nightly = Nightly {
+            name: nightly.name.clone(),
+            sha256: nightly.sha256,
+        };
+        Self {
+            name,
+            nightly: Some(nightly),
+            ..self
+        }
+    }
+
+    /// Gives the file the version of the night's `fix`, if this is one.
+    pub fn set_fix(&mut self, fix: Option<NonZeroU32>) -> Result<(), Error> {
+        self.name = self.name.with_version(with_fix(self.name.version(), fix));
+        Ok(check_name(&self.name)?)
+    }
+
+    /// Names the members that get the stamped version.
+    pub fn set_version_files(&mut self, files: &[VersionFile]) {
+        self.version_files = files.to_vec();
+    }
+
+    fn version_files(&self) -> VersionFiles<'_> {
+        VersionFiles {
+            files: &self.version_files,
+            own: &self.own_version,
+            stamped: self.name.version(),
+            in_any_text: self.nightly.is_some() && date_in(&self.own_version).is_some(),
+        }
+    }
+
+    /// For a file of an earlier night, returns a member that would keep that night's version.
+    pub fn member_with_old_version(&self) -> Result<Option<String>, Error> {
+        let is_sdist = self.name.file_kind() == FileKind::Sdist;
+        // A source distribution does not record what its pins were before they were stamped.
+        let pins = siblings::exact_requirements(&sdist::metadata_of(&self.facts));
+        if is_sdist
+            && self.nightly.is_none()
+            && pins.iter().any(|pin| {
+                pin.version.dev().is_some() && pin.version.dev() == self.own_version.dev()
+            })
+            && self.own_version.dev() != self.name.version().dev()
+        {
+            return Ok(Some("PKG-INFO".to_owned()));
+        }
+        self.version_files()
+            .member_with_old_date(&self.container, |path| is_sdist && sdist::is_stamped(path))
+    }
+
+    /// Returns a digest of what it holds, which is the same under every night's version.
+    pub fn contents(&self) -> Result<Digest, Error> {
+        match self.inherited_contents {
+            Some(digest) => Ok(digest),
+            None => contents::digest(
+                &self.name,
+                &self.container,
+                &self.facts,
+                Some(self.version_files()),
+            ),
+        }
+    }
+
+    pub fn stamp(&self) -> &Stamp {
+        &self.stamp
+    }
+
+    /// Returns the projects that the file requires, if stamping may change those requirements.
+    pub fn required_projects(&self) -> Vec<ProjectName> {
+        let fields = match self.name.file_kind() {
+            _ if self.stamp.keep_version => Vec::new(),
+            FileKind::Wheel => build_info::requirements_as_built(&self.facts),
+            FileKind::Sdist => sdist::metadata_of(&self.facts).all("Requires-Dist"),
+            FileKind::Archive => Vec::new(),
+        };
+        let requirements = fields.iter().flat_map(|field| Requirement::parse(field));
+        requirements
+            .map(|requirement| requirement.project)
+            .collect()
+    }
+
+    /// Returns the libraries that it needs from outside, and that nobody has said will be there.
+    pub fn undeclared_libraries(&self) -> impl Iterator<Item = &str> {
+        let libraries = self.needs.external.iter().map(String::as_str);
+        libraries.filter(|library| !self.stamp.expected.require.declares(library))
+    }
+
+    /// Whether it has a member with this file name, in any folder.
+    pub fn holds(&self, name: &str) -> bool {
+        let mut members = self.facts.members();
+        members.any(|member| base_name(&member.name).eq_ignore_ascii_case(name))
+    }
+
+    /// Returns what the file really is, if it was given as an archive and is another kind of package.
+    pub fn other_kind(&self) -> Option<OtherKind> {
+        match self.name.file_kind() {
+            FileKind::Wheel | FileKind::Sdist => None,
+            FileKind::Archive => OtherKind::by_members(&self.facts),
+        }
+    }
+
+    /// Writes the file into `folder`, with `build` as its build number if one is given.
+    ///
+    /// A wheel's requirements on its `siblings` are changed to hold for their stamped versions.
+    pub fn write(
+        &self,
+        build: Option<BuildTag>,
+        siblings: &Siblings,
+        folder: &Path,
+    ) -> Result<Artifact, Error> {
+        self.write_and_list(build, siblings, folder, &mut SummaryWriter::new()?)
+    }
+
+    /// Like [`Self::write`]. A large file also gets its summary, at [`Artifact::summary_path`].
+    pub fn write_with_summary(
+        &self,
+        build: Option<BuildTag>,
+        siblings: &Siblings,
+        folder: &Path,
+    ) -> Result<Artifact, Error> {
+        let mut summary = SummaryWriter::new()?;
+        let file = self.write_and_list(build, siblings, folder, &mut summary)?;
+        if let Some(binaries) = self
+            .binaries
+            .as_deref()
+            .filter(|_| is_worth_summarising(file.size))
+        {
+            for requirement in
+                Headers::parse(file.metadata.as_deref().unwrap_or_default()).all("Requires-Dist")
+            {
+                summary.add(&Line::Requires(requirement))?;
+            }
+            summary.add(&Line::End(file.sha256))?;
+            fs_err::write(file.summary_path(), [binaries, &summary.finish()?].concat())?;
+        }
+        Ok(file)
+    }
+
+    /// Adds each member that it writes to `summary`.
+    fn write_and_list(
+        &self,
+        build: Option<BuildTag>,
+        siblings: &Siblings,
+        folder: &Path,
+        summary: &mut SummaryWriter,
+    ) -> Result<Artifact, Error> {
+        let name = match build {
+            Some(build) => self.name.with_build(Some(build)),
+            None => self.name.clone(),
+        };
+        let file_name = name.to_string();
+        fs_err::create_dir_all(folder)?;
+        let path = folder.join(&file_name);
+        let stamping = Stamping {
+            container: &self.container,
+            facts: &self.facts,
+            has_bad_record: self.has_bad_record,
+            stamp: &self.stamp,
+            version: &self.original,
+            version_files: self.version_files(),
+            platform: self.platform,
+            variant: self.variant.as_ref(),
+            nightly: self.nightly.as_ref(),
+        };
+        let mut metadata = None;
+        let (sha256, size) = match name.parts() {
+            NameParts::Wheel(name) => {
+                let stamped = wheel::stamp(&stamping, name, siblings);
+                let written = wheel::write(&stamping, name, &stamped, &path, summary)?;
+                metadata = Some(stamped.metadata);
+                written
+            }
+            NameParts::Sdist(name) => {
+                let (written, stamped) = sdist::write(&stamping, name, siblings, &path)?;
+                metadata = Some(stamped);
+                written
+            }
+            NameParts::Archive(name) => sdk::write(&stamping, name, &path, summary)?,
+        };
+        if let Some(finding) = self.stamp.expected.require.check_size(&file_name, size) {
+            return Err(Error::refused(&file_name, vec![finding]));
+        }
+        let metadata = metadata.as_ref();
+        Ok(Artifact {
+            path,
+            // A build may give other requirements than a `PKG-INFO` has, so installers are not told those.
+            metadata: metadata.filter(|_| name.is_wheel()).map(Headers::to_bytes),
+            name,
+            original: self.original.clone(),
+            sha256,
+            size,
+            unnumbered: None,
+            contents: Some(self.contents()?),
+            platform: self.platform,
+            variant: self.variant.clone(),
+            commit: self.stamp.commit.clone(),
+            requires_python: metadata.and_then(requires_python),
+            pins: metadata
+                .map(siblings::exact_requirements)
+                .unwrap_or_default(),
+            needs: self.needs.clone(),
+        })
+    }
+}
+
+/// Checks that `name` can be stored. Records hold names as text, so the text must parse back to the same name.
+fn check_name(name: &FileName) -> Result<(), ParseError> {
+    let text = name.to_string();
+    if text.len() > MAX_NAME_BYTES || text.parse::<FileName>()? != *name {
+        let why = "it is too long, or its end could be read as a build number";
+        return Err(ParseError::new(&text, "a usable name", why));
+    }
+    Ok(())
+}
+
+pub(super) fn requires_python(metadata: &Headers) -> Option<String> {
+    metadata
+        .get("Requires-Python")
+        .filter(|text| !text.is_empty())
+}
