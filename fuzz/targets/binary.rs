@@ -1,7 +1,7 @@
 //! ELF, Mach-O, PE, static libraries and CUDA fat binaries.
 #![no_main]
 
-use nightwheel_package::binary::{Depth, Stream, read};
+use nightwheel_package::binary::{Depth, SpareBlocks, Stream, read};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let reopen =
@@ -18,6 +18,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             cpu: bytes.len() < 8192,
             exports: true,
         },
+        &SpareBlocks::default(),
     )
     .expect("memory can always be read");
 });

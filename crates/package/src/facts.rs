@@ -8,7 +8,7 @@ use nightwheel_core::{Digest, FileName, Hashing};
 use sha2::{Digest as _, Sha384, Sha512};
 
 use crate::archive::{self, Container, Content, Format, Headers, Kind, Member};
-use crate::binary::{self, Depth, Image, Reading, SpareBlocks};
+use crate::binary::{self, Depth, Reading, SpareBlocks};
 
 /// The memory in which all threads together may cache parts of binaries.
 const MAX_CACHE_BYTES: usize = 64 << 20;
@@ -65,17 +65,6 @@ pub struct Facts {
 impl Facts {
     /// Reads and hashes every member, on all cores if the format allows, and parses those that are binaries.
     pub fn gather(container: &Container, depth: Depth) -> Result<Self, archive::Error> {
-        let mut facts = Self::gather_packed(container, depth)?;
-        for entry in &mut facts.entries {
-            if let Contents::Binary(binary) = &mut entry.contents {
-                binary.images.iter_mut().for_each(Image::unpack_exports);
-            }
-        }
-        Ok(facts)
-    }
-
-    /// Like [`Self::gather`], in less memory: exports other than Python's are only in [`Image::all_exports`].
-    pub fn gather_packed(container: &Container, depth: Depth) -> Result<Self, archive::Error> {
         let path = container.path();
         let file_name = path
             .file_name()
@@ -119,13 +108,13 @@ impl Facts {
     }
 
     /// Whether it is a single file of which nothing was understood, such as an archive in another format.
-    pub fn is_unknown_file(&self) -> bool {
+    pub(crate) fn is_unknown_file(&self) -> bool {
         let is_unknown = |entry: &Entry| matches!(entry.contents, Contents::Other);
         self.format == Format::Single && self.entries.iter().all(is_unknown)
     }
 
     /// Returns the top-level `.dist-info` folders, sorted. A valid wheel has exactly one.
-    pub fn dist_infos(&self) -> Vec<&str> {
+    pub(crate) fn dist_infos(&self) -> Vec<&str> {
         let mut folders = Vec::new();
         for member in self.members() {
             if let Some((top, _)) = member.name.split_once('/')
@@ -140,7 +129,7 @@ impl Facts {
     }
 
     /// Returns the bytes of `METADATA`, `WHEEL`, `RECORD` or `nightly.json` in the first `.dist-info` folder.
-    pub fn dist_file(&self, name: &str) -> Option<&[u8]> {
+    pub(crate) fn dist_file(&self, name: &str) -> Option<&[u8]> {
         let path = format!("{}/{name}", self.dist_infos().first()?);
         let entry = self
             .entries
@@ -153,12 +142,12 @@ impl Facts {
     }
 
     /// Returns the fields of `METADATA` or `WHEEL` in the first `.dist-info` folder.
-    pub fn dist_headers(&self, name: &str) -> Option<Headers> {
+    pub(crate) fn dist_headers(&self, name: &str) -> Option<Headers> {
         self.dist_file(name).map(Headers::parse)
     }
 
     /// Returns the `PKG-INFO` in the top folder, which every source distribution has.
-    pub fn pkg_info(&self) -> Option<&[u8]> {
+    pub(crate) fn pkg_info(&self) -> Option<&[u8]> {
         let path = format!("{}/PKG-INFO", self.top_folder()?);
         match &self
             .entries
@@ -313,7 +302,7 @@ fn read_member(
             reopen,
             budget: MAX_CACHE_BYTES / readers,
         };
-        match binary::read_reusing(stream, depth, spares)? {
+        match binary::read(stream, depth, spares)? {
             Reading::NotBinary => Contents::Other,
             Reading::Malformed(what) => Contents::Malformed(what),
             Reading::Binary(binary) => Contents::Binary(binary),

@@ -20,7 +20,7 @@ const COMPRESSION_LEVEL: i32 = 7;
 const LARGE_PACKAGE_BYTES: u64 = 64 << 20;
 
 /// Makes large packages take turns. Hold the result for as long as the exported names of the one at `path` are in memory.
-pub fn wait_for_turn(path: &Path) -> Option<MutexGuard<'static, ()>> {
+pub(crate) fn wait_for_turn(path: &Path) -> Option<MutexGuard<'static, ()>> {
     static TURN: Mutex<()> = Mutex::new(());
     let is_large = path
         .metadata()
@@ -61,7 +61,12 @@ impl SummaryWriter {
     }
 
     /// `name` is the member's published name, and `sha256` the digest of its published bytes.
-    pub fn add_member(&mut self, name: &str, member: &Member, sha256: Digest) -> io::Result<()> {
+    pub(crate) fn add_member(
+        &mut self,
+        name: &str,
+        member: &Member,
+        sha256: Digest,
+    ) -> io::Result<()> {
         let (size, sha256) = match &member.kind {
             Kind::Folder => return Ok(()),
             Kind::Symlink(target) => (target.len() as u64, Digest::of(target)),
@@ -70,7 +75,7 @@ impl SummaryWriter {
         self.add(&Line::Member(name.to_owned(), size, sha256))
     }
 
-    pub fn add_binaries(&mut self, facts: &Facts) -> io::Result<()> {
+    pub(crate) fn add_binaries(&mut self, facts: &Facts) -> io::Result<()> {
         let mut seen = HashSet::new();
         for entry in &facts.entries {
             if let Contents::Binary(binary) = &entry.contents

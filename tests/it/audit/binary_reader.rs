@@ -3,7 +3,7 @@
 use std::io::Cursor;
 
 use nightwheel_package::archive::Container;
-use nightwheel_package::binary::{Binary, Depth, Reading, Stream, read};
+use nightwheel_package::binary::{Binary, Depth, Reading, SpareBlocks, Stream, read};
 use nightwheel_package::facts::{Contents, Facts};
 
 use crate::support::compilers::compile;
@@ -31,7 +31,7 @@ fn read_fully(bytes: &[u8], budget: usize) -> Reading {
         cpu: true,
         exports: true,
     };
-    read(stream, depth).unwrap()
+    read(stream, depth, &SpareBlocks::default()).unwrap()
 }
 
 #[test]
@@ -49,9 +49,12 @@ fn tools_the_library_gives_every_export_when_asked_and_otherwise_only_pythons() 
     need!("cc");
     let project = compile("so two 'int f() { return 1; } int PyInit_two() { return 2; }'");
     let ours = |binary: &Binary| {
-        let mut names = binary.images[0].exports.clone();
+        let image = &binary.images[0];
+        let mut names = image.python_exports.clone();
+        names.extend(image.all_exports().map(str::to_owned));
         names.retain(|name| !name.starts_with('_'));
         names.sort();
+        names.dedup();
         names
     };
     let Reading::Binary(binary) = read_fully(&project.read_bytes("two"), 1 << 30) else {
@@ -119,7 +122,8 @@ fn tools_a_library_with_segments_after_its_section_headers_is_read_in_one_pass()
         reopen: &|offset| panic!("the reader went back to {offset}"),
         budget: 0,
     };
-    let Reading::Binary(binary) = read(stream, Depth::default()).unwrap() else {
+    let Reading::Binary(binary) = read(stream, Depth::default(), &SpareBlocks::default()).unwrap()
+    else {
         panic!("the library was not read as a binary")
     };
     let imports = &binary.images[0].imports;

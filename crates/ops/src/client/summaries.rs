@@ -84,7 +84,7 @@ fn summarise(path: &Path, file: &Listed) -> Result<Summary, Error> {
         exports: true,
     };
     Ok(summary::of(
-        &Facts::gather_packed(&Container::open(path)?, depth)?,
+        &Facts::gather(&Container::open(path)?, depth)?,
         file.sha256,
     )?)
 }

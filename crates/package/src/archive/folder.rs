@@ -80,12 +80,12 @@ fn to_text(path: &Path) -> io::Result<String> {
 
 /// Returns a file's Unix permission bits, such as `0o644`.
 #[cfg(unix)]
-pub fn mode_of(metadata: &Metadata) -> u32 {
+pub(crate) fn mode_of(metadata: &Metadata) -> u32 {
     std::os::unix::fs::MetadataExt::mode(metadata) & 0o777
 }
 
 /// Returns the usual Unix permission bits for a file or folder, because this system has none.
 #[cfg(not(unix))]
-pub fn mode_of(metadata: &Metadata) -> u32 {
+pub(crate) fn mode_of(metadata: &Metadata) -> u32 {
     if metadata.is_dir() { 0o755 } else { 0o644 }
 }

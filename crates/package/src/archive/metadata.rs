@@ -71,11 +71,11 @@ impl Headers {
         self.fields.splice(index..index, new_fields);
     }
 
-    pub fn has_body(&self) -> bool {
+    pub(crate) fn has_body(&self) -> bool {
         !self.body.trim_ascii().is_empty()
     }
 
-    pub fn set_body(&mut self, text: &str) {
+    pub(crate) fn set_body(&mut self, text: &str) {
         let ending = self.line_ending();
         self.body = format!("{ending}{text}{ending}").into_bytes();
     }

@@ -16,10 +16,10 @@ mod stream;
 mod tar_reader;
 mod zip_reader;
 
+pub use crate::write::Packer;
 pub use container::Container;
 pub use error::Error;
 pub use extract::{Links, extract, extract_files, symlink};
-pub use folder::mode_of;
 pub use format::Format;
 pub use member::{Content, Filter, Kind, Member, Reopen};
 pub use metadata::Headers;
@@ -29,5 +29,3 @@ pub(crate) use path::{canonical, resolve};
 pub(crate) use stream::{BUFFER_BYTES, buffer_size};
 pub(crate) use zip_reader::each_zip_file;
 pub use zip_reader::open_zip;
-
-pub use crate::write::Packer;

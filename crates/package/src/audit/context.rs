@@ -249,7 +249,7 @@ impl Unit<'_> {
 
     /// Whether it exports the function that Python calls to import `module`.
     fn initialises(&self, module: &str) -> bool {
-        self.image.exports.iter().any(|export| {
+        self.image.python_exports.iter().any(|export| {
             matches!(
                 export.strip_suffix(module),
                 Some("PyInit_" | "PyModExport_")

@@ -1,7 +1,8 @@
 //! Judges a package's facts: which platform tag its binaries prove, and what is wrong with it. It reads no file.
 //!
-//! [`judge`] first works out which platforms the package has code for and proves a tag for each
-//! (`platforms`). Then it runs the other checks.
+//! [`judge`] first works out which platforms the package has code for, and proves a tag for each (`platforms`).
+//! Then it runs the other checks.
+//!
 //! To add a check, add a [`Code`] for it, push a [`Finding`] from the file that it belongs in, and generate
 //! docs/findings.md again.
 
@@ -19,10 +20,9 @@ mod structure;
 mod wheel;
 
 pub use finding::{Code, Finding, Severity};
-pub use require::CudaClaim;
-
 pub use judge::{Expected, TagInName, judge};
-pub use platforms::needs::{UnmetNeeds, is_platforms, runs_on, target_of};
-pub use platforms::other::OtherPlatform;
+pub use platforms::needs::runs_on;
+pub(crate) use platforms::needs::{UnmetNeeds, is_platforms, target_of};
+pub(crate) use platforms::other::OtherPlatform;
 pub use report::{Cpu, Report};
-pub use require::Require;
+pub use require::{CudaClaim, Require};

@@ -200,7 +200,7 @@ fn check_stable_abi(audit: &mut Audit, name: &WheelName, native: &[&Unit]) {
     // Binding libraries define functions of their own whose names start with `Py`.
     let bundled: HashSet<&str> = native
         .iter()
-        .flat_map(|unit| &unit.image.exports)
+        .flat_map(|unit| &unit.image.python_exports)
         .map(String::as_str)
         .collect();
     for unit in native {

@@ -47,7 +47,7 @@ impl Require {
     }
 
     /// Whether `tag` names a newer glibc or macOS than is required, so that a supported system would not install it.
-    pub fn is_narrower(&self, tag: &PlatformTag) -> bool {
+    pub(crate) fn is_narrower(&self, tag: &PlatformTag) -> bool {
         match tag {
             PlatformTag::Manylinux { glibc, .. } => self.glibc.is_some_and(|limit| *glibc > limit),
             PlatformTag::MacOs { minimum, .. } => self.macos.is_some_and(|limit| *minimum > limit),

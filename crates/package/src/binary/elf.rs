@@ -106,7 +106,7 @@ fn architecture<Elf: FileHeader>(header: &Elf, endian: Elf::Endian) -> Result<Ar
 }
 
 /// Stands in place of the architecture for 32-bit Arm code that passes no floats in registers, as on Android.
-pub const SOFT_FLOAT_ARM: &str = "soft-float Arm";
+pub(crate) const SOFT_FLOAT_ARM: &str = "soft-float Arm";
 
 /// Returns the GPU architecture of a cubin. It is in the first byte of the flags, or from ABI version 8 in the second.
 fn cubin_architecture<Elf: FileHeader>(header: &Elf, endian: Elf::Endian) -> GpuCode {

@@ -78,8 +78,8 @@ pub struct Image {
     pub passes_on_paths: bool,
     /// The symbols that it imports. Mangled C++ names are left out, because no rule is about them.
     pub imports: Vec<Import>,
-    /// The symbols that it exports, as far as [`Depth::exports`] asks for them.
-    pub exports: Vec<String>,
+    /// The symbols of Python's C API that it exports. [`Self::all_exports`] has the others too.
+    pub python_exports: Vec<String>,
     /// The facts that only one format has.
     pub details: Details,
     /// The first use of each instruction set, by the set's name. It is empty without [`Depth::cpu`].
@@ -134,7 +134,7 @@ impl Image {
             run_paths: Vec::new(),
             passes_on_paths: true,
             imports: Vec::new(),
-            exports: Vec::new(),
+            python_exports: Vec::new(),
             details: Details::default(),
             cpu: BTreeMap::new(),
             packed_exports: String::new(),
@@ -145,7 +145,7 @@ impl Image {
     }
 
     /// Returns the imports without which the binary does not load.
-    pub fn strong_imports(&self) -> impl Iterator<Item = &Import> {
+    pub(crate) fn strong_imports(&self) -> impl Iterator<Item = &Import> {
         self.imports.iter().filter(|import| !import.weak)
     }
 
@@ -162,7 +162,7 @@ impl Image {
 
     pub(super) fn add_export(&mut self, name: &str, depth: Depth) {
         if is_python_symbol(name) {
-            self.exports.push(name.to_owned());
+            self.python_exports.push(name.to_owned());
         }
         if depth.exports {
             self.packed_exports.extend([name, "\0"]);
@@ -174,20 +174,13 @@ impl Image {
         self.packed_exports.split_terminator('\0')
     }
 
-    /// Fills [`Self::exports`], in which the parsers put only Python's names, as the public API promises.
-    pub fn unpack_exports(&mut self) {
-        if !self.packed_exports.is_empty() {
-            self.exports = self.all_exports().map(str::to_owned).collect();
-        }
-    }
-
     pub(super) fn add_code(&mut self, offset: u64, size: u64) {
         self.code.push(offset..offset.saturating_add(size));
     }
 }
 
 /// Whether `name` has a prefix of Python's C API, as `PyLong_FromLong` and `_Py_Dealloc` do.
-pub fn is_python_symbol(name: &str) -> bool {
+pub(crate) fn is_python_symbol(name: &str) -> bool {
     name.starts_with("Py") || name.starts_with("_Py")
 }
 

@@ -14,11 +14,11 @@ mod pe;
 mod reader;
 
 pub use cuda::GpuCode;
-pub use elf::SOFT_FLOAT_ARM;
-pub use image::IosTarget;
-pub use image::{CpuLevel, Sighting};
-pub use image::{Depth, Details, Image, Import, Needed, Role, VersionNeed, is_python_symbol};
-pub use input::SpareBlocks;
-pub use input::Stream;
-pub use reader::{Binary, Reading, has_magic, read};
-pub use reader::{MAGIC_BYTES, read_reusing};
+pub(crate) use elf::SOFT_FLOAT_ARM;
+pub(crate) use image::is_python_symbol;
+pub use image::{
+    CpuLevel, Depth, Details, Image, Import, IosTarget, Needed, Role, Sighting, VersionNeed,
+};
+pub use input::{SpareBlocks, Stream};
+pub use reader::{Binary, Reading, read};
+pub(crate) use reader::{MAGIC_BYTES, has_magic};

@@ -13,7 +13,7 @@ use super::input::{Error, Extent, Input, SpareBlocks, Stream, View, malformed};
 use super::{cpu, elf, macho, pe};
 
 /// How many bytes [`has_magic`] needs.
-pub const MAGIC_BYTES: u64 = 8;
+pub(crate) const MAGIC_BYTES: u64 = 8;
 /// A fat file may hold static libraries, which hold objects. No real file nests deeper.
 const MAX_NESTING: u8 = 2;
 
@@ -38,22 +38,15 @@ pub enum Reading {
 }
 
 /// Whether a file that begins with `start` may be a binary. Eight bytes are enough.
-pub fn has_magic(start: &[u8]) -> bool {
+pub(crate) fn has_magic(start: &[u8]) -> bool {
     let magics = [elf::MAGIC, pe::MAGIC, AR_MAGIC, &cuda::MAGIC];
     magics.iter().any(|magic| start.starts_with(magic)) || macho::has_magic(start)
 }
 
 /// Reads `stream` to its end, and parses it. Only a failure of the stream itself is an error.
-pub fn read(stream: Stream, depth: Depth) -> io::Result<Reading> {
-    let mut reading = read_reusing(stream, depth, &SpareBlocks::default())?;
-    if let Reading::Binary(binary) = &mut reading {
-        binary.images.iter_mut().for_each(Image::unpack_exports);
-    }
-    Ok(reading)
-}
-
-/// Like [`read`], for one binary of many. Its exports other than Python's are only in [`Image::all_exports`].
-pub fn read_reusing(stream: Stream, depth: Depth, spares: &SpareBlocks) -> io::Result<Reading> {
+///
+/// The binaries of one package share `spares`, so that each need not allocate its cache anew.
+pub fn read(stream: Stream, depth: Depth, spares: &SpareBlocks) -> io::Result<Reading> {
     let mut input = Input::new(stream, spares.clone());
     let images = match read_images(&mut View::of(&mut input), depth, 0) {
         Ok(images) => images,

@@ -24,8 +24,7 @@ mod working_copy;
 
 pub use error::Error;
 pub use flow::rework;
-pub use machine::ThisMachine;
-pub use machine::{Found, Lookup, Machine};
+pub use machine::{Found, Lookup, Machine, ThisMachine};
 pub use request::{BundledLibrary, Request, Reworked};
-pub use sbom::FILE_NAME as SBOM_FILE_NAME;
+pub(crate) use sbom::FILE_NAME as SBOM_FILE_NAME;
 pub use suppliers::{GPU_DRIVER_LIBRARIES, is_drivers_or_pythons};

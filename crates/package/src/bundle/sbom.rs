@@ -14,7 +14,7 @@ use super::layout::{Layout, ROOT, without_root};
 use super::machine::Machine;
 use crate::archive::base_name;
 
-pub const FILE_NAME: &str = "nightwheel.cdx.json";
+pub(crate) const FILE_NAME: &str = "nightwheel.cdx.json";
 
 /// One bundled library.
 pub(super) struct Component<'a> {

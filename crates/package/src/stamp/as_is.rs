@@ -34,7 +34,7 @@ pub fn describe_as_is(path: &Path, name: FileName) -> Result<Described, Error> {
     };
     let _turn = summary::wait_for_turn(path);
     let container = Container::open(path)?;
-    let mut facts = Facts::gather_packed(&container, depth)?;
+    let mut facts = Facts::gather(&container, depth)?;
     facts.file_name = name.to_string();
     let refusal = |message: &str| {
         Error::refused(
@@ -112,6 +112,6 @@ pub fn describe_as_is(path: &Path, name: FileName) -> Result<Described, Error> {
 /// Returns the digest of the contents of the published file `name`, whose copy is at `path`.
 pub fn contents_of(path: &Path, name: &FileName) -> Result<Digest, Error> {
     let container = Container::open(path)?;
-    let facts = Facts::gather_packed(&container, Depth::default())?;
+    let facts = Facts::gather(&container, Depth::default())?;
     contents::digest(name, &container, &facts, None)
 }

@@ -75,7 +75,7 @@ impl Package {
             exports: true,
         };
         let _turn = wait_for_turn(reworked.container.path());
-        let mut facts = Facts::gather_packed(&reworked.container, depth)?;
+        let mut facts = Facts::gather(&reworked.container, depth)?;
         check_kind(&facts, input.is_wheel())?;
         let verdict = match input {
             Input::Sdist => Verdict::on_sdist(&facts, &stamp)?,

@@ -51,7 +51,7 @@ impl Stamp {
 /// An audited file as it is on disk, and what it is to be published as.
 pub(super) struct Stamping<'a> {
     pub(super) container: &'a Container,
-    /// What the audit read. The writers reuse its digests and metadata, so they need not read the members again.
+    /// What the audit read. Its digests and metadata are reused, so that the members need not be read again.
     pub(super) facts: &'a Facts,
     /// Whether a wheel's `RECORD` is wrong, so that even one that keeps its version must be written again.
     pub(super) has_bad_record: bool,

@@ -80,7 +80,7 @@ pub struct VersionFile {
 
 impl VersionFile {
     /// Returns the version that the file's contents hold.
-    pub fn version_in(&self, bytes: &[u8]) -> Option<Version> {
+    pub(crate) fn version_in(&self, bytes: &[u8]) -> Option<Version> {
         parse_version(self.pattern.find(without_mark(bytes))?.trim()).ok()
     }
 

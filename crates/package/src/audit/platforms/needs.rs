@@ -11,10 +11,10 @@ use crate::binary::{Image, Needed};
 use crate::facts::Facts;
 
 /// The needs that the ELF and Mach-O loaders cannot meet from a package.
-pub struct UnmetNeeds(HashSet<(String, String)>);
+pub(crate) struct UnmetNeeds(HashSet<(String, String)>);
 
 impl UnmetNeeds {
-    pub fn of(facts: &Facts, platform: Platform) -> Self {
+    pub(crate) fn of(facts: &Facts, platform: Platform) -> Self {
         let census = Census::of(facts);
         let mut unmet = HashSet::new();
         for arch in platform.arches() {
@@ -29,7 +29,7 @@ impl UnmetNeeds {
         Self(unmet)
     }
 
-    pub fn contains(&self, member: &str, library: &str) -> bool {
+    pub(crate) fn contains(&self, member: &str, library: &str) -> bool {
         self.0.contains(&(member.to_owned(), library.to_owned()))
     }
 }
@@ -47,12 +47,17 @@ pub fn runs_on(image: &Image, platform: Platform) -> bool {
 }
 
 /// Returns what an image is built for, in words for a message.
-pub fn target_of(image: &Image) -> String {
+pub(crate) fn target_of(image: &Image) -> String {
     unit_of(image).target()
 }
 
 /// Whether the platform supplies a library that `image` needs. For a wheel, that includes what comes with Python.
-pub fn is_platforms(image: &Image, needed: &Needed, platform: Platform, is_wheel: bool) -> bool {
+pub(crate) fn is_platforms(
+    image: &Image,
+    needed: &Needed,
+    platform: Platform,
+    is_wheel: bool,
+) -> bool {
     match platform {
         Platform::Linux(_, libc) => linux::is_system(&needed.name, libc),
         Platform::MacOs(_) => macos::is_system(&unit_of(image), &needed.name),

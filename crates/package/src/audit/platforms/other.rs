@@ -11,7 +11,7 @@ use crate::binary::{IosTarget, Role, SOFT_FLOAT_ARM};
 
 /// What such a tag says about the binaries.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum OtherPlatform {
+pub(crate) enum OtherPlatform {
     /// `ios_13_0_arm64_iphoneos`
     Ios(IosTarget),
     /// `android_24_arm64_v8a`
@@ -25,7 +25,7 @@ pub enum OtherPlatform {
 }
 
 impl OtherPlatform {
-    pub fn of(tag: &PlatformTag) -> Option<Self> {
+    pub(crate) fn of(tag: &PlatformTag) -> Option<Self> {
         let PlatformTag::Other(text) = tag else {
             return None;
         };

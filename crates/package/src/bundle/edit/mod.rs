@@ -13,6 +13,8 @@ mod pe;
 
 mod splice;
 
+use std::collections::BTreeMap;
+
 pub(super) use elf_debug::{Split, split_debug_information};
 pub(super) use elf_link::relink as relink_elf;
 pub(crate) use error::Error;
@@ -20,8 +22,6 @@ pub(super) use macho::{relink as relink_macho, slices_by_uuid};
 pub(super) use patched::{Patched, Piece};
 pub(super) use pe::{PdbReference, pdb_reference, relink as relink_pe};
 pub(super) use splice::Blocks;
-
-use std::collections::BTreeMap;
 
 /// The changes to the names and paths by which a binary finds its libraries.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
