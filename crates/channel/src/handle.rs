@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use nightwheel_core::{Clock, Events};
-use nightwheel_store::{self as store, Store};
+use nightwheel_store::Store;
 use parking_lot::Mutex;
 
 use crate::SeenLedgers;
@@ -86,11 +86,6 @@ impl Channel {
             committing: Mutex::default(),
             rendering: Mutex::default(),
         }
-    }
-
-    /// Returns the same channel, with its requests going through `layer`.
-    pub fn with_layer(&self, layer: impl store::Layer) -> Self {
-        self.with_store(layer.wrap(self.store.clone()))
     }
 
     /// Returns the same channel with empty caches, reached through `store`.

@@ -1,9 +1,13 @@
 //! Why a request to a store failed.
 
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
 use nightwheel_core::{Key, http};
+
+/// The cause of a request or a read that was given up.
+pub(crate) const CANCELLED: &str = "it had not answered when the run had to stop";
 
 /// A failed request to a store.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -44,7 +48,7 @@ pub enum Error {
         /// What the server said.
         cause: String,
     },
-    /// A transient failure, such as a timeout, a broken connection or an overloaded server.
+    /// There was no usable answer, as after a timeout, a broken connection or an overloaded server.
     #[error("cannot reach the store for `{key}`: {cause}")]
     #[diagnostic(help("check `store.endpoint` and the network, then run the command again"))]
     Unreachable {
@@ -79,9 +83,41 @@ pub enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Http(#[from] http::Error),
+    /// One try failed like this, and another may succeed. A store that [`Location::open`](crate::Location::open) has opened never returns it.
+    #[error(transparent)]
+    Transient(Box<Self>),
 }
 
 impl Error {
+    /// Asks the wrapper to send the request again.
+    pub fn transient(self) -> Self {
+        match self {
+            Self::Transient(_) => self,
+            _ => Self::Transient(Box::new(self)),
+        }
+    }
+
+    pub(crate) fn unreachable(key: impl Display, cause: impl Display) -> Self {
+        Self::Unreachable {
+            key: key.to_string(),
+            cause: cause.to_string(),
+        }
+    }
+
+    pub(crate) fn rejected(key: impl Display, cause: impl Display) -> Self {
+        Self::Rejected {
+            key: key.to_string(),
+            cause: cause.to_string(),
+        }
+    }
+
+    pub(crate) fn damaged(key: impl Display, cause: impl Display) -> Self {
+        Self::Damaged {
+            key: key.to_string(),
+            cause: cause.to_string(),
+        }
+    }
+
     pub fn missing(key: &Key) -> Self {
         Self::Missing {
             key: key.to_string(),
@@ -90,10 +126,10 @@ impl Error {
 
     /// The file at `path` no longer has the digest that it was to be uploaded with.
     pub fn file_changed(key: &Key, path: &Path) -> Self {
-        Self::Damaged {
-            key: key.to_string(),
-            cause: format!("`{}` changed after it was hashed", path.display()),
-        }
+        Self::damaged(
+            key,
+            format!("`{}` changed after it was hashed", path.display()),
+        )
     }
 
     /// Whether the store has run out of space, or its user out of quota.
@@ -102,12 +138,19 @@ impl Error {
         matches!(self, Self::Io(error) if matches!(error.kind(), StorageFull | QuotaExceeded))
     }
 
-    /// Whether the same request may succeed if it is sent again.
-    pub(super) fn is_transient(&self) -> bool {
+    /// Returns a word or two for the trace. The text comes from a server, which could echo credentials.
+    pub(crate) fn kind(&self) -> &'static str {
         match self {
-            Self::Unreachable { .. } => true,
-            Self::Http(error) => error.is_transient(),
-            _ => false,
+            Self::Io(_) => "I/O error",
+            Self::NoBucket { .. } => "no bucket",
+            Self::Denied { .. } => "denied",
+            Self::Rejected { .. } => "rejected",
+            Self::Unreachable { .. } => "unreachable",
+            Self::Damaged { .. } => "damaged",
+            Self::Missing { .. } => "missing",
+            Self::ReadOnly => "read-only",
+            Self::Http(_) => "HTTP error",
+            Self::Transient(error) => error.kind(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The backend for a folder on this machine.
+//! A store in a folder on this machine.
 //!
 //! A write goes to a temporary file, called a draft, which is synced. Then, under a lock that all
 //! processes share, its condition is checked and the draft is renamed into place.
@@ -6,19 +6,19 @@
 use std::fmt;
 use std::io::ErrorKind::{InvalidInput, NotADirectory, NotFound, Unsupported};
 use std::io::{self, Read, Seek, Write};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Once};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
+use std::sync::Once;
 
 use fs_err::File;
 use nightwheel_core::{BestEffort, Digest, Hashing, Key, Timestamp, files};
-use nightwheel_package::archive;
 use tempfile::NamedTempFile;
 
-use crate::backend::Backend;
 use crate::error::Error;
-use crate::interface::{Store, has_bytes};
-use crate::object::{Condition, ETag, Entry, Head, Written};
+use crate::probe;
 use crate::spool::Spool;
+use crate::store::{
+    Body, Capabilities, Condition, ETag, Entry, Head, Listing, ListingPage, Probing, Store, Written,
+};
 
 /// The folder for the lock, the drafts and the reserve. No key can name it.
 const PRIVATE_FOLDER: &str = ".nightwheel";
@@ -31,18 +31,7 @@ const RESERVE_SIZE: usize = 256 << 10;
 /// How many of a file's first bytes count towards its ETag.
 const ETAG_PREFIX_SIZE: u64 = 64 << 10;
 const COPY_BUFFER_SIZE: usize = 1 << 20;
-
-impl Backend for PathBuf {
-    fn open(&self) -> Result<Arc<dyn Store>, Error> {
-        Ok(Arc::new(FolderStore::new(self)))
-    }
-
-    fn address(&self) -> String {
-        // A path that cannot be made absolute is still the same on the next run.
-        let path = std::path::absolute(self).unwrap_or_else(|_| self.clone());
-        path.components().as_path().display().to_string()
-    }
-}
+const ENTRIES_PER_PAGE: usize = 1000;
 
 /// A store whose objects are the files below a folder.
 pub struct FolderStore {
@@ -58,6 +47,12 @@ impl FolderStore {
             root: root.to_owned(),
             reserve_handled: Once::new(),
         }
+    }
+
+    pub(crate) fn address(root: &Path) -> String {
+        // A path that cannot be made absolute is still the same on the next run.
+        let path = std::path::absolute(root).unwrap_or_else(|_| root.to_owned());
+        path.components().as_path().display().to_string()
     }
 
     /// Whether the key's file exists and is inside the store, once symlinks are followed.
@@ -171,20 +166,20 @@ impl FolderStore {
         let draft = self.draft(&Key::ledger(), |file| file.write_all(&noise))?;
         files::rename(&draft.into_temp_path(), &path)
     }
+}
 
-    /// Returns the object that a walk has found. Anything but a file with a valid key is `None`,
-    /// because nightwheel did not write it.
-    fn entry(&self, found: walkdir::Result<walkdir::DirEntry>) -> io::Result<Option<Entry>> {
-        let found = found?;
-        let metadata = found.metadata()?;
-        let name = archive::name_in(&self.root, found.path());
-        match name.map(|name| name.parse()) {
-            Some(Ok(key)) if metadata.is_file() => Ok(Some(Entry {
-                key,
-                modified: metadata.modified()?.into(),
-            })),
-            _ => Ok(None),
-        }
+/// Returns the object that a walk has found. Anything but a file with a valid key is `None`,
+/// because nightwheel did not write it.
+fn entry(root: &Path, found: walkdir::Result<walkdir::DirEntry>) -> io::Result<Option<Entry>> {
+    let found = found?;
+    let metadata = found.metadata()?;
+    let name = found.path().strip_prefix(root).ok().and_then(Path::to_str);
+    match name.map(|name| name.replace(MAIN_SEPARATOR, "/").parse()) {
+        Some(Ok(key)) if metadata.is_file() => Ok(Some(Entry {
+            key,
+            modified: metadata.modified()?.into(),
+        })),
+        _ => Ok(None),
     }
 }
 
@@ -240,20 +235,12 @@ impl Store for FolderStore {
         Ok(Some((bytes, etag)))
     }
 
-    fn open(&self, key: &Key, offset: u64) -> Result<Option<Box<dyn Read + Send>>, Error> {
+    fn open(&self, key: &Key, offset: u64) -> Result<Option<Body>, Error> {
         let Some(mut file) = self.file(key)? else {
             return Ok(None);
         };
         file.seek(io::SeekFrom::Start(offset))?;
         Ok(Some(Box::new(file)))
-    }
-
-    fn put(&self, key: &Key, bytes: &[u8], condition: &Condition) -> Result<Written, Error> {
-        let draft = self.draft(key, |file| file.write_all(bytes))?;
-        match self.install(key, draft, condition)? {
-            Written::Conflict if has_bytes(self, key, bytes)? => Ok(Written::Done),
-            written => Ok(written),
-        }
     }
 
     fn put_spool(&self, key: &Key, spool: &Spool, condition: &Condition) -> Result<Written, Error> {
@@ -289,22 +276,26 @@ impl Store for FolderStore {
         Ok(())
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
-        self.list_where(folder, &|_| true)
-    }
-
-    fn list_where(&self, folder: &str, keep: &dyn Fn(&Entry) -> bool) -> Result<Vec<Entry>, Error> {
-        let mut entries = Vec::new();
-        for found in walkdir::WalkDir::new(self.root.join(folder)).sort_by_file_name() {
-            match self.entry(found) {
-                Ok(Some(entry)) if keep(&entry) => entries.push(entry),
-                Ok(_) => {}
-                // The folder does not exist, or something was deleted during the walk.
-                Err(error) if error.kind() == NotFound => {}
-                Err(error) => return Err(error.into()),
+    fn listing(&self, folder: &str) -> Listing {
+        let root = self.root.clone();
+        let mut walk = walkdir::WalkDir::new(root.join(folder))
+            .sort_by_file_name()
+            .into_iter();
+        Box::new(move || {
+            let mut entries = Vec::new();
+            while entries.len() < ENTRIES_PER_PAGE
+                && let Some(found) = walk.next()
+            {
+                match entry(&root, found) {
+                    Ok(entry) => entries.extend(entry),
+                    // The folder does not exist, or something was deleted during the walk.
+                    Err(error) if error.kind() == NotFound => {}
+                    Err(error) => return Err(error.into()),
+                }
             }
-        }
-        Ok(entries)
+            let is_last = entries.len() < ENTRIES_PER_PAGE;
+            Ok(ListingPage { entries, is_last })
+        })
     }
 
     fn sweep_unfinished(&self, time: Timestamp) -> Result<usize, Error> {
@@ -325,6 +316,16 @@ impl Store for FolderStore {
             }
         }
         Ok(removed)
+    }
+
+    fn capabilities(&self, probing: Probing) -> Result<Capabilities, Error> {
+        Ok(match probing {
+            Probing::Never | Probing::IfNeeded => Capabilities::FULL,
+            Probing::Always => Capabilities {
+                conditions: probe::conditions(self)?,
+                ..Capabilities::FULL
+            },
+        })
     }
 
     fn release_reserve(&self) -> Result<(), Error> {

@@ -1,37 +1,36 @@
-//! Object storage: bytes by key, in a folder, in an S3 bucket, or read-only at a URL.
+//! Object storage: bytes by key, in a folder, in a bucket on S3, Google Cloud or Azure, or read-only at a URL.
 //!
 //! [`Store`] is the interface, and each of its methods states its contract. A [`Location`] names a
-//! store and opens it. Each kind of store is a *backend*, and *layers* add retries, tracing and
-//! cancellation to any of them. `backend.rs` says how to add a backend.
+//! store, and opens it inside the one wrapper that adds retries, tracing and cancellation.
+//!
+//! # Adding a kind of store
+//!
+//! 1. Implement [`Store`] in a new file beside `folder.rs`, and declare it below. Send each request
+//!    once, and mark a failure that another try may mend with [`Error::transient`].
+//! 2. In `location.rs`, add a variant to [`Location`] and its URL scheme to [`Location::parse`]. The
+//!    compiler names the other arms. `store.url` in the config then accepts the scheme.
+//! 3. Call `assert_store_contract` on it in `tests/it/stores/store_contract.rs`.
 
-mod backend;
-mod cloud;
+mod access;
+mod bucket;
 mod error;
-mod exposure;
-mod features;
 mod folder;
-mod interface;
-mod layers;
 mod location;
-mod object;
 mod probe;
-mod public;
-mod s3;
+mod retry;
 mod spool;
+mod store;
 mod web;
+mod wrapper;
 
-pub use cloud::CloudLocation;
+pub use access::{Exposure, ProbeReport, obstacles_to_installing, probe, staging_exposure};
+pub use bucket::{BucketLocation, ServerSettings};
 pub use error::Error;
-pub use exposure::{Exposure, staging_exposure};
-pub use features::accepts_directory_keys;
-pub use features::honours_conditions;
 pub use folder::FolderStore;
-pub use interface::Store;
-pub use layers::{Cancellable, Layer, WriteTracker};
 pub use location::Location;
-pub use object::ETag;
-pub use object::{Condition, Entry, Head, Written};
-pub use probe::{ProbeReport, probe};
-pub use public::obstacles_to_installing;
-pub use s3::{S3Location, S3Store};
+pub use probe::accepts_directory_keys;
 pub use spool::Spool;
+pub use store::{
+    Body, Capabilities, Condition, Conditions, ETag, Entry, Head, Listing, ListingPage, Probing,
+    Store, Written,
+};

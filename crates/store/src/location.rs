@@ -1,29 +1,49 @@
-//! Where a store is, and how it is opened with its layers.
+//! Where a store is. This is the only file that tells the kinds of store apart.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use url::Url;
 
-use crate::backend::Backend;
-use crate::cloud::CloudLocation;
+use crate::bucket::{BucketLocation, CloudStore, Provider, S3Store, ServerSettings};
 use crate::error::Error;
-use crate::interface::Store;
-use crate::layers::{Layer, Retrying, Traced};
-use crate::s3::S3Location;
+use crate::folder::FolderStore;
+use crate::retry::Retry;
+use crate::store::Store;
+use crate::web::WebStore;
+use crate::wrapper::Wrapper;
 
 /// Where a store is.
 #[derive(Debug, Clone)]
 pub enum Location {
     /// A folder on this machine.
     Folder(PathBuf),
-    /// A prefix in an S3 bucket.
-    S3(S3Location),
-    /// The URL of a published channel, which can only be read; or `gs://BUCKET/PREFIX` or `az://CONTAINER/PREFIX`, with an optional `?endpoint=URL`.
+    /// `s3://BUCKET/PREFIX`, on AWS or on a compatible server.
+    S3(BucketLocation),
+    /// `gs://BUCKET/PREFIX`, on Google Cloud Storage.
+    Gcs(BucketLocation),
+    /// `az://CONTAINER/PREFIX`, on Azure Blob Storage.
+    Azure(BucketLocation),
+    /// The URL of a published channel, which can only be read.
     Web(Url),
 }
 
 impl Location {
+    /// Parses the config's `store.url`. A relative path starts from `folder`. An error is the reason.
+    pub fn parse(url: &str, folder: &Path, server: ServerSettings) -> Result<Self, String> {
+        let url = url.trim();
+        let Some((scheme, rest)) = url.split_once("://") else {
+            return parse_path(url, folder).map(Self::Folder);
+        };
+        match scheme.to_ascii_lowercase().as_str() {
+            "file" => Ok(Self::of_channel(url)),
+            "s3" => BucketLocation::parse(rest, server).map(Self::S3),
+            "gs" => BucketLocation::parse(rest, server).map(Self::Gcs),
+            "az" => BucketLocation::parse(rest, server).map(Self::Azure),
+            _ => Err(format!("a store cannot be at a `{scheme}://` URL")),
+        }
+    }
+
     /// Parses a channel's address: `https://…`, `file://…` or the path of a folder.
     pub fn of_channel(address: &str) -> Self {
         match Url::parse(address) {
@@ -35,56 +55,77 @@ impl Location {
         }
     }
 
-    /// The only place that tells the kinds of store apart.
-    pub(super) fn backend(&self) -> Box<dyn Backend> {
-        match self.clone() {
-            Self::Folder(path) => Box::new(path),
-            Self::S3(location) => Box::new(location),
-            Self::Web(url) => match CloudLocation::of_url(&url) {
-                Some(location) => Box::new(location),
-                None => Box::new(url),
-            },
-        }
-    }
-
-    /// Returns the URL, if this is a site that is read as its users read it.
-    pub fn site(&self) -> Option<&Url> {
-        match self {
-            Self::Web(url) if CloudLocation::of_url(url).is_none() => Some(url),
-            _ => None,
-        }
-    }
-
-    /// Opens the store. Its requests are traced, and retried after a transient failure.
+    /// Opens the store, and sends no request yet. Its requests are traced, and retried after a transient failure.
     pub fn open(&self) -> Result<Arc<dyn Store>, Error> {
-        let backend = self.backend();
-        let mut store = backend.open()?;
-        if !backend.retries_itself() {
-            store = Retrying::default().wrap(store);
-        }
-        Ok(crate::WriteTracker::default().wrap(Traced.wrap(store)))
+        let store: Arc<dyn Store> = match self {
+            Self::Folder(path) => Arc::new(FolderStore::new(path)),
+            Self::S3(bucket) => Arc::new(S3Store::connect(bucket)?),
+            Self::Gcs(bucket) => Arc::new(CloudStore::connect(Provider::Google, bucket)?),
+            Self::Azure(bucket) => Arc::new(CloudStore::connect(Provider::Azure, bucket)?),
+            Self::Web(url) => Arc::new(WebStore::new(url)?),
+        };
+        Ok(Arc::new(Wrapper::new(store, Retry::default())))
     }
 
-    /// Returns a name that tells this store from every other, whatever the working folder is.
+    /// Returns a name that tells this store from every other. It has no credentials, and does not
+    /// depend on the working folder.
     pub fn address(&self) -> String {
-        self.backend().address()
+        match self {
+            Self::Folder(path) => FolderStore::address(path),
+            Self::S3(bucket) => S3Store::address(bucket),
+            Self::Gcs(bucket) => Provider::Google.address(bucket),
+            Self::Azure(bucket) => Provider::Azure.address(bucket),
+            Self::Web(url) => WebStore::address(url),
+        }
+    }
+
+    /// Returns the prefixes of the environment variables that may hold credentials for this store.
+    pub fn credential_prefixes(&self) -> Vec<&'static str> {
+        match self {
+            Self::Folder(_) | Self::Web(_) => Vec::new(),
+            Self::S3(bucket) => S3Store::credential_prefixes(bucket),
+            Self::Gcs(_) => Provider::Google.credential_prefixes(),
+            Self::Azure(_) => Provider::Azure.credential_prefixes(),
+        }
+    }
+
+    /// Returns where the store's own server would serve its objects to anyone, if there is such a place.
+    pub(crate) fn own_url(&self) -> Result<Option<Url>, Error> {
+        Ok(match self {
+            Self::Folder(_) | Self::Web(_) => None,
+            // The endpoint and the region may come from the environment or a profile.
+            Self::S3(bucket) => S3Store::connect(bucket)?.own_url(),
+            Self::Gcs(bucket) => Provider::Google.own_url(bucket),
+            Self::Azure(bucket) => Provider::Azure.own_url(bucket),
+        })
     }
 
     /// Returns the folder that holds the store's files, if they are on this machine.
     pub fn folder(&self) -> Option<&Path> {
         match self {
             Self::Folder(path) => Some(path),
-            Self::S3(_) | Self::Web(_) => None,
+            _ => None,
         }
     }
 
-    /// Returns the prefixes of the environment variables that may hold credentials for this store.
-    pub fn credential_prefixes(&self) -> Vec<&'static str> {
-        self.backend().credential_prefixes()
+    /// Returns the URL, if this is a site that is read as its users read it.
+    pub fn site(&self) -> Option<&Url> {
+        match self {
+            Self::Web(url) => Some(url),
+            _ => None,
+        }
     }
+}
 
-    /// Whether conditional writes and checksums are left to a server, which may lack them.
-    pub fn relies_on_server_features(&self) -> bool {
-        self.backend().relies_on_server_features()
+fn parse_path(path: &str, folder: &Path) -> Result<PathBuf, String> {
+    if path.is_empty() || path.starts_with('~') {
+        return Err("`store.url` is empty or starts with `~`, which is not expanded".into());
     }
+    // One letter before a colon is a Windows drive.
+    if path.split_once(':').is_some_and(|(scheme, _)| {
+        scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric())
+    }) {
+        return Err("`store.url` starts like a URL, but has no `://`".into());
+    }
+    Ok(folder.join(path.replace('\\', "/")).components().collect())
 }

@@ -1,55 +1,81 @@
-//! The report of `nightwheel check` on what a store supports.
+//! Tests what a store supports by using it. Asking is not enough: some servers answer 200 to a
+//! condition that they ignore.
 
-use nightwheel_core::Key;
-use serde::Serialize;
-use url::Url;
+use nightwheel_core::{BestEffort, Key};
 
 use crate::error::Error;
-use crate::features::{has_test_page, with_probe_key};
-use crate::location::Location;
+use crate::store::{Condition, Conditions, ETag, Store, Written};
 
-/// What a store was found to support.
-#[derive(Debug, Clone, Serialize)]
-pub struct ProbeReport {
-    /// Whether the store refuses a write whose condition does not hold.
-    pub conditional_writes: bool,
-    /// Whether the server refuses bytes that do not match their checksum.
-    pub checksums: bool,
-    /// Whether `simple/p/` can hold a page. `None` for a folder, where the web server decides.
-    pub directory_keys: Option<bool>,
-    /// Whether a page can be read without credentials. `None` if there is no URL to try.
-    pub anonymous_reads: Option<bool>,
-    /// The URL at which anyone can read the store, if there is one.
-    #[serde(skip)]
-    pub open_url: Option<Url>,
+const TEST_PAGE: &[u8] = b"<!DOCTYPE html><title>probe</title>";
+
+/// One failed test could be a gateway's fault, so a feature counts as missing only after two.
+const MAX_TRIES: u32 = 2;
+
+/// Runs `test` with a new key below `probes/`, and then deletes whatever is at that key.
+pub(crate) fn with_probe_key<T>(store: &dyn Store, test: impl FnOnce(&Key) -> T) -> T {
+    let key = Key::probe(fastrand::u128(..));
+    let result = test(&key);
+    store.delete(&key).best_effort("`prune` deletes old probes");
+    result
 }
 
-/// Tests every feature, even one that the config turns off, and deletes what it wrote.
-pub fn probe(location: &Location, public_url: Option<&Url>) -> Result<ProbeReport, Error> {
-    let store = location.open()?;
-    // A wrong address or wrong credentials are reported before anything is written.
-    store.get(&Key::ledger())?;
-    with_probe_key(&*store, |page| {
-        let features = location.backend().probe(&*store, page)?;
-        let url = match public_url {
-            Some(url) => Some(url.clone()),
-            None => location.backend().url()?,
-        };
-        let anonymous_reads = url.clone().map(|url| is_public(url, page));
-        Ok(ProbeReport {
-            conditional_writes: features.conditional_writes,
-            checksums: features.checksums,
-            directory_keys: features.directory_keys,
-            anonymous_reads,
-            open_url: url.filter(|_| anonymous_reads == Some(true)),
-        })
+pub(crate) fn write_test_page(store: &dyn Store, key: &Key) -> Result<(), Error> {
+    store.put(key, TEST_PAGE, &Condition::Always).map(drop)
+}
+
+pub(crate) fn has_test_page(store: &dyn Store, key: &Key) -> Result<bool, Error> {
+    store.has_bytes(key, TEST_PAGE)
+}
+
+/// Whether `test` passes. A request that the server rejects counts as a failed test.
+pub(crate) fn supports(
+    store: &dyn Store,
+    test: impl Fn(&Key) -> Result<bool, Error>,
+) -> Result<bool, Error> {
+    for _ in 0..MAX_TRIES {
+        match with_probe_key(store, &test) {
+            Ok(false) | Err(Error::Rejected { .. } | Error::Damaged { .. }) => {}
+            other => return other,
+        }
+    }
+    Ok(false)
+}
+
+/// Finds out whether the store refuses a write whose condition does not hold, and accepts one whose does.
+pub(crate) fn conditions(store: &dyn Store) -> Result<Conditions, Error> {
+    if supports(store, |key| test_conditions(store, key))? {
+        return Ok(Conditions::Honoured);
+    }
+    // A store that rejects even a plain write has another fault, which this reports.
+    with_probe_key(store, |key| write_test_page(store, key))?;
+    Ok(Conditions::Ignored)
+}
+
+fn test_conditions(store: &dyn Store, key: &Key) -> Result<bool, Error> {
+    let wrong_etag = Condition::Unchanged(ETag(format!("\"{:032x}\"", 0)));
+    if store.put(key, b"first", &Condition::Absent)? != Written::Done
+        || store.put(key, b"second", &Condition::Absent)? != Written::Conflict
+        || store.put(key, b"third", &wrong_etag)? != Written::Conflict
+    {
+        return Ok(false);
+    }
+    match store.get(key)? {
+        Some((bytes, etag)) if bytes == b"first" => {
+            Ok(store.put(key, b"fourth", &Condition::Unchanged(etag))? == Written::Done)
+        }
+        _ => Ok(false),
+    }
+}
+
+/// Whether a key that ends in `/` can hold a page.
+pub fn accepts_directory_keys(store: &dyn Store) -> Result<bool, Error> {
+    supports(store, |key| {
+        let directory = key.directory().unwrap_or_else(|| key.clone());
+        let is_stored =
+            write_test_page(store, &directory).and_then(|()| has_test_page(store, &directory));
+        store
+            .delete(&directory)
+            .best_effort("the store may not allow such a key");
+        is_stored
     })
-}
-
-/// Whether the test page can be read below `url`. Any failure means that users cannot read it.
-fn is_public(url: Url, page: &Key) -> bool {
-    let result = Location::Web(url)
-        .open()
-        .and_then(|web| has_test_page(&*web, page));
-    matches!(result, Ok(true))
 }

@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
 use nightwheel_core::{Digest, Hashing};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 const BUFFER_SIZE: usize = 64 << 10;
 
@@ -22,7 +22,7 @@ pub struct Spool {
 }
 
 /// Where a spool's bytes are.
-pub(super) enum Storage {
+enum Storage {
     Memory(Vec<u8>),
     Disk(File),
 }
@@ -49,7 +49,7 @@ impl Spool {
     }
 
     /// Returns a reader at the first byte. Each reader has a position of its own.
-    pub fn reader(&self) -> io::BufReader<impl Read + Seek + Send + use<>> {
+    pub fn reader(&self) -> io::BufReader<impl Read + Seek + Send + Sync + use<>> {
         let reader = Reader {
             spool: self.clone(),
             position: 0,
@@ -62,20 +62,6 @@ impl Spool {
         let mut bytes = Vec::new();
         self.reader().read_to_end(&mut bytes)?;
         Ok(bytes)
-    }
-
-    /// Returns a spool that can be locked without holding up other readers, unless the bytes are in a file.
-    pub(super) fn unshared_if_small(&self) -> Self {
-        let storage = match &*self.storage.lock() {
-            Storage::Memory(bytes) => Arc::new(Mutex::new(Storage::Memory(bytes.clone()))),
-            Storage::Disk(_) => self.storage.clone(),
-        };
-        Self { storage, ..*self }
-    }
-
-    /// Returns the storage itself. No reader can move the file's position while this is held.
-    pub(super) fn lock(&self) -> MutexGuard<'_, Storage> {
-        self.storage.lock()
     }
 }
 
@@ -131,7 +117,7 @@ struct Reader {
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = match &mut *self.spool.lock() {
+        let count = match &mut *self.spool.storage.lock() {
             Storage::Memory(held) => {
                 let start = usize::try_from(self.position).unwrap_or(usize::MAX);
                 held.get(start..).unwrap_or_default().read(buffer)?

@@ -1,9 +1,8 @@
-//! The read-only backend for a published channel, which it reads over HTTP as an installer would.
+//! A read-only store: a published channel, read over HTTP as an installer would.
 
 use std::fmt;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::Arc;
 
 use nightwheel_core::http::{self, Http, Throttle};
 use nightwheel_core::{Digest, Key, Timestamp};
@@ -11,45 +10,41 @@ use reqwest::blocking::Client;
 use reqwest::{StatusCode, header};
 use url::Url;
 
-use crate::backend::Backend;
 use crate::error::Error;
-use crate::interface::Store;
-use crate::object::{Condition, ETag, Entry, Head, Written};
+use crate::spool::Spool;
+use crate::store::{Body, Capabilities, Condition, ETag, Head, Listing, Probing, Store, Written};
 
 /// The most that `get` holds in memory. It is far above the size of any record or page.
 const MAX_OBJECT_SIZE: u64 = 1 << 30;
-
-impl Backend for Url {
-    fn open(&self) -> Result<Arc<dyn Store>, Error> {
-        let mut root = self.clone();
-        root.set_path(&format!("{}/", without_index(self.path())));
-        http::add_login_from_netrc(&mut root);
-        Ok(Arc::new(HttpStore {
-            root,
-            http: Http::new(http::IDLE_TIMEOUT)?,
-            throttle: Throttle::default(),
-        }))
-    }
-
-    fn address(&self) -> String {
-        without_index(&http::redact(self)).to_owned()
-    }
-}
 
 /// People paste a channel's address with or without a final `/` or `/index.html`.
 fn without_index(address: &str) -> &str {
     address.trim_end_matches("index.html").trim_end_matches('/')
 }
 
-/// Sends each request once. The retry layer does the rest.
-struct HttpStore {
+pub(crate) struct WebStore {
     /// The channel's URL, whose path ends in `/`.
     root: Url,
     http: Http,
     throttle: Throttle,
 }
 
-impl HttpStore {
+impl WebStore {
+    pub(crate) fn new(url: &Url) -> Result<Self, Error> {
+        let mut root = url.clone();
+        root.set_path(&format!("{}/", without_index(url.path())));
+        http::add_login_from_netrc(&mut root);
+        Ok(Self {
+            root,
+            http: Http::new(http::IDLE_TIMEOUT)?,
+            throttle: Throttle::default(),
+        })
+    }
+
+    pub(crate) fn address(url: &Url) -> String {
+        without_index(&http::redact(url)).to_owned()
+    }
+
     fn url(&self, key: &Key) -> Url {
         let mut url = self.root.clone();
         url.set_path(&format!("{}{}", self.root.path(), key.encoded()));
@@ -71,10 +66,21 @@ fn means_absent(status: StatusCode, key: &Key) -> bool {
     status == StatusCode::NOT_FOUND || (status == StatusCode::FORBIDDEN && *key != Key::ledger())
 }
 
-impl Store for HttpStore {
+fn failed(error: http::Error) -> Error {
+    if error.is_transient() {
+        Error::Http(error).transient()
+    } else {
+        Error::Http(error)
+    }
+}
+
+impl Store for WebStore {
     fn head(&self, key: &Key) -> Result<Option<Head>, Error> {
         let url = self.url(key);
-        let response = self.http.send_once(&url, &self.throttle, Client::head)?;
+        let response = self
+            .http
+            .send_once(&url, &self.throttle, Client::head)
+            .map_err(failed)?;
         match response.status() {
             StatusCode::OK => {}
             status if means_absent(status, key) => return Ok(None),
@@ -98,26 +104,22 @@ impl Store for HttpStore {
         };
         let mut bytes = Vec::new();
         match body.take(MAX_OBJECT_SIZE).read_to_end(&mut bytes) {
-            Ok(length) if length as u64 == MAX_OBJECT_SIZE => Err(Error::Rejected {
-                key: key.to_string(),
-                cause: "it is longer than 1 GiB".into(),
-            }),
+            Ok(length) if length as u64 == MAX_OBJECT_SIZE => {
+                Err(Error::rejected(key, "it is longer than 1 GiB"))
+            }
             Ok(_) => Ok(Some((bytes, ETag(String::new())))),
-            Err(error) => Err(Error::Unreachable {
-                key: key.to_string(),
-                cause: http::with_causes(&error),
-            }),
+            Err(error) => Err(Error::unreachable(key, http::with_causes(&error)).transient()),
         }
     }
 
-    fn open(&self, key: &Key, offset: u64) -> Result<Option<Box<dyn Read + Send>>, Error> {
+    fn open(&self, key: &Key, offset: u64) -> Result<Option<Body>, Error> {
         match self.http.open_once(&self.url(key), &self.throttle, offset) {
             Err(http::Error::Status { status, .. }) if means_absent(status, key) => Ok(None),
-            other => Ok(other?),
+            other => other.map_err(failed),
         }
     }
 
-    fn put(&self, _: &Key, _: &[u8], _: &Condition) -> Result<Written, Error> {
+    fn put_spool(&self, _: &Key, _: &Spool, _: &Condition) -> Result<Written, Error> {
         Err(Error::ReadOnly)
     }
 
@@ -133,8 +135,8 @@ impl Store for HttpStore {
         Err(Error::ReadOnly)
     }
 
-    fn list(&self, _: &str) -> Result<Vec<Entry>, Error> {
-        Err(Error::ReadOnly)
+    fn listing(&self, _: &str) -> Listing {
+        Box::new(|| Err(Error::ReadOnly))
     }
 
     fn sweep_unfinished(&self, _: Timestamp) -> Result<usize, Error> {
@@ -142,12 +144,15 @@ impl Store for HttpStore {
     }
 
     /// Installers ask for `simple/p/`, so a channel must answer there.
-    fn has_directory_keys(&self) -> bool {
-        true
+    fn capabilities(&self, _: Probing) -> Result<Capabilities, Error> {
+        Ok(Capabilities {
+            directory_keys: Some(true),
+            ..Capabilities::FULL
+        })
     }
 }
 
-impl fmt::Display for HttpStore {
+impl fmt::Display for WebStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(http::redact(&self.root).trim_end_matches('/'))
     }

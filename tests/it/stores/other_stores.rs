@@ -5,6 +5,8 @@ use std::time::Instant;
 use serde_json::json;
 
 use crate::support::buckets::Bucket;
+use crate::support::fake_s3::s3_error;
+use crate::support::web::WebServer;
 use crate::support::{PURE_WHEEL, Project, test_size};
 
 /// Publishes, installs, races, kills and prunes. `serves_index` says whether pip can use the bucket's own URL.
@@ -136,5 +138,45 @@ fn tools_init_writes_each_providers_settings_and_access_rules() {
         project.nw(0, &format!("init --store {store}"));
         assert!(project.read(file).contains(text), "{}", project.read(file));
         project.sh("[ ! -e grant-access.sh ] || shellcheck grant-access.sh");
+    }
+}
+
+/// Returns a project on Google Cloud whose requests get `response` if their target contains `text`.
+fn failing_at(text: &'static str, response: Vec<u8>) -> (Project, WebServer) {
+    let mut bucket = Bucket::on_fake_gcs();
+    let port = bucket.port;
+    let proxy = WebServer::start(move |request, _| {
+        if request.target().contains(text) {
+            response.clone()
+        } else {
+            request.forward(port)
+        }
+    });
+    bucket.endpoint = proxy.url();
+    (bucket.project(), proxy)
+}
+
+#[test]
+fn slow_a_part_is_tried_five_times_and_the_others_are_sent_once() {
+    // It waits between the tries.
+    let (project, proxy) = failing_at("partNumber=2", s3_error(503, "SlowDown"));
+    project.sh("mkdir sdk-1.0; head -c 17M /dev/urandom >sdk-1.0/weights");
+    project.nw(1, "upload sdk-1.0").warns("503 SlowDown");
+    let tries = |text| proxy.requests_with(text).len();
+    assert_eq!((tries("partNumber=1"), tries("partNumber=2")), (1, 5));
+}
+
+#[test]
+fn slow_a_listing_is_tried_five_times_unless_it_is_denied() {
+    // It waits between the tries.
+    for (status, message, tries) in [
+        (503, "cannot reach the store", 5),
+        (403, "refused the credentials", 1),
+    ] {
+        let (project, proxy) = failing_at("prefix=ch%2Frecords", s3_error(status, "Code"));
+        project
+            .try_sh("nightwheel recover --dry-run")
+            .warns(message);
+        assert_eq!(proxy.requests_with("prefix=ch%2Frecords").len(), tries);
     }
 }

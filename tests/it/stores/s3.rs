@@ -1,8 +1,11 @@
 //! The binary against a real S3 server: concurrent uploads, crashes, and faulty proxies.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use crate::support::fake_s3::s3_error;
 use crate::support::minio::Minio;
@@ -117,8 +120,26 @@ fn corrupt(bytes: &mut [u8]) {
 }
 
 /// Forwards the request with this index to `port`, and about one time in four gets it wrong.
-fn forward_unreliably(mut request: Request, index: usize, port: u16) -> Vec<u8> {
-    match fastrand::Rng::with_seed(index as u64).u8(..20) {
+/// `faults` counts those in a row for each request, so that none fails often enough to be given up.
+fn forward_unreliably(
+    mut request: Request,
+    index: usize,
+    port: u16,
+    faults: &Mutex<HashMap<String, u8>>,
+) -> Vec<u8> {
+    let mut fate = fastrand::Rng::with_seed(index as u64).u8(..20);
+    {
+        let mut faults = faults.lock();
+        let count = faults
+            .entry(format!("{} {}", request.method(), request.target()))
+            .or_default();
+        if fate < 5 && *count < 2 {
+            *count += 1;
+        } else {
+            (fate, *count) = (u8::MAX, 0);
+        }
+    }
+    match fate {
         0 => Vec::new(),
         1 => s3_error(503, "SlowDown"),
         2 => {
@@ -150,7 +171,9 @@ fn tools_a_proxy_that_drops_delays_corrupts_and_throttles_changes_nothing() {
     need!("minio", "curl");
     let minio = Minio::start();
     let port = minio.port;
-    let proxy = WebServer::start(move |request, index| forward_unreliably(request, index, port));
+    let faults = Mutex::default();
+    let proxy =
+        WebServer::start(move |request, index| forward_unreliably(request, index, port, &faults));
     let project = Project::on_s3(proxy.port, "");
     let wheels = test_size(3, 40);
     write_wheels(&project, wheels);
@@ -220,7 +243,7 @@ fn tools_an_interrupted_run_builds_and_sends_nothing_twice() {
     proxy.set_failing(true);
     let publisher = project.spawn("nightwheel publish");
     eventually("the third part is tried again and again", || {
-        proxy.server.requests_with("partNumber=3").len() > 5
+        proxy.server.requests_with("partNumber=3").len() > 3
     });
     publisher.kill();
 

@@ -4,11 +4,11 @@ use std::io::Read;
 
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{Digest, Key, Timestamp};
-use nightwheel_store::{Condition, Error, FolderStore, Location, S3Store, Spool, Store, Written};
+use nightwheel_store::{Condition, Error, FolderStore, Spool, Store, Written};
 
 use crate::support::Project;
 use crate::support::buckets::Bucket;
-use crate::support::minio::{Minio, s3_location};
+use crate::support::minio::{Minio, open_bucket, open_s3};
 use crate::support::programs::{offline_command, test_name};
 
 fn key(text: &str) -> Key {
@@ -73,6 +73,8 @@ fn large_files_are_checked_copied_and_read_from_an_offset(store: &dyn Store) {
     assert!(store.put_file(&file, &path, Digest::of("other")).is_err());
     assert!(store.head(&file).unwrap().is_none());
     store.put_file(&file, &path, Digest::of(&bytes)).unwrap();
+    let headers = store.head(&file).unwrap().unwrap().headers;
+    assert!(headers.is_none_or(|(_, caching)| caching.contains("immutable")));
 
     let page = key("c/x+y é.json");
     let stale = write_twice(store, &page);
@@ -138,7 +140,7 @@ fn a_copy_gets_its_own_headers_and_needs_its_source(store: &dyn Store) {
 }
 
 fn assert_store_contract(store: &dyn Store) {
-    store.prepare_for_writing().unwrap();
+    assert!(!store.ignores_conditions().unwrap());
     a_copy_gets_its_own_headers_and_needs_its_source(store);
     only_one_writer_creates_an_object(store);
     concurrent_updates_are_never_lost(store);
@@ -159,29 +161,27 @@ fn slow_a_folder_meets_the_contract() {
 fn tools_s3_meets_the_contract() {
     need!("minio", "curl");
     let minio = Minio::start();
-    assert_store_contract(&S3Store::connect(&s3_location(minio.port)).unwrap());
+    assert_store_contract(&*open_s3(minio.port));
 }
 
 #[test]
 fn tools_seaweedfs_meets_the_contract() {
     need!("weed", "curl");
     let bucket = Bucket::on_seaweedfs();
-    assert_store_contract(&S3Store::connect(&s3_location(bucket.port)).unwrap());
+    assert_store_contract(&*open_s3(bucket.port));
 }
 
 /// These stores take their credentials only from the environment, so the test runs again in a process that has dummy ones.
 fn assert_contract_in_own_process(start: fn() -> Bucket) {
     const STORE: &str = "STORE_UNDER_TEST";
-    if let Ok(url) = std::env::var(STORE) {
-        return assert_store_contract(&*Location::Web(url.parse().unwrap()).open().unwrap());
+    if let Ok(address) = std::env::var(STORE) {
+        let (url, endpoint) = address.split_once(' ').unwrap();
+        return assert_store_contract(&*open_bucket(url, endpoint));
     }
     let bucket = start();
     let output = offline_command(std::env::current_exe().unwrap().to_str().unwrap())
         .args(["--exact", &test_name()])
-        .env(
-            STORE,
-            format!("{}?endpoint={}", bucket.url, bucket.endpoint),
-        )
+        .env(STORE, format!("{} {}", bucket.url, bucket.endpoint))
         .output()
         .unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
@@ -203,7 +203,7 @@ fn google_cloud_meets_the_contract() {
 fn tools_old_multipart_uploads_are_aborted_only_below_the_channels_prefix() {
     need!("minio", "curl");
     let minio = Minio::start();
-    let store = S3Store::connect(&s3_location(minio.port)).unwrap();
+    let store = open_s3(minio.port);
     for path in ["/ch/files/x?uploads=", "/other/files/x?uploads="] {
         minio.request("POST", path, "").exits(0);
     }

@@ -1,6 +1,8 @@
 //! The order of writes, under a failure at every store operation and under random interleavings.
 
+use nightwheel_package::audit::Severity;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -152,6 +154,78 @@ fn slow_yank_survives_a_fault_at_every_operation() {
     assert_survives_every_fault(&three_nights(&project), |store| {
         yank(&store.channel(), june(3), &files).is_ok()
     });
+}
+
+/// Imports the two files at `source`, and is killed at each operation in turn. The channel must
+/// stay sound, and a second import must finish the work.
+fn assert_import_survives_every_crash(source: &Path) {
+    let project = Project::new("");
+    let config = Config::load(&project.root.join("publish.toml")).unwrap();
+    let open = |store: &MemoryStore| {
+        Context::with_store(
+            config.clone(),
+            Arc::new(store.clone()),
+            Events::default(),
+            Cancel::default(),
+        )
+    };
+    let request = ops::ImportRequest {
+        source: source.display().to_string(),
+        projects: Vec::new(),
+        since: None,
+        dry_run: false,
+    };
+    let import = |store: &MemoryStore| ops::import(&mut open(store), &request);
+    let succeeds = |store: &MemoryStore| import(store).is_ok();
+    let empty = MemoryStore::empty_at("2026-06-20T00:00:00Z");
+    let operations = run_with_fault(&empty.fork(), Fault::Crash, usize::MAX, succeeds);
+    assert!(operations > 30);
+
+    for index in 0..operations {
+        let context = format!("killed at operation {index}");
+        let store = empty.fork();
+        run_with_fault(&store, Fault::Crash, index, succeeds);
+        if store.contents().contains_key(&Key::ledger()) {
+            let mut problems = verify(&open(&store).channel, true).unwrap().problems;
+            // A night's page links back to the front page, which a new channel gets last.
+            problems.retain(|it| {
+                it.severity == Severity::Error && !it.message.starts_with("links to `index.html`")
+            });
+            assert_eq!(problems, BTreeSet::new(), "{context}");
+        }
+        let report = import(&store).unwrap();
+        assert_eq!(report.imported.len() + report.known, 2, "{context}");
+        let verdict = verify(&open(&store).channel, true).unwrap();
+        assert_eq!(
+            (verdict.files, verdict.problems),
+            (2, BTreeSet::new()),
+            "{context}"
+        );
+    }
+}
+
+fn folder_of_two_wheels() -> Project {
+    let folder = Project::empty();
+    for day in [1, 2] {
+        folder.wheel(
+            &format!("Demo-1.dev2026060{day}+cpu-py3-none-any.whl"),
+            "",
+            "",
+        );
+    }
+    folder
+}
+
+#[test]
+fn slow_an_import_of_files_survives_a_crash_at_every_operation() {
+    assert_import_survives_every_crash(&folder_of_two_wheels().root);
+}
+
+#[test]
+fn slow_an_import_of_a_channel_survives_a_crash_at_every_operation() {
+    let (wheels, source) = (folder_of_two_wheels(), Project::new(""));
+    source.nw(0, &format!("import {}", wheels.root.display()));
+    assert_import_survives_every_crash(&source.root.join("public"));
 }
 
 /// Returns a number that must never fall as a page is written again.

@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use nightwheel_channel::Channel;
 use nightwheel_channel::verify::verify;
-use nightwheel_store::S3Store;
 use parking_lot::Mutex;
 
 use crate::support::channels::{june, open_channel, retention, upload, wheel_and_archive, yank};
 use crate::support::fake_s3::{FakeS3, s3_error};
 use crate::support::invariants::{assert_links_resolve, visible_state};
 use crate::support::memory_store::{MemoryStore, TestClock};
-use crate::support::minio::s3_location;
+use crate::support::minio::open_s3;
 use crate::support::web::{Request, response};
 use crate::support::{Project, test_size};
 
@@ -140,7 +139,7 @@ fn assert_survives_every_response(work: impl Fn(&Channel, &Project) -> bool) {
     let server = FakeS3::start();
     let project = Project::empty();
     let clock = TestClock::at("2026-06-20T00:00:00Z");
-    let store = Arc::new(S3Store::connect(&s3_location(server.port)).unwrap());
+    let store = open_s3(server.port);
     let open = || open_channel(store.clone(), clock.clone());
     for night in [june(1), june(2)] {
         upload(&open(), night, &wheel_and_archive(&project, night, "cpu")).unwrap();

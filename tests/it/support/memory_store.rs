@@ -1,13 +1,15 @@
 //! A store in memory that behaves as S3 does, with a hook for faults; and a clock that tests move.
 
 use std::collections::BTreeMap;
-use std::io::{Cursor, Read};
+use std::io::Cursor;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nightwheel_core::{Clock, Digest, Key, Timestamp};
-use nightwheel_store::{Condition, ETag, Entry, Error, Head, Store, Written};
+use nightwheel_store::{
+    Body, Condition, ETag, Entry, Error, Head, Listing, ListingPage, Spool, Store, Written,
+};
 use parking_lot::Mutex;
 
 /// A clock that stands still until the test advances it.
@@ -160,7 +162,7 @@ impl Store for MemoryStore {
         })
     }
 
-    fn open(&self, key: &Key, offset: u64) -> Result<Option<Box<dyn Read + Send>>, Error> {
+    fn open(&self, key: &Key, offset: u64) -> Result<Option<Body>, Error> {
         let Some((mut bytes, _)) = self.get(key)? else {
             return Ok(None);
         };
@@ -168,9 +170,10 @@ impl Store for MemoryStore {
         Ok(Some(Box::new(Cursor::new(rest))))
     }
 
-    fn put(&self, key: &Key, bytes: &[u8], condition: &Condition) -> Result<Written, Error> {
+    fn put_spool(&self, key: &Key, spool: &Spool, condition: &Condition) -> Result<Written, Error> {
+        let bytes = spool.to_vec()?;
         self.run("put", key, |objects| {
-            self.write(objects, key, bytes, condition)
+            self.write(objects, key, &bytes, condition)
         })
     }
 
@@ -197,21 +200,23 @@ impl Store for MemoryStore {
         })
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
-        self.run("list", &folder.parse().unwrap(), |objects| {
-            objects
-                .iter()
-                .filter(|(key, _)| key.as_str().starts_with(folder))
-                .map(|(key, object)| Entry {
-                    key: key.clone(),
-                    modified: object.modified,
-                })
-                .collect()
+    fn listing(&self, folder: &str) -> Listing {
+        let (store, folder): (_, Key) = (self.clone(), folder.parse().unwrap());
+        Box::new(move || {
+            store.run("list", &folder, |objects| {
+                let entries = objects
+                    .iter()
+                    .filter(|(key, _)| key.as_str().starts_with(folder.as_str()))
+                    .map(|(key, object)| Entry {
+                        key: key.clone(),
+                        modified: object.modified,
+                    });
+                ListingPage {
+                    entries: entries.collect(),
+                    is_last: true,
+                }
+            })
         })
-    }
-
-    fn sweep_unfinished(&self, _: Timestamp) -> Result<usize, Error> {
-        Ok(0)
     }
 }
 

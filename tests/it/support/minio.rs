@@ -1,7 +1,10 @@
 //! A real S3 server on loopback, and projects whose store is a bucket.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use aws_sdk_s3::config::Credentials;
-use nightwheel_store::S3Location;
+use nightwheel_store::{Location, ServerSettings, Store};
 
 use super::output::Output;
 use super::process::{Process, eventually};
@@ -82,19 +85,26 @@ impl Project {
     }
 }
 
-/// Returns the store of [`Project::on_s3`], for tests that use the library.
-pub(crate) fn s3_location(port: u16) -> S3Location {
+/// Opens the store of [`Project::on_s3`], for tests that use the library.
+pub(crate) fn open_s3(port: u16) -> Arc<dyn Store> {
+    open_bucket("s3://nightly/ch", &format!("http://127.0.0.1:{port}"))
+}
+
+/// For Google Cloud and Azure, the environment must hold dummy credentials.
+pub(crate) fn open_bucket(url: &str, endpoint: &str) -> Arc<dyn Store> {
     // With a region and credentials given, the SDK asks no metadata service.
     let credentials = Credentials::new("testkey", "testsecret", None, None, "test");
-    S3Location {
-        bucket: "nightly".into(),
-        prefix: "ch/".into(),
-        endpoint: Some(format!("http://127.0.0.1:{port}")),
+    let server = ServerSettings {
+        endpoint: Some(endpoint.into()),
         region: Some("us-east-1".into()),
         path_style: None,
         conditional_writes: true,
         checksums: true,
         directory_keys: true,
         credentials: Some(credentials),
-    }
+    };
+    Location::parse(url, Path::new(""), server)
+        .unwrap()
+        .open()
+        .unwrap()
 }

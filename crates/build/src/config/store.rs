@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use nightwheel_core::Span;
-use nightwheel_store::{CloudLocation, Location, S3Location};
+use nightwheel_store::{Location, ServerSettings};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -42,14 +42,6 @@ fn default_lease() -> Span {
     Span::seconds(120)
 }
 
-fn invalid_url(message: impl Into<String>) -> Problem {
-    Problem::new(
-        "store.url",
-        message,
-        "write a folder, or `s3://bucket/prefix`, `gs://…` or `az://…`; a server's address goes in `endpoint`",
-    )
-}
-
 impl StoreSettings {
     /// Checks a value for `url`, and returns its folder if it is one. An error is the reason.
     pub fn folder_of(url: &str) -> Result<Option<PathBuf>, String> {
@@ -65,68 +57,8 @@ impl StoreSettings {
 
     /// Returns where the store is. A relative path starts from `folder`.
     pub(super) fn location(&self, folder: &Path) -> Result<Location, Problem> {
-        let url = self.url.trim();
-        let Some((scheme, rest)) = url.split_once("://") else {
-            if url.is_empty() || url.starts_with('~') {
-                return Err(invalid_url(
-                    "`store.url` is empty or starts with `~`, which is not expanded",
-                ));
-            }
-            // One letter before a colon is a Windows drive.
-            if url.split_once(':').is_some_and(|(scheme, _)| {
-                scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric())
-            }) {
-                return Err(invalid_url(
-                    "`store.url` starts like a URL, but has no `://`",
-                ));
-            }
-            let path = folder.join(url.replace('\\', "/"));
-            return Ok(Location::Folder(path.components().collect()));
-        };
-        if let Ok(provider) = scheme.parse() {
-            let S3Location {
-                bucket,
-                prefix,
-                endpoint,
-                directory_keys,
-                ..
-            } = self.s3_location(rest)?;
-            let location = CloudLocation {
-                provider,
-                bucket,
-                prefix,
-                endpoint,
-                directory_keys,
-            };
-            return location
-                .to_url()
-                .map(Location::Web)
-                .map_err(|error| invalid_url(error.to_string()));
-        }
-        match scheme.to_ascii_lowercase().as_str() {
-            "s3" => self.s3_location(rest).map(Location::S3),
-            "file" => Ok(Location::of_channel(url)),
-            _ => Err(invalid_url(format!(
-                "a store cannot be at a `{scheme}://` URL"
-            ))),
-        }
-    }
-
-    /// `path` is `BUCKET[/PREFIX]`.
-    fn s3_location(&self, path: &str) -> Result<S3Location, Problem> {
-        let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
-        let folders: Vec<_> = prefix.split('/').filter(|part| !part.is_empty()).collect();
-        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-        if bucket.is_empty()
-            || !bucket.chars().all(is_allowed)
-            || folders.iter().any(|folder| folder.starts_with('.'))
-        {
-            return Err(invalid_url("`store.url` has no valid bucket and prefix"));
-        }
         let endpoint = self.endpoint.as_ref().map(ToString::to_string);
-        Ok(S3Location {
-            bucket: bucket.to_owned(),
-            prefix: folders.iter().flat_map(|folder| [folder, "/"]).collect(),
+        let server = ServerSettings {
             endpoint: endpoint.map(|url| url.trim_end_matches('/').to_owned()),
             region: self.region.clone(),
             path_style: self.path_style,
@@ -134,6 +66,9 @@ impl StoreSettings {
             checksums: self.checksums,
             directory_keys: self.directory_keys,
             credentials: None,
+        };
+        Location::parse(&self.url, folder, server).map_err(|reason| {
+            Problem::new("store.url", reason, "write a folder, or `s3://bucket/prefix`, `gs://…` or `az://…`; a server's address goes in `endpoint`")
         })
     }
 }

@@ -1,14 +1,16 @@
 //! Classifies the ways in which one request to S3 can fail.
 
 use std::error::Error as StdError;
+use std::fmt::Display;
 use std::io;
+use std::time::Duration;
 
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use nightwheel_core::http::with_causes;
 
-use crate::Error;
+use crate::error::{CANCELLED, Error};
 
 /// Why one try of a request failed. A string is the cause, for the error message.
 #[derive(Debug, PartialEq, Eq)]
@@ -32,12 +34,13 @@ pub(super) enum Failure {
     Rejected(String),
     /// The bytes did not match their checksum.
     BadChecksum(String),
-    /// The server is overloaded or has a fault, or its response was damaged.
+    /// The connection failed, the server is overloaded or has a fault, or its response was damaged.
     Transient(String),
     /// 409: another conditional write to the key was in progress.
     Busy(String),
-    /// The connection failed or timed out.
-    NoResponse(String),
+    /// No bytes moved for this long.
+    Silent(Duration),
+    Cancelled,
 }
 
 impl Failure {
@@ -90,18 +93,23 @@ impl Failure {
                 Self::Denied("no credentials were found".into())
             }
             Some(cause) => Self::Expired(with_causes(cause)),
-            None => Self::NoResponse(with_causes(error)),
+            None => Self::Transient(with_causes(error)),
         }
     }
 
-    /// Returns the error for a request whose last try failed like this.
-    pub(super) fn into_error(self, bucket: &str, key: String) -> Error {
+    /// Returns the store's error, which is transient if another try may help.
+    pub(super) fn into_error(self, bucket: &str, key: impl Display) -> Error {
+        let key = key.to_string();
         match self {
             Self::Transient(cause)
             | Self::Busy(cause)
             | Self::BadChecksum(cause)
-            | Self::NotFound(cause)
-            | Self::NoResponse(cause) => Error::Unreachable { key, cause },
+            | Self::NotFound(cause) => Error::Unreachable { key, cause }.transient(),
+            Self::Silent(time) => {
+                let cause = format!("the connection was silent for {} seconds", time.as_secs());
+                Error::Unreachable { key, cause }.transient()
+            }
+            Self::Cancelled => Error::unreachable(key, CANCELLED),
             Self::NoBucket => Error::NoBucket {
                 bucket: bucket.to_owned(),
             },
@@ -109,17 +117,13 @@ impl Failure {
                 let message = format!("cannot write `{key}`: {cause}");
                 io::Error::new(io::ErrorKind::StorageFull, message).into()
             }
-            Self::Denied(cause) | Self::Expired(cause) => Error::Denied { key, cause },
+            Self::Denied(cause) => Error::Denied { key, cause },
+            // The SDK renews the credentials or corrects its clock, if it can.
+            Self::Expired(cause) => Error::Denied { key, cause }.transient(),
             Self::Rejected(cause) => Error::Rejected { key, cause },
             Self::Absent => Error::Missing { key },
-            Self::PreconditionFailed => Error::Rejected {
-                key,
-                cause: "412, to a request with no condition".into(),
-            },
-            Self::PastEnd => Error::Rejected {
-                key,
-                cause: "416, to a request with no range".into(),
-            },
+            Self::PreconditionFailed => Error::rejected(key, "412, to a request with no condition"),
+            Self::PastEnd => Error::rejected(key, "416, to a request with no range"),
         }
     }
 }
@@ -149,10 +153,8 @@ impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E, HttpResponse
 }
 
 /// Turns any 404 into `None`.
-pub(super) fn absent_as_none<T>(
-    result: Result<T, impl Into<Failure>>,
-) -> Result<Option<T>, Failure> {
-    match result.map_err(Into::into) {
+pub(super) fn absent_as_none<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
+    match result {
         Ok(value) => Ok(Some(value)),
         Err(Failure::Absent | Failure::NotFound(_)) => Ok(None),
         Err(failure) => Err(failure),
@@ -180,6 +182,6 @@ mod tests {
         let classify = |status| Failure::of_response(status, "", "");
         assert!(matches!(classify(504), Transient(_)));
         assert!(matches!(classify(501), Rejected(_)));
-        assert!(classify(507).into_error("b", "k".into()).is_full());
+        assert!(classify(507).into_error("b", "k").is_full());
     }
 }
