@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use nightwheel_build::config::Config;
+use nightwheel_channel::format::Expectations;
 use nightwheel_channel::site::IndexFormat;
-use nightwheel_channel::{Batch, Channel, Provenance};
+use nightwheel_channel::{Batch, Builder, Channel, Delivery, Incoming, Provenance};
 use nightwheel_core::{Artifact, Bump, Digest, Events, Key, Needs, Night, Page, SystemClock};
 use nightwheel_package::archive::{Container, open_zip};
 use nightwheel_package::audit::Expected;
@@ -94,15 +95,24 @@ fn fill(nights: usize) -> Result<()> {
                 needs: Needs::default(),
             })
         };
-        let files = (0..200).map(file).collect::<Result<Vec<_>>>()?;
-        channel.publish(&Batch {
-            night,
-            files: &files,
-            known: &[],
-            job: None,
-            provenance: &Provenance::default(),
-            force: false,
-        })?;
+        let incoming = |number| {
+            Ok(Incoming::built(
+                file(number)?,
+                night,
+                None,
+                Vec::new(),
+                &Provenance::default(),
+            ))
+        };
+        let batch = Batch::from((0..200).map(incoming).collect::<Result<Vec<_>>>()?);
+        channel.publish(
+            &batch,
+            &Delivery {
+                night,
+                force: false,
+                builder: Builder::Upload(Expectations::default()),
+            },
+        )?;
         if night.number() % 10 == 0 {
             channel.render()?;
         }

@@ -67,6 +67,9 @@ pub enum Error {
     ))]
     /// A file's name has already been used for other bytes.
     NameTaken { name: Box<FileName>, date: Night },
+    #[error("`{0}` cannot be published from this machine: {1}")]
+    #[diagnostic(help("its project and its variant become folders, so rename that one"))]
+    FolderName(Box<FileName>, std::io::Error),
     /// The file or night that this names has been pruned.
     #[error("`{0}` has been pruned")]
     #[diagnostic(help("`--force` publishes it again, under the next build number"))]

@@ -19,11 +19,10 @@
 //! | what is deleted | `retention`, `prune`, `garbage` |
 //! | how damage is found and fixed | `verify`, `recover` |
 
-mod adopt;
+pub mod answers;
 mod batch;
 mod cache;
 mod commit;
-mod completeness;
 mod contention;
 mod error;
 mod files;
@@ -31,6 +30,7 @@ pub mod format;
 mod freshness;
 mod garbage;
 mod handle;
+mod incoming;
 mod lease;
 mod ledger_file;
 mod list_record;
@@ -66,11 +66,10 @@ mod usable;
 pub mod verify;
 mod yank;
 
-pub use adopt::Arrival;
-pub use batch::Batch;
-pub use batch::Sent;
+pub use batch::{Builder, Delivery};
 pub use error::Error;
 pub use handle::Channel;
+pub use incoming::{Batch, Incoming};
 pub use lease::{Claim, Lease};
 pub use mirror::ForeignNight;
 pub use nights::ProposedPin;
@@ -87,4 +86,5 @@ pub use seen::SeenLedgers;
 pub use shared_night::SharedNight;
 pub use siblings::UpcomingSiblings;
 pub use snapshot::Snapshot;
+pub use transaction::Sent;
 pub use upstream::Refresh;

@@ -261,3 +261,14 @@ impl Snapshot<'_> {
         Ok(by_project)
     }
 }
+
+impl Snapshot<'_> {
+    /// Returns the files of these projects by their names, including those that are gone.
+    pub fn files_by_name<'n>(
+        &self,
+        names: impl Iterator<Item = &'n FileName>,
+    ) -> Result<HashMap<FileName, Listed>, Error> {
+        let files = self.files_of_same_version(names)?.into_values().flatten();
+        Ok(files.map(|file| (file.name.clone(), file)).collect())
+    }
+}

@@ -1,37 +1,35 @@
 //! Publishes a wheel again if a sibling that it requires has come with another version than it names.
 //!
-//! A published file never changes, so the new wheel gets the next build number and the old one is
-//! yanked. The two differ only in their requirements.
+//! A published file never changes, so the new wheel gets the next build number and replaces the old
+//! one. The two differ only in their requirements.
 
-use nightwheel_core::{Artifact, BuildTag, DebugFiles, Digest, FileName};
+use nightwheel_core::{BuildTag, Digest, FileName};
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use serde_json::json;
 
+use crate::answers::Records;
 use crate::error::Error;
 use crate::format::FileRecord;
 use crate::provenance::Provenance;
 use crate::publisher::{PublishError, Publisher};
 use crate::snapshot::Snapshot;
-use crate::transaction::Transaction;
+use crate::transaction::{OnTaken, Replacing, Sent, Transaction};
+use crate::{Batch, Incoming};
 
 impl Publisher<'_> {
     /// Mends each wheel of the night that needs it, and returns the names of the new ones.
     pub fn mend(&self) -> Result<Vec<FileName>, PublishError> {
         let snapshot = self.channel.recent_snapshot()?;
         let record = snapshot.manifest_or_empty(self.night)?;
-        let files = &record.files;
-        let is_current = |file: &&FileRecord| {
+        let is_stamped_wheel = |file: &&FileRecord| {
             let name = &file.listed.name;
-            name.is_wheel()
-                && file.listed.is_offered()
-                && file.original != *name.version()
-                && !files.iter().any(|it| it.listed.name.supersedes(name))
+            name.is_wheel() && file.original != *name.version()
         };
         if record.pruned || snapshot.ledger.projects.len() < 2 {
             return Ok(Vec::new());
         }
         let mut wheels = Vec::new();
-        for file in files.iter().filter(is_current) {
+        for file in record.current_files().into_iter().filter(is_stamped_wheel) {
             wheels.push((file, snapshot.requirements_of(&file.listed, &record)?));
         }
         let requirements = wheels.iter().flat_map(|(_, requirements)| requirements);
@@ -81,46 +79,38 @@ impl Publisher<'_> {
             inputs: vec![json!({ "name": name, "digest": { "sha256": old.listed.sha256 } })],
             started: self.channel.clock.now(),
         };
-        let files = std::slice::from_ref(&new);
-        let is_replaced = self.channel.upload_and_commit(
+        let new_name = new.name.clone();
+        let batch = Batch::from(vec![Incoming::built(
+            new,
             self.night,
-            files,
-            &DebugFiles::new(),
+            old.job.clone(),
+            Vec::new(),
             &provenance,
-            |transaction, uploaded, _| replace(transaction, old, &new, &uploaded[0]),
-        )?;
-        Ok(is_replaced.then_some(new.name))
+        )]);
+        let is_replaced = self
+            .channel
+            .send_and_commit(&batch, |transaction, sent| replace(transaction, old, sent))?;
+        Ok(is_replaced.then_some(new_name))
     }
 }
 
-/// Lists `uploaded` for the job of `old`, and yanks `old`. Returns false if another run was first.
-fn replace(
-    transaction: &mut Transaction,
-    old: &FileRecord,
-    new: &Artifact,
-    uploaded: &FileRecord,
-) -> Result<bool, Error> {
-    let same_name = transaction
-        .before
-        .list_where(&new.name.project(), |it| it.name == new.name)?;
-    if let Some(taken) = same_name.first() {
-        return Ok(taken.sha256 == new.sha256);
+/// Lists the mended wheel in place of `old`. Returns false if another run was first.
+fn replace(transaction: &mut Transaction, old: &FileRecord, sent: &Sent) -> Result<bool, Error> {
+    let new = &sent.files[0].record;
+    let manifest = transaction.manifest(old.listed.date)?;
+    if manifest.listed().all(|file| *file != old.listed) {
+        // This run was first itself, if the response to its commit was lost.
+        return Ok(manifest.files.iter().any(|file| file.path == new.path));
     }
-    let now = transaction.now;
-    let files = &mut transaction.manifest(old.listed.date)?.files;
-    let Some(replaced) = files.iter_mut().find(|file| file.listed == old.listed) else {
-        return Ok(false);
-    };
-    replaced.listed.replace_by(&new.name);
-    let mut record = uploaded.clone();
-    record.job.clone_from(&old.job);
-    record.listed.uploaded = now;
-    files.push(record);
+    let added =
+        transaction.add_files(sent, OnTaken::LeaveOut, Replacing::File(&old.listed.name))?;
     let symbols = &mut transaction.manifest(old.listed.date)?.symbols;
-    if let Some(keys) = symbols.get(&old.path).cloned() {
-        symbols.insert(uploaded.path.clone(), keys);
+    if let Some(keys) = symbols
+        .get(&old.path)
+        .cloned()
+        .filter(|_| !added.listed.is_empty())
+    {
+        symbols.insert(new.path.clone(), keys);
     }
-    transaction.mark_withdrawal();
-    transaction.note_requirements(old.listed.date, new)?;
-    Ok(true)
+    Ok(!added.listed.is_empty())
 }

@@ -10,12 +10,13 @@ use nightwheel_core::{
 };
 use nightwheel_store as store;
 
-use crate::adopt::{Arrival, list_arrivals};
 use crate::error::Error;
 use crate::format::{Expectation, FileRecord, Listed, Manifest, NightEntry, NightState};
 use crate::handle::{Channel, MAX_REQUESTS};
+use crate::incoming::{Batch, Incoming, Summary};
 use crate::snapshot::Snapshot;
 use crate::symbols::digest_in;
+use crate::transaction::{OnTaken, Replacing};
 
 impl Snapshot<'_> {
     /// Downloads a file and its companions into `folder`, and checks them.
@@ -24,7 +25,7 @@ impl Snapshot<'_> {
         file: &FileRecord,
         folder: &Path,
         cancel: &Cancel,
-    ) -> Result<Arrival, Error> {
+    ) -> Result<Incoming, Error> {
         let store = &self.channel.store;
         let listed = &file.listed;
         let companion = |key: Key, digest: Digest| {
@@ -40,8 +41,12 @@ impl Snapshot<'_> {
         let path = folder.join(listed.name.to_string());
         store.download(&listed.key(), listed.sha256, &path, cancel)?;
         let summary = is_worth_summarising(listed.size).then(|| store.get(&listed.key().summary()));
-        Ok(Arrival {
-            summary: summary.transpose()?.flatten().map(|(bytes, _)| bytes),
+        Ok(Incoming {
+            summary: summary
+                .transpose()?
+                .flatten()
+                .map(|(bytes, _)| Summary::Bytes(bytes)),
+            debug_files: Vec::new(),
             metadata: listed
                 .metadata
                 .map(|digest| companion(listed.key().metadata(), digest))
@@ -67,10 +72,18 @@ pub struct ForeignNight<'a> {
 }
 
 impl ForeignNight<'_> {
-    /// Adds the night's jobs, checks and notes to a record that has got its files. A job whose files are not all here is left out.
+    /// Adds the night's replacements, jobs, checks and notes to a record that has got its files. A job whose files are not all here is left out.
     fn merge_into(&self, manifest: &mut Manifest) {
         let theirs = &self.record;
         let here: HashSet<FileName> = manifest.listed().map(|file| file.name.clone()).collect();
+        for file in theirs.listed().filter(|file| file.replaced_by.is_some()) {
+            let is_copy = |own: &&mut FileRecord| {
+                own.listed.name == file.name && own.listed.sha256 == file.sha256
+            };
+            if let Some(own) = manifest.files.iter_mut().find(is_copy) {
+                own.listed.replaced_by = own.listed.replaced_by.take().or(file.replaced_by.clone());
+            }
+        }
         for job in &theirs.jobs {
             let mut files = theirs
                 .files
@@ -134,11 +147,11 @@ impl ForeignNight<'_> {
 }
 
 impl Channel {
-    /// Lists the `arrivals` of a night, and takes over the rest of its record. Returns the files whose names are taken by other bytes.
+    /// Lists a night's new files, and takes over the rest of its record. Returns the files whose names are taken by other bytes.
     pub fn mirror_night(
         &self,
         night: &ForeignNight,
-        arrivals: &[Arrival],
+        batch: &Batch,
         scratch: &Path,
         cancel: &Cancel,
     ) -> Result<Vec<FileName>, Error> {
@@ -150,7 +163,7 @@ impl Channel {
         let mut manifest = (*own).clone();
         manifest
             .files
-            .extend(arrivals.iter().map(|it| it.record.clone()));
+            .extend(batch.files.iter().map(|it| it.record.clone()));
         night.merge_into(&mut manifest);
         for log in &removed_logs {
             manifest.forget_log(log);
@@ -166,14 +179,12 @@ impl Channel {
             for key in &debug_files {
                 self.copy_debug_file(night.source, key, scratch, cancel)?;
             }
-            Ok((
-                self.upload_arrivals(arrivals)?,
-                Vec::from_iter(lost.into_iter().flatten()),
-            ))
+            Ok(Vec::from_iter(lost.into_iter().flatten()))
         };
-        self.upload_then_commit(upload, |transaction, (statements, lost_logs)| {
-            let refused = list_arrivals(transaction, arrivals, statements)?;
-
+        self.send_more_and_commit(batch, upload, |transaction, sent, lost_logs| {
+            let refused = transaction
+                .add_files(sent, OnTaken::LeaveOut, Replacing::Nothing)?
+                .left_out;
             let manifest = transaction.manifest(date)?;
             night.merge_into(manifest);
             for attempt in manifest.attempts_mut() {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use nightwheel_core::{Digest, JobId, Key, Name, Night, Outcome, Page};
 
+use crate::answers::unrecorded_gaps;
 use crate::format::{
     Attempt, ChangesSinceSuccess, CheckRecord, Expectations, JobRecord, Lineage, Manifest,
     NightEntry, NightState, SourceRecord, Target, Tools,
@@ -180,7 +181,7 @@ impl Channel {
         let snapshot = self.existing()?;
         for (night, _) in snapshot.ledger.listed_nights() {
             let record = snapshot.manifest_or_empty(night)?;
-            if !snapshot.unrecorded_gaps(&record)?.is_empty() {
+            if !unrecorded_gaps(&snapshot, &record)?.is_empty() {
                 self.commit(|transaction| transaction.manifest(night).map(drop))?;
             }
         }

@@ -125,10 +125,8 @@ mod tests {
 
     #[test]
     fn the_same_bytes_are_recognised_under_a_build_number() {
-        let rebuilt = Listed {
-            unnumbered: Some(Digest::of("b")),
-            ..published(BUILD_1, "b with a number")
-        };
+        let mut rebuilt = published(BUILD_1, "b with a number");
+        rebuilt.unnumbered = Some(Digest::of("b"));
         let list = [published(NAME, "a"), rebuilt.clone()];
         for force in [false, true] {
             let decision = numbering(&list, &artifact(NAME, "b"), force);

@@ -3,17 +3,16 @@
 //! Removal reverses the order of publishing: first the ledger, then the pages, and the files only
 //! when the grace period has passed.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashSet};
 
 use chrono::TimeDelta;
 use nightwheel_core::parallel::in_parallel;
-use nightwheel_core::{Area, Key, Night, Span, Timestamp};
+use nightwheel_core::{Area, FileName, Key, Night, Span, Timestamp};
 use serde::Serialize;
 
-use crate::format::{NightState, Retention, Trash, TrashEntry};
+use crate::format::{Manifest, NightEntry, NightState, Retention, Trash, TrashEntry};
 use crate::handle::MAX_REQUESTS;
-use crate::retention::{self, Removal, Sieve};
+use crate::retention::{self, FileFacts, NightFacts, Removal, Sieve};
 use crate::transaction::Transaction;
 use crate::{Channel, Error, Snapshot};
 
@@ -224,22 +223,22 @@ fn plan_removals(
     if expired.is_empty() {
         return Ok(Vec::new());
     }
-    let mut records = Vec::new();
+    let facts = |manifest: &Manifest| NightFacts::of(manifest, entries[&manifest.date]);
+    let mut nights = BTreeMap::new();
     let last_complete = retention::last_complete(&entries);
     let whole = expired.union(&last_complete).copied();
-    snapshot.each_manifest(whole, |record| records.push(record))?;
+    snapshot.each_manifest(whole, |manifest| {
+        nights.insert(manifest.date, facts(&manifest));
+    })?;
 
-    let expired_records = records.iter().filter(|it| expired.contains(&it.date));
-    let mut sieve = Sieve::new(expired_records.flat_map(|it| it.listed()));
+    let files = nights.values().flat_map(|night| &night.files);
+    let mut sieve = Sieve::new(files.filter(|file| expired.contains(&file.night)));
     let newest_first = entries.keys().rev().copied();
     let kept = newest_first.filter(|it| !expired.contains(it) && !last_complete.contains(it));
-    snapshot.each_manifest(kept, |record| records.push(Arc::new(sieve.sift(&record))))?;
-
-    let nights = records.iter().map(|record| {
-        let night = record.date;
-        (night, (entries[&night], &**record))
-    });
-    Ok(retention::plan(policy, &nights.collect(), spare)?)
+    snapshot.each_manifest(kept, |manifest| {
+        nights.insert(manifest.date, sieve.sift(facts(&manifest)));
+    })?;
+    Ok(retention::plan(policy, &nights, spare)?)
 }
 
 /// Moves the expired files from their manifests to the trash.
@@ -285,4 +284,50 @@ fn drop_manifests(transaction: &mut Transaction, nights: &[Night]) -> Result<(),
         }
     }
     Ok(())
+}
+
+impl Snapshot<'_> {
+    /// Returns those of `files` that the next prune would remove, if the channel had them all. The `kept` nights lose nothing.
+    pub fn expired_at_once(
+        &self,
+        policy: &Retention,
+        files: impl Iterator<Item = FileFacts>,
+        kept: &[Night],
+    ) -> Result<HashSet<FileName>, Error> {
+        if policy.nights.is_none() {
+            return Ok(HashSet::new());
+        }
+        let mut nights = BTreeMap::new();
+        self.each_manifest(
+            self.ledger.listed_nights().map(|(night, _)| night),
+            |manifest| {
+                let entry = &self.ledger.nights[&manifest.date];
+                nights.insert(manifest.date, NightFacts::of(&manifest, entry));
+            },
+        )?;
+        for file in files {
+            let state = if self.ledger.is_pruned(file.night) {
+                NightState::Trimmed
+            } else {
+                NightState::Complete
+            };
+            let NightFacts { entry, files, .. } =
+                nights.entry(file.night).or_insert_with(|| NightFacts {
+                    entry: NightEntry::empty(state, file.night.midnight_utc()),
+                    files: Vec::new(),
+                    carried_jobs: Vec::new(),
+                });
+            if entry.files == 0 || file.intake < entry.intake {
+                entry.intake = file.intake;
+            }
+            entry.files += 1;
+            files.push(file);
+        }
+        // A policy that would leave nothing is not applied.
+        let removals = retention::plan(policy, &nights, kept).unwrap_or_default();
+        Ok(removals
+            .into_iter()
+            .flat_map(|removal| removal.files)
+            .collect())
+    }
 }

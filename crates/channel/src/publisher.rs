@@ -1,4 +1,4 @@
-//! The one way in which packages reach a channel, whether a job built them or `upload` brought them.
+//! Takes packages from the audit to the channel, whether a job built them or `upload` brought them.
 //!
 //! The steps are [`write`](Publisher::write), [`number`](Publisher::number) and
 //! [`commit`](Publisher::commit). A job runs its tests between the last two.
@@ -9,17 +9,19 @@ use std::path::PathBuf;
 
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
-    Artifact, BestEffort, DebugFiles, Digest, FileName, Night, ProjectName, Variant,
-    debug_files_key, files, http,
+    Artifact, BestEffort, DebugFile, Digest, FileName, JobId, Night, ProjectName, http,
 };
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use nightwheel_store as store;
 
+use crate::files::check_folder_names;
 use crate::format::{Attempt, JobRecord, Listed};
 use crate::numbering::has_same_bytes;
 use crate::ranking::{OutrankedBy, Rivals};
 use crate::siblings::UpcomingSiblings;
-use crate::{Batch, Channel, Numbering, Provenance, Sent, SharedNight, Snapshot};
+use crate::{
+    Batch, Builder, Channel, Delivery, Incoming, Numbering, Provenance, Sent, SharedNight, Snapshot,
+};
 
 /// How often a forced run may lose its build number to another run before it gives up.
 const MAX_NUMBERING_RACES: u32 = 100;
@@ -43,9 +45,6 @@ pub enum PublishError {
         "a name has one variant; drop `--keep-version`, so that the variant is part of the name"
     ))]
     OtherVariant(Box<FileName>),
-    #[error("`{0}` cannot be published from this machine: {1}")]
-    #[diagnostic(help("its project and its variant become folders, so rename that one"))]
-    FolderName(Box<FileName>, std::io::Error),
     #[error("these are the bytes of `{0}`, which was removed")]
     #[diagnostic(help(
         "its name stays reserved; correct the build, and publish that with `--force`"
@@ -94,18 +93,13 @@ pub struct Packaged {
 }
 
 impl Packaged {
-    /// Returns the debug files of those that are `published`. A job that publishes nothing has none.
-    fn debug_files(&self, published: &Numbered) -> DebugFiles {
-        let mut files = DebugFiles::new();
-        for package in self.packages.iter().filter(|it| !it.debug_files.is_empty()) {
-            files
-                .entry(debug_files_key(&package.name))
-                .or_default()
-                .extend_from_slice(&package.debug_files);
-        }
-        let names = Vec::from_iter(published.names().iter().map(debug_files_key));
-        files.retain(|package, _| names.contains(package));
-        files
+    /// Returns the debug files of the package that is published as `name`.
+    fn debug_files_of(&self, name: &FileName) -> Vec<DebugFile> {
+        let packages = self
+            .packages
+            .iter()
+            .filter(|it| it.name.same_but_build(name));
+        packages.flat_map(|it| it.debug_files.clone()).collect()
     }
 }
 
@@ -226,10 +220,7 @@ impl<'a> Publisher<'a> {
             ..Numbered::default()
         };
         for (package, file) in packaged.packages.iter().zip(&packaged.files) {
-            // Once the file was in the ledger, no page could be written any more.
-            let variant = file.variant.as_ref().map_or("", Variant::as_str);
-            files::check_name(&format!("{}/{variant}", file.name.project()))
-                .map_err(|error| PublishError::FolderName(Box::new(file.name.clone()), error))?;
+            check_folder_names(&file.name, file.variant.as_ref())?;
             let published = &same_version[&file.name.project()];
             for gone in published.iter().filter(|it| has_same_bytes(it, file)) {
                 if snapshot.removal_reason(gone)?.is_some() {
@@ -303,6 +294,7 @@ impl<'a> Publisher<'a> {
         snapshot: &Snapshot,
         packaged: &Packaged,
         files: &Numbered,
+        job: &JobId,
         provenance: &Provenance,
     ) -> Result<Option<Sent>, PublishError> {
         // The job's tests may have run for hours since its files were numbered.
@@ -313,8 +305,7 @@ impl<'a> Publisher<'a> {
                 }
             }
         }
-        let debug_files = packaged.debug_files(files);
-        Ok(snapshot.send(self.night, &files.new, &debug_files, provenance)?)
+        Ok(snapshot.send(&self.batch(packaged, files, Some(job), provenance))?)
     }
 
     /// Like [`Self::commit`], for a job. What it has `sent` is listed together with other jobs' files if it can be.
@@ -329,21 +320,44 @@ impl<'a> Publisher<'a> {
         let Some(sent) = sent else {
             return self.commit(packaged, files, origin);
         };
-        match shared.publish(&self.batch(&files, origin), sent) {
+        match shared.publish(sent, self.delivery(origin)) {
             Ok(Some(is_listed)) => Ok(is_listed.then_some(files)),
             Ok(None) | Err(crate::Error::NameTaken { .. }) => self.commit(packaged, files, origin),
             Err(error) => Err(error.into()),
         }
     }
 
-    fn batch<'b>(&self, files: &'b Numbered, origin: &Origin<'b>) -> Batch<'b> {
+    fn batch(
+        &self,
+        packaged: &Packaged,
+        files: &Numbered,
+        job: Option<&JobId>,
+        provenance: &Provenance,
+    ) -> Batch {
+        let incoming = |file: &Artifact| {
+            Incoming::built(
+                file.clone(),
+                self.night,
+                job.cloned(),
+                packaged.debug_files_of(&file.name),
+                provenance,
+            )
+        };
+        let known = |file: &Listed| (file.clone(), packaged.debug_files_of(&file.name));
         Batch {
+            files: files.new.iter().map(incoming).collect(),
+            known: files.known.iter().map(known).collect(),
+        }
+    }
+
+    fn delivery(&self, origin: &Origin) -> Delivery {
+        Delivery {
             night: self.night,
-            files: &files.new,
-            known: &files.known,
-            job: origin.job,
-            provenance: origin.provenance,
             force: self.force,
+            builder: match origin.job {
+                Some((job, attempt)) => Builder::Job(Box::new((job.clone(), attempt.clone()))),
+                None => Builder::Upload(self.upcoming.expectations.clone()),
+            },
         }
     }
 
@@ -356,13 +370,10 @@ impl<'a> Publisher<'a> {
         origin: &Origin,
     ) -> Result<Option<Numbered>, PublishError> {
         let mut races = 0;
-        let debug_files = packaged.debug_files(&files);
+        let job = origin.job.map(|(job, _)| &job.id);
         while origin.job.is_some() || self.changes_the_night(&files) {
-            let batch = self.batch(&files, origin);
-            match self
-                .channel
-                .publish_with(&batch, &self.upcoming.expectations, &debug_files)
-            {
+            let batch = self.batch(packaged, &files, job, origin.provenance);
+            match self.channel.publish(&batch, &self.delivery(origin)) {
                 Ok(true) => break,
                 Ok(false) => return Ok(None),
                 // Another run took the build number in the meantime.

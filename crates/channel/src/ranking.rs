@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use nightwheel_core::{FileName, Night, ProjectName, Version, VersionLine, is_final_release};
+use nightwheel_core::{FileName, Night, ProjectName, Version, VersionLine};
 
 use crate::format::Listed;
 
@@ -65,7 +65,7 @@ impl Rivals {
             return;
         }
         let version = public(file.name.version());
-        if is_final_release(&version) {
+        if file.is_release() && !version.any_prerelease() {
             let line = self.releases.entry(VersionLine::of(&version));
             let highest = line.or_insert_with(|| version.clone());
             *highest = version.max(highest.clone());

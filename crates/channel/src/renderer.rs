@@ -8,16 +8,19 @@ use nightwheel_store::Spool;
 use parking_lot::Mutex;
 
 use crate::handle::MAX_REQUESTS;
-use crate::site::{self, Content, IndexFormat, IndexWriter, Need, Records};
+use crate::site::{self, Content, IndexFormat, IndexWriter, Need, PageRecords};
 use crate::{Error, Snapshot};
 
 impl Snapshot<'_> {
-    fn load_for<'p>(&self, pages: impl IntoIterator<Item = &'p Page>) -> Result<Records, Error> {
+    fn load_for<'p>(
+        &self,
+        pages: impl IntoIterator<Item = &'p Page>,
+    ) -> Result<PageRecords, Error> {
         let needs: BTreeSet<Need> = pages
             .into_iter()
             .flat_map(|page| site::needs(page, &self.ledger))
             .collect();
-        let records = Mutex::new(Records::default());
+        let records = Mutex::new(PageRecords::default());
         in_parallel(&Vec::from_iter(needs), MAX_REQUESTS, |need| {
             self.load(need, &records)
         })?;
@@ -25,7 +28,7 @@ impl Snapshot<'_> {
     }
 
     /// Reads one record and adds it to `records`. The lock is not held during the request.
-    fn load(&self, need: &Need, records: &Mutex<Records>) -> Result<(), Error> {
+    fn load(&self, need: &Need, records: &Mutex<PageRecords>) -> Result<(), Error> {
         match need {
             Need::Manifest(night) => {
                 if let Some(record) = self.manifest(*night)? {
@@ -102,7 +105,7 @@ impl Snapshot<'_> {
 /// Renders the pages that it was created for.
 pub struct Renderer<'a> {
     snapshot: &'a Snapshot<'a>,
-    records: Records,
+    records: PageRecords,
 }
 
 /// What a page should contain.

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use nightwheel_core::{Artifact, Night, Platform, ProjectName, Requirement, Variant, date_in};
 use nightwheel_package::archive::Headers;
 
-use crate::completeness::{Awaited, Python};
+use crate::answers::{Awaited, Python, Records};
 use crate::error::Error;
 use crate::format::Listed;
 use crate::siblings::UpcomingSiblings;

@@ -10,11 +10,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use chrono::Datelike;
 use nightwheel_core::{
-    FileName, Night, Pin, PlatformTag, ProjectName, Variant, Version, VersionLine, is_release,
+    BuildTag, FileName, JobId, Night, Pin, PlatformTag, ProjectName, Variant, Version, VersionLine,
 };
 use serde::Serialize;
 
-use crate::format::{FileRecord, Intake, Listed, Manifest, NightEntry, NightState, Retention};
+use crate::format::{FileRecord, Intake, Manifest, NightEntry, NightState, Retention};
 
 /// The error of a policy that would leave the channel with no files.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -33,6 +33,72 @@ pub struct Removal {
     pub bytes: u64,
     /// The files that stay: releases, and those that nothing newer replaces or that a wheel requires.
     pub spared: Vec<FileName>,
+}
+
+/// What retention needs to know of a file. An import knows that before it has fetched the file.
+#[derive(Debug, Clone)]
+pub struct FileFacts {
+    pub name: FileName,
+    pub night: Night,
+    pub variant: Option<Variant>,
+    /// Its size in bytes, if that is known yet.
+    pub size: Option<u64>,
+    pub intake: Intake,
+    pub is_release: bool,
+    pub is_offered: bool,
+    /// Whether its night can meet its requirements.
+    pub resolves: bool,
+    pub job: Option<JobId>,
+    pub pins: Vec<Pin>,
+}
+
+impl FileFacts {
+    pub fn of(file: &FileRecord, manifest: &Manifest) -> Self {
+        let listed = &file.listed;
+        Self {
+            name: listed.name.clone(),
+            night: listed.date,
+            variant: listed.variant.clone(),
+            size: Some(listed.size),
+            intake: file.intake,
+            is_release: listed.is_release(),
+            is_offered: listed.is_offered(),
+            resolves: !manifest.is_unresolved(&listed.name),
+            job: file.job.clone(),
+            pins: file.pins.clone(),
+        }
+    }
+
+    /// Returns a sort key by which the files of later nights are greater. A series keeps its last file, so that a
+    /// version which was too high by mistake expires like any other.
+    fn recency(&self) -> (Night, &Version, Option<&BuildTag>) {
+        (self.night, self.name.version(), self.name.build())
+    }
+}
+
+/// What retention needs to know of a night.
+pub(crate) struct NightFacts {
+    pub(crate) entry: NightEntry,
+    pub(crate) files: Vec<FileFacts>,
+    /// Its unchanged jobs that published nothing, each with the night that has their files.
+    pub(crate) carried_jobs: Vec<(JobId, Night)>,
+}
+
+impl NightFacts {
+    pub(crate) fn of(manifest: &Manifest, entry: &NightEntry) -> Self {
+        let carried_jobs = manifest
+            .carried_jobs()
+            .map(|(job, night)| (job.clone(), night));
+        Self {
+            entry: entry.clone(),
+            files: manifest
+                .files
+                .iter()
+                .map(|file| FileFacts::of(file, manifest))
+                .collect(),
+            carried_jobs: carried_jobs.collect(),
+        }
+    }
 }
 
 /// Returns the nights that may lose files.
@@ -84,11 +150,11 @@ fn beyond_policy(policy: &Retention, nights: &BTreeMap<Night, &NightEntry>) -> B
         return BTreeSet::new();
     };
     // A night that published nothing must not push out one that did.
-    let candidates: Vec<Candidate> = nights
+    let candidates: Vec<WholeNight> = nights
         .iter()
         .rev()
         .filter(|(_, entry)| entry.files > 0 && entry.state != NightState::Trimmed)
-        .map(|(night, entry)| Candidate {
+        .map(|(night, entry)| WholeNight {
             night: *night,
             is_complete: entry.is_usable(),
         })
@@ -108,7 +174,7 @@ fn beyond_policy(policy: &Retention, nights: &BTreeMap<Night, &NightEntry>) -> B
 }
 
 /// A night that still has all its files, and so counts towards the numbers in a policy.
-struct Candidate {
+struct WholeNight {
     night: Night,
     is_complete: bool,
 }
@@ -116,7 +182,7 @@ struct Candidate {
 /// Chooses one night from each of the newest `count` periods: its newest complete night, or else
 /// its newest night. `candidates` must be newest first.
 fn one_per_period<P: PartialEq>(
-    candidates: &[Candidate],
+    candidates: &[WholeNight],
     count: u32,
     period_of: impl Fn(Night) -> P,
 ) -> BTreeSet<Night> {
@@ -140,7 +206,7 @@ struct Series {
 }
 
 impl Series {
-    fn of(file: &Listed) -> Self {
+    fn of(file: &FileFacts) -> Self {
         Self {
             project: file.name.project(),
             line: VersionLine::of(file.name.version()),
@@ -160,7 +226,7 @@ struct Release {
 }
 
 impl Release {
-    fn of(file: &Listed) -> Self {
+    fn of(file: &FileFacts) -> Self {
         Self {
             project: file.name.project(),
             version: file.name.version().clone().without_local(),
@@ -179,37 +245,33 @@ impl Release {
 /// a large channel need not be in memory at once.
 pub struct Sieve {
     expired: HashSet<Release>,
-    /// The series in which an offered file has been seen, each with that file's intake and whether it was unresolved.
+    /// The series in which an offered file has been seen, each with that file's intake and whether it resolves.
     seen: HashSet<(Series, Intake, bool)>,
 }
 
 impl Sieve {
     /// Returns a sieve for a prune in which these files have expired.
-    pub fn new<'a>(expired: impl Iterator<Item = &'a Listed>) -> Self {
+    pub fn new<'a>(expired: impl Iterator<Item = &'a FileFacts>) -> Self {
         Self {
             expired: expired.map(Release::of).collect(),
             seen: HashSet::new(),
         }
     }
 
-    /// Returns a record with only the first files of each series, and the wheels that require an
-    /// expired file. Pass the newest night first.
-    pub(super) fn sift(&mut self, kept: &Manifest) -> Manifest {
-        let mut sifted = Manifest::new(kept.date);
-        for file in &kept.files {
-            let is_unresolved = kept.is_unresolved(&file.listed.name);
-            let is_first = file.listed.is_offered()
+    /// Keeps only the first files of each series, and the wheels that require an expired file. Pass the newest night first.
+    pub(super) fn sift(&mut self, mut kept: NightFacts) -> NightFacts {
+        // One file of each night shows that the channel is not left empty.
+        let mut is_empty = true;
+        kept.files.retain(|file| {
+            let is_first = file.is_offered
                 && self
                     .seen
-                    .insert((Series::of(&file.listed), file.intake, is_unresolved));
+                    .insert((Series::of(file), file.intake, file.resolves));
             let is_expired = |pin| self.expired.contains(&Release::required_by(pin));
-            // One file of each night shows that the channel is not left empty.
-            if is_first || file.pins.iter().any(is_expired) || sifted.files.is_empty() {
-                sifted.files.push(file.clone());
-            }
-        }
-        sifted.gaps.clone_from(&kept.gaps);
-        sifted
+            std::mem::take(&mut is_empty) || is_first || file.pins.iter().any(is_expired)
+        });
+        kept.files.shrink_to_fit();
+        kept
     }
 }
 
@@ -218,32 +280,39 @@ impl Sieve {
 /// `nights` are those that have pages. The `spare` nights are kept this once.
 pub(super) fn plan(
     policy: &Retention,
-    nights: &BTreeMap<Night, (&NightEntry, &Manifest)>,
+    nights: &BTreeMap<Night, NightFacts>,
     spare: &[Night],
 ) -> Result<Vec<Removal>, WouldEmpty> {
     let entries = nights
         .iter()
-        .map(|(night, (entry, _))| (*night, *entry))
+        .map(|(night, facts)| (*night, &facts.entry))
         .collect();
     let expired = expired(policy, &entries, spare);
-    let records = || nights.values().map(|(_, record)| *record);
-    let files: Vec<&FileRecord> = records().flat_map(|it| &it.files).collect();
+    let files: Vec<&FileFacts> = nights.values().flat_map(|night| &night.files).collect();
 
-    let mut roots = newest_of_each_series(records());
+    let mut roots = newest_of_each_series(&files);
     for night in last_complete(&entries) {
-        roots.extend(carried_by(&nights[&night].1, &files));
+        for (job, earlier) in &nights[&night].carried_jobs {
+            roots.extend(
+                files
+                    .iter()
+                    .filter(|file| file.night == *earlier && file.job.as_ref() == Some(job)),
+            );
+        }
     }
-    roots.extend(files.iter().filter(|file| {
-        !expired.contains(&file.listed.date) || is_release(file.listed.name.version())
-    }));
+    roots.extend(
+        files
+            .iter()
+            .filter(|file| !expired.contains(&file.night) || file.is_release),
+    );
     let staying = with_requirements(roots, &files);
     if staying.is_empty() && !files.is_empty() {
         return Err(WouldEmpty);
     }
 
     let mut removals = Vec::new();
-    for (night, (_, record)) in nights.iter().filter(|(night, _)| expired.contains(night)) {
-        let removal = removal(*night, &record, &staying);
+    for (night, facts) in nights.iter().filter(|(night, _)| expired.contains(night)) {
+        let removal = removal(*night, &facts.files, &staying);
         // A night with no files at all is listed too, so that its pages go.
         if !removal.files.is_empty() || removal.spared.is_empty() {
             removals.push(removal);
@@ -253,18 +322,16 @@ pub(super) fn plan(
 }
 
 /// Returns the newest file of each series that is still offered, and the newest that also resolves.
-fn newest_of_each_series<'a>(records: impl Iterator<Item = &'a Manifest>) -> Vec<&'a FileRecord> {
-    let mut newest: HashMap<(Series, Intake, bool), &FileRecord> = HashMap::new();
-    for record in records {
-        for file in record.files.iter().filter(|it| it.listed.is_offered()) {
-            let resolves = !record.is_unresolved(&file.listed.name);
-            for intake in Intake::ALL.into_iter().filter(|it| *it >= file.intake) {
-                for must_resolve in [false, resolves] {
-                    let contest = (Series::of(&file.listed), intake, must_resolve);
-                    let known = newest.entry(contest).or_insert(file);
-                    if file.listed.rank() > known.listed.rank() {
-                        *known = file;
-                    }
+fn newest_of_each_series<'a>(files: &[&'a FileFacts]) -> Vec<&'a FileFacts> {
+    let mut newest: HashMap<(Series, Intake, bool), &FileFacts> = HashMap::new();
+    for &file in files.iter().filter(|it| it.is_offered) {
+        for intake in Intake::ALL.into_iter().filter(|it| *it >= file.intake) {
+            for must_resolve in [false, file.resolves] {
+                let known = newest
+                    .entry((Series::of(file), intake, must_resolve))
+                    .or_insert(file);
+                if file.recency() > known.recency() {
+                    *known = file;
                 }
             }
         }
@@ -272,64 +339,43 @@ fn newest_of_each_series<'a>(records: impl Iterator<Item = &'a Manifest>) -> Vec
     newest.into_values().collect()
 }
 
-/// Returns those of `files` that stand in for the night's unchanged jobs, which published nothing of their own.
-fn carried_by<'a>(night: &Manifest, files: &[&'a FileRecord]) -> Vec<&'a FileRecord> {
-    let mut carried = Vec::new();
-    for job in &night.jobs {
-        let is_its = |file: &FileRecord| file.job.as_ref() == Some(&job.id);
-        if let Some(earlier) = job.result().and_then(|attempt| attempt.reused)
-            && !night.files.iter().any(is_its)
-        {
-            carried.extend(
-                files
-                    .iter()
-                    .filter(|it| it.listed.date == earlier && is_its(it)),
-            );
-        }
-    }
-    carried
-}
-
 /// Returns the names of `roots`, and of the `files` that they require directly or indirectly.
 fn with_requirements<'a>(
-    roots: Vec<&'a FileRecord>,
-    files: &[&'a FileRecord],
+    roots: Vec<&'a FileFacts>,
+    files: &[&'a FileFacts],
 ) -> HashSet<&'a FileName> {
-    let mut by_release: HashMap<Release, Vec<&FileRecord>> = HashMap::new();
+    let mut by_release: HashMap<Release, Vec<&FileFacts>> = HashMap::new();
     for &file in files {
-        by_release
-            .entry(Release::of(&file.listed))
-            .or_default()
-            .push(file);
+        by_release.entry(Release::of(file)).or_default().push(file);
     }
     let mut names = HashSet::new();
     let mut unvisited = roots;
     while let Some(file) = unvisited.pop() {
-        if !names.insert(&file.listed.name) {
+        if !names.insert(&file.name) {
             continue;
         }
         for pin in &file.pins {
             if let Some(release) = by_release.get(&Release::required_by(pin)) {
-                unvisited.extend(release.iter().filter(|file| pin.matches(&file.listed.name)));
+                unvisited.extend(release.iter().filter(|file| pin.matches(&file.name)));
             }
         }
     }
     names
 }
 
-fn removal(date: Night, manifest: &Manifest, staying: &HashSet<&FileName>) -> Removal {
+fn removal(date: Night, files: &[FileFacts], staying: &HashSet<&FileName>) -> Removal {
     let mut removal = Removal {
         date,
         files: Vec::new(),
         bytes: 0,
         spared: Vec::new(),
     };
-    for file in manifest.listed() {
+    for file in files {
         if staying.contains(&file.name) {
             removal.spared.push(file.name.clone());
         } else {
             removal.files.push(file.name.clone());
-            removal.bytes += file.size;
+            removal.bytes += file.size.unwrap_or(0);
         }
     }
     removal
@@ -372,7 +418,9 @@ mod tests {
 
     fn plan_one_night(manifests: &[Manifest]) -> Vec<Removal> {
         let entry = entry(NightState::Complete, 1);
-        let nights = manifests.iter().map(|it| (it.date, (&entry, it)));
+        let nights = manifests
+            .iter()
+            .map(|it| (it.date, NightFacts::of(it, &entry)));
         plan(&policy(1), &nights.collect(), &[]).unwrap()
     }
 

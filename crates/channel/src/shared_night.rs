@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use crate::format::{Attempt, JobRecord};
 use crate::transaction::Transaction;
-use crate::{Channel, Error, Snapshot};
+use crate::{Channel, Delivery, Error, Sent, Snapshot};
 
 /// A night of up to this many jobs gains nothing from waiting.
 const SMALL_NIGHT: usize = 50;
@@ -23,7 +23,7 @@ const MAX_INTERVAL: Duration = Duration::from_secs(5);
 const INTERVALS_PER_RENDERING: u32 = 3;
 
 /// One job's part of a commit. It returns `None`, having changed nothing, if it needs a commit of its own.
-pub(super) type Change = Box<dyn Fn(&mut Transaction) -> Result<Option<bool>, Error> + Send + Sync>;
+type Change = Box<dyn Fn(&mut Transaction) -> Result<Option<bool>, Error> + Send + Sync>;
 
 struct Queued {
     change: Change,
@@ -112,10 +112,20 @@ impl<'a> SharedNight<'a> {
             .record_attempts(night, &[(job.clone(), attempt.clone())])
     }
 
+    /// Like [`Channel::publish`], for a job whose files have been sent. Returns `None` if it must take that way after all.
+    pub(crate) fn publish(&self, sent: Sent, delivery: Delivery) -> Result<Option<bool>, Error> {
+        self.commit(Box::new(move |transaction| {
+            if transaction.may_have_lost(&sent) {
+                return Ok(None);
+            }
+            delivery.apply(transaction, &sent).map(Some)
+        }))
+    }
+
     /// Commits `change` together with those of other jobs, and returns its result.
     ///
     /// If a commit of several fails, each of them gets `None` and must try alone, so that an error reaches only the job that caused it.
-    pub(super) fn commit(&self, change: Change) -> Result<Option<bool>, Error> {
+    fn commit(&self, change: Change) -> Result<Option<bool>, Error> {
         let own = Arc::new(Queued {
             change,
             result: OnceLock::new(),

@@ -8,7 +8,7 @@ use nightwheel_core::{
 };
 use nightwheel_package::stamp::{Announced, Package, Sibling, Siblings};
 
-use crate::completeness::Awaited;
+use crate::answers::Awaited;
 use crate::error::Error;
 use crate::format::{Expectations, FileRecord, Listed};
 use crate::snapshot::Snapshot;

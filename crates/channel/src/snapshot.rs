@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use nightwheel_core::parallel::in_parallel;
-use nightwheel_core::{Digest, Key, Night};
+use nightwheel_core::{Digest, Key, Night, Requirement};
+use nightwheel_package::archive::Headers;
 use nightwheel_store::{Condition, ETag, Spool, Written};
 use serde::de::DeserializeOwned;
 
-use crate::format::{FORMAT, History, Ledger, Manifest, NightEntry};
+use crate::answers::Records;
+use crate::format::{FORMAT, History, Ledger, Listed, Manifest, NightEntry};
 use crate::handle::MAX_REQUESTS;
 use crate::sign::PublicKey;
 use crate::{Channel, Error, ledger_file};
@@ -236,5 +238,39 @@ impl<'a> Snapshot<'a> {
             }
         }
         Ok(records)
+    }
+}
+
+impl Records for Snapshot<'_> {
+    fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    fn manifest(&self, night: Night) -> Result<Option<Arc<Manifest>>, Error> {
+        self.manifest(night)
+    }
+
+    fn history(&self) -> Result<Arc<History>, Error> {
+        self.history()
+    }
+
+    /// A manifest of format 1 may lack them, and then the wheel's `.metadata` is read.
+    fn requirements_of(
+        &self,
+        wheel: &Listed,
+        manifest: &Manifest,
+    ) -> Result<Vec<Requirement>, Error> {
+        let fields = match manifest.requirements_of(wheel) {
+            Some(fields) => fields.to_vec(),
+            None => match self.channel.store.get(&wheel.key().metadata())? {
+                Some((bytes, _)) if Some(Digest::of(&bytes)) == wheel.metadata => {
+                    Headers::parse(&bytes).all("Requires-Dist")
+                }
+                // `verify` reports the damage.
+                _ => Vec::new(),
+            },
+        };
+        let parsed = fields.iter().map(|field| Requirement::parse(field));
+        Ok(parsed.flatten().collect())
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use nightwheel_core::{Night, ProjectName, Requirement};
 
+use crate::answers::Records;
 use crate::error::Error;
 use crate::format::{Dependencies, Expectation, UpstreamList};
 use crate::handle::Channel;

@@ -69,10 +69,9 @@ pub(super) fn update_last_good(
                 continue;
             }
             // An unchanged job that has no files of its own is only as good as the night that has them.
-            let job = manifest.jobs.iter().find(|job| job.id.as_str() == id);
-            let reused = job.and_then(|job| job.result()?.reused);
-            if let Some(earlier) = reused.filter(|earlier| nights.contains(earlier))
-                && manifest.files.iter().all(|file| file.target() != id)
+            let mut carried = manifest.carried_jobs();
+            if let Some((_, earlier)) = carried.find(|(job, _)| job.as_str() == id)
+                && nights.contains(&earlier)
                 && !current_record(transaction, earlier, edited)?
                     .good_targets()
                     .contains(&id)

@@ -1,6 +1,6 @@
 //! A file that has been packaged but not yet published: what it needs, and its debug information.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -129,12 +129,4 @@ pub struct DebugFile {
 pub struct LocalFile {
     pub path: PathBuf,
     pub sha256: Digest,
-}
-
-/// The debug files of some packages, by each package's name without its build number.
-pub type DebugFiles = BTreeMap<String, Vec<DebugFile>>;
-
-/// Returns the name that a package has in [`DebugFiles`].
-pub fn debug_files_key(package: &FileName) -> String {
-    package.with_build(None).to_string()
 }

@@ -22,10 +22,7 @@ pub mod ranged;
 pub mod retry;
 pub mod text;
 
-pub use artifact::{
-    Artifact, Cuda, DebugFile, DebugFiles, LocalFile, Needs, Pin, debug_files_key,
-    is_worth_summarising,
-};
+pub use artifact::{Artifact, Cuda, DebugFile, LocalFile, Needs, Pin, is_worth_summarising};
 pub use cancel::Cancel;
 pub use clock::{Clock, SystemClock, Timestamp};
 pub use config_value::{ByteSize, Many, Span};
@@ -45,7 +42,7 @@ pub use names::requirement::Requirement;
 pub use names::revision::Revision;
 pub use names::tag::{OsVersion, PlatformTag};
 pub use names::version::{
-    Bump, Version, VersionLine, base_version, bumped, date_in, is_final_release, is_release,
-    nightly_version, parse_version, variant_of, with_fix, with_variant, without_fix,
+    Bump, Version, VersionLine, base_version, bumped, date_in, is_release, nightly_version,
+    parse_version, variant_of, with_fix, with_variant, without_fix,
 };
 pub use names::wheel_name::{BuildTag, WheelName};

@@ -37,7 +37,7 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         wheel: Some(true),
         ..wanted.clone()
     }
-    .settle_versions(&opened.channel.existing()?, None);
+    .settle(&opened.channel.existing()?, None);
     wanted.wheel = wanted
         .wheel
         .or(Some(!matches!(wheel, Err(client::Error::Failed { .. }))));

@@ -41,13 +41,14 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
             .map(|(newest, _)| newest),
     };
     let mut wanted = args.choosing.wanted(args.platform)?;
-    let files = wanted.settle_versions(&snapshot, args.choosing.project.as_ref())?;
+    let files = wanted.settle(&snapshot, args.choosing.project.as_ref())?;
     if args.platform.is_none() && files.iter().any(client::depends_on_python) {
         args.choosing.check_python_is_known(&wanted)?;
     }
-    let file = files
-        .iter()
-        .find(|file| night.is_none_or(|night| file.date <= night));
+    let file = match night.filter(|_| args.date.is_some()) {
+        Some(night) => files.iter().find(|file| file.date <= night),
+        None => files.iter().max_by_key(|file| file.rank()),
+    };
     let file = file.ok_or_else(|| {
         Error::NoSuch(format!(
             "such file on that date or before; the first is of {}",

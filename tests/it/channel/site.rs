@@ -6,11 +6,11 @@ use std::time::Duration;
 use nightwheel_channel::format::{
     Attempt, Change, Expectations, JobRecord, Lineage, SourceRecord, StageTime,
 };
-use nightwheel_channel::{Batch, ProposedPin, Provenance};
+use nightwheel_channel::{Builder, Delivery, ProposedPin};
 use nightwheel_core::{Artifact, Clock, Night, Outcome, Stage, Timestamp};
 
 use crate::support::Project;
-use crate::support::channels::fake_artifact;
+use crate::support::channels::{batch_of, fake_artifact};
 use crate::support::memory_store::MemoryStore;
 
 /// Text that runs a script if a page fails to escape it.
@@ -176,15 +176,13 @@ fn sixty_nights(project: &Project) -> MemoryStore {
                 continue;
             }
             files[2].size = fake_size(day, index);
-            let batch = Batch {
+            let batch = batch_of(night, &files, Some(&record.id));
+            let delivery = Delivery {
                 night,
-                files: &files,
-                known: &[],
-                job: Some((&record, &attempt)),
-                provenance: &Provenance::default(),
                 force: false,
+                builder: Builder::Job(Box::new((record, attempt))),
             };
-            channel.publish(&batch).unwrap();
+            channel.publish(&batch, &delivery).unwrap();
         }
         store.clock.advance_days(1);
     }

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use nightwheel::PublishRequest;
 use nightwheel_build::config::Config;
-use nightwheel_channel::Provenance;
 use nightwheel_channel::site::generation_of;
 use nightwheel_channel::verify::verify;
 use nightwheel_core::{Cancel, Events, Key};
@@ -17,7 +16,7 @@ use nightwheel_ops::{self as ops, Context};
 use nightwheel_store as store;
 use parking_lot::Mutex;
 
-use crate::support::channels::{june, retention, upload, wheel_and_archive, yank};
+use crate::support::channels::{batch_of, june, retention, upload, wheel_and_archive, yank};
 use crate::support::invariants::{assert_links_resolve, visible_state};
 use crate::support::memory_store::MemoryStore;
 use crate::support::{PURE_WHEEL, Project, test_size};
@@ -137,9 +136,11 @@ fn slow_prune_survives_a_fault_at_every_operation() {
     // This file is uploaded but never committed, so garbage collection has work too.
     let [orphan, _] = wheel_and_archive(&project, june(3), "orphan");
     let channel = store.channel();
-    channel
-        .upload(june(3), &orphan, &Provenance::default())
-        .unwrap();
+    let sent = channel
+        .snapshot()
+        .unwrap()
+        .send(&batch_of(june(3), &[orphan], None));
+    assert!(sent.unwrap().is_some());
     store.clock.advance_days(2);
     assert_survives_every_fault(&store, |store| {
         store.channel().prune(&retention(2, 0), &[], false).is_ok()

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use nightwheel_channel::format::{Retention, Site};
-use nightwheel_channel::{Batch, Channel, Error, Provenance};
-use nightwheel_core::{Artifact, Digest, Events, FileName, Needs, Night, Span, variant_of};
+use nightwheel_channel::format::{Expectations, Retention, Site};
+use nightwheel_channel::{Batch, Builder, Channel, Delivery, Error, Incoming, Provenance};
+use nightwheel_core::{Artifact, Digest, Events, FileName, JobId, Needs, Night, Span, variant_of};
 use nightwheel_store::Store;
 
 use super::memory_store::{MemoryStore, TestClock};
@@ -65,20 +65,32 @@ pub(crate) fn wheel_and_archive(project: &Project, night: Night, variant: &str) 
     })
 }
 
+/// Returns the files as `job` brings them, or with `None` as an upload does.
+pub(crate) fn batch_of(night: Night, files: &[Artifact], job: Option<&JobId>) -> Batch {
+    let incoming = |file: &Artifact| {
+        Incoming::built(
+            file.clone(),
+            night,
+            job.cloned(),
+            Vec::new(),
+            &Provenance::default(),
+        )
+    };
+    Vec::from_iter(files.iter().map(incoming)).into()
+}
+
 /// Uploads files and commits them, but leaves the pages unwritten.
 pub(crate) fn commit_files(
     channel: &Channel,
     night: Night,
     files: &[Artifact],
 ) -> Result<(), Error> {
-    channel.publish(&Batch {
+    let delivery = Delivery {
         night,
-        files,
-        known: &[],
-        job: None,
-        provenance: &Provenance::default(),
         force: false,
-    })?;
+        builder: Builder::Upload(Expectations::default()),
+    };
+    channel.publish(&batch_of(night, files, None), &delivery)?;
     Ok(())
 }
 

@@ -551,7 +551,13 @@ impl<'a, 'night> Stages<'a, 'night> {
             packaged, numbered, ..
         } = files;
         let sent = recorder.time(Stage::Upload, || {
-            Ok(publisher.send(&*self.shared.snapshot()?, &packaged, &numbered, &provenance)?)
+            Ok(publisher.send(
+                &*self.shared.snapshot()?,
+                &packaged,
+                &numbered,
+                &job.id,
+                &provenance,
+            )?)
         })?;
         recorder.finish();
 

@@ -97,7 +97,7 @@ impl Index {
         }
     }
 
-    /// Lists what a job published on a night: for each name, the highest build that is not yanked.
+    /// Lists the current files that a job has published on a night.
     fn published(manifest: &Manifest, job: &JobId) -> Self {
         let symbols_of = |file: &FileRecord| {
             let keys = manifest
@@ -109,13 +109,9 @@ impl Index {
             keys.map(|key| IndexedDebugFile { key, sha256: None })
                 .collect()
         };
-        let offered = || files_of(manifest, job).filter(|file| file.listed.is_offered());
-        let is_superseded = |name: &FileName| {
-            let mut others = offered().map(|other| &other.listed.name);
-            others.any(|other| other.supersedes(name))
-        };
-        let files = offered()
-            .filter(|file| !is_superseded(&file.listed.name))
+        let files = manifest
+            .current_files_of(job)
+            .into_iter()
             .map(|file| IndexedFile {
                 name: file.listed.name.clone(),
                 sha256: file.listed.sha256,
@@ -393,11 +389,6 @@ impl<'a> BuildCache<'a> {
     }
 }
 
-fn files_of<'a>(manifest: &'a Manifest, job: &'a JobId) -> impl Iterator<Item = &'a FileRecord> {
-    let files = manifest.files.iter();
-    files.filter(move |file| file.job.as_ref() == Some(job))
-}
-
 /// A job's success on one night.
 struct Success {
     attempt: Attempt,
@@ -420,7 +411,7 @@ fn usable_success(
     let Some(attempt) = record.and_then(|record| record.result()).cloned() else {
         return Ok(None);
     };
-    let has_files = |manifest: &Manifest| files_of(manifest, &job.id).next().is_some();
+    let has_files = |manifest: &Manifest| manifest.files_of(&job.id).next().is_some();
     let holder = match attempt.reused {
         Some(earlier) if job.publishes() && !has_files(&manifest) => snapshot.manifest(earlier)?,
         _ => Some(manifest),
@@ -428,14 +419,7 @@ fn usable_success(
     let Some(holder) = holder else {
         return Ok(None);
     };
-    let is_yanked = files_of(&holder, &job.id)
-        .filter(|file| file.listed.commit == attempt.commit)
-        .any(|file| holder.is_yanked_by_operator(file));
-    let is_removed = snapshot.manifest(holder.date)?.is_some_and(|record| {
-        let mut removed = record.removed.iter();
-        removed.any(|file| file.job.as_ref() == Some(&job.id) && file.time >= attempt.started)
-    });
-    if job.publishes() && (is_yanked || is_removed || !has_files(&holder)) {
+    if job.publishes() && !holder.holds_build_of(&job.id, &attempt) {
         return Ok(None);
     }
     Ok(Some(Success { attempt, holder }))

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use nightwheel_channel::Snapshot;
+use nightwheel_channel::answers::installable_files;
 use nightwheel_channel::format::{FileRecord, Manifest};
 use nightwheel_core::{Platform, ProjectName, Variant};
 
@@ -19,21 +20,11 @@ pub(super) fn files_for(
     platform: Option<Platform>,
     variant: Option<&Variant>,
 ) -> Result<Vec<FileRecord>, JobError> {
-    let mut files = manifest.files.clone();
-    files.extend(snapshot.carried_files(manifest)?);
-    files.extend(snapshot.pinned_files(manifest)?);
+    let mut files = installable_files(snapshot, manifest)?;
     files.retain(|FileRecord { listed, .. }| {
-        listed.is_offered()
-            && listed.is_in_index_of(variant)
-            && platform.is_none_or(|it| listed.runs_on(it))
+        listed.is_in_index_of(variant) && platform.is_none_or(|it| listed.runs_on(it))
     });
-    files.sort_by_cached_key(|file| file.listed.name.to_string());
-    files.dedup();
-    let is_current = |file: &&FileRecord| {
-        let mut names = files.iter().map(|it| &it.listed.name);
-        !names.any(|name| name.supersedes(&file.listed.name))
-    };
-    Ok(files.iter().filter(is_current).cloned().collect())
+    Ok(files)
 }
 
 /// Downloads the files into `folder`, and gives each project a page there, as PEP 503 describes.

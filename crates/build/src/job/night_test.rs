@@ -38,7 +38,7 @@ struct NightTest<'a> {
 pub fn run_night_tests(run: &NightRun, cache: &source::Cache) -> Result<bool, channel::Error> {
     let record = run.channel.snapshot()?.manifest_or_empty(run.night())?;
     let is_about_tests = |gap: &Gap| matches!(gap.kind, GapKind::Untested | GapKind::TestFailed);
-    if NightState::of(&record) != NightState::Complete
+    if record.state_by_jobs() != NightState::Complete
         || record.jobs.is_empty() && record.files.is_empty()
         || !record.gaps.iter().all(is_about_tests)
     {

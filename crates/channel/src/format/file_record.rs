@@ -78,15 +78,6 @@ impl FileRecord {
         }
     }
 
-    /// Whether this file is still offered, and has the same job, project and kind as `other`.
-    pub(super) fn can_stand_in_for(&self, other: &Self) -> bool {
-        let name = &self.listed.name;
-        self.listed.is_offered()
-            && self.target() == other.target()
-            && name.project() == other.listed.name.project()
-            && name.file_kind() == other.listed.name.file_kind()
-    }
-
     /// Returns the file's key in the ledger's `targets`: its job's id, if a job built it.
     pub fn target(&self) -> String {
         self.job
@@ -109,5 +100,11 @@ impl FileRecord {
     pub fn possible_keys(&self) -> impl Iterator<Item = Key> {
         let summary = is_worth_summarising(self.listed.size).then(|| self.path.summary());
         summary.into_iter().chain(self.keys())
+    }
+}
+
+impl AsRef<Listed> for FileRecord {
+    fn as_ref(&self) -> &Listed {
+        &self.listed
     }
 }

@@ -255,14 +255,6 @@ impl JobRecord {
         attempts.rfind(|attempt| attempt.outcome.is_success() && attempt.started <= time)
     }
 
-    /// Whether the job's result is from other inputs than the success that it had at `time`.
-    pub(super) fn inputs_changed_since(&self, time: Timestamp) -> bool {
-        match (self.success_before(time), self.result()) {
-            (Some(then), Some(now)) => then.inputs != now.inputs,
-            _ => false,
-        }
-    }
-
     const MAX_ATTEMPTS: usize = 20;
 
     /// Records an attempt unless it is there already. A full list loses its oldest failure.

@@ -2,13 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_core::{
-    Digest, Key, Name, Night, Outcome, Page, Platform, ProjectName, Timestamp, Variant,
-};
+use nightwheel_core::{Digest, Key, Name, Night, Page, Platform, ProjectName, Timestamp, Variant};
 use serde::{Deserialize, Serialize};
 
 use super::file_record::is_default;
-use super::{Dependencies, Indexes, Intake, JobRecord, Listed, Manifest};
+use super::{Dependencies, Indexes, Intake, JobRecord, Listed};
 
 /// The stored format that this release writes. It reads all earlier ones too.
 pub const FORMAT: u32 = 3;
@@ -49,20 +47,6 @@ pub enum NightState {
     /// Pruned, but for files that must stay.
     Trimmed,
     Pruned,
-}
-
-impl NightState {
-    /// Returns the state that a night's jobs and retention give it.
-    pub fn of(manifest: &Manifest) -> Self {
-        let has = |outcome: Outcome| manifest.jobs.iter().any(|job| job.outcome == outcome);
-        match (manifest.pruned, manifest.files.is_empty()) {
-            (true, true) => Self::Pruned,
-            (true, false) => Self::Trimmed,
-            _ if has(Outcome::Pending) || has(Outcome::Cancelled) => Self::Unfinished,
-            _ if has(Outcome::Failed) => Self::Failed,
-            _ => Self::Complete,
-        }
-    }
 }
 
 /// The ledger's summary of one night.

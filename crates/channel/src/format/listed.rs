@@ -1,18 +1,43 @@
 //! What a project's file list records about each of its files.
 
 use nightwheel_core::{
-    ArchiveFormat, Artifact, BuildTag, Digest, FileName, Key, MacArch, NameParts, Night, Page,
-    Platform, PlatformTag, Revision, Timestamp, Variant, Version,
+    ArchiveFormat, Artifact, Digest, FileName, Key, MacArch, NameParts, Night, Page, Platform,
+    PlatformTag, Revision, Timestamp, Variant, Version, is_release,
 };
 use serde::{Deserialize, Serialize};
 
+/// Whether a file is a nightly or a release. Retention never prunes a release.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum VersionKind {
+    Nightly,
+    /// A final release, or a candidate for one.
+    Release,
+}
+
+impl VersionKind {
+    /// Returns the kind of a file that comes with nothing but its version to tell.
+    pub fn of(version: &Version) -> Self {
+        if is_release(version) {
+            Self::Release
+        } else {
+            Self::Nightly
+        }
+    }
+}
+
 /// A file's entry in its project's list. It has everything that an index page needs.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+// `upgrade.rs` implements the two traits, around the functions that this derives.
+#[serde(remote = "Self")]
 pub struct Listed {
     /// The file's name, which is never used for other bytes.
     pub name: FileName,
     /// The night that published it.
     pub date: Night,
+    /// Decided when it came in. It is `None` only while an entry of an earlier format is being read.
+    #[serde(default)]
+    pub(super) kind: Option<VersionKind>,
     /// The digest of its bytes.
     pub sha256: Digest,
     /// Its size in bytes.
@@ -40,9 +65,15 @@ pub struct Listed {
     /// A wheel's `Requires-Python`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requires_python: Option<String>,
-    /// The reason why it was yanked, which may be empty. Absent if it is not yanked.
+    /// The reason why an operator, or the index that it was imported from, has yanked it. That may be empty.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub yanked: Option<String>,
+    /// The file that has taken its place. A replaced file is never current again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced_by: Option<Box<FileName>>,
+    /// Whether it is replaced, and an installer could still choose it. The indexes then show it as yanked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) shown_as_yanked: bool,
     /// Whether the file is gone. Its name stays reserved.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pruned: bool,
@@ -56,10 +87,11 @@ pub type UniqueId<'a> = (&'a FileName, Digest, Timestamp);
 
 impl Listed {
     /// Returns the entry that a packaged file gets in its project's list if it is published on `night`.
-    pub fn new(artifact: &Artifact, night: Night, uploaded: Timestamp) -> Self {
+    pub fn new(artifact: &Artifact, night: Night, kind: VersionKind, uploaded: Timestamp) -> Self {
         Self {
             name: artifact.name.clone(),
             date: night,
+            kind: Some(kind),
             sha256: artifact.sha256,
             size: artifact.size,
             platform: artifact.platform,
@@ -71,6 +103,8 @@ impl Listed {
             metadata: artifact.metadata.as_ref().map(Digest::of),
             requires_python: artifact.requires_python.clone(),
             yanked: None,
+            replaced_by: None,
+            shown_as_yanked: false,
             pruned: false,
             removed: None,
         }
@@ -84,11 +118,6 @@ impl Listed {
     /// Returns a value that tells a project's files apart.
     pub fn unique_id(&self) -> UniqueId<'_> {
         (&self.name, self.sha256, self.uploaded)
-    }
-
-    /// Whether installers and `latest/` may choose it.
-    pub fn is_offered(&self) -> bool {
-        self.yanked.is_none() && !self.pruned
     }
 
     /// Whether a machine of this platform can use the file.
@@ -106,21 +135,9 @@ impl Listed {
         own.is_none_or(|own| variant.is_some_and(|variant| variant.same_as(own)))
     }
 
-    /// Yanks the file because a forced rebuild takes its place.
-    pub fn replace_by(&mut self, other: &FileName) {
-        self.yanked = Some(format!("replaced by {other}"));
-    }
-
-    /// Returns a sort key by which newer files are greater. The date comes first, so a file from a
-    /// backfilled night never outranks one from a later night.
-    pub fn rank(&self) -> (Night, &Version, Option<&BuildTag>, Timestamp, Digest) {
-        (
-            self.date,
-            self.name.version(),
-            self.name.build(),
-            self.uploaded,
-            self.sha256,
-        )
+    /// Whether it is a release, and not a nightly.
+    pub fn is_release(&self) -> bool {
+        self.kind == Some(VersionKind::Release)
     }
 
     /// Returns `NAME-PLATFORM[-VARIANT]`, which stays the same from night to night.
@@ -143,7 +160,7 @@ impl Listed {
     }
 
     /// Returns the format of the file's copy under `latest/`, if its kind gets one.
-    fn latest_format(&self) -> Option<ArchiveFormat> {
+    pub(crate) fn latest_format(&self) -> Option<ArchiveFormat> {
         match self.name.parts() {
             NameParts::Archive(archive) => Some(archive.format),
             NameParts::Sdist(_) | NameParts::Wheel(_) => None,
@@ -166,6 +183,15 @@ impl Listed {
         }
     }
 
+    /// Returns this entry as it is once `copy` has brought back the bytes that the store had lost.
+    pub(crate) fn to_restored(&self, copy: &Self) -> Self {
+        Self {
+            pruned: false,
+            metadata: copy.metadata,
+            ..self.clone()
+        }
+    }
+
     /// Returns this entry as it is once `remove` has taken the file down. An earlier reason stands.
     pub fn to_removed(&self, reason: &str) -> Self {
         Self {
@@ -178,22 +204,10 @@ impl Listed {
     pub fn barred_contents(&self) -> Option<Digest> {
         self.contents.filter(|_| self.removed.is_some())
     }
+}
 
-    /// Returns the file that the pointer `slot` should name: the newest one, and if that exists in
-    /// several formats, the most widely used.
-    pub fn pointed_at<'a>(files: impl Iterator<Item = &'a Self>, slot: &str) -> Option<&'a Self> {
-        files
-            .filter(|file| {
-                file.is_offered() && file.name.file_kind().in_latest() && file.target() == slot
-            })
-            .max_by_key(|file| {
-                (
-                    file.date,
-                    file.name.version(),
-                    file.name.build(),
-                    file.latest_format(),
-                    file.uploaded,
-                )
-            })
+impl AsRef<Self> for Listed {
+    fn as_ref(&self) -> &Self {
+        self
     }
 }

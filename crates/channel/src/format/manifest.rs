@@ -7,18 +7,23 @@ use nightwheel_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::expectation::{Expectations, Gap, GapKind};
+use super::expectation::{Expectations, Gap};
 use super::file_record::is_default;
 use super::{
-    Attempt, ChangesSinceSuccess, CheckRecord, FileRecord, Indexes, Intake, JobRecord, Lineage,
-    Listed, NightState, SourceRecord, Tools,
+    Attempt, ChangesSinceSuccess, CheckRecord, FORMAT, FileRecord, Indexes, Intake, JobRecord,
+    Lineage, Listed, SourceRecord, Tools,
 };
 
 /// The record of one night.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+// `upgrade.rs` implements the two traits, around the functions that this derives.
+#[serde(remote = "Self")]
 pub struct Manifest {
     /// The generation that committed this record.
     pub generation: u64,
+    /// The format that it was stored in. Formats 1 and 2 do not say.
+    #[serde(default)]
+    pub(crate) format: u32,
     /// The night that it describes.
     pub date: Night,
     /// The variant that this night's `simple/` lists.
@@ -75,6 +80,7 @@ impl Manifest {
     pub fn new(date: Night) -> Self {
         Self {
             generation: 0,
+            format: FORMAT,
             date,
             default_variant: None,
             sources: BTreeMap::new(),
@@ -111,20 +117,6 @@ impl Manifest {
         self.job(record.job.as_ref()?)
     }
 
-    /// Whether an operator yanked the file, which says that its build was bad.
-    ///
-    /// A forced rebuild also yanks the wheels that it no longer makes. Such a wheel is told by two
-    /// facts: its job still offers another one of its project, and it is from an earlier build.
-    pub fn is_yanked_by_operator(&self, file: &FileRecord) -> bool {
-        let job = file.job.as_ref().and_then(|id| self.job(id));
-        let inputs_changed = job.is_some_and(|job| job.inputs_changed_since(file.listed.uploaded));
-        let supersedes = |other: &FileRecord| {
-            let is_later = other.listed.uploaded > file.listed.uploaded;
-            other.can_stand_in_for(file) && (is_later || inputs_changed)
-        };
-        file.listed.yanked.is_some() && !self.files.iter().any(supersedes)
-    }
-
     /// Adds an attempt to a job. The first success wins: a later failure is recorded, but does not
     /// change the job's outcome.
     pub fn record_attempt(&mut self, job: &JobRecord, attempt: &Attempt) {
@@ -141,31 +133,6 @@ impl Manifest {
     /// Returns the files as their projects' lists have them.
     pub fn listed(&self) -> impl Iterator<Item = &Listed> {
         self.files.iter().map(|file| &file.listed)
-    }
-
-    /// Returns the targets that succeeded, except those whose files are all yanked or removed.
-    pub fn good_targets(&self) -> BTreeSet<String> {
-        let mut good: BTreeSet<_> = self
-            .jobs
-            .iter()
-            .filter(|job| job.outcome.is_success())
-            .map(|job| job.id.to_string())
-            .collect();
-        for file in self.files.iter().filter(|file| !file.listed.is_offered()) {
-            good.remove(&file.target());
-        }
-        good.extend(
-            self.files
-                .iter()
-                .filter(|file| file.listed.is_offered())
-                .map(FileRecord::target),
-        );
-        for job in self.removed.iter().filter_map(|file| file.job.as_ref()) {
-            if self.files.iter().all(|it| it.job.as_ref() != Some(job)) {
-                good.remove(job.as_str());
-            }
-        }
-        good
     }
 
     /// Returns the keys of the logs of all attempts and checks.
@@ -274,53 +241,9 @@ impl Manifest {
             !set.metadata.is_empty()
         });
     }
-
-    /// Whether this is a wheel whose requirements the night cannot meet.
-    pub fn is_unresolved(&self, file: &FileName) -> bool {
-        !self.gaps.is_empty() && {
-            let name = file.to_string();
-            self.gaps.iter().any(|gap| gap.wheels.contains(&name))
-        }
-    }
-
-    pub fn has_gap(&self, kind: GapKind) -> bool {
-        self.gaps.iter().any(|gap| gap.kind == kind)
-    }
-
-    /// Whether a page may offer the pin of `file`: no wheel that the pin installs is unresolved.
-    pub fn may_offer(&self, file: &Listed) -> bool {
-        let Some(wheel) = file.name.wheel() else {
-            return true;
-        };
-        let stem = format!("{}-", wheel.stem());
-        let mut unresolved = self.gaps.iter().flat_map(|gap| &gap.wheels);
-        !unresolved.any(|name| name.starts_with(&stem))
-    }
 }
 
 impl Manifest {
-    /// Returns how the night went: by its jobs, and if those succeeded, by its gaps.
-    pub fn state(&self) -> NightState {
-        let has = |kind| self.has_gap(kind);
-        match NightState::of(self) {
-            NightState::Complete if has(GapKind::TestFailed) || has(GapKind::Removed) => {
-                NightState::Failed
-            }
-            NightState::Complete if has(GapKind::Missing) || has(GapKind::Untested) => {
-                NightState::Unfinished
-            }
-            // On a night of uploads, the wheel that is required may still come.
-            NightState::Complete if has(GapKind::Unresolved) => {
-                if self.has_recipe_jobs() {
-                    NightState::Failed
-                } else {
-                    NightState::Unfinished
-                }
-            }
-            state => state,
-        }
-    }
-
     /// Returns the `inputs` of a night test with these settings. Any new file changes them, unless it is only imported.
     pub fn night_test_inputs(&self, definition: Digest) -> Digest {
         let tested = self
@@ -340,61 +263,5 @@ impl Manifest {
                 && check.attempt.inputs == inputs
                 && check.attempt.outcome != Outcome::Cancelled
         })
-    }
-}
-#[cfg(test)]
-mod tests {
-    use crate::format::samples::manifest;
-
-    const FIRST: &str = "demo-1.0-py3-none-manylinux_2_17_x86_64.whl";
-    const REBUILT: &str = "demo-1.0-1-py3-none-manylinux_2_28_x86_64.whl";
-
-    /// Yanks the files at these indexes, and asks who yanked the first of them.
-    /// A file with a build number is from a later commit.
-    fn is_by_operator(names: &[&str], yanked: &[usize], reason: &str) -> bool {
-        let mut manifest = manifest("2026-12-20", names);
-        for file in &mut manifest.files {
-            if file.listed.name.build().is_some() {
-                file.listed.uploaded += chrono::TimeDelta::hours(1);
-            }
-        }
-        for index in yanked {
-            manifest.files[*index].listed.yanked = Some(reason.into());
-        }
-        manifest.is_yanked_by_operator(&manifest.files[yanked[0]])
-    }
-
-    #[test]
-    fn a_yanked_file_with_a_successor_is_only_superseded() {
-        assert!(!is_by_operator(&[FIRST, REBUILT], &[0], "any reason"));
-    }
-
-    #[test]
-    fn a_yank_with_no_offered_successor_is_an_operators_whatever_its_reason() {
-        assert!(is_by_operator(
-            &[FIRST],
-            &[0],
-            &format!("replaced by {REBUILT}")
-        ));
-        assert!(is_by_operator(&[FIRST, REBUILT], &[1], ""));
-        assert!(is_by_operator(&[FIRST, REBUILT], &[0, 1], ""));
-    }
-
-    #[test]
-    fn a_successor_may_be_for_another_python() {
-        let rebuilt = "demo-1.0-1-cp312-abi3-manylinux_2_17_x86_64.whl";
-        assert!(!is_by_operator(&[FIRST, rebuilt], &[0], ""));
-    }
-
-    #[test]
-    fn another_project_an_archive_or_a_wheel_of_the_same_build_is_no_successor() {
-        let others = [
-            "other-1.0-1-py3-none-manylinux_2_17_x86_64.whl",
-            "demo-1.0-1-manylinux_2_17_x86_64.tar.gz",
-            "demo-1.0-py3-none-manylinux_2_28_x86_64.whl",
-        ];
-        for other in others {
-            assert!(is_by_operator(&[FIRST, other], &[0], ""), "{other}");
-        }
     }
 }

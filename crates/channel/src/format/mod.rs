@@ -25,6 +25,7 @@ mod record;
 pub(crate) mod samples;
 mod settings;
 mod source;
+mod upgrade;
 
 pub use dependencies::{Dependencies, UpstreamFile, UpstreamList};
 pub use diagnosis::BuildEnvironment;
@@ -34,7 +35,7 @@ pub use file_record::{FileRecord, Intake};
 pub use indexes::Indexes;
 pub use job::{Attempt, CheckRecord, DefinedBy, JobRecord, StageTime, TestOutcome, TestRecord};
 pub use ledger::{FORMAT, Ledger, NightEntry, NightState, Site, Target, TrashEntry};
-pub use listed::{Listed, UniqueId};
+pub use listed::{Listed, UniqueId, VersionKind};
 pub use manifest::{Manifest, RemovedFile};
 pub use record::{Cell, FileList, History, Pointer, RecordHeader, Trash};
 pub use settings::Retention;

@@ -2,7 +2,7 @@
 
 use nightwheel_core::{Artifact, Digest, FileName, Needs, Night};
 
-use super::{FileRecord, Listed, Manifest};
+use super::{FileRecord, Listed, Manifest, VersionKind};
 
 pub(crate) fn night(date: &str) -> Night {
     date.parse().unwrap()
@@ -31,9 +31,11 @@ pub(crate) fn artifact(name: &str, content: &str) -> Artifact {
 
 /// Returns the entry of a file that was published on `date`.
 pub(crate) fn listed(date: &str, name: &str, content: &str) -> Listed {
+    let file = artifact(name, content);
     Listed::new(
-        &artifact(name, content),
+        &file,
         night(date),
+        VersionKind::of(file.name.version()),
         night(date).midnight_utc(),
     )
 }

@@ -73,7 +73,7 @@ fn night_entries(evidence: &Evidence, state: &State) -> BTreeMap<Night, NightEnt
             .or_insert(NightEntry::empty(NightState::Complete, updated));
         entry.updated = entry.updated.max(updated);
         entry.files = manifest.files.len();
-        entry.state = NightState::of(manifest);
+        entry.state = manifest.state_by_jobs();
     }
     nights
 }

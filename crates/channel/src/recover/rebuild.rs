@@ -77,7 +77,10 @@ fn summarise(report: &mut Recovery, state: &State, evidence: &Evidence) {
         .filter(|manifest| !is_emptied(manifest))
         .count();
     report.files = state.files().count();
-    report.yanked = state.files().filter(|file| file.yanked.is_some()).count();
+    report.yanked = state
+        .files()
+        .filter(|file| file.yank_reason().is_some())
+        .count();
     report.reserved = state.reserved.len();
 
     let listed_now: HashSet<&FileName> =

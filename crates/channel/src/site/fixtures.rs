@@ -6,10 +6,11 @@ use nightwheel_core::{
     Digest, FileName, Key, Needs, Night, OsVersion, Outcome, Platform, Stage, variant_of,
 };
 
-use super::records::Records;
+use super::records::PageRecords;
 use crate::format::{
     Attempt, Cell, Change, CheckRecord, FileRecord, JobRecord, Ledger, Listed, Manifest,
     NightEntry, NightState, Site, SourceRecord, StageTime, Target, TestOutcome, TestRecord,
+    samples,
 };
 
 #[track_caller]
@@ -25,23 +26,10 @@ pub(super) fn date(day: u32) -> Night {
 pub(super) fn file(name: &str, day: u32) -> FileRecord {
     let sha256 = Digest::of(name);
     let name: FileName = name.parse().unwrap();
-    let listed = Listed {
-        date: date(day),
-        sha256,
-        size: 10_000,
-        platform: name.platform_tags()[0].platform().unwrap(),
-        variant: variant_of(name.version()).unwrap(),
-        uploaded: date(day).midnight_utc(),
-        commit: None,
-        unnumbered: None,
-        contents: None,
-        metadata: None,
-        requires_python: None,
-        yanked: None,
-        pruned: false,
-        removed: None,
-        name,
-    };
+    let mut listed = samples::listed(&date(day).to_string(), &name.to_string(), "");
+    listed.sha256 = sha256;
+    listed.size = 10_000;
+    listed.variant = variant_of(name.version()).unwrap();
     FileRecord {
         path: listed.key(),
         job: None,
@@ -161,7 +149,7 @@ pub(super) fn busy_night() -> Manifest {
 #[derive(Default)]
 pub(super) struct Example {
     pub(super) ledger: Ledger,
-    pub(super) records: Records,
+    pub(super) records: PageRecords,
 }
 
 impl Example {
@@ -187,7 +175,7 @@ impl Example {
         let date = manifest.date;
         let bytes = manifest.listed().map(|file| file.size).sum();
         let history = Arc::make_mut(&mut self.records.history);
-        let mut entry = NightEntry::empty(NightState::of(&manifest), date.midnight_utc());
+        let mut entry = NightEntry::empty(manifest.state_by_jobs(), date.midnight_utc());
         entry.manifest = Some(Digest::of(date.to_string()));
         entry.jobs = manifest.jobs.len();
         entry.files = manifest.files.len();

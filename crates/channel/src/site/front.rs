@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::chart::{self, ChartRow, chart_rows};
 use super::grid::Grid;
 use super::offers::Offers;
-use super::records::{Records, recent_nights};
+use super::records::{PageRecords, recent_nights};
 use super::template::fill;
 use super::views::{FileLink, NightSummary, SiteView};
 use crate::format::{Ledger, Manifest, NightEntry};
@@ -54,7 +54,7 @@ struct NightFiles<'a> {
 
 pub(super) fn render(
     ledger: &Ledger,
-    records: &Records,
+    records: &PageRecords,
     generation: u64,
 ) -> Result<String, minijinja::Error> {
     let recent = recent_nights(ledger).filter_map(|night| records.manifests.get(&night));

@@ -11,7 +11,7 @@ use nightwheel_package::archive::base_name;
 use serde::Serialize;
 
 use super::escape::escape;
-use super::records::Records;
+use super::records::PageRecords;
 use crate::format::{Indexes, Ledger, Listed, Manifest, UpstreamFile, UpstreamList};
 
 const API_VERSION: &str = "1.1";
@@ -259,12 +259,12 @@ impl<'a> FileEntry<'a> {
 }
 
 /// Returns the manifest of the night that `page` belongs to, if it belongs to one.
-fn manifest_of<'a>(page: &Page, records: &'a Records) -> Option<&'a Manifest> {
+fn manifest_of<'a>(page: &Page, records: &'a PageRecords) -> Option<&'a Manifest> {
     records.manifests.get(&page.night()?).map(AsRef::as_ref)
 }
 
 /// Returns the projects that the root page of an index lists.
-fn projects<'a>(page: &Page, ledger: &'a Ledger, records: &'a Records) -> Vec<&'a ProjectName> {
+fn projects<'a>(page: &Page, ledger: &'a Ledger, records: &'a PageRecords) -> Vec<&'a ProjectName> {
     let Page::Index { variant, .. } = page else {
         return Vec::new();
     };
@@ -286,7 +286,7 @@ pub(super) fn root_page(
     page: &Page,
     generation: u64,
     ledger: &Ledger,
-    records: &Records,
+    records: &PageRecords,
 ) -> String {
     let mut html = html_start("Projects", generation);
     for project in projects(page, ledger, records) {
@@ -301,7 +301,7 @@ pub(super) fn project_page(
     page: &Page,
     format: IndexFormat,
     generation: u64,
-    records: &Records,
+    records: &PageRecords,
 ) -> Vec<u8> {
     let Page::Index {
         project: Some(project),
@@ -348,7 +348,7 @@ struct ProjectEntry<'a> {
 }
 
 /// Returns an index page in the JSON form of PEP 691, from records that are in memory.
-pub(crate) fn index_json(page: &Page, ledger: &Ledger, records: &Records) -> serde_json::Value {
+pub(crate) fn index_json(page: &Page, ledger: &Ledger, records: &PageRecords) -> serde_json::Value {
     if let Page::Index {
         project: Some(_), ..
     } = page

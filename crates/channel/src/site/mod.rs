@@ -30,6 +30,6 @@ pub use formats::{checksum_line, generation_of, json};
 pub use index::IndexFormat;
 pub(crate) use index::{IndexWriter, LOOKS, index_json, write_upstream_page};
 pub(super) use offers::Choice;
-pub(crate) use records::{Need, Records, needs};
+pub(crate) use records::{Need, PageRecords, needs};
 pub(crate) use render::{Content, render};
 pub use status::Status;

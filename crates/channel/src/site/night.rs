@@ -1,5 +1,6 @@
 //! A night's page: its failures, jobs, checks, files and commits.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use nightwheel_core::{
@@ -13,7 +14,7 @@ use super::timeline::{Bar, Timeline};
 use super::views::{FileLink, NightSummary, SiteView, index_prefix};
 use crate::format::{
     Attempt, Change, ChangesSinceSuccess, CheckRecord, DefinedBy, FileRecord, Gap, JobRecord,
-    Ledger, Listed, Manifest, RemovedFile, SourceRecord, TestOutcome, TestRecord,
+    Ledger, Manifest, RemovedFile, SourceRecord, TestOutcome, TestRecord,
 };
 
 #[derive(Serialize)]
@@ -63,10 +64,6 @@ pub(super) fn render(
     let file_view = |file| FileView::of(file, &page);
     let source_views = |recipe| SourceView::all_of(recipe, manifest);
     let with_files: BTreeSet<String> = manifest.files.iter().map(FileRecord::target).collect();
-    let yanked = manifest
-        .files
-        .iter()
-        .filter(|file| manifest.is_yanked_by_operator(file));
     let mut jobs: Vec<JobRow> = manifest.jobs.iter().map(job_row).collect();
     jobs.sort_by_key(|job| job.outcome != Outcome::Failed);
     let entry = ledger.nights.get(&date);
@@ -77,8 +74,9 @@ pub(super) fn render(
         summary: entry.map(|entry| NightSummary::of(date, entry, with_files.len())),
         pruned: manifest.pruned,
         previous: ledger.listed_before(date),
-        yank_reasons: yanked
-            .filter_map(|file| file.listed.yanked.as_deref())
+        yank_reasons: manifest
+            .yanked_files()
+            .filter_map(|file| file.yanked.as_deref())
             .collect(),
         gaps: &manifest.gaps,
         requirements: requirements(manifest),
@@ -103,14 +101,12 @@ struct Requirement<'a> {
 }
 
 fn requirements(manifest: &Manifest) -> Vec<Requirement<'_>> {
-    let offered = || {
-        let wheels = manifest.listed().filter(|file| file.name.is_wheel());
-        wheels.filter(|file| file.is_offered())
-    };
-    let is_current = |file: &&Listed| !offered().any(|it| it.name.supersedes(&file.name));
-    let distinct: BTreeSet<_> = offered()
-        .filter(is_current)
-        .filter(|file| manifest.may_offer(file))
+    let current = manifest
+        .current_files()
+        .into_iter()
+        .map(|file| &file.listed);
+    let distinct: BTreeSet<_> = current
+        .filter(|file| file.name.is_wheel() && manifest.may_offer(file))
         .map(|file| (file.name.project(), file.name.version(), &file.variant))
         .collect();
     distinct
@@ -259,7 +255,7 @@ impl<'a> CheckView<'a> {
 struct FileView<'a> {
     link: FileLink<'a>,
     sha256: Digest,
-    yank_reason: Option<&'a str>,
+    yank_reason: Option<Cow<'a, str>>,
     /// What the file needs of a machine, such as `glibc 2.28` and `CUDA 12`.
     needs: Vec<String>,
     /// The URL of the provenance statement, relative to the page.
@@ -271,7 +267,7 @@ impl<'a> FileView<'a> {
         Self {
             link: FileLink::of(&file.listed, page),
             sha256: file.listed.sha256,
-            yank_reason: file.listed.yanked.as_deref(),
+            yank_reason: file.listed.yank_reason(),
             needs: describe_needs(file),
             provenance: file.path.provenance().link_from(page),
         }

@@ -13,7 +13,7 @@ const RECENT_NIGHTS: usize = 3;
 
 /// The records that some pages are rendered from. [`needs`] says which ones to load.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Records {
+pub(crate) struct PageRecords {
     /// The manifests, by night.
     pub manifests: BTreeMap<Night, Arc<Manifest>>,
     /// The summary of recent nights, for the front page.

@@ -4,9 +4,10 @@ use nightwheel_core::{Digest, Key, Page};
 
 use super::formats::{checksum_line, json};
 use super::index::{self, IndexFormat};
-use super::records::Records;
+use super::records::PageRecords;
 use super::status::Status;
 use super::{badge, feed, front, night};
+use crate::answers::pointed_at;
 use crate::format::{Ledger, Listed, Manifest, Pointer};
 
 /// What a page should contain.
@@ -27,7 +28,7 @@ pub(crate) fn render(
     page: &Page,
     generation: u64,
     ledger: &Ledger,
-    records: &Records,
+    records: &PageRecords,
 ) -> Result<Option<Content>, minijinja::Error> {
     let manifest = page.night().and_then(|night| records.manifests.get(&night));
     let manifest: Option<&Manifest> = manifest.map(AsRef::as_ref);
@@ -49,8 +50,8 @@ pub(crate) fn render(
         }
         Page::Pointer { slot, .. } => {
             let file = match manifest {
-                Some(manifest) => Listed::pointed_at(manifest.listed(), slot),
-                None => Listed::pointed_at(ledger.latest.values(), slot),
+                Some(manifest) => pointed_at(manifest.listed(), slot),
+                None => pointed_at(ledger.latest.values(), slot),
             };
             file.map(|file| text(json(&pointer(file, page, generation))))
         }

@@ -142,7 +142,7 @@ impl<'a> FileLink<'a> {
             name: &file.name,
             href: format!("{}#sha256={}", file.key().link_from(page), file.sha256),
             size: file.size,
-            yanked: file.yanked.is_some(),
+            yanked: file.yank_reason().is_some(),
         }
     }
 }

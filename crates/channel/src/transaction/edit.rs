@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
-use nightwheel_core::{Artifact, Digest, Night, Page, ProjectName, Timestamp};
-use nightwheel_package::archive::Headers;
+use nightwheel_core::{Digest, Night, Page, ProjectName, Timestamp};
 use nightwheel_store::Spool;
 use serde::Serialize;
 
@@ -27,6 +26,8 @@ pub(crate) struct Transaction<'a> {
     pub(super) manifests: BTreeMap<Night, Manifest>,
     /// The entries to add to each project's list, or to replace there.
     pub(super) changed_files: BTreeMap<ProjectName, Vec<Listed>>,
+    /// The files that this commit lists for the first time. No stored list has their names yet.
+    pub(super) added: Vec<Listed>,
     /// Nights that are written again although nothing happened to them. They keep their time of
     /// update.
     pub(super) rewritten: BTreeSet<Night>,
@@ -47,6 +48,7 @@ impl<'a> Transaction<'a> {
             may_empty_index: false,
             manifests: BTreeMap::new(),
             changed_files: BTreeMap::new(),
+            added: Vec::new(),
             rewritten: BTreeSet::new(),
             touched: BTreeSet::new(),
             records: Vec::new(),
@@ -72,16 +74,6 @@ impl<'a> Transaction<'a> {
             },
         };
         Ok(slot.insert(manifest))
-    }
-
-    /// Records a wheel's requirements in its night, so that no later commit has to fetch them.
-    pub(crate) fn note_requirements(&mut self, night: Night, file: &Artifact) -> Result<(), Error> {
-        if let Some(metadata) = &file.metadata {
-            let requires = Headers::parse(metadata).all("Requires-Dist");
-            self.manifest(night)?
-                .add_requirements(Digest::of(metadata), requires);
-        }
-        Ok(())
     }
 
     /// Marks pages to be rendered again.

@@ -7,8 +7,8 @@ use nightwheel_core::{Night, Outcome, Page};
 
 use super::Transaction;
 use crate::Error;
-use crate::completeness::expect_regular_uploads;
-use crate::format::{Attempt, Cell, FileRecord, History, Listed, Manifest, NightEntry};
+use crate::answers::{expect_regular_uploads, gaps};
+use crate::format::{Attempt, Cell, FORMAT, FileRecord, History, Listed, Manifest, NightEntry};
 
 impl Transaction<'_> {
     pub(super) fn changes_default_variant(&self) -> bool {
@@ -43,7 +43,10 @@ impl Transaction<'_> {
             };
             self.update_night_indexes(&mut new);
             if !self.rewritten.contains(&night) {
-                new.gaps = self.before.gaps(&self.ledger, &new)?;
+                new.gaps = gaps(&self.before, &self.ledger, &new)?;
+            }
+            if new.update_shown_as_yanked() {
+                self.mark_withdrawal();
             }
             if stored == Some(&new) {
                 continue;
@@ -89,6 +92,7 @@ impl Transaction<'_> {
     ) -> Result<(), Error> {
         let night = new.date;
         new.generation = self.generation();
+        new.format = FORMAT;
         self.ledger.has_debug_files |= !new.symbols.is_empty();
 
         let files = changed_files(old, &new);
@@ -176,18 +180,20 @@ impl Transaction<'_> {
 
 /// Returns the entries that `new` adds or alters, followed by those that it drops, as pruned.
 fn changed_files(old: Option<&Manifest>, new: &Manifest) -> Vec<Listed> {
-    let mut unmatched: HashMap<_, &Listed> = old
+    let mut unmatched: HashMap<_, Listed> = old
         .into_iter()
-        .flat_map(Manifest::listed)
-        .map(|file| (file.unique_id(), file))
+        .flat_map(|old| {
+            old.listed()
+                .map(|file| (file.unique_id(), old.entry_in_list(file)))
+        })
         .collect();
     let mut changed = Vec::new();
     for file in new.listed() {
-        if unmatched.remove(&file.unique_id()) != Some(file) {
+        if unmatched.remove(&file.unique_id()).as_ref() != Some(file) {
             changed.push(file.clone());
         }
     }
-    changed.extend(unmatched.into_values().map(Listed::to_pruned));
+    changed.extend(unmatched.values().map(Listed::to_pruned));
     changed
 }
 
@@ -198,15 +204,17 @@ fn history_cells(manifest: &Manifest) -> BTreeMap<String, Cell> {
         let seconds = job.result().map_or(0, Attempt::whole_seconds);
         cells.insert(job.id.to_string(), Cell(job.outcome, seconds, 0));
     }
-    // A forced rebuild's files take the place of the earlier ones, and do not add to their size.
-    let mut sizes = HashMap::new();
     for file in &manifest.files {
-        let unnumbered_name = file.listed.name.with_build(None);
-        sizes.insert((file.target(), unnumbered_name), file.listed.size);
-    }
-    for ((target, _), size) in sizes {
+        // A replacement takes the place of a file, and does not add to its size.
+        let size = if file.listed.replaced_by.is_none() {
+            file.listed.size
+        } else {
+            0
+        };
         // An upload has no job, and counts as a success that took no time.
-        let cell = cells.entry(target).or_insert(Cell(Outcome::Ok, 0, 0));
+        let cell = cells
+            .entry(file.target())
+            .or_insert(Cell(Outcome::Ok, 0, 0));
         *cell = cell.with_file(size);
     }
     cells
@@ -235,6 +243,7 @@ mod tests {
         for (file, size) in night.files.iter_mut().zip([100, 20, 3]) {
             file.listed.size = size;
         }
+        night.files[0].listed.replaced_by = Some(Box::new(night.files[1].listed.name.clone()));
         assert_eq!(history_cells(&night)["demo"].bytes(), 23);
     }
 }

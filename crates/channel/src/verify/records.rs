@@ -6,6 +6,7 @@ use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{Digest, Fingerprints, Key, Night, Page};
 
 use super::checker::Checker;
+use crate::answers::unrecorded_gaps;
 use crate::format::{FileRecord, Listed, Manifest};
 use crate::handle::MAX_REQUESTS;
 use crate::{Error, site, symbols};
@@ -60,7 +61,8 @@ impl Checker<'_> {
                 }
             };
             for file in &manifest.files {
-                let agrees = unmatched.remove(&file.listed) && file.path == file.listed.key();
+                let agrees = unmatched.remove(&manifest.entry_in_list(&file.listed))
+                    && file.path == file.listed.key();
                 if lists_are_readable && !agrees {
                     let message = "is not in its project's list as its night's manifest has it";
                     self.error(&file.path, message);
@@ -145,7 +147,7 @@ impl Checker<'_> {
         for gap in &manifest.gaps {
             self.warning(&page, format!("is not complete: {}", gap.message));
         }
-        for gap in snapshot.unrecorded_gaps(&manifest)? {
+        for gap in unrecorded_gaps(snapshot, &manifest)? {
             let message = format!(
                 "is called complete, but {}; `verify --repair` corrects that",
                 gap.message

@@ -187,11 +187,6 @@ pub fn date_in(version: &Version) -> Option<Night> {
         .find_map(as_date)
 }
 
-/// Whether the version is that of a release, and not of a pre-release or a nightly.
-pub fn is_final_release(version: &Version) -> bool {
-    !version.any_prerelease() && date_in(version).is_none()
-}
-
 /// Whether the version is that of a release, or of a candidate for one, such as `2.0rc1`.
 ///
 /// Projects give `a0` to every build of their main branch, so that is none.

@@ -86,10 +86,7 @@ pub fn bisect_with(
     };
     let mut search = Search::new(
         request,
-        request
-            .wanted
-            .clone()
-            .settle_versions(&snapshot, extras.versions)?,
+        request.wanted.clone().settle(&snapshot, extras.versions)?,
     );
     if request.check_ends {
         search.check_end(&trial, request.good, Verdict::Good)?;

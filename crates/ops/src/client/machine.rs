@@ -163,23 +163,15 @@ mod tests {
 
     /// Returns a file whose name ends in `tags`, and whose record states `platform`.
     fn file(tags: &str, platform: &str) -> Listed {
-        Listed {
-            name: format!("demo-1-{tags}").parse().unwrap(),
-            date: "2026-06-01".parse().unwrap(),
-            sha256: Digest::of(""),
-            size: 0,
-            platform: platform.parse().unwrap(),
-            variant: None,
-            uploaded: Timestamp::default(),
-            commit: None,
-            unnumbered: None,
-            contents: None,
-            removed: None,
-            metadata: None,
-            requires_python: None,
-            yanked: None,
-            pruned: false,
-        }
+        let entry = serde_json::json!({
+            "name": format!("demo-1-{tags}"),
+            "date": "2026-06-01",
+            "sha256": Digest::of(""),
+            "size": 0,
+            "platform": platform,
+            "uploaded": Timestamp::default(),
+        });
+        serde_json::from_value(entry).unwrap()
     }
 
     fn machine(platform: &str, system: OsVersion) -> Machine {

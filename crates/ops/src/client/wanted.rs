@@ -52,25 +52,14 @@ impl BestOfEachNight {
         }
     }
 
-    fn newest_first(self) -> Vec<Listed> {
+    fn last_night_first(self) -> Vec<Listed> {
         let mut files = Vec::from_iter(self.0.into_values());
-        files.sort_by(|a, b| b.rank().cmp(&a.rank()));
+        files.sort_by(|a, b| (b.date, b.rank()).cmp(&(a.date, a.rank())));
         files
     }
 }
 
 impl Wanted {
-    /// Returns the files of all nights that fit, newest first, and sets [`Self::wheel`].
-    ///
-    /// The project, the variant and the kind of file are chosen once for the whole channel, so that
-    /// the files of different nights are comparable.
-    pub fn settle(&mut self, snapshot: &Snapshot) -> Result<Vec<Listed>, Error> {
-        let mut files = Vec::new();
-        self.each_chosen(snapshot, |file| files.push(file))?;
-        files.sort_by(|a, b| b.rank().cmp(&a.rank()));
-        Ok(files)
-    }
-
     /// Goes through the lists twice, so that it holds no files: to choose, and to visit the files of that choice.
     fn each_chosen(
         &mut self,
@@ -108,9 +97,11 @@ impl Wanted {
                 .is_none_or(|variant| has_variant(file, variant))
     }
 
-    /// Like [`Self::settle`], for the files whose versions are in a range. It returns only the best of each night,
-    /// so that its memory does not grow with the number of files.
-    pub fn settle_versions(
+    /// Returns the best file of each night that fits and whose version is in `range`, last night first, and sets [`Self::wheel`].
+    ///
+    /// The project, the variant and the kind of file are chosen once for the whole channel, so that
+    /// the files of different nights are comparable.
+    pub fn settle(
         &mut self,
         snapshot: &Snapshot,
         range: Option<&Requirement>,
@@ -142,7 +133,7 @@ impl Wanted {
                     distinct(other_versions.iter()).join(", ")
                 ),
             )),
-            _ => Ok(best.newest_first()),
+            _ => Ok(best.last_night_first()),
         }
     }
 

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nightwheel_build::runners::remove_tree;
-use nightwheel_channel::format::{FileRecord, Intake, Listed};
-use nightwheel_channel::{Arrival, Provenance};
+use nightwheel_channel::format::{FileRecord, Intake, Listed, VersionKind};
+use nightwheel_channel::retention::FileFacts;
+use nightwheel_channel::{Batch, Incoming, Provenance};
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
     ByteSize, Digest, FileName, Needs, Night, Platform, Timestamp, date_in, variant_of,
@@ -15,7 +16,7 @@ use nightwheel_package::stamp as package;
 use serde_json::json;
 
 use super::request::{ImportReport, ImportRequest};
-use super::selection::{self, Candidate};
+use super::selection::{self, SourceFile};
 use super::source::Offer;
 use crate::context::Context;
 use crate::error::Error;
@@ -40,7 +41,7 @@ pub(super) fn import(
     }
     selection::keep_new(context, &mut candidates, request.dry_run, report)?;
     find_nights(context, &mut candidates, report);
-    candidates.retain(|it| Some(it.record.listed.date) >= request.since);
+    candidates.retain(|it| Some(it.facts.night) >= request.since);
 
     // A wheel's pins are known only once it is here, and retention keeps what they name. So this goes on until nothing more is kept.
     loop {
@@ -48,7 +49,7 @@ pub(super) fn import(
             selection::take_lasting(context, &context.channel.snapshot()?, &mut candidates, &[])?;
         if request.dry_run {
             for file in &lasting {
-                report.add(&file.record.listed);
+                report.add(file.name(), file.facts.night, file.facts.size);
             }
         }
         if lasting.is_empty() || request.dry_run {
@@ -65,7 +66,7 @@ fn identify<'a>(
     request: &ImportRequest,
     offers: &'a [Offer],
     report: &mut ImportReport,
-) -> Vec<Candidate<&'a Offer>> {
+) -> Vec<SourceFile<&'a Offer>> {
     let mut candidates = Vec::new();
     for offer in offers {
         let name = match FileName::as_spelled(offer.name()) {
@@ -82,36 +83,22 @@ fn identify<'a>(
             }
         };
         let link = offer.link();
-        let unknown = Digest::of("");
-        let listed = Listed {
-            date: context.today(),
-            sha256: unknown,
-            size: link.and_then(|link| link.size).unwrap_or_default(),
-            platform: Platform::Any,
+        let yanked = link.and_then(|link| link.yanked.clone());
+        let facts = FileFacts {
+            night: context.today(),
             variant: variant_of(name.version()).unwrap_or_default(),
-            uploaded: offer.uploaded().unwrap_or_default(),
-            commit: None,
-            unnumbered: None,
-            contents: None,
-            metadata: None,
-            requires_python: None,
-            yanked: link.and_then(|link| link.yanked.clone()),
-            pruned: false,
-            removed: None,
+            size: link.and_then(|link| link.size),
+            intake: Intake::Imported,
+            is_release: VersionKind::of(name.version()) == VersionKind::Release,
+            is_offered: yanked.is_none(),
+            resolves: true,
+            job: None,
+            pins: Vec::new(),
             name,
         };
-        let record = FileRecord {
-            path: listed.key(),
-            job: None,
-            provenance: unknown,
-            original: listed.name.version().clone(),
-            needs: Needs::default(),
-            pins: Vec::new(),
-            intake: Intake::Imported,
-            listed,
-        };
-        candidates.push(Candidate {
-            record,
+        candidates.push(SourceFile {
+            facts,
+            yanked,
             sha256: link.and_then(crate::index::Link::sha256),
             origin: offer,
         });
@@ -122,11 +109,11 @@ fn identify<'a>(
 /// Gives each file the night of its version's date, or else that of its upload time, or else today.
 fn find_nights(
     context: &Context,
-    candidates: &mut Vec<Candidate<&Offer>>,
+    candidates: &mut Vec<SourceFile<&Offer>>,
     report: &mut ImportReport,
 ) {
     let today = context.today();
-    let night_of = |candidate: &Candidate<&Offer>| -> Result<Night, Error> {
+    let night_of = |candidate: &SourceFile<&Offer>| -> Result<Night, Error> {
         // A version may have been dated in a zone where it is tomorrow already.
         if let Some(night) =
             date_in(candidate.name().version()).filter(|night| *night <= today.next())
@@ -151,7 +138,7 @@ fn find_nights(
             false
         }
         night => {
-            candidate.record.listed.date = night.and_then(Result::ok).unwrap_or(today);
+            candidate.facts.night = night.and_then(Result::ok).unwrap_or(today);
             true
         }
     });
@@ -159,18 +146,18 @@ fn find_nights(
 
 fn fetch_and_list(
     context: &Context,
-    candidates: &[Candidate<&Offer>],
+    candidates: &[SourceFile<&Offer>],
     folder: &Path,
     report: &mut ImportReport,
 ) -> Result<(), Error> {
-    let mut nights = Vec::from_iter(candidates.iter().map(|it| it.record.listed.date));
+    let mut nights = Vec::from_iter(candidates.iter().map(|it| it.facts.night));
     nights.dedup();
     let expectations = expectations::of_uploads(context, &nights)?;
     let barred = context
         .channel
         .snapshot()?
-        .barred_contents(candidates.iter().map(Candidate::name))?;
-    let mut batch: Vec<Arrival> = Vec::new();
+        .barred_contents(candidates.iter().map(SourceFile::name))?;
+    let mut batch: Vec<Incoming> = Vec::new();
     let mut batch_start = Instant::now();
     let (mut done, mut total_bytes, mut width) = (0, 0, MAX_DOWNLOADS);
     while done < candidates.len() {
@@ -182,10 +169,10 @@ fn fetch_and_list(
         });
         for (candidate, result) in some.iter().zip(results) {
             match result {
-                Ok(arrival) if selection::was_removed(context, &barred, &arrival.record.listed) => {
+                Ok(file) if selection::was_removed(context, &barred, &file.record.listed) => {
                     report.expired += 1;
                 }
-                Ok(arrival) => batch.push(arrival),
+                Ok(file) => batch.push(file),
                 Err(error) => report.fail(candidate.name(), &error, &context.events),
             }
         }
@@ -202,13 +189,9 @@ fn fetch_and_list(
             || bytes >= MAX_BATCH_BYTES
             || batch_start.elapsed() >= MAX_BATCH_TIME
         {
-            let refused = context.channel.adopt(&batch, &expectations)?;
-            super::selection::report_arrivals(
-                context,
-                &std::mem::take(&mut batch),
-                &refused,
-                report,
-            );
+            let batch = Batch::from(std::mem::take(&mut batch));
+            let refused = context.channel.import(&batch, &expectations)?;
+            selection::report_listed(context, &batch.files, &refused, report);
             remove_tree(folder)?;
             total_bytes += bytes;
             context.events.note(format!(
@@ -225,10 +208,10 @@ fn fetch_and_list(
 /// Downloads and audits one file.
 fn fetch(
     context: &Context,
-    candidate: &Candidate<&Offer>,
+    candidate: &SourceFile<&Offer>,
     folder: &Path,
-) -> Result<Arrival, Error> {
-    let (offer, provisional) = (candidate.origin, &candidate.record.listed);
+) -> Result<Incoming, Error> {
+    let (offer, provisional) = (candidate.origin, &candidate.facts);
     // Two links may have one name, and a partial download must be found again by the next run.
     let place = Digest::of(format!("{:?} {:?}", offer.uri(), candidate.sha256)).short();
     let (path, uploaded) = offer.fetch(
@@ -246,15 +229,17 @@ fn fetch(
     let uploaded = uploaded.unwrap_or_else(|| context.channel.clock.now());
     let provenance = Provenance {
         runner: "import".into(),
-        parameters: json!({ "date": provisional.date }),
+        parameters: json!({ "date": provisional.night }),
         inputs: vec![
             json!({ "name": file.name, "uri": offer.uri(), "digest": { "sha256": file.sha256 } }),
         ],
         started: uploaded,
     };
-    let mut arrival = Arrival::new(file, provisional.date, uploaded, &provenance);
-    arrival.record.listed.yanked.clone_from(&provisional.yanked);
-    arrival.record.intake = Intake::Imported;
-    arrival.summary = described.summary;
-    Ok(arrival)
+    Ok(Incoming::imported(
+        file,
+        provisional.night,
+        candidate.yanked.clone(),
+        described.summary,
+        &provenance,
+    ))
 }

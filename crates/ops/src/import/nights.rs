@@ -6,12 +6,13 @@ use std::path::Path;
 
 use nightwheel_build::runners::remove_tree;
 use nightwheel_channel::format::{FileRecord, Intake, Listed};
-use nightwheel_channel::{ForeignNight, Snapshot, Takedown};
+use nightwheel_channel::retention::FileFacts;
+use nightwheel_channel::{Batch, ForeignNight, Snapshot, Takedown};
 use nightwheel_core::Night;
 use nightwheel_core::parallel::in_parallel;
 
 use super::request::{ImportReport, ImportRequest};
-use super::selection::{self, Candidate};
+use super::selection::{self, SourceFile};
 use crate::context::Context;
 use crate::error::Error;
 use crate::remove::take_down;
@@ -33,14 +34,21 @@ pub(super) fn import(
         let files = record.files.iter().filter(|file| {
             request.includes(&file.listed.name.project()) && file.listed.date == *night
         });
-        candidates.extend(files.map(|file| Candidate {
-            record: FileRecord {
+        for file in files {
+            let origin = FileRecord {
                 intake: file.intake.max(Intake::Mirrored),
                 ..file.clone()
-            },
-            sha256: Some(file.listed.sha256),
-            origin: (),
-        }));
+            };
+            candidates.push(SourceFile {
+                facts: FileFacts {
+                    resolves: true,
+                    ..FileFacts::of(&origin, &record)
+                },
+                sha256: Some(file.listed.sha256),
+                yanked: file.listed.yanked.clone(),
+                origin,
+            });
+        }
     }
     selection::keep_new(context, &mut candidates, request.dry_run, report)?;
     let kept = Vec::from_iter(
@@ -54,16 +62,16 @@ pub(super) fn import(
     follow_removals(context, source, &gone, request.dry_run)?;
     gone.retain(|file| Some(file.date) >= request.since);
     let own = context.channel.snapshot()?;
-    let barred = own.barred_contents(candidates.iter().map(Candidate::name))?;
+    let barred = own.barred_contents(candidates.iter().map(SourceFile::name))?;
     let removed_here = candidates.extract_if(.., |it| {
-        selection::was_removed(context, &barred, &it.record.listed)
+        selection::was_removed(context, &barred, &it.origin.listed)
     });
     report.expired += removed_here.count();
     let lasting = selection::take_lasting(context, &own, &mut candidates, &kept)?;
     report.expired += candidates.len();
     if request.dry_run {
         for file in &lasting {
-            report.add(&file.record.listed);
+            report.add(file.name(), file.facts.night, file.facts.size);
         }
         return Ok(());
     }
@@ -73,9 +81,9 @@ pub(super) fn import(
         file.removed.is_none() && here.get(&file.name).is_none_or(|copy| copy.pruned)
     };
     let lacking: BTreeSet<Night> = gone.iter().filter(is_lacking).map(|it| it.date).collect();
-    let last_expired = candidates.iter().map(|it| it.record.listed.date).max();
+    let last_expired = candidates.iter().map(|it| it.facts.night).max();
     for (index, night) in nights.iter().enumerate() {
-        let files = Vec::from_iter(lasting.iter().filter(|it| it.record.listed.date == *night));
+        let files = Vec::from_iter(lasting.iter().filter(|it| it.facts.night == *night));
         let is_here = own
             .ledger
             .nights
@@ -112,19 +120,19 @@ pub(super) fn import(
 fn copy_night(
     context: &Context,
     mut night: ForeignNight,
-    files: &[&Candidate<()>],
+    files: &[&SourceFile<FileRecord>],
     folder: &Path,
     report: &mut ImportReport,
 ) -> Result<(), Error> {
     fs_err::create_dir_all(folder)?;
     let source = night.source;
     let Ok(results) = in_parallel(files, MAX_DOWNLOADS, |it| {
-        Ok::<_, Infallible>(source.fetch_whole(&it.record, folder, &context.cancel))
+        Ok::<_, Infallible>(source.fetch_whole(&it.origin, folder, &context.cancel))
     });
-    let mut arrivals = Vec::new();
+    let mut batch = Batch::default();
     for (file, result) in files.iter().zip(results) {
         match result {
-            Ok(arrival) => arrivals.push(arrival),
+            Ok(fetched) => batch.files.push(fetched),
             Err(error) => {
                 report.fail(file.name(), &error, &context.events);
                 night.failed.push(file.name().clone());
@@ -133,8 +141,8 @@ fn copy_night(
     }
     let refused = context
         .channel
-        .mirror_night(&night, &arrivals, folder, &context.cancel)?;
-    selection::report_arrivals(context, &arrivals, &refused, report);
+        .mirror_night(&night, &batch, folder, &context.cancel)?;
+    selection::report_listed(context, &batch.files, &refused, report);
     Ok(remove_tree(folder)?)
 }
 
@@ -166,10 +174,8 @@ fn follow_removals(
         if let Some(copy) = here.get(&file.name).filter(|it| it.sha256 == file.sha256)
             && let Some(reason) = source.removal_reason(file)?
         {
-            let removed = Listed {
-                contents: file.contents,
-                ..copy.to_removed(&reason)
-            };
+            let mut removed = copy.to_removed(&reason);
+            removed.contents = file.contents;
             takedown.files.extend((removed != *copy).then_some(removed));
         }
     }

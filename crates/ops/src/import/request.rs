@@ -52,11 +52,11 @@ pub struct FailedFile {
 }
 
 impl ImportReport {
-    pub(super) fn add(&mut self, file: &Listed) {
+    pub(super) fn add(&mut self, name: &FileName, date: Night, size: Option<u64>) {
         self.imported.push(ImportedFile {
-            name: file.name.clone(),
-            date: file.date,
-            size: Some(file.size).filter(|size| *size > 0),
+            name: name.clone(),
+            date,
+            size,
         });
     }
 

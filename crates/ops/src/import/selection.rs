@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use nightwheel_channel::format::{FileRecord, Listed};
-use nightwheel_channel::{self as channel, Arrival, Snapshot};
+use nightwheel_channel::retention::FileFacts;
+use nightwheel_channel::{self as channel, Incoming, Snapshot};
 use nightwheel_core::{Digest, FileName, Night};
 
 use super::request::ImportReport;
@@ -11,30 +12,33 @@ use crate::context::Context;
 use crate::error::Error;
 
 /// A file of the source, as far as it is known before it is fetched.
-pub(super) struct Candidate<T> {
-    pub(super) record: FileRecord,
+pub(super) struct SourceFile<T> {
+    pub(super) facts: FileFacts,
     /// The digest that the source states.
     pub(super) sha256: Option<Digest>,
+    /// The reason why the source has yanked it.
+    pub(super) yanked: Option<String>,
+    /// What fetches it.
     pub(super) origin: T,
 }
 
-impl<T> Candidate<T> {
+impl<T> SourceFile<T> {
     pub(super) fn name(&self) -> &FileName {
-        &self.record.listed.name
+        &self.facts.name
     }
 }
 
 /// Leaves out the files whose names the channel has, and yanks those of them that the source has yanked since.
 pub(super) fn keep_new<T>(
     context: &Context,
-    candidates: &mut Vec<Candidate<T>>,
+    candidates: &mut Vec<SourceFile<T>>,
     dry_run: bool,
     report: &mut ImportReport,
 ) -> Result<(), Error> {
     let known = context
         .channel
         .snapshot()?
-        .files_by_name(candidates.iter().map(Candidate::name))?;
+        .files_by_name(candidates.iter().map(SourceFile::name))?;
     let mut seen = HashSet::new();
     let mut yanks = Vec::new();
     candidates.retain(|candidate| {
@@ -51,12 +55,7 @@ pub(super) fn keep_new<T>(
             report.expired += 1;
         } else {
             report.known += 1;
-            let reason = candidate
-                .record
-                .listed
-                .yanked
-                .clone()
-                .filter(|_| own.yanked.is_none());
+            let reason = candidate.yanked.clone().filter(|_| own.yanked.is_none());
             yanks.extend(reason.map(|reason| (reason, (own.date, own.name.clone()))));
         }
         false
@@ -90,31 +89,31 @@ pub(super) fn was_removed(context: &Context, barred: &HashSet<Digest>, file: &Li
 pub(super) fn take_lasting<T>(
     context: &Context,
     snapshot: &Snapshot,
-    candidates: &mut Vec<Candidate<T>>,
+    candidates: &mut Vec<SourceFile<T>>,
     kept: &[Night],
-) -> Result<Vec<Candidate<T>>, channel::Error> {
+) -> Result<Vec<SourceFile<T>>, channel::Error> {
     let expired = match &context.config.file.retention {
         Some(policy) => {
-            snapshot.expired_at_once(policy, candidates.iter().map(|it| it.record.clone()), kept)?
+            snapshot.expired_at_once(policy, candidates.iter().map(|it| it.facts.clone()), kept)?
         }
         None => HashSet::new(),
     };
     let mut lasting = Vec::from_iter(candidates.extract_if(.., |it| !expired.contains(it.name())));
-    lasting.sort_by_key(|it| std::cmp::Reverse(it.record.listed.date));
+    lasting.sort_by_key(|it| std::cmp::Reverse(it.facts.night));
     Ok(lasting)
 }
 
 /// Adds files that have been committed to the report. The `refused` ones lost their names to other bytes meanwhile.
-pub(super) fn report_arrivals(
+pub(super) fn report_listed(
     context: &Context,
-    arrivals: &[Arrival],
+    files: &[Incoming],
     refused: &[FileName],
     report: &mut ImportReport,
 ) {
     let mut listed = HashSet::new();
-    for file in arrivals.iter().map(|arrival| &arrival.record.listed) {
-        // Of two arrivals with one name, the first was listed.
-        let has_twin = arrivals
+    for file in files.iter().map(|file| &file.record.listed) {
+        // Of two files with one name, the first was listed.
+        let has_twin = files
             .iter()
             .filter(|other| refused.contains(&file.name) && other.record.listed.name == file.name)
             .count()
@@ -123,7 +122,7 @@ pub(super) fn report_arrivals(
         if refused.contains(&file.name) && !(has_twin && is_first) {
             report.fail(&file.name, &Error::NameHasOtherBytes, &context.events);
         } else if is_first {
-            report.add(file);
+            report.add(&file.name, file.date, Some(file.size));
         }
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use nightwheel_channel::answers::files_of_night;
 use nightwheel_channel::format::{FileRecord, Manifest};
-use nightwheel_channel::{self as channel, Arrival, Channel, Provenance, Snapshot};
+use nightwheel_channel::{self as channel, Batch, Channel, Incoming, Provenance, Snapshot};
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
     Digest, FileKind, FileName, Night, ProjectName, Variant, Version, with_variant,
@@ -29,7 +30,7 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
     channel.existing()?.listed_manifest(request.night)?;
     let snapshot = channel.open_for_writing()?;
     let night = snapshot.manifest_or_empty(request.night)?;
-    let all = current_files(&snapshot, &night)?;
+    let all = files_of_night(&snapshot, &night)?;
     let files = Vec::from_iter(
         all.iter()
             .filter(|file| request.includes(&file.listed))
@@ -41,7 +42,7 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
     let scratch = scratch(&context.config)?;
     let siblings = siblings(request, &all, &files);
     let pairs = Vec::from_iter(files.iter().zip(names));
-    let release = in_parallel(&pairs, THREADS, |(file, name)| {
+    let written = in_parallel(&pairs, THREADS, |(file, name)| {
         write(
             context,
             request,
@@ -53,6 +54,7 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
         )
     })?;
 
+    let release = Batch::from(written);
     let keep = || -> Result<(), Error> {
         let nights: BTreeSet<Night> = files
             .iter()
@@ -66,24 +68,23 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
     };
     match &request.destination {
         Destination::Folder(out) => {
-            check_folder(out, &release)?;
+            check_folder(out, &release.files)?;
             keep()?;
-            copy_to_folder(out, &release)?;
+            copy_to_folder(out, &release.files)?;
         }
         Destination::Channel(address) => {
             let other = open_other_channel(context, address, &snapshot)?;
-            check_channel(&other, &release)?;
+            check_channel(&other, &release.files)?;
             keep()?;
-            if let Some(name) = other
-                .adopt(&release, &std::collections::BTreeMap::new())?
-                .pop()
-            {
-                return Err(Error::Released(name.to_string()));
-            }
+            other.release(&release).map_err(|error| match error {
+                channel::Error::NameTaken { name, .. } => Error::Released(name.to_string()),
+                error => error.into(),
+            })?;
             other.render()?;
         }
     }
     let promoted = release
+        .files
         .into_iter()
         .zip(files)
         .map(|(new, old)| PromotedFile {
@@ -93,18 +94,6 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
             nightly: old.listed.name,
         });
     Ok(promoted.collect())
-}
-
-/// Returns the night's files, with those that stand in for an unchanged job's, and without those that a later build has replaced.
-fn current_files(snapshot: &Snapshot, night: &Manifest) -> Result<Vec<FileRecord>, Error> {
-    let mut all = night.files.clone();
-    all.retain(|file| file.listed.yanked.is_none() || night.is_yanked_by_operator(file));
-    all.extend(snapshot.carried_files(&night)?);
-    let is_current = |file: &&FileRecord| {
-        !all.iter()
-            .any(|other| other.listed.name.supersedes(&file.listed.name))
-    };
-    Ok(all.iter().filter(is_current).cloned().collect())
 }
 
 fn release_version(request: &PromoteRequest, file: &FileRecord) -> Option<Version> {
@@ -227,7 +216,7 @@ fn write(
     name: &FileName,
     siblings: &Siblings,
     scratch: &Path,
-) -> Result<Arrival, Error> {
+) -> Result<Incoming, Error> {
     let nightly = &file.listed;
     let copy = scratch.join(nightly.name.to_string());
     snapshot.download(nightly, &copy)?;
@@ -270,16 +259,11 @@ fn write(
         ],
         started: context.channel.clock.now(),
     };
-    Ok(Arrival::new(
-        written,
-        request.night,
-        provenance.started,
-        &provenance,
-    ))
+    Ok(Incoming::released(written, request.night, &provenance))
 }
 
 /// A release is never replaced by other bytes.
-fn check_folder(out: &Path, release: &[Arrival]) -> Result<(), Error> {
+fn check_folder(out: &Path, release: &[Incoming]) -> Result<(), Error> {
     for file in release {
         let path = out.join(file.record.listed.name.to_string());
         if path.exists() && Digest::of_file(&path)?.0 != file.record.listed.sha256 {
@@ -289,7 +273,7 @@ fn check_folder(out: &Path, release: &[Arrival]) -> Result<(), Error> {
     Ok(())
 }
 
-fn copy_to_folder(out: &Path, release: &[Arrival]) -> Result<(), Error> {
+fn copy_to_folder(out: &Path, release: &[Incoming]) -> Result<(), Error> {
     let statements = out.join(PROVENANCE_FOLDER);
     fs_err::create_dir_all(&statements)?;
     for file in release {
@@ -325,7 +309,7 @@ fn open_other_channel(
     Ok(other)
 }
 
-fn check_channel(other: &Channel, release: &[Arrival]) -> Result<(), Error> {
+fn check_channel(other: &Channel, release: &[Incoming]) -> Result<(), Error> {
     let known = other
         .open_for_writing()?
         .files_by_name(release.iter().map(|file| &file.record.listed.name))?;

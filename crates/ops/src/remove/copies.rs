@@ -49,7 +49,7 @@ pub(super) fn with_copies(
         }
     }
     named.extend(copies);
-    named.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    named.sort_by(|a, b| (a.date, a.rank()).cmp(&(b.date, b.rank())));
     Ok(named)
 }
 

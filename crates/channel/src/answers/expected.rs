@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nightwheel_core::{Night, Platform, ProjectName};
 
+use super::records::Records;
 use crate::error::Error;
 use crate::format::{
     Cell, Expectation, Expectations, FileRecord, Gap, GapKind, History, JobRecord, Ledger, Manifest,
 };
-use crate::snapshot::Snapshot;
 
 /// How many earlier nights decide what a channel with no recipes and no `[[expect]]` expects.
 const USUAL_NIGHTS: usize = 3;
@@ -27,7 +27,7 @@ pub(crate) struct Awaited {
 impl Awaited {
     /// `ledger` says which targets have not been retired.
     pub(crate) fn of(
-        snapshot: &Snapshot,
+        records: &dyn Records,
         ledger: &Ledger,
         manifest: &Manifest,
         expectations: &Expectations,
@@ -46,7 +46,7 @@ impl Awaited {
             && !manifest.has_recipe_jobs();
         let mut usual = BTreeSet::new();
         if follows_history {
-            usual = missing_usual_targets(&*snapshot.history()?, ledger, manifest);
+            usual = missing_usual_targets(&*records.history()?, ledger, manifest);
         }
         let stated = expectations.stated.iter().filter(|it| !is_held(it));
         let jobs = manifest.jobs.iter().filter(|job| !job.outcome.is_success());

@@ -32,13 +32,7 @@ pub(super) fn gaps(
     night: Night,
     to_come: &[(ProjectName, Option<Platform>)],
 ) -> Vec<Gap> {
-    let is_root = |wheel: &&Wheel| {
-        let name = &wheel.listed.name;
-        let is_rebuilt = family
-            .iter()
-            .any(|other| other.listed.name.supersedes(name));
-        wheel.listed.date == night && !wheel.dependencies.is_empty() && !is_rebuilt
-    };
+    let is_root = |wheel: &&Wheel| wheel.listed.date == night && !wheel.dependencies.is_empty();
     let mut roots: BTreeMap<Environment, Vec<&Wheel>> = BTreeMap::new();
     for root in family.iter().filter(is_root) {
         for environment in environments(root, family, to_come) {

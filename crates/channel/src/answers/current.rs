@@ -1,0 +1,236 @@
+//! Which files are current, and which of them is the newest.
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
+
+use nightwheel_core::{BuildTag, Digest, JobId, Night, Timestamp, Version, without_fix};
+
+use crate::format::{Attempt, FileRecord, Listed, Manifest};
+
+/// The order in which installers prefer files: the greater is the newer. See [`Listed::rank`].
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank<'a> {
+    public_version: Version,
+    /// Local parts such as commit hashes do not sort, so the night comes before them.
+    night: Night,
+    version: &'a Version,
+    build: Option<&'a BuildTag>,
+    uploaded: Timestamp,
+    sha256: Digest,
+}
+
+impl Listed {
+    /// Whether installers and `latest/` may choose it: it is neither yanked, replaced nor gone.
+    pub fn is_offered(&self) -> bool {
+        self.yanked.is_none() && self.replaced_by.is_none() && !self.pruned
+    }
+
+    /// Returns the reason with which the indexes show it as yanked, if they do.
+    pub fn yank_reason(&self) -> Option<Cow<'_, str>> {
+        let replacement = self.replaced_by.as_ref().filter(|_| self.shown_as_yanked);
+        let of_operator = self.yanked.as_deref().map(Cow::Borrowed);
+        of_operator.or_else(|| Some(format!("replaced by {}", replacement?).into()))
+    }
+
+    /// Returns a sort key by which newer files are greater: the highest version, and then the highest build number.
+    pub fn rank(&self) -> Rank<'_> {
+        Rank {
+            public_version: self.name.version().clone().without_local(),
+            night: self.date,
+            version: self.name.version(),
+            build: self.name.build(),
+            uploaded: self.uploaded,
+            sha256: self.sha256,
+        }
+    }
+}
+
+/// Returns the file that the pointer `slot` should name: the newest one, and if that exists in
+/// several formats, the most widely used.
+pub(crate) fn pointed_at<'a>(
+    files: impl Iterator<Item = &'a Listed>,
+    slot: &str,
+) -> Option<&'a Listed> {
+    files
+        .filter(|file| {
+            file.is_offered() && file.name.file_kind().in_latest() && file.target() == slot
+        })
+        .max_by_key(|file| {
+            let rank = file.rank();
+            (
+                rank.public_version,
+                rank.night,
+                rank.version,
+                rank.build,
+                file.latest_format(),
+                rank.uploaded,
+            )
+        })
+}
+
+/// Returns those of `files` that are current, in their order.
+pub(crate) fn current<T: AsRef<Listed>>(files: impl IntoIterator<Item = T>) -> Vec<T> {
+    highest_builds(
+        files
+            .into_iter()
+            .filter(|file| file.as_ref().is_offered())
+            .collect(),
+    )
+}
+
+/// Of the files whose names differ only in the number of a build or a fix, keeps the highest.
+///
+/// A wheel may come with a build tag of its own, and so outrank another that it has not replaced.
+pub(super) fn highest_builds<T: AsRef<Listed>>(files: Vec<T>) -> Vec<T> {
+    let unnumbered = |file: &T| {
+        let name = &file.as_ref().name;
+        name.with_build(None)
+            .with_version(without_fix(name.version()))
+    };
+    let number = |file: &T| {
+        let name = &file.as_ref().name;
+        (name.version().clone(), name.build().cloned())
+    };
+    let mut highest = HashMap::new();
+    for file in &files {
+        let known = highest
+            .entry(unnumbered(file))
+            .or_insert_with(|| number(file));
+        *known = number(file).max(known.clone());
+    }
+    files
+        .into_iter()
+        .filter(|file| highest[&unnumbered(file)] == number(file))
+        .collect()
+}
+
+impl Manifest {
+    /// Returns the night's own files that are current.
+    pub fn current_files(&self) -> Vec<&FileRecord> {
+        current(&self.files)
+    }
+
+    /// Returns all the files that a job has published on this night, current or not.
+    pub fn files_of<'a>(&'a self, job: &'a JobId) -> impl Iterator<Item = &'a FileRecord> {
+        self.files
+            .iter()
+            .filter(move |file| file.job.as_ref() == Some(job))
+    }
+
+    /// Returns the current files that a job has published on this night.
+    pub fn current_files_of<'a>(&'a self, job: &'a JobId) -> Vec<&'a FileRecord> {
+        current(self.files_of(job))
+    }
+
+    /// Returns the files that an operator has yanked, and that nothing has replaced.
+    pub(crate) fn yanked_files(&self) -> impl Iterator<Item = &Listed> {
+        self.listed()
+            .filter(|file| file.yanked.is_some() && file.replaced_by.is_none())
+    }
+
+    /// Follows a file's replacements for as long as this night has them.
+    fn last_replacement<'a>(&'a self, file: &'a FileRecord) -> &'a FileRecord {
+        let next = |file: &&'a FileRecord| {
+            let name = file.listed.replaced_by.as_deref()?;
+            self.files.iter().find(|it| it.listed.name == *name)
+        };
+        // The limit ends a circle, which only a damaged record can have.
+        let chain = std::iter::successors(Some(file), next).take(self.files.len());
+        chain.last().unwrap_or(file)
+    }
+
+    /// Whether this night still holds all that `attempt` of the job published, so that those files can stand in for a build.
+    pub fn holds_build_of(&self, job: &JobId, attempt: &Attempt) -> bool {
+        let stands = |file: &FileRecord| {
+            let last = self.last_replacement(file);
+            last.listed.is_offered() && last.job == file.job
+        };
+        let mut built = self
+            .files_of(job)
+            .filter(|file| file.listed.commit == attempt.commit);
+        let mut removed = self.removed.iter();
+        built.all(stands)
+            && !removed.any(|file| file.job.as_ref() == Some(job) && file.time >= attempt.started)
+            && self.files_of(job).any(|file| file.listed.is_offered())
+    }
+
+    /// Returns the targets that succeeded, except those whose files are all yanked or removed.
+    pub fn good_targets(&self) -> BTreeSet<String> {
+        let successes = self.jobs.iter().filter(|job| job.outcome.is_success());
+        let mut good = BTreeSet::from_iter(successes.map(|job| job.id.to_string()));
+        // A job that has had files is only as good as they are.
+        let of_removed = self.removed.iter().filter_map(|file| file.job.as_ref());
+        for job in self
+            .files
+            .iter()
+            .filter_map(|file| file.job.as_ref())
+            .chain(of_removed)
+        {
+            good.remove(job.as_str());
+        }
+        let stands = |file: &&FileRecord| self.last_replacement(file).listed.is_offered();
+        good.extend(self.files.iter().filter(stands).map(FileRecord::target));
+        good
+    }
+
+    /// Returns the jobs that were unchanged and published nothing, each with the night whose files stand in for its own.
+    pub(crate) fn carried_jobs(&self) -> impl Iterator<Item = (&JobId, Night)> {
+        self.jobs.iter().filter_map(|job| {
+            let earlier = job.result()?.reused?;
+            self.files_of(&job.id)
+                .next()
+                .is_none()
+                .then_some((&job.id, earlier))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::samples::{listed, manifest};
+
+    const FIRST: &str = "demo-1.0-py3-none-manylinux_2_17_x86_64.whl";
+    const SECOND: &str = "demo-1.0-1-py3-none-manylinux_2_28_x86_64.whl";
+
+    fn names(files: &[&FileRecord]) -> Vec<String> {
+        files
+            .iter()
+            .map(|file| file.listed.name.to_string())
+            .collect()
+    }
+
+    #[test]
+    fn a_replaced_file_stays_replaced_when_its_replacement_is_yanked() {
+        let mut night = manifest("2026-12-20", &[FIRST, SECOND]);
+        night.files[0].listed.replaced_by = Some(Box::new(SECOND.parse().unwrap()));
+        assert_eq!(names(&night.current_files()), [SECOND]);
+        assert!(night.good_targets().contains("demo"));
+
+        night.files[1].listed.yanked = Some(String::new());
+        assert!(night.current_files().is_empty() && night.good_targets().is_empty());
+    }
+
+    #[test]
+    fn of_two_build_tags_the_higher_is_current() {
+        let higher = "demo-1.0-7-py3-none-manylinux_2_17_x86_64.whl";
+        let night = manifest("2026-12-20", &[higher, FIRST, SECOND]);
+        assert_eq!(names(&night.current_files()), [higher, SECOND]);
+    }
+
+    #[test]
+    fn a_circle_of_replacements_ends() {
+        let mut night = manifest("2026-12-20", &[FIRST]);
+        night.files[0].listed.replaced_by = Some(Box::new(FIRST.parse().unwrap()));
+        assert!(night.good_targets().is_empty());
+    }
+
+    #[test]
+    fn the_higher_version_is_newer_whatever_its_night() {
+        let file = |date, version: &str| listed(date, &format!("demo-{version}-any.zip"), "");
+        assert!(
+            file("2026-12-19", "2.dev20261219").rank() > file("2026-12-20", "1.dev20261220").rank()
+        );
+        assert!(file("2026-12-20", "1+gaaaaaa").rank() > file("2026-12-19", "1+gffffff").rank());
+    }
+}
