@@ -488,7 +488,6 @@ fn tools_the_signed_store_of_8180478_loses_nothing_when_it_changes() {
 
 /// `tool` was uploaded on the three nights up to 05-28, and on few of the later ones.
 #[test]
-#[ignore = "fails: a change to 05-28 makes `tool` expected on every later night, so 06-19 becomes unfinished"]
 fn undone_yanks_in_old_nights_leave_a_later_night_complete() {
     let store = OldStore::copy("8180478-format-1");
     let contents = store.contents();

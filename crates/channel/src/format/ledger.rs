@@ -8,9 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::file_record::is_default;
 use super::{Dependencies, Indexes, Intake, JobRecord, Listed};
 
-/// The stored format that this release writes. It reads all earlier ones too.
-pub const FORMAT: u32 = 3;
-
 /// The settings that pages depend on. They are stored in the ledger, so that every machine renders
 /// the same pages.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,9 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::expectation::{Expectations, Gap};
 use super::file_record::is_default;
 use super::{
-    Attempt, ChangesSinceSuccess, CheckRecord, FORMAT, FileRecord, Indexes, Intake, JobRecord,
-    Lineage, Listed, SourceRecord, Tools,
+    Attempt, ChangesSinceSuccess, CheckRecord, FileRecord, Indexes, Intake, JobRecord, Lineage,
+    Listed, SourceRecord, Tools,
 };
+
+/// The stored format that this release writes. It reads all earlier ones too.
+pub const FORMAT: u32 = 3;
 
 /// The record of one night.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -8,9 +8,8 @@ use nightwheel_core::{
 
 use super::records::PageRecords;
 use crate::format::{
-    Attempt, Cell, Change, CheckRecord, FileRecord, JobRecord, Ledger, Listed, Manifest,
-    NightEntry, NightState, Site, SourceRecord, StageTime, Target, TestOutcome, TestRecord,
-    samples,
+    Attempt, Cell, Change, CheckRecord, FileRecord, JobRecord, Ledger, Manifest, NightEntry, Site,
+    SourceRecord, StageTime, Target, TestOutcome, TestRecord, samples,
 };
 
 #[track_caller]

@@ -111,7 +111,10 @@ impl Transaction<'_> {
             let cells = history_cells(&new);
             self.update_targets(&new, &cells);
             history.nights.insert(night, cells);
-            expect_regular_uploads(history, &mut self.ledger, night);
+            // A change to an old night says nothing about what the channel still gets.
+            if history.nights.keys().next_back() == Some(&night) {
+                expect_regular_uploads(history, &mut self.ledger, night);
+            }
         }
         let mut entry = self.night_entry(&new);
         entry.manifest = Some(self.add_record(new)?);

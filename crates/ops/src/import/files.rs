@@ -5,13 +5,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nightwheel_build::runners::remove_tree;
-use nightwheel_channel::format::{FileRecord, Intake, Listed, VersionKind};
+use nightwheel_channel::format::{Intake, VersionKind};
 use nightwheel_channel::retention::FileFacts;
 use nightwheel_channel::{Batch, Incoming, Provenance};
 use nightwheel_core::parallel::in_parallel;
-use nightwheel_core::{
-    ByteSize, Digest, FileName, Needs, Night, Platform, Timestamp, date_in, variant_of,
-};
+use nightwheel_core::{ByteSize, Digest, FileName, Night, Timestamp, date_in, variant_of};
 use nightwheel_package::stamp as package;
 use serde_json::json;
 

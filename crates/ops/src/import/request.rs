@@ -1,6 +1,5 @@
 //! What an import is asked to do, and what it did.
 
-use nightwheel_channel::format::Listed;
 use nightwheel_core::{Events, FileName, Night, Pattern, ProjectName, describe};
 use serde::Serialize;
 
