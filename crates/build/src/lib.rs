@@ -8,3 +8,6 @@ pub mod job;
 pub mod plan;
 pub mod runners;
 pub mod source;
+mod work_folder;
+
+pub use work_folder::WorkFolder;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use chrono::{DateTime, FixedOffset};
 use nightwheel_build::config::schedule::Zone;
 use nightwheel_build::plan::{Obstacle, Plan};
-use nightwheel_build::runners::{self, Environment, Fleet, NoRunner, Target};
+use nightwheel_build::runners::{self, Environment, Fleet, NoRunner, PlatformNeed};
 use nightwheel_build::source;
 use nightwheel_channel::format::Ledger;
 use nightwheel_core::{Explanation, JobId, Platform};
@@ -105,7 +105,7 @@ impl Checkup {
                     .push(error.prefixed(format!("`{name}` will fail")));
             }
             // The machine that checks a config need not be one that may read its sources.
-            if let Err(error) = source::branch_head(recipe, &context.source_cache()) {
+            if let Err(error) = source::branch_head(recipe, &context.source_context()) {
                 let warning = Explanation::of(&error);
                 self.warnings
                     .push(warning.prefixed(format!("`{name}` cannot be built here")));
@@ -155,14 +155,14 @@ impl Checkup {
         }
         for job in &plan.jobs {
             let steps = job.settings.build.steps();
-            if let Err(why) = fleet.candidates(&steps, Target::BuildFor(job.platform)) {
+            if let Err(why) = fleet.runners_for(&steps, PlatformNeed::BuildFor(job.platform)) {
                 let error = Explanation::of(&why);
                 self.errors
                     .push(error.prefixed(format!("`{}` will fail", job.id)));
             }
             for suite in &job.suites {
-                let target = Target::of_suite(job.platform, &suite.settings);
-                if let Err(why) = fleet.candidates(&suite.settings.steps(), target) {
+                let target = PlatformNeed::of_suite(job.platform, &suite.settings);
+                if let Err(why) = fleet.runners_for(&suite.settings.steps(), target) {
                     self.untested.push(UntestedSuite {
                         job: job.id.clone(),
                         suite: suite.name.clone(),

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nightwheel_build::config::{Config, work_folder};
+use nightwheel_build::config::Config;
 use nightwheel_build::job::Staging;
 use nightwheel_build::plan::{Plan, secrets_in_night_tests};
 use nightwheel_build::source;
@@ -18,7 +18,6 @@ use crate::Error;
 
 /// After a signal or the deadline, how long the store has to record how the night ended.
 pub(super) const TIME_TO_RECORD: Duration = Duration::from_millis(3500);
-pub(super) const SCRATCH_PREFIX: &str = ".nightwheel-scratch-";
 
 /// A project's config and its open channel, with the means to report progress and to be stopped.
 pub struct Context {
@@ -95,28 +94,17 @@ impl Context {
         zone.night_at(self.channel.clock.now())
     }
 
-    pub(super) fn source_cache(&self) -> source::Cache {
-        source_cache(&self.config, &self.cancel)
+    pub(super) fn source_context(&self) -> source::SourceContext {
+        source::SourceContext::new(&self.config, &self.cancel)
     }
 }
 
 /// Creates a folder in the work folder, which is removed when the result is dropped.
 pub fn scratch(config: &Config) -> io::Result<tempfile::TempDir> {
-    let parent = work_folder::create(&config.work)?;
-    tempfile::Builder::new()
-        .prefix(SCRATCH_PREFIX)
-        .tempdir_in(parent)
+    config.work.scratch()
 }
 
 /// Today's date in the schedule's time zone.
 pub fn today(config: &Config) -> Night {
     config.file.schedule.timezone.night_at(SystemClock.now())
-}
-
-pub fn source_cache(config: &Config, cancel: &Cancel) -> source::Cache {
-    source::Cache {
-        work: config.work.clone(),
-        store: config.store.folder().map(ToOwned::to_owned),
-        cancel: cancel.clone(),
-    }
 }

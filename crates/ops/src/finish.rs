@@ -69,7 +69,7 @@ pub(super) fn finish_night(context: &Context, run: &NightRun) -> Result<NightSta
         if !context.config.file.test.is_empty() {
             // The tests can take hours, and the files are ready now.
             channel.render()?;
-            was_tested = run_night_tests(run, &context.source_cache())?;
+            was_tested = run_night_tests(run, &context.source_context())?;
         }
     }
     channel.render_after_commit()?;

@@ -1,10 +1,10 @@
 //! Prunes the store and cleans the work folder after a night. Neither can fail the night.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use nightwheel_build::config::work_folder;
+use nightwheel_build::WorkFolder;
 use nightwheel_build::job::Staging;
 use nightwheel_build::plan::PublishRequest;
 use nightwheel_build::runners::{Workspace, remove_tree};
@@ -13,59 +13,61 @@ use nightwheel_channel::format::Retention;
 use nightwheel_core::{Digest, Night, describe};
 
 use crate::Context;
-use crate::context::SCRATCH_PREFIX;
 
 const DAY: Duration = Duration::from_hours(24);
 
 /// A part of the work folder whose entries expire.
-struct Area {
-    folder: &'static str,
+struct ExpiringPart {
+    folder: fn(&WorkFolder) -> PathBuf,
     /// For how many days an unused entry is kept.
     days: u32,
     /// Whether nightwheel made this entry. `work_dir` may be a folder that the user also keeps files in.
-    is_ours: fn(&Path, &str) -> bool,
+    is_ours: fn(&WorkFolder, &Path, &str) -> bool,
 }
 
-const AREAS: [Area; 8] = [
-    Area {
-        folder: Staging::LOCAL_BUILDS,
+const EXPIRING_PARTS: [ExpiringPart; 8] = [
+    ExpiringPart {
+        folder: WorkFolder::staged_builds,
         days: 3,
-        is_ours: |_, name| is_digest(name),
+        is_ours: |_, _, name| is_digest(name),
     },
-    Area {
-        folder: "imports",
+    ExpiringPart {
+        folder: WorkFolder::imports,
         days: 7,
-        is_ours: |path, name| is_digest(name) && path.with_extension("lock").is_file(),
+        is_ours: |_, path, name| is_digest(name) && path.with_extension("lock").is_file(),
     },
-    Area {
-        folder: "jobs",
+    ExpiringPart {
+        folder: WorkFolder::workspaces,
         days: 3,
-        is_ours: |path, _| Workspace::is_one(path),
+        is_ours: |_, path, _| Workspace::is_one(path),
     },
-    Area {
-        folder: Staging::TRIES,
+    ExpiringPart {
+        folder: WorkFolder::tries,
         days: 3,
-        is_ours: |_, name| after_date(name).is_some_and(is_digest),
+        is_ours: |_, _, name| WorkFolder::key_of_try(name).is_some(),
     },
-    Area {
-        folder: "tmp",
+    ExpiringPart {
+        folder: WorkFolder::temporary,
         days: 3,
-        is_ours: |_, name| name.starts_with(SCRATCH_PREFIX),
+        is_ours: |_, _, name| name.starts_with(WorkFolder::SCRATCH_PREFIX),
     },
-    Area {
-        folder: "logs",
+    ExpiringPart {
+        folder: WorkFolder::logs,
         days: 7,
-        is_ours: is_job_log,
+        // Its job has had a workspace here.
+        is_ours: |work, _, name| {
+            WorkFolder::job_of_log(name).is_some_and(|job| work.workspace_lock(job).is_file())
+        },
     },
-    Area {
-        folder: "fetch",
+    ExpiringPart {
+        folder: WorkFolder::downloads,
         days: 30,
-        is_ours: |path, name| is_digest(name) && path.join("lock").is_file(),
+        is_ours: |_, path, name| is_digest(name) && path.join("lock").is_file(),
     },
-    Area {
-        folder: "mirrors",
+    ExpiringPart {
+        folder: WorkFolder::git_caches,
         days: 30,
-        is_ours: is_mirror,
+        is_ours: |_, path, name| is_git_cache(path, name),
     },
 ];
 
@@ -73,20 +75,8 @@ fn is_digest(text: &str) -> bool {
     text.parse::<Digest>().is_ok()
 }
 
-/// The rest of a name that starts with `2026-12-20-`.
-fn after_date(name: &str) -> Option<&str> {
-    let (date, rest) = name.split_at_checked("2026-12-20".len())?;
-    date.parse::<Night>().ok().and(rest.strip_prefix('-'))
-}
-
-/// `DATE-JOB.log`, for a job that has had a workspace here.
-fn is_job_log(path: &Path, name: &str) -> bool {
-    let job = after_date(name).and_then(|rest| rest.strip_suffix(".log"));
-    job.is_some_and(|job| path.with_file_name(format!("../jobs/{job}.lock")).is_file())
-}
-
 /// `HASH12.git`, beside its lock file.
-fn is_mirror(path: &Path, name: &str) -> bool {
+fn is_git_cache(path: &Path, name: &str) -> bool {
     let is_hash =
         |stem: &str| stem.len() == 12 && stem.bytes().all(|byte| byte.is_ascii_hexdigit());
     name.strip_suffix(".git").is_some_and(is_hash) && path.with_extension("lock").is_file()
@@ -109,8 +99,8 @@ pub(super) fn after_night(context: &Context, request: &PublishRequest) {
             .events
             .warn(format!("staged builds may be left in the store: {why}"));
     }
-    for area in &AREAS {
-        if let Err(error) = clean(&context.config.work, area) {
+    for part in &EXPIRING_PARTS {
+        if let Err(error) = clean(&context.config.work, part) {
             context
                 .events
                 .warn(format!("cannot clean the work folder: {error}"));
@@ -140,18 +130,18 @@ fn prune(context: &Context, request: &PublishRequest) -> Result<(), channel::Err
 }
 
 /// Removes every expired entry that it can, and returns the first error.
-fn clean(work: &Path, area: &Area) -> io::Result<()> {
-    let entries = match fs_err::read_dir(work.join(area.folder)) {
+fn clean(work: &WorkFolder, part: &ExpiringPart) -> io::Result<()> {
+    let entries = match fs_err::read_dir((part.folder)(work)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         other => other?,
     };
     let mut result = Ok(());
     for entry in entries {
         let entry = entry?;
-        if work.ends_with(work_folder::OWN_NAME)
-            || (area.is_ours)(&entry.path(), &entry.file_name().to_string_lossy())
+        if work.is_all_ours()
+            || (part.is_ours)(work, &entry.path(), &entry.file_name().to_string_lossy())
         {
-            match remove_if_idle(&entry.path(), DAY * area.days) {
+            match remove_if_idle(&entry.path(), DAY * part.days) {
                 // Another run has just removed it.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 removed => result = result.and(removed),

@@ -9,7 +9,7 @@ use nightwheel_build::plan::{
     Agenda, ChannelState, Decision, Job, Obstacle, Plan, PlannedJob, PublishRequest, Reason,
     Selection, SourcePins,
 };
-use nightwheel_build::source::{self, Choice, Source};
+use nightwheel_build::source::{self, RevisionChoice, SourceTree};
 use nightwheel_channel::format::{Expectations, JobRecord, Lineage, Manifest};
 use nightwheel_channel::{self as channel, ConfigRecipes, ProposedPin, Snapshot};
 use nightwheel_core::{Digest, Explanation, Name, Night, Platform, Revision};
@@ -212,10 +212,12 @@ impl Planning<'_> {
     fn go_on_without_source(
         &mut self,
         recipe: &Recipe,
-        choice: &Choice,
+        choice: &RevisionChoice,
         error: source::Error,
     ) -> Result<(), Error> {
-        if let (source::Error::NoRevision { url, revision }, Choice::Named(_)) = (&error, choice) {
+        if let (source::Error::NoRevision { url, revision }, RevisionChoice::Named(_)) =
+            (&error, choice)
+        {
             let why = Explanation::new(
                 format!(
                     "the night is pinned to {revision}, which {url} no longer has, as after a force push"
@@ -257,17 +259,19 @@ impl Planning<'_> {
         let existing = winner.or(recorded.map(|record| &record.commit));
         let is_git = recipe.base.source.git.is_some();
         let choice = match (requested, existing) {
-            (Some(revision), _) => Choice::Named(revision.to_owned()),
-            (None, Some(Revision::Commit(commit))) if is_git => Choice::Named(commit.clone()),
-            _ if self.night() >= context.today() => Choice::Head,
-            _ => Choice::Before(self.selection.commit_cutoff(recipe)),
+            (Some(revision), _) => RevisionChoice::Named(revision.to_owned()),
+            (None, Some(Revision::Commit(commit))) if is_git => {
+                RevisionChoice::Named(commit.clone())
+            }
+            _ if self.night() >= context.today() => RevisionChoice::Head,
+            _ => RevisionChoice::Before(self.selection.commit_cutoff(recipe)),
         };
         let replaces_existing =
             requested.is_some() || !is_git || matches!(existing, Some(Revision::Folder(_)));
 
         let scratch = scratch(&context.config)?;
-        let cache = context.source_cache();
-        let fetched = Source::pin(recipe, &choice, self.night(), &cache, scratch.path())
+        let cache = context.source_context();
+        let fetched = SourceTree::pin(recipe, &choice, self.night(), &cache, scratch.path())
             .and_then(|source| Ok((source, digest_of_recipe_files(recipe, &cache)?)));
         let (source, recipe_files) = match fetched {
             Ok(fetched) => fetched,
@@ -280,7 +284,8 @@ impl Planning<'_> {
         };
 
         // This is only for a warning, so a failure is no error.
-        if let (Choice::Head, Ok(count @ 1..)) = (&choice, source.commits_left_out(recipe)) {
+        if let (RevisionChoice::Head, Ok(count @ 1..)) = (&choice, source.commits_left_out(recipe))
+        {
             let recipe = recipe.name.clone();
             context
                 .events
@@ -429,7 +434,7 @@ impl Planning<'_> {
             return None;
         }
         // This is only advice, so a server that does not answer is no error.
-        let head = source::branch_head(recipe, &context.source_cache()).ok()??;
+        let head = source::branch_head(recipe, &context.source_context()).ok()??;
         (head != *pin).then(|| Warning::BranchMoved {
             recipe: recipe.name.clone(),
             pin: pin.clone(),
@@ -474,7 +479,10 @@ impl Planning<'_> {
 }
 
 /// recipe.toml is left out, because only the settings that shape a build count in a cache key.
-fn digest_of_recipe_files(recipe: &Recipe, cache: &source::Cache) -> Result<Digest, source::Error> {
+fn digest_of_recipe_files(
+    recipe: &Recipe,
+    cache: &source::SourceContext,
+) -> Result<Digest, source::Error> {
     let is_recipe = |name: &str| name.eq_ignore_ascii_case("recipe.toml");
     source::digest_of(&source::folder_without(&recipe.folder, cache, is_recipe)?)
 }

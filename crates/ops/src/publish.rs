@@ -93,10 +93,10 @@ pub(super) fn check_work_folder(config: &Config) -> Result<(), Error> {
     };
     if let (Some(store), Some(work)) = (
         config.store.folder().and_then(resolve),
-        resolve(&config.work),
+        resolve(config.work.path()),
     ) && work.starts_with(store)
     {
-        return Err(Error::WorkFolderInStore(config.work.clone()));
+        return Err(Error::WorkFolderInStore(config.work.path().to_owned()));
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nightwheel_build::WorkFolder;
 use nightwheel_build::config::Config;
 use nightwheel_core::Pattern;
 
@@ -20,7 +21,7 @@ pub struct RunningLog {
 impl RunningLog {
     /// Returns the newest log of a running job whose id matches, if there is one.
     pub fn find(config: &Config, job: &Pattern) -> io::Result<Option<Self>> {
-        let entries = match fs_err::read_dir(config.work.join("logs")) {
+        let entries = match fs_err::read_dir(config.work.logs()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             other => other?,
         };
@@ -29,10 +30,11 @@ impl RunningLog {
             .collect::<io::Result<Vec<_>>>()?;
         paths.sort();
         for path in paths.iter().rev() {
-            // A log is named `DATE-JOB.log`.
-            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-            let id = stem.get("2026-12-20-".len()..).unwrap_or_default();
-            let lock = config.work.join("jobs").join(format!("{id}.lock"));
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let Some(id) = WorkFolder::job_of_log(&name) else {
+                continue;
+            };
+            let lock = config.work.workspace_lock(id);
             if job.matches(id)
                 && is_locked(&lock)
                 && let Ok(log) = File::open(path)

@@ -43,7 +43,7 @@ fn add_wheels(upcoming: &mut UpcomingSiblings, night: &Planning, job: &Job) {
     let fix = request.fix_for(job);
     let base = match night.sources.get(&job.recipe.name) {
         Some(source) => source.version_of(job),
-        None => job.settings.version.as_ref(),
+        None => job.settings.fixed_version(),
     };
     for wheel in job.wheels() {
         // A wheel that a back end builds is taken to be named after its recipe.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nightwheel_build::config::{Settings, VersionSource};
+use nightwheel_build::config::{RecipeSettings, VersionSource};
 use nightwheel_build::plan::Job;
 use nightwheel_build::runners::Environment;
-use nightwheel_build::source::{self, Source};
+use nightwheel_build::source::{self, SourceTree};
 use nightwheel_core::process::{self, Limit};
 use nightwheel_core::{JobId, ParseError, Version, parse_version};
 
@@ -46,13 +46,13 @@ pub(super) enum VersionError {
 pub(super) fn find_versions<'a>(
     context: &Context,
     jobs: impl Iterator<Item = &'a Job>,
-    source: &Source,
+    source: &SourceTree,
 ) -> Result<BTreeMap<JobId, Version>, VersionError> {
     // Only an override makes one job's version differ from another's.
-    let mut found: Vec<(&Arc<Settings>, Version)> = Vec::new();
+    let mut found: Vec<(&Arc<RecipeSettings>, Version)> = Vec::new();
     let mut versions = BTreeMap::new();
     for job in jobs {
-        let Some(place) = &job.settings.version_source else {
+        let Some(place) = job.settings.version_source() else {
             continue;
         };
         let known = found.iter().find(|(it, _)| Arc::ptr_eq(it, &job.settings));
@@ -70,7 +70,7 @@ fn find(
     context: &Context,
     job: &Job,
     place: &VersionSource,
-    source: &Source,
+    source: &SourceTree,
 ) -> Result<Version, VersionError> {
     let text = match place {
         VersionSource::Tag(glob) => {
@@ -104,7 +104,7 @@ fn run_command(
     context: &Context,
     job: &Job,
     line: &str,
-    source: &Source,
+    source: &SourceTree,
 ) -> Result<String, VersionError> {
     let scratch = scratch(&context.config).map_err(source::Error::from)?;
     let folder = scratch.path().join("source");

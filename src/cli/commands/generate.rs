@@ -1,6 +1,6 @@
 //! `nightwheel generate`
 
-use nightwheel_build::config::{PublishFile, Settings};
+use nightwheel_build::config::{PublishFile, RecipeSettings};
 use nightwheel_channel::site::Status;
 use schemars::schema_for;
 
@@ -53,7 +53,7 @@ pub(in crate::cli) fn run(session: &Session, args: &Args, mut cli: clap::Command
         What::Man => out.raw(&reference::man_page(&cli)?),
         What::Schema { document } => out.write_json(&match document {
             Document::Publish => schema_for!(PublishFile),
-            Document::Recipe => schema_for!(Settings),
+            Document::Recipe => schema_for!(RecipeSettings),
             Document::Status => schema_for!(Status),
         }),
         What::Workflow => {

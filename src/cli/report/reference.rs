@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use clap::{Arg, Command};
-use nightwheel_build::config::{PublishFile, Settings};
+use nightwheel_build::config::{PublishFile, RecipeSettings};
 use nightwheel_channel::site::Status;
 use nightwheel_package::audit::{Code, Severity};
 use serde_json::Value;
@@ -218,7 +218,7 @@ Lengths of time are written like `90s`, `2h` and `7d`. `[[test]]` and `[[check]]
     let mut lines = vec![introduction.to_owned()];
     for (name, schema) in [
         ("publish.toml", schemars::schema_for!(PublishFile)),
-        ("recipe.toml", schemars::schema_for!(Settings)),
+        ("recipe.toml", schemars::schema_for!(RecipeSettings)),
         ("status.json", schemars::schema_for!(Status)),
     ] {
         lines.push(format!("\n## {name}"));

@@ -207,13 +207,13 @@ fn syntax_hint(message: &str) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Settings;
+    use crate::config::RecipeSettings;
 
     fn error_in(text: &str) -> Error {
         let document = Document::new("recipe.toml".into(), text);
         let table = document.parse();
         table
-            .and_then(|table| document.decode::<Settings>(table))
+            .and_then(|table| document.decode::<RecipeSettings>(table))
             .unwrap_err()
     }
 

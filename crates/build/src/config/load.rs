@@ -9,7 +9,8 @@ use nightwheel_store::Location;
 use serde::de::DeserializeOwned;
 
 use super::document::Document;
-use super::{Error, FILE_NAME, PublishFile, Recipe, StoreSettings, work_folder};
+use super::{Error, FILE_NAME, PublishFile, Recipe, StoreSettings};
+use crate::WorkFolder;
 
 /// A checked publish.toml, with its paths made absolute.
 #[derive(Debug, Clone)]
@@ -17,8 +18,7 @@ pub struct Config {
     pub path: PathBuf,
     pub file: PublishFile,
     pub store: Location,
-    /// The work folder.
-    pub work: PathBuf,
+    pub work: WorkFolder,
 }
 
 impl Config {
@@ -48,9 +48,9 @@ impl Config {
             .check()
             .and_then(|()| file.store.location(document.folder()))
             .map_err(|problem| document.problem(&table, &problem))?;
-        let work_dir = file.work_dir.as_deref().unwrap_or(work_folder::OWN_NAME);
+        let work_dir = file.work_dir.as_deref().unwrap_or(WorkFolder::DEFAULT_NAME);
         // Collecting the components drops `.` parts, so that paths compare and print well.
-        let work = work_folder::choose(document.folder().join(work_dir).components().collect());
+        let work = WorkFolder::choose(document.folder().join(work_dir).components().collect());
         let config = Self {
             path: document.path.clone(),
             file,
@@ -123,7 +123,7 @@ impl Config {
         // Steps get these paths as text, in variables and scripts.
         if let Some(path) = paths
             .iter()
-            .flat_map(|path| [path, &self.work])
+            .flat_map(|path| [path.as_path(), self.work.path()])
             .find(|path| path.to_str().is_none())
         {
             return Err(unreadable(

@@ -15,7 +15,6 @@ mod secrets;
 mod steps;
 mod store;
 mod values;
-pub mod work_folder;
 
 use error::Problem;
 
@@ -27,8 +26,8 @@ pub use publish::{
     DaemonSettings, ExpectSettings, Notify, NotifyKind, PublishFile, ScheduleSettings, Trigger,
 };
 pub use recipe::{
-    ArchiveSettings, FetchSettings, Portability, Recipe, Settings, SourceSettings, VersionSource,
-    WheelSettings,
+    ArchiveSettings, FetchSettings, Portability, Recipe, RecipeSettings, SourceSettings,
+    VersionSource, WheelSettings,
 };
 pub use runner::{HostShell, RunnerKind, RunnerSettings};
 pub use steps::{BuildSettings, CheckSettings, Resources, Shell, Steps, TestSettings};

@@ -44,7 +44,7 @@ pub(super) fn attempt(
     let start = Instant::now();
     let work = Digest::of(format!("{} {}", run.night(), ready.key));
     let tree = BuildTree::of(run, ready);
-    let jobs = run.work_folder("jobs");
+    let jobs = run.config.work.workspaces();
     let mut workspace =
         Workspace::open_keeping_build(&jobs, job.id.as_str(), work, |root| tree.is_in(root))?;
     let slot = slot_for_build(run, &ready.planned.runners, &workspace, slot)?;
@@ -499,7 +499,7 @@ impl<'a, 'night> Stages<'a, 'night> {
             needed: jobs
                 .filter(|job| self.job.needs.contains(&job.id))
                 .collect(),
-            downloads: run.work_folder("fetch"),
+            downloads: run.config.work.downloads(),
             channel: run.channel,
             staging: run.staging,
         };

@@ -14,7 +14,7 @@ use super::JobError;
 use super::executor::{Commands, Executor};
 use super::values::Variables;
 use crate::config::{Shell, Steps};
-use crate::runners::{Log, Output, Value, quote, remove_tree};
+use crate::runners::{Log, TaskOutput, Value, quote, remove_tree};
 
 /// The folder of the source that a step leaves its answer in.
 const ANSWERS: &str = ".nightwheel-answers";
@@ -208,7 +208,7 @@ impl<'a> BuildMachine<'a> {
             ..*self.executor
         };
         let commands = Commands {
-            outputs: [Output::Folder(ANSWERS.to_owned())].into(),
+            outputs: [TaskOutput::Folder(ANSWERS.to_owned())].into(),
             ..Commands::new(label, steps, self.variables.clone())
         };
         if !quiet.succeeds(&commands)? {

@@ -236,7 +236,7 @@ impl<'a> BuildCache<'a> {
             staging,
             job,
             key,
-            folder: staging.tries.join(format!("{night}-{key}")),
+            folder: staging.work.try_of(night, key.digest()),
         }
     }
 

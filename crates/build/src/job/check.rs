@@ -16,7 +16,7 @@ use super::retry::MAX_RETRIES_AFTER_LOSS;
 use super::{JobError, NightRun, PinnedSource};
 use crate::config::{CheckSettings, Recipe};
 use crate::plan::{CacheKey, Obstacle, numbered};
-use crate::runners::{Slot, Target, Workspace};
+use crate::runners::{PlatformNeed, Slot, Workspace};
 
 struct Check<'a> {
     recipe: &'a Recipe,
@@ -138,7 +138,7 @@ impl Check<'_> {
             job: id.clone(),
             stage: Stage::Check,
         });
-        let workspace = Workspace::open(&run.work_folder("jobs"), &id, key.digest())?;
+        let workspace = Workspace::open(&run.config.work.workspaces(), &id, key.digest())?;
         let mut recorder =
             Recorder::start(run, &id, Some(&self.source.source.revision), key.digest())?;
         let result = self.run_steps(
@@ -183,8 +183,8 @@ impl Check<'_> {
         let fleet = run.runners.fleet();
         let steps = self.settings.steps();
         let runners = fleet
-            .candidates(&steps, Target::RunOn(fleet.host))
-            .or_else(|_| fleet.candidates(&steps, Target::Anywhere))
+            .runners_for(&steps, PlatformNeed::RunOn(fleet.host))
+            .or_else(|_| fleet.runners_for(&steps, PlatformNeed::Anywhere))
             .map_err(Obstacle::NoRunner)?;
         run.wait_for_slot(&runners)
     }

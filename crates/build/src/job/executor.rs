@@ -13,7 +13,7 @@ use nightwheel_core::{Cancel, first_line};
 use super::values::Variables;
 use super::{JobError, NightRun};
 use crate::config::Steps;
-use crate::runners::{Log, Output, Runner, Slot, Task, TaskResult, Workspace};
+use crate::runners::{Log, Runner, Slot, Task, TaskOutput, TaskResult, Workspace};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -25,7 +25,7 @@ pub(super) struct Commands {
     pub(super) variables: Variables,
     /// A Python virtual environment inside the source, to put on `PATH`.
     pub(super) venv: Option<String>,
-    pub(super) outputs: BTreeSet<Output>,
+    pub(super) outputs: BTreeSet<TaskOutput>,
     /// Whether to print the id of the container's image after the steps.
     pub(super) prints_image: bool,
 }

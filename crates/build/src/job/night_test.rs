@@ -22,20 +22,23 @@ use super::run::NightRun;
 use super::stages::test;
 use super::values::Variables;
 use crate::plan::{Suite, night_suites, suite_digest};
-use crate::runners::{NoRunner, RunnerId, Target, Value, Workspace};
+use crate::runners::{NoRunner, PlatformNeed, RunnerId, Value, Workspace};
 use crate::source;
 
 /// One suite, and the files that it is run on.
 struct NightTest<'a> {
     run: &'a NightRun<'a>,
-    cache: &'a source::Cache,
+    cache: &'a source::SourceContext,
     manifest: &'a Manifest,
     name: &'a Name,
     suite: &'a Suite,
 }
 
 /// Runs each suite that has not passed on the night's present files. Returns whether there was any.
-pub fn run_night_tests(run: &NightRun, cache: &source::Cache) -> Result<bool, channel::Error> {
+pub fn run_night_tests(
+    run: &NightRun,
+    cache: &source::SourceContext,
+) -> Result<bool, channel::Error> {
     let record = run.channel.snapshot()?.manifest_or_empty(run.night())?;
     let is_about_tests = |gap: &Gap| matches!(gap.kind, GapKind::Untested | GapKind::TestFailed);
     if record.state_by_jobs() != NightState::Complete
@@ -95,11 +98,11 @@ impl NightTest<'_> {
 
     fn runners(&self) -> Result<Vec<RunnerId>, NoRunner> {
         let settings = &self.suite.settings;
-        let target = Target::of_suite(self.platform(), settings);
+        let target = PlatformNeed::of_suite(self.platform(), settings);
         self.run
             .runners
             .fleet()
-            .candidates(&settings.steps(), target)
+            .runners_for(&settings.steps(), target)
     }
 
     /// A suite that may fail has done its job once it has run.
@@ -122,7 +125,7 @@ impl NightTest<'_> {
             return Ok(());
         };
         let inputs = self.manifest.night_test_inputs(suite_digest(suite));
-        let workspace = Workspace::open(&run.work_folder("jobs"), &id, inputs)?;
+        let workspace = Workspace::open(&run.config.work.workspaces(), &id, inputs)?;
         let mut recorder = Recorder::start(run, &id, None, inputs)?;
         let result = self.run_suite(&mut recorder, &workspace);
         run.runners.release(&workspace);

@@ -9,12 +9,12 @@ use super::values::Variables;
 use crate::config::Recipe;
 use crate::plan::{Job, SourceDigests};
 use crate::runners::Value;
-use crate::source::Source;
+use crate::source::SourceTree;
 
 /// A recipe's source, fixed for the length of one run.
 pub struct PinnedSource {
     /// What each job copies its source from.
-    pub source: Source,
+    pub source: SourceTree,
     /// What the night's manifest says about it.
     pub record: SourceRecord,
     /// What the night before was pinned to, even if the commits since then cannot be listed.
@@ -43,7 +43,7 @@ impl PinnedSource {
 
     /// Returns the version that the job's nightly version is based on, if that is known before the build.
     pub fn version_of<'a>(&'a self, job: &'a Job) -> Option<&'a Version> {
-        self.versions.get(&job.id).or(job.settings.version.as_ref())
+        self.versions.get(&job.id).or(job.settings.fixed_version())
     }
 
     /// Returns the variables that every step of the recipe gets.

@@ -28,9 +28,7 @@ impl<'a> Recorder<'a> {
         revision: Option<&Revision>,
         inputs: Digest,
     ) -> std::io::Result<Self> {
-        let path = run
-            .work_folder("logs")
-            .join(format!("{}-{id}.log", run.night()));
+        let path = run.config.work.log(run.night(), id);
         // A CI system has the project's name and the commit in variables of its own.
         let commit = revision.map(ToString::to_string).unwrap_or_default();
         let mut public = Vec::from_iter(run.sources.keys().map(Name::as_str));

@@ -51,11 +51,6 @@ impl NightRun<'_> {
         self.agenda.night
     }
 
-    /// Returns the path of one part of the work folder, such as `jobs` or `logs`.
-    pub(super) fn work_folder(&self, part: &str) -> PathBuf {
-        self.config.work.join(part)
-    }
-
     pub(super) fn wait_for_slot(&self, candidates: &[RunnerId]) -> Result<Slot<'_>, JobError> {
         let slot = self.runners.wait_for(candidates, self.cancel);
         slot.ok_or(JobError::Cancelled)

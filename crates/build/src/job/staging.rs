@@ -15,11 +15,9 @@ use nightwheel_package::archive::base_name;
 use nightwheel_store::{self as store, Exposure, FolderStore, Location, Store};
 use parking_lot::Mutex;
 
+use crate::WorkFolder;
 use crate::config::Config;
 use crate::runners::remove_tree;
-
-/// The part of the work folder that is a store for staged builds.
-const IN_WORK_FOLDER: &str = "unpublished";
 
 /// An unpublished copy of a build.
 pub enum StagedCopy {
@@ -52,19 +50,13 @@ impl fmt::Display for StagedCopy {
 #[derive(Clone)]
 pub struct Staging {
     local: Arc<dyn Store>,
-    /// The folder that has what tries have left, in a folder `DATE-INPUTS` for each.
-    pub(super) tries: PathBuf,
+    pub(super) work: WorkFolder,
     /// Where the channel's store is, or `None` if that is not to be used.
     location: Option<Location>,
     exposure: Arc<Mutex<Option<Exposure>>>,
 }
 
 impl Staging {
-    /// The folder of the work folder that has an entry for each build that is staged there.
-    pub const LOCAL_BUILDS: &str = "unpublished/staging";
-    /// The part of the work folder that has what tries have left.
-    pub const TRIES: &str = "built";
-
     /// Returns the staging for a channel in the config's own store.
     pub fn of(config: &Config) -> Self {
         Self {
@@ -75,8 +67,8 @@ impl Staging {
 
     pub fn in_work_folder(config: &Config) -> Self {
         Self {
-            local: Arc::new(FolderStore::new(&config.work.join(IN_WORK_FOLDER))),
-            tries: config.work.join(Self::TRIES),
+            local: Arc::new(FolderStore::new(&config.work.staging_store())),
+            work: config.work.clone(),
             location: None,
             exposure: Arc::default(),
         }
@@ -137,7 +129,7 @@ impl Staging {
                     .map(|key| StagedCopy::Object(store.clone(), key)),
             );
         }
-        for entry in std::fs::read_dir(&self.tries).into_iter().flatten() {
+        for entry in std::fs::read_dir(self.work.tries()).into_iter().flatten() {
             let entry = entry?;
             if has_inputs(&entry.file_name().to_string_lossy()) {
                 copies.push(StagedCopy::Folder(entry.path()));

@@ -16,7 +16,7 @@ use super::stages::test;
 use super::values::{Build, Checkout};
 use super::{JobError, NightRun};
 use crate::plan::{Job, Suite};
-use crate::runners::{NoRunner, RunnerId, Target, Workspace};
+use crate::runners::{NoRunner, PlatformNeed, RunnerId, Workspace};
 
 /// Puts a copy of the job's source into a workspace.
 type CheckOut<'a> = dyn Fn(&mut Recorder, &Workspace) -> Result<Checkout, JobError> + 'a;
@@ -99,9 +99,9 @@ impl Suites<'_> {
 
     /// The runner that made the build is preferred, because it has the whole build tree.
     fn runners_for(&self, suite: &Suite) -> Result<Vec<RunnerId>, NoRunner> {
-        let target = Target::of_suite(self.job.platform, &suite.settings);
+        let target = PlatformNeed::of_suite(self.job.platform, &suite.settings);
         let fleet = self.run.runners.fleet();
-        let runners = fleet.candidates(&suite.settings.steps(), target)?;
+        let runners = fleet.runners_for(&suite.settings.steps(), target)?;
         Ok(match self.build.runner() {
             Some(builder) if runners.contains(&builder) => vec![builder],
             _ => runners,

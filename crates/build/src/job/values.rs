@@ -87,7 +87,7 @@ impl Build {
 pub(super) struct BuildOutputs<'a> {
     /// The folder that the recipe's paths start from.
     pub(super) source: PathBuf,
-    pub(super) wheels: Vec<(WheelOutput<'a>, &'a Portability)>,
+    pub(super) wheels: Vec<(WheelOutput<'a>, Portability)>,
     pub(super) archives: Vec<ArchiveOutput<'a>>,
     pub(super) sdists: Vec<PathBuf>,
 }
@@ -102,7 +102,7 @@ pub(super) enum WheelOutput<'a> {
 pub(super) struct ArchiveOutput<'a> {
     pub(super) name: &'a Name,
     pub(super) settings: &'a ArchiveSettings,
-    pub(super) portability: &'a Portability,
+    pub(super) portability: Portability,
     pub(super) folder: PathBuf,
 }
 

@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use super::{
     Action, CacheKey, Decision, EarlierWork, Job, Obstacle, Reason, Reuse, Selection, SourceDigests,
 };
-use crate::runners::{RunnerId, Target};
+use crate::runners::{PlatformNeed, RunnerId};
 
 /// What the channel already knows about a run's jobs. The default stands for an empty channel.
 #[derive(Default)]
@@ -148,8 +148,10 @@ struct Planner<'a> {
 impl Planner<'_> {
     fn plan(&mut self, job: &Job) -> PlannedJob {
         let fleet = &self.selection.fleet;
-        let candidates =
-            fleet.candidates(&job.settings.build.steps(), Target::BuildFor(job.platform));
+        let candidates = fleet.runners_for(
+            &job.settings.build.steps(),
+            PlatformNeed::BuildFor(job.platform),
+        );
         let decision = self.decide(job, candidates.clone().err().map(Obstacle::NoRunner));
         let key = match &decision {
             Decision::Run { key, .. } => Some(key.digest()),

@@ -8,7 +8,7 @@ use nightwheel_core::{Arch, JobId, Name, Night, Outcome, Platform, Variant};
 use nightwheel_package::PathPattern;
 
 use crate::config::{
-    ArchiveSettings, Cell, FetchSettings, Portability, Recipe, Settings, TestSettings,
+    ArchiveSettings, Cell, FetchSettings, Portability, Recipe, RecipeSettings, TestSettings,
     WheelSettings, When,
 };
 
@@ -26,7 +26,7 @@ pub struct Job {
     /// The job's value for each key of the matrix.
     pub cell: Cell,
     /// The recipe's settings, with this cell's overrides applied.
-    pub settings: Arc<Settings>,
+    pub settings: Arc<RecipeSettings>,
     /// The test suites that the job runs, in order.
     pub suites: Vec<Suite>,
     /// The jobs whose files this job builds from.
@@ -69,33 +69,17 @@ impl Job {
         tables.flat_map(|sdist| &sdist.files).collect()
     }
 
-    /// Returns `bundle` and `symbols` of each of [`Self::wheels`].
-    pub fn wheel_portability(&self) -> impl Iterator<Item = &Portability> {
-        let conditions = self.settings.wheel.iter().map(|wheel| &wheel.when);
-        self.selected(conditions, &self.settings.wheel_portability)
-    }
-
-    /// Returns `bundle` and `symbols` of each of [`Self::archives`].
-    pub fn archive_portability(&self) -> impl Iterator<Item = &Portability> {
-        let conditions = self.settings.archive.iter().map(|archive| &archive.when);
-        self.selected(conditions, &self.settings.archive_portability)
-    }
-
-    /// A program may have added tables to the settings, and those have neither key.
-    fn selected<'a>(
-        &'a self,
-        conditions: impl Iterator<Item = &'a When>,
-        all: &'a [Portability],
-    ) -> impl Iterator<Item = &'a Portability> {
-        let tables = conditions.zip(all.iter().chain(std::iter::repeat(Portability::OFF)));
-        tables.filter_map(|(when, portability)| when.matches(&self.cell).then_some(portability))
+    /// Returns `bundle` and `symbols` of each of the job's wheels, and then of each of its archives.
+    pub(super) fn portability(&self) -> impl Iterator<Item = Portability> {
+        let archives = self.archives().map(|(_, archive)| archive.portability());
+        self.wheels()
+            .map(WheelSettings::portability)
+            .chain(archives)
     }
 
     /// Whether any of the job's files has `bundle` or `symbols`.
     pub fn reworks_files(&self) -> bool {
-        self.wheel_portability()
-            .chain(self.archive_portability())
-            .any(Portability::is_on)
+        self.portability().any(|it| it.is_on())
     }
 
     /// Returns the `[[fetch]]` tables that apply to this job.

@@ -89,7 +89,7 @@ fn known_files(job: &Job) -> Vec<String> {
         None => format!("for {}", job.platform),
     };
     // Two recipes may publish one project from different branches.
-    match (&job.settings.version, &job.settings.version_source) {
+    match (job.settings.fixed_version(), job.settings.version_source()) {
         (Some(base), _) => {
             let version = bumped(base, job.settings.bump);
             target = format!("{target}, version {}", base_version(&version));

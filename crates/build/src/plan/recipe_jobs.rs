@@ -6,7 +6,7 @@ use nightwheel_core::{JobId, Name, ParseError, Platform};
 
 use super::job::{Job, Suite};
 use super::matrix::{self, ExpandedCell};
-use crate::config::{Cell, Error, Matrix, PublishFile, Recipe, Settings, TestSettings};
+use crate::config::{Cell, Error, Matrix, PublishFile, Recipe, RecipeSettings, TestSettings};
 
 /// What one recipe adds to a plan.
 pub(super) struct RecipeJobs {
@@ -45,7 +45,7 @@ pub(super) fn jobs_of(
 fn new_job(
     recipe: &Arc<Recipe>,
     expanded: ExpandedCell,
-    settings: Arc<Settings>,
+    settings: Arc<RecipeSettings>,
 ) -> Result<Job, ParseError> {
     let id = job_id(&recipe.name, &expanded)?;
     let cell = expanded.cell;

@@ -15,7 +15,7 @@ pub struct RunnerId(pub usize);
 
 /// The platform that a list of steps works on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Target {
+pub enum PlatformNeed {
     Anywhere,
     /// The steps build for this platform, possibly by cross-compiling.
     BuildFor(Platform),
@@ -23,7 +23,7 @@ pub enum Target {
     RunOn(Platform),
 }
 
-impl Target {
+impl PlatformNeed {
     /// A suite runs its job's programs, unless it says that it can run on any platform.
     pub fn of_suite(platform: Platform, suite: &TestSettings) -> Self {
         if suite.cross {
@@ -37,7 +37,7 @@ impl Target {
 /// What some steps need, when no runner offers all of it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
 pub struct NoRunner {
-    target: Target,
+    need: PlatformNeed,
     labels: Vec<String>,
     nodes: u32,
 }
@@ -45,10 +45,10 @@ pub struct NoRunner {
 impl fmt::Display for NoRunner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut needs = Vec::new();
-        match self.target {
-            Target::Anywhere => {}
-            Target::BuildFor(platform) => needs.push(format!("builds for {platform}")),
-            Target::RunOn(platform) => needs.push(format!("runs {platform} programs")),
+        match self.need {
+            PlatformNeed::Anywhere => {}
+            PlatformNeed::BuildFor(platform) => needs.push(format!("builds for {platform}")),
+            PlatformNeed::RunOn(platform) => needs.push(format!("runs {platform} programs")),
         }
         if !self.labels.is_empty() {
             needs.push(format!("has the labels `{}`", self.labels.join("`, `")));
@@ -92,18 +92,22 @@ impl Fleet {
     }
 
     /// Returns the runners that can run `steps`, in the config's order. The list is never empty.
-    pub fn candidates(&self, steps: &Steps, target: Target) -> Result<Vec<RunnerId>, NoRunner> {
+    pub fn runners_for(
+        &self,
+        steps: &Steps,
+        need: PlatformNeed,
+    ) -> Result<Vec<RunnerId>, NoRunner> {
         let nodes = steps.resources.nodes.unwrap_or(1);
         let fits = |id: &RunnerId| {
             let labels = &self.runners[id.0].labels;
-            self.serves(*id, target, steps.container.is_some())
+            self.serves(*id, need, steps.container.is_some())
                 && steps.labels.iter().all(|label| labels.contains(label))
                 && (nodes <= 1 || self.capabilities(*id).multi_node)
         };
         let fitting: Vec<_> = (0..self.runners.len()).map(RunnerId).filter(fits).collect();
         if fitting.is_empty() {
             return Err(NoRunner {
-                target,
+                need,
                 labels: steps.labels.clone(),
                 nodes,
             });
@@ -118,7 +122,7 @@ impl Fleet {
         self.runners[id.0].native.or(this_one)
     }
 
-    fn serves(&self, id: RunnerId, target: Target, in_container: bool) -> bool {
+    fn serves(&self, id: RunnerId, need: PlatformNeed, in_container: bool) -> bool {
         let runner = &self.runners[id.0];
         let builds_for = |platform: Platform| {
             let name = platform.to_string();
@@ -134,27 +138,22 @@ impl Fleet {
                 machine.runs(platform) || emulates(machine, platform, in_container, is_this_machine)
             })
         };
-        match target {
-            Target::Anywhere => true,
-            Target::BuildFor(platform) => builds_for(platform),
-            Target::RunOn(platform) => builds_for(platform) && runs(platform),
+        match need {
+            PlatformNeed::Anywhere => true,
+            PlatformNeed::BuildFor(platform) => builds_for(platform),
+            PlatformNeed::RunOn(platform) => builds_for(platform) && runs(platform),
         }
     }
 }
 
 const ROSETTA: &str = "/Library/Apple/usr/libexec/oah/libRosettaRuntime";
 
-/// Whether a `machine` can run the programs of another platform, `target`.
+/// Whether a `machine` can run the programs of another platform, `need`.
 ///
 /// What depends on an installed emulator or C library can be seen only if it `is_this_machine`.
-fn emulates(
-    machine: Platform,
-    target: Platform,
-    in_container: bool,
-    is_this_machine: bool,
-) -> bool {
+fn emulates(machine: Platform, need: Platform, in_container: bool, is_this_machine: bool) -> bool {
     let has = |path: &str| is_this_machine && Path::new(path).exists();
-    match (machine, target) {
+    match (machine, need) {
         (Platform::Windows(Arch::Aarch64), Platform::Windows(_))
         | (Platform::Windows(Arch::X86_64), Platform::Windows(Arch::I686)) => true,
         (Platform::MacOs(MacArch::Arm64), Platform::MacOs(MacArch::X86_64)) => has(ROSETTA),
@@ -213,9 +212,9 @@ mod tests {
         name.parse().unwrap()
     }
 
-    fn chosen(fleet: &Fleet, build: &str, target: Target) -> String {
+    fn chosen(fleet: &Fleet, build: &str, need: PlatformNeed) -> String {
         let steps = toml::from_str::<BuildSettings>(build).unwrap().steps();
-        match fleet.candidates(&steps, target) {
+        match fleet.runners_for(&steps, need) {
             Ok(ids) => Vec::from_iter(ids.into_iter().map(|id| fleet.name(id))).join(" "),
             Err(error) => error.to_string(),
         }
@@ -225,31 +224,41 @@ mod tests {
     fn this_machine_can_cross_compile_but_cannot_test_the_result() {
         let windows = platform("windows-x86_64");
         assert_eq!(
-            chosen(&fleet(&[]), "", Target::BuildFor(windows)),
+            chosen(&fleet(&[]), "", PlatformNeed::BuildFor(windows)),
             "local ssh"
         );
-        assert_eq!(chosen(&fleet(&[]), "", Target::RunOn(windows)), "ssh");
+        assert_eq!(chosen(&fleet(&[]), "", PlatformNeed::RunOn(windows)), "ssh");
     }
 
     #[test]
     fn labels_from_the_command_line_go_only_to_this_machine() {
         let fleet = fleet(&["big".into()]);
-        assert_eq!(chosen(&fleet, "labels = 'big'", Target::Anywhere), "local");
-        assert_eq!(chosen(&fleet, "labels = 'gpu'", Target::Anywhere), "slurm");
+        assert_eq!(
+            chosen(&fleet, "labels = 'big'", PlatformNeed::Anywhere),
+            "local"
+        );
+        assert_eq!(
+            chosen(&fleet, "labels = 'gpu'", PlatformNeed::Anywhere),
+            "slurm"
+        );
     }
 
     #[test]
     fn the_error_names_all_that_the_steps_need() {
         let build = "labels = 'gpu'\nresources.nodes = 2";
         assert_eq!(
-            chosen(&fleet(&[]), build, Target::RunOn(platform("macos-arm64"))),
+            chosen(
+                &fleet(&[]),
+                build,
+                PlatformNeed::RunOn(platform("macos-arm64"))
+            ),
             "no runner runs macos-arm64 programs and has the labels `gpu` and has 2 nodes"
         );
     }
 
     #[test]
     fn a_machine_runs_what_its_processor_or_its_system_can() {
-        for (machine, target, in_container, expected) in [
+        for (machine, need, in_container, expected) in [
             ("windows-arm64", "windows-x86_64", false, true),
             ("windows-x86_64", "windows-x86", false, true),
             ("windows-x86_64", "windows-arm64", false, false),
@@ -259,9 +268,9 @@ mod tests {
             ("linux-x86_64", "linux-aarch64", true, false),
             ("linux-x86_64", "windows-x86_64", true, false),
         ] {
-            let [machine, target] = [machine, target].map(|name| name.parse().unwrap());
-            let runs = emulates(machine, target, in_container, false);
-            assert_eq!(runs, expected, "{target} on {machine}");
+            let [machine, need] = [machine, need].map(|name| name.parse().unwrap());
+            let runs = emulates(machine, need, in_container, false);
+            assert_eq!(runs, expected, "{need} on {machine}");
         }
     }
 }

@@ -22,9 +22,9 @@ mod script;
 mod workspace;
 
 pub use backends::connect;
-pub use fleet::{Fleet, NoRunner, RunnerId, Target};
+pub use fleet::{Fleet, NoRunner, PlatformNeed, RunnerId};
 pub use log::Log;
 pub use pool::{RunnerPool, Slot};
-pub use runner::{Environment, Error, Output, Runner, Task, TaskResult, Value};
+pub use runner::{Environment, Error, Runner, Task, TaskOutput, TaskResult, Value};
 pub use script::{MSVC_TARGET, MSVC_TOOLSET, quote};
 pub use workspace::{Workspace, remove_tree};

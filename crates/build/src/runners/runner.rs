@@ -74,7 +74,7 @@ pub enum Value {
 
 /// Something that the steps make, and that a remote runner must bring back.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Output {
+pub enum TaskOutput {
     /// A folder of the source, with all that is in it.
     Folder(String),
     /// The wheels anywhere below a folder of the source.
@@ -90,7 +90,7 @@ pub struct Task<'a> {
     pub env: Vec<(String, Value)>,
     /// A Python virtual environment inside the source, to put on `PATH`.
     pub environment: Option<String>,
-    pub outputs: BTreeSet<Output>,
+    pub outputs: BTreeSet<TaskOutput>,
     /// Whether to print `image: ID` after the steps, if they run in a container.
     pub prints_image: bool,
     /// The timeout for all the steps together. The night's deadline arrives through `cancel`.
@@ -159,7 +159,7 @@ impl Environment {
     pub fn of(config: &Config) -> Self {
         let config = config.clone();
         Self {
-            caches: config.work.join("cache"),
+            caches: config.work.recipe_caches(),
             withheld: Arc::new(move |name| config.withholds(name)),
         }
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use nightwheel_core::process::{self, Limit};
 use nightwheel_core::{BestEffort, Cancel, Digest, JobId, files};
 
-use crate::config::work_folder;
+use crate::WorkFolder;
 
 /// The file that identifies the work in a workspace. It also proves that nightwheel made the folder.
 const KEY: &str = "key";
@@ -148,7 +148,7 @@ impl Workspace {
         let is_in_own_folder = path
             .ancestors()
             .nth(2)
-            .is_some_and(|work| work.ends_with(work_folder::OWN_NAME));
+            .is_some_and(|work| work.ends_with(WorkFolder::DEFAULT_NAME));
         Ok(!is_empty_folder && !is_in_own_folder)
     }
 

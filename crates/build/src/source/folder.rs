@@ -9,6 +9,8 @@ use nightwheel_core::{BestEffort, Cancel, Digest, Hashing};
 use nightwheel_package::archive::{self, Container, Kind, base_name};
 
 use super::error::Error;
+use crate::WorkFolder;
+use crate::config::Config;
 
 /// Folders that are never source, at any depth.
 const IGNORED_NAMES: [&str; 2] = [".git", "__pycache__"];
@@ -17,12 +19,12 @@ const IGNORED_NAMES: [&str; 2] = [".git", "__pycache__"];
 /// special files, the work folder and the store.
 pub fn folder_without(
     root: &Path,
-    cache: &Cache,
+    context: &SourceContext,
     skip: impl Fn(&str) -> bool + Send + Sync + 'static,
 ) -> Result<Container, Error> {
     let root = fs_err::canonicalize(root)?;
     let mut own_folders = Vec::new();
-    for folder in std::iter::once(&cache.work).chain(&cache.store) {
+    for folder in std::iter::once(context.work.path()).chain(context.store.as_deref()) {
         // A folder that does not exist yet has nothing to leave out.
         if let Ok(folder) = folder.canonicalize()
             && let Some(name) = archive::name_in(&root, &folder)
@@ -30,7 +32,7 @@ pub fn folder_without(
             own_folders.push(name);
         }
     }
-    let container = Container::open(&root)?.until(&cache.cancel);
+    let container = Container::open(&root)?.until(&context.cancel);
     Ok(container.filtered(Arc::new(move |member| {
         let is_left_out = IGNORED_NAMES.contains(&base_name(&member.name))
             || member.kind == Kind::Special
@@ -79,7 +81,7 @@ pub(super) fn copy(folder: &Container, target: &Path, cancel: &Cancel) -> Result
 }
 
 /// Copies the folder of a config to `target`, without its virtual environments and build caches.
-pub fn copy_project(root: &Path, target: &Path, cache: &Cache) -> Result<(), Error> {
+pub fn copy_project(root: &Path, target: &Path, context: &SourceContext) -> Result<(), Error> {
     let own_root = root.to_owned();
     let is_derived = move |name: &str| {
         let markers = ["pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt"];
@@ -88,9 +90,9 @@ pub fn copy_project(root: &Path, target: &Path, cache: &Cache) -> Result<(), Err
             .any(|marker| own_root.join(name).join(marker).exists())
     };
     copy(
-        &folder_without(root, cache, is_derived)?,
+        &folder_without(root, context, is_derived)?,
         target,
-        &cache.cancel,
+        &context.cancel,
     )
 }
 
@@ -107,13 +109,22 @@ fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Where sources are cached, and which folders a folder source never includes.
+/// What fetching and copying a source need to know of this machine.
 #[derive(Clone)]
-pub struct Cache {
-    /// The work folder. It holds the git caches.
-    pub work: PathBuf,
-    /// The store's folder, if the store is on this machine.
-    pub store: Option<PathBuf>,
+pub struct SourceContext {
+    pub(super) work: WorkFolder,
+    /// The store's folder, if the store is on this machine. Like the work folder, it is no part of a folder source.
+    store: Option<PathBuf>,
     /// Stops a fetch or a copy that is in progress.
-    pub cancel: Cancel,
+    pub(super) cancel: Cancel,
+}
+
+impl SourceContext {
+    pub fn new(config: &Config, cancel: &Cancel) -> Self {
+        Self {
+            work: config.work.clone(),
+            store: config.store.folder().map(ToOwned::to_owned),
+            cancel: cancel.clone(),
+        }
+    }
 }

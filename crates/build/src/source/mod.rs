@@ -8,5 +8,5 @@ mod git;
 mod pinned;
 
 pub use error::Error;
-pub use folder::{Cache, copy_project, digest_of, folder_without};
-pub use pinned::{Choice, Source, branch_head};
+pub use folder::{SourceContext, copy_project, digest_of, folder_without};
+pub use pinned::{RevisionChoice, SourceTree, branch_head};

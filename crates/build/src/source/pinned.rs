@@ -7,13 +7,13 @@ use nightwheel_core::{Cancel, Night, Revision, Timestamp, Version, text};
 use nightwheel_package::archive::Container;
 
 use super::error::Error;
-use super::folder::{self, Cache, digest_of, folder_without};
+use super::folder::{self, SourceContext, digest_of, folder_without};
 use super::git::{self, GitCache};
 use crate::config::{Recipe, SourceSettings};
 
-/// Which revision a night pins. A recipe's `tag` or `commit` overrides all but [`Choice::Named`].
+/// Which revision a night pins. A recipe's `tag` or `commit` overrides all but [`RevisionChoice::Named`].
 #[derive(Debug, Clone)]
-pub enum Choice {
+pub enum RevisionChoice {
     /// The newest commit of the recipe's branch.
     Head,
     /// The branch's last first-parent commit before this time.
@@ -30,7 +30,7 @@ enum Origin {
 }
 
 /// A source that is pinned to one revision.
-pub struct Source {
+pub struct SourceTree {
     origin: Origin,
     /// The commit, or the digest of the folder.
     pub revision: Revision,
@@ -40,12 +40,12 @@ pub struct Source {
 
 /// Checks that a recipe's repository has its branch or tag, without fetching anything. Returns the
 /// branch's newest commit, or `None` if the recipe does not follow a branch.
-pub fn branch_head(recipe: &Recipe, cache: &Cache) -> Result<Option<Revision>, Error> {
+pub fn branch_head(recipe: &Recipe, context: &SourceContext) -> Result<Option<Revision>, Error> {
     let settings = &recipe.base.source;
     let Some(url) = &settings.git else {
         return Ok(None);
     };
-    let commit = GitCache::new(url, &recipe.folder, cache).ls_remote(&reference(settings))?;
+    let commit = GitCache::new(url, &recipe.folder, context).ls_remote(&reference(settings))?;
     if settings.tag.is_some() || settings.commit.is_some() {
         return Ok(None);
     }
@@ -67,9 +67,9 @@ fn reference(settings: &SourceSettings) -> String {
 fn choose_commit(
     git_cache: &GitCache,
     settings: &SourceSettings,
-    choice: &Choice,
+    choice: &RevisionChoice,
 ) -> Result<String, Error> {
-    if let Choice::Named(revision) = choice {
+    if let RevisionChoice::Named(revision) = choice {
         return git_cache.resolve(revision);
     }
     if settings.tag.is_some() {
@@ -80,29 +80,29 @@ fn choose_commit(
     }
     let head = git_cache.resolve(&reference(settings))?;
     match choice {
-        Choice::Before(time) => git_cache.last_commit_before(&head, *time),
-        Choice::Head | Choice::Named(_) => Ok(head),
+        RevisionChoice::Before(time) => git_cache.last_commit_before(&head, *time),
+        RevisionChoice::Head | RevisionChoice::Named(_) => Ok(head),
     }
 }
 
-impl Source {
+impl SourceTree {
     /// Pins a recipe's source. A folder source is copied to `scratch`, a new folder that must
     /// outlive the result.
     pub fn pin(
         recipe: &Recipe,
-        choice: &Choice,
+        choice: &RevisionChoice,
         night: Night,
-        cache: &Cache,
+        context: &SourceContext,
         scratch: &Path,
     ) -> Result<Self, Error> {
         let settings = &recipe.base.source;
         let Some(url) = &settings.git else {
-            if matches!(choice, Choice::Named(_)) {
+            if matches!(choice, RevisionChoice::Named(_)) {
                 return Err(Error::NotGit(recipe.name.clone()));
             }
-            return Self::snapshot(recipe, night, cache, scratch);
+            return Self::snapshot(recipe, night, context, scratch);
         };
-        let git_cache = GitCache::new(url, &recipe.folder, cache);
+        let git_cache = GitCache::new(url, &recipe.folder, context);
         let commit = choose_commit(&git_cache, settings, choice)?;
         Ok(Self {
             time: git_cache.commit_time(&commit)?,
@@ -115,16 +115,16 @@ impl Source {
     fn snapshot(
         recipe: &Recipe,
         night: Night,
-        cache: &Cache,
+        context: &SourceContext,
         scratch: &Path,
     ) -> Result<Self, Error> {
         let settings = &recipe.base.source;
         let root = recipe.folder.join(settings.path.as_deref().unwrap_or("."));
         let patterns = settings.exclude.clone();
         let is_excluded = move |name: &str| patterns.iter().any(|pattern| pattern.matches(name));
-        let original = folder_without(&root, cache, is_excluded)?;
-        folder::copy(&original, scratch, &cache.cancel)?;
-        let digest = digest_of(&Container::open(scratch)?.until(&cache.cancel))?;
+        let original = folder_without(&root, context, is_excluded)?;
+        folder::copy(&original, scratch, &context.cancel)?;
+        let digest = digest_of(&Container::open(scratch)?.until(&context.cancel))?;
         Ok(Self {
             origin: Origin::Snapshot(scratch.to_owned()),
             revision: Revision::Folder(digest),

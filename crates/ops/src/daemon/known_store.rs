@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use nightwheel_build::config::work_folder;
 use nightwheel_core::{BestEffort, Digest};
 
 use crate::context::Context;
@@ -19,17 +18,17 @@ impl KnownStore {
     /// Fails if the store has no ledger, and had one before. Otherwise the context's channel refuses to lose its ledger from here on.
     pub(super) fn check(&self, context: &Context) -> Result<(), Error> {
         let address = context.config.store.address();
-        let marker = context
-            .config
-            .work
-            .join(format!("has-ledger-{}", Digest::of(&address).short()));
+        let marker = context.config.work.ledger_marker(&address);
         let mut seen = self.seen.lock();
         let is_known = seen.as_ref() == Some(&marker);
         if context.channel.snapshot()?.ledger.generation > 0 {
             context.channel.require_ledger();
             if !is_known {
-                work_folder::create(&context.config.work)
-                    .and_then(|_| fs_err::write(&marker, ""))
+                context
+                    .config
+                    .work
+                    .create()
+                    .and_then(|()| fs_err::write(&marker, ""))
                     .best_effort("this process remembers it anyway");
                 *seen = Some(marker);
             }

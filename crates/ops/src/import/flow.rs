@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use nightwheel_build::config::work_folder;
 use nightwheel_core::Digest;
 use nightwheel_core::files::open_lock;
 
@@ -27,7 +26,8 @@ pub fn import(context: &mut Context, request: &ImportRequest) -> Result<ImportRe
     let source = source::open(context, request, &mut report)?;
 
     // The folder is the same for each run, so that one can go on with the partial downloads of the last.
-    let imports = work_folder::create(&context.config.work)?.with_file_name("imports");
+    context.config.work.create()?;
+    let imports = context.config.work.imports();
     let folder = imports.join(Digest::of(&request.source).to_string());
     fs_err::create_dir_all(&imports)?;
     let lock = open_lock(&folder.with_extension("lock"))?;

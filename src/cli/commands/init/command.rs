@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use nightwheel_build::config::{Config, FILE_NAME, StoreSettings, work_folder};
+use nightwheel_build::WorkFolder;
+use nightwheel_build::config::{Config, FILE_NAME, StoreSettings};
 use nightwheel_core::{Name, Platform};
 use serde_json::json;
 
@@ -114,7 +115,7 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
             session.events.warn(warning.to_text());
         }
     }
-    let mut ignored = vec![format!("/{}/", work_folder::OWN_NAME)];
+    let mut ignored = vec![format!("/{}/", WorkFolder::DEFAULT_NAME)];
     ignored.extend(
         store_folder
             .iter()

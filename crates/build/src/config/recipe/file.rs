@@ -11,7 +11,7 @@ use nightwheel_core::Name;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::keys::Settings;
+use super::keys::RecipeSettings;
 use super::validate::{validate, validate_when};
 use crate::config::document::{Document, Table};
 use crate::config::error::Problem;
@@ -25,7 +25,7 @@ pub struct Recipe {
     /// The absolute path of the recipe's folder.
     pub folder: PathBuf,
     /// The settings before any override is applied.
-    pub base: Settings,
+    pub base: RecipeSettings,
     /// The text of the file, which overrides are read from and errors point into.
     document: Arc<Document>,
 }
@@ -105,7 +105,7 @@ const SHARED_KEYS: [&str; 11] = [
 #[derive(Debug)]
 pub struct CellSettings {
     /// The settings of each cell, in the order of the cells.
-    pub per_cell: Vec<Arc<Settings>>,
+    pub per_cell: Vec<Arc<RecipeSettings>>,
     /// The indexes of the overrides that match no cell.
     pub unused_overrides: Vec<usize>,
 }
@@ -173,7 +173,7 @@ impl<'a> Overrides<'a> {
 
     /// Returns the settings of each cell. Cells that match the same overrides share one value.
     fn apply_to(&self, cells: &[&Cell]) -> Result<CellSettings, Error> {
-        let mut by_matches: HashMap<Vec<usize>, Arc<Settings>> = HashMap::new();
+        let mut by_matches: HashMap<Vec<usize>, Arc<RecipeSettings>> = HashMap::new();
         let mut unused: BTreeSet<usize> = (0..self.entries.len()).collect();
         let mut per_cell = Vec::new();
         for cell in cells {
@@ -202,12 +202,12 @@ impl<'a> Overrides<'a> {
     }
 
     /// Returns the validated settings that result from the overrides with these indexes.
-    fn merged(&self, indexes: &[usize]) -> Result<Settings, Error> {
+    fn merged(&self, indexes: &[usize]) -> Result<RecipeSettings, Error> {
         let mut table = self.base.clone();
         for index in indexes {
             merge(table.get_mut(), self.entries[*index].changes.clone());
         }
-        let settings: Settings = self.document.decode(table.clone())?;
+        let settings: RecipeSettings = self.document.decode(table.clone())?;
         validate(&settings, self.document.folder(), &self.matrix_keys)
             .map_err(|problem| self.document.problem(&table, &problem))?;
         Ok(settings)
@@ -271,7 +271,7 @@ publish = false
     #[test]
     fn tables_merge_other_values_replace_and_the_later_override_wins() {
         let applied = apply(RECIPE, &["cpu", "cu118", "cu126"]).unwrap();
-        let summary = |settings: &Arc<Settings>| {
+        let summary = |settings: &Arc<RecipeSettings>| {
             let values: Vec<_> = settings.build.env.values().cloned().collect();
             format!("{}: {}", settings.build.run.join(" "), values.join(" "))
         };

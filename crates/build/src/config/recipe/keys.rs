@@ -9,26 +9,19 @@ use nightwheel_package::{Inside, PathPattern};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::values::{Msvc, Portability, Switch, VersionKey, VersionSource, table_with_portability};
+use super::values::{Msvc, Portability, Switch, VersionKey, VersionSource};
 use crate::config::schedule::Crontab;
 use crate::config::{BuildSettings, CheckSettings, Matrix, TestSettings, WebUrl, When};
 
 /// The contents of recipe.toml, which says how to get, build, package and test one project.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-// `remote` makes the derived code a function that the `Deserialize` below can build on.
-#[serde(default, deny_unknown_fields, remote = "Self")]
+#[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Settings")]
-pub struct Settings {
+pub struct RecipeSettings {
     /// The version that nightly versions are based on: `"1.2"` becomes `1.2.dev20261220`. To follow
     /// the source, write `{ tag = "v*" }`, `{ file = "VERSION", pattern = "(.*)" }` or
     /// `{ command = "…" }`. By default it is the version of the wheel that the build made.
-    #[serde(rename = "version")]
-    version_key: Option<VersionKey>,
-    /// The recipe's `version`, if that is a version and not a place to find one.
-    #[serde(skip)]
-    pub version: Option<Version>,
-    #[serde(skip)]
-    pub version_source: Option<VersionSource>,
+    version: Option<VersionKey>,
     /// Files that get the stamped version, such as one that sets `__version__`. By default there are none.
     pub version_file: Vec<VersionFile>,
     /// The part of the base version to increase by one, so that nightlies sort above a version
@@ -65,23 +58,9 @@ pub struct Settings {
     pub msvc: Msvc,
     /// The wheels to publish, which the build made or which nightwheel makes from folders. By
     /// default there are none.
-    #[serde(rename = "wheel")]
-    wheel_tables: Vec<WheelTable>,
-    /// The recipe's `[[wheel]]` tables.
-    #[serde(skip)]
     pub wheel: Vec<WheelSettings>,
-    /// The other keys of each of those.
-    #[serde(skip)]
-    pub wheel_portability: Vec<Portability>,
     /// The folders to publish as archives. By default there are none.
-    #[serde(rename = "archive")]
-    archive_tables: Vec<ArchiveTable>,
-    /// The recipe's `[[archive]]` tables.
-    #[serde(skip)]
     pub archive: Vec<ArchiveSettings>,
-    /// The other keys of each of those.
-    #[serde(skip)]
-    pub archive_portability: Vec<Portability>,
     /// The source distributions to publish, which the build made. By default there are none.
     pub sdist: Vec<SdistSettings>,
     /// Limits that a job's files must meet to be published. By default there are no limits beyond
@@ -98,32 +77,26 @@ pub struct Settings {
     overrides: Vec<serde::de::IgnoredAny>,
 }
 
-impl<'de> Deserialize<'de> for Settings {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut settings = Self::deserialize(deserializer)?;
-        match settings.version_key.take() {
-            Some(VersionKey::Fixed(version)) => settings.version = Some(version),
-            Some(VersionKey::Found(source)) => settings.version_source = Some(source),
-            None => {}
-        }
-        (settings.wheel, settings.wheel_portability) = settings
-            .wheel_tables
-            .drain(..)
-            .map(WheelTable::split)
-            .unzip();
-        (settings.archive, settings.archive_portability) = settings
-            .archive_tables
-            .drain(..)
-            .map(ArchiveTable::split)
-            .unzip();
-        Ok(settings)
-    }
-}
-
-impl Settings {
+impl RecipeSettings {
     /// Whether the version is known before the build.
     pub fn has_version(&self) -> bool {
-        self.version.is_some() || self.version_source.is_some()
+        self.version.is_some()
+    }
+
+    /// Returns the recipe's `version`, if that is a version and not a place to find one.
+    pub fn fixed_version(&self) -> Option<&Version> {
+        match self.version.as_ref()? {
+            VersionKey::Fixed(version) => Some(version),
+            VersionKey::Found(_) => None,
+        }
+    }
+
+    /// Returns where in the source the version is found, if the recipe says that.
+    pub fn version_source(&self) -> Option<&VersionSource> {
+        match self.version.as_ref()? {
+            VersionKey::Fixed(_) => None,
+            VersionKey::Found(source) => Some(source),
+        }
     }
 }
 
@@ -188,44 +161,75 @@ pub struct FetchSettings {
     pub when: When,
 }
 
-table_with_portability!(
-    /// One `[[wheel]]` of a recipe: wheels that the build made, or a wheel to make from folders.
-    #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-    #[serde(default, deny_unknown_fields)]
-    WheelSettings, read as WheelTable, in schemas "WheelSettings" {
-        /// Patterns for the wheels that the build made, such as `"dist/*.whl"`. This key is required
-        /// unless `dir` or `scripts` is set.
-        pub files: Many<PathPattern>,
-        /// Commands, such as `auditwheel repair`, that read the wheel at `WHEEL` and write a new one
-        /// into the folder `DEST_DIR`. By default wheels are not repaired.
-        pub repair: Many<String>,
-        /// A folder to make a wheel from, in place of `files`. Its contents are installed into
-        /// `site-packages`. By default there is none.
-        pub dir: Option<Inside>,
-        /// A folder of programs to make a wheel from, in place of `files`. They are installed on
-        /// `PATH`. By default there is none.
-        pub scripts: Option<Inside>,
-        /// The project name of a wheel made from folders. This key is required with `dir` or `scripts`.
-        pub name: Option<Name>,
-        /// The Python and ABI tags of a wheel made from folders, such as `cp310-abi3`. Default:
-        /// `py3-none`.
-        pub tag: Option<String>,
-        /// A one-line description of a wheel made from folders. By default it has none.
-        pub summary: Option<String>,
-        /// The Python versions that a wheel made from folders supports, such as `">=3.9"`. By default
-        /// it states no limit.
-        pub requires_python: Option<String>,
-        /// The requirements of a wheel made from folders, in PEP 508 syntax. By default it has none.
-        pub dependencies: Many<String>,
-        /// Patterns that select the cells which make this wheel. By default every cell does.
-        pub when: When,
-    }
-);
+/// One `[[wheel]]` of a recipe: wheels that the build made, or a wheel to make from folders.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct WheelSettings {
+    /// Patterns for the wheels that the build made, such as `"dist/*.whl"`. This key is required
+    /// unless `dir` or `scripts` is set.
+    pub files: Many<PathPattern>,
+    /// Commands, such as `auditwheel repair`, that read the wheel at `WHEEL` and write a new one
+    /// into the folder `DEST_DIR`. By default wheels are not repaired.
+    pub repair: Many<String>,
+    /// A folder to make a wheel from, in place of `files`. Its contents are installed into
+    /// `site-packages`. By default there is none.
+    pub dir: Option<Inside>,
+    /// A folder of programs to make a wheel from, in place of `files`. They are installed on
+    /// `PATH`. By default there is none.
+    pub scripts: Option<Inside>,
+    /// The project name of a wheel made from folders. This key is required with `dir` or `scripts`.
+    pub name: Option<Name>,
+    /// The Python and ABI tags of a wheel made from folders, such as `cp310-abi3`. Default:
+    /// `py3-none`.
+    pub tag: Option<String>,
+    /// A one-line description of a wheel made from folders. By default it has none.
+    pub summary: Option<String>,
+    /// The Python versions that a wheel made from folders supports, such as `">=3.9"`. By default
+    /// it states no limit.
+    pub requires_python: Option<String>,
+    /// The requirements of a wheel made from folders, in PEP 508 syntax. By default it has none.
+    pub dependencies: Many<String>,
+    /// Patterns that select the cells which make this wheel. By default every cell does.
+    pub when: When,
+    /// Whether to copy in the libraries that the binaries need, other than the platform's
+    /// and those in `require.external`. `{ search = ["deps/lib", "$CUDA_HOME/lib64"] }`
+    /// also names folders to look in first. Default: `false`.
+    #[serde(default)]
+    pub bundle: Switch,
+    /// Whether to take debug information out, and publish it for debuggers to fetch.
+    /// `{ search = ["build"] }` also names folders with PDBs or dSYMs. Default: `false`.
+    #[serde(default)]
+    pub symbols: Switch,
+}
 
 impl WheelSettings {
+    pub fn portability(&self) -> Portability {
+        Portability {
+            bundle: self.bundle.clone(),
+            symbols: self.symbols.clone(),
+        }
+    }
+
     /// Returns the Python and ABI tags of a wheel made from folders.
     pub fn tag_or_default(&self) -> &str {
         self.tag.as_deref().unwrap_or("py3-none")
+    }
+
+    /// Returns what a wheel that is made straight from folders consists of.
+    pub fn folder_wheel(&self) -> FolderWheel<'_> {
+        FolderWheel {
+            name: self
+                .name
+                .as_ref()
+                .map(ToString::to_string)
+                .unwrap_or_default(),
+            tag: self.tag.as_deref(),
+            dir: self.dir.as_ref(),
+            scripts: self.scripts.as_ref(),
+            summary: self.summary.as_deref(),
+            requires_python: self.requires_python.as_deref(),
+            dependencies: &self.dependencies,
+        }
     }
 
     /// Whether nightwheel makes the wheel from folders. Otherwise the build makes it.
@@ -246,44 +250,41 @@ pub struct SdistSettings {
     pub when: When,
 }
 
-table_with_portability!(
-    /// One `[[archive]]` of a recipe: a folder to publish as an archive.
-    #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-    #[serde(deny_unknown_fields)]
-    ArchiveSettings, read as ArchiveTable, in schemas "ArchiveSettings" {
-        /// The name that the archive's file name starts with. By default it is the recipe's name.
-        pub name: Option<Name>,
-        /// The folder to pack, relative to the job's copy of the source. This key is required.
-        pub dir: Inside,
-        /// Patterns for the files to pack, relative to `dir`. By default everything is packed.
-        #[serde(default)]
-        pub include: Many<PathPattern>,
-        /// Patterns for the files to leave out, relative to `dir`. By default nothing is left out.
-        #[serde(default)]
-        pub exclude: Many<PathPattern>,
-        /// The format of the archive. By default it is `zip` for Windows and `tar.gz` elsewhere.
-        pub format: Option<ArchiveFormat>,
-        /// Patterns that select the cells which make this archive. By default every cell does.
-        #[serde(default)]
-        pub when: When,
-    }
-);
+/// One `[[archive]]` of a recipe: a folder to publish as an archive.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ArchiveSettings {
+    /// The name that the archive's file name starts with. By default it is the recipe's name.
+    pub name: Option<Name>,
+    /// The folder to pack, relative to the job's copy of the source. This key is required.
+    pub dir: Inside,
+    /// Patterns for the files to pack, relative to `dir`. By default everything is packed.
+    #[serde(default)]
+    pub include: Many<PathPattern>,
+    /// Patterns for the files to leave out, relative to `dir`. By default nothing is left out.
+    #[serde(default)]
+    pub exclude: Many<PathPattern>,
+    /// The format of the archive. By default it is `zip` for Windows and `tar.gz` elsewhere.
+    pub format: Option<ArchiveFormat>,
+    /// Patterns that select the cells which make this archive. By default every cell does.
+    #[serde(default)]
+    pub when: When,
+    /// Whether to copy in the libraries that the binaries need, other than the platform's
+    /// and those in `require.external`. `{ search = ["deps/lib", "$CUDA_HOME/lib64"] }`
+    /// also names folders to look in first. Default: `false`.
+    #[serde(default)]
+    pub bundle: Switch,
+    /// Whether to take debug information out, and publish it for debuggers to fetch.
+    /// `{ search = ["build"] }` also names folders with PDBs or dSYMs. Default: `false`.
+    #[serde(default)]
+    pub symbols: Switch,
+}
 
-impl WheelSettings {
-    /// Returns what a wheel that is made straight from folders consists of.
-    pub fn folder_wheel(&self) -> FolderWheel<'_> {
-        FolderWheel {
-            name: self
-                .name
-                .as_ref()
-                .map(ToString::to_string)
-                .unwrap_or_default(),
-            tag: self.tag.as_deref(),
-            dir: self.dir.as_ref(),
-            scripts: self.scripts.as_ref(),
-            summary: self.summary.as_deref(),
-            requires_python: self.requires_python.as_deref(),
-            dependencies: &self.dependencies,
+impl ArchiveSettings {
+    pub fn portability(&self) -> Portability {
+        Portability {
+            bundle: self.bundle.clone(),
+            symbols: self.symbols.clone(),
         }
     }
 }

@@ -6,5 +6,5 @@ mod validate;
 mod values;
 
 pub use file::Recipe;
-pub use keys::{ArchiveSettings, FetchSettings, Settings, SourceSettings, WheelSettings};
+pub use keys::{ArchiveSettings, FetchSettings, RecipeSettings, SourceSettings, WheelSettings};
 pub use values::{Portability, VersionSource};

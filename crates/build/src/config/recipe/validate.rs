@@ -4,7 +4,7 @@ use std::path::Path;
 
 use nightwheel_core::WheelName;
 
-use super::keys::{Settings, SourceSettings, WheelSettings};
+use super::keys::{RecipeSettings, SourceSettings, WheelSettings};
 use super::values::VersionSource;
 use crate::config::error::Problem;
 use crate::config::{When, nearest};
@@ -13,7 +13,7 @@ const RELATIVE_PATH_HINT: &str = "write its path relative to the recipe's folder
 
 /// Returns the first problem in the settings of a cell. `folder` is the recipe's folder.
 pub(super) fn validate(
-    settings: &Settings,
+    settings: &RecipeSettings,
     folder: &Path,
     matrix_keys: &[&str],
 ) -> Result<(), Problem> {
@@ -24,7 +24,7 @@ pub(super) fn validate(
         "this is not a toolset's version",
         "write `true`, or a version such as \"14.29\"",
     )?;
-    if matches!(settings.version_source, Some(VersionSource::Tag(_)))
+    if matches!(settings.version_source(), Some(VersionSource::Tag(_)))
         && settings.source.git.is_none()
     {
         return Err(Problem::new(
@@ -103,7 +103,7 @@ fn validate_source(source: &SourceSettings, folder: &Path) -> Result<(), Problem
 /// `location` is the path of keys that leads to the wheel's table.
 fn validate_wheel(
     wheel: &WheelSettings,
-    settings: &Settings,
+    settings: &RecipeSettings,
     location: &str,
 ) -> Result<(), Problem> {
     let is_built = !wheel.files.is_empty();
@@ -141,7 +141,7 @@ fn is_python_and_abi_tag(tag: &str) -> bool {
 }
 
 /// Checks every `when` and `exclude` of the settings.
-fn validate_conditions(settings: &Settings, matrix_keys: &[&str]) -> Result<(), Problem> {
+fn validate_conditions(settings: &RecipeSettings, matrix_keys: &[&str]) -> Result<(), Problem> {
     let check = |when: &When, table: &str, index: usize| {
         validate_when(when, matrix_keys, &format!("{table}.{index}.when"))
     };

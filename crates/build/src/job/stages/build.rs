@@ -13,7 +13,7 @@ use crate::job::executor::{Commands, Executor};
 use crate::job::tools::PIP_LOG;
 use crate::job::values::{ArchiveOutput, BuildOutputs, Checkout, WheelOutput};
 use crate::plan::Job;
-use crate::runners::{Output, Value, remove_tree};
+use crate::runners::{TaskOutput, Value, remove_tree};
 
 /// Starts the names of the folders that nightwheel itself makes in the source.
 const OWN_FOLDER_PREFIX: &str = ".nightwheel-";
@@ -68,12 +68,12 @@ pub(crate) fn outputs<'a>(
 ) -> Result<BuildOutputs<'a>, JobError> {
     let source = &checkout.folder;
     let mut wheels = Vec::new();
-    for (table, (settings, portability)) in job.wheels().zip(job.wheel_portability()).enumerate() {
+    for (table, settings) in job.wheels().enumerate() {
         if settings.is_from_folders() {
             for folder in wheel_folders(settings) {
                 existing_folder(source, folder)?;
             }
-            wheels.push((WheelOutput::Folders(settings), portability));
+            wheels.push((WheelOutput::Folders(settings), settings.portability()));
             continue;
         }
         let built = find_files(
@@ -94,17 +94,17 @@ pub(crate) fn outputs<'a>(
         wheels.extend(
             paths
                 .into_iter()
-                .map(|path| (WheelOutput::File(path), portability)),
+                .map(|path| (WheelOutput::File(path), settings.portability())),
         );
     }
 
     let mut archives = Vec::new();
-    for ((name, settings), portability) in job.archives().zip(job.archive_portability()) {
+    for (name, settings) in job.archives() {
         let folder = existing_folder(source, &settings.dir)?;
         archives.push(ArchiveOutput {
             name,
             settings,
-            portability,
+            portability: settings.portability(),
             folder,
         });
     }
@@ -127,22 +127,22 @@ fn wheel_folders(settings: &WheelSettings) -> impl Iterator<Item = &Inside> {
 }
 
 /// Returns what a remote runner has to bring back.
-fn expected_outputs(job: &Job) -> BTreeSet<Output> {
+fn expected_outputs(job: &Job) -> BTreeSet<TaskOutput> {
     let mut outputs = BTreeSet::new();
     for settings in job.wheels() {
         for pattern in &settings.files {
-            outputs.insert(Output::Wheels(pattern.folder().to_owned()));
+            outputs.insert(TaskOutput::Wheels(pattern.folder().to_owned()));
         }
-        outputs.extend(wheel_folders(settings).map(|folder| Output::Folder(folder.0.clone())));
+        outputs.extend(wheel_folders(settings).map(|folder| TaskOutput::Folder(folder.0.clone())));
     }
     for pattern in job.sdist_patterns() {
         let folder = pattern.folder().to_owned();
         // The whole folder includes its wheels.
-        outputs.remove(&Output::Wheels(folder.clone()));
-        outputs.insert(Output::Folder(folder));
+        outputs.remove(&TaskOutput::Wheels(folder.clone()));
+        outputs.insert(TaskOutput::Folder(folder));
     }
     for (_, settings) in job.archives() {
-        outputs.insert(Output::Folder(settings.dir.0.clone()));
+        outputs.insert(TaskOutput::Folder(settings.dir.0.clone()));
     }
     outputs
 }
@@ -167,7 +167,7 @@ fn repair(
         variables.set("WHEEL", Value::InSource(wheel));
         variables.set("DEST_DIR", Value::InSource(destination.clone()));
         executor.run(&Commands {
-            outputs: [Output::Wheels(destination.clone())].into(),
+            outputs: [TaskOutput::Wheels(destination.clone())].into(),
             ..Commands::new(format!("repair-{table}-{index}"), steps.clone(), variables)
         })?;
     }

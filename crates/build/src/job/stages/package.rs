@@ -96,7 +96,7 @@ pub(crate) fn package(
             packages.push(audit(
                 archive_contents(archive)?,
                 input,
-                archive.portability,
+                &archive.portability,
                 Some(place),
             )?);
         }

@@ -75,7 +75,7 @@ fn settings_digest(job: &Job, night: Night, found_version: Option<&Version>) -> 
     let mut parts = json!([
         job.id,
         job.cell,
-        found_version.or(settings.version.as_ref()),
+        found_version.or(settings.fixed_version()),
         settings.bump,
         [source.submodules, source.lfs, source.patches],
         downloads,
@@ -94,9 +94,11 @@ fn settings_digest(job: &Job, night: Night, found_version: Option<&Version>) -> 
         parts = json!([parts, "msvc", settings.msvc.toolset()]);
     }
     if job.reworks_files() {
-        let tables = job.wheel_portability().chain(job.archive_portability());
+        let tables = Vec::from_iter(job.portability());
         let keys = Vec::from_iter(
-            tables.map(|Portability { bundle, symbols }| [bundle.folders(), symbols.folders()]),
+            tables
+                .iter()
+                .map(|Portability { bundle, symbols }| [bundle.folders(), symbols.folders()]),
         );
         // What is declared is not bundled.
         parts = json!([parts, "bundle", keys, settings.require.external]);
@@ -143,6 +145,9 @@ fn wheel(wheel: &WheelSettings) -> Value {
         requires_python,
         dependencies,
         when,
+        // `settings_digest` adds these, for the jobs that use them.
+        bundle: _,
+        symbols: _,
     } = wheel;
     json!({
         "files": files,
@@ -166,6 +171,9 @@ fn archive(archive: &ArchiveSettings) -> Value {
         exclude,
         format,
         when,
+        // `settings_digest` adds these, for the jobs that use them.
+        bundle: _,
+        symbols: _,
     } = archive;
     json!({
         "name": name,

@@ -10,7 +10,7 @@ use nightwheel_core::{Digest, Revision, files};
 
 use super::command::{Git, absolute, without_credentials};
 use super::upstream::Upstream;
-use crate::source::{Cache, Error};
+use crate::source::{Error, SourceContext};
 
 /// Short, because `ls-remote` is used only for checks, warnings and better error messages.
 const LS_REMOTE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,19 +30,19 @@ pub(crate) struct GitCache {
     pub(super) url: String,
     /// The git cache's folder. It is created by the first [`Self::lock`].
     pub(super) path: PathBuf,
-    pub(super) context: Cache,
+    pub(super) context: SourceContext,
     /// A folder that exists, for the commands that need no repository.
     base: PathBuf,
 }
 
 impl GitCache {
     /// `url` may be a path, which is relative to `base`.
-    pub(crate) fn new(url: &str, base: &Path, context: &Cache) -> Self {
+    pub(crate) fn new(url: &str, base: &Path, context: &SourceContext) -> Self {
         let url = absolute(url, base);
         let name = format!("{}.git", Digest::of(without_credentials(&url)).short());
         Self {
             url,
-            path: context.work.join("mirrors").join(name),
+            path: context.work.git_caches().join(name),
             context: context.clone(),
             base: base.to_owned(),
         }

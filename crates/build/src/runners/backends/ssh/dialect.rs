@@ -135,7 +135,7 @@ impl Dialect {
 
     /// Runs the steps, packs the outputs, and writes `CODE STEP SHA256` to `status`.
     /// If the steps made none of the outputs, [`NO_OUTPUTS`] stands for the digest.
-    pub(super) fn script(self, root: &str, script: &Script, outputs: &[Output]) -> String {
+    pub(super) fn script(self, root: &str, script: &Script, outputs: &[TaskOutput]) -> String {
         if self.0 == HostShell::Sh {
             posix(root, script, outputs)
         } else {
@@ -144,13 +144,13 @@ impl Dialect {
     }
 }
 
-fn posix(root: &str, script: &Script, outputs: &[Output]) -> String {
-    let find = |output: &Output| match output {
-        Output::Folder(folder) => format!(
+fn posix(root: &str, script: &Script, outputs: &[TaskOutput]) -> String {
+    let find = |output: &TaskOutput| match output {
+        TaskOutput::Folder(folder) => format!(
             "{{ [ ! -e {0} ] || printf '%s\\n' {0}; }}",
             quote(&format!("./{folder}"))
         ),
-        Output::Wheels(folder) => {
+        TaskOutput::Wheels(folder) => {
             format!(
                 "{{ [ ! -e {0} ] || find {0} -name '*.whl'; }}",
                 quote(&format!("./{folder}"))
@@ -186,7 +186,7 @@ kill -s KILL 0
     )
 }
 
-fn powershell(root: &str, script: &Script, outputs: &[Output]) -> String {
+fn powershell(root: &str, script: &Script, outputs: &[TaskOutput]) -> String {
     let mut lines = vec![format!(
         "\u{feff}$root = {}; Set-Location -LiteralPath {}",
         literal(root),
@@ -252,11 +252,11 @@ $code = 0; $step = 0; $sum = '{NO_OUTPUTS}'; $outputs = @()"
         ));
     }
     for output in outputs {
-        let (Output::Folder(folder) | Output::Wheels(folder)) = output;
+        let (TaskOutput::Folder(folder) | TaskOutput::Wheels(folder)) = output;
         let path = literal(&format!("./{folder}"));
         let found = match output {
-            Output::Folder(_) => path.clone(),
-            Output::Wheels(_) => format!(
+            TaskOutput::Folder(_) => path.clone(),
+            TaskOutput::Wheels(_) => format!(
                 "Get-ChildItem -ErrorAction Stop -Force -Recurse -File -Filter *.whl -LiteralPath {path} \
                  | ForEach-Object {{ '.' + $_.FullName.Substring($PWD.Path.Length).Replace('\\', '/') }}"
             ),

@@ -18,7 +18,7 @@ use crate::config::{HostShell, RunnerSettings};
 use crate::runners::runner::{Backend, CLEANUP_TIMEOUT, Capabilities};
 use crate::runners::script::{self, Layout, ScriptFile, StatusFile, input_path};
 use crate::runners::{
-    Environment, Error, Log, Output, Runner, Task, TaskResult, Value, Workspace, remove_tree,
+    Environment, Error, Log, Runner, Task, TaskOutput, TaskResult, Value, Workspace, remove_tree,
 };
 use dialect::Dialect;
 
@@ -307,7 +307,7 @@ fn cannot_start(cause: io::Error) -> Error {
 fn clear_outputs(task: &Task) -> io::Result<()> {
     let source = task.workspace.source();
     for output in &task.outputs {
-        let (Output::Folder(folder) | Output::Wheels(folder)) = output;
+        let (TaskOutput::Folder(folder) | TaskOutput::Wheels(folder)) = output;
         let path = source.join(folder);
         // A symlink in the checkout must not lead this to anyone's files.
         if let Some(link) = path
@@ -317,7 +317,7 @@ fn clear_outputs(task: &Task) -> io::Result<()> {
             .last()
         {
             fs_err::remove_file(link)?;
-        } else if matches!(output, Output::Folder(_)) {
+        } else if matches!(output, TaskOutput::Folder(_)) {
             remove_tree(&path)?;
         } else if path.is_dir() {
             for entry in walkdir::WalkDir::new(&path) {
