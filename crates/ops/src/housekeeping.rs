@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nightwheel_build::WorkFolder;
-use nightwheel_build::job::Staging;
 use nightwheel_build::plan::PublishRequest;
 use nightwheel_build::runners::{Workspace, remove_tree};
 use nightwheel_channel as channel;
 use nightwheel_channel::format::Retention;
-use nightwheel_core::{Digest, Night, describe};
+use nightwheel_core::{Digest, describe};
 
 use crate::Context;
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use nightwheel_build::config::Recipe;
-use nightwheel_build::job::{PinnedSource, is_built_already, is_staged, last_build};
+use nightwheel_build::job::{PinnedSource, earlier_work, is_staged, last_build};
 use nightwheel_build::plan::{
-    Agenda, ChannelState, Decision, Job, Obstacle, Plan, PlannedJob, PublishRequest, Reason,
+    Agenda, ChannelState, Decision, Job, Obstacle, Plan, PlannedJob, PublishRequest, Reason, Reuse,
     Selection, SourcePins,
 };
 use nightwheel_build::source::{self, RevisionChoice, SourceTree};
@@ -118,22 +118,7 @@ impl Planning<'_> {
             }
         }
         self.decide_with_last_builds(snapshot)?;
-        for planned in &mut self.agenda.jobs {
-            if let Decision::Run {
-                key,
-                reason: reason @ Reason::Retry(_),
-            } = &mut planned.decision
-                && is_built_already(
-                    &context.channel,
-                    &context.staging,
-                    night,
-                    &planned.job,
-                    *key,
-                )
-            {
-                *reason = Reason::Built;
-            }
-        }
+        self.decide_with_earlier_tries(context);
         for warning in self.warnings(context, pinning) {
             context.events.warn_about(&warning);
         }
@@ -175,6 +160,7 @@ impl Planning<'_> {
 
     fn decide_with_last_builds(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
         self.state.last_builds.clear();
+        self.state.earlier_work.clear();
         for planned in self.agenda.jobs.iter().filter(|planned| planned.will_run()) {
             let job = &planned.job;
             if self.sources.contains_key(&job.recipe.name)
@@ -185,6 +171,29 @@ impl Planning<'_> {
         }
         self.decide();
         Ok(())
+    }
+
+    /// Looks for what an earlier try of this night has left of each job that is retried.
+    fn decide_with_earlier_tries(&mut self, context: &Context) {
+        let (night, config) = (self.night(), &context.config.file);
+        for PlannedJob { job, decision, .. } in &self.agenda.jobs {
+            if let Decision::Run {
+                key,
+                reason: reason @ Reason::Retry(_),
+            } = *decision
+            {
+                let reuse = Reuse {
+                    config,
+                    job,
+                    reason,
+                };
+                let found = earlier_work(&context.channel, &context.staging, night, reuse, key);
+                self.state.earlier_work.insert(job.id.clone(), found);
+            }
+        }
+        if !self.state.earlier_work.is_empty() {
+            self.decide();
+        }
     }
 
     fn needs_source(&self, recipe: &Recipe, snapshot: &Snapshot, pinning: Pinning) -> bool {

@@ -1,4 +1,4 @@
-//! Lets an attempt go on from the build tree of an earlier one, whose steps succeeded and whose packaging failed.
+//! Marks a workspace whose build steps have succeeded, so that a later attempt can go on from it if packaging fails.
 
 use std::io;
 use std::path::Path;
@@ -7,7 +7,7 @@ use nightwheel_channel::format::BuildEnvironment;
 use nightwheel_core::{BestEffort, Digest, FileName};
 
 use super::{NightRun, ReadyJob};
-use crate::plan::{CacheKey, Reason};
+use crate::plan::CacheKey;
 use crate::runners::Workspace;
 
 /// The file in a workspace that says which build it holds, and with which settings packaging has failed on it.
@@ -44,21 +44,24 @@ impl BuildTree {
             .iter()
             .all(|id| fleet.capabilities(*id).shares_work_folder);
         Self {
-            steps: (is_here && ready.reason != Reason::Forced)
+            steps: (is_here && ready.reuse(run).is_allowed())
                 .then(|| Digest::of(format!("{} {key}", run.night()))),
             packaging: Digest::of(format!("{} {:?}", ready.key, job.settings.require)),
         }
     }
 
-    /// Whether the workspace at `root` has the build. One that was refused is built again unless the recipe has
-    /// changed since, because then the fault is more likely the build's.
+    /// Whether the workspace at `root` has the build, with its wheels as the steps left them.
     pub(super) fn is_in(&self, root: &Path) -> bool {
-        let mark = std::fs::read_to_string(root.join(MARK)).unwrap_or_default();
-        let (steps, refused) = mark.split_once(' ').unwrap_or_default();
+        let (steps, _) = read_mark(root);
         self.steps.is_some_and(|own| own.to_string() == steps)
-            && refused != self.packaging.to_string()
             && std::fs::read_to_string(root.join(WHEELS_MARK))
                 .is_ok_and(|known| known.lines().all(|line| is_unchanged(root, line)))
+    }
+
+    /// Whether the workspace's outputs were refused, with the settings that the job has now.
+    pub(super) fn was_refused(&self, workspace: &Workspace) -> bool {
+        let (_, refused) = read_mark(&workspace.root);
+        refused == self.packaging.to_string()
     }
 
     /// Returns the environment that the workspace's build had.
@@ -121,4 +124,11 @@ fn state_of(path: &Path) -> Option<String> {
 fn is_unchanged(root: &Path, line: &str) -> bool {
     line.split_once('\t')
         .is_some_and(|(state, path)| state_of(&root.join(path)).as_deref() == Some(state))
+}
+
+/// Returns the two digests in [`MARK`]. One that is not there is empty.
+fn read_mark(root: &Path) -> (String, String) {
+    let mark = std::fs::read_to_string(root.join(MARK)).unwrap_or_default();
+    let (steps, refused) = mark.split_once(' ').unwrap_or_default();
+    (steps.to_owned(), refused.to_owned())
 }

@@ -1,11 +1,8 @@
 //! The build cache: packaged files that can stand in for a build.
 //!
-//! They are looked for in three places, in this order:
-//! 1. The work folder, where an interrupted or failed attempt of this night left them.
-//! 2. The earlier night that published them, if the job's inputs have not changed since.
-//! 3. The [`Staging`] area, which has builds that are not published.
+//! They may be in the work folder, in an earlier night, or in the [`Staging`] area. [`Reuse`] says where to look,
+//! and whether to use what is found.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,7 +18,9 @@ use serde::{Deserialize, Serialize};
 
 use super::values::CachedFile;
 use super::{JobError, Staging};
-use crate::plan::{CacheKey, Job, LastBuild};
+use crate::plan::{
+    CacheKey, CachedBuild, Comparison, EarlierWork, Job, LastBuild, MachineAnswer, Place, Reuse,
+};
 use crate::runners::remove_tree;
 
 const INDEX_NAME: &str = "built.json";
@@ -175,24 +174,6 @@ impl Staged {
     }
 }
 
-/// Where a cached build was found.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
-    WorkFolder,
-    Published(Night),
-    Staging,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::WorkFolder => f.write_str("an earlier try"),
-            Self::Published(night) => night.fmt(f),
-            Self::Staging => f.write_str("a staged build"),
-        }
-    }
-}
-
 /// A build that the cache has. Its files have not been fetched yet.
 pub(super) struct CacheHit {
     pub(super) place: Place,
@@ -202,6 +183,14 @@ pub(super) struct CacheHit {
 }
 
 impl CacheHit {
+    pub(super) fn facts(&self, environment: Comparison) -> CachedBuild {
+        CachedBuild {
+            place: self.place,
+            tests: self.index.tests.clone(),
+            environment,
+        }
+    }
+
     /// What it was built with.
     pub(super) fn environment(&self) -> Option<&BuildEnvironment> {
         self.index.environment.as_ref()
@@ -240,32 +229,32 @@ impl<'a> BuildCache<'a> {
         }
     }
 
-    /// Looks for a build with this key. `unchanged_since` is the earlier night that had the same key.
-    pub(super) fn find(
-        &self,
-        unchanged_since: Option<Night>,
-    ) -> Result<Option<CacheHit>, JobError> {
-        let hit = |place, index, store| CacheHit {
-            place,
-            index,
-            store,
-        };
-        let found = match (Index::local(&self.folder), unchanged_since) {
-            (Some(index), _) => Some(hit(Place::WorkFolder, index, None)),
-            (None, Some(night)) if self.job.publishes() => {
-                self.channel.snapshot()?.manifest(night)?.map(|it| {
-                    let index = Index::published(&it, &self.job.id);
-                    hit(
-                        Place::Published(night),
-                        index,
-                        Some(self.channel.store.clone()),
-                    )
-                })
+    /// Returns the build with this key in the first of the `places` that has its files.
+    pub(super) fn find(&self, places: &[Place]) -> Result<Option<CacheHit>, JobError> {
+        for &place in places {
+            let found = match place {
+                Place::Record(_) => None,
+                Place::WorkFolder => Index::local(&self.folder).map(|index| (index, None)),
+                Place::Published(night) => {
+                    self.channel.snapshot()?.manifest(night)?.map(|manifest| {
+                        (
+                            Index::published(&manifest, &self.job.id),
+                            Some(self.channel.store.clone()),
+                        )
+                    })
+                }
+                Place::Staging => Staged::find(self.channel, self.staging, self.key.digest())?
+                    .map(|Staged { index, store }| (index, Some(store))),
+            };
+            if let Some((index, store)) = found.filter(|(index, _)| !index.files.is_empty()) {
+                return Ok(Some(CacheHit {
+                    place,
+                    index,
+                    store,
+                }));
             }
-            (None, _) => Staged::find(self.channel, self.staging, self.key.digest())?
-                .map(|Staged { index, store }| hit(Place::Staging, index, Some(store))),
-        };
-        Ok(found.filter(|hit| !hit.index.files.is_empty()))
+        }
+        Ok(None)
     }
 
     /// Returns the hit's files with their digests checked. Those in the store are downloaded into `scratch`.
@@ -425,18 +414,24 @@ fn usable_success(
     Ok(Some(Success { attempt, holder }))
 }
 
-/// Whether an earlier try has left the job's packaged files, so that only tests and the upload remain.
-pub fn is_built_already(
+/// Returns what a plan can find of a job's earlier work. It asks no runner.
+pub fn earlier_work(
     channel: &Channel,
     staging: &Staging,
     night: Night,
-    job: &Job,
+    reuse: Reuse,
     key: CacheKey,
-) -> bool {
-    let cache = BuildCache::new(channel, staging, night, job, key);
+) -> EarlierWork {
+    let cache = BuildCache::new(channel, staging, night, reuse.job, key);
     // This only chooses the words of a plan, so a store that does not answer is no error.
-    let hit = cache.find(None).unwrap_or_default();
-    hit.is_some() && job.suites.iter().all(|suite| !suite.settings.needs_build)
+    let hit = cache.find(&reuse.places()).unwrap_or_default();
+    let cached = hit.map(|hit| {
+        hit.facts(Comparison {
+            earlier: hit.environment().cloned(),
+            now: MachineAnswer::NotAsked,
+        })
+    });
+    EarlierWork { cached, tree: None }
 }
 
 /// Whether this machine can get the staged build that has these inputs.

@@ -143,7 +143,13 @@ impl Check<'_> {
             Recorder::start(run, &id, Some(&self.source.source.revision), key.digest())?;
         let result = self.run_steps(
             run,
-            &Executor::new(run, &slot, &workspace, &self.recipe.folder, recorder.log()),
+            &Executor::new(
+                run.cancel,
+                &slot,
+                &workspace,
+                &self.recipe.folder,
+                recorder.log(),
+            ),
         );
         slot.runner().release(&workspace);
         workspace.close(false);

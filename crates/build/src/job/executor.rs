@@ -10,8 +10,8 @@ use std::time::Duration;
 use nightwheel_core::process::Exit;
 use nightwheel_core::{Cancel, first_line};
 
+use super::JobError;
 use super::values::Variables;
-use super::{JobError, NightRun};
 use crate::config::Steps;
 use crate::runners::{Log, Runner, Slot, Task, TaskOutput, TaskResult, Workspace};
 
@@ -56,7 +56,7 @@ pub(super) struct Executor<'a> {
 
 impl<'a> Executor<'a> {
     pub(super) fn new(
-        run: &'a NightRun,
+        cancel: &'a Cancel,
         slot: &'a Slot,
         workspace: &'a Workspace,
         recipe_folder: &'a Path,
@@ -67,7 +67,7 @@ impl<'a> Executor<'a> {
             workspace,
             recipe_folder,
             log,
-            cancel: run.cancel,
+            cancel,
             queued: Cell::default(),
         }
     }

@@ -7,6 +7,7 @@
 mod attempt;
 mod build_machine;
 mod build_tree;
+mod builder;
 mod bundler;
 mod cache;
 mod check;
@@ -22,6 +23,7 @@ mod probe;
 mod recorder;
 mod report;
 mod retry;
+mod reuse;
 mod run;
 mod stages;
 mod staging;
@@ -29,7 +31,7 @@ mod suites;
 mod tools;
 mod values;
 
-pub use cache::{is_built_already, is_staged, last_build};
+pub use cache::{earlier_work, is_staged, last_build};
 pub use check::run_checks;
 pub use error::{CheckFailure, JobError};
 pub use night_test::run_night_tests;

@@ -193,7 +193,13 @@ impl NightTest<'_> {
         let asked = Instant::now();
         let slot = run.wait_for_slot(&runners)?;
         let harness = self.harness(&files, slot.id(), workspace)?;
-        let executor = Executor::new(run, &slot, workspace, run.config.folder(), recorder.log());
+        let executor = Executor::new(
+            run.cancel,
+            &slot,
+            workspace,
+            run.config.folder(),
+            recorder.log(),
+        );
         let ran = recorder.time_suite(&suite.name, asked.elapsed(), || {
             test::run_suite(suite, harness.as_ref(), &variables, &executor, run.secrets)
         })?;

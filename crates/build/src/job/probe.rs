@@ -7,16 +7,17 @@ use std::sync::Arc;
 
 use nightwheel_channel::format::BuildEnvironment;
 use nightwheel_core::process::Secrets;
-use nightwheel_core::{Digest, Events, Span, text};
+use nightwheel_core::{Digest, Events, Span, first_line, text};
 use nightwheel_package::bundle::{Lookup, Machine};
 
 use super::build_machine::BuildMachine;
+use super::error::Cause;
 use super::executor::{Commands, Executor};
 use super::tools::{self, MachineTools};
 use super::values::Variables;
 use super::{JobError, NightRun, ReadyJob};
 use crate::config::{Shell, Steps};
-use crate::plan::Job;
+use crate::plan::{Comparison, Job, MachineAnswer};
 use crate::runners::{Log, Slot, Value, Workspace};
 
 const TIMEOUT: Span = Span::seconds(120);
@@ -79,19 +80,25 @@ impl Probe<'_> {
         Ok(has_any.then_some(environment))
     }
 
-    /// Says why a build that had the `earlier` environment would not come out the same now, if it would not.
-    pub(super) fn change_since(
+    /// Returns the `earlier` environment beside the one that a build would have now.
+    pub(super) fn compare(
         &self,
-        earlier: Option<&BuildEnvironment>,
-    ) -> Result<Option<String>, JobError> {
-        let Some(mut now) = self.environment()? else {
-            return Ok(None);
+        earlier: Option<BuildEnvironment>,
+    ) -> Result<Comparison, JobError> {
+        let ask = || -> Result<_, JobError> {
+            let mut now = self.environment()?;
+            if let (Some(now), Some(earlier)) = (&mut now, &earlier) {
+                now.libraries = self.libraries(earlier.libraries.keys())?;
+            }
+            Ok(now)
         };
-        let Some(earlier) = earlier else {
-            return Ok(Some("its tools were not recorded".to_owned()));
+        let now = match ask() {
+            Ok(now) => MachineAnswer::Environment(now),
+            Err(JobError::Runner(error)) => MachineAnswer::Unreachable(first_line(&error)),
+            Err(error) if error.cause() == Cause::Job => MachineAnswer::Failed(first_line(&error)),
+            Err(error) => return Err(error),
         };
-        now.libraries = self.libraries(earlier.libraries.keys())?;
-        Ok(now.change_since(earlier))
+        Ok(Comparison { earlier, now })
     }
 
     fn digest_of_needs(&self) -> Result<Option<Digest>, JobError> {
@@ -211,7 +218,7 @@ impl Probe<'_> {
         let log = Log::create(&path, &job.id, &Secrets::default(), Events::default())?;
         let folder = &job.recipe.folder;
         let answer = ask(&Executor::new(
-            self.run,
+            self.run.cancel,
             self.slot,
             &workspace,
             folder,

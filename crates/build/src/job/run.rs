@@ -1,7 +1,6 @@
 //! What all the jobs of one run share.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use nightwheel_channel::{Channel, UpcomingSiblings};
@@ -11,7 +10,7 @@ use nightwheel_core::{Cancel, Events, Name, Night};
 use super::tools::ToolRegistry;
 use super::{JobError, PinnedSource, Staging};
 use crate::config::Config;
-use crate::plan::{Agenda, CacheKey, Job, PlannedJob, PublishRequest, Reason};
+use crate::plan::{Agenda, CacheKey, Job, PlannedJob, PublishRequest, Reason, Reuse};
 use crate::runners::{RunnerId, RunnerPool, Slot};
 
 /// What all the jobs of one run share. The stages never see it: each gets only what it needs.
@@ -43,6 +42,22 @@ pub struct ReadyJob<'a> {
 impl<'a> ReadyJob<'a> {
     pub fn job(&self) -> &'a Job {
         &self.planned.job
+    }
+
+    pub(super) fn reuse(&self, run: &'a NightRun) -> Reuse<'a> {
+        Reuse {
+            config: &run.config.file,
+            job: self.job(),
+            reason: self.reason,
+        }
+    }
+
+    /// The earlier night that had the same inputs.
+    pub(super) fn unchanged_since(&self) -> Option<Night> {
+        match self.reason {
+            Reason::Unchanged(night) => Some(night),
+            _ => None,
+        }
     }
 }
 

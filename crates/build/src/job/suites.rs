@@ -15,7 +15,7 @@ use super::recorder::Recorder;
 use super::stages::test;
 use super::values::{Build, Checkout};
 use super::{JobError, NightRun};
-use crate::plan::{Job, Suite};
+use crate::plan::{Job, Suite, has_passed};
 use crate::runners::{NoRunner, PlatformNeed, RunnerId, Workspace};
 
 /// Puts a copy of the job's source into a workspace.
@@ -76,7 +76,7 @@ impl Suites<'_> {
         let mut late_checkout = None;
         for suite in suites {
             let result = match self.runners_for(suite) {
-                _ if test::has_passed(suite, self.build.earlier_tests()) => {
+                _ if has_passed(suite, self.build.earlier_tests()) => {
                     let note = "on this same build, earlier".to_owned();
                     test::record(suite, TestOutcome::Passed, Some(note))
                 }
@@ -136,7 +136,13 @@ impl Suites<'_> {
         let slot = run.wait_for_slot(runners)?;
         let waited = asked.elapsed();
         let harness = self.harness(suite, slot.id(), workspace)?;
-        let executor = Executor::new(run, &slot, workspace, &job.recipe.folder, recorder.log());
+        let executor = Executor::new(
+            run.cancel,
+            &slot,
+            workspace,
+            &job.recipe.folder,
+            recorder.log(),
+        );
         let result = recorder.time_suite(&suite.name, waited, || {
             test::run_suite(suite, harness.as_ref(), &variables, &executor, run.secrets)
         });

@@ -9,7 +9,7 @@ use nightwheel_package::PathPattern;
 
 use crate::config::{
     ArchiveSettings, Cell, FetchSettings, Portability, Recipe, RecipeSettings, TestSettings,
-    WheelSettings, When,
+    WheelSettings,
 };
 
 /// One cell of a recipe's matrix, which is built, tested and published as a unit.

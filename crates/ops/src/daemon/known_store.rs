@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use nightwheel_core::{BestEffort, Digest};
+use nightwheel_core::BestEffort;
 
 use crate::context::Context;
 use crate::error::Error;

@@ -7,7 +7,7 @@ use nightwheel_package::audit::Require;
 use nightwheel_package::stamp::{FolderWheel, VersionFile};
 use nightwheel_package::{Inside, PathPattern};
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::values::{Msvc, Portability, Switch, VersionKey, VersionSource};
 use crate::config::schedule::Crontab;

@@ -3,5 +3,5 @@
 pub(super) mod build;
 pub(super) mod checkout;
 pub(super) mod package;
-pub(super) mod publish;
+pub(super) mod provenance;
 pub(super) mod test;

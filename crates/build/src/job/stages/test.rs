@@ -33,15 +33,6 @@ pub(crate) fn record(suite: &Suite, outcome: TestOutcome, note: Option<String>) 
     }
 }
 
-/// Whether `results` hold a pass of this suite, with the settings that it has now.
-pub(crate) fn has_passed(suite: &Suite, results: &[TestRecord]) -> bool {
-    results.iter().any(|result| {
-        result.name == suite.name
-            && result.outcome == TestOutcome::Passed
-            && result.definition == suite_digest(suite)
-    })
-}
-
 /// Copies the packaged files for a suite, so that a test cannot change what is published.
 /// Returns the variables that the suite gets.
 pub(crate) fn prepare(

@@ -5,7 +5,7 @@
 use base64::Engine;
 
 use crate::config::HostShell;
-use crate::runners::Output;
+use crate::runners::TaskOutput;
 use crate::runners::script::{Script, quote, quote_all};
 use crate::runners::workspace::{CONTAINER_IN_USE, CONTAINER_SCRIPT};
 
