@@ -8,11 +8,11 @@ use nightwheel_channel::publisher::{Numbered, Origin, Packaged, Publisher};
 use nightwheel_core::{Digest, FileName, Outcome, Stage, describe};
 use nightwheel_package::stamp::Package;
 
-use super::build_tree::BuildTree;
 use super::builder::{Audited, Builder};
 use super::cache::BuildCache;
 use super::error::catch_panic;
 use super::recorder::Recorder;
+use super::reuse::build_tree::BuildTree;
 use super::reuse::{Start, Survey};
 use super::stages::{package, provenance};
 use super::suites::Suites;

@@ -9,18 +9,18 @@ use nightwheel_channel::publisher::check_not_removed;
 use nightwheel_core::{Stage, describe, with_fix};
 use nightwheel_package::stamp::{Package, Stamp};
 
-use super::build_machine::BuildMachine;
-use super::build_tree::BuildTree;
 use super::bundler::Bundler;
 use super::cache::{BuildCache, CacheHit};
 use super::error::Cause;
-use super::executor::Executor;
-use super::probe::Probe;
 use super::recorder::Recorder;
+use super::reuse::build_tree::BuildTree;
 use super::reuse::log_unusable;
+use super::reuse::probe::Probe;
 use super::stages::{build, checkout, package};
+use super::steps::build_machine::{self, BuildMachine};
+use super::steps::executor::Executor;
 use super::values::{Build, Checkout};
-use super::{JobError, NightRun, ReadyJob, job_libraries};
+use super::{JobError, NightRun, ReadyJob};
 use crate::plan::{Job, Place};
 use crate::runners::{Log, RunnerId, Slot, Workspace};
 
@@ -201,7 +201,7 @@ impl<'a> Builder<'a> {
         runner: RunnerId,
         log: Arc<Log>,
     ) -> Result<(), JobError> {
-        let unsupplied = job_libraries::unsupplied(packages);
+        let unsupplied = build_machine::unsupplied_libraries(packages);
         if unsupplied.is_empty() || !self.job.publishes() {
             return Ok(());
         }
@@ -209,7 +209,7 @@ impl<'a> Builder<'a> {
         let executor = self.executor(&slot, log);
         let steps = self.job.settings.build.steps();
         let machine = BuildMachine::new(&self.job.id, &steps, &checkout.variables, &executor);
-        job_libraries::check(&unsupplied, &machine)
+        build_machine::check_not_in_job_folders(&unsupplied, &machine)
     }
 
     /// Applies what a [`Stamp`] does not say: the recipe's version files, and the run's fix.

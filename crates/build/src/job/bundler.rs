@@ -12,8 +12,8 @@ use nightwheel_package::bundle::{self, BundledLibrary, Machine, Request, Reworke
 use regex::{Captures, Regex};
 
 use super::JobError;
-use super::build_machine::BuildMachine;
-use super::executor::Executor;
+use super::steps::build_machine::BuildMachine;
+use super::steps::executor::Executor;
 use super::values::Checkout;
 use crate::config::Portability;
 use crate::plan::Job;

@@ -1,43 +1,38 @@
 //! Runs one job: checkout, build, package, test and publish.
 //!
-//! Start reading at `attempt.rs`, which calls the stages in order. Each stage takes values and
-//! returns values, and none imports another. A `Recorder` keeps the log, the times and the
-//! outcome, and the `BuildCache` holds whatever can stand in for a build.
+//! Start reading at [`run_job`], which claims the job and makes attempts until one succeeds. `attempt.rs` is the list
+//! of an attempt's steps:
+//!
+//! 1. `reuse` finds earlier work in the `cache`, and asks the planner's rules whether the job has to build.
+//! 2. `builder` builds the packages, or restamps those of the cache.
+//! 3. `suites` tests them, and the channel lists them.
+//!
+//! These call the `stages`, each of which takes values and returns values, and none of which imports another.
+//! `steps` runs commands on a runner, and a `Recorder` keeps the log, the times and the outcome. The `checks` are
+//! what a night runs before its jobs and after them.
 
 mod attempt;
-mod build_machine;
-mod build_tree;
 mod builder;
 mod bundler;
 mod cache;
-mod check;
-mod claim;
+mod checks;
 mod error;
-mod executor;
-mod harness;
-mod job_libraries;
-mod night_index;
-mod night_test;
-mod pinned_source;
-mod probe;
+mod night_run;
 mod recorder;
-mod report;
-mod retry;
 mod reuse;
-mod run;
+mod run_job;
 mod stages;
-mod staging;
+mod steps;
 mod suites;
-mod tools;
 mod values;
 
+pub use cache::staging::Staging;
 pub use cache::{earlier_work, is_staged, last_build};
-pub use check::run_checks;
+pub use checks::night_test::run_night_tests;
+pub use checks::recipe_check::run_checks;
 pub use error::{CheckFailure, JobError};
-pub use night_test::run_night_tests;
-pub use pinned_source::PinnedSource;
-pub use report::JobReport;
-pub use retry::{fail_unstarted, run_job};
-pub use run::{NightRun, ReadyJob};
-pub use staging::Staging;
-pub use tools::ToolRegistry;
+pub use night_run::{NightRun, ReadyJob};
+pub use recorder::JobReport;
+pub use run_job::{fail_unstarted, run_job};
+pub use steps::tools::ToolRegistry;
+pub use values::PinnedSource;

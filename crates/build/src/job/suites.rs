@@ -9,10 +9,10 @@ use nightwheel_channel::publisher::Packaged;
 use nightwheel_core::{Platform, Stage};
 
 use super::cache::BuildCache;
-use super::executor::Executor;
-use super::harness::{self, Harness};
 use super::recorder::Recorder;
 use super::stages::test;
+use super::steps::executor::Executor;
+use super::steps::harness::{self, Harness};
 use super::values::{Build, Checkout};
 use super::{JobError, NightRun};
 use crate::plan::{Job, Suite, has_passed};

@@ -9,8 +9,8 @@ use nightwheel_package::{Inside, PathPattern};
 
 use crate::config::{Steps, WheelSettings};
 use crate::job::JobError;
-use crate::job::executor::{Commands, Executor};
-use crate::job::tools::PIP_LOG;
+use crate::job::steps::executor::{Commands, Executor};
+use crate::job::steps::tools::PIP_LOG;
 use crate::job::values::{ArchiveOutput, BuildOutputs, Checkout, WheelOutput};
 use crate::plan::Job;
 use crate::runners::{TaskOutput, Value, remove_tree};

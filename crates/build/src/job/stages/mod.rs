@@ -1,4 +1,5 @@
-//! The stages of a job, in the order in which they run. None imports another.
+//! The stages of a job: checkout, build, package, test, and the provenance that its files are published with.
+//! None imports another.
 
 pub(super) mod build;
 pub(super) mod checkout;

@@ -12,8 +12,7 @@ use nightwheel_package::stamp::{EarlierFile, Identity, Input, Package, Stamp, wh
 
 use crate::job::JobError;
 use crate::job::bundler::Bundler;
-use crate::job::pinned_source::PinnedSource;
-use crate::job::values::{ArchiveOutput, BuildOutputs, CachedFile, WheelOutput};
+use crate::job::values::{ArchiveOutput, BuildOutputs, CachedFile, PinnedSource, WheelOutput};
 use crate::plan::Job;
 
 /// Returns what makes a file this job's on this night, and what the audit holds it to.

@@ -1,4 +1,4 @@
-//! One job from its lease to its report, with as many attempts as it is allowed.
+//! A job's entry point: from its lease to its report, with as many attempts as it is allowed.
 
 use std::time::Duration;
 
@@ -7,8 +7,8 @@ use nightwheel_channel::format::{Attempt, Manifest};
 use nightwheel_core::{Event, Outcome, Span, describe, first_line};
 
 use super::attempt::{Ended, attempt};
-use super::claim::claim;
 use super::error::{Cause, catch_panic};
+use super::night_run::claim;
 use super::recorder::write_failure;
 use super::{JobError, JobReport, NightRun, ReadyJob};
 use crate::config::BuildSettings;
@@ -17,35 +17,6 @@ use crate::runners::Slot;
 
 /// A lost node or connection is no fault of the build, so these do not count against the recipe's `retries`.
 pub(super) const MAX_RETRIES_AFTER_LOSS: u32 = 3;
-
-/// Counts a job's failures, to decide whether it gets another attempt.
-#[derive(Default)]
-struct Retries {
-    after_failure: u32,
-    after_loss: u32,
-}
-
-impl Retries {
-    /// Returns how long to wait before the next attempt, or `None` if there is not to be one.
-    fn next_delay(&mut self, cause: Cause, build: &BuildSettings) -> Option<Span> {
-        let default_seconds = match cause {
-            Cause::RunnerLost if self.after_loss < MAX_RETRIES_AFTER_LOSS => {
-                self.after_loss += 1;
-                5
-            }
-            Cause::Job if self.after_failure < build.retries => {
-                self.after_failure += 1;
-                30
-            }
-            _ => return None,
-        };
-        Some(build.retry_delay.unwrap_or(Span::seconds(default_seconds)))
-    }
-
-    fn any(&self) -> bool {
-        self.after_failure + self.after_loss > 0
-    }
-}
 
 /// Runs a job that has `waited` for `slot`. Whatever happens, a panic included, ends in a report.
 pub fn run_job(
@@ -60,36 +31,6 @@ pub fn run_job(
         Ok(report) => announce(run, report),
         Err(error) => fail_unstarted(run, &[(ready.job(), error)]).remove(0),
     }
-}
-
-/// Records jobs that cannot start as failed, all in one commit.
-pub fn fail_unstarted(run: &NightRun, jobs: &[(&Job, JobError)]) -> Vec<JobReport> {
-    if jobs.is_empty() {
-        return Vec::new();
-    }
-    let mut attempts = Vec::new();
-    for (job, error) in jobs {
-        let mut attempt = Attempt::new(Outcome::Failed, run.channel.clock.now());
-        write_failure(run, &mut attempt, error);
-        attempts.push((job.record(), attempt));
-    }
-    if let Err(error) = catch_panic(|| Ok(run.channel.record_attempts(run.night(), &attempts)?)) {
-        run.events.error(describe(&error));
-    }
-    attempts
-        .into_iter()
-        .map(|(job, attempt)| announce(run, JobReport::of_attempt(&job.id, attempt, Vec::new())))
-        .collect()
-}
-
-fn announce(run: &NightRun, report: JobReport) -> JobReport {
-    tracing::debug!(id = %report.id, outcome = %report.outcome, "the job has ended");
-    run.events.send(Event::Finished {
-        job: report.id.clone(),
-        outcome: report.outcome,
-        seconds: report.seconds,
-    });
-    report
 }
 
 fn claim_and_attempt(
@@ -136,6 +77,65 @@ fn claim_and_attempt(
             .note(format!("{id} failed, and is tried again in {delay}: {why}"));
         run.sleep(delay.duration())?;
     }
+}
+
+/// Counts a job's failures, to decide whether it gets another attempt.
+#[derive(Default)]
+struct Retries {
+    after_failure: u32,
+    after_loss: u32,
+}
+
+impl Retries {
+    /// Returns how long to wait before the next attempt, or `None` if there is not to be one.
+    fn next_delay(&mut self, cause: Cause, build: &BuildSettings) -> Option<Span> {
+        let default_seconds = match cause {
+            Cause::RunnerLost if self.after_loss < MAX_RETRIES_AFTER_LOSS => {
+                self.after_loss += 1;
+                5
+            }
+            Cause::Job if self.after_failure < build.retries => {
+                self.after_failure += 1;
+                30
+            }
+            _ => return None,
+        };
+        Some(build.retry_delay.unwrap_or(Span::seconds(default_seconds)))
+    }
+
+    fn any(&self) -> bool {
+        self.after_failure + self.after_loss > 0
+    }
+}
+
+/// Records jobs that cannot start as failed, all in one commit.
+pub fn fail_unstarted(run: &NightRun, jobs: &[(&Job, JobError)]) -> Vec<JobReport> {
+    if jobs.is_empty() {
+        return Vec::new();
+    }
+    let mut attempts = Vec::new();
+    for (job, error) in jobs {
+        let mut attempt = Attempt::new(Outcome::Failed, run.channel.clock.now());
+        write_failure(run, &mut attempt, error);
+        attempts.push((job.record(), attempt));
+    }
+    if let Err(error) = catch_panic(|| Ok(run.channel.record_attempts(run.night(), &attempts)?)) {
+        run.events.error(describe(&error));
+    }
+    attempts
+        .into_iter()
+        .map(|(job, attempt)| announce(run, JobReport::of_attempt(&job.id, attempt, Vec::new())))
+        .collect()
+}
+
+fn announce(run: &NightRun, report: JobReport) -> JobReport {
+    tracing::debug!(id = %report.id, outcome = %report.outcome, "the job has ended");
+    run.events.send(Event::Finished {
+        job: report.id.clone(),
+        outcome: report.outcome,
+        seconds: report.seconds,
+    });
+    report
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::path::Path;
 use nightwheel_channel::format::BuildEnvironment;
 use nightwheel_core::{BestEffort, Digest, FileName};
 
-use super::{NightRun, ReadyJob};
+use crate::job::{NightRun, ReadyJob};
 use crate::plan::CacheKey;
 use crate::runners::Workspace;
 
@@ -19,7 +19,7 @@ const WHEELS_MARK: &str = "built-wheels";
 const ENVIRONMENT_MARK: &str = "built-with";
 
 /// Tells whether a workspace holds this job's build.
-pub(super) struct BuildTree {
+pub(crate) struct BuildTree {
     /// The digest of all that the build's steps depend on, or `None` if no earlier build may be used.
     steps: Option<Digest>,
     /// The digest of those and of the settings for packaging.
@@ -27,7 +27,7 @@ pub(super) struct BuildTree {
 }
 
 impl BuildTree {
-    pub(super) fn of(run: &NightRun, ready: ReadyJob) -> Self {
+    pub(crate) fn of(run: &NightRun, ready: ReadyJob) -> Self {
         let job = ready.job();
         let needed = run
             .agenda
@@ -51,7 +51,7 @@ impl BuildTree {
     }
 
     /// Whether the workspace at `root` has the build, with its wheels as the steps left them.
-    pub(super) fn is_in(&self, root: &Path) -> bool {
+    pub(crate) fn is_in(&self, root: &Path) -> bool {
         let (steps, _) = read_mark(root);
         self.steps.is_some_and(|own| own.to_string() == steps)
             && std::fs::read_to_string(root.join(WHEELS_MARK))
@@ -59,18 +59,18 @@ impl BuildTree {
     }
 
     /// Whether the workspace's outputs were refused, with the settings that the job has now.
-    pub(super) fn was_refused(&self, workspace: &Workspace) -> bool {
+    pub(crate) fn was_refused(&self, workspace: &Workspace) -> bool {
         let (_, refused) = read_mark(&workspace.root);
         refused == self.packaging.to_string()
     }
 
     /// Returns the environment that the workspace's build had.
-    pub(super) fn environment(workspace: &Workspace) -> Option<BuildEnvironment> {
+    pub(crate) fn environment(workspace: &Workspace) -> Option<BuildEnvironment> {
         serde_json::from_slice(&std::fs::read(workspace.root.join(ENVIRONMENT_MARK)).ok()?).ok()?
     }
 
     /// Notes that the build's steps have succeeded.
-    pub(super) fn mark(
+    pub(crate) fn mark(
         &self,
         workspace: &Workspace,
         environment: Option<&BuildEnvironment>,
@@ -91,13 +91,13 @@ impl BuildTree {
     }
 
     /// Notes that the outputs were missing or refused.
-    pub(super) fn mark_refused(&self, workspace: &Workspace) {
+    pub(crate) fn mark_refused(&self, workspace: &Workspace) {
         self.write(workspace, &self.packaging.to_string())
             .best_effort("the next attempt is then refused too");
     }
 
     /// From here on the build cache has the files, and tests may change the tree.
-    pub(super) fn unmark(workspace: &Workspace) {
+    pub(crate) fn unmark(workspace: &Workspace) {
         std::fs::remove_file(workspace.root.join(MARK))
             .best_effort("a job with no steps has no mark");
     }

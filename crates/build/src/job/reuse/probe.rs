@@ -10,13 +10,13 @@ use nightwheel_core::process::Secrets;
 use nightwheel_core::{Digest, Events, Span, first_line, text};
 use nightwheel_package::bundle::{Lookup, Machine};
 
-use super::build_machine::BuildMachine;
-use super::error::Cause;
-use super::executor::{Commands, Executor};
-use super::tools::{self, MachineTools};
-use super::values::Variables;
-use super::{JobError, NightRun, ReadyJob};
 use crate::config::{Shell, Steps};
+use crate::job::error::Cause;
+use crate::job::steps::build_machine::BuildMachine;
+use crate::job::steps::executor::{Commands, Executor};
+use crate::job::steps::tools::{self, MachineTools};
+use crate::job::values::Variables;
+use crate::job::{JobError, NightRun, ReadyJob};
 use crate::plan::{Comparison, Job, MachineAnswer};
 use crate::runners::{Log, Slot, Value, Workspace};
 
@@ -50,12 +50,12 @@ for name in "auditwheel cython maturin meson meson-python nanobind numpy pybind1
     except Exception: pass"#;
 
 /// Asks the machine of one slot, on behalf of one job.
-pub(super) struct Probe<'a> {
-    pub(super) run: &'a NightRun<'a>,
-    pub(super) ready: ReadyJob<'a>,
+pub(crate) struct Probe<'a> {
+    pub(crate) run: &'a NightRun<'a>,
+    pub(crate) ready: ReadyJob<'a>,
     /// The job's own workspace, which the probe leaves alone.
-    pub(super) workspace: &'a Workspace,
-    pub(super) slot: &'a Slot<'a>,
+    pub(crate) workspace: &'a Workspace,
+    pub(crate) slot: &'a Slot<'a>,
 }
 
 impl Probe<'_> {
@@ -65,7 +65,7 @@ impl Probe<'_> {
 
     /// Returns the environment that a build would have now, apart from its libraries.
     /// A job that only packs files from its source has none.
-    pub(super) fn environment(&self) -> Result<Option<BuildEnvironment>, JobError> {
+    pub(crate) fn environment(&self) -> Result<Option<BuildEnvironment>, JobError> {
         let job = self.job();
         let mut environment = BuildEnvironment {
             needs: self.digest_of_needs()?,
@@ -81,7 +81,7 @@ impl Probe<'_> {
     }
 
     /// Returns the `earlier` environment beside the one that a build would have now.
-    pub(super) fn compare(
+    pub(crate) fn compare(
         &self,
         earlier: Option<BuildEnvironment>,
     ) -> Result<Comparison, JobError> {
@@ -119,7 +119,7 @@ impl Probe<'_> {
     }
 
     /// Returns the machine's tools. It is asked once in a run, for all the jobs that would get the same answer.
-    pub(super) fn machine(&self) -> Result<Arc<MachineTools>, JobError> {
+    pub(crate) fn machine(&self) -> Result<Arc<MachineTools>, JobError> {
         let mut variables = self.variables();
         variables.set_text("NIGHTLY_PROBE", PYTHON_PROBE);
         variables.set_text("NIGHTLY_PROGRAMS", self.programs()?);

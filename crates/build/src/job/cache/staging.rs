@@ -50,7 +50,7 @@ impl fmt::Display for StagedCopy {
 #[derive(Clone)]
 pub struct Staging {
     local: Arc<dyn Store>,
-    pub(super) work: WorkFolder,
+    pub(crate) work: WorkFolder,
     /// Where the channel's store is, or `None` if that is not to be used.
     location: Option<Location>,
     exposure: Arc<Mutex<Option<Exposure>>>,
@@ -89,7 +89,7 @@ impl Staging {
     }
 
     /// Returns the store in which to stage a build.
-    pub(super) fn store<'a>(
+    pub(crate) fn store<'a>(
         &'a self,
         channel: &'a Channel,
     ) -> Result<&'a Arc<dyn Store>, channel::Error> {

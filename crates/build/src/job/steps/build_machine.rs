@@ -1,4 +1,4 @@
-//! Asks the machine or the container that ran a build for its libraries, by running short steps there.
+//! Refuses a package that loads only because the job's folders are still there.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
@@ -7,14 +7,56 @@ use std::sync::Arc;
 
 use nightwheel_core::process::Secrets;
 use nightwheel_core::{Digest, Events, JobId, files, text};
-use nightwheel_package::archive::is_absolute;
-use nightwheel_package::bundle::{self, BundledLibrary, Found, Lookup, Machine};
+use nightwheel_package::archive::{base_name, is_absolute};
+use nightwheel_package::bundle::{
+    self, BundledLibrary, Found, Lookup, Machine, is_drivers_or_pythons,
+};
+use nightwheel_package::stamp::Package;
 
-use super::JobError;
 use super::executor::{Commands, Executor};
-use super::values::Variables;
 use crate::config::{Shell, Steps};
+use crate::job::JobError;
+use crate::job::values::Variables;
 use crate::runners::{Log, TaskOutput, Value, quote, remove_tree};
+
+/// Returns each library that a package needs and that nothing is known to supply, with that package.
+pub(crate) fn unsupplied_libraries(packages: &[Package]) -> Vec<(&Package, &str)> {
+    let mut unsupplied = Vec::new();
+    for package in packages {
+        let required = package.required_projects();
+        let siblings = packages
+            .iter()
+            .filter(|it| it.name.is_wheel() && required.contains(&it.name.project()));
+        for library in package.undeclared_libraries() {
+            let mut siblings = siblings.clone();
+            if !is_drivers_or_pythons(library) && !siblings.any(|it| it.holds(base_name(library))) {
+                unsupplied.push((package, library));
+            }
+        }
+    }
+    unsupplied
+}
+
+/// Fails if one of the `unsupplied` libraries is in the source, the build, a download or the cache.
+/// Its package would load only while the job's folders are still there.
+pub(crate) fn check_not_in_job_folders(
+    unsupplied: &[(&Package, &str)],
+    machine: &BuildMachine,
+) -> Result<(), JobError> {
+    let names = Vec::from_iter(unsupplied.iter().map(|(_, library)| base_name(library)));
+    let paths = machine.find_in_job_folders(&names)?;
+    for ((package, library), name) in unsupplied.iter().zip(names) {
+        let has_name = |path: &&String| base_name(path).eq_ignore_ascii_case(name);
+        if let Some(path) = paths.iter().find(has_name) {
+            return Err(JobError::LibraryOfJob {
+                file: Box::new(package.name.clone()),
+                library: (*library).to_owned(),
+                path: path.clone(),
+            });
+        }
+    }
+    Ok(())
+}
 
 /// The folder of the source that a step leaves its answer in.
 const ANSWERS: &str = ".nightwheel-answers";
@@ -33,7 +75,7 @@ const POSIX_TAKE: &str = r#"take() {
   printf '%s\n' "$file" >"$answers/$1.path"
 }"#;
 
-pub(super) struct BuildMachine<'a> {
+pub(crate) struct BuildMachine<'a> {
     executor: &'a Executor<'a>,
     job: &'a JobId,
     /// The build's own container and environment.
@@ -52,7 +94,7 @@ struct State {
 }
 
 impl<'a> BuildMachine<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         job: &'a JobId,
         build: &Steps,
         variables: &'a Variables,
@@ -73,7 +115,7 @@ impl<'a> BuildMachine<'a> {
     }
 
     /// Returns the job's error for a bundling that failed.
-    pub(super) fn explain(&self, error: bundle::Error) -> JobError {
+    pub(crate) fn explain(&self, error: bundle::Error) -> JobError {
         self.state
             .borrow_mut()
             .failure
@@ -112,7 +154,7 @@ impl<'a> BuildMachine<'a> {
     }
 
     /// Returns the files in the job's folders that have one of these names.
-    pub(super) fn find_in_job_folders(&self, names: &[&str]) -> Result<Vec<String>, JobError> {
+    pub(crate) fn find_in_job_folders(&self, names: &[&str]) -> Result<Vec<String>, JobError> {
         let folders = self.job_folders(true);
         if self.is_windows() {
             let names = names.iter().filter(|name| is_plain_on_windows(name));
@@ -137,7 +179,7 @@ impl<'a> BuildMachine<'a> {
 
     /// Returns the digests of the libraries that come from outside the job's folders, by the paths that led to them.
     /// The others are made from the job's inputs, and change only with those.
-    pub(super) fn of_machine_itself(
+    pub(crate) fn of_machine_itself(
         &self,
         libraries: &[BundledLibrary],
     ) -> Result<BTreeMap<String, Digest>, JobError> {

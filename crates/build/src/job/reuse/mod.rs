@@ -1,16 +1,18 @@
 //! Gathers the facts about a job's earlier work, and asks [`Reuse`](crate::plan::Reuse) how the job starts. Nothing is decided here.
 
+pub(crate) mod build_tree;
+pub(crate) mod probe;
 use nightwheel_channel::SharedNight;
 use nightwheel_channel::format::BuildEnvironment;
 use nightwheel_core::Night;
 
-use super::build_tree::BuildTree;
 use super::cache::{BuildCache, CacheHit};
-use super::probe::Probe;
 use super::recorder::Recorder;
 use super::{JobError, NightRun, ReadyJob};
 use crate::plan::{Action, BuildTreeFacts, CachedBuild, EarlierWork, Place, Remark};
 use crate::runners::{Slot, Workspace};
+use build_tree::BuildTree;
+use probe::Probe;
 
 /// An [`Action`], with what it takes to carry it out.
 pub(super) enum Start {

@@ -1,28 +1,28 @@
 //! Runs the `[[test]]` tables of publish.toml, once the rest of the night is there.
 
-use std::collections::BTreeSet;
+use nightwheel_channel::answers::installable_files;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
+use std::path::Path;
 use std::time::Instant;
 
-use nightwheel_channel as channel;
 use nightwheel_channel::format::{
     Attempt, CheckRecord, DefinedBy, FileRecord, Gap, GapKind, Manifest, NightState, TestOutcome,
     TestRecord,
 };
+use nightwheel_channel::{self as channel, Snapshot};
 use nightwheel_core::parallel::in_parallel;
-use nightwheel_core::{Event, JobId, Name, Platform, Stage, Variant, describe};
+use nightwheel_core::{Event, JobId, Name, Platform, ProjectName, Stage, Variant, describe};
 
-use super::claim::claim;
-use super::error::{Cause, JobError, catch_panic};
-use super::executor::Executor;
-use super::harness::{self, Harness};
-use super::night_index;
-use super::recorder::Recorder;
-use super::run::NightRun;
-use super::stages::test;
-use super::values::Variables;
+use crate::job::error::{Cause, JobError, catch_panic};
+use crate::job::night_run::{NightRun, claim};
+use crate::job::recorder::Recorder;
+use crate::job::stages::test;
+use crate::job::steps::executor::Executor;
+use crate::job::steps::harness::{self, Harness};
+use crate::job::values::Variables;
 use crate::plan::{Suite, night_suites, suite_digest};
-use crate::runners::{NoRunner, PlatformNeed, RunnerId, Value, Workspace};
+use crate::runners::{NoRunner, PlatformNeed, RunnerId, Value, Workspace, remove_tree};
 use crate::source;
 
 /// One suite, and the files that it is run on.
@@ -258,7 +258,7 @@ impl NightTest<'_> {
             Some(variant) => Some(variant.parse()?),
         };
         let machine = (!suite.settings.cross).then_some(platform);
-        let files = night_index::files_for(
+        let files = files_for(
             &run.channel.snapshot()?,
             manifest,
             machine,
@@ -267,7 +267,7 @@ impl NightTest<'_> {
         let index = workspace.root.join("index");
         if !workspace.resumed {
             source::copy_project(run.config.folder(), &workspace.source(), self.cache)?;
-            night_index::write(run, &files, &index)?;
+            write_index(run, &files, &index)?;
         }
 
         let listed = files.iter().map(|file| &file.listed);
@@ -284,4 +284,47 @@ impl NightTest<'_> {
         variables.set_cell(&suite.cell);
         Ok((variables, files))
     }
+}
+
+/// Returns the files of the night that a machine of this platform gets from the index of `variant`.
+/// With no platform, it returns those of every platform.
+fn files_for(
+    snapshot: &Snapshot,
+    manifest: &Manifest,
+    platform: Option<Platform>,
+    variant: Option<&Variant>,
+) -> Result<Vec<FileRecord>, JobError> {
+    let mut files = installable_files(snapshot, manifest)?;
+    files.retain(|FileRecord { listed, .. }| {
+        listed.is_in_index_of(variant) && platform.is_none_or(|it| listed.runs_on(it))
+    });
+    Ok(files)
+}
+
+/// Downloads the files into `folder`, and gives each project a page there, as PEP 503 describes.
+pub(crate) fn write_index(
+    run: &NightRun,
+    files: &[FileRecord],
+    folder: &Path,
+) -> Result<(), JobError> {
+    remove_tree(folder)?;
+    fs_err::create_dir_all(folder)?;
+    let mut links: BTreeMap<ProjectName, Vec<String>> = BTreeMap::new();
+    for FileRecord { listed: file, .. } in files {
+        let name = file.name.to_string();
+        let store = &run.channel.store;
+        store.download(&file.key(), file.sha256, &folder.join(&name), run.cancel)?;
+        if file.name.file_kind().in_index() {
+            // A file's name has no character that HTML would need escaped.
+            let link = format!("<a href=\"../{name}#sha256={}\">{name}</a>", file.sha256);
+            links.entry(file.name.project()).or_default().push(link);
+        }
+    }
+    for (project, links) in links {
+        let own_folder = folder.join(project.as_str());
+        fs_err::create_dir_all(&own_folder)?;
+        let page = format!("<!DOCTYPE html>\n{}\n", links.join("\n"));
+        fs_err::write(own_folder.join("index.html"), page)?;
+    }
+    Ok(())
 }

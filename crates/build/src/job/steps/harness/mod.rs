@@ -1,4 +1,7 @@
-//! Writes the harness's scripts, adds them to a suite's steps, and reads what they have to say.
+//! The steps that nightwheel adds to a suite that has `install = true`, so that it tests what a user gets.
+//!
+//! They are Python scripts, because only the suite's own Python can say which wheel fits it. The first step
+//! installs the wheels, with a guard that keeps their source from being imported. The last one imports them.
 
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
@@ -9,8 +12,8 @@ use nightwheel_core::process::Exit;
 use nightwheel_package::bundle::GPU_DRIVER_LIBRARIES;
 use serde::Serialize;
 
+use super::executor::Commands;
 use crate::job::JobError;
-use crate::job::executor::Commands;
 use crate::plan::Suite;
 use crate::runners::{Log, Value, Workspace};
 

@@ -8,13 +8,13 @@ use nightwheel_channel::format::{Attempt, CheckRecord, DefinedBy, Manifest};
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{Event, JobId, Name, Outcome, Revision, Stage};
 
-use super::claim::claim;
-use super::error::{Cause, CheckFailure, catch_panic};
-use super::executor::{Commands, Executor};
-use super::recorder::Recorder;
-use super::retry::MAX_RETRIES_AFTER_LOSS;
-use super::{JobError, NightRun, PinnedSource};
 use crate::config::{CheckSettings, Recipe};
+use crate::job::error::{Cause, CheckFailure, catch_panic};
+use crate::job::night_run::claim;
+use crate::job::recorder::Recorder;
+use crate::job::run_job::MAX_RETRIES_AFTER_LOSS;
+use crate::job::steps::executor::{Commands, Executor};
+use crate::job::{JobError, NightRun, PinnedSource};
 use crate::plan::{CacheKey, Obstacle, numbered};
 use crate::runners::{PlatformNeed, Slot, Workspace};
 

@@ -3,6 +3,7 @@
 //! They may be in the work folder, in an earlier night, or in the [`Staging`] area. [`Reuse`] says where to look,
 //! and whether to use what is found.
 
+pub(crate) mod staging;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 

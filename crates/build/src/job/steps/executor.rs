@@ -10,28 +10,28 @@ use std::time::Duration;
 use nightwheel_core::process::Exit;
 use nightwheel_core::{Cancel, first_line};
 
-use super::JobError;
-use super::values::Variables;
 use crate::config::Steps;
+use crate::job::JobError;
+use crate::job::values::Variables;
 use crate::runners::{Log, Runner, Slot, Task, TaskOutput, TaskResult, Workspace};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// A list of steps, and what they see and make.
-pub(super) struct Commands {
+pub(crate) struct Commands {
     /// A name that is unique within the job: `build`, `test-smoke-0`.
-    pub(super) label: String,
-    pub(super) steps: Steps,
-    pub(super) variables: Variables,
+    pub(crate) label: String,
+    pub(crate) steps: Steps,
+    pub(crate) variables: Variables,
     /// A Python virtual environment inside the source, to put on `PATH`.
-    pub(super) venv: Option<String>,
-    pub(super) outputs: BTreeSet<TaskOutput>,
+    pub(crate) venv: Option<String>,
+    pub(crate) outputs: BTreeSet<TaskOutput>,
     /// Whether to print the id of the container's image after the steps.
-    pub(super) prints_image: bool,
+    pub(crate) prints_image: bool,
 }
 
 impl Commands {
-    pub(super) fn new(label: impl Into<String>, steps: Steps, variables: Variables) -> Self {
+    pub(crate) fn new(label: impl Into<String>, steps: Steps, variables: Variables) -> Self {
         Self {
             label: label.into(),
             steps,
@@ -44,18 +44,18 @@ impl Commands {
 }
 
 /// Runs commands in one workspace, on one runner, into one log.
-pub(super) struct Executor<'a> {
-    pub(super) runner: &'a dyn Runner,
-    pub(super) workspace: &'a Workspace,
-    pub(super) recipe_folder: &'a Path,
-    pub(super) log: Arc<Log>,
-    pub(super) cancel: &'a Cancel,
+pub(crate) struct Executor<'a> {
+    pub(crate) runner: &'a dyn Runner,
+    pub(crate) workspace: &'a Workspace,
+    pub(crate) recipe_folder: &'a Path,
+    pub(crate) log: Arc<Log>,
+    pub(crate) cancel: &'a Cancel,
     /// The total time that its commands have waited in the runner's queue.
-    pub(super) queued: Cell<Duration>,
+    pub(crate) queued: Cell<Duration>,
 }
 
 impl<'a> Executor<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         cancel: &'a Cancel,
         slot: &'a Slot,
         workspace: &'a Workspace,
@@ -73,7 +73,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Runs the commands, and fails unless all of them succeed.
-    pub(super) fn run(&self, commands: &Commands) -> Result<(), JobError> {
+    pub(crate) fn run(&self, commands: &Commands) -> Result<(), JobError> {
         let result = self.execute(commands)?;
         let command = result.step.and_then(|step| commands.steps.run.get(step));
         let step = match command {
@@ -106,7 +106,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Runs commands that ask a question, and returns whether they succeeded.
-    pub(super) fn succeeds(&self, commands: &Commands) -> Result<bool, JobError> {
+    pub(crate) fn succeeds(&self, commands: &Commands) -> Result<bool, JobError> {
         let succeeded = self.execute(commands)?.exit.is_success();
         if !succeeded && self.cancel.is_cancelled() {
             return Err(JobError::Cancelled);

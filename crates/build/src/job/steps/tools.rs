@@ -16,21 +16,21 @@ use regex::bytes::Regex;
 use crate::runners::{Log, Workspace};
 
 /// Where pip writes all that it and its build back end print, relative to the source.
-pub(super) const PIP_LOG: &str = "../pip.log";
+pub(crate) const PIP_LOG: &str = "../pip.log";
 
 /// A longer line of a log is read in pieces.
 const MAX_LINE_BYTES: u64 = 64 << 10;
 const MAX_TOOLS: usize = 100;
 
 /// What a machine, or a container on it, has answered to a probe.
-pub(super) struct MachineTools {
-    pub(super) versions: Tools,
+pub(crate) struct MachineTools {
+    pub(crate) versions: Tools,
     /// The digest of those versions and of the answer's other inputs.
-    pub(super) digest: Digest,
-    pub(super) image: Option<String>,
+    pub(crate) digest: Digest,
+    pub(crate) image: Option<String>,
 }
 
-pub(super) fn of_answer(answer: &str) -> MachineTools {
+pub(crate) fn of_answer(answer: &str) -> MachineTools {
     let versions = answer.lines().flat_map(|line| tools_in(line.as_bytes()));
     let versions = Tools(versions.collect());
     let lines_of = |kind| answer.lines().filter_map(move |it| it.strip_prefix(kind));
@@ -59,7 +59,7 @@ impl ToolRegistry {
     }
 
     /// Returns the answer to a question, and calls `ask` only if the run has none yet.
-    pub(super) fn of_machine<E>(
+    pub(crate) fn of_machine<E>(
         &self,
         question: String,
         ask: impl FnOnce() -> Result<MachineTools, E>,
@@ -73,7 +73,7 @@ impl ToolRegistry {
     }
 
     /// Records and logs the tools of a build that has just ended: those of its machine, and those that its logs name.
-    pub(super) fn note(&self, job: &JobId, mut tools: Tools, log: &Log, workspace: &Workspace) {
+    pub(crate) fn note(&self, job: &JobId, mut tools: Tools, log: &Log, workspace: &Workspace) {
         // This writes out what the masker holds back.
         log.tail();
         for path in [log.path(), &workspace.source().join(PIP_LOG)] {
