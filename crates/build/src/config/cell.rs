@@ -224,7 +224,7 @@ impl<'de> de::Visitor<'de> for ValuesVisitor {
 }
 
 /// Axes by name, each with all its values.
-pub type Axes = Ordered<Values>;
+pub(crate) type Axes = Ordered<Values>;
 
 /// One combination of a matrix: a single value for each key.
 pub type Cell = Ordered<AxisValue>;

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use nightwheel_channel::format::{Site, SiteSettings};
 use nightwheel_core::{Name, http};
 use nightwheel_store::Location;
-use serde::de::DeserializeOwned;
 
 use super::document::Document;
 use super::{Error, FILE_NAME, PublishFile, Recipe, StoreSettings};
@@ -155,12 +154,6 @@ impl Config {
             retention: retention.and_then(|policy| policy.nights).map(Into::into),
         }
     }
-}
-
-/// Reads a TOML file into any type, with errors that point at the line.
-pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    let document = Document::read(path)?;
-    document.decode(document.parse()?)
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {

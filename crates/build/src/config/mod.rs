@@ -18,18 +18,19 @@ mod values;
 
 use error::Problem;
 
-pub use cell::{Axes, AxisValue, Cell, When};
+pub(crate) use cell::{Axes, AxisValue};
+pub use cell::{Cell, When};
 pub use error::{Error, FILE_NAME, nearest};
-pub use load::{Config, read_toml};
+pub use load::Config;
 pub use matrix::Matrix;
-pub use publish::{
-    DaemonSettings, ExpectSettings, Notify, NotifyKind, PublishFile, ScheduleSettings, Trigger,
+pub(crate) use publish::ScheduleSettings;
+pub use publish::{ExpectSettings, Notify, NotifyKind, PublishFile, Trigger};
+pub(crate) use recipe::{
+    ArchiveSettings, FetchSettings, Portability, SourceSettings, WheelSettings,
 };
-pub use recipe::{
-    ArchiveSettings, FetchSettings, Portability, Recipe, RecipeSettings, SourceSettings,
-    VersionSource, WheelSettings,
-};
-pub use runner::{HostShell, RunnerKind, RunnerSettings};
-pub use steps::{BuildSettings, CheckSettings, Resources, Shell, Steps, TestSettings};
+pub use recipe::{Recipe, RecipeSettings, VersionSource};
+pub(crate) use runner::{HostShell, RunnerKind, RunnerSettings};
+pub(crate) use steps::{BuildSettings, CheckSettings, Resources, TestSettings};
+pub use steps::{Shell, Steps};
 pub use store::StoreSettings;
 pub use values::{VariableName, WebUrl};

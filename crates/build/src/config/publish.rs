@@ -134,27 +134,6 @@ pub struct Notify {
 }
 
 impl PublishFile {
-    /// Returns a file that sets nothing but `[store]`.
-    pub fn with_store(store: StoreSettings) -> Self {
-        Self {
-            title: None,
-            default_variant: None,
-            recipes: None,
-            work_dir: None,
-            secrets: Many::default(),
-            skip_unchanged: false,
-            store,
-            schedule: ScheduleSettings::default(),
-            retention: None,
-            dependencies: None,
-            daemon: DaemonSettings::default(),
-            expect: Vec::new(),
-            test: Vec::new(),
-            notify: Vec::new(),
-            runner: Vec::new(),
-        }
-    }
-
     /// Checks the rules that involve more than one key.
     pub(super) fn check(&self) -> Result<(), Problem> {
         Problem::unless(

@@ -95,7 +95,7 @@ impl Crontab {
     }
 
     /// Whether the line fires at least once on the date of `night`.
-    pub fn fires_on(&self, night: Night) -> bool {
+    pub(crate) fn fires_on(&self, night: Night) -> bool {
         self.active_day(night).is_some()
     }
 
@@ -311,7 +311,7 @@ impl Zone {
     }
 
     /// Returns the zone as `chrono` represents it.
-    pub fn tz(self) -> Tz {
+    pub(crate) fn tz(self) -> Tz {
         self.0
     }
 }

@@ -58,7 +58,7 @@ pub struct Steps {
 
 impl Steps {
     /// Returns the settings for a short question to the same machine or container, with no commands yet.
-    pub fn for_question(&self, shell: Shell) -> Self {
+    pub(crate) fn for_question(&self, shell: Shell) -> Self {
         Self {
             run: Vec::new(),
             shell: Some(shell),

@@ -60,7 +60,7 @@ impl Job {
     }
 
     /// Returns the `files` of the `[[sdist]]` tables that apply to this job.
-    pub fn sdist_patterns(&self) -> Vec<&PathPattern> {
+    pub(crate) fn sdist_patterns(&self) -> Vec<&PathPattern> {
         let tables = self
             .settings
             .sdist
@@ -78,7 +78,7 @@ impl Job {
     }
 
     /// Whether any of the job's files has `bundle` or `symbols`.
-    pub fn reworks_files(&self) -> bool {
+    pub(crate) fn reworks_files(&self) -> bool {
         self.portability().any(|it| it.is_on())
     }
 
@@ -101,7 +101,7 @@ impl Job {
     }
 
     /// Returns the name that MSVC has for the job's architecture, if its steps get MSVC's environment.
-    pub fn msvc_target(&self) -> Option<&'static str> {
+    pub(crate) fn msvc_target(&self) -> Option<&'static str> {
         match self.platform {
             _ if !self.settings.msvc.is_on() => None,
             Platform::Windows(Arch::X86_64) => Some("amd64"),

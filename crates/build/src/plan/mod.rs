@@ -17,16 +17,19 @@ mod request;
 mod reuse;
 mod selection;
 
-pub use agenda::{Agenda, ChannelState, LastBuild, PlannedJob, SourcePins};
+pub(crate) use agenda::LastBuild;
+pub use agenda::{Agenda, ChannelState, PlannedJob, SourcePins};
 pub use all_jobs::{Plan, secrets_in_night_tests};
-pub use cache_key::{CacheKey, SourceDigests, recipe_digest, suite_digest};
+pub use cache_key::suite_digest;
+pub(crate) use cache_key::{CacheKey, SourceDigests, recipe_digest};
 pub use decision::{Decision, Obstacle, Reason};
-pub use job::{Job, Suite};
+pub use job::Job;
+pub(crate) use job::Suite;
 pub use parts::{Part, parts};
 pub use recipe_jobs::{night_suites, numbered};
 pub use request::{CommitChoice, PublishRequest, RequestError};
-pub use reuse::{
-    Action, BuildTreeFacts, CachedBuild, Comparison, EarlierWork, MachineAnswer, Place, Remark,
-    Reuse, has_passed,
+pub use reuse::{Action, Reuse};
+pub(crate) use reuse::{
+    BuildTreeFacts, CachedBuild, Comparison, EarlierWork, MachineAnswer, Place, Remark, has_passed,
 };
 pub use selection::Selection;

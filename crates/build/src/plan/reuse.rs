@@ -132,7 +132,7 @@ pub struct Reuse<'a> {
 
 impl Reuse<'_> {
     /// Whether the job may use any earlier work at all.
-    pub fn is_allowed(&self) -> bool {
+    pub(crate) fn is_allowed(&self) -> bool {
         self.reason != Reason::Forced
     }
 
@@ -192,7 +192,7 @@ impl Reuse<'_> {
 }
 
 /// Whether `results` hold a pass of this suite, with the settings that it has now.
-pub fn has_passed(suite: &Suite, results: &[TestRecord]) -> bool {
+pub(crate) fn has_passed(suite: &Suite, results: &[TestRecord]) -> bool {
     results.iter().any(|result| {
         result.name == suite.name
             && result.outcome == TestOutcome::Passed

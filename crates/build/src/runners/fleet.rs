@@ -87,7 +87,7 @@ impl Fleet {
         self.runners[id.0].name()
     }
 
-    pub fn capabilities(&self, id: RunnerId) -> Capabilities {
+    pub(crate) fn capabilities(&self, id: RunnerId) -> Capabilities {
         backends::capabilities(&self.runners[id.0])
     }
 
@@ -116,7 +116,7 @@ impl Fleet {
     }
 
     /// Returns the platform of a runner's machine. That of an ssh host is known only if the config gives it.
-    pub fn platform_of(&self, id: RunnerId) -> Option<Platform> {
+    pub(crate) fn platform_of(&self, id: RunnerId) -> Option<Platform> {
         let is_like_this_one = self.capabilities(id).has_host_platform;
         let this_one = is_like_this_one.then(|| this_machine(self.host));
         self.runners[id.0].native.or(this_one)

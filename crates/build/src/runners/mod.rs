@@ -22,9 +22,12 @@ mod script;
 mod workspace;
 
 pub use backends::connect;
-pub use fleet::{Fleet, NoRunner, PlatformNeed, RunnerId};
+pub(crate) use fleet::RunnerId;
+pub use fleet::{Fleet, NoRunner, PlatformNeed};
 pub use log::Log;
 pub use pool::{RunnerPool, Slot};
-pub use runner::{Environment, Error, Runner, Task, TaskOutput, TaskResult, Value};
-pub use script::{MSVC_TARGET, MSVC_TOOLSET, quote};
+pub use runner::{Environment, Error, Task, Value};
+pub(crate) use runner::{Runner, TaskOutput, TaskResult};
+pub use script::quote;
+pub(crate) use script::{MSVC_TARGET, MSVC_TOOLSET};
 pub use workspace::{Workspace, remove_tree};

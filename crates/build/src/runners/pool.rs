@@ -48,7 +48,7 @@ impl RunnerPool {
     }
 
     /// Waits for a slot of any candidate. Returns `None` if the run is cancelled first.
-    pub fn wait_for(&self, candidates: &[RunnerId], cancel: &Cancel) -> Option<Slot<'_>> {
+    pub(crate) fn wait_for(&self, candidates: &[RunnerId], cancel: &Cancel) -> Option<Slot<'_>> {
         while !cancel.is_cancelled() {
             if let Some(slot) = self.take(candidates, CANCEL_POLL_INTERVAL) {
                 return Some(slot);

@@ -38,7 +38,7 @@ pub trait Runner: Send + Sync {
 /// What one kind of runner can do.
 #[derive(Debug, Clone, Copy)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent")]
-pub struct Capabilities {
+pub(crate) struct Capabilities {
     /// Its steps run on this very machine, so it has the labels that `--label` gives.
     pub is_this_machine: bool,
     /// Unless its config says otherwise, it can run the programs of this machine's platform and no others.

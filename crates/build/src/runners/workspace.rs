@@ -65,7 +65,7 @@ impl Workspace {
     }
 
     /// Opens another workspace for the same work, for steps that must not see this one.
-    pub fn open_beside(&self, purpose: &str) -> io::Result<Self> {
+    pub(crate) fn open_beside(&self, purpose: &str) -> io::Result<Self> {
         let name = self.root.file_name().unwrap_or_default().to_string_lossy();
         let jobs = self.root.parent().unwrap_or(&self.root);
         Self::open_keeping_build(jobs, &format!("{name}~{purpose}"), self.key, |_| false)
@@ -79,13 +79,13 @@ impl Workspace {
     }
 
     /// Empties a workspace whose earlier build turns out to be of no use.
-    pub fn discard_build(&mut self) -> io::Result<()> {
+    pub(crate) fn discard_build(&mut self) -> io::Result<()> {
         self.has_build = false;
         make_empty(&self.root, self.key)
     }
 
     /// Like [`Self::open`], but leaves a folder as it is if `has_build` accepts it.
-    pub fn open_keeping_build(
+    pub(crate) fn open_keeping_build(
         jobs: &Path,
         job: &str,
         key: Digest,
@@ -154,7 +154,7 @@ impl Workspace {
 
     /// Where a resumable runner writes a task's script. The file shows a later run that it must
     /// follow that task, and not start it again.
-    pub fn detached_script(&self, label: &str) -> PathBuf {
+    pub(crate) fn detached_script(&self, label: &str) -> PathBuf {
         self.root.join(SUBMITTED).join(format!("{label}.sh"))
     }
 

@@ -81,7 +81,11 @@ pub(super) fn copy(folder: &Container, target: &Path, cancel: &Cancel) -> Result
 }
 
 /// Copies the folder of a config to `target`, without its virtual environments and build caches.
-pub fn copy_project(root: &Path, target: &Path, context: &SourceContext) -> Result<(), Error> {
+pub(crate) fn copy_project(
+    root: &Path,
+    target: &Path,
+    context: &SourceContext,
+) -> Result<(), Error> {
     let own_root = root.to_owned();
     let is_derived = move |name: &str| {
         let markers = ["pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt"];

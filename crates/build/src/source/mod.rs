@@ -8,5 +8,6 @@ mod git;
 mod pinned;
 
 pub use error::Error;
-pub use folder::{SourceContext, copy_project, digest_of, folder_without};
+pub(crate) use folder::copy_project;
+pub use folder::{SourceContext, digest_of, folder_without};
 pub use pinned::{RevisionChoice, SourceTree, branch_head};

@@ -38,7 +38,7 @@ impl Recipe {
 
     /// Returns a recipe that has no file.
     #[cfg(test)]
-    pub fn from_text(name: &str, text: &str) -> Self {
+    pub(crate) fn from_text(name: &str, text: &str) -> Self {
         let path = Path::new(name).join("recipe.toml");
         Self::from_document(Document::new(path, text)).unwrap()
     }
@@ -81,7 +81,11 @@ impl Recipe {
     }
 
     /// Returns the validated settings of each of the `cells`, which come from `matrix`.
-    pub fn apply_overrides(&self, matrix: &Matrix, cells: &[&Cell]) -> Result<CellSettings, Error> {
+    pub(crate) fn apply_overrides(
+        &self,
+        matrix: &Matrix,
+        cells: &[&Cell],
+    ) -> Result<CellSettings, Error> {
         Overrides::read(&self.document, matrix)?.apply_to(cells)
     }
 }
@@ -103,7 +107,7 @@ const SHARED_KEYS: [&str; 11] = [
 
 /// The result of applying a recipe's overrides to its cells.
 #[derive(Debug)]
-pub struct CellSettings {
+pub(crate) struct CellSettings {
     /// The settings of each cell, in the order of the cells.
     pub per_cell: Vec<Arc<RecipeSettings>>,
     /// The indexes of the overrides that match no cell.

@@ -203,7 +203,7 @@ pub struct WheelSettings {
 }
 
 impl WheelSettings {
-    pub fn portability(&self) -> Portability {
+    pub(crate) fn portability(&self) -> Portability {
         Portability {
             bundle: self.bundle.clone(),
             symbols: self.symbols.clone(),
@@ -211,12 +211,12 @@ impl WheelSettings {
     }
 
     /// Returns the Python and ABI tags of a wheel made from folders.
-    pub fn tag_or_default(&self) -> &str {
+    pub(crate) fn tag_or_default(&self) -> &str {
         self.tag.as_deref().unwrap_or("py3-none")
     }
 
     /// Returns what a wheel that is made straight from folders consists of.
-    pub fn folder_wheel(&self) -> FolderWheel<'_> {
+    pub(crate) fn folder_wheel(&self) -> FolderWheel<'_> {
         FolderWheel {
             name: self
                 .name
@@ -233,7 +233,7 @@ impl WheelSettings {
     }
 
     /// Whether nightwheel makes the wheel from folders. Otherwise the build makes it.
-    pub fn is_from_folders(&self) -> bool {
+    pub(crate) fn is_from_folders(&self) -> bool {
         self.dir.is_some() || self.scripts.is_some()
     }
 }
@@ -281,7 +281,7 @@ pub struct ArchiveSettings {
 }
 
 impl ArchiveSettings {
-    pub fn portability(&self) -> Portability {
+    pub(crate) fn portability(&self) -> Portability {
         Portability {
             bundle: self.bundle.clone(),
             symbols: self.symbols.clone(),

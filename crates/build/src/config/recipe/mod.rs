@@ -6,5 +6,7 @@ mod validate;
 mod values;
 
 pub use file::Recipe;
-pub use keys::{ArchiveSettings, FetchSettings, RecipeSettings, SourceSettings, WheelSettings};
-pub use values::{Portability, VersionSource};
+pub use keys::RecipeSettings;
+pub(crate) use keys::{ArchiveSettings, FetchSettings, SourceSettings, WheelSettings};
+pub(crate) use values::Portability;
+pub use values::VersionSource;

@@ -124,7 +124,7 @@ impl Msvc {
         *self != Self::Newest(false)
     }
 
-    pub fn toolset(&self) -> Option<&str> {
+    pub(crate) fn toolset(&self) -> Option<&str> {
         match self {
             Self::Newest(_) => None,
             Self::Toolset(version) => Some(version),
@@ -169,13 +169,13 @@ impl Switch {
 
 /// What is done to a wheel or an archive between its build and its audit.
 #[derive(Debug, Clone)]
-pub struct Portability {
+pub(crate) struct Portability {
     pub bundle: Switch,
     pub symbols: Switch,
 }
 
 impl Portability {
-    pub fn is_on(&self) -> bool {
+    pub(crate) fn is_on(&self) -> bool {
         self.bundle.folders().is_some() || self.symbols.folders().is_some()
     }
 }

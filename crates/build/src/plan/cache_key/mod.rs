@@ -48,7 +48,7 @@ impl CacheKey {
     }
 
     /// Like [`Self::of_job`], without the settings that matter only once the build's steps have ended.
-    pub fn of_build_steps(
+    pub(crate) fn of_build_steps(
         job: &Job,
         night: Night,
         source: &SourceDigests,
@@ -63,7 +63,7 @@ impl CacheKey {
         Self::of_job(&job, night, source, needs)
     }
 
-    pub fn of_check(check: &Steps, source: &SourceDigests) -> Self {
+    pub(crate) fn of_check(check: &Steps, source: &SourceDigests) -> Self {
         Self(current::check(check, &source.revision, source.recipe_files))
     }
 
@@ -85,7 +85,7 @@ pub fn suite_digest(suite: &Suite) -> Digest {
 }
 
 /// The digest of a recipe as one job sees it, for the provenance of that job's files.
-pub fn recipe_digest(job: &Job, night: Night, source: &SourceDigests) -> Digest {
+pub(crate) fn recipe_digest(job: &Job, night: Night, source: &SourceDigests) -> Digest {
     current::recipe(
         job,
         night,

@@ -16,4 +16,4 @@ pub(super) use layout::{Layout, ScriptFile, input_path, task_name};
 pub use posix::quote;
 pub(super) use posix::{StatusFile, quote_all};
 pub(super) use prepare::{Script, prepare};
-pub use windows::{MSVC_TARGET, MSVC_TOOLSET};
+pub(crate) use windows::{MSVC_TARGET, MSVC_TOOLSET};

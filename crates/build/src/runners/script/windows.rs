@@ -6,9 +6,9 @@ use super::layout::{ScriptFile, task_name};
 use crate::runners::{Task, Value};
 
 /// If a task has this variable, its steps get MSVC's environment for that architecture of `vcvarsall.bat`.
-pub const MSVC_TARGET: &str = "NIGHTLY_MSVC_TARGET";
+pub(crate) const MSVC_TARGET: &str = "NIGHTLY_MSVC_TARGET";
 /// The version of MSVC's toolset, if it is not the newest.
-pub const MSVC_TOOLSET: &str = "NIGHTLY_MSVC_TOOLSET";
+pub(crate) const MSVC_TOOLSET: &str = "NIGHTLY_MSVC_TOOLSET";
 
 /// Starts a step of Git's Bash or `sh`, which puts a `link` of its own before MSVC's.
 pub(super) const POSIX_PROLOGUE: &str =
