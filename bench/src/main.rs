@@ -136,6 +136,8 @@ fn main() -> Result<()> {
                 base: None,
                 bump: Bump::None,
                 keep_version: false,
+                fix: None,
+                version_files: Vec::new(),
                 expected: Expected::default(),
             };
             let package = Package::audit(Container::open(path)?, Input::Wheel, stamp)?;

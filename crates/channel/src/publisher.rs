@@ -187,7 +187,7 @@ impl<'a> Publisher<'a> {
             .collect();
         let siblings = snapshot.siblings(self.night, &packages, &required, self.upcoming)?;
         let files = in_parallel(&packages, self.threads, |package| {
-            package.write_with_summary(None, &siblings, &self.folder)
+            package.write(None, &siblings, &self.folder)
         })?;
         Ok(Packaged {
             packages,
@@ -257,11 +257,8 @@ impl<'a> Publisher<'a> {
                     numbered.known.extend(known.cloned());
                 }
                 Numbering::Next(build) => {
-                    let mut renamed = package.write_with_summary(
-                        Some(build),
-                        &packaged.siblings,
-                        &self.folder,
-                    )?;
+                    let mut renamed =
+                        package.write(Some(build), &packaged.siblings, &self.folder)?;
                     renamed.unnumbered = Some(file.sha256);
                     if renamed.name.file_kind().in_index() {
                         self.channel.events.note(format!(

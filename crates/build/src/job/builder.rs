@@ -54,7 +54,7 @@ impl<'a> Builder<'a> {
             job,
             workspace,
             tree,
-            stamp: package::stamp(job, run.night(), ready.source),
+            stamp: package::stamp(job, run.night(), ready.source, run.request.fix_for(job)),
         }
     }
 
@@ -69,12 +69,7 @@ impl<'a> Builder<'a> {
         let restamped = recorder.time(Stage::Package, || {
             let scratch = self.workspace.root.join("reused");
             let files = cache.fetch(hit, &scratch, self.run.cancel)?;
-            let packages = self.with_recipe_options(package::restamp(
-                self.job,
-                &files,
-                &self.stamp,
-                self.run.cancel,
-            )?)?;
+            let packages = package::restamp(self.job, &files, &self.stamp, self.run.cancel)?;
             for package in &packages {
                 if let Some(member) = package.member_with_old_version()? {
                     return Err(JobError::HoldsOldVersion(member));
@@ -148,7 +143,7 @@ impl<'a> Builder<'a> {
             }
             drop(slot);
             self.check_libraries(&packages, &checkout, runner, log)?;
-            self.with_recipe_options(packages)
+            Ok(packages)
         });
         let packages = packages.inspect_err(note_refusal)?;
         for warning in packages.iter().flat_map(|package| &package.warnings) {
@@ -210,15 +205,6 @@ impl<'a> Builder<'a> {
         let steps = self.job.settings.build.steps();
         let machine = BuildMachine::new(&self.job.id, &steps, &checkout.variables, &executor);
         build_machine::check_not_in_job_folders(&unsupplied, &machine)
-    }
-
-    /// Applies what a [`Stamp`] does not say: the recipe's version files, and the run's fix.
-    fn with_recipe_options(&self, mut packages: Vec<Package>) -> Result<Vec<Package>, JobError> {
-        for package in &mut packages {
-            package.set_version_files(&self.job.settings.version_file);
-            package.set_fix(self.run.request.fix_for(self.job))?;
-        }
-        Ok(packages)
     }
 
     pub(super) fn checkout(

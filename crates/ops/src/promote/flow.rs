@@ -221,7 +221,7 @@ fn write(
     let copy = scratch.join(nightly.name.to_string());
     snapshot.download(nightly, &copy)?;
     let copy = file.copy_at(copy);
-    let package = Package::reopen(&copy, nightly.date)?.into_release(name.clone(), &copy);
+    let package = Package::release_of(&copy, nightly.date, name.clone())?;
     let mut written = package.write(None, siblings, &scratch.join("release"))?;
     written.variant.take_if(|_| request.no_local);
 

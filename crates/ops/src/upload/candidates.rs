@@ -20,7 +20,7 @@ use crate::warning::Warning;
 pub(super) const THREADS: usize = 2;
 
 /// A path whose name has been understood, but whose contents have not been read yet.
-struct Candidate {
+struct GivenFile {
     container: Container,
     input: Input,
     stamp: Stamp,
@@ -34,18 +34,18 @@ pub(super) fn audit_all(
     scratch: &Path,
 ) -> Result<Vec<Package>, Error> {
     let bundler = LocalBundler::new(&request.bundling, &request.paths, scratch, &context.cancel)?;
-    let mut candidates = Vec::new();
+    let mut files = Vec::new();
     for (index, path) in request.paths.iter().enumerate() {
         if !request.paths[..index].contains(path) {
-            candidates.push(identify(context, path, request, ledger)?);
+            files.push(identify(context, path, request, ledger)?);
         }
     }
-    let variants = candidates
+    let variants = files
         .iter()
         .filter_map(|file| file.stamp.expected.variant.as_ref());
     context.check_settings(ledger, variants)?;
 
-    let mut packages = in_parallel(&candidates, THREADS, |file| {
+    let packages = in_parallel(&files, THREADS, |file| {
         context
             .events
             .note(format!("checking {}", file_name(file.container.path())));
@@ -72,15 +72,14 @@ pub(super) fn audit_all(
             file.stamp.clone(),
         )?)
     })?;
-    for (package, candidate) in packages.iter_mut().zip(&candidates) {
+    for (package, given) in packages.iter().zip(&files) {
         if let Some(kind) = package
             .other_kind()
-            .filter(|_| candidate.container.format() != Format::Folder)
+            .filter(|_| given.container.format() != Format::Folder)
         {
-            let file = file_name(candidate.container.path());
+            let file = file_name(given.container.path());
             return Err(Error::OtherKind { file, kind });
         }
-        package.set_fix(request.fix)?;
         for warning in &package.warnings {
             context.events.warn(warning);
         }
@@ -97,7 +96,7 @@ fn identify(
     path: &Path,
     request: &UploadRequest,
     ledger: &Ledger,
-) -> Result<Candidate, Error> {
+) -> Result<GivenFile, Error> {
     let container = inputs::open(path)?;
     let file = file_name(container.path());
     let is_wheel = FileName::is_wheel_name(&file);
@@ -128,7 +127,7 @@ fn identify(
     let mut stamp = request.stamp.clone();
     stamp.night = night_of(context, request, &file, &version);
     stamp.expected.variant = variant.map(|variant| ledger.spelling(&variant));
-    Ok(Candidate {
+    Ok(GivenFile {
         container,
         input,
         stamp,

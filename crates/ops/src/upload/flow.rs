@@ -59,7 +59,7 @@ pub fn upload(context: &Context, request: &UploadRequest) -> Result<UploadReport
     let mut shares = Vec::new();
     for ((night, packages), upcoming) in by_night.into_iter().zip(&upcoming_by_night) {
         let publisher = Publisher {
-            force: request.force || request.fix.is_some(),
+            force: request.force || request.stamp.fix.is_some(),
             threads: THREADS,
             dry_run: request.dry_run,
             ..Publisher::new(channel, night, upcoming, scratch.path().to_owned())

@@ -1,6 +1,5 @@
 //! What an upload is asked to do, and what it did.
 
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use nightwheel_core::{
@@ -21,8 +20,6 @@ pub struct UploadRequest {
     /// The version of archives and folders whose own names do not say.
     pub version: Option<Version>,
     pub force: bool,
-    /// The number of the fix that these files are, if they replace files of the same night.
-    pub fix: Option<NonZeroU32>,
     /// The projects that later uploads will bring to the night.
     pub siblings: Vec<ProjectName>,
     /// Whether the user named the night, and should hear if a version's own date overrules that.
@@ -40,7 +37,6 @@ impl UploadRequest {
             name: None,
             version: None,
             force: false,
-            fix: None,
             siblings: Vec::new(),
             night_was_named: true,
             dry_run: false,

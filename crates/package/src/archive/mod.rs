@@ -16,7 +16,6 @@ mod stream;
 mod tar_reader;
 mod zip_reader;
 
-pub use crate::write::Packer;
 pub use container::Container;
 pub use error::Error;
 pub use extract::{Links, extract, extract_files, symlink};

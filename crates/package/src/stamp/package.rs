@@ -1,6 +1,5 @@
 //! A file that has passed the audit: how it gets its name, and how it is written.
 
-use std::num::NonZeroU32;
 use std::path::Path;
 
 use nightwheel_core::{
@@ -16,7 +15,7 @@ use super::settings::{Stamp, Stamping};
 use super::siblings::{self, Siblings};
 use super::verdict::{Verdict, allowing_outside, check_kind};
 use super::version_file::VersionFiles;
-use super::{VersionFile, contents, sdist, sdk, wheel};
+use super::{contents, sdist, sdk, wheel};
 use crate::archive::{Container, Headers, base_name};
 use crate::binary::Depth;
 use crate::bundle::Reworked;
@@ -50,7 +49,7 @@ pub struct Package {
     stamp: Stamp,
     /// The version that the members hold. Unlike `original`, it is a stamped one if the file is stamped again.
     own_version: Version,
-    version_files: Vec<VersionFile>,
+
     /// Set if the file is to be written as a release.
     nightly: Option<Nightly>,
 }
@@ -86,6 +85,7 @@ impl Package {
             Some(file) if file.was_numbered => verdict.name.with_build(None),
             _ => verdict.name,
         };
+        let name = name.with_version(with_fix(name.version(), stamp.fix));
         check_name(&name)?;
         let original = match (&earlier, &stamp.base) {
             (Some(file), _) => file.original.clone(),
@@ -114,7 +114,7 @@ impl Package {
             has_bad_record: verdict.has_bad_record,
             stamp,
             own_version: verdict.own_version,
-            version_files: Vec::new(),
+
             nightly: None,
         })
     }
@@ -140,38 +140,26 @@ impl Package {
                 ..Stamp::new(night)
             },
             own_version: file.name.version().clone(),
-            version_files: Vec::new(),
+
             nightly: None,
         })
     }
 
-    /// Makes the reopened `nightly` the release `name`.
-    pub fn into_release(self, name: FileName, nightly: &Artifact) -> Self {
-        let nightly = Nightly {
-            name: nightly.name.clone(),
-            sha256: nightly.sha256,
-        };
-        Self {
+    /// Opens the copy of the published file `nightly`, to write it as the release `name`.
+    pub fn release_of(nightly: &Artifact, night: Night, name: FileName) -> Result<Self, Error> {
+        Ok(Self {
             name,
-            nightly: Some(nightly),
-            ..self
-        }
-    }
-
-    /// Gives the file the version of the night's `fix`, if this is one.
-    pub fn set_fix(&mut self, fix: Option<NonZeroU32>) -> Result<(), Error> {
-        self.name = self.name.with_version(with_fix(self.name.version(), fix));
-        Ok(check_name(&self.name)?)
-    }
-
-    /// Names the members that get the stamped version.
-    pub fn set_version_files(&mut self, files: &[VersionFile]) {
-        self.version_files = files.to_vec();
+            nightly: Some(Nightly {
+                name: nightly.name.clone(),
+                sha256: nightly.sha256,
+            }),
+            ..Self::reopen(nightly, night)?
+        })
     }
 
     fn version_files(&self) -> VersionFiles<'_> {
         VersionFiles {
-            files: &self.version_files,
+            files: &self.stamp.version_files,
             own: &self.own_version,
             stamped: self.name.version(),
             in_any_text: self.nightly.is_some() && date_in(&self.own_version).is_some(),
@@ -247,20 +235,11 @@ impl Package {
         }
     }
 
-    /// Writes the file into `folder`, with `build` as its build number if one is given.
+    /// Writes the file into `folder`, with `build` as its build number if one is given. A large file that has been
+    /// audited also gets its summary, at [`Artifact::summary_path`].
     ///
     /// A wheel's requirements on its `siblings` are changed to hold for their stamped versions.
     pub fn write(
-        &self,
-        build: Option<BuildTag>,
-        siblings: &Siblings,
-        folder: &Path,
-    ) -> Result<Artifact, Error> {
-        self.write_and_list(build, siblings, folder, &mut SummaryWriter::new()?)
-    }
-
-    /// Like [`Self::write`]. A large file also gets its summary, at [`Artifact::summary_path`].
-    pub fn write_with_summary(
         &self,
         build: Option<BuildTag>,
         siblings: &Siblings,

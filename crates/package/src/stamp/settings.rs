@@ -1,9 +1,11 @@
 //! The night, commit and version that a file is published with, and what the code for each kind of file is given.
 
+use std::num::NonZeroU32;
+
 use nightwheel_core::{Bump, Night, Platform, Revision, Variant, Version, nightly_version};
 
 use super::build_info::Nightly;
-use super::version_file::VersionFiles;
+use super::version_file::{VersionFile, VersionFiles};
 use crate::archive::Container;
 use crate::audit::Expected;
 use crate::facts::Facts;
@@ -21,6 +23,10 @@ pub struct Stamp {
     pub bump: Bump,
     /// Whether to publish the version as it is, with no bump, date or variant.
     pub keep_version: bool,
+    /// The number of the night's fix that this is, which goes into the published version.
+    pub fix: Option<NonZeroU32>,
+    /// The members that get the published version.
+    pub version_files: Vec<VersionFile>,
     /// The platform, variant and limits that the audit checks.
     pub expected: Expected,
 }
@@ -34,11 +40,14 @@ impl Stamp {
             base: None,
             bump: Bump::None,
             keep_version: false,
+            fix: None,
+            version_files: Vec::new(),
             expected: Expected::default(),
         }
     }
 
     /// Returns the version to publish for a file whose own version is `own`: `1.2.0` becomes `1.2.0.dev20261220+cpu`.
+    /// A fix is not part of it yet.
     pub fn version_for(&self, own: &Version) -> Version {
         let base = self.base.as_ref().unwrap_or(own);
         if self.keep_version {

@@ -1,5 +1,6 @@
 //! Stage 3: audits what the build made, and gives each file its name for the night.
 
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,13 +17,20 @@ use crate::job::values::{ArchiveOutput, BuildOutputs, CachedFile, PinnedSource, 
 use crate::plan::Job;
 
 /// Returns what makes a file this job's on this night, and what the audit holds it to.
-pub(crate) fn stamp(job: &Job, night: Night, source: &PinnedSource) -> Stamp {
+pub(crate) fn stamp(
+    job: &Job,
+    night: Night,
+    source: &PinnedSource,
+    fix: Option<NonZeroU32>,
+) -> Stamp {
     Stamp {
         night,
         commit: Some(source.source.revision.clone()),
         base: source.version_of(job).cloned(),
         bump: job.settings.bump,
         keep_version: false,
+        fix,
+        version_files: job.settings.version_file.clone(),
         expected: Expected {
             platform: Some(job.platform),
             variant: job.variant.clone(),

@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use nightwheel_core::process::{self, Exit, Limit, Secrets, must_be_hidden, secrets_in_urls};
 use nightwheel_core::{ArchiveFormat, BestEffort, Cancel, Digest};
-use nightwheel_package::archive::{self, Container, Member, Packer};
+use nightwheel_package::archive::{self, Container, Member};
+use nightwheel_package::write::Packer;
 use parking_lot::Mutex;
 
 use crate::config::{HostShell, RunnerSettings};
