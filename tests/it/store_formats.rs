@@ -185,6 +185,12 @@ impl OldStore {
             values_of(lists).for_each(expand);
         }
         expand(&mut ledger["history"]);
+        // The sizes of these nights counted replaced files too, until the night was written again.
+        for day in ["06", "07", "08", "18", "19"] {
+            if let Some(cells) = ledger.pointer_mut(&format!("/history/nights/2026-06-{day}")) {
+                values_of(cells).for_each(|cell| cell[2] = Value::Null);
+            }
+        }
         let trash = ledger["trash"].as_array_mut().unwrap();
         // Orphans have no grace period: the next upload deletes them.
         trash.retain(|entry| entry["orphans"] != true);
@@ -233,7 +239,16 @@ impl OldStore {
         assert!(before.values().flatten().any(|it| it.contains("yanked")));
         let after = self.links();
         for (page, links) in before {
-            assert_eq!(after.get(page), Some(links), "{page}");
+            // When a night is written again, a wheel that a fix has replaced under a narrower tag becomes yanked.
+            let as_before = |link: &String| match link.split_once(r#" data-yanked="replaced by "#) {
+                Some((start, reason)) if reason.contains("+fix.1") => start.to_owned(),
+                _ => link.clone(),
+            };
+            assert_eq!(
+                &BTreeSet::from_iter(after[page].iter().map(as_before)),
+                links,
+                "{page}"
+            );
         }
     }
 
@@ -484,6 +499,27 @@ fn the_unsigned_store_of_8180478_loses_nothing_when_it_changes() {
 fn tools_the_signed_store_of_8180478_loses_nothing_when_it_changes() {
     need!("minisign");
     assert_loses_nothing("8180478-format-2");
+}
+
+#[test]
+fn a_file_that_an_old_release_replaced_is_never_current_again() {
+    let store = OldStore::copy("8180478-format-1");
+    let page = || store.project.read("public/simple/moved/index.html");
+    assert_eq!(page().matches("data-yanked").count(), 1);
+
+    store.nw("yank 2026-06-18 2026-06-19");
+    store.nw("yank --undo 2026-06-18 2026-06-19");
+    assert_eq!(page().matches(r#"data-yanked="replaced by"#).count(), 2);
+
+    store.nw("yank 'moved-kit-*+fix.1-*'");
+    let latest = store
+        .project
+        .json("public/latest/moved-kit-linux-x86_64.json");
+    assert!(
+        latest["url"].as_str().unwrap().contains("20260618-1-"),
+        "{latest}"
+    );
+    store.verify();
 }
 
 /// `tool` was uploaded on the three nights up to 05-28, and on few of the later ones.

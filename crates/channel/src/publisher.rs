@@ -14,11 +14,11 @@ use nightwheel_core::{
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use nightwheel_store as store;
 
-use crate::files::check_folder_names;
+use crate::answers::numbering::{has_same_bytes, numbering};
+use crate::answers::ranking::{OutrankedBy, Rivals};
 use crate::format::{Attempt, JobRecord, Listed};
-use crate::numbering::has_same_bytes;
-use crate::ranking::{OutrankedBy, Rivals};
-use crate::siblings::UpcomingSiblings;
+use crate::publish::files::check_folder_names;
+use crate::publish::siblings::UpcomingSiblings;
 use crate::{
     Batch, Builder, Channel, Delivery, Incoming, Numbering, Provenance, Sent, SharedNight, Snapshot,
 };
@@ -234,7 +234,7 @@ impl<'a> Publisher<'a> {
                 sha256: digest_to_compare(snapshot, published, file)?,
                 ..file.clone()
             };
-            match crate::numbering(published, &comparable, self.force)? {
+            match numbering(published, &comparable, self.force)? {
                 Numbering::AsNamed => {
                     let rivals = rivals
                         .get(&file.name.project())

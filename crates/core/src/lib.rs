@@ -17,6 +17,8 @@ mod layout;
 mod names;
 pub mod parallel;
 pub mod process;
+#[cfg(test)]
+mod properties;
 pub mod python;
 pub mod ranged;
 pub mod retry;

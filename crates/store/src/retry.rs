@@ -8,6 +8,9 @@ use nightwheel_core::retry::{MAX_TRIES, backoff};
 
 use crate::error::Error;
 
+/// The pauses between this many tries add up to about half a minute.
+const MAX_TRIES_IN_AN_OUTAGE: u32 = 12;
+
 /// Repeats requests to one server until they succeed or the run is cancelled.
 #[derive(Clone, Default)]
 pub(crate) struct Retry {
@@ -24,7 +27,7 @@ impl Retry {
         }
     }
 
-    /// Calls `send` again after an [`Error::Transient`], up to [`MAX_TRIES`] times in all.
+    /// Calls `send` again after an [`Error::Transient`], up to [`MAX_TRIES`] times in all, or more if the server has worked before.
     ///
     /// The error that it returns is never transient, so retries cannot nest: an operation of several
     /// requests retries each of them with this, and the wrapper then leaves it alone.
@@ -40,10 +43,15 @@ impl Retry {
                 }
             };
             // An outage is worth waiting for, but a server that has never worked may be a wrong address.
-            let growth = 1 + u32::from(self.has_succeeded.load(Ordering::Relaxed));
-            let delay = backoff(failures * growth);
+            let has_worked = self.has_succeeded.load(Ordering::Relaxed);
+            let max_tries = if has_worked {
+                MAX_TRIES_IN_AN_OUTAGE
+            } else {
+                MAX_TRIES
+            };
+            let delay = backoff(failures);
             failures += 1;
-            if failures == MAX_TRIES {
+            if failures >= max_tries {
                 return Err(error);
             }
             tracing::debug!(failure = error.kind(), ?delay, "retrying");

@@ -80,7 +80,6 @@ fn tools_debug_files_go_with_the_last_night_that_needs_them() {
     project.replace("recipes/p/m.c", "+ 1", "+ 2");
     project.nw(0, "publish --date 2026-06-22");
     assert_eq!(count_debug_files(&project), 3);
-    assert_eq!(project.json("public/ledger.json")["requires"][0], "symbols");
     project.write("public/symbols/buildid/abcd/debuginfo", "someone else's");
 
     project.sh("rm public/ledger.json; nightwheel recover");

@@ -154,7 +154,7 @@ fn tools_the_lists_follow_upstream_until_the_channel_publishes_the_name_itself()
     project.write("publish.toml", "store.url = 'public'");
     project.nw(0, "settings --unset dependencies");
     assert!(!project.exists("public/simple/indirect/index.html"));
-    assert_eq!(project.json("public/ledger.json")["format"], 1);
+    assert!(project.json("public/ledger.json")["dependencies"].is_null());
     project.nw(0, "verify");
 }
 

@@ -6,6 +6,7 @@ mod dependencies;
 mod installers;
 mod large_channels;
 mod offers_model;
+mod replacement;
 mod resolver_model;
 mod sdists;
 mod settings;

@@ -112,10 +112,6 @@ fn tools_a_recipe_publishes_one_for_all_variants_and_it_ages_like_a_wheel() {
         );
     }
     assert!(!project.exists("public/latest"));
-    assert_eq!(
-        project.json("public/ledger.json")["requires"],
-        json!(["sdists"])
-    );
 
     // An unchanged night stamps it again, and builds nothing.
     project.nw(0, "publish --date 2026-06-02");

@@ -121,7 +121,7 @@ fn tools_a_client_that_has_seen_a_later_ledger_refuses_an_earlier_or_unsigned_on
     download_as("regular").exits(0).prints("dev20260604");
 
     // The first line holds the signature.
-    project.sh(r#"sed -i -e '1s/.*/{/' -e 's/"format": 2/"format": 1/' public/ledger.json"#);
+    project.sh(r#"sed -i -e '1s/.*/{/' -e 's/"format": 3/"format": 1/' public/ledger.json"#);
     download_as("regular").exits(1).warns("no signature");
 
     project.sh("rm -r public; cp -a backup public");

@@ -77,10 +77,6 @@ fn tools_a_lock_file_made_against_the_old_index_installs_from_the_new_one() {
         project.read_bytes(&stored),
         project.read_bytes(&format!("upstream/packages/{HELPER}"))
     );
-    assert_eq!(
-        project.json("public/ledger.json")["requires"],
-        json!(["spelled-names"])
-    );
     project.nw(0, "verify --deep");
     project.nw(0, &format!("yank {HELPER}"));
     project.sh("rm public/ledger.json; nightwheel recover; nightwheel verify --deep");

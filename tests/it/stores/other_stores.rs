@@ -157,20 +157,20 @@ fn failing_at(text: &'static str, response: Vec<u8>) -> (Project, WebServer) {
 }
 
 #[test]
-fn slow_a_part_is_tried_five_times_and_the_others_are_sent_once() {
+fn slow_a_part_is_tried_twelve_times_and_the_others_are_sent_once() {
     // It waits between the tries.
     let (project, proxy) = failing_at("partNumber=2", s3_error(503, "SlowDown"));
     project.sh("mkdir sdk-1.0; head -c 17M /dev/urandom >sdk-1.0/weights");
     project.nw(1, "upload sdk-1.0").warns("503 SlowDown");
     let tries = |text| proxy.requests_with(text).len();
-    assert_eq!((tries("partNumber=1"), tries("partNumber=2")), (1, 5));
+    assert_eq!((tries("partNumber=1"), tries("partNumber=2")), (1, 12));
 }
 
 #[test]
-fn slow_a_listing_is_tried_five_times_unless_it_is_denied() {
+fn slow_a_listing_is_tried_twelve_times_unless_it_is_denied() {
     // It waits between the tries.
     for (status, message, tries) in [
-        (503, "cannot reach the store", 5),
+        (503, "cannot reach the store", 12),
         (403, "refused the credentials", 1),
     ] {
         let (project, proxy) = failing_at("prefix=ch%2Frecords", s3_error(status, "Code"));

@@ -7,24 +7,23 @@
 //! |---|---|
 //! | Which files are current, and which is the newest? | `current`, and `records` across nights |
 //! | Which files does a new one replace? | `replacement` |
-//! | What keeps a night from being complete? | `gaps`, from `expected` and `unresolved` |
+//! | Which name does a new file get, and will installers prefer it? | `numbering`, `ranking` |
+//! | Which files have expired? | `retention` |
+//! | What keeps a night from being complete? | `completeness` |
 //! | Is it complete, failed or unfinished? | `state` |
 
+pub(crate) mod completeness;
 mod current;
-mod environment;
-mod expected;
-mod family;
-mod gaps;
+pub(crate) mod numbering;
+pub(crate) mod ranking;
 mod records;
 mod replacement;
-mod resolver;
 mod state;
-mod unresolved;
 
+pub(crate) use completeness::environment::Python;
+pub(crate) use completeness::expected::{Awaited, expect_regular_uploads};
+pub(crate) use completeness::gaps::{gaps, unrecorded_gaps};
 pub use current::Rank;
 pub(crate) use current::pointed_at;
-pub(crate) use environment::Python;
-pub(crate) use expected::{Awaited, expect_regular_uploads};
-pub(crate) use gaps::{gaps, unrecorded_gaps};
 pub use records::{Records, files_of_night, installable_files};
 pub(crate) use replacement::NewBuild;

@@ -1,4 +1,4 @@
-//! What a night records to explain a failure: the tools of each build, and what has changed for each failed job.
+//! What a night records about how its jobs were built, and about what has changed for those that failed.
 
 use std::collections::{BTreeMap, BTreeSet};
 

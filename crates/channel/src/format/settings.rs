@@ -1,4 +1,4 @@
-//! The `[retention]` table of a config: how long a channel keeps its nights.
+//! What a config says about its channel: how long nights are kept, and the changes to the stored settings.
 
 use std::num::NonZeroU32;
 

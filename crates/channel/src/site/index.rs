@@ -2,6 +2,7 @@
 //!
 //! These pages can list tens of thousands of files, so they are streamed without a template.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
@@ -10,8 +11,8 @@ use nightwheel_core::{Digest, Key, Page, ProjectName, Timestamp, Variant, Versio
 use nightwheel_package::archive::base_name;
 use serde::Serialize;
 
-use super::escape::escape;
-use super::records::PageRecords;
+use super::render::PageRecords;
+use super::template::escape;
 use crate::format::{Indexes, Ledger, Listed, Manifest, UpstreamFile, UpstreamList};
 
 const API_VERSION: &str = "1.1";
@@ -163,7 +164,7 @@ struct FileEntry<'a> {
     /// The digest of the `.metadata` file beside the wheel, if it has one.
     core_metadata: FlagOr<Hashes>,
     /// Whether the file is yanked, or the reason if one was given.
-    yanked: FlagOr<&'a str>,
+    yanked: FlagOr<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     size: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -189,10 +190,10 @@ fn metadata_hashes(digest: Option<Digest>) -> FlagOr<Hashes> {
     })
 }
 
-fn yank_mark(reason: Option<&str>) -> FlagOr<&str> {
+fn yank_mark(reason: Option<Cow<'_, str>>) -> FlagOr<Cow<'_, str>> {
     match reason {
         None => FlagOr::Flag(false),
-        Some("") => FlagOr::Flag(true),
+        Some(reason) if reason.is_empty() => FlagOr::Flag(true),
         Some(reason) => FlagOr::Details(reason),
     }
 }
@@ -211,7 +212,7 @@ impl<'a> FileEntry<'a> {
             },
             requires_python: file.requires_python.as_deref(),
             core_metadata: metadata_hashes(file.metadata),
-            yanked: yank_mark(file.yanked.as_deref()),
+            yanked: yank_mark(file.yanked.as_deref().map(Cow::Borrowed)),
             size: file.size,
             upload_time: file.uploaded.map(time_text),
         }
@@ -226,7 +227,7 @@ impl<'a> FileEntry<'a> {
             },
             requires_python: file.requires_python.as_deref(),
             core_metadata: metadata_hashes(file.metadata),
-            yanked: yank_mark(file.yanked.as_deref()),
+            yanked: yank_mark(file.yank_reason()),
             size: Some(file.size),
             upload_time: Some(time_text(file.uploaded)),
         }
@@ -246,7 +247,7 @@ impl<'a> FileEntry<'a> {
             // Under its name from before PEP 714, this makes pip 23.0 refuse a wheel whose `Name` is not normalised.
             write!(out, r#" data-core-metadata="sha256={sha256}""#)?;
         }
-        match self.yanked {
+        match &self.yanked {
             FlagOr::Flag(false) => {}
             FlagOr::Flag(true) => write!(out, r#" data-yanked="""#)?,
             FlagOr::Details(reason) => write!(out, r#" data-yanked="{}""#, escape(reason))?,

@@ -7,29 +7,23 @@
 //! A page that has a template gets a *view*: a struct with exactly the values that the template
 //! shows. A template that uses a key which its view lacks fails to render.
 
-mod badge;
-mod chart;
-mod escape;
-mod feed;
 #[cfg(test)]
 mod fixtures;
 mod formats;
 mod front;
-mod grid;
 mod index;
 mod night;
-mod offers;
-mod records;
 mod render;
 mod status;
+mod summaries;
 mod template;
 mod timeline;
 mod views;
 
 pub use formats::{checksum_line, generation_of, json};
+pub(super) use front::offers::Choice;
 pub use index::IndexFormat;
 pub(crate) use index::{IndexWriter, LOOKS, index_json, write_upstream_page};
-pub(super) use offers::Choice;
-pub(crate) use records::{Need, PageRecords, needs};
 pub(crate) use render::{Content, render};
+pub(crate) use render::{Need, PageRecords, needs};
 pub use status::Status;

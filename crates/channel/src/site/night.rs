@@ -8,7 +8,7 @@ use nightwheel_core::{
 };
 use serde::Serialize;
 
-use super::chart::percent_change;
+use super::front::chart::percent_change;
 use super::template::fill;
 use super::timeline::{Bar, Timeline};
 use super::views::{FileLink, NightSummary, SiteView, index_prefix};

@@ -7,8 +7,6 @@ use minijinja::{AutoEscape, Environment, Error, UndefinedBehavior};
 use nightwheel_core::{ByteSize, Span};
 use serde::Serialize;
 
-use super::escape::escape;
-
 static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(environment);
 
 /// Renders the template called `name` with the fields of `view`.
@@ -53,11 +51,30 @@ fn environment() -> Environment<'static> {
     environment
 }
 
+/// Makes text safe in an element or a quoted attribute.
+///
+/// Control characters, which XML forbids, become U+FFFD. `/` is left as it is, because simple
+/// tools that extract links from a page would not decode it.
+pub(super) fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '&' => escaped.push_str("&amp;"),
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '"' => escaped.push_str("&quot;"),
+            '\'' => escaped.push_str("&#39;"),
+            _ if c.is_control() && c != '\n' && c != '\t' => escaped.push('\u{fffd}'),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
 #[cfg(test)]
 mod tests {
-    use minijinja::ErrorKind;
-
     use super::*;
+    use minijinja::ErrorKind;
 
     #[derive(Serialize)]
     struct View {
@@ -99,5 +116,14 @@ mod tests {
     fn an_unknown_template_is_an_error() {
         let error = fill("frnot.html", &()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::TemplateNotFound);
+    }
+
+    #[test]
+    fn markup_and_control_characters_are_replaced() {
+        assert_eq!(
+            escape(r#"<a b="c/d">&'"#),
+            "&lt;a b=&quot;c/d&quot;&gt;&amp;&#39;"
+        );
+        assert_eq!(escape("a\x1b[0m\n\t"), "a\u{fffd}[0m\n\t");
     }
 }

@@ -7,11 +7,9 @@ mod checker;
 mod headers;
 mod pages;
 mod records;
-mod repair;
 mod run;
-mod verdict;
 
+pub use checker::{Problem, Verdict};
 pub use headers::cache_age;
-pub use repair::recover;
+pub use run::recover;
 pub use run::verify;
-pub use verdict::{Problem, Verdict};

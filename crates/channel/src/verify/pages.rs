@@ -10,7 +10,7 @@ use nightwheel_store::Spool;
 use regex::bytes::Regex;
 
 use super::checker::Checker;
-use crate::handle::MAX_REQUESTS;
+use crate::read::handle::MAX_REQUESTS;
 use crate::{Error, Rendered, Renderer, site};
 
 impl Checker<'_> {

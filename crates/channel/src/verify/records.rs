@@ -8,8 +8,9 @@ use nightwheel_core::{Digest, Fingerprints, Key, Night, Page};
 use super::checker::Checker;
 use crate::answers::unrecorded_gaps;
 use crate::format::{FileRecord, Listed, Manifest};
-use crate::handle::MAX_REQUESTS;
-use crate::{Error, site, symbols};
+use crate::publish::symbols;
+use crate::read::handle::MAX_REQUESTS;
+use crate::{Error, site};
 
 impl Checker<'_> {
     /// Checks that the ledger is current, signed if it should be, and fully rendered.

@@ -1,8 +1,14 @@
-//! Runs the checks, and repeats them if a publisher got in the way.
+//! The whole of `verify` and of `recover`. The checks are repeated if a publisher got in the way.
+
+use std::collections::BTreeSet;
+
+use nightwheel_core::Page;
+use nightwheel_package::audit::Severity;
 
 use super::Verdict;
 use super::checker::Checker;
-use crate::{Channel, Error};
+use crate::format::Retention;
+use crate::{Channel, Error, Fault, Recovery};
 
 const MAX_RUNS: u32 = 3;
 
@@ -25,4 +31,26 @@ pub fn verify(channel: &Channel, deep: bool) -> Result<Verdict, Error> {
             return Ok(verdict);
         }
     }
+}
+
+/// Rebuilds the ledger if it needs that. Otherwise renders the pages again if any of them is wrong.
+pub fn recover(channel: &Channel, policy: &Retention, dry_run: bool) -> Result<Recovery, Error> {
+    let mut recovery = channel.recover(policy, dry_run)?;
+    if !recovery.faults.is_empty() {
+        return Ok(recovery);
+    }
+    let mut wrong_pages = BTreeSet::new();
+    for problem in verify(channel, false)?.problems {
+        let is_page = problem.path.is_directory() || problem.path.as_str().parse::<Page>().is_ok();
+        if is_page && problem.severity == Severity::Error {
+            wrong_pages.insert(problem.path);
+        }
+    }
+    if !wrong_pages.is_empty() && !dry_run {
+        channel.repair()?;
+    }
+    for path in wrong_pages {
+        recovery.faults.push(Fault::PageWrong { path });
+    }
+    Ok(recovery)
 }

@@ -6,8 +6,6 @@ pub(crate) mod file_name;
 pub(crate) mod name;
 pub(crate) mod night;
 pub(crate) mod platform;
-#[cfg(test)]
-mod properties;
 pub(crate) mod python_tag;
 pub(crate) mod requirement;
 pub(crate) mod revision;

@@ -1,0 +1,191 @@
+//! Moves the bytes of files to and from the store. Nothing here lists a file.
+
+use std::path::Path;
+
+use nightwheel_core::parallel::{both, in_parallel};
+use nightwheel_core::{Artifact, Cancel, Digest, FileName, Key, Variant, files};
+use nightwheel_package::archive::Headers;
+use nightwheel_store::{self as store, Condition, Written};
+
+use super::incoming::{Batch, Incoming, Summary};
+use crate::format::{FileRecord, Listed};
+use crate::read::handle::MAX_REQUESTS;
+use crate::site::checksum_line;
+use crate::write::transaction::{Sent, SentFile, Transaction};
+use crate::{Channel, Error, Snapshot};
+
+/// A larger file is uploaded only if an interrupted run has not done that. For a smaller one, asking costs as much.
+const MAX_UNASKED_BYTES: u64 = 1 << 20;
+
+/// Fails if this machine cannot make the folders of the file's pages. Once it was listed, no page could be written any more.
+pub(crate) fn check_folder_names(name: &FileName, variant: Option<&Variant>) -> Result<(), Error> {
+    let folders = format!("{}/{}", name.project(), variant.map_or("", Variant::as_str));
+    files::check_name(&folders).map_err(|error| Error::FolderName(Box::new(name.clone()), error))
+}
+
+impl Snapshot<'_> {
+    /// Copies a published file to `path`, and checks its digest.
+    pub fn download(&self, file: &Listed, path: &Path) -> Result<(), Error> {
+        let store = &self.channel.store;
+        Ok(store.download(&file.key(), file.sha256, path, &Cancel::default())?)
+    }
+
+    /// Uploads the published file `known` again if the store has lost it, or with `force` in any
+    /// case. Does nothing unless `file` has the same bytes.
+    pub fn restore(&self, known: &Listed, file: &Artifact, force: bool) -> Result<(), Error> {
+        if known.sha256 != file.sha256 {
+            return Ok(());
+        }
+        let store = &self.channel.store;
+        if force {
+            store.put_file(&known.key(), &file.path, file.sha256)?;
+        } else {
+            store.ensure_file(&known.key(), &file.path, file.sha256)?;
+        }
+        Ok(())
+    }
+}
+
+impl Snapshot<'_> {
+    /// Uploads a batch. Returns `None`, having sent nothing, if garbage collection may be deleting the very
+    /// same objects, which an interrupted run has left.
+    pub fn send(&self, batch: &Batch) -> Result<Option<Sent>, Error> {
+        if self.ledger.trash.iter().any(|entry| entry.orphans) {
+            return Ok(None);
+        }
+        let channel = self.channel;
+        let are_small = batch
+            .files
+            .iter()
+            .all(|file| file.record.listed.size <= MAX_UNASKED_BYTES);
+        let width = if are_small {
+            2 * MAX_REQUESTS
+        } else {
+            MAX_REQUESTS
+        };
+        let statements = in_parallel(&batch.files, width, |file| channel.send_file(file))?;
+
+        // Files may share debug files, so those go one file after another.
+        let mut sent = Sent {
+            generation: self.ledger.generation,
+            files: Vec::new(),
+            known: Vec::new(),
+        };
+        for (file, provenance) in batch.files.iter().zip(statements) {
+            let requires = |metadata: &Vec<u8>| Headers::parse(metadata).all("Requires-Dist");
+            sent.files.push(SentFile {
+                record: FileRecord {
+                    provenance,
+                    ..file.record.clone()
+                },
+                requires: file.metadata.as_ref().map(requires),
+                debug_files: channel.upload_debug_files(&file.debug_files)?,
+            });
+        }
+        for (file, debug_files) in &batch.known {
+            sent.known
+                .push((file.clone(), channel.upload_debug_files(debug_files)?));
+        }
+        Ok(Some(sent))
+    }
+}
+
+impl Channel {
+    /// Uploads a batch and commits `list`, in such a way that garbage collection cannot come between the two.
+    pub(crate) fn send_and_commit<T>(
+        &self,
+        batch: &Batch,
+        list: impl Fn(&mut Transaction, &Sent) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.send_more_and_commit(
+            batch,
+            || Ok(()),
+            |transaction, sent, ()| list(transaction, sent),
+        )
+    }
+
+    /// Like [`Self::send_and_commit`], with further objects that `send_more` uploads.
+    pub(crate) fn send_more_and_commit<U, T>(
+        &self,
+        batch: &Batch,
+        send_more: impl Fn() -> Result<U, Error>,
+        list: impl Fn(&mut Transaction, &Sent, &U) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.retry_on_conflict(|| {
+            let Some(sent) = self.recently_opened()?.send(batch)? else {
+                self.empty_trash(None)?;
+                return Ok(None);
+            };
+            let more = send_more()?;
+            self.commit(|transaction| {
+                if transaction.may_have_lost(&sent) {
+                    return Ok(None);
+                }
+                list(transaction, &sent, &more).map(Some)
+            })
+        })
+    }
+
+    /// Uploads a file and its companions. Returns the digest of the statement that the store then has.
+    fn send_file(&self, file: &Incoming) -> Result<Digest, Error> {
+        let store = &self.store;
+        let FileRecord { listed, path, .. } = &file.record;
+        check_folder_names(&listed.name, listed.variant.as_ref())?;
+        // The checksum goes first: garbage collection deletes only files that have one.
+        let send_checksum = || store.overwrite(&path.checksum(), checksum_line(listed));
+        let is_small = listed.size <= MAX_UNASKED_BYTES;
+        let is_stored = if is_small {
+            send_checksum()?;
+            false
+        } else {
+            let (head, written) = both(|| store.head(path), send_checksum);
+            written
+                .and(head)?
+                .is_some_and(|head| head.size == listed.size)
+        };
+
+        let send_bytes = || -> Result<(), Error> {
+            if is_small {
+                store.overwrite(path, read_checked(file)?)?;
+            } else if !is_stored {
+                store.put_file(path, &file.path, listed.sha256)?;
+            }
+            Ok(())
+        };
+        let send_metadata = || -> Result<(), Error> {
+            if let Some(metadata) = &file.metadata {
+                store.overwrite(&path.metadata(), metadata.clone())?;
+            }
+            match &file.summary {
+                Some(Summary::File(source)) => {
+                    store.overwrite(&path.summary(), fs_err::read(source)?)?
+                }
+                Some(Summary::Bytes(bytes)) => store.overwrite(&path.summary(), bytes.clone())?,
+                None => {}
+            }
+            Ok(())
+        };
+        let send_statement = || self.upload_statement(path, &file.statement);
+        let (bytes, (metadata, statement)) =
+            both(send_bytes, || both(send_metadata, send_statement));
+        bytes.and(metadata).and(statement)
+    }
+
+    /// Uploads the statement of the file at `path`, and returns the digest of the one that the store then has.
+    fn upload_statement(&self, path: &Key, statement: &[u8]) -> Result<Digest, Error> {
+        let key = path.provenance();
+        Ok(match self.store.put(&key, statement, &Condition::Absent)? {
+            Written::Done => Digest::of(statement),
+            // Two builds can produce the same bytes. Both statements are true, so the first one stays.
+            Written::Conflict => Digest::of(self.store.get_required(&key)?),
+        })
+    }
+}
+
+fn read_checked(file: &Incoming) -> Result<Vec<u8>, Error> {
+    let bytes = fs_err::read(&file.path)?;
+    if Digest::of(&bytes) != file.record.listed.sha256 {
+        return Err(store::Error::file_changed(&file.record.path, &file.path).into());
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,321 @@
+//! Copies another channel's nights: their records, logs and debug files, and what its ledger says about them.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use nightwheel_core::parallel::in_parallel;
+use nightwheel_core::{
+    Cancel, DebugFile, Digest, FileName, Key, LocalFile, Night, is_worth_summarising,
+};
+use nightwheel_store as store;
+
+use super::incoming::{Batch, Incoming, Summary};
+use super::symbols::digest_in;
+use crate::error::Error;
+use crate::format::{Expectation, FileRecord, Listed, Manifest, NightEntry, NightState};
+use crate::read::handle::{Channel, MAX_REQUESTS};
+use crate::read::snapshot::Snapshot;
+use crate::write::transaction::{OnTaken, Replacing};
+
+impl Snapshot<'_> {
+    /// Downloads a file and its companions into `folder`, and checks them.
+    pub fn fetch_whole(
+        &self,
+        file: &FileRecord,
+        folder: &Path,
+        cancel: &Cancel,
+    ) -> Result<Incoming, Error> {
+        let store = &self.channel.store;
+        let listed = &file.listed;
+        let companion = |key: Key, digest: Digest| {
+            let bytes = store.get_required(&key)?;
+            if Digest::of(&bytes) != digest {
+                return Err(Error::damaged(
+                    key,
+                    &"it does not have the digest that its manifest states",
+                ));
+            }
+            Ok(bytes)
+        };
+        let path = folder.join(listed.name.to_string());
+        store.download(&listed.key(), listed.sha256, &path, cancel)?;
+        let summary = is_worth_summarising(listed.size).then(|| store.get(&listed.key().summary()));
+        Ok(Incoming {
+            summary: summary
+                .transpose()?
+                .flatten()
+                .map(|(bytes, _)| Summary::Bytes(bytes)),
+            debug_files: Vec::new(),
+            metadata: listed
+                .metadata
+                .map(|digest| companion(listed.key().metadata(), digest))
+                .transpose()?,
+            statement: companion(listed.key().provenance(), file.provenance)?,
+            record: FileRecord {
+                path: listed.key(),
+                ..file.clone()
+            },
+            path,
+        })
+    }
+}
+
+/// One night of another channel.
+pub struct ForeignNight<'a> {
+    pub source: &'a Snapshot<'a>,
+    pub record: Arc<Manifest>,
+    /// Whether the source has pruned files of this night that are not here. Only then is the copy a trimmed night too.
+    pub lacks_pruned_files: bool,
+    /// The files that should be here and could not be fetched.
+    pub failed: Vec<FileName>,
+}
+
+impl ForeignNight<'_> {
+    /// Adds the night's replacements, jobs, checks and notes to a record that has got its files. A job whose files are not all here is left out.
+    fn merge_into(&self, manifest: &mut Manifest) {
+        let theirs = &self.record;
+        let here: HashSet<FileName> = manifest.listed().map(|file| file.name.clone()).collect();
+        for file in theirs.listed().filter(|file| file.replaced_by.is_some()) {
+            let is_copy = |own: &&mut FileRecord| {
+                own.listed.name == file.name && own.listed.sha256 == file.sha256
+            };
+            if let Some(own) = manifest.files.iter_mut().find(is_copy) {
+                own.listed.replaced_by = own.listed.replaced_by.take().or(file.replaced_by.clone());
+            }
+        }
+        for job in &theirs.jobs {
+            let mut files = theirs
+                .files
+                .iter()
+                .filter(|file| file.job.as_ref() == Some(&job.id))
+                .map(|file| &file.listed.name);
+            if files.clone().all(|name| here.contains(name)) {
+                match manifest.jobs.iter_mut().find(|own| own.id == job.id) {
+                    Some(own) if own.attempts.iter().all(|it| job.attempts.contains(it)) => {
+                        own.clone_from(job);
+                    }
+                    // It has run here too, and that record stands.
+                    Some(_) => {}
+                    None => manifest.jobs.push(job.clone()),
+                }
+            } else if files.any(|name| self.failed.contains(name))
+                && let Some(recipe) = job.recipe.name()
+            {
+                let (id, recipe) = (job.id.clone(), recipe.clone());
+                manifest
+                    .expectations
+                    .stated
+                    .insert(Expectation::Job { id, recipe });
+            }
+        }
+        for check in &theirs.checks {
+            match manifest
+                .checks
+                .iter_mut()
+                .find(|own| own.id() == check.id())
+            {
+                Some(own) if own.attempt.started < check.attempt.started => own.clone_from(check),
+                Some(_) => {}
+                None => manifest.checks.push(check.clone()),
+            }
+        }
+        manifest.sources.extend(theirs.sources.clone());
+        manifest.pruned |= theirs.pruned && self.lacks_pruned_files;
+        manifest.expectations.add(&theirs.expectations);
+        manifest
+            .earlier_sources
+            .extend(theirs.earlier_sources.clone());
+        manifest.lineage.extend(theirs.lineage.clone());
+        manifest.tools.extend(theirs.tools.clone());
+        manifest
+            .changes_since_success
+            .extend(theirs.changes_since_success.clone());
+        for removed in &theirs.removed {
+            if manifest.removed.iter().all(|own| own.name != removed.name) {
+                manifest.removed.push(removed.clone());
+            }
+        }
+        let symbols = manifest
+            .files
+            .iter()
+            .filter_map(|file| theirs.symbols.get_key_value(&file.path));
+        manifest
+            .symbols
+            .extend(symbols.map(|(file, keys)| (file.clone(), keys.clone())));
+    }
+}
+
+impl Channel {
+    /// Lists a night's new files, and takes over the rest of its record. Returns the files whose names are taken by other bytes.
+    pub fn mirror_night(
+        &self,
+        night: &ForeignNight,
+        batch: &Batch,
+        scratch: &Path,
+        cancel: &Cancel,
+    ) -> Result<Vec<FileName>, Error> {
+        let date = night.record.date;
+        let before = self.snapshot()?;
+        let own = before.manifest_or_empty(date)?;
+        let entry = before.ledger.nights.get(&date);
+        let removed_logs = entry.map(|it| it.removed_logs.clone()).unwrap_or_default();
+        let mut manifest = (*own).clone();
+        manifest
+            .files
+            .extend(batch.files.iter().map(|it| it.record.clone()));
+        night.merge_into(&mut manifest);
+        for log in &removed_logs {
+            manifest.forget_log(log);
+        }
+        if manifest == *own {
+            return Ok(Vec::new());
+        }
+        let logs = Vec::from_iter(&manifest.logs() - &own.logs());
+        let debug_files: BTreeSet<&Key> = manifest.symbols.values().flatten().collect();
+
+        let upload = || {
+            let lost = in_parallel(&logs, MAX_REQUESTS, |key| self.copy_log(night.source, key))?;
+            for key in &debug_files {
+                self.copy_debug_file(night.source, key, scratch, cancel)?;
+            }
+            Ok(Vec::from_iter(lost.into_iter().flatten()))
+        };
+        self.send_more_and_commit(batch, upload, |transaction, sent, lost_logs| {
+            let refused = transaction
+                .add_files(sent, OnTaken::LeaveOut, Replacing::Nothing)?
+                .left_out;
+            let manifest = transaction.manifest(date)?;
+            night.merge_into(manifest);
+            for attempt in manifest.attempts_mut() {
+                attempt.log.take_if(|log| lost_logs.contains(log));
+            }
+            for log in &removed_logs {
+                manifest.forget_log(log);
+            }
+            let files = manifest.files.iter().map(FileRecord::target);
+            let ids =
+                Vec::from_iter(files.chain(manifest.jobs.iter().map(|job| job.id.to_string())));
+
+            for (id, target) in ids
+                .iter()
+                .filter_map(|id| night.source.ledger.targets.get_key_value(id))
+            {
+                let target = crate::format::Target {
+                    last_good: None,
+                    ..target.clone()
+                };
+                transaction
+                    .ledger
+                    .targets
+                    .entry(id.clone())
+                    .or_insert(target);
+            }
+            Ok(refused)
+        })
+    }
+
+    /// Returns the key if the source has lost that log.
+    fn copy_log(&self, source: &Snapshot, key: &Key) -> Result<Option<Key>, Error> {
+        // A record from elsewhere must not choose what is overwritten here.
+        if key.is_log()
+            && let Some(log) = source.channel.store.get_spool(key)?
+        {
+            self.store.overwrite(key, log)?;
+            return Ok(None);
+        }
+        self.events.warn(format!("the source has no log `{key}`"));
+        Ok(Some(key.clone()))
+    }
+
+    fn copy_debug_file(
+        &self,
+        source: &Snapshot,
+        key: &Key,
+        scratch: &Path,
+        cancel: &Cancel,
+    ) -> Result<(), Error> {
+        if !key.is_debug_file() || self.store.head(key)?.is_some() {
+            return Ok(());
+        }
+        let path = scratch.join("debug-file");
+        let fetch = || -> Result<Digest, store::Error> {
+            let checksum = source.channel.store.get_required(&key.checksum())?;
+            let sha256 =
+                digest_in(&checksum).ok_or_else(|| store::Error::missing(&key.checksum()))?;
+            source
+                .channel
+                .store
+                .download(key, sha256, &path, cancel)
+                .map(|()| sha256)
+        };
+        match fetch() {
+            Ok(sha256) => {
+                let local = Some(LocalFile { path, sha256 });
+                self.upload_debug_files(&[DebugFile {
+                    key: key.clone(),
+                    local,
+                }])?;
+            }
+            Err(store::Error::Missing { key }) => {
+                self.events.warn(format!("the source has no `{key}`"));
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    /// Takes over what only the source's ledger says: the names of the files that are `gone`, and which of the nights since `first` were missed or are kept.
+    pub fn mirror_ledger(
+        &self,
+        source: &Snapshot,
+        gone: &[Listed],
+        first: Option<Night>,
+    ) -> Result<(), Error> {
+        self.commit(|transaction| {
+            let known = transaction
+                .before
+                .files_by_name(gone.iter().map(|file| &file.name))?;
+            for file in gone.iter().filter(|file| !known.contains_key(&file.name)) {
+                transaction.reserve(file.clone());
+            }
+            for (night, theirs) in source
+                .ledger
+                .nights
+                .iter()
+                .filter(|(night, _)| Some(**night) >= first)
+            {
+                match transaction.ledger.nights.get_mut(night) {
+                    Some(own) => {
+                        own.kept |= theirs.kept && own.is_listed();
+                        own.removed_logs.extend(theirs.removed_logs.iter().cloned());
+                    }
+                    None if matches!(theirs.state, NightState::Missed | NightState::Pruned) => {
+                        transaction
+                            .ledger
+                            .nights
+                            .insert(*night, NightEntry::empty(theirs.state, theirs.updated));
+                    }
+                    None => {}
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Gives a channel that is new the title and the default variant of `source`, unless this run states its own.
+    pub fn inherit_settings(&mut self, source: &Snapshot) -> Result<(), Error> {
+        if !self.snapshot()?.has_ledger() {
+            let theirs = &source.ledger.site;
+            self.settings
+                .title
+                .get_or_insert_with(|| theirs.title.clone());
+            self.settings.default_variant = self
+                .settings
+                .default_variant
+                .take()
+                .or(theirs.default_variant.clone());
+        }
+        Ok(())
+    }
+}

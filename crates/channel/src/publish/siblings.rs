@@ -1,0 +1,150 @@
+//! Works out which wheels a night has, and which it is going to have, so that a wheel's requirements
+//! can name a sibling that comes after it. `mend` corrects whatever is foreseen wrongly.
+
+use std::collections::BTreeSet;
+
+use nightwheel_core::{
+    Bump, JobId, Night, ProjectName, Version, base_version, bumped, nightly_version,
+};
+use nightwheel_package::stamp::{Announced, Package, Sibling, Siblings};
+
+use crate::answers::Awaited;
+use crate::error::Error;
+use crate::format::{Expectations, FileRecord, Listed};
+use crate::read::snapshot::Snapshot;
+
+/// What a run knows about its night beyond the channel's records.
+#[derive(Default)]
+pub struct UpcomingSiblings {
+    /// What the run's config says that the night must hold and pass.
+    pub expectations: Expectations,
+    /// The wheels that the recipes promise.
+    pub wheels: Vec<Sibling>,
+    /// The projects that the recipes promise with no version.
+    pub announced: Vec<Announced>,
+    /// The jobs that will publish nothing, because they are unchanged.
+    pub unchanged_jobs: Vec<JobId>,
+    /// The bump that a project is assumed to get if nothing else is known about it.
+    pub bump: Bump,
+}
+
+fn sibling_of(file: &FileRecord) -> Sibling {
+    Sibling {
+        project: file.listed.name.project(),
+        original: file.original.clone(),
+        stamped: file.listed.name.version().clone(),
+        platform: file.listed.platform,
+    }
+}
+
+fn is_offered_wheel(file: &Listed) -> bool {
+    file.name.is_wheel() && file.is_offered()
+}
+
+impl Snapshot<'_> {
+    /// Returns the siblings of wheels that require the projects `required`. `fresh` are about to be published.
+    pub(crate) fn siblings(
+        &self,
+        night: Night,
+        fresh: &[Package],
+        required: &BTreeSet<ProjectName>,
+        upcoming: &UpcomingSiblings,
+    ) -> Result<Siblings, Error> {
+        let mut siblings = Siblings::default();
+        if required.is_empty() {
+            return Ok(siblings);
+        }
+        let manifest = self.manifest_or_empty(night)?;
+        let wheels = fresh.iter().filter(|it| it.name.is_wheel());
+        siblings.extend(wheels.map(|package| Sibling {
+            project: package.name.project(),
+            original: package.original.clone(),
+            stamped: package.name.version().clone(),
+            platform: package.platform,
+        }));
+        let published = manifest
+            .files
+            .iter()
+            .filter(|it| is_offered_wheel(&it.listed));
+        siblings.extend(published.map(sibling_of));
+        siblings.extend(upcoming.wheels.iter().cloned());
+
+        let mut expectations = manifest.expectations.clone();
+        expectations.add(&upcoming.expectations);
+        let awaited = Awaited::of(self, &self.ledger, &manifest, &expectations)?;
+        for project in required {
+            if siblings.has(project) {
+                continue;
+            }
+            let last = self.last_wheels(project, night)?;
+            let is_to_come = |file: &&FileRecord| {
+                let is_unchanged = file
+                    .job
+                    .as_ref()
+                    .is_some_and(|it| upcoming.unchanged_jobs.contains(it));
+                !is_unchanged && awaited.includes_successor_of(file)
+            };
+            let announce = |bump, above| Announced {
+                project: project.clone(),
+                bump,
+                night,
+                above,
+            };
+            if let Some(file) = last.iter().find(is_to_come) {
+                let is_stamped = |it: &&FileRecord| it.original != *it.listed.name.version();
+                let stamped = last.iter().filter(is_stamped);
+                siblings.extend(stamped.map(|file| successor_of(file, night)));
+                if is_stamped(&file) {
+                    siblings.announce(announce(bump_of(file), Some(file.original.clone())));
+                }
+            } else if awaited.projects().any(|it| it == project) {
+                siblings.announce(announce(upcoming.bump, None));
+            } else if !last.is_empty() {
+                // The project is not built tonight, so its newest wheels stand in.
+                let is_live = |it: &&FileRecord| self.ledger.targets.contains_key(&it.target());
+                siblings.extend(last.iter().filter(is_live).map(sibling_of));
+            } else if let Some(known) = upcoming.announced.iter().find(|it| it.project == *project)
+            {
+                siblings.announce(known.clone());
+            }
+        }
+        Ok(siblings)
+    }
+
+    /// Returns the project's wheels of the last night before `night` that has any.
+    fn last_wheels(&self, project: &ProjectName, night: Night) -> Result<Vec<FileRecord>, Error> {
+        let mut last = None;
+        self.each_listed(project, |file| {
+            if file.date < night && is_offered_wheel(&file) {
+                last = last.max(Some(file.date));
+            }
+            Ok(())
+        })?;
+        let Some(last) = last else {
+            return Ok(Vec::new());
+        };
+        let mut files = self.manifest_or_empty(last)?.files.clone();
+        files.retain(|file| {
+            is_offered_wheel(&file.listed) && file.listed.name.project() == *project
+        });
+        Ok(files)
+    }
+}
+
+/// Returns the wheel that `night` gets if the job of `file` builds the same version again.
+fn successor_of(file: &FileRecord, night: Night) -> Sibling {
+    let last = sibling_of(file);
+    let variant = file.listed.variant.as_ref();
+    Sibling {
+        stamped: nightly_version(&last.stamped, Bump::None, night, variant),
+        ..last
+    }
+}
+
+/// Returns the bump that `file` was stamped with.
+fn bump_of(file: &FileRecord) -> Bump {
+    let stamped: Version = base_version(file.listed.name.version());
+    let gives_it = |bump: &Bump| base_version(&bumped(&file.original, *bump)) == stamped;
+    let bumps = [Bump::Patch, Bump::Minor, Bump::Major];
+    bumps.into_iter().find(gives_it).unwrap_or_default()
+}

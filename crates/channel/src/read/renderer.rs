@@ -1,0 +1,142 @@
+//! Loads the records that pages need, and passes them to `site` to get the pages' bytes.
+
+use std::collections::BTreeSet;
+
+use nightwheel_core::parallel::in_parallel;
+use nightwheel_core::{Key, Page};
+use nightwheel_store::Spool;
+use parking_lot::Mutex;
+
+use super::handle::MAX_REQUESTS;
+use crate::site::{self, Content, IndexFormat, IndexWriter, Need, PageRecords};
+use crate::{Error, Snapshot};
+
+impl Snapshot<'_> {
+    fn load_for<'p>(
+        &self,
+        pages: impl IntoIterator<Item = &'p Page>,
+    ) -> Result<PageRecords, Error> {
+        let needs: BTreeSet<Need> = pages
+            .into_iter()
+            .flat_map(|page| site::needs(page, &self.ledger))
+            .collect();
+        let records = Mutex::new(PageRecords::default());
+        in_parallel(&Vec::from_iter(needs), MAX_REQUESTS, |need| {
+            self.load(need, &records)
+        })?;
+        Ok(records.into_inner())
+    }
+
+    /// Reads one record and adds it to `records`. The lock is not held during the request.
+    fn load(&self, need: &Need, records: &Mutex<PageRecords>) -> Result<(), Error> {
+        match need {
+            Need::Manifest(night) => {
+                if let Some(record) = self.manifest(*night)? {
+                    records.lock().manifests.insert(*night, record);
+                }
+            }
+            Need::History => {
+                let history = self.history()?;
+                records.lock().history = history;
+            }
+        }
+        Ok(())
+    }
+
+    /// Renders the index page that lists a project's wheels of all nights, without holding the
+    /// project's list in memory. Returns `None` for any other page.
+    pub fn index_page(
+        &self,
+        page: &Page,
+        generation: u64,
+        format: IndexFormat,
+    ) -> Result<Option<Spool>, Error> {
+        let Some(project) = page.whole_project() else {
+            return Ok(None);
+        };
+        if let Some(list) = self.upstream_list(project)? {
+            let write = |out: &mut dyn std::io::Write| {
+                site::write_upstream_page(out, format, generation, &list)
+            };
+            return Ok(Some(Spool::fill(|out| write(out).map_err(Error::from))?));
+        }
+        let default_variant = self.ledger.site.default_variant.as_ref();
+        let spool = Spool::fill(|out| {
+            let mut writer = IndexWriter::start(out, format, page, generation, default_variant)?;
+            self.each_listed(project, |file| Ok(writer.add(&file)?))?;
+            Ok::<_, Error>(writer.finish()?)
+        })?;
+        Ok(Some(spool))
+    }
+
+    /// Renders any index page in the JSON form of PEP 691.
+    pub fn index_page_as_json(&self, page: &Page) -> Result<Spool, Error> {
+        match self.index_page(page, 0, IndexFormat::Json)? {
+            Some(json) => Ok(json),
+            None => Ok(
+                site::index_json(page, &self.ledger, &self.load_for([page])?)
+                    .to_string()
+                    .into(),
+            ),
+        }
+    }
+
+    /// Returns a renderer for `pages`. It loads their records, except the lists, which it streams.
+    pub fn renderer<'p>(
+        &self,
+        pages: impl IntoIterator<Item = &'p Page>,
+    ) -> Result<Renderer<'_>, Error> {
+        let not_streamed = Vec::from_iter(
+            pages
+                .into_iter()
+                .filter(|page| page.whole_project().is_none()),
+        );
+        let mut records = self.load_for(not_streamed.iter().copied())?;
+        if not_streamed.contains(&&Page::Front) {
+            records.usable = self.newest_usable_files()?;
+        }
+        Ok(Renderer {
+            snapshot: self,
+            records,
+        })
+    }
+}
+
+/// Renders the pages that it was created for.
+pub struct Renderer<'a> {
+    snapshot: &'a Snapshot<'a>,
+    records: PageRecords,
+}
+
+/// What a page should contain.
+pub enum Rendered {
+    /// These bytes.
+    Bytes(Spool),
+    /// The same bytes as this object.
+    CopyOf(Key),
+}
+
+impl Renderer<'_> {
+    /// Returns `None` if the page should not exist. `generation` is the one that last affected it.
+    pub fn render(&self, page: &Page, generation: u64) -> Result<Option<Rendered>, Error> {
+        let snapshot = self.snapshot;
+        // An empty page would keep uv from looking in the next index.
+        let is_unknown = |project| {
+            !snapshot.ledger.projects.contains_key(project)
+                && snapshot.ledger.upstream_list(project).is_none()
+        };
+        if page.whole_project().is_some_and(is_unknown) {
+            return Ok(None);
+        }
+        if let Some(bytes) = snapshot.index_page(page, generation, IndexFormat::Html)? {
+            return Ok(Some(Rendered::Bytes(bytes)));
+        }
+        let rendered = match site::render(page, generation, &snapshot.ledger, &self.records)? {
+            Some(Content::Bytes(bytes)) => Rendered::Bytes(bytes.into()),
+            Some(Content::Record(digest)) => Rendered::Bytes(snapshot.record_spool(digest)?),
+            Some(Content::CopyOf(key)) => Rendered::CopyOf(key),
+            None => return Ok(None),
+        };
+        Ok(Some(rendered))
+    }
+}

@@ -1,0 +1,17 @@
+//! One attempt at a commit.
+//!
+//! A caller edits manifests and the ledger through a [`Transaction`] (`edit`), and lists files (`add`). When it finishes
+//! (`finish`), everything else is derived from those edits: the ledger's summary of each night
+//! (`manifests`), the file lists and `latest/` (`lists`), and the pages to render (`pending`).
+
+mod add;
+mod edit;
+mod finish;
+mod lists;
+mod manifests;
+mod pending;
+
+pub(crate) use edit::Transaction;
+
+pub use add::Sent;
+pub(crate) use add::{OnTaken, Replacing, SentFile};
