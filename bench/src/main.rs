@@ -3,14 +3,13 @@
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Instant;
 
 use nightwheel_build::config::Config;
 use nightwheel_channel::format::Expectations;
 use nightwheel_channel::site::IndexFormat;
-use nightwheel_channel::{Batch, Builder, Channel, Delivery, Incoming, Provenance};
-use nightwheel_core::{Artifact, Bump, Digest, Events, Key, Needs, Night, Page, SystemClock};
+use nightwheel_channel::{Batch, Builder, Channel, ChannelOptions, Delivery, Incoming, Provenance};
+use nightwheel_core::{Artifact, Bump, Digest, Events, Key, Needs, Night, Page};
 use nightwheel_package::archive::{Container, open_zip};
 use nightwheel_package::audit::Expected;
 use nightwheel_package::stamp::{Input, Package, Siblings, Stamp};
@@ -54,13 +53,11 @@ fn floor(wheel: &Path) -> Result<()> {
 
 fn channel() -> Result<Channel> {
     let config = Config::find(None)?;
-    let mut channel = Channel::new(
-        config.store.open()?,
-        Arc::new(SystemClock),
-        Events::default(),
-    );
-    channel.site = Some(config.site());
-    Ok(channel)
+    let options = ChannelOptions {
+        settings: config.site_settings(),
+        ..ChannelOptions::new(Events::default())
+    };
+    Ok(Channel::new(config.store.open()?, options))
 }
 
 /// Publishes made-up nights of 200 small wheels each.

@@ -1,13 +1,12 @@
 //! Reads a published channel.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use nightwheel_channel::format::Listed;
 use nightwheel_channel::sign::PublicKey;
 use nightwheel_channel::site::Status;
-use nightwheel_channel::{Channel, SeenLedgers};
-use nightwheel_core::{Cancel, Events, Night, SystemClock};
+use nightwheel_channel::{Channel, ChannelOptions};
+use nightwheel_core::{Cancel, Events, Night};
 use nightwheel_ops::client;
 use nightwheel_store::Location;
 
@@ -15,7 +14,7 @@ use super::Error;
 
 /// A channel as its users see it. Each call reads the channel's current state.
 pub struct ChannelReader {
-    pub(crate) channel: Channel,
+    channel: Channel,
 }
 
 impl ChannelReader {
@@ -25,15 +24,15 @@ impl ChannelReader {
     }
 
     pub(crate) fn at(location: &Location, events: Events) -> Result<Self, Error> {
-        let mut channel = Channel::new(location.open()?, Arc::new(SystemClock), events);
-        channel.seen = SeenLedgers::of_channel(&location.address());
+        let channel = Channel::open(location, ChannelOptions::new(events))?;
         Ok(Self { channel })
     }
 
     /// Refuses whatever this minisign public key has not signed.
-    pub fn trusting(mut self, key: PublicKey) -> Self {
-        self.channel.trusted = Some(key);
-        self
+    pub fn trusting(self, key: PublicKey) -> Self {
+        Self {
+            channel: self.channel.trusting(key),
+        }
     }
 
     /// Returns what `status.json` says: the recent nights, and each job's last good one.

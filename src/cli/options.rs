@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use nightwheel_build::config::Config;
 use nightwheel_build::config::schedule::Zone;
 use nightwheel_build::plan::{CommitChoice, PublishRequest};
-use nightwheel_channel::Channel;
 use nightwheel_channel::sign::PublicKey;
+use nightwheel_channel::{Channel, ChannelOptions};
 use nightwheel_core::{
     ByteSize, Clock, Many, Night, OsVersion, ParseError, Pattern, Platform, Requirement,
     SystemClock, Variant,
@@ -19,7 +19,7 @@ use nightwheel_package::binary::CpuLevel;
 use nightwheel_store::Location;
 
 use super::session::Session;
-use crate::api::{ChannelReader, Error};
+use crate::api::Error;
 
 #[derive(clap::Args)]
 pub(super) struct Date {
@@ -192,8 +192,11 @@ impl Reading {
             let config = session.config()?;
             (config.store.clone(), Some(config))
         };
-        let mut channel = ChannelReader::at(&location, session.events.clone())?.channel;
-        channel.trusted.clone_from(&self.key);
+        let channel = Channel::open(&location, ChannelOptions::new(session.events.clone()))?;
+        let channel = match &self.key {
+            Some(key) => channel.trusting(key.clone()),
+            None => channel,
+        };
         Ok(Opened {
             channel,
             location,

@@ -14,14 +14,12 @@ use nightwheel_core::{
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use nightwheel_store as store;
 
-use crate::answers::numbering::{has_same_bytes, numbering};
+use crate::answers::numbering::{Numbering, has_same_bytes, numbering};
 use crate::answers::ranking::{OutrankedBy, Rivals};
 use crate::format::{Attempt, JobRecord, Listed};
 use crate::publish::files::check_folder_names;
 use crate::publish::siblings::UpcomingSiblings;
-use crate::{
-    Batch, Builder, Channel, Delivery, Incoming, Numbering, Provenance, Sent, SharedNight, Snapshot,
-};
+use crate::{Batch, Builder, Channel, Delivery, Incoming, Provenance, Sent, SharedNight, Snapshot};
 
 /// How often a forced run may lose its build number to another run before it gives up.
 const MAX_NUMBERING_RACES: u32 = 100;

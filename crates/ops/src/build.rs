@@ -4,10 +4,11 @@
 use std::path::Path;
 
 use nightwheel_build::config::Config;
+use nightwheel_channel::{Channel, ChannelOptions};
 use nightwheel_core::{Cancel, Events};
 use nightwheel_store::Location;
 
-use crate::{Context, Error, NightReport, client, scratch};
+use crate::{Context, Error, NightReport, client};
 
 /// A channel in the work folder, which is removed when this is dropped.
 pub struct ScratchChannel {
@@ -19,10 +20,13 @@ impl ScratchChannel {
     /// The channel prunes nothing and notifies nobody.
     pub fn new(mut config: Config, events: Events, cancel: Cancel) -> Result<Self, Error> {
         config.file.retention = None;
-        let folder = scratch(&config)?;
+        let folder = config.work.scratch().map_err(Error::WorkFolder)?;
         let store = Location::Folder(folder.path().to_owned()).open()?;
-        let mut context = Context::with_store(config, store, events, cancel);
-        context.notifies = false;
+        let options = ChannelOptions {
+            settings: config.site_settings(),
+            ..ChannelOptions::new(events)
+        };
+        let context = Context::with_channel(config, Channel::new(store, options), cancel);
         Ok(Self { context, folder })
     }
 }

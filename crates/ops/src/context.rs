@@ -1,17 +1,16 @@
 //! What every operation on a project needs.
 
-use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use nightwheel_build::config::Config;
-use nightwheel_build::job::Staging;
+use nightwheel_build::job::{RunContext, Staging};
 use nightwheel_build::plan::{Plan, secrets_in_night_tests};
+use nightwheel_build::runners::{Environment, Fleet, RunnerPool};
 use nightwheel_build::source;
 use nightwheel_channel::sign::Signer;
-use nightwheel_channel::{self as channel, Channel, SeenLedgers};
+use nightwheel_channel::{self as channel, Channel, ChannelOptions};
 use nightwheel_core::process::Secrets;
-use nightwheel_core::{Cancel, Clock, Events, Night, Span, SystemClock};
+use nightwheel_core::{Cancel, Clock, Events, Name, Night, Span, SystemClock};
 use nightwheel_store::Store;
 
 use crate::Error;
@@ -35,51 +34,74 @@ pub struct Context {
 impl Context {
     /// Opens the config's store, with the signing key from the environment.
     pub fn new(config: Config, events: Events, cancel: Cancel) -> Result<Self, Error> {
-        let store = config.store.open()?;
-        let mut context = Self::with_store(config, store, events, cancel);
-        context.staging = Staging::of(&context.config);
-        context.channel.seen = SeenLedgers::of_channel(&context.config.store.address());
-        context.channel.signer = Signer::from_environment().map_err(channel::Error::from)?;
-        Ok(context)
+        let options = ChannelOptions {
+            signer: Signer::from_environment().map_err(channel::Error::from)?,
+            settings: config.site_settings(),
+            ..ChannelOptions::new(events)
+        };
+        let channel = Channel::open(&config.store, options)?;
+        Ok(Self {
+            staging: Staging::of(&config),
+            notifies: true,
+            ..Self::with_channel(config, channel, cancel)
+        })
     }
 
-    /// Uses another store than the config's, and no signing key.
-    pub fn with_store(
-        config: Config,
-        store: Arc<dyn Store>,
-        events: Events,
-        cancel: Cancel,
-    ) -> Self {
-        let mut channel = Channel::new(store, Arc::new(SystemClock), events.clone());
-        channel.settings = config.site_settings();
+    /// Uses another channel than the config's. It stages builds in the work folder, and notifies nobody.
+    pub fn with_channel(config: Config, channel: Channel, cancel: Cancel) -> Self {
         Self {
             secrets: config
                 .secrets()
                 .and(&secrets_in_night_tests(&config.file.test)),
             staging: Staging::in_work_folder(&config),
+            events: channel.events.clone(),
             config,
             channel,
-            events,
             cancel,
-            notifies: true,
+            notifies: false,
         }
     }
 
     /// Returns the context of one night, which ends at the deadline and also masks the recipes' secrets.
     pub(super) fn for_night(&self, plan: &Plan) -> Self {
         let cancel = self.cancel.with_deadline(self.deadline());
-        let store = self
-            .channel
-            .store
-            .cancelled_by(&cancel.delayed(TIME_TO_RECORD));
+        let channel = self.channel.cancelled_by(&cancel.delayed(TIME_TO_RECORD));
         Self {
-            config: self.config.clone(),
-            channel: self.channel.with_store(store),
-            staging: self.staging.clone(),
-            events: self.events.clone(),
             cancel,
             secrets: self.secrets.and(&plan.secrets()),
+            ..self.on(channel)
+        }
+    }
+
+    /// Returns the same context with another handle of its channel.
+    pub(super) fn on(&self, channel: Channel) -> Self {
+        Self {
+            config: self.config.clone(),
+            channel,
+            staging: self.staging.clone(),
+            events: self.events.clone(),
+            cancel: self.cancel.clone(),
+            secrets: self.secrets.clone(),
             notifies: self.notifies,
+        }
+    }
+
+    /// Returns what the jobs and tests of a run on `night` share. It builds these `recipes`.
+    pub(super) fn run_on<'a>(
+        &'a self,
+        night: Night,
+        fleet: Fleet,
+        recipes: Vec<&'a Name>,
+    ) -> RunContext<'a> {
+        RunContext {
+            night,
+            recipes,
+            config: &self.config,
+            channel: &self.channel,
+            runners: RunnerPool::new(fleet, &Environment::of(&self.config)),
+            events: &self.events,
+            secrets: &self.secrets,
+            cancel: &self.cancel,
         }
     }
 
@@ -97,11 +119,6 @@ impl Context {
     pub(super) fn source_context(&self) -> source::SourceContext {
         source::SourceContext::new(&self.config, &self.cancel)
     }
-}
-
-/// Creates a folder in the work folder, which is removed when the result is dropped.
-pub fn scratch(config: &Config) -> io::Result<tempfile::TempDir> {
-    config.work.scratch()
 }
 
 /// Today's date in the schedule's time zone.

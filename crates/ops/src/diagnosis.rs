@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use nightwheel_build::job::NightRun;
 use nightwheel_channel::format::{ChangesSinceSuccess, JobRecord, Manifest, Tools};
 use nightwheel_channel::{Error, Snapshot};
 use nightwheel_core::{JobId, Name, Night, Outcome};
@@ -97,4 +98,19 @@ fn changes_of_job(
         .zip(earlier_tools)
         .map(|(now, then)| now.changes_since(&then));
     Ok(changes)
+}
+
+/// Records the tools that this run has built with, and what has changed for the night's failed jobs.
+pub(crate) fn diagnose(run: &NightRun) -> Result<(), Error> {
+    if run.agenda.jobs.is_empty() {
+        return Ok(());
+    }
+    let snapshot = run.channel.snapshot()?;
+    let record = snapshot.manifest_or_empty(run.night)?;
+    let tools = run.tools.of_jobs();
+    let changes = changes_since_success(&snapshot, &record, &tools)?;
+    if tools.is_empty() && changes == record.changes_since_success {
+        return Ok(());
+    }
+    run.channel.record_diagnosis(run.night, &tools, &changes)
 }

@@ -33,7 +33,7 @@ pub enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Revision(source::Error),
-    /// No recipe had a commit on the date. The exit code is that of a failed night, as in release 0.1.0.
+    /// No recipe had a commit on the date. The exit code is that of a failed night.
     #[error(transparent)]
     #[diagnostic(transparent)]
     TooEarly(source::Error),
@@ -164,7 +164,11 @@ pub enum Error {
 
     #[error("cannot use the work folder: {0}")]
     #[diagnostic(help("check its permissions and free space, or set `work_dir`"))]
-    WorkFolder(#[from] std::io::Error),
+    WorkFolder(#[source] std::io::Error),
+    /// Its message names the file.
+    #[error("{0}")]
+    #[diagnostic(help("check the permissions and the free space of that folder"))]
+    Io(#[from] std::io::Error),
     #[error("nightwheel itself failed")]
     #[diagnostic(help("please report this, with the message above"))]
     Bug,
@@ -193,6 +197,7 @@ impl Error {
             Self::Channel(error) => error.is_setup(),
             Self::Index(error) => !error.is_outage(),
             Self::WorkFolder(_)
+            | Self::Io(_)
             | Self::TooEarly(_)
             | Self::Package(package::Error::Io(_))
             | Self::Bundle(bundle::Error::Io(_) | bundle::Error::Unanswered)
@@ -211,6 +216,7 @@ impl Error {
                 | Self::Package(_)
                 | Self::Bundle(_)
                 | Self::WorkFolder(_)
+                | Self::Io(_)
                 | Self::Bug
         )
     }

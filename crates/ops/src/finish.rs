@@ -1,14 +1,14 @@
 //! The last steps of `publish` and of `upload`, which concern the night as a whole.
 
-use nightwheel_build::job::{NightRun, run_night_tests};
-use nightwheel_channel as channel;
+use nightwheel_build::job::{RunContext, run_night_tests};
+use nightwheel_build::plan::PublishRequest;
+use nightwheel_channel::UpcomingSiblings;
 use nightwheel_channel::format::{Gap, GapKind, NightState};
 use nightwheel_channel::publisher::Publisher;
 use nightwheel_core::describe;
 
-use crate::context::{Context, scratch};
+use crate::context::Context;
 use crate::dependencies;
-use crate::diagnosis::changes_since_success;
 use crate::error::Error;
 
 /// How a night stands after a run.
@@ -38,13 +38,20 @@ impl NightStatus {
 }
 
 /// Mends the wheels' requirements, lists their dependencies, runs the night's tests if the rest is there, and renders the pages.
-pub(super) fn finish_night(context: &Context, run: &NightRun) -> Result<NightStatus, Error> {
+///
+/// `request` is that of a `publish`.
+pub(super) fn finish_night(
+    context: &Context,
+    run: &RunContext,
+    upcoming: &UpcomingSiblings,
+    request: Option<&PublishRequest>,
+) -> Result<NightStatus, Error> {
     let channel = &context.channel;
-    let night = run.agenda.night;
+    let night = run.night;
     let mut was_tested = false;
     if !context.cancel.is_cancelled() {
-        let scratch = scratch(&context.config)?;
-        let publisher = Publisher::new(channel, night, run.upcoming, scratch.path().to_owned());
+        let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
+        let publisher = Publisher::new(channel, night, upcoming, scratch.path().to_owned());
         match publisher.mend() {
             Ok(names) => {
                 for name in names {
@@ -59,17 +66,11 @@ pub(super) fn finish_night(context: &Context, run: &NightRun) -> Result<NightSta
                 describe(&error)
             )),
         }
-        if let Err(error) = diagnose(context, run) {
-            context.events.warn(format!(
-                "the builds' tools and changes were not recorded: {}",
-                describe(&error)
-            ));
-        }
         dependencies::refresh(context, &[night]);
         if !context.config.file.test.is_empty() {
             // The tests can take hours, and the files are ready now.
             channel.render()?;
-            was_tested = run_night_tests(run, &context.source_context())?;
+            was_tested = run_night_tests(run, request, &context.source_context())?;
         }
     }
     channel.render_after_commit()?;
@@ -80,21 +81,4 @@ pub(super) fn finish_night(context: &Context, run: &NightRun) -> Result<NightSta
         gaps: snapshot.manifest_or_empty(night)?.gaps.clone(),
         was_tested,
     })
-}
-
-/// Records the tools that this run has built with, and what has changed for the night's failed jobs.
-fn diagnose(context: &Context, run: &NightRun) -> Result<(), channel::Error> {
-    if run.agenda.jobs.is_empty() {
-        return Ok(());
-    }
-    let snapshot = context.channel.snapshot()?;
-    let record = snapshot.manifest_or_empty(run.agenda.night)?;
-    let tools = run.tools.of_jobs();
-    let changes = changes_since_success(&snapshot, &record, &tools)?;
-    if tools.is_empty() && changes == record.changes_since_success {
-        return Ok(());
-    }
-    context
-        .channel
-        .record_diagnosis(run.agenda.night, &tools, &changes)
 }

@@ -39,7 +39,7 @@ pub use build::{ScratchChannel, export_night};
 pub use bundle::{BundleRequest, BundledFile, Bundling, bundle};
 pub use check::{Checkup, check};
 pub use commits::Commits;
-pub use context::{Context, scratch, today};
+pub use context::{Context, today};
 pub use diagnosis::changes_since_success;
 pub use error::Error;
 pub use finish::NightStatus;

@@ -16,7 +16,7 @@ use nightwheel_core::{Digest, Explanation, Name, Night, Platform, Revision};
 
 use crate::versions::find_versions;
 use crate::warning::Warning;
-use crate::{Context, Error, scratch};
+use crate::{Context, Error};
 
 /// How many earlier nights are searched for a recipe's previous pin.
 const MAX_NIGHTS_BACK: usize = 31;
@@ -278,7 +278,7 @@ impl Planning<'_> {
         let replaces_existing =
             requested.is_some() || !is_git || matches!(existing, Some(Revision::Folder(_)));
 
-        let scratch = scratch(&context.config)?;
+        let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
         let cache = context.source_context();
         let fetched = SourceTree::pin(recipe, &choice, self.night(), &cache, scratch.path())
             .and_then(|source| Ok((source, digest_of_recipe_files(recipe, &cache)?)));

@@ -1,11 +1,11 @@
 //! A night, from top to bottom.
 
+use crate::diagnosis::diagnose;
 use std::path::Path;
 
 use nightwheel_build::config::Config;
 use nightwheel_build::job::{JobReport, NightRun, ToolRegistry, run_checks};
 use nightwheel_build::plan::{Plan, PublishRequest};
-use nightwheel_build::runners::{Environment, RunnerPool};
 use nightwheel_channel::UpcomingSiblings;
 use nightwheel_core::{Night, describe};
 use serde::Serialize;
@@ -66,7 +66,15 @@ pub fn publish(
     if request.close {
         close(context, request.night, &mut jobs)?;
     }
-    let status = finish_night(context, &run)?;
+    if !context.cancel.is_cancelled()
+        && let Err(error) = diagnose(&run)
+    {
+        context.events.warn(format!(
+            "the builds' tools and changes were not recorded: {}",
+            describe(&error)
+        ));
+    }
+    let status = finish_night(context, &run, &upcoming, Some(run.request))?;
 
     if before.ledger.site != channel.wanted_site(&before.ledger.site) {
         context.warn_of_deferred_settings(&channel.snapshot()?.ledger);
@@ -108,18 +116,13 @@ fn night_run<'a>(
 ) -> NightRun<'a> {
     let fleet = night.selection.fleet.clone();
     NightRun {
-        config: &context.config,
-        channel: &context.channel,
+        context: context.run_on(night.agenda.night, fleet, night.sources.keys().collect()),
         staging: &context.staging,
         request: &night.selection.request,
         agenda: &night.agenda,
         sources: &night.sources,
         upcoming,
-        runners: RunnerPool::new(fleet, &Environment::of(&context.config)),
         tools: ToolRegistry::default(),
-        events: &context.events,
-        secrets: &context.secrets,
-        cancel: &context.cancel,
     }
 }
 

@@ -11,7 +11,7 @@ use nightwheel_build::source::{self, SourceTree};
 use nightwheel_core::process::{self, Limit};
 use nightwheel_core::{JobId, ParseError, Version, parse_version};
 
-use crate::context::{Context, scratch};
+use crate::context::Context;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_mins(5);
 
@@ -106,7 +106,7 @@ fn run_command(
     line: &str,
     source: &SourceTree,
 ) -> Result<String, VersionError> {
-    let scratch = scratch(&context.config).map_err(source::Error::from)?;
+    let scratch = context.config.work.scratch().map_err(source::Error::from)?;
     let folder = scratch.path().join("source");
     source.copy_to(&folder, &job.settings.source, &job.recipe, &context.cancel)?;
     let mut command = Environment::of(&context.config).shell_command(line);

@@ -3,7 +3,7 @@
 use nightwheel_ops::client::{self, Bisect};
 
 use crate::cli::options;
-use crate::cli::report::text::{WithHistory, commits};
+use crate::cli::report::text::commits;
 use crate::cli::session::{CommandResult, Exit, Session};
 
 #[derive(clap::Args)]
@@ -51,37 +51,27 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         wanted,
         python: &args.choosing.python,
         command: &args.command,
-        check_ends: args.check_ends,
-    };
-    let extras = client::Extras {
         versions: args.choosing.project.as_ref(),
         with: &args.with,
-        confirm: true,
+        check_ends: args.check_ends,
     };
-    let (found, history) =
-        client::bisect_with(&opened.channel, &request, &extras, &session.cancel)?;
-    session.out.answer(
-        &WithHistory {
-            result: &found,
-            history: &history,
-        },
-        || {
-            let mut lines = vec![
-                format!("first bad night: {}", found.first_bad),
-                format!("last good night: {}", found.last_good),
-            ];
-            lines.extend(
-                found
-                    .skipped
-                    .iter()
-                    .map(|night| format!("skipped between them: {night}")),
-            );
-            if let (Some(good), Some(bad)) = (&found.good_commit, &found.bad_commit) {
-                lines.push(format!("commits: {good}..{bad}"));
-            }
-            lines.extend(commits(&history));
-            lines
-        },
-    );
+    let found = client::bisect(&opened.channel, &request, &session.cancel)?;
+    session.out.answer(&found, || {
+        let mut lines = vec![
+            format!("first bad night: {}", found.first_bad),
+            format!("last good night: {}", found.last_good),
+        ];
+        lines.extend(
+            found
+                .skipped
+                .iter()
+                .map(|night| format!("skipped between them: {night}")),
+        );
+        if let (Some(good), Some(bad)) = (&found.good_commit, &found.bad_commit) {
+            lines.push(format!("commits: {good}..{bad}"));
+        }
+        lines.extend(commits(&found.history));
+        lines
+    });
     Ok(Exit::Success)
 }

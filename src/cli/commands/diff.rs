@@ -6,7 +6,7 @@ use nightwheel_core::Pattern;
 use nightwheel_ops::client::{self, Circumstances, Difference, FileDifference};
 
 use crate::cli::options;
-use crate::cli::report::text::{WithHistory, commits, count, or_dash};
+use crate::cli::report::text::{commits, count, or_dash};
 use crate::cli::session::{CommandResult, Exit, Session};
 
 /// How many items of each list are shown without `-v`.
@@ -29,26 +29,25 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
     let opened = args.reading.open(session, None)?;
     let from = opened.night(&args.from)?;
     let to = opened.night(&args.to)?;
-    let (difference, history) =
-        client::diff_with_history(&opened.channel, from, to, &args.files, &session.cancel)?;
+    let difference = client::diff(&opened.channel, from, to, &args.files, &session.cancel)?;
     let limit = if session.out.verbose {
         usize::MAX
     } else {
         MAX_SHOWN
     };
-    session.out.answer(
-        &WithHistory {
-            result: &difference,
-            history: &history,
-        },
-        || lines(&difference, &history, limit),
-    );
+    session
+        .out
+        .answer(&difference, || lines(&difference, limit));
     Ok(Exit::Success)
 }
 
-fn lines(difference: &Difference, circumstances: &Circumstances, limit: usize) -> Vec<String> {
+fn lines(difference: &Difference, limit: usize) -> Vec<String> {
     let Difference {
-        from, to, files, ..
+        from,
+        to,
+        files,
+        circumstances,
+        ..
     } = difference;
     let Circumstances {
         history,

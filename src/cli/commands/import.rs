@@ -24,7 +24,7 @@ pub(crate) struct Args {
 }
 
 pub(in crate::cli) fn run(session: &Session, args: Args) -> CommandResult {
-    let mut context = session.context()?;
+    let context = session.context()?;
     let request = ImportRequest {
         source: args.source,
         projects: args.projects,
@@ -34,7 +34,7 @@ pub(in crate::cli) fn run(session: &Session, args: Args) -> CommandResult {
             .transpose()?,
         dry_run: args.dry_run,
     };
-    let report = ops::import(&mut context, &request)?;
+    let report = ops::import(&context, &request)?;
     let ok = report.failed.is_empty();
     session
         .out

@@ -42,10 +42,11 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         ..
     } = args.reading.open(session, args.url.as_ref())?;
     // The ledger's own key proves nothing about an intruder, but it does reveal lost signatures.
-    if channel.trusted.is_none()
-        && let Some(key) = channel.existing()?.ledger.public_key
-    {
-        channel.trusted = Some(PublicKey::from_base64(&key)?);
+    if !channel.trusts_a_key() {
+        let named_key = channel.existing()?.ledger.public_key;
+        if let Some(key) = named_key {
+            channel = channel.trusting(PublicKey::from_base64(&key)?);
+        }
     }
     let mut verdict = verify(&channel, args.deep)?;
     if let Some(url) = location.site() {

@@ -36,15 +36,6 @@ pub(in crate::cli) fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
 }
 
-/// The JSON of a result that lists commits: its own keys, followed by `commit_count` and `notes`.
-#[derive(serde::Serialize)]
-pub(in crate::cli) struct WithHistory<'a, T, H> {
-    #[serde(flatten)]
-    pub(in crate::cli) result: &'a T,
-    #[serde(flatten)]
-    pub(in crate::cli) history: &'a H,
-}
-
 /// Returns an indented line for each commit, followed by the notes on them.
 pub(in crate::cli) fn commits(history: &Commits) -> Vec<String> {
     let line = |Change {

@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nightwheel_channel::sign::Signer;
 use nightwheel_channel::verify::verify;
+use nightwheel_channel::{Channel, ChannelOptions};
 use nightwheel_core::{Artifact, Night};
 use nightwheel_store::Spool;
 
 use crate::support::Project;
-use crate::support::channels::{commit_files, fake_artifact, upload};
+use crate::support::channels::{channel_options, commit_files, fake_artifact, upload};
 use crate::support::memory_store::MemoryStore;
 
 /// Reads the file list as docs/store.md describes it, and checks the index page against it.
@@ -33,8 +34,11 @@ fn channel_with_a_long_list() -> Project {
     let project = Project::new("");
     project.sh("minisign -GW -p a.pub -s a.key; mkdir made");
     let store = MemoryStore::empty_at("2026-06-01T00:00:00Z");
-    let mut channel = store.channel();
-    channel.signer = Some(Signer::new(&project.read("a.key"), None).unwrap());
+    let options = ChannelOptions {
+        signer: Some(Signer::new(&project.read("a.key"), None).unwrap()),
+        ..channel_options(store.clock.clone())
+    };
+    let channel = Channel::new(Arc::new(store.clone()), options);
     for day in 1..=3 {
         let wheel = |minor| {
             let name = format!("p-0.{minor}.dev2026050{day}-py3-none-any.whl");

@@ -1,7 +1,5 @@
 //! Source distributions are stamped, listed, yanked, pruned, imported and promoted like wheels.
 
-use serde_json::json;
-
 use crate::support::Project;
 
 const BUILD_SDIST: &str =

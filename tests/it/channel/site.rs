@@ -1,16 +1,17 @@
 //! The channel's web pages, in a real browser. Set `SCREENSHOTS` to a folder to save pictures.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use nightwheel_channel::format::{
     Attempt, Change, Expectations, JobRecord, Lineage, SourceRecord, StageTime,
 };
-use nightwheel_channel::{Builder, Delivery, ProposedPin};
+use nightwheel_channel::{Builder, Channel, Delivery, ProposedPin};
 use nightwheel_core::{Artifact, Clock, Night, Outcome, Stage, Timestamp};
 
 use crate::support::Project;
-use crate::support::channels::{batch_of, fake_artifact};
+use crate::support::channels::{batch_of, channel_options, fake_artifact};
 use crate::support::memory_store::MemoryStore;
 
 /// Text that runs a script if a page fails to escape it.
@@ -143,8 +144,9 @@ fn fake_size(day: u32, index: u32) -> u64 {
 /// Returns a store with sixty made-up nights of six jobs.
 fn sixty_nights(project: &Project) -> MemoryStore {
     let store = MemoryStore::empty_at("2026-04-22T02:00:00Z");
-    let mut channel = store.channel();
-    channel.site.as_mut().unwrap().public_url = Some("https://nightly.example.org".into());
+    let mut options = channel_options(store.clock.clone());
+    options.settings.public_url = Some("https://nightly.example.org".into());
+    let channel = Channel::new(Arc::new(store.clone()), options);
     let mut random = fastrand::Rng::with_seed(3);
     let first: Night = "2026-04-22".parse().unwrap();
     for (day, night) in (0..).zip(first.through("2026-06-20".parse().unwrap())) {

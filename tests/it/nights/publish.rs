@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use nightwheel::PublishRequest;
 use nightwheel_build::config::Config;
+use nightwheel_channel::{Channel, ChannelOptions};
 use nightwheel_core::{Cancel, Events, Outcome};
 use nightwheel_ops::{self as ops, Context};
 
@@ -92,7 +93,8 @@ fn a_panic_fails_its_job_and_the_night_still_ends() {
         Ok(())
     });
     let store = Arc::new(store);
-    let context = Context::with_store(config, store, Events::default(), Cancel::default());
+    let channel = Channel::new(store, ChannelOptions::new(Events::default()));
+    let context = Context::with_channel(config, channel, Cancel::default());
 
     let summary = ops::publish(&context, &plan, &PublishRequest::new(june(4))).unwrap();
     let outcomes: Vec<Outcome> = summary.jobs.iter().map(|job| job.outcome).collect();

@@ -1,6 +1,5 @@
 //! The order of writes, under a failure at every store operation and under random interleavings.
 
-use nightwheel_package::audit::Severity;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,8 +10,10 @@ use nightwheel::PublishRequest;
 use nightwheel_build::config::Config;
 use nightwheel_channel::site::generation_of;
 use nightwheel_channel::verify::verify;
+use nightwheel_channel::{Channel, ChannelOptions};
 use nightwheel_core::{Cancel, Events, Key};
 use nightwheel_ops::{self as ops, Context};
+use nightwheel_package::audit::Severity;
 use nightwheel_store as store;
 use parking_lot::Mutex;
 
@@ -117,13 +118,7 @@ fn slow_publish_survives_a_fault_at_every_operation() {
     let config = Config::load(&project.root.join("publish.toml")).unwrap();
     let plan = ops::load_plan(&config, june(4), &Cancel::default()).unwrap();
     assert_survives_every_fault(&three_nights(&project), |store| {
-        let mut context = Context::with_store(
-            config.clone(),
-            Arc::new(store.clone()),
-            Events::default(),
-            Cancel::default(),
-        );
-        context.channel = store.channel();
+        let context = Context::with_channel(config.clone(), store.channel(), Cancel::default());
         ops::publish(&context, &plan, &PublishRequest::new(june(4))).is_ok_and(|summary| summary.ok)
     });
 }
@@ -163,12 +158,11 @@ fn assert_import_survives_every_crash(source: &Path) {
     let project = Project::new("");
     let config = Config::load(&project.root.join("publish.toml")).unwrap();
     let open = |store: &MemoryStore| {
-        Context::with_store(
-            config.clone(),
+        let channel = Channel::new(
             Arc::new(store.clone()),
-            Events::default(),
-            Cancel::default(),
-        )
+            ChannelOptions::new(Events::default()),
+        );
+        Context::with_channel(config.clone(), channel, Cancel::default())
     };
     let request = ops::ImportRequest {
         source: source.display().to_string(),
@@ -176,7 +170,7 @@ fn assert_import_survives_every_crash(source: &Path) {
         since: None,
         dry_run: false,
     };
-    let import = |store: &MemoryStore| ops::import(&mut open(store), &request);
+    let import = |store: &MemoryStore| ops::import(&open(store), &request);
     let succeeds = |store: &MemoryStore| import(store).is_ok();
     let empty = MemoryStore::empty_at("2026-06-20T00:00:00Z");
     let operations = run_with_fault(&empty.fork(), Fault::Crash, usize::MAX, succeeds);

@@ -3,24 +3,34 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use nightwheel_channel::format::{Expectations, Retention, Site};
-use nightwheel_channel::{Batch, Builder, Channel, Delivery, Error, Incoming, Provenance};
+use nightwheel_channel::format::{Expectations, Retention, SiteSettings};
+use nightwheel_channel::{
+    Batch, Builder, Channel, ChannelOptions, Delivery, Error, Incoming, Provenance,
+};
 use nightwheel_core::{Artifact, Digest, Events, FileName, JobId, Needs, Night, Span, variant_of};
 use nightwheel_store::Store;
 
 use super::memory_store::{MemoryStore, TestClock};
 use super::project::Project;
 
-/// Opens a channel whose default variant is `cpu`.
-pub(crate) fn open_channel(store: Arc<dyn Store>, clock: Arc<TestClock>) -> Channel {
-    let mut channel = Channel::new(store, clock, Events::default());
-    channel.site = Some(Site {
-        title: "Tinyinfer nightlies".into(),
+/// Returns the options of a channel whose default variant is `cpu`.
+pub(crate) fn channel_options(clock: Arc<TestClock>) -> ChannelOptions {
+    let settings = SiteSettings {
+        title: Some("Tinyinfer nightlies".into()),
         default_variant: "cpu".parse().ok(),
         public_url: None,
+        states_retention: true,
         retention: Some(60),
-    });
-    channel
+    };
+    ChannelOptions {
+        clock,
+        settings,
+        ..ChannelOptions::new(Events::default())
+    }
+}
+
+pub(crate) fn open_channel(store: Arc<dyn Store>, clock: Arc<TestClock>) -> Channel {
+    Channel::new(store, channel_options(clock))
 }
 
 impl MemoryStore {

@@ -37,7 +37,7 @@ pub(super) fn attempt(
 ) -> Result<Ended, JobError> {
     let job = ready.job();
     let began = Instant::now();
-    let work = Digest::of(format!("{} {}", run.night(), ready.key));
+    let work = Digest::of(format!("{} {}", run.night, ready.key));
     let tree = BuildTree::of(run, ready);
     let jobs = run.config.work.workspaces();
     let mut workspace =
@@ -52,7 +52,7 @@ pub(super) fn attempt(
 
     let waited = waited + began.elapsed();
     let result = catch_panic(|| {
-        let cache = BuildCache::new(run.channel, run.staging, run.night(), job, ready.key);
+        let cache = BuildCache::new(run.channel, run.staging, run.night, job, ready.key);
         let survey = Survey {
             run,
             shared,
@@ -156,7 +156,7 @@ impl<'a, 'night> Stages<'a, 'night> {
         cache: &'a BuildCache<'a>,
     ) -> Self {
         let job = ready.job();
-        let night = run.night();
+        let night = run.night;
         Self {
             run,
             shared,
@@ -276,7 +276,7 @@ impl<'a, 'night> Stages<'a, 'night> {
         let builder = builder.map(|id| run.runners.fleet().name(id));
         let provenance = provenance::provenance(
             job,
-            run.night(),
+            run.night,
             self.ready.source,
             recorder.attempt(),
             builder,

@@ -54,7 +54,7 @@ impl<'a> Builder<'a> {
             job,
             workspace,
             tree,
-            stamp: package::stamp(job, run.night(), ready.source, run.request.fix_for(job)),
+            stamp: package::stamp(job, run.night, ready.source, run.request.fix_for(job)),
         }
     }
 
@@ -230,7 +230,7 @@ impl<'a> Builder<'a> {
             staging: run.staging,
         };
         recorder.time(Stage::Source, || {
-            checkout::checkout(self.job, run.night(), &inputs, workspace, run.cancel)
+            checkout::checkout(self.job, run.night, &inputs, workspace, run.cancel)
         })
     }
 

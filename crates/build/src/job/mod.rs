@@ -31,7 +31,7 @@ pub use cache::{earlier_work, is_staged, last_build};
 pub use checks::night_test::run_night_tests;
 pub use checks::recipe_check::run_checks;
 pub use error::{CheckFailure, JobError};
-pub use night_run::{NightRun, ReadyJob};
+pub use night_run::{NightRun, ReadyJob, RunContext};
 pub use recorder::JobReport;
 pub use run_job::{fail_unstarted, run_job};
 pub use steps::tools::ToolRegistry;

@@ -1,6 +1,7 @@
 //! What all the jobs of one run share, and the lease that keeps two machines from running the same job.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::time::Duration;
 
 use nightwheel_channel::format::Manifest;
@@ -14,21 +15,37 @@ use crate::config::Config;
 use crate::plan::{Agenda, CacheKey, Job, PlannedJob, PublishRequest, Reason, Reuse};
 use crate::runners::{RunnerId, RunnerPool, Slot};
 
-/// What all the jobs of one run share. The stages never see it: each gets only what it needs.
-pub struct NightRun<'a> {
+/// What anything needs that runs steps for a night: a job, a check, or a night test after an upload.
+pub struct RunContext<'a> {
+    pub night: Night,
+    /// The recipes that the run builds. A log may show their names, even if a variable holds one too.
+    pub recipes: Vec<&'a Name>,
     pub config: &'a Config,
     pub channel: &'a Channel,
+    pub runners: RunnerPool,
+    pub events: &'a Events,
+    pub secrets: &'a Secrets,
+    /// Cancelled by a signal, or at the night's deadline.
+    pub cancel: &'a Cancel,
+}
+
+/// A [`RunContext`], and what else the jobs of one `publish` share. The stages never see it: each gets only what it needs.
+pub struct NightRun<'a> {
+    pub context: RunContext<'a>,
     pub staging: &'a Staging,
     pub request: &'a PublishRequest,
     pub agenda: &'a Agenda,
     pub sources: &'a BTreeMap<Name, PinnedSource>,
     pub upcoming: &'a UpcomingSiblings,
-    pub runners: RunnerPool,
     pub tools: ToolRegistry,
-    pub events: &'a Events,
-    pub secrets: &'a Secrets,
-    /// Cancelled by a signal, or at the night's deadline.
-    pub cancel: &'a Cancel,
+}
+
+impl<'a> Deref for NightRun<'a> {
+    type Target = RunContext<'a>;
+
+    fn deref(&self) -> &RunContext<'a> {
+        &self.context
+    }
 }
 
 /// A job that the agenda says to run, with its source.
@@ -62,11 +79,7 @@ impl<'a> ReadyJob<'a> {
     }
 }
 
-impl NightRun<'_> {
-    pub(super) fn night(&self) -> Night {
-        self.agenda.night
-    }
-
+impl RunContext<'_> {
     pub(super) fn wait_for_slot(&self, candidates: &[RunnerId]) -> Result<Slot<'_>, JobError> {
         let slot = self.runners.wait_for(candidates, self.cancel);
         slot.ok_or(JobError::Cancelled)
@@ -90,7 +103,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(20);
 /// Returns `None` if `is_done` finds in the night's manifest that the work has been done by then.
 /// `before_waiting` is called once, if there is any waiting to do. Until then the manifest may come from `shared`.
 pub(super) fn claim(
-    run: &NightRun,
+    run: &RunContext,
     mut shared: Option<&SharedNight>,
     id: &JobId,
     is_done: Option<&dyn Fn(&Manifest) -> bool>,
@@ -101,11 +114,11 @@ pub(super) fn claim(
     loop {
         let claim = run
             .channel
-            .claim(run.night(), id, run.config.file.store.lease)?;
+            .claim(run.night, id, run.config.file.store.lease)?;
         if let Some(is_done) = is_done
             && let Some(manifest) = match shared.take() {
-                Some(shared) => shared.snapshot()?.manifest(run.night())?,
-                None => run.channel.snapshot()?.manifest(run.night())?,
+                Some(shared) => shared.snapshot()?.manifest(run.night)?,
+                None => run.channel.snapshot()?.manifest(run.night)?,
             }
             && is_done(&manifest)
         {

@@ -7,18 +7,18 @@ use nightwheel_channel::format::{
     Attempt, BuildEnvironment, JobRecord, Manifest, StageTime, TestOutcome, TestRecord,
 };
 use nightwheel_core::{
-    BestEffort, Digest, Event, FileName, JobId, Key, Name, Night, Outcome, Revision, Stage,
-    Timestamp, describe,
+    BestEffort, Digest, Event, FileName, JobId, Key, Night, Outcome, Revision, Stage, Timestamp,
+    describe,
 };
 use serde::Serialize;
 
-use super::{JobError, NightRun};
+use super::{JobError, RunContext};
 use crate::plan::Suite;
 use crate::runners::Log;
 
 /// Keeps the record of one attempt at a job or a check.
 pub(super) struct Recorder<'a> {
-    run: &'a NightRun<'a>,
+    run: &'a RunContext<'a>,
     id: JobId,
     log: Arc<Log>,
     attempt: Attempt,
@@ -27,15 +27,15 @@ pub(super) struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     /// Opens the log. The attempt counts as a success until [`Self::fail`] is called.
     pub(super) fn start(
-        run: &'a NightRun<'a>,
+        run: &'a RunContext<'a>,
         id: &JobId,
         revision: Option<&Revision>,
         inputs: Digest,
     ) -> std::io::Result<Self> {
-        let path = run.config.work.log(run.night(), id);
+        let path = run.config.work.log(run.night, id);
         // A CI system has the project's name and the commit in variables of its own.
         let commit = revision.map(ToString::to_string).unwrap_or_default();
-        let mut public = Vec::from_iter(run.sources.keys().map(Name::as_str));
+        let mut public = Vec::from_iter(run.recipes.iter().map(|name| name.as_str()));
         public.extend([id.as_str(), &commit, "nightwheel"]);
         let log = Log::create(&path, id, &run.secrets.except(&public), run.events.clone())?;
         let source = revision
@@ -43,7 +43,7 @@ impl<'a> Recorder<'a> {
             .unwrap_or_default();
         log.note(&format!(
             "{id}, night of {}{source}; started {} on {} by nightwheel {}",
-            run.night(),
+            run.night,
             run.channel.clock.now().format("%Y-%m-%d %H:%M:%S UTC"),
             gethostname::gethostname().to_string_lossy(),
             env!("CARGO_PKG_VERSION"),
@@ -196,7 +196,7 @@ impl<'a> Recorder<'a> {
             // This also writes out what the masker holds back.
             log.tail();
         }
-        match run.channel.upload_log(run.night(), id, log.path()) {
+        match run.channel.upload_log(run.night, id, log.path()) {
             Ok(key) => attempt.log = Some(key),
             Err(error) => {
                 let path = log.path().display();
@@ -232,7 +232,7 @@ impl<'a> Recorder<'a> {
 
 /// Puts an error into words for an attempt's record, with secrets masked.
 /// Whatever breaks after the run was told to stop is put down to that.
-pub(super) fn write_failure(run: &NightRun, attempt: &mut Attempt, error: &JobError) {
+pub(super) fn write_failure(run: &RunContext, attempt: &mut Attempt, error: &JobError) {
     let error = if run.cancel.deadline_passed() {
         &JobError::Deadline
     } else if run.cancel.is_cancelled() {

@@ -52,7 +52,7 @@ fn claim_and_attempt(
     // The slot is given up while the job waits for another machine.
     let mut slot = Some(slot);
     let Some(_lease) = claim(run, Some(shared), id, is_done, || slot = None)? else {
-        let manifest = run.channel.snapshot()?.manifest(run.night())?;
+        let manifest = run.channel.snapshot()?.manifest(run.night)?;
         return Ok(JobReport::from_manifest(id, manifest.as_deref()));
     };
 
@@ -119,7 +119,7 @@ pub fn fail_unstarted(run: &NightRun, jobs: &[(&Job, JobError)]) -> Vec<JobRepor
         write_failure(run, &mut attempt, error);
         attempts.push((job.record(), attempt));
     }
-    if let Err(error) = catch_panic(|| Ok(run.channel.record_attempts(run.night(), &attempts)?)) {
+    if let Err(error) = catch_panic(|| Ok(run.channel.record_attempts(run.night, &attempts)?)) {
         run.events.error(describe(&error));
     }
     attempts

@@ -178,7 +178,7 @@ impl Suites<'_> {
         };
         let installing = Installing {
             wheels,
-            night: run.night(),
+            night: run.night,
             platform: Some(job.platform)
                 .filter(|it| *it != Platform::Any)
                 .or(machine),

@@ -91,15 +91,6 @@ impl Agenda {
         }
     }
 
-    /// Returns the agenda of a run that has no jobs.
-    pub fn empty(night: Night) -> Self {
-        Self {
-            night,
-            jobs: Vec::new(),
-            revisions: BTreeMap::new(),
-        }
-    }
-
     /// The night that this agenda is for.
     pub fn night(&self) -> Night {
         self.night

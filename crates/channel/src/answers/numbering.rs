@@ -10,7 +10,7 @@ use crate::format::Listed;
 
 /// What to do with a file, given the names that its project has used.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Numbering {
+pub(crate) enum Numbering {
     /// Publish it under the name that it has.
     AsNamed,
     /// Do nothing: its bytes are already published as this file.
@@ -22,7 +22,7 @@ pub enum Numbering {
 /// Decides how to publish `file`. `list` has its project's files, or at least those of its version.
 ///
 /// Without `force`, a name that has been used for other bytes is an error.
-pub fn numbering(list: &[Listed], file: &Artifact, force: bool) -> Result<Numbering, Error> {
+pub(crate) fn numbering(list: &[Listed], file: &Artifact, force: bool) -> Result<Numbering, Error> {
     if force {
         Ok(forced(list, file))
     } else {

@@ -302,20 +302,4 @@ impl Channel {
             Ok(())
         })
     }
-
-    /// Gives a channel that is new the title and the default variant of `source`, unless this run states its own.
-    pub fn inherit_settings(&mut self, source: &Snapshot) -> Result<(), Error> {
-        if !self.snapshot()?.has_ledger() {
-            let theirs = &source.ledger.site;
-            self.settings
-                .title
-                .get_or_insert_with(|| theirs.title.clone());
-            self.settings.default_variant = self
-                .settings
-                .default_variant
-                .take()
-                .or(theirs.default_variant.clone());
-        }
-        Ok(())
-    }
 }

@@ -169,15 +169,16 @@ impl<'a> SharedNight<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ChannelOptions;
     use crate::format::samples::night;
-    use nightwheel_core::{Events, Outcome, Platform, SystemClock};
+    use nightwheel_core::{Events, Outcome, Platform};
     use nightwheel_store::FolderStore;
 
     const JOBS: usize = 6;
 
     fn open(folder: &tempfile::TempDir) -> Channel {
         let store = Arc::new(FolderStore::new(folder.path()));
-        Channel::new(store, Arc::new(SystemClock), Events::default())
+        Channel::new(store, ChannelOptions::new(Events::default()))
     }
 
     /// Runs `work` for each job on a thread of its own, and lets none commit until all are in the queue.

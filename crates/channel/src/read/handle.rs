@@ -1,16 +1,17 @@
-//! The state of an open [`Channel`]. Its methods are in the neighbouring files, grouped by task.
+//! The state of an open [`Channel`]. Its other methods are in the folders of the crate, grouped by task.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use nightwheel_core::{Clock, Events};
-use nightwheel_store::Store;
+use nightwheel_core::{Cancel, Clock, Events, SystemClock};
+use nightwheel_store::{Location, Store};
 use parking_lot::Mutex;
 
 use super::cache::RecordCache;
-use crate::SeenLedgers;
+use super::rollback::SeenLedgers;
+use crate::Error;
 use crate::format::{Ledger, Site, SiteSettings};
 use crate::sign::{PublicKey, Signer};
 
@@ -25,6 +26,29 @@ pub(crate) struct LastLedger {
     pub(crate) time: Instant,
 }
 
+/// How a channel is read and written.
+#[derive(Clone)]
+pub struct ChannelOptions {
+    pub clock: Arc<dyn Clock>,
+    pub events: Events,
+    /// If set, commits sign the ledger and the records.
+    pub signer: Option<Signer>,
+    /// The changes that commits make to the ledger's settings.
+    pub settings: SiteSettings,
+}
+
+impl ChannelOptions {
+    /// Returns the options of a channel that uses the real clock, signs nothing and changes no setting.
+    pub fn new(events: Events) -> Self {
+        Self {
+            clock: Arc::new(SystemClock),
+            events,
+            signer: None,
+            settings: SiteSettings::default(),
+        }
+    }
+}
+
 /// A channel in a store. Threads may share one, and any number of processes may write at once.
 pub struct Channel {
     /// Where the channel's objects are.
@@ -33,16 +57,14 @@ pub struct Channel {
     pub clock: Arc<dyn Clock>,
     /// Where notes and warnings go.
     pub events: Events,
-    /// If set, commits replace all of the ledger's settings with these.
-    pub site: Option<Site>,
     /// If set, commits sign the ledger and the records.
-    pub signer: Option<Signer>,
+    pub(crate) signer: Option<Signer>,
     /// If set, records are read only if this key signed them.
-    pub trusted: Option<PublicKey>,
-    /// The changes that commits make to the ledger's settings, if `site` is not set.
-    pub settings: SiteSettings,
+    pub(crate) trusted: Option<PublicKey>,
+    /// The changes that commits make to the ledger's settings.
+    pub(crate) settings: SiteSettings,
     /// If set, a signed ledger is refused when this user has seen a later one.
-    pub seen: Option<SeenLedgers>,
+    pub(crate) seen: Option<SeenLedgers>,
     /// Whether the user has been told that `seen` cannot be read or written.
     pub(crate) warned_about_seen: AtomicBool,
     pub(crate) cache: RecordCache,
@@ -64,16 +86,25 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// Opens the channel in `store`, which may still be empty. This makes no request.
-    pub fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>, events: Events) -> Self {
+    /// Opens the channel at `location`, which may still be empty. This makes no request.
+    ///
+    /// A signed ledger there is refused if this user has seen a later one.
+    pub fn open(location: &Location, options: ChannelOptions) -> Result<Self, Error> {
+        Ok(Self {
+            seen: SeenLedgers::of_channel(&location.address()),
+            ..Self::new(location.open()?, options)
+        })
+    }
+
+    /// Opens the channel in `store`, and remembers no ledger of it.
+    pub fn new(store: Arc<dyn Store>, options: ChannelOptions) -> Self {
         Self {
             store,
-            clock,
-            events,
-            site: None,
-            signer: None,
+            clock: options.clock,
+            events: options.events,
+            signer: options.signer,
             trusted: None,
-            settings: SiteSettings::default(),
+            settings: options.settings,
             seen: None,
             warned_about_seen: AtomicBool::new(false),
             cache: RecordCache::default(),
@@ -88,17 +119,55 @@ impl Channel {
         }
     }
 
-    /// Returns the same channel with empty caches, reached through `store`.
-    pub fn with_store(&self, store: Arc<dyn Store>) -> Self {
+    /// Returns the same channel, from which only the records that `key` has signed are read.
+    pub fn trusting(self, key: PublicKey) -> Self {
         Self {
-            site: self.site.clone(),
+            trusted: Some(key),
+            ..self
+        }
+    }
+
+    /// Whether only signed records are read.
+    pub fn trusts_a_key(&self) -> bool {
+        self.trusted.is_some()
+    }
+
+    /// Returns the options that the channel was opened with.
+    pub fn options(&self) -> ChannelOptions {
+        ChannelOptions {
+            clock: self.clock.clone(),
+            events: self.events.clone(),
             signer: self.signer.clone(),
-            trusted: self.trusted.clone(),
             settings: self.settings.clone(),
+        }
+    }
+
+    /// Returns the same channel with empty caches, whose requests stop at `cancel`.
+    pub fn cancelled_by(&self, cancel: &Cancel) -> Self {
+        self.reopened(self.store.cancelled_by(cancel), self.options())
+    }
+
+    /// Returns the same channel. If it is new, it gets the title and the default variant of `source`, unless this run states its own.
+    pub fn inheriting_settings(&self, source: &Site) -> Result<Self, Error> {
+        let mut options = self.options();
+        if !self.snapshot()?.has_ledger() {
+            let settings = &mut options.settings;
+            settings.title.get_or_insert_with(|| source.title.clone());
+            settings.default_variant = settings
+                .default_variant
+                .take()
+                .or(source.default_variant.clone());
+        }
+        Ok(self.reopened(self.store.clone(), options))
+    }
+
+    fn reopened(&self, store: Arc<dyn Store>, options: ChannelOptions) -> Self {
+        Self {
+            trusted: self.trusted.clone(),
             seen: self.seen.clone(),
             writable: self.writable.clone(),
             min_generation: self.min_generation.load(Ordering::SeqCst).into(),
-            ..Self::new(store, self.clock.clone(), self.events.clone())
+            ..Self::new(store, options)
         }
     }
 

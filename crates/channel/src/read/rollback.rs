@@ -97,13 +97,13 @@ pub(crate) type Generations = BTreeMap<String, u64>;
 
 /// The location of one channel's [`Generations`] on this machine.
 #[derive(Debug, Clone)]
-pub struct SeenLedgers {
+pub(crate) struct SeenLedgers {
     pub(crate) path: PathBuf,
 }
 
 impl SeenLedgers {
     /// Returns `None` for a user who has no home folder.
-    pub fn of_channel(address: &str) -> Option<Self> {
+    pub(crate) fn of_channel(address: &str) -> Option<Self> {
         let folders = etcetera::choose_base_strategy().ok()?;
         let folder = folders.state_dir().unwrap_or_else(|| folders.data_dir());
         Some(Self {

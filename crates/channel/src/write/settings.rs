@@ -8,10 +8,7 @@ use crate::{Channel, Error};
 impl Channel {
     /// Returns the settings that this run would commit, given the stored ones.
     pub fn wanted_site(&self, stored: &Site) -> Site {
-        let mut site = match &self.site {
-            Some(site) => site.clone(),
-            None => self.settings.applied_to(stored),
-        };
+        let mut site = self.settings.applied_to(stored);
         if site.title.is_empty() {
             site.title = Site::DEFAULT_TITLE.into();
         }

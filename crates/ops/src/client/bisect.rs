@@ -22,12 +22,16 @@ pub struct Bisect<'a> {
     pub python: &'a str,
     /// The program and its arguments. As with `git bisect run`, exit code 125 skips a night.
     pub command: &'a [String],
-    /// Whether to run the command on `good` and `bad` too. Otherwise they are assumed to be right.
+    /// Limits the search to the files that this allows.
+    pub versions: Option<&'a Requirement>,
+    /// More requirements to install beside each wheel, such as `pytest`.
+    pub with: &'a [String],
+    /// Whether to run the command on `good` and `bad` first. Otherwise an end is tested only if the result rests on it.
     pub check_ends: bool,
 }
 
 /// The result of a bisection.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Serialize)]
 pub struct Bisection {
     /// The last night on which the command succeeds.
     pub last_good: Night,
@@ -43,31 +47,13 @@ pub struct Bisection {
     pub commits: Vec<Change>,
     /// The number of nights that were tested.
     pub steps: usize,
+    /// What else is known about those commits.
+    #[serde(flatten)]
+    pub history: Commits,
 }
 
 /// Finds the first night on which the request's command fails.
 pub fn bisect(channel: &Channel, request: &Bisect, cancel: &Cancel) -> Result<Bisection, Error> {
-    Ok(bisect_with(channel, request, &Extras::default(), cancel)?.0)
-}
-
-/// What the command line can ask for beyond a [`Bisect`].
-#[derive(Default)]
-pub struct Extras<'a> {
-    /// Limits the search to the files that this allows.
-    pub versions: Option<&'a Requirement>,
-    /// More requirements to install beside each wheel, such as `pytest`.
-    pub with: &'a [String],
-    /// Whether to test an end of the range, if the result would otherwise rest on it untested.
-    pub confirm: bool,
-}
-
-/// Like [`bisect`], and with all that is known about the commits.
-pub fn bisect_with(
-    channel: &Channel,
-    request: &Bisect,
-    extras: &Extras,
-    cancel: &Cancel,
-) -> Result<(Bisection, Commits), Error> {
     if request.good >= request.bad {
         return Err(Error::choice(
             "the good night must be earlier than the bad one",
@@ -81,30 +67,25 @@ pub fn bisect_with(
         machine: &request.wanted.machine,
         python: request.python,
         command: request.command,
-        with: extras.with,
+        with: request.with,
         cancel,
     };
     let mut search = Search::new(
         request,
-        request.wanted.clone().settle(&snapshot, extras.versions)?,
+        request.wanted.clone().settle(&snapshot, request.versions)?,
     );
     if request.check_ends {
         search.check_end(&trial, request.good, Verdict::Good)?;
         search.check_end(&trial, request.bad, Verdict::Bad)?;
     }
     search.narrow(&trial)?;
-    if extras.confirm && !request.check_ends {
+    if !request.check_ends {
         if search.good == request.good {
             search.check_end(&trial, request.good, Verdict::Good)?;
         }
         if search.bad == request.bad {
             search.check_end(&trial, request.bad, Verdict::Bad)?;
         }
-    } else if search.good == request.good && search.steps > 0 && !request.check_ends {
-        channel.events.warn(
-            "the command passed on no night that was tried; \
-             `--check-ends` shows whether it passes on the good one",
-        );
     }
     let history = commits_from_to(
         channel,
@@ -112,7 +93,7 @@ pub fn bisect_with(
         (search.good, search.bad),
         |manifest, recipe| manifest.commit_of(search.file_of(manifest.date).into_iter(), recipe),
     )?;
-    Ok((search.into_result(history.changes.clone()), history))
+    Ok(search.into_result(history))
 }
 
 /// The state of the binary search.
@@ -187,7 +168,7 @@ impl Search {
         self.good < night && night < self.bad
     }
 
-    fn into_result(self, commits: Vec<Change>) -> Bisection {
+    fn into_result(self, history: Commits) -> Bisection {
         let commit_of = |night| self.file_of(night).and_then(|file| file.commit.clone());
         let mut skipped = self.skipped.clone();
         skipped.retain(|night| self.is_between(*night));
@@ -198,8 +179,9 @@ impl Search {
             good_commit: commit_of(self.good),
             bad_commit: commit_of(self.bad),
             skipped,
-            commits,
+            commits: history.changes.clone(),
             steps: self.steps,
+            history,
         }
     }
 }

@@ -14,7 +14,7 @@ use super::summaries;
 use crate::commits::{Commits, commits_from_to};
 
 /// What changed between two nights.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Serialize)]
 pub struct Difference {
     /// The night that is compared from.
     pub from: Night,
@@ -26,6 +26,8 @@ pub struct Difference {
     pub files: Sets,
     /// The comparison of each file that has a counterpart on the other night.
     pub changed: Vec<FileDifference>,
+    #[serde(flatten)]
+    pub circumstances: Circumstances,
 }
 
 /// What changed between a file and its counterpart on another night.
@@ -78,19 +80,6 @@ impl Sets {
     }
 }
 
-/// Compares two nights. It reads the summaries of large files, and downloads the other files one at a time.
-///
-/// If `only` has patterns, just the files whose name or target matches one of them are compared.
-pub fn diff(
-    channel: &Channel,
-    from: Night,
-    to: Night,
-    only: &[Pattern],
-    cancel: &Cancel,
-) -> Result<Difference, Error> {
-    Ok(diff_with_history(channel, from, to, only, cancel)?.0)
-}
-
 /// What two nights' records say beyond their files.
 #[derive(Serialize)]
 pub struct Circumstances {
@@ -138,14 +127,16 @@ fn circumstances(
     })
 }
 
-/// Like [`diff`], with what else is known about the two nights.
-pub fn diff_with_history(
+/// Compares two nights. It reads the summaries of large files, and downloads the other files one at a time.
+///
+/// If `only` has patterns, just the files whose name or target matches one of them are compared.
+pub fn diff(
     channel: &Channel,
     from: Night,
     to: Night,
     only: &[Pattern],
     cancel: &Cancel,
-) -> Result<(Difference, Circumstances), Error> {
+) -> Result<Difference, Error> {
     let snapshot = channel.existing()?;
     let old_manifest = snapshot.listed_manifest(from)?;
     let new_manifest = snapshot.listed_manifest(to)?;
@@ -166,7 +157,7 @@ pub fn diff_with_history(
             changed.push(compare(channel, old_file, new_file, cancel)?);
         }
     }
-    let difference = Difference {
+    Ok(Difference {
         from,
         to,
         commits: history.changes.clone(),
@@ -175,8 +166,8 @@ pub fn diff_with_history(
             removed: without_counterpart(&old, &new),
         },
         changed,
-    };
-    Ok((difference, circumstances(&snapshot, from, to, history)?))
+        circumstances: circumstances(&snapshot, from, to, history)?,
+    })
 }
 
 /// What a file has in common with its counterparts on other nights.

@@ -12,9 +12,7 @@ mod trial;
 mod wanted;
 
 pub use bisect::{Bisect, Bisection, bisect};
-pub use bisect::{Extras, bisect_with};
-pub use diff::{Circumstances, diff_with_history};
-pub use diff::{Difference, FileDifference, diff};
+pub use diff::{Circumstances, Difference, FileDifference, diff};
 pub use download::{fetch, unpack};
 pub use error::Error;
 pub use machine::Machine;

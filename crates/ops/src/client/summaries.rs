@@ -27,7 +27,7 @@ pub(super) fn of_pair(
 ) -> Result<[Summary; 2], Error> {
     let [old, new] = files;
     // No signature covers a summary, or a part of a file.
-    if channel.trusted.is_some() {
+    if channel.trusts_a_key() {
         return Ok([
             downloaded(channel, old, cancel)?,
             downloaded(channel, new, cancel)?,

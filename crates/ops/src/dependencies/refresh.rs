@@ -6,7 +6,7 @@ use url::Url;
 
 use super::closure::Closure;
 use super::ownership::Ownership;
-use crate::context::{Context, scratch};
+use crate::context::Context;
 use crate::error::Error;
 use crate::index::IndexClient;
 
@@ -48,7 +48,7 @@ fn try_refresh(context: &Context, nights: &[Night]) -> Result<(), Error> {
     let (requirements, awaited) = snapshot.requirements_on(&nights)?;
     let ownership = Ownership::of(context, &snapshot, &requirements, awaited);
 
-    let scratch = scratch(&context.config)?;
+    let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
     let client = IndexClient::new(&index)?;
     let mut closure = Closure::new(
         &client,

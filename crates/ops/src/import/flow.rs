@@ -13,7 +13,7 @@ use crate::dependencies;
 use crate::error::Error;
 
 /// Takes what the source has and the channel lacks. A file that cannot be taken is reported, and stops no other.
-pub fn import(context: &mut Context, request: &ImportRequest) -> Result<ImportReport, Error> {
+pub fn import(context: &Context, request: &ImportRequest) -> Result<ImportReport, Error> {
     let mut report = ImportReport::default();
     if request.dry_run {
         context.channel.check_ledger_is_fresh()?;
@@ -26,19 +26,26 @@ pub fn import(context: &mut Context, request: &ImportRequest) -> Result<ImportRe
     let source = source::open(context, request, &mut report)?;
 
     // The folder is the same for each run, so that one can go on with the partial downloads of the last.
-    context.config.work.create()?;
+    context.config.work.create().map_err(Error::WorkFolder)?;
     let imports = context.config.work.imports();
     let folder = imports.join(Digest::of(&request.source).to_string());
     fs_err::create_dir_all(&imports)?;
     let lock = open_lock(&folder.with_extension("lock"))?;
     lock.lock()?;
 
-    let result = match source {
-        Source::Files(offers) => files::import(context, request, &offers, &folder, &mut report),
+    let inheriting;
+    let (context, result) = match source {
+        Source::Files(offers) => (
+            context,
+            files::import(context, request, &offers, &folder, &mut report),
+        ),
         Source::Channel(channel) => {
             let snapshot = channel.existing()?;
-            context.channel.inherit_settings(&snapshot)?;
-            nights::import(context, request, &snapshot, &folder, &mut report)
+            inheriting = context.on(context.channel.inheriting_settings(&snapshot.ledger.site)?);
+            (
+                &inheriting,
+                nights::import(&inheriting, request, &snapshot, &folder, &mut report),
+            )
         }
     };
     if !request.dry_run && context.channel.snapshot()?.ledger.generation > 0 {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nightwheel_channel::{self as channel, Channel};
+use nightwheel_channel::{self as channel, Channel, ChannelOptions};
 use nightwheel_core::{Cancel, Digest, Key, Timestamp, http};
 use nightwheel_package::archive::base_name;
 use nightwheel_store::Store;
@@ -55,8 +55,7 @@ pub(super) fn open(
     if location.folder().is_none_or(Path::is_dir) {
         let channel = Channel::new(
             location.open()?,
-            context.channel.clock.clone(),
-            context.events.clone(),
+            ChannelOptions::new(context.events.clone()),
         );
         match channel.existing() {
             Ok(_) => return Ok(Source::Channel(Box::new(channel))),

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use nightwheel_channel::answers::files_of_night;
-use nightwheel_channel::format::{FileRecord, Manifest};
-use nightwheel_channel::{self as channel, Batch, Channel, Incoming, Provenance, Snapshot};
+use nightwheel_channel::format::{FileRecord, Manifest, SiteSettings};
+use nightwheel_channel::{
+    self as channel, Batch, Channel, ChannelOptions, Incoming, Provenance, Snapshot,
+};
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
     Digest, FileKind, FileName, Night, ProjectName, Variant, Version, with_variant,
@@ -17,7 +19,7 @@ use serde_json::json;
 
 use super::request::{Destination, PromoteRequest, PromotedFile};
 use super::{objections, pypi};
-use crate::context::{Context, scratch};
+use crate::context::Context;
 use crate::error::Error;
 
 /// The folder for the statements. It is hidden, so that `twine upload OUT/*` finds nothing but packages.
@@ -39,7 +41,7 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
     let names = release_names(request, &all, &files)?;
     check_night(context, request, &snapshot, &night, &files)?;
 
-    let scratch = scratch(&context.config)?;
+    let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
     let siblings = siblings(request, &all, &files);
     let pairs = Vec::from_iter(files.iter().zip(names));
     let written = in_parallel(&pairs, THREADS, |(file, name)| {
@@ -299,14 +301,12 @@ fn open_other_channel(
     if location.address() == context.config.store.address() {
         return Err(Error::OwnChannel);
     }
-    let mut other = Channel::new(
-        location.open()?,
-        context.channel.clock.clone(),
-        context.events.clone(),
-    );
-    other.signer.clone_from(&context.channel.signer);
-    other.inherit_settings(source)?;
-    Ok(other)
+    // The config's settings are those of its own channel.
+    let options = ChannelOptions {
+        settings: SiteSettings::default(),
+        ..context.channel.options()
+    };
+    Ok(Channel::open(&location, options)?.inheriting_settings(&source.ledger.site)?)
 }
 
 fn check_channel(other: &Channel, release: &[Incoming]) -> Result<(), Error> {

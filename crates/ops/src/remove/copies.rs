@@ -7,7 +7,7 @@ use nightwheel_channel::format::Listed;
 use nightwheel_core::{Digest, ProjectName};
 use nightwheel_package::stamp as package;
 
-use crate::context::{Context, scratch};
+use crate::context::Context;
 use crate::error::Error;
 
 /// Stamping changes a file's size by less than this many bytes, apart from its paths.
@@ -66,7 +66,7 @@ fn fill_in_contents(
     file: &mut Listed,
 ) -> Result<(), Error> {
     if file.contents.is_none() && context.channel.store.head(&file.key())?.is_some() {
-        let folder = scratch(&context.config)?;
+        let folder = context.config.work.scratch().map_err(Error::WorkFolder)?;
         let path = folder.path().join(file.name.to_string());
         // A damaged file must not be harder to remove than a sound one.
         if snapshot.download(file, &path).is_ok() {

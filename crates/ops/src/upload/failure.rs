@@ -10,7 +10,7 @@ use nightwheel_channel::format::{
 };
 use nightwheel_core::{Events, JobId, Night, Outcome, Platform, Revision};
 
-use crate::context::{Context, scratch};
+use crate::context::Context;
 use crate::error::Error;
 use crate::warning::Warning;
 use crate::{expectations, notices};
@@ -27,7 +27,7 @@ pub fn report_failure(
 ) -> Result<(), Error> {
     let channel = &context.channel;
     let expectations = expectations::of_upload(context, night)?;
-    let scratch = scratch(&context.config)?;
+    let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
     let log = log
         .map(|path| masked_copy(context, id, path, scratch.path()))
         .transpose()?;

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nightwheel_build::job::{NightRun, ToolRegistry};
-use nightwheel_build::plan::{Agenda, PublishRequest};
-use nightwheel_build::runners::{Environment, Fleet, RunnerPool};
+use nightwheel_build::runners::Fleet;
 use nightwheel_channel::format::{Expectation, Ledger};
 use nightwheel_channel::publisher::{Numbered, Origin, Packaged, Publisher};
 use nightwheel_channel::{self as channel, Provenance, Snapshot, UpcomingSiblings};
@@ -14,7 +12,7 @@ use serde_json::json;
 
 use super::candidates::{THREADS, audit_all};
 use super::request::{UploadRequest, UploadedFile};
-use crate::context::{Context, scratch};
+use crate::context::Context;
 use crate::error::Error;
 use crate::finish::{NightStatus, finish_night};
 use crate::{expectations, notices};
@@ -43,7 +41,7 @@ pub fn upload(context: &Context, request: &UploadRequest) -> Result<UploadReport
     } else {
         channel.open_for_writing()?.ledger
     };
-    let scratch = scratch(&context.config)?;
+    let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
     let mut by_night: BTreeMap<Night, Vec<Package>> = BTreeMap::new();
     for package in audit_all(context, request, &before, scratch.path())? {
         by_night
@@ -137,21 +135,8 @@ fn upcoming(
 fn finish(context: &Context, publisher: &Publisher, before: &Ledger) -> Result<NightStatus, Error> {
     let night = publisher.night;
     let fleet = Fleet::new(&context.config.file.runner, Platform::host(), &[]);
-    let run = NightRun {
-        tools: ToolRegistry::default(),
-        config: &context.config,
-        channel: &context.channel,
-        staging: &context.staging,
-        request: &PublishRequest::new(night),
-        agenda: &Agenda::empty(night),
-        sources: &BTreeMap::new(),
-        upcoming: publisher.upcoming,
-        runners: RunnerPool::new(fleet, &Environment::of(&context.config)),
-        events: &context.events,
-        secrets: &context.secrets,
-        cancel: &context.cancel,
-    };
-    let status = finish_night(context, &run)?;
+    let run = context.run_on(night, fleet, Vec::new());
+    let status = finish_night(context, &run, publisher.upcoming, None)?;
     notices::announce_upload(context, night, &status, before);
     Ok(status)
 }

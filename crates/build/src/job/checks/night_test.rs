@@ -1,5 +1,6 @@
 //! Runs the `[[test]]` tables of publish.toml, once the rest of the night is there.
 
+use crate::plan::PublishRequest;
 use nightwheel_channel::answers::installable_files;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -15,7 +16,7 @@ use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{Event, JobId, Name, Platform, ProjectName, Stage, Variant, describe};
 
 use crate::job::error::{Cause, JobError, catch_panic};
-use crate::job::night_run::{NightRun, claim};
+use crate::job::night_run::{RunContext, claim};
 use crate::job::recorder::Recorder;
 use crate::job::stages::test;
 use crate::job::steps::executor::Executor;
@@ -27,7 +28,8 @@ use crate::source;
 
 /// One suite, and the files that it is run on.
 struct NightTest<'a> {
-    run: &'a NightRun<'a>,
+    run: &'a RunContext<'a>,
+    request: Option<&'a PublishRequest>,
     cache: &'a source::SourceContext,
     manifest: &'a Manifest,
     name: &'a Name,
@@ -35,11 +37,14 @@ struct NightTest<'a> {
 }
 
 /// Runs each suite that has not passed on the night's present files. Returns whether there was any.
+///
+/// The `request` of a `publish` may choose some of them. An upload has none.
 pub fn run_night_tests(
-    run: &NightRun,
+    run: &RunContext,
+    request: Option<&PublishRequest>,
     cache: &source::SourceContext,
 ) -> Result<bool, channel::Error> {
-    let record = run.channel.snapshot()?.manifest_or_empty(run.night())?;
+    let record = run.channel.snapshot()?.manifest_or_empty(run.night)?;
     let is_about_tests = |gap: &Gap| matches!(gap.kind, GapKind::Untested | GapKind::TestFailed);
     if record.state_by_jobs() != NightState::Complete
         || record.jobs.is_empty() && record.files.is_empty()
@@ -51,6 +56,7 @@ pub fn run_night_tests(
     let suites = night_suites(&run.config.file).unwrap_or_default();
     let mut tests = Vec::from_iter(suites.iter().map(|(name, suite)| NightTest {
         run,
+        request,
         cache,
         manifest: &record,
         name,
@@ -79,11 +85,10 @@ impl NightTest<'_> {
             .manifest
             .night_test(self.name, suite_digest(self.suite))
             .is_some();
-        let can_do_better = !self.run.request.close && self.runners().is_ok();
-        self.run
-            .request
-            .includes(&CheckRecord::night_test_id(self.name))
-            && (!has_result || can_do_better)
+        let is_closing = self.request.is_some_and(|request| request.close);
+        let can_do_better = !is_closing && self.runners().is_ok();
+        let id = CheckRecord::night_test_id(self.name);
+        self.request.is_none_or(|request| request.includes(&id)) && (!has_result || can_do_better)
     }
 
     fn platform(&self) -> Platform {
@@ -152,7 +157,7 @@ impl NightTest<'_> {
             blocking,
             attempt,
         };
-        Ok(run.channel.record_check(run.night(), &record)?)
+        Ok(run.channel.record_check(run.night, &record)?)
     }
 
     fn report(&self, id: JobId, attempt: &Attempt, blocking: bool) {
@@ -275,7 +280,7 @@ impl NightTest<'_> {
         let projects: BTreeSet<String> =
             wheels.map(|file| file.name.project().to_string()).collect();
         let mut variables = Variables::default();
-        variables.set_text("NIGHTLY_DATE", run.night());
+        variables.set_text("NIGHTLY_DATE", run.night);
         variables.set_text("NIGHTLY_PROJECTS", Vec::from_iter(projects).join(" "));
         variables.set("NIGHTLY_INDEX", Value::Input(index.clone()));
         variables.set("ARTIFACTS_DIR", Value::Input(index));
@@ -303,7 +308,7 @@ fn files_for(
 
 /// Downloads the files into `folder`, and gives each project a page there, as PEP 503 describes.
 pub(crate) fn write_index(
-    run: &NightRun,
+    run: &RunContext,
     files: &[FileRecord],
     folder: &Path,
 ) -> Result<(), JobError> {

@@ -70,7 +70,7 @@ impl Check<'_> {
         if !self.settings.blocking {
             return Ok(());
         }
-        let manifest = run.channel.snapshot()?.manifest(run.night())?;
+        let manifest = run.channel.snapshot()?.manifest(run.night)?;
         let revision = &self.source.source.revision;
         let is_of_this_source = |attempt: &&Attempt| {
             matches!(revision, Revision::Folder(_)) || attempt.commit.as_ref() == Some(revision)
@@ -171,7 +171,7 @@ impl Check<'_> {
             blocking: self.settings.blocking,
             attempt,
         };
-        run.channel.record_check(run.night(), &record)?;
+        run.channel.record_check(run.night, &record)?;
         result
     }
 
@@ -203,7 +203,7 @@ impl Check<'_> {
                 .source
                 .copy_to(&folder, &recipe.base.source, recipe, run.cancel)?;
         }
-        let variables = source.variables(recipe, run.night());
+        let variables = source.variables(recipe, run.night);
         executor.run(&Commands::new("check", self.settings.steps(), variables))
     }
 }

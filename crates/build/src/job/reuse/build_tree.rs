@@ -35,7 +35,7 @@ impl BuildTree {
             .iter()
             .filter(|planned| job.needs.contains(planned.id()));
         let needs = Vec::from_iter(needed.map(|planned| planned.key));
-        let key = CacheKey::of_build_steps(job, run.night(), &ready.source.digests(), &needs);
+        let key = CacheKey::of_build_steps(job, run.night, &ready.source.digests(), &needs);
         let fleet = run.runners.fleet();
         // An ssh host does not keep a job's folder.
         let is_here = ready
@@ -45,7 +45,7 @@ impl BuildTree {
             .all(|id| fleet.capabilities(*id).shares_work_folder);
         Self {
             steps: (is_here && ready.reuse(run).is_allowed())
-                .then(|| Digest::of(format!("{} {key}", run.night()))),
+                .then(|| Digest::of(format!("{} {key}", run.night))),
             packaging: Digest::of(format!("{} {:?}", ready.key, job.settings.require)),
         }
     }

@@ -110,7 +110,7 @@ impl Probe<'_> {
             .run
             .channel
             .snapshot()?
-            .manifest_or_empty(self.run.night())?;
+            .manifest_or_empty(self.run.night)?;
         let results = needs.iter().map(|id| record.job(id)?.result());
         let environments = Vec::from_iter(results.map(|result| result?.environment.as_ref()));
         Ok(Some(Digest::of(
