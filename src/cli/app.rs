@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
-use super::commands::{
-    bisect, build, bundle, check, daemon, diff, download, generate, import, init, inspect, keep,
-    logs, plan, promote, prune, publish, recover, remove, retire, serve, settings, status, upload,
-    verify, yank,
-};
+use super::commands::maintaining::{keep, prune, recover, remove, retire, settings, verify, yank};
+use super::commands::packages::{bundle, inspect};
+use super::commands::publishing::{build, check, daemon, import, plan, promote, publish, upload};
+use super::commands::reading::{bisect, diff, download, logs, serve, status};
+use super::commands::{generate, init};
 use super::output::Output;
 use super::session::{CommandResult, Exit, Session};
 use super::{logging, progress};

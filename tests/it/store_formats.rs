@@ -71,7 +71,6 @@ struct OldStore {
 impl OldStore {
     fn copy(name: &str) -> Self {
         // A test that fails then shows which store it had come to.
-        eprintln!("the store {name}");
         let project = Project::new("");
         project.sh(&format!(
             r"

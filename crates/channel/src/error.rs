@@ -3,7 +3,7 @@
 use nightwheel_core::{FileName, Key, Night};
 use nightwheel_store as store;
 
-use crate::retention::WouldEmpty;
+use crate::answers::retention::WouldEmpty;
 use crate::sign::{self, KEY_VARIABLE, OLD_KEY_VARIABLE};
 
 /// Why a channel could not be read or changed.

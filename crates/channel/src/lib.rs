@@ -18,9 +18,9 @@ pub mod answers;
 mod error;
 pub mod format;
 mod publish;
-pub mod publisher;
 mod read;
-pub mod retention;
+#[cfg(test)]
+mod samples;
 pub mod sign;
 pub mod site;
 mod upkeep;
@@ -33,6 +33,9 @@ pub use publish::batch::{Builder, Delivery};
 pub use publish::incoming::{Batch, Incoming};
 pub use publish::mirror::ForeignNight;
 pub use publish::provenance::Provenance;
+pub use publish::publisher::{
+    Numbered, Origin, Packaged, PublishError, Publisher, check_not_removed,
+};
 pub use publish::required_wheels::Installing;
 pub use publish::shared_night::SharedNight;
 pub use publish::siblings::UpcomingSiblings;

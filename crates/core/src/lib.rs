@@ -5,8 +5,6 @@
 //! that know nothing about wheels or nights.
 
 mod artifact;
-mod cancel;
-mod clock;
 mod config_value;
 mod digest;
 mod error;
@@ -20,13 +18,11 @@ pub mod process;
 #[cfg(test)]
 mod properties;
 pub mod python;
-pub mod ranged;
 pub mod retry;
 pub mod text;
+mod time;
 
 pub use artifact::{Artifact, Cuda, DebugFile, LocalFile, Needs, Pin, is_worth_summarising};
-pub use cancel::Cancel;
-pub use clock::{Clock, SystemClock, Timestamp};
 pub use config_value::{ByteSize, Many, Span};
 pub use digest::{Digest, Fingerprints, Hashing};
 pub use error::{BestEffort, Explanation, ParseError, describe, first_line};
@@ -48,3 +44,5 @@ pub use names::version::{
     parse_version, variant_of, with_fix, with_variant, without_fix,
 };
 pub use names::wheel_name::{BuildTag, WheelName};
+pub use time::Cancel;
+pub use time::{Clock, SystemClock, Timestamp};

@@ -76,10 +76,10 @@ fn join(
     let mut commits = Commits::default();
     let mut unlisted = HashMap::new();
     for recipe in recipes {
-        let Some(tip) = later.iter().find_map(|it| commit_of(&it, recipe)) else {
+        let Some(tip) = later.iter().find_map(|it| commit_of(it, recipe)) else {
             continue;
         };
-        let base = first.and_then(|it| commit_of(&it, recipe));
+        let base = first.and_then(|it| commit_of(it, recipe));
         // With no base, the first night's own commits would be counted too.
         let graph = Graph::of(
             recipe,

@@ -11,7 +11,6 @@ use nightwheel_channel::sign::Signer;
 use nightwheel_channel::{self as channel, Channel, ChannelOptions};
 use nightwheel_core::process::Secrets;
 use nightwheel_core::{Cancel, Clock, Events, Name, Night, Span, SystemClock};
-use nightwheel_store::Store;
 
 use crate::Error;
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use nightwheel_build::plan::RequestError;
 use nightwheel_build::{config as project, source};
 use nightwheel_channel as channel;
-use nightwheel_channel::publisher::PublishError;
+use nightwheel_channel::PublishError;
 use nightwheel_core::{Night, ParseError, ProjectName, Variant};
 use nightwheel_package::bundle;
 use nightwheel_package::stamp::{self as package, OtherKind};

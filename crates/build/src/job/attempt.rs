@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use nightwheel_channel::SharedNight;
-use nightwheel_channel::publisher::{Numbered, Origin, Packaged, Publisher};
+use nightwheel_channel::{Numbered, Origin, Packaged, Publisher};
 use nightwheel_core::{Digest, FileName, Outcome, Stage, describe};
 use nightwheel_package::stamp::Package;
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nightwheel_channel::SharedNight;
+use nightwheel_channel::check_not_removed;
 use nightwheel_channel::format::BuildEnvironment;
-use nightwheel_channel::publisher::check_not_removed;
 use nightwheel_core::{Stage, describe, with_fix};
 use nightwheel_package::stamp::{Package, Stamp};
 

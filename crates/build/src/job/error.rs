@@ -5,8 +5,8 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use nightwheel_channel as channel;
+use nightwheel_channel::PublishError;
 use nightwheel_channel::format::TestRecord;
-use nightwheel_channel::publisher::PublishError;
 use nightwheel_core::process::Exit;
 use nightwheel_core::{FileName, JobId, Name, ParseError, Span};
 use nightwheel_package::{Inside, PathPattern, archive, bundle, stamp as package};

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use nightwheel_channel::Installing;
+use nightwheel_channel::Packaged;
 use nightwheel_channel::format::{TestOutcome, TestRecord};
-use nightwheel_channel::publisher::Packaged;
 use nightwheel_core::{Platform, Stage};
 
 use super::cache::BuildCache;

@@ -6,7 +6,7 @@ use std::path::Path;
 use nightwheel_core::{Arch, Libc, MacArch, Platform};
 
 use super::backends;
-use super::runner::Capabilities;
+use super::runner::RunnerAbilities;
 use crate::config::{RunnerSettings, Steps, TestSettings};
 
 /// A runner's position in its fleet.
@@ -87,7 +87,7 @@ impl Fleet {
         self.runners[id.0].name()
     }
 
-    pub(crate) fn capabilities(&self, id: RunnerId) -> Capabilities {
+    pub(crate) fn capabilities(&self, id: RunnerId) -> RunnerAbilities {
         backends::capabilities(&self.runners[id.0])
     }
 

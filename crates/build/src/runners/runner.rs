@@ -1,4 +1,4 @@
-//! What a backend provides and what it is given: a [`Runner`], its [`Capabilities`], and the [`Task`] that it runs.
+//! What a backend provides and what it is given: a [`Runner`], its [`RunnerAbilities`], and the [`Task`] that it runs.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -38,7 +38,7 @@ pub trait Runner: Send + Sync {
 /// What one kind of runner can do.
 #[derive(Debug, Clone, Copy)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent")]
-pub(crate) struct Capabilities {
+pub(crate) struct RunnerAbilities {
     /// Its steps run on this very machine, so it has the labels that `--label` gives.
     pub is_this_machine: bool,
     /// Unless its config says otherwise, it can run the programs of this machine's platform and no others.
@@ -55,7 +55,7 @@ pub(crate) struct Capabilities {
 
 /// The entry points of one kind of runner.
 pub(super) struct Backend {
-    pub(super) capabilities: Capabilities,
+    pub(super) capabilities: RunnerAbilities,
     /// Creates the runner, without contacting it yet.
     pub(super) connect: fn(RunnerSettings, Environment) -> Box<dyn Runner>,
 }

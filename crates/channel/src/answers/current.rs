@@ -188,7 +188,7 @@ impl Manifest {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::samples::{listed, manifest};
+    use crate::samples::{listed, manifest};
 
     const FIRST: &str = "demo-1.0-py3-none-manylinux_2_17_x86_64.whl";
     const SECOND: &str = "demo-1.0-1-py3-none-manylinux_2_28_x86_64.whl";

@@ -18,6 +18,7 @@ pub(crate) mod numbering;
 pub(crate) mod ranking;
 mod records;
 mod replacement;
+pub mod retention;
 mod state;
 
 pub(crate) use completeness::environment::Python;

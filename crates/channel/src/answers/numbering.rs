@@ -96,7 +96,7 @@ fn forced(list: &[Listed], file: &Artifact) -> Numbering {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::samples::{artifact, listed};
+    use crate::samples::{artifact, listed};
     use nightwheel_core::Digest;
 
     const NAME: &str = "demo-1.0-py3-none-manylinux_2_17_x86_64.whl";

@@ -125,7 +125,7 @@ fn covers(new: &PlatformTag, old: &PlatformTag) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::samples::{file_record, listed, manifest};
+    use crate::samples::{file_record, listed, manifest};
 
     const OLD: &str = "demo-1.dev1-cp312-cp312-manylinux_2_17_x86_64.whl";
 

@@ -11,7 +11,6 @@
 //! "Changing the format" in ARCHITECTURE.md.
 
 mod commits;
-mod dependencies;
 mod diagnosis;
 mod expectation;
 mod file_record;
@@ -21,13 +20,10 @@ mod ledger;
 mod listed;
 mod manifest;
 mod record;
-#[cfg(test)]
-pub(crate) mod samples;
 mod settings;
 mod source;
 mod upgrade;
 
-pub use dependencies::{Dependencies, UpstreamFile, UpstreamList};
 pub use diagnosis::BuildEnvironment;
 pub use diagnosis::{ChangesSinceSuccess, Tools};
 pub use expectation::{Expectation, Expectations, Gap, GapKind};
@@ -38,6 +34,7 @@ pub use ledger::{Ledger, NightEntry, NightState, Site, Target, TrashEntry};
 pub use listed::{Listed, UniqueId, VersionKind};
 pub use manifest::{FORMAT, Manifest, RemovedFile};
 pub use record::{Cell, FileList, History, Pointer, RecordHeader, Trash};
+pub use record::{Dependencies, UpstreamFile, UpstreamList};
 pub use settings::Retention;
 pub use settings::SiteSettings;
 pub use source::{Change, Lineage, SourceRecord};

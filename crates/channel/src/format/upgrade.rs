@@ -128,7 +128,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::format::samples::manifest;
+    use crate::samples::manifest;
 
     const FIRST: &str = "demo-1.dev20261220-py3-none-manylinux_2_17_x86_64.whl";
     const FORCED: &str = "demo-1.dev20261220-1-py3-none-manylinux_2_28_x86_64.whl";

@@ -8,10 +8,10 @@ use nightwheel_package::stamp::{self as package, Package, Siblings};
 use serde_json::json;
 
 use super::provenance::Provenance;
+use super::publisher::{PublishError, Publisher};
 use crate::answers::Records;
 use crate::error::Error;
 use crate::format::FileRecord;
-use crate::publisher::{PublishError, Publisher};
 use crate::read::snapshot::Snapshot;
 use crate::write::transaction::{OnTaken, Replacing, Sent, Transaction};
 use crate::{Batch, Incoming};

@@ -9,6 +9,7 @@ pub(crate) mod incoming;
 pub(crate) mod mend;
 pub(crate) mod mirror;
 pub(crate) mod provenance;
+pub(crate) mod publisher;
 pub(crate) mod required_wheels;
 pub(crate) mod shared_night;
 pub(crate) mod siblings;

@@ -170,7 +170,7 @@ impl<'a> SharedNight<'a> {
 mod tests {
     use super::*;
     use crate::ChannelOptions;
-    use crate::format::samples::night;
+    use crate::samples::night;
     use nightwheel_core::{Events, Outcome, Platform};
     use nightwheel_store::FolderStore;
 

@@ -177,7 +177,7 @@ pub(crate) fn write(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::samples::listed;
+    use crate::samples::listed;
 
     fn list(base: Option<Digest>, length: usize) -> FileList {
         let file = |number| listed("2026-12-20", &format!("demo-{number}-py3-none-any.whl"), "");

@@ -9,8 +9,9 @@ use nightwheel_core::{
 use super::render::PageRecords;
 use crate::format::{
     Attempt, Cell, Change, CheckRecord, FileRecord, JobRecord, Ledger, Manifest, NightEntry, Site,
-    SourceRecord, StageTime, Target, TestOutcome, TestRecord, samples,
+    SourceRecord, StageTime, Target, TestOutcome, TestRecord,
 };
+use crate::samples;
 
 #[track_caller]
 pub(super) fn assert_has(page: &str, expected: &str) {

@@ -10,9 +10,9 @@ use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{Area, FileName, Key, Night, Span, Timestamp};
 use serde::Serialize;
 
+use crate::answers::retention::{self, FileFacts, NightFacts, Removal, Sieve};
 use crate::format::{Manifest, NightEntry, NightState, Retention, Trash, TrashEntry};
 use crate::read::handle::MAX_REQUESTS;
-use crate::retention::{self, FileFacts, NightFacts, Removal, Sieve};
 use crate::write::transaction::Transaction;
 use crate::{Channel, Error, Snapshot};
 

@@ -9,7 +9,6 @@ pub(crate) mod pages;
 pub(crate) mod preflight;
 pub(crate) mod remove;
 pub(crate) mod retire;
-pub(crate) mod settings;
 pub(crate) mod transaction;
 pub(crate) mod upstream;
 pub(crate) mod yank;

@@ -1,4 +1,4 @@
-//! Commits that record which jobs a night has, how they went, and what explains their failures.
+//! Commits that bring no file: a night's jobs, how they went and what explains their failures, and the channel's settings.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,7 +10,7 @@ use super::transaction::Transaction;
 use crate::answers::unrecorded_gaps;
 use crate::format::{
     Attempt, ChangesSinceSuccess, CheckRecord, Expectations, JobRecord, Lineage, Manifest,
-    NightEntry, NightState, SourceRecord, Target, Tools,
+    NightEntry, NightState, Site, SourceRecord, Target, Tools,
 };
 use crate::{Channel, Error, Snapshot};
 
@@ -266,5 +266,25 @@ impl Snapshot<'_> {
                 None => return Ok(None),
             }
         }
+    }
+}
+
+impl Channel {
+    /// Returns the settings that this run would commit, given the stored ones.
+    pub fn wanted_site(&self, stored: &Site) -> Site {
+        let mut site = self.settings.applied_to(stored);
+        if site.title.is_empty() {
+            site.title = Site::DEFAULT_TITLE.into();
+        }
+        site
+    }
+
+    /// Commits a change to the settings, even if a new default variant empties part of `simple/`.
+    pub fn set_site(&self, change: impl Fn(Site) -> Site) -> Result<(), Error> {
+        self.commit(|transaction| {
+            transaction.ledger.site = self.wanted_site(&change(transaction.ledger.site.clone()));
+            transaction.may_empty_index = true;
+            Ok(())
+        })
     }
 }

@@ -3,15 +3,15 @@
 mod client;
 mod download;
 mod error;
-mod login;
+pub mod ranged;
 mod server;
 
 pub use client::Http;
 pub use client::{IDLE_TIMEOUT, Throttle, header_text};
+pub use client::{add_login_from_netrc, set_login};
 pub use download::download;
 pub use download::download_if_matching;
 pub use error::{Error, redact, with_causes};
-pub use login::{add_login_from_netrc, set_login};
 pub use server::raise_file_limit;
 pub use server::serve;
 

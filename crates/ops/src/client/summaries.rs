@@ -6,7 +6,7 @@ use std::path::Path;
 
 use nightwheel_channel::format::Listed;
 use nightwheel_channel::{self as channel, Channel};
-use nightwheel_core::ranged::RangedFile;
+use nightwheel_core::http::ranged::RangedFile;
 use nightwheel_core::{Cancel, describe, is_worth_summarising};
 use nightwheel_package::archive::Container;
 use nightwheel_package::binary::Depth;

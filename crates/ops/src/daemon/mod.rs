@@ -1,6 +1,5 @@
 //! Publishes on the schedule until it is stopped.
 
-mod known_store;
 mod monitor;
 mod run_loop;
 mod service;

@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nightwheel_build::config::Config;
@@ -11,11 +12,11 @@ use nightwheel_channel::format::Ledger;
 use nightwheel_channel::site::Status;
 use nightwheel_core::{BestEffort, Cancel, Clock, Events, Night, SystemClock, Timestamp, describe};
 
-use super::known_store::KnownStore;
 use super::monitor::{Health, Monitor};
 use super::{Host, Task, Timetable, run_loop};
-use crate::notify::{self, Message};
-use crate::{Context, Error, NightReport, load_plan, publish, select, today};
+use crate::notify::send::{self as notify, Message};
+use crate::publish;
+use crate::{Context, Error, NightReport, load_plan, select, today};
 
 /// Returns the schedules of the config and of its recipes.
 pub fn timetable(config: &Config) -> Result<Timetable, Error> {
@@ -266,5 +267,37 @@ impl Host for Service<'_> {
                 local.format("%Y-%m-%d %H:%M %Z")
             ));
         }
+    }
+}
+
+/// A file in the work folder carries this across restarts, as after a reboot that left a volume unmounted.
+#[derive(Default)]
+pub(super) struct KnownStore {
+    /// The marker of the store in which this process last saw a ledger. The work folder may be on the lost volume too.
+    seen: parking_lot::Mutex<Option<PathBuf>>,
+}
+
+impl KnownStore {
+    /// Fails if the store has no ledger, and had one before. Otherwise the context's channel refuses to lose its ledger from here on.
+    pub(super) fn check(&self, context: &Context) -> Result<(), Error> {
+        let address = context.config.store.address();
+        let marker = context.config.work.ledger_marker(&address);
+        let mut seen = self.seen.lock();
+        let is_known = seen.as_ref() == Some(&marker);
+        if context.channel.snapshot()?.ledger.generation > 0 {
+            context.channel.require_ledger();
+            if !is_known {
+                context
+                    .config
+                    .work
+                    .create()
+                    .and_then(|()| fs_err::write(&marker, ""))
+                    .best_effort("this process remembers it anyway");
+                *seen = Some(marker);
+            }
+        } else if is_known || marker.exists() {
+            return Err(Error::LedgerVanished(context.channel.store.to_string()));
+        }
+        Ok(())
     }
 }

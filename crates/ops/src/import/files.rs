@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nightwheel_build::runners::remove_tree;
+use nightwheel_channel::answers::retention::FileFacts;
 use nightwheel_channel::format::{Intake, VersionKind};
-use nightwheel_channel::retention::FileFacts;
 use nightwheel_channel::{Batch, Incoming, Provenance};
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{ByteSize, Digest, FileName, Night, Timestamp, date_in, variant_of};
@@ -18,7 +18,7 @@ use super::selection::{self, SourceFile};
 use super::source::Offer;
 use crate::context::Context;
 use crate::error::Error;
-use crate::expectations;
+use crate::night::expectations;
 
 const MAX_DOWNLOADS: usize = 8;
 /// A commit is made once this many files or bytes are waiting, or this much time has passed. A kill loses no more.

@@ -6,7 +6,7 @@ use nightwheel_core::Digest;
 use nightwheel_core::files::open_lock;
 
 use super::request::{ImportReport, ImportRequest};
-use super::source::{self, Source};
+use super::source::{self, ImportSource};
 use super::{files, nights};
 use crate::context::Context;
 use crate::dependencies;
@@ -35,11 +35,11 @@ pub fn import(context: &Context, request: &ImportRequest) -> Result<ImportReport
 
     let inheriting;
     let (context, result) = match source {
-        Source::Files(offers) => (
+        ImportSource::Files(offers) => (
             context,
             files::import(context, request, &offers, &folder, &mut report),
         ),
-        Source::Channel(channel) => {
+        ImportSource::Channel(channel) => {
             let snapshot = channel.existing()?;
             inheriting = context.on(context.channel.inheriting_settings(&snapshot.ledger.site)?);
             (

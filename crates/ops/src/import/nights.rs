@@ -5,8 +5,8 @@ use std::convert::Infallible;
 use std::path::Path;
 
 use nightwheel_build::runners::remove_tree;
+use nightwheel_channel::answers::retention::FileFacts;
 use nightwheel_channel::format::{FileRecord, Intake, Listed};
-use nightwheel_channel::retention::FileFacts;
 use nightwheel_channel::{Batch, ForeignNight, Snapshot, Takedown};
 use nightwheel_core::Night;
 use nightwheel_core::parallel::in_parallel;
@@ -15,7 +15,7 @@ use super::request::{ImportReport, ImportRequest};
 use super::selection::{self, SourceFile};
 use crate::context::Context;
 use crate::error::Error;
-use crate::remove::take_down;
+use crate::maintain::remove::take_down;
 
 const MAX_DOWNLOADS: usize = 8;
 

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use nightwheel_channel::answers::retention::FileFacts;
 use nightwheel_channel::format::Listed;
-use nightwheel_channel::retention::FileFacts;
 use nightwheel_channel::{self as channel, Incoming, Snapshot};
 use nightwheel_core::{Digest, FileName, Night};
 

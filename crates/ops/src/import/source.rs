@@ -15,9 +15,9 @@ use super::request::{ImportReport, ImportRequest};
 use crate::context::Context;
 use crate::error::Error;
 use crate::index::{IndexClient, Link};
-use crate::inputs;
+use crate::local::inputs;
 
-pub(super) enum Source {
+pub(super) enum ImportSource {
     Channel(Box<Channel>),
     Files(Vec<Offer>),
 }
@@ -40,7 +40,7 @@ pub(super) fn open(
     context: &Context,
     request: &ImportRequest,
     report: &mut ImportReport,
-) -> Result<Source, Error> {
+) -> Result<ImportSource, Error> {
     let text = request.source.trim();
     let location = context.config.other_location(text)?;
     if location.address() == context.config.store.address() {
@@ -58,7 +58,7 @@ pub(super) fn open(
             ChannelOptions::new(context.events.clone()),
         );
         match channel.existing() {
-            Ok(_) => return Ok(Source::Channel(Box::new(channel))),
+            Ok(_) => return Ok(ImportSource::Channel(Box::new(channel))),
             Err(channel::Error::NoLedger(_)) => {}
             // A web server may answer anything for a file that it lacks.
             Err(channel::Error::Damaged { .. } | channel::Error::Store(_))
@@ -79,7 +79,7 @@ pub(super) fn open(
                 .map(|link| Offer::Link(client.clone(), Box::new(link))),
         );
     }
-    Ok(Source::Files(offers))
+    Ok(ImportSource::Files(offers))
 }
 
 fn objects(store: &Arc<dyn Store>, folder: Option<&Path>) -> Result<Vec<Offer>, Error> {

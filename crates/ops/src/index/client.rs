@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
+use nightwheel_core::http::ranged::RangedFile;
 use nightwheel_core::http::{self, Http, Throttle, header_text};
 use nightwheel_core::{Cancel, ProjectName, Timestamp, text};
 use reqwest::StatusCode;
@@ -13,8 +14,7 @@ use url::Url;
 
 use super::error::Error;
 use super::link::{Link, Listing};
-use super::remote_zip::{self, MAX_METADATA_BYTES};
-use super::{html, json};
+use super::{client as remote_zip, html, json};
 
 const ACCEPTED: &str = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1, */*;q=0.01";
 const MAX_PAGE_BYTES: u64 = 256 << 20;
@@ -211,4 +211,27 @@ fn read_up_to(body: impl Read, limit: u64, url: &Url) -> Result<Vec<u8>, Error> 
             cause: http::with_causes(&error),
         })),
     }
+}
+
+pub(super) const MAX_METADATA_BYTES: u64 = 16 << 20;
+
+/// Returns the `METADATA` of the wheel at `url`, which has `size` bytes.
+pub(super) fn metadata(http: &Http, url: &Url, size: u64) -> io::Result<Vec<u8>> {
+    let open = |offset| http.open(url, offset).map_err(io::Error::other);
+    let mut zip = zip::ZipArchive::new(RangedFile::new(&open, size)?)?;
+    let is_metadata = |name: &str| {
+        name.split_once('/')
+            .is_some_and(|(top, rest)| top.ends_with(".dist-info") && rest == "METADATA")
+    };
+    let name = zip
+        .file_names()
+        .flatten()
+        .find(|name| is_metadata(name))
+        .map(String::from);
+    let name = name.ok_or_else(|| io::Error::other("it has no `METADATA`"))?;
+    let mut bytes = Vec::new();
+    zip.by_name(&name)?
+        .take(MAX_METADATA_BYTES)
+        .read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

@@ -5,7 +5,6 @@ mod error;
 mod html;
 mod json;
 mod link;
-mod remote_zip;
 
 pub(crate) use client::IndexClient;
 pub(crate) use error::Error;

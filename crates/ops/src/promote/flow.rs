@@ -18,7 +18,7 @@ use nightwheel_store::Location;
 use serde_json::json;
 
 use super::request::{Destination, PromoteRequest, PromotedFile};
-use super::{objections, pypi};
+use super::{objections, objections as pypi};
 use crate::context::Context;
 use crate::error::Error;
 

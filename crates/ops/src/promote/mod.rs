@@ -2,7 +2,6 @@
 
 mod flow;
 mod objections;
-mod pypi;
 mod request;
 
 pub use flow::promote;

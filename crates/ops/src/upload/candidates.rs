@@ -10,10 +10,10 @@ use nightwheel_package::audit::CudaClaim;
 use nightwheel_package::stamp::{self as package, Identity, Input, Package, Stamp};
 
 use super::request::UploadRequest;
-use crate::bundle::LocalBundler;
 use crate::context::Context;
 use crate::error::Error;
-use crate::inputs::{self, file_name};
+use crate::local::bundle::LocalBundler;
+use crate::local::inputs::{self, file_name};
 use crate::warning::Warning;
 
 /// Two packages are read at once, so that the cores stay busy while one is down to its largest member.

@@ -12,8 +12,9 @@ use nightwheel_core::{Events, JobId, Night, Outcome, Platform, Revision};
 
 use crate::context::Context;
 use crate::error::Error;
+use crate::night::expectations;
+use crate::notify::compose as notices;
 use crate::warning::Warning;
-use crate::{expectations, notices};
 
 const REPORTED: &str = "it runs elsewhere, and reported that it failed";
 

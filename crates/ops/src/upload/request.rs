@@ -8,7 +8,7 @@ use nightwheel_core::{
 use nightwheel_package::stamp::Stamp;
 use serde::Serialize;
 
-use crate::bundle::Bundling;
+use crate::local::bundle::Bundling;
 
 /// Which files to publish into a night, and how to name them.
 #[derive(Debug, Clone)]

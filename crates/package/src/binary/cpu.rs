@@ -37,7 +37,7 @@ pub(super) fn scan(view: &mut View, image: &Image) -> Result<BTreeMap<String, Si
 }
 
 /// A use of a feature that counts once `MARGIN` plausible instructions have followed it.
-struct Candidate {
+struct UnconfirmedUse {
     instruction_number: u64,
     feature: Feature,
     sighting: Sighting,
@@ -49,7 +49,7 @@ fn scan_section(
     bitness: u32,
     found: &mut BTreeMap<Feature, Sighting>,
 ) -> Result<(), Error> {
-    let mut candidates: VecDeque<Candidate> = VecDeque::new();
+    let mut candidates: VecDeque<UnconfirmedUse> = VecDeque::new();
     let mut instruction_number = 0;
     let mut distrusted_until = 0;
     let mut offset = section.start;
@@ -69,8 +69,9 @@ fn scan_section(
                 candidates.clear();
                 distrusted_until = instruction_number + MARGIN;
             }
-            let is_confirmed =
-                |first: &mut Candidate| first.instruction_number + MARGIN <= instruction_number;
+            let is_confirmed = |first: &mut UnconfirmedUse| {
+                first.instruction_number + MARGIN <= instruction_number
+            };
             while let Some(confirmed) = candidates.pop_front_if(is_confirmed) {
                 found.entry(confirmed.feature).or_insert(confirmed.sighting);
             }
@@ -86,7 +87,7 @@ fn scan_section(
                         mnemonic: format!("{:?}", instruction.mnemonic()).to_lowercase(),
                         offset: view.start() + instruction.ip(),
                     };
-                    candidates.push_back(Candidate {
+                    candidates.push_back(UnconfirmedUse {
                         instruction_number,
                         feature,
                         sighting,

@@ -2,14 +2,14 @@
 
 use nightwheel_core::{Arch, Digest, Platform};
 
-use super::machine::Found;
+use super::find::machine::Found;
 use crate::audit;
 use crate::binary::{Image, Role};
 use crate::facts::{Contents, Entry};
 
 /// What meets a need.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Target {
+pub(crate) enum Provider {
     /// Nothing has been found yet.
     Unknown,
     Platform,
@@ -27,14 +27,14 @@ pub(super) enum Target {
 
 /// A library that a binary links to, in any of its slices.
 #[derive(Debug)]
-pub(super) struct Need {
+pub(crate) struct Need {
     pub(super) name: String,
     pub(super) optional: bool,
     pub(super) arches: Vec<Arch>,
-    pub(super) target: Target,
+    pub(super) target: Provider,
 }
 
-pub(super) enum Source {
+pub(crate) enum BinaryOrigin {
     Member {
         name: String,
         /// Its installed path.
@@ -51,7 +51,7 @@ pub(super) enum Source {
 
 /// The facts about one file that bundling uses, with those of its slices joined.
 #[derive(Clone)]
-pub(super) struct Code {
+pub(crate) struct Code {
     pub(super) sha256: Digest,
     pub(super) is_program: bool,
     /// The soname or the install name.
@@ -62,8 +62,8 @@ pub(super) struct Code {
     pub(super) arches: Vec<Arch>,
 }
 
-pub(super) struct Binary {
-    pub(super) source: Source,
+pub(crate) struct Binary {
+    pub(super) source: BinaryOrigin,
     pub(super) code: Code,
     pub(super) needs: Vec<Need>,
     /// The folders of the machine that `$ORIGIN` may stand for.
@@ -84,7 +84,7 @@ pub(super) fn native_images(entry: &Entry, platform: Platform) -> Vec<&Image> {
 impl Binary {
     /// Returns `None` if the file has no code for `platform`.
     pub(super) fn new(
-        source: Source,
+        source: BinaryOrigin,
         entry: &Entry,
         platform: Platform,
         is_wheel: bool,
@@ -117,9 +117,9 @@ impl Binary {
                     optional: needed.optional,
                     arches: image.arch.iter().copied().collect(),
                     target: if is_platforms {
-                        Target::Platform
+                        Provider::Platform
                     } else {
-                        Target::Unknown
+                        Provider::Unknown
                     },
                 });
             }
@@ -136,15 +136,15 @@ impl Binary {
     /// Returns the member's name, or the library's path on the machine.
     pub(super) fn label(&self) -> &str {
         match &self.source {
-            Source::Member { name, .. } => name,
-            Source::Machine { found, .. } => &found.origin,
+            BinaryOrigin::Member { name, .. } => name,
+            BinaryOrigin::Machine { found, .. } => &found.origin,
         }
     }
 
     /// Returns the indexes of the libraries to copy that it links to.
     pub(super) fn libraries(&self) -> impl Iterator<Item = usize> {
         self.needs.iter().filter_map(|need| match need.target {
-            Target::Library(index) => Some(index),
+            Provider::Library(index) => Some(index),
             _ => None,
         })
     }

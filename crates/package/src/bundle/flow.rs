@@ -4,12 +4,12 @@ use std::path::Path;
 
 use nightwheel_core::{ArchiveFormat, Os, Platform, PlatformTag, Timestamp};
 
-use super::binary::Source;
+use super::binary::BinaryOrigin;
 use super::edit::{self, Patched};
 use super::error::Error;
-use super::graph::Graph;
+use super::find::graph::Graph;
+use super::find::machine::Machine;
 use super::layout::{Layout, without_root};
-use super::machine::Machine;
 use super::placement::{self, Placed, Plan};
 use super::request::{BundledLibrary, Request, Reworked};
 use super::symbols::{Collector, Subject};
@@ -140,7 +140,7 @@ fn add_copies(
 ) -> Result<Vec<BundledLibrary>, Error> {
     let mut bundled = Vec::new();
     for copy in &plan.copies {
-        if let Source::Machine { found, .. } = &graph.binaries[copy.index].source {
+        if let BinaryOrigin::Machine { found, .. } = &graph.binaries[copy.index].source {
             let member = graph.layout.member(&copy.path);
             working.set_executable(&member, Patched::open(&found.local)?);
             bundled.push(BundledLibrary {
@@ -163,7 +163,7 @@ fn subjects(graph: &Graph, plan: &Plan) -> Vec<Subject> {
     let own = graph
         .binaries
         .iter()
-        .filter(|it| matches!(it.source, Source::Member { .. }));
+        .filter(|it| matches!(it.source, BinaryOrigin::Member { .. }));
     let own = own.map(|binary| (binary, binary.label().to_owned()));
     let copies = plan
         .copies
@@ -173,7 +173,7 @@ fn subjects(graph: &Graph, plan: &Plan) -> Vec<Subject> {
         member,
         name: base_name(binary.label()).to_owned(),
         folders: binary.origins.clone(),
-        is_copy: matches!(binary.source, Source::Machine { .. }),
+        is_copy: matches!(binary.source, BinaryOrigin::Machine { .. }),
     });
     subjects.collect()
 }
@@ -194,8 +194,8 @@ fn relink(working: &mut WorkingCopy, graph: &Graph, plan: &Plan) -> Result<(), E
     {
         let binary = &graph.binaries[*index];
         let (member, has_moved) = match &binary.source {
-            Source::Member { name, path: own } => (name.clone(), own != path),
-            Source::Machine { .. } => (graph.layout.member(path), false),
+            BinaryOrigin::Member { name, path: own } => (name.clone(), own != path),
+            BinaryOrigin::Machine { .. } => (graph.layout.member(path), false),
         };
         let mut content = working.file(&member)?.content.clone();
         let edited = match graph.platform.os() {

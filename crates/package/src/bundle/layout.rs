@@ -15,7 +15,7 @@ pub(super) const PREFIX: &str = "prefix";
 /// Where a wheel's scripts go.
 pub(super) const SCRIPTS: &str = "prefix/bin";
 
-pub(super) enum Layout {
+pub(crate) enum Layout {
     Wheel {
         /// `NAME-VERSION`, as in the name of `.dist-info`.
         stem: String,

@@ -8,23 +8,20 @@ mod binary;
 mod edit;
 mod error;
 mod flow;
-mod graph;
 mod layout;
-mod machine;
 mod placement;
 mod python;
 mod relocate;
 mod request;
 mod sbom;
-mod search;
-mod suppliers;
 mod symbols;
 
+pub(crate) mod find;
 mod working_copy;
 
 pub use error::Error;
+pub use find::machine::{Found, Lookup, Machine, ThisMachine};
+pub use find::suppliers::{GPU_DRIVER_LIBRARIES, is_drivers_or_pythons};
 pub use flow::rework;
-pub use machine::{Found, Lookup, Machine, ThisMachine};
 pub use request::{BundledLibrary, Request, Reworked};
 pub(crate) use sbom::FILE_NAME as SBOM_FILE_NAME;
-pub use suppliers::{GPU_DRIVER_LIBRARIES, is_drivers_or_pythons};

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use nightwheel_core::{Digest, Os};
 use relative_path::RelativePath;
 
-use super::binary::{Binary, Source, Target, push_new};
+use super::binary::{Binary, BinaryOrigin, Provider, push_new};
 use super::edit::Relink;
 use super::error::Error;
-use super::graph::Graph;
+use super::find::graph::Graph;
+use super::find::search;
 use super::layout::{PREFIX, ROOT, SCRIPTS, after_origin, is_below, root_of, way};
 use super::python::DllSearch;
-use super::search;
 use crate::archive::{base_name, parent};
 use crate::facts::Facts;
 
@@ -62,7 +62,7 @@ pub(super) fn plan(graph: &Graph, facts: &Facts) -> Result<Plan, Error> {
     };
     let mut copies = BTreeSet::new();
     for (index, binary) in graph.binaries.iter().enumerate() {
-        let Source::Member { path, .. } = &binary.source else {
+        let BinaryOrigin::Member { path, .. } = &binary.source else {
             continue;
         };
         let path = planner
@@ -95,7 +95,7 @@ pub(super) fn plan(graph: &Graph, facts: &Facts) -> Result<Plan, Error> {
 /// each name, and shares it between all wheels. In an archive it keeps its name, so that programs can link to it.
 fn name_of_copy(graph: &Graph, index: usize) -> String {
     let binary = &graph.binaries[index];
-    let Source::Machine { found, name, .. } = &binary.source else {
+    let BinaryOrigin::Machine { found, name, .. } = &binary.source else {
         return String::new();
     };
     let is_windows = graph.platform.os() == Some(Os::Windows);
@@ -127,10 +127,10 @@ impl Planner<'_> {
     fn moved_program(&self, binary: &Binary, path: &str) -> Option<String> {
         let project = self.graph.layout.project()?;
         let roots = binary.needs.iter().filter_map(|need| match &need.target {
-            Target::Library(_) | Target::Dependency(_) => Some(ROOT),
-            Target::Member(path) => Some(root_of(path)),
-            Target::Met => Some(PREFIX),
-            Target::Unknown | Target::Platform | Target::Outside => None,
+            Provider::Library(_) | Provider::Dependency(_) => Some(ROOT),
+            Provider::Member(path) => Some(root_of(path)),
+            Provider::Met => Some(PREFIX),
+            Provider::Unknown | Provider::Platform | Provider::Outside => None,
         });
         let needs_only_site_packages = roots.collect::<HashSet<_>>() == HashSet::from([ROOT]);
         let moves = needs_only_site_packages
@@ -154,7 +154,7 @@ impl Planner<'_> {
             Some(project) => format!("{ROOT}/{project}.libs"),
             None => {
                 let has = |folder: &str| {
-                    self.graph.binaries.iter().any(|it| matches!(&it.source, Source::Member { path, .. } if is_below(path, folder)))
+                    self.graph.binaries.iter().any(|it| matches!(&it.source, BinaryOrigin::Member { path, .. } if is_below(path, folder)))
                 };
                 let (lib, lib64) = (format!("{ROOT}/lib"), format!("{ROOT}/lib64"));
                 if has(&lib64) && !has(&lib) {
@@ -167,7 +167,7 @@ impl Planner<'_> {
     }
 
     fn has_program(&self, folder: &str) -> bool {
-        let is_there = |binary: &Binary| matches!(&binary.source, Source::Member { path, .. } if parent(path) == folder);
+        let is_there = |binary: &Binary| matches!(&binary.source, BinaryOrigin::Member { path, .. } if parent(path) == folder);
         self.graph
             .binaries
             .iter()
@@ -190,15 +190,15 @@ impl Planner<'_> {
         let loaded = graph.closure(index).into_iter().chain([index]);
         for need in loaded.flat_map(|index| &graph.binaries[index].needs) {
             match &need.target {
-                Target::Library(library) => {
+                Provider::Library(library) => {
                     search.folders.insert(home.to_owned());
                     search.preloaded.extend(
                         need.optional
                             .then(|| format!("{home}/{}", self.names[*library])),
                     );
                 }
-                Target::Dependency(folders) => search.folders.extend(folders.iter().cloned()),
-                Target::Member(member) => search.own_folders.extend([parent(member).to_owned()]),
+                Provider::Dependency(folders) => search.folders.extend(folders.iter().cloned()),
+                Provider::Member(member) => search.own_folders.extend([parent(member).to_owned()]),
                 _ => {}
             }
         }
@@ -224,7 +224,7 @@ impl Planner<'_> {
         if !graph.layout.is_wheel() && self.os != Some(Os::Windows) {
             let needs = graph.binaries.iter().flat_map(|other| &other.needs);
             let names = needs
-                .filter(|need| need.target == Target::Library(index))
+                .filter(|need| need.target == Provider::Library(index))
                 .map(|need| base_name(&need.name));
             links.extend(
                 names
@@ -270,16 +270,16 @@ impl Planner<'_> {
         for need in &binary.needs {
             let needed_file = search::file_name(&need.name, self.os);
             let (folders, file) = match &need.target {
-                Target::Library(index) if self.graph.layout.is_wheel() => {
+                Provider::Library(index) if self.graph.layout.is_wheel() => {
                     (vec![home], self.names[*index].as_str())
                 }
-                Target::Library(_) => (vec![home], needed_file.as_str()),
-                Target::Member(member) => (vec![parent(member)], base_name(member)),
-                Target::Dependency(folders) => (
+                Provider::Library(_) => (vec![home], needed_file.as_str()),
+                Provider::Member(member) => (vec![parent(member)], base_name(member)),
+                Provider::Dependency(folders) => (
                     folders.iter().map(String::as_str).collect(),
                     needed_file.as_str(),
                 ),
-                Target::Unknown | Target::Platform | Target::Outside | Target::Met => {
+                Provider::Unknown | Provider::Platform | Provider::Outside | Provider::Met => {
                     (Vec::new(), need.name.as_str())
                 }
             };
@@ -300,7 +300,7 @@ impl Planner<'_> {
                 }
                 _ => file.to_owned(),
             };
-            if matches!(need.target, Target::Outside | Target::Dependency(_)) {
+            if matches!(need.target, Provider::Outside | Provider::Dependency(_)) {
                 self.plan.outside.insert(name.clone());
             }
             if name != need.name {
@@ -324,7 +324,7 @@ impl Planner<'_> {
     fn kept_run_paths(&self, binary: &Binary, path: &str) -> Vec<String> {
         let folder = parent(path);
         let stays_in_place =
-            matches!(&binary.source, Source::Member { path: own, .. } if own == path);
+            matches!(&binary.source, BinaryOrigin::Member { path: own, .. } if own == path);
         let origin = if self.os == Some(Os::MacOs) {
             "@loader_path"
         } else {

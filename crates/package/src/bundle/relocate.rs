@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
 
-use super::binary::Source;
-use super::graph::Graph;
+use super::binary::BinaryOrigin;
+use super::find::graph::Graph;
 use super::layout::{ROOT, way};
 use super::placement::Plan;
 use crate::archive::{base_name, parent};
@@ -87,7 +87,7 @@ pub(super) fn relocate(facts: &Facts, graph: &Graph, plan: &Plan) -> Relocated {
     }
     let copies = plan.copies.iter().filter_map(|copy| {
         let binary = &graph.binaries[copy.index];
-        let Source::Machine { name, .. } = &binary.source else {
+        let BinaryOrigin::Machine { name, .. } = &binary.source else {
             return None;
         };
         Some(Copy {

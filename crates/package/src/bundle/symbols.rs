@@ -8,10 +8,10 @@ use nightwheel_core::{DebugFile, Key, LocalFile, Os};
 
 use super::edit::{self, Patched, PdbReference, Split};
 use super::error::Error;
-use super::machine::{Lookup, Machine};
+use super::find::machine::{Lookup, Machine};
 use super::working_copy::WorkingCopy;
 use crate::archive::{base_name, parent};
-use crate::write::Output;
+use crate::write::HashedFile;
 
 /// Where a dSYM keeps its debug information.
 const DWARF_FOLDER: &str = ".dSYM/Contents/Resources/DWARF";
@@ -247,7 +247,7 @@ fn pdb_identity(content: &Patched) -> Option<([u8; 16], u32)> {
 }
 
 fn save(content: &Patched, path: &Path) -> Result<LocalFile, Error> {
-    let mut output = Output::create(path)?;
+    let mut output = HashedFile::create(path)?;
     io::copy(&mut content.reader(), &mut output)?;
     output.flush()?;
     let (sha256, _size) = output.finish()?;

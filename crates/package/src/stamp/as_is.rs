@@ -8,8 +8,9 @@ use nightwheel_core::{
 };
 
 use super::error::{Error, Warning};
+use super::kinds::sdist;
 use super::package::requires_python;
-use super::{contents, sdist, siblings};
+use super::{contents, siblings};
 use crate::archive::{Container, Format, Headers};
 use crate::audit::{self, Code, Expected, Finding, TagInName};
 use crate::binary::Depth;

@@ -10,7 +10,7 @@ use nightwheel_core::{Digest, FileKind, FileName, Hashing, NameParts, Requiremen
 
 use super::build_info::{self, DESCRIPTION_FILE, is_written_by_stamping};
 use super::error::Error;
-use super::sdist;
+use super::kinds::sdist;
 use super::version_file::VersionFiles;
 use crate::archive::{Container, Kind, Member, base_name};
 use crate::binary::Depth;

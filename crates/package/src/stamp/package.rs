@@ -8,14 +8,14 @@ use nightwheel_core::{
 };
 
 use super::build_info::{self, Nightly};
+use super::contents;
 use super::error::Error;
-use super::input::Input;
-use super::other_kinds::OtherKind;
+use super::input::{Input, OtherKind};
+use super::kinds::{sdist, sdk, wheel};
 use super::settings::{Stamp, Stamping};
 use super::siblings::{self, Siblings};
 use super::verdict::{Verdict, allowing_outside, check_kind};
 use super::version_file::VersionFiles;
-use super::{contents, sdist, sdk, wheel};
 use crate::archive::{Container, Headers, base_name};
 use crate::binary::Depth;
 use crate::bundle::Reworked;

@@ -58,7 +58,7 @@ impl Stamp {
 }
 
 /// An audited file as it is on disk, and what it is to be published as.
-pub(super) struct Stamping<'a> {
+pub(crate) struct Stamping<'a> {
     pub(super) container: &'a Container,
     /// What the audit read. Its digests and metadata are reused, so that the members need not be read again.
     pub(super) facts: &'a Facts,

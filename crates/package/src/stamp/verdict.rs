@@ -6,9 +6,10 @@ use nightwheel_core::{
 };
 
 use super::error::Error;
+use super::gate;
 use super::input::Input;
+use super::kinds::{sdist, sdk};
 use super::settings::Stamp;
-use super::{gate, sdist, sdk};
 use crate::archive::{Format, Kind};
 use crate::audit::{self, Code, Expected, TagInName};
 use crate::binary::Depth;

@@ -11,7 +11,7 @@ mod writer;
 
 pub(crate) use deflate::Deflated;
 pub(crate) use draft::{Contents, Draft, NewFile, Rewrite};
-pub(crate) use output::Output;
+pub(crate) use output::HashedFile;
 pub(crate) use packer::MIN_ZIP64_BYTES;
 pub use packer::Packer;
 pub(crate) use writer::write;

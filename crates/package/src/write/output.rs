@@ -13,7 +13,7 @@ use crate::archive::BUFFER_BYTES;
 const MAX_QUEUED_BLOCKS: usize = 8;
 
 /// A new file that is hashed while it is written, so that it need not be read again for its digest.
-pub(crate) struct Output {
+pub(crate) struct HashedFile {
     file: BufWriter<Tee>,
     /// A zip writer asks for the position at each member. Asking the `BufWriter` would flush it each time.
     position: u64,
@@ -27,7 +27,7 @@ struct Tee {
     to_hasher: Option<SyncSender<Vec<u8>>>,
 }
 
-impl Output {
+impl HashedFile {
     /// Creates the file at `path`, replacing one that is there.
     pub(crate) fn create(path: &Path) -> io::Result<Self> {
         let (sender, blocks) = sync_channel(MAX_QUEUED_BLOCKS);
@@ -81,7 +81,7 @@ impl Write for Tee {
     }
 }
 
-impl Write for Output {
+impl Write for HashedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.file.write(bytes)?;
         self.position += count as u64;
@@ -93,7 +93,7 @@ impl Write for Output {
     }
 }
 
-impl Seek for Output {
+impl Seek for HashedFile {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         if to == SeekFrom::Current(0) || to == SeekFrom::Start(self.position) {
             return Ok(self.position);

@@ -9,7 +9,7 @@ use tar::EntryType;
 use zip::write::{SimpleFileOptions, ZipFileBuilder};
 
 use super::deflate::{Deflated, ParallelGzip};
-use super::output::Output;
+use super::output::HashedFile;
 use crate::archive::{BUFFER_BYTES, Kind, Member};
 
 /// Deflate can make its input a little larger, so a zip member switches to ZIP64 well before 4 GiB.
@@ -20,13 +20,13 @@ const ZSTD_LEVEL: i32 = 9;
 
 enum Writer {
     Zip {
-        zip: Box<zip::ZipWriter<Output>>,
+        zip: Box<zip::ZipWriter<HashedFile>>,
         /// Where large members are compressed into temporary files.
         scratch_folder: PathBuf,
     },
-    Gzip(Box<tar::Builder<ParallelGzip<Output>>>),
-    Zstd(Box<tar::Builder<zstd::Encoder<'static, Output>>>),
-    Plain(Box<tar::Builder<Output>>),
+    Gzip(Box<tar::Builder<ParallelGzip<HashedFile>>>),
+    Zstd(Box<tar::Builder<zstd::Encoder<'static, HashedFile>>>),
+    Plain(Box<tar::Builder<HashedFile>>),
 }
 
 /// Writes a zip or tar file, one member at a time.
@@ -53,7 +53,7 @@ fn zip_time(time: Timestamp) -> zip::DateTime {
 impl Packer {
     /// Creates an archive at `path`. Every member gets `time` as its modification time.
     pub fn create(path: &Path, format: ArchiveFormat, time: Timestamp) -> io::Result<Self> {
-        let file = Output::create(path)?;
+        let file = HashedFile::create(path)?;
         let writer = match format {
             ArchiveFormat::Zip => Writer::Zip {
                 zip: Box::new(zip::ZipWriter::new(file)),
@@ -73,11 +73,11 @@ impl Packer {
 
     /// Creates a tar file that is not compressed.
     pub(crate) fn create_plain_tar(path: &Path, time: Timestamp) -> io::Result<Self> {
-        let writer = Writer::Plain(Box::new(tar::Builder::new(Output::create(path)?)));
+        let writer = Writer::Plain(Box::new(tar::Builder::new(HashedFile::create(path)?)));
         Ok(Self { writer, time })
     }
 
-    fn zip(&mut self) -> io::Result<&mut zip::ZipWriter<Output>> {
+    fn zip(&mut self) -> io::Result<&mut zip::ZipWriter<HashedFile>> {
         match &mut self.writer {
             Writer::Zip { zip, .. } => Ok(zip),
             _ => Err(io::Error::other("only a zip file takes compressed members")),
@@ -105,7 +105,7 @@ impl Packer {
     }
 
     /// Adds a regular file to a zip file. It is compressed in memory first, so that the writer need not seek back
-    /// to fill in its sizes, and [`Output`] can go on hashing.
+    /// to fill in its sizes, and [`HashedFile`] can go on hashing.
     pub(super) fn add_without_seeking(
         &mut self,
         name: &str,

@@ -7,8 +7,8 @@ pub(crate) mod staging;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use nightwheel_channel::Packaged;
 use nightwheel_channel::format::{Attempt, BuildEnvironment, FileRecord, Manifest, TestRecord};
-use nightwheel_channel::publisher::Packaged;
 use nightwheel_channel::site::json;
 use nightwheel_channel::{self as channel, Channel, Snapshot};
 use nightwheel_core::{

@@ -9,7 +9,7 @@ use nightwheel_core::process::{self, Exit, Limit};
 use nightwheel_core::{Cancel, Platform};
 
 use crate::config::RunnerSettings;
-use crate::runners::runner::{Backend, CLEANUP_TIMEOUT, Capabilities};
+use crate::runners::runner::{Backend, CLEANUP_TIMEOUT, RunnerAbilities};
 use crate::runners::script::{self, Layout, Script};
 use crate::runners::{Environment, Error, Log, Runner, Task, TaskResult};
 
@@ -18,7 +18,7 @@ static CORES: LazyLock<usize> =
 
 pub(super) fn backend() -> Backend {
     Backend {
-        capabilities: Capabilities {
+        capabilities: RunnerAbilities {
             is_this_machine: true,
             has_host_platform: true,
             shares_work_folder: true,

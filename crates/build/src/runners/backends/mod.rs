@@ -4,7 +4,7 @@ mod local;
 mod slurm;
 mod ssh;
 
-use super::runner::{Backend, Capabilities};
+use super::runner::{Backend, RunnerAbilities};
 use super::{Environment, Runner};
 use crate::config::{RunnerKind, RunnerSettings};
 
@@ -16,7 +16,7 @@ fn backend(kind: RunnerKind) -> Backend {
     }
 }
 
-pub(super) fn capabilities(settings: &RunnerSettings) -> Capabilities {
+pub(super) fn capabilities(settings: &RunnerSettings) -> RunnerAbilities {
     backend(settings.kind).capabilities
 }
 

@@ -8,8 +8,8 @@ use nightwheel_core::Night;
 use super::Doubt;
 use super::evidence::Evidence;
 use super::merge::State;
+use crate::answers::retention;
 use crate::format::{DefinedBy, Ledger, NightEntry, NightState, Retention, Target};
-use crate::retention;
 
 /// Returns a ledger that names no records yet. The commit adds those.
 pub(super) fn base_ledger(

@@ -7,8 +7,7 @@ use nightwheel_core::{Night, Outcome, Page};
 
 use super::Transaction;
 use crate::Error;
-use crate::answers::expect_regular_uploads;
-use crate::answers::gaps;
+use crate::answers::{expect_regular_uploads, gaps};
 use crate::format::{Attempt, Cell, FORMAT, FileRecord, History, Listed, Manifest, NightEntry};
 
 impl Transaction<'_> {
@@ -227,7 +226,7 @@ fn history_cells(manifest: &Manifest) -> BTreeMap<String, Cell> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::samples::manifest;
+    use crate::samples::manifest;
 
     const A: &str = "a-1-py3-none-any.whl";
     const B: &str = "b-1-py3-none-any.whl";

@@ -10,7 +10,7 @@ use nightwheel_core::process::Exit;
 use nightwheel_core::{BestEffort, Cancel};
 
 use crate::config::RunnerSettings;
-use crate::runners::runner::{Backend, Capabilities};
+use crate::runners::runner::{Backend, RunnerAbilities};
 use crate::runners::script::{self, Layout, Script, StatusFile, quote};
 use crate::runners::{Environment, Error, Log, Runner, Task, TaskResult};
 use controller::{BatchJob, Controller, State, Status};
@@ -24,7 +24,7 @@ const MAX_POLL_INTERVAL: Duration = Duration::from_secs(15);
 
 pub(super) fn backend() -> Backend {
     Backend {
-        capabilities: Capabilities {
+        capabilities: RunnerAbilities {
             is_this_machine: false,
             has_host_platform: true,
             shares_work_folder: true,

@@ -16,7 +16,7 @@ use nightwheel_package::write::Packer;
 use parking_lot::Mutex;
 
 use crate::config::{HostShell, RunnerSettings};
-use crate::runners::runner::{Backend, CLEANUP_TIMEOUT, Capabilities};
+use crate::runners::runner::{Backend, CLEANUP_TIMEOUT, RunnerAbilities};
 use crate::runners::script::{self, Layout, ScriptFile, StatusFile, input_path};
 use crate::runners::{
     Environment, Error, Log, Runner, Task, TaskOutput, TaskResult, Value, Workspace, remove_tree,
@@ -29,7 +29,7 @@ const CONNECTION_FAILED: i32 = 255;
 
 pub(super) fn backend() -> Backend {
     Backend {
-        capabilities: Capabilities {
+        capabilities: RunnerAbilities {
             is_this_machine: false,
             has_host_platform: false,
             shares_work_folder: false,

@@ -1,0 +1,84 @@
+//! The last steps of `publish` and of `upload`, which concern the night as a whole.
+
+use nightwheel_build::job::{RunContext, run_night_tests};
+use nightwheel_build::plan::PublishRequest;
+use nightwheel_channel::Publisher;
+use nightwheel_channel::UpcomingSiblings;
+use nightwheel_channel::format::{Gap, GapKind, NightState};
+use nightwheel_core::describe;
+
+use crate::context::Context;
+use crate::dependencies;
+use crate::error::Error;
+
+/// How a night stands after a run.
+#[derive(Debug, Clone, Default)]
+pub struct NightStatus {
+    /// `None` if the channel does not have the night.
+    pub state: Option<NightState>,
+    pub gaps: Vec<Gap>,
+    /// Whether this run ran a night test.
+    pub was_tested: bool,
+}
+
+impl NightStatus {
+    /// Whether the night has failed for another reason than a job's outcome.
+    pub fn has_failed_as_a_whole(&self) -> bool {
+        self.state == Some(NightState::Failed)
+            && self.gaps.iter().any(|gap| gap.kind != GapKind::Missing)
+    }
+
+    pub fn has_failed_test(&self) -> bool {
+        self.gaps.iter().any(|gap| gap.kind == GapKind::TestFailed)
+    }
+
+    pub fn messages(&self) -> Vec<String> {
+        self.gaps.iter().map(|gap| gap.message.clone()).collect()
+    }
+}
+
+/// Mends the wheels' requirements, lists their dependencies, runs the night's tests if the rest is there, and renders the pages.
+///
+/// `request` is that of a `publish`.
+pub(crate) fn finish_night(
+    context: &Context,
+    run: &RunContext,
+    upcoming: &UpcomingSiblings,
+    request: Option<&PublishRequest>,
+) -> Result<NightStatus, Error> {
+    let channel = &context.channel;
+    let night = run.night;
+    let mut was_tested = false;
+    if !context.cancel.is_cancelled() {
+        let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
+        let publisher = Publisher::new(channel, night, upcoming, scratch.path().to_owned());
+        match publisher.mend() {
+            Ok(names) => {
+                for name in names {
+                    context.events.note(format!(
+                        "published {name}, whose requirements name the siblings that the night now has"
+                    ));
+                }
+            }
+            // The night's gaps say what is left unresolved, and the next run tries again.
+            Err(error) => context.events.warn(format!(
+                "a wheel's requirements were not mended: {}",
+                describe(&error)
+            )),
+        }
+        dependencies::refresh(context, &[night]);
+        if !context.config.file.test.is_empty() {
+            // The tests can take hours, and the files are ready now.
+            channel.render()?;
+            was_tested = run_night_tests(run, request, &context.source_context())?;
+        }
+    }
+    channel.render_after_commit()?;
+
+    let snapshot = channel.recent_snapshot()?;
+    Ok(NightStatus {
+        state: snapshot.ledger.nights.get(&night).map(|entry| entry.state),
+        gaps: snapshot.manifest_or_empty(night)?.gaps.clone(),
+        was_tested,
+    })
+}

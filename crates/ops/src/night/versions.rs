@@ -1,0 +1,124 @@
+//! Finds the version of a recipe's jobs in its pinned source.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nightwheel_build::config::{RecipeSettings, VersionSource};
+use nightwheel_build::plan::Job;
+use nightwheel_build::runners::Environment;
+use nightwheel_build::source::{self, SourceTree};
+use nightwheel_core::process::{self, Limit};
+use nightwheel_core::{JobId, ParseError, Version, parse_version};
+
+use crate::context::Context;
+
+const COMMAND_TIMEOUT: Duration = Duration::from_mins(5);
+
+/// Why a recipe's `version` finds none.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub(crate) enum VersionError {
+    #[error("no tag that matches `{0}` and holds a version comes before this commit")]
+    #[diagnostic(help(
+        "push one, and fetch the tags if the repository is a shallow clone; or take `version` from a `file`"
+    ))]
+    NoTag(String),
+    #[error("the source has no file `{0}`")]
+    #[diagnostic(help("correct `version.file`; its path is from the top of the source"))]
+    NoFile(String),
+    #[error("`{pattern}` matches nothing in `{path}`")]
+    #[diagnostic(help("correct `version.pattern`"))]
+    NoMatch { pattern: String, path: String },
+    #[error("`version.command` {0}")]
+    #[diagnostic(help(
+        "it runs in a copy of the source, and must print the version as its last line"
+    ))]
+    Command(String),
+    #[error("{0}")]
+    #[diagnostic(help("that is what the recipe's `version` finds in the source"))]
+    NotAVersion(#[from] ParseError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Source(#[from] source::Error),
+}
+
+/// Returns the version of each of the jobs whose recipe says where to find it.
+pub(crate) fn find_versions<'a>(
+    context: &Context,
+    jobs: impl Iterator<Item = &'a Job>,
+    source: &SourceTree,
+) -> Result<BTreeMap<JobId, Version>, VersionError> {
+    // Only an override makes one job's version differ from another's.
+    let mut found: Vec<(&Arc<RecipeSettings>, Version)> = Vec::new();
+    let mut versions = BTreeMap::new();
+    for job in jobs {
+        let Some(place) = job.settings.version_source() else {
+            continue;
+        };
+        let known = found.iter().find(|(it, _)| Arc::ptr_eq(it, &job.settings));
+        let version = match known {
+            Some((_, version)) => version.clone(),
+            None => find(context, job, place, source)?,
+        };
+        found.push((&job.settings, version.clone()));
+        versions.insert(job.id.clone(), version);
+    }
+    Ok(versions)
+}
+
+fn find(
+    context: &Context,
+    job: &Job,
+    place: &VersionSource,
+    source: &SourceTree,
+) -> Result<Version, VersionError> {
+    let text = match place {
+        VersionSource::Tag(glob) => {
+            return source
+                .last_tag(glob)?
+                .ok_or_else(|| VersionError::NoTag(glob.clone()));
+        }
+        VersionSource::File { path, pattern } => {
+            let contents = source.read(path.as_str())?;
+            let contents = contents.ok_or_else(|| VersionError::NoFile(path.to_string()))?;
+            match pattern {
+                None => contents,
+                Some(pattern) => {
+                    pattern
+                        .find(contents.as_bytes())
+                        .ok_or_else(|| VersionError::NoMatch {
+                            pattern: pattern.to_string(),
+                            path: path.to_string(),
+                        })?
+                }
+            }
+        }
+        VersionSource::Command(line) => run_command(context, job, line, source)?,
+    };
+    let shown: String = text.trim().chars().take(200).collect();
+    Ok(parse_version(&context.secrets.mask_output(&shown))?)
+}
+
+/// Returns the last line that the command prints.
+fn run_command(
+    context: &Context,
+    job: &Job,
+    line: &str,
+    source: &SourceTree,
+) -> Result<String, VersionError> {
+    let scratch = context.config.work.scratch().map_err(source::Error::from)?;
+    let folder = scratch.path().join("source");
+    source.copy_to(&folder, &job.settings.source, &job.recipe, &context.cancel)?;
+    let mut command = Environment::of(&context.config).shell_command(line);
+    command
+        .current_dir(&folder)
+        .env("RECIPE_DIR", &job.recipe.folder);
+    let printed = process::capture(command, &Limit::new(COMMAND_TIMEOUT, &context.cancel))
+        .map_err(|error| VersionError::Command(format!("cannot be run: {error}")))?;
+    if !printed.exit.is_success() {
+        let stderr = context.secrets.mask_output(&printed.stderr);
+        return Err(VersionError::Command(format!("{}: {stderr}", printed.exit)));
+    }
+    let last_line = printed.stdout.trim_end().lines().next_back();
+    Ok(last_line.unwrap_or_default().to_owned())
+}

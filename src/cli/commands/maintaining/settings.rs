@@ -1,0 +1,101 @@
+//! `nightwheel settings`
+
+use nightwheel_build::config::Config;
+use nightwheel_channel::format::Site;
+use nightwheel_ops as ops;
+
+use crate::api::Error;
+use crate::cli::report::text::{count, or_dash, table};
+use crate::cli::session::{CommandResult, Exit, Session};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum Setting {
+    Title,
+    DefaultVariant,
+    #[value(alias = "store.public_url")]
+    PublicUrl,
+    #[value(alias = "retention.nights")]
+    Retention,
+    Dependencies,
+}
+
+impl Setting {
+    /// Returns the key of publish.toml that gives this setting a value, if `config` has one.
+    fn key_in(self, config: &Config) -> Option<&'static str> {
+        let stated = config.site_settings();
+        match self {
+            Self::Title => stated.title.is_some().then_some("title"),
+            Self::DefaultVariant => stated
+                .default_variant
+                .is_some()
+                .then_some("default_variant"),
+            Self::PublicUrl => stated.public_url.is_some().then_some("store.public_url"),
+            Self::Retention => stated.retention.is_some().then_some("retention.nights"),
+            Self::Dependencies => config.file.dependencies.is_some().then_some("dependencies"),
+        }
+    }
+}
+
+fn without(mut site: Site, settings: &[Setting]) -> Site {
+    for setting in settings {
+        match setting {
+            Setting::Title => site.title.clear(),
+            Setting::DefaultVariant => site.default_variant = None,
+            Setting::PublicUrl => site.public_url = None,
+            Setting::Retention => site.retention = None,
+            Setting::Dependencies => {}
+        }
+    }
+    site
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Remove a setting from the channel. Take it out of publish.toml too
+    #[arg(long, value_enum, value_name = "KEY")]
+    unset: Vec<Setting>,
+    /// Change the default variant even if that takes wheels out of `simple/`
+    #[arg(long)]
+    force: bool,
+}
+
+pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
+    let context = session.context()?;
+    if let Some(key) = args
+        .unset
+        .iter()
+        .find_map(|unset| unset.key_in(&context.config))
+    {
+        return Err(Error::usage(
+            format!("the config still sets `{key}`"),
+            "take it out of publish.toml, and run this again",
+        ));
+    }
+    let unset = |site| without(site, &args.unset);
+    let site = ops::change_settings(
+        &context,
+        unset,
+        args.unset.contains(&Setting::Dependencies),
+        args.force,
+    )?;
+    let snapshot = context.channel.snapshot()?;
+    let dependencies = snapshot
+        .dependencies()
+        .map(|it| format!("{} from {}", count(it.lists.len(), "project"), it.index));
+    let retention = site.retention.map(|nights| format!("{nights} nights"));
+    let rows = [
+        ["title".into(), site.title.clone()],
+        [
+            "default_variant".into(),
+            or_dash(site.default_variant.as_ref()),
+        ],
+        ["public_url".into(), or_dash(site.public_url.as_ref())],
+        ["retention".into(), or_dash(retention)],
+        ["dependencies".into(), or_dash(dependencies)],
+    ];
+    session
+        .out
+        .outcome(&site, true, || table(["setting", "value"], rows));
+    Ok(Exit::Success)
+}

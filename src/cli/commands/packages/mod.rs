@@ -1,0 +1,4 @@
+//! The commands that work on files, with no channel.
+
+pub(crate) mod bundle;
+pub(crate) mod inspect;

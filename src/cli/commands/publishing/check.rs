@@ -1,0 +1,112 @@
+//! `nightwheel check`
+
+use nightwheel_build::config::Config;
+use nightwheel_core::Explanation;
+use nightwheel_ops::{self as ops, Checkup};
+use nightwheel_store::ProbeReport;
+use serde_json::json;
+
+use crate::cli::github::Workflow;
+use crate::cli::report::text::count;
+use crate::cli::session::{CommandResult, Exit, Session};
+
+pub(crate) fn run(session: &Session) -> CommandResult {
+    let context = session.context()?;
+    let mut checkup = ops::check(&context)?;
+    checkup
+        .warnings
+        .extend(workflow_warnings(session, &context.config));
+    let warnings: Vec<_> = checkup.warnings.iter().map(Explanation::to_text).collect();
+    let errors: Vec<_> = checkup.errors.iter().map(Explanation::to_text).collect();
+    for warning in &warnings {
+        session.events.warn(warning);
+    }
+    for error in &errors {
+        session.events.error(error);
+    }
+    let ok = errors.is_empty();
+    let value = json!({
+        "ok": ok,
+        "jobs": checkup.jobs,
+        "next_runs": checkup.next_runs,
+        "store": checkup.probe,
+        "warnings": warnings,
+        "errors": errors,
+    });
+    session.out.outcome(&value, ok, || lines(&checkup));
+    Ok(Exit::success_if(ok))
+}
+
+/// Says what would go wrong on GitHub, if the repository has a workflow that runs nightwheel.
+fn workflow_warnings(session: &Session, config: &Config) -> Vec<Explanation> {
+    let existing = std::fs::read_to_string(Workflow::path(config.folder())).unwrap_or_default();
+    if !existing.contains("--format github") {
+        return Vec::new();
+    }
+    match session.workflow(config) {
+        Ok(workflow) => [workflow.missing_from(&existing), workflow.warnings].concat(),
+        Err(error) => vec![error.explain()],
+    }
+}
+
+fn lines(checkup: &Checkup) -> Vec<String> {
+    let mut lines = vec![format!(
+        "config: {}, with {} and {}",
+        checkup.config.display(),
+        count(checkup.recipes, "recipe"),
+        count(checkup.jobs, "job")
+    )];
+    for runner in &checkup.runners {
+        lines.push(format!("runner {}: {}", runner.name, runner.description));
+    }
+    for untested in &checkup.untested {
+        lines.push(format!(
+            "{}: `{}` will be recorded as not tested: {}",
+            untested.job, untested.suite, untested.why
+        ));
+    }
+    if !checkup.next_runs.is_empty() {
+        lines.push(format!("next runs, in {}:", checkup.zone));
+    }
+    for time in &checkup.next_runs {
+        lines.push(format!("  {}", time.format("%Y-%m-%d %H:%M %:z (%a)")));
+    }
+    lines.push(format!("store: {}", checkup.store));
+    lines.extend(feature_lines(&checkup.probe));
+    lines
+}
+
+/// Says for each feature that was tried whether the store has it, and what that means.
+fn feature_lines(probe: &ProbeReport) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut add = |name: &str, has: Option<bool>, with: &str, without: &str| match has {
+        Some(true) => lines.push(format!("  {name}: yes; {with}")),
+        Some(false) => lines.push(format!("  {name}: no; {without}")),
+        None => {}
+    };
+    add(
+        "conditional writes",
+        Some(probe.conditional_writes),
+        "any number of machines may publish at once",
+        "only one publisher may run at a time",
+    );
+    add(
+        "checksums",
+        Some(probe.checksums),
+        "the store refuses damaged uploads",
+        "only sizes are checked, so run `verify --deep` now and then",
+    );
+    add(
+        "keys that end in /",
+        probe.directory_keys,
+        "pip can use the bucket's own address",
+        "pip needs an HTTPS server or CDN that serves index.html, or `nightwheel serve`",
+    );
+    add(
+        "anonymous reads",
+        probe.anonymous_reads,
+        "anyone can install",
+        "users need a public-read policy, a CDN, or `nightwheel serve`",
+    );
+    lines
+}

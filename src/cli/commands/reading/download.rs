@@ -1,0 +1,87 @@
+//! `nightwheel download`
+
+use std::path::PathBuf;
+
+use nightwheel_channel::Error;
+use nightwheel_core::{Platform, Requirement};
+use nightwheel_ops::client;
+
+use crate::cli::options;
+use crate::cli::session::{CommandResult, Exit, Session};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    choosing: options::Choosing,
+    /// This night, or else the newest before it that has the file. Default: the newest
+    #[arg(long)]
+    date: Option<String>,
+    /// The platform. Default: this machine's
+    #[arg(long)]
+    platform: Option<Platform>,
+    /// Also unpack it
+    #[arg(long)]
+    extract: bool,
+    /// Where to put it
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    out: PathBuf,
+    #[command(flatten)]
+    reading: options::Reading,
+}
+
+pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
+    let opened = args.reading.open(session, None)?;
+    let snapshot = opened.channel.existing()?;
+    let night = match &args.date {
+        Some(date) => Some(opened.night(date)?),
+        None => snapshot
+            .ledger
+            .listed_nights()
+            .next_back()
+            .map(|(newest, _)| newest),
+    };
+    let mut wanted = args.choosing.wanted(args.platform)?;
+    let files = wanted.settle(&snapshot, args.choosing.project.as_ref())?;
+    if args.platform.is_none() && files.iter().any(client::depends_on_python) {
+        args.choosing.check_python_is_known(&wanted)?;
+    }
+    let file = match night.filter(|_| args.date.is_some()) {
+        Some(night) => files.iter().find(|file| file.date <= night),
+        None => files.iter().max_by_key(|file| file.rank()),
+    };
+    let file = file.ok_or_else(|| {
+        Error::NoSuch(format!(
+            "such file on that date or before; the first is of {}",
+            files[files.len() - 1].date
+        ))
+    })?;
+    // Whoever names an older version does not expect the newest night.
+    let names_version = args
+        .choosing
+        .project
+        .as_ref()
+        .is_some_and(Requirement::has_range);
+    if let Some(night) =
+        night.filter(|night| *night != file.date && (args.date.is_some() || !names_version))
+    {
+        session.events.warn(format!(
+            "{night} has no such file; taking that of {}",
+            file.date
+        ));
+    }
+    let mut path = client::fetch(&opened.channel, file, &args.out, &session.cancel)?;
+    if args.extract {
+        path = client::unpack(&path, &file.name)?;
+    }
+    let shown = path.to_string_lossy();
+    let value = serde_json::json!({
+        "path": shown,
+        "name": file.name,
+        "date": file.date,
+        "sha256": file.sha256,
+        "size": file.size,
+        "commit": file.commit,
+    });
+    session.out.answer(&value, || vec![shown.to_string()]);
+    Ok(Exit::Success)
+}

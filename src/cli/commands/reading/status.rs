@@ -1,0 +1,232 @@
+//! `nightwheel status`
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::TimeDelta;
+use nightwheel_build::config::schedule::Zone;
+use nightwheel_channel::Snapshot;
+use nightwheel_channel::format::{ChangesSinceSuccess, JobRecord, Ledger, Manifest, NightState};
+use nightwheel_channel::site::Status;
+use nightwheel_core::{Clock, Explanation, JobId, Night, Pattern, Span, SystemClock};
+use nightwheel_ops as ops;
+use serde::Serialize;
+
+use crate::api::Error;
+use crate::cli::options;
+use crate::cli::report::text::{count, or_dash, table};
+use crate::cli::session::{CommandResult, Exit, Session};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Exit with 1 if any job's last good night is older than this, such as 36h
+    #[arg(long, value_name = "TIME")]
+    max_age: Option<Span>,
+    /// Show only the jobs whose ids match
+    #[arg(long = "job", value_name = "GLOB")]
+    jobs: Vec<Pattern>,
+    #[command(flatten)]
+    reading: options::Reading,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    status: Status,
+    ok: bool,
+    /// The jobs whose last good night is older than `--max-age`.
+    stale: Vec<String>,
+    /// What keeps the newest night from being complete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gaps: Vec<String>,
+    /// The jobs whose newest result is a failure.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    failures: Vec<Failure>,
+}
+
+#[derive(Serialize)]
+struct Failure {
+    id: JobId,
+    date: Night,
+    error: String,
+    /// The last lines of its log.
+    tail: Vec<String>,
+    #[serde(flatten)]
+    changes: ChangesSinceSuccess,
+    /// The commands that print its log, and that run it again.
+    commands: Vec<String>,
+}
+
+/// How many commits and lines of the log are shown for one failure.
+const MAX_SHOWN: usize = 5;
+
+pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
+    let opened = args.reading.open(session, None)?;
+    let snapshot = opened.channel.existing()?;
+    let ledger = snapshot.ledger.clone();
+    let mut status = Status::of(&ledger, ledger.generation);
+    if !args.jobs.is_empty() {
+        status
+            .targets
+            .retain(|target| args.jobs.iter().any(|pattern| pattern.matches(&target.id)));
+    }
+    let mut stale = Vec::new();
+    let mut ok = true;
+    if let Some(limit) = args.max_age {
+        let is_too_old = |night| age(&ledger, opened.zone(), night) > limit.delta();
+        let too_old = status
+            .targets
+            .iter()
+            .filter(|target| target.last_good.is_none_or(is_too_old));
+        stale.extend(too_old.map(|target| target.id.clone()));
+        // A monitor that watches nothing must not report that all is well.
+        ok = stale.is_empty() && !status.targets.is_empty();
+    }
+    let gaps = match status.nights.first() {
+        Some(newest) if newest.state != NightState::Complete => {
+            shortfall(&*snapshot.manifest_or_empty(newest.date)?)
+        }
+        _ => Vec::new(),
+    };
+    let mut failures = Vec::new();
+    let failing = snapshot.history()?.failing(&ledger);
+    for night in BTreeSet::from_iter(failing.values()) {
+        let of_night = failures_on(&snapshot, *night)?.into_iter();
+        failures.extend(of_night.filter(|it| failing.get(it.id.as_str()) == Some(night)));
+    }
+    failures.retain(|it| {
+        args.jobs.is_empty()
+            || args
+                .jobs
+                .iter()
+                .any(|pattern| pattern.matches(it.id.as_str()))
+    });
+    let report = Report {
+        status,
+        ok,
+        stale,
+        gaps,
+        failures,
+    };
+    session
+        .out
+        .outcome(&report, ok, || lines(&report, &ledger, opened.zone()));
+    Ok(Exit::success_if(ok))
+}
+
+fn failures_on(snapshot: &Snapshot, date: Night) -> Result<Vec<Failure>, Error> {
+    let record = snapshot.manifest_or_empty(date)?;
+    let mut failures = Vec::new();
+    for (id, changes) in ops::changes_since_success(snapshot, &record, &BTreeMap::new())? {
+        let job = record.job(&id);
+        let attempt = job.and_then(JobRecord::result);
+        let mut commands = vec![format!("nightwheel logs {id} --date {date}")];
+        if job.is_some_and(|job| !job.is_outside()) {
+            commands.push(format!("nightwheel publish --date {date} --job {id}"));
+        }
+        failures.push(Failure {
+            error: attempt.and_then(|it| it.error.clone()).unwrap_or_default(),
+            tail: attempt.map(|it| it.tail.clone()).unwrap_or_default(),
+            id,
+            date,
+            changes,
+            commands,
+        });
+    }
+    Ok(failures)
+}
+
+fn failure_lines(failure: &Failure) -> Vec<String> {
+    let Failure {
+        id, changes, tail, ..
+    } = failure;
+    let error = Explanation::from_record(&failure.error);
+    let mut lines = vec![
+        String::new(),
+        format!("{id} has failed since {}: {}", changes.since, error.what),
+    ];
+    lines.extend(
+        tail[tail.len().saturating_sub(MAX_SHOWN)..]
+            .iter()
+            .map(|line| format!("  | {line}")),
+    );
+    if let Some(night) = changes.last_good {
+        let commits = count(changes.commit_count, "commit");
+        lines.push(if changes.lacks_commits {
+            format!("  the channel does not record every commit since its last good night, {night}; it has {commits}")
+        } else {
+            format!("  {commits} since its last good night, {night}")
+        });
+        let shown = changes.commits.iter().take(MAX_SHOWN);
+        lines.extend(
+            shown.map(|it| format!("    {} {} ({})", it.commit.short(), it.subject, it.author)),
+        );
+        if changes.commit_count > MAX_SHOWN {
+            lines.push(format!("    and {} more", changes.commit_count - MAX_SHOWN));
+        }
+        lines.extend(changes.tools.iter().map(|changes| match &changes[..] {
+            [] => "  no tool has changed".to_owned(),
+            changes => format!("  changed tools: {}", changes.join(", ")),
+        }));
+    }
+    lines.extend(error.hint.map(|hint| format!("  hint: {hint}")));
+    lines.extend(
+        failure
+            .commands
+            .iter()
+            .map(|command| format!("  $ {command}")),
+    );
+    lines
+}
+
+/// Returns a sentence for each job that has not succeeded, and for each of the night's gaps.
+fn shortfall(night: &Manifest) -> Vec<String> {
+    let jobs = night.jobs.iter().filter(|job| !job.outcome.is_success());
+    let jobs = jobs.map(|job| format!("`{}` is recorded as {}", job.id, job.outcome));
+    let gaps = night.gaps.iter().map(|gap| gap.message.clone());
+    jobs.chain(gaps).collect()
+}
+
+/// A night is as old as its last change, but a backfill does not make an old night young.
+fn age(ledger: &Ledger, zone: Zone, night: Night) -> TimeDelta {
+    let end = zone.end_of(night);
+    let entry = ledger.nights.get(&night);
+    SystemClock.now() - entry.map_or(end, |entry| entry.updated.min(end))
+}
+
+fn lines(report: &Report, ledger: &Ledger, zone: Zone) -> Vec<String> {
+    let status = &report.status;
+    let rows = status.targets.iter().map(|target| {
+        let hours = target
+            .last_good
+            .map(|night| age(ledger, zone, night).num_hours().max(0));
+        let mark = if report.stale.contains(&target.id) {
+            "too old"
+        } else {
+            ""
+        };
+        [
+            target.id.clone(),
+            or_dash(target.last_good),
+            or_dash(hours.map(|hours| format!("{hours}h"))),
+            mark.to_owned(),
+        ]
+    });
+    let mut lines = table(["job", "last good night", "age", ""], rows);
+    if let Some(newest) = status.nights.first() {
+        let state = match (ledger.nights[&newest.date].yanked, newest.state) {
+            (0, state) => state.to_string(),
+            (yanked, NightState::Complete) => {
+                format!("the files of {} are yanked", count(yanked, "job"))
+            }
+            (yanked, state) => format!("{state}, with {yanked} yanked"),
+        };
+        lines.push(format!("newest night: {}, {state}", newest.date));
+        lines.extend(report.gaps.iter().map(|gap| format!("  {gap}")));
+    }
+    lines.push(format!(
+        "last complete night: {}",
+        or_dash(status.last_complete)
+    ));
+    lines.extend(report.failures.iter().flat_map(failure_lines));
+    lines
+}
