@@ -181,10 +181,12 @@ fn no_files_import_each_other_in_a_circle() {
     let crates = std::fs::read_dir("crates")
         .unwrap()
         .map(|entry| entry.unwrap().path().join("src"));
+    let mut circles = BTreeMap::new();
     for root in crates.chain(["src".into()]) {
-        let circular = circular(&Crate::read(&root).edges());
-        assert!(circular.is_empty(), "in {}: {circular:#?}", root.display());
+        circles.insert(root.clone(), circular(&Crate::read(&root).edges()));
     }
+    circles.retain(|_, edges| !edges.is_empty());
+    assert!(circles.is_empty(), "{circles:#?}");
 }
 
 #[test]

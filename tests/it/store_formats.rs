@@ -71,6 +71,10 @@ struct OldStore {
 impl OldStore {
     fn copy(name: &str) -> Self {
         // A test that fails then shows which store it had come to.
+        #[expect(clippy::print_stderr)]
+        {
+            eprintln!("the store {name}");
+        }
         let project = Project::new("");
         project.sh(&format!(
             r"
@@ -240,7 +244,7 @@ impl OldStore {
         for (page, links) in before {
             // When a night is written again, a wheel that a fix has replaced under a narrower tag becomes yanked.
             let as_before = |link: &String| match link.split_once(r#" data-yanked="replaced by "#) {
-                Some((start, reason)) if reason.contains("+fix.1") => start.to_owned(),
+                Some((start, reason)) if reason.contains("fix.1") => start.to_owned(),
                 _ => link.clone(),
             };
             assert_eq!(

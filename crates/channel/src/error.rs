@@ -3,7 +3,6 @@
 use nightwheel_core::{FileName, Key, Night};
 use nightwheel_store as store;
 
-use crate::answers::retention::WouldEmpty;
 use crate::sign::{self, KEY_VARIABLE, OLD_KEY_VARIABLE};
 
 /// Why a channel could not be read or changed.
@@ -18,9 +17,9 @@ pub enum Error {
     #[diagnostic(transparent)]
     Sign(#[from] sign::Error),
     /// Pruning would leave no files.
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Retention(#[from] WouldEmpty),
+    #[error("pruning would remove every file of the channel")]
+    #[diagnostic(help("publish a night or `keep` one first"))]
+    WouldEmpty,
     /// A page's template failed.
     #[error("cannot render a page: {0:#}")]
     Render(#[from] minijinja::Error),

@@ -102,7 +102,7 @@ fn promote_takes_the_replacements_and_refuses_a_yanked_wheel_that_has_none() {
     }
     project.nw(0, "yank '*py312*'");
     project
-        .nw(1, "promote 2026-06-20 --version 1.0 --out dist")
+        .nw(2, "promote 2026-06-20 --version 1.0 --out dist")
         .warns("py312-none-any.whl` is yanked");
 }
 

@@ -6,6 +6,7 @@
 //! The rules are applied once for each [`Intake`], to the files that came in that way or an earlier one. So what a
 //! channel has imported never displaces what it has published.
 
+use crate::Error;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use chrono::Datelike;
@@ -15,12 +16,6 @@ use nightwheel_core::{
 use serde::Serialize;
 
 use crate::format::{FileRecord, Intake, Manifest, NightEntry, NightState, Retention};
-
-/// The error of a policy that would leave the channel with no files.
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("pruning would remove every file of the channel")]
-#[diagnostic(help("publish a night or `keep` one first"))]
-pub struct WouldEmpty;
 
 /// What to remove from one night.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -282,7 +277,7 @@ pub(crate) fn plan(
     policy: &Retention,
     nights: &BTreeMap<Night, NightFacts>,
     spare: &[Night],
-) -> Result<Vec<Removal>, WouldEmpty> {
+) -> Result<Vec<Removal>, Error> {
     let entries = nights
         .iter()
         .map(|(night, facts)| (*night, &facts.entry))
@@ -307,7 +302,7 @@ pub(crate) fn plan(
     );
     let staying = with_requirements(roots, &files);
     if staying.is_empty() && !files.is_empty() {
-        return Err(WouldEmpty);
+        return Err(Error::WouldEmpty);
     }
 
     let mut removals = Vec::new();

@@ -6,7 +6,7 @@ use nightwheel_core::{Digest, Key, Name, Night, Page, Platform, ProjectName, Tim
 use serde::{Deserialize, Serialize};
 
 use super::file_record::is_default;
-use super::{Dependencies, Indexes, Intake, JobRecord, Listed};
+use super::{Indexes, Intake, JobRecord, Listed};
 
 /// The settings that pages depend on. They are stored in the ledger, so that every machine renders
 /// the same pages.
@@ -159,6 +159,17 @@ pub struct TrashEntry {
     /// Whether they are objects that no commit ever listed. Those get no grace period.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub orphans: bool,
+}
+
+/// The projects that the channel's wheels need, directly or not, and that are not its own.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dependencies {
+    /// The upstream index, without credentials.
+    pub index: String,
+    /// The digest of each project's [`UpstreamList`].
+    pub lists: BTreeMap<ProjectName, Digest>,
+    /// Whether every requirement has been followed. It is false after an outage that met a new one.
+    pub is_whole: bool,
 }
 
 /// The contents of `ledger.json`. A commit is one compare-and-swap of this object.

@@ -124,17 +124,6 @@ pub struct Pointer {
     pub version: Version,
 }
 
-/// The projects that the channel's wheels need, directly or not, and that are not its own.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Dependencies {
-    /// The upstream index, without credentials.
-    pub index: String,
-    /// The digest of each project's [`UpstreamList`].
-    pub lists: BTreeMap<ProjectName, Digest>,
-    /// Whether every requirement has been followed. It is false after an outage that met a new one.
-    pub is_whole: bool,
-}
-
 /// The record of one upstream project's files.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UpstreamList {

@@ -10,7 +10,7 @@ use nightwheel_store::{Location, Store};
 use parking_lot::Mutex;
 
 use super::cache::RecordCache;
-use super::rollback::SeenLedgers;
+use super::seen::SeenLedgers;
 use crate::Error;
 use crate::format::{Ledger, Site, SiteSettings};
 use crate::sign::{PublicKey, Signer};

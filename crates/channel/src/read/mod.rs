@@ -10,3 +10,5 @@ pub(crate) mod renderer;
 pub(crate) mod rollback;
 pub(crate) mod snapshot;
 pub(crate) mod usable;
+
+mod seen;

@@ -6,7 +6,7 @@ use nightwheel_core::{
     Digest, FileName, Key, Needs, Night, OsVersion, Outcome, Platform, Stage, variant_of,
 };
 
-use super::render::PageRecords;
+use super::records::PageRecords;
 use crate::format::{
     Attempt, Cell, Change, CheckRecord, FileRecord, JobRecord, Ledger, Manifest, NightEntry, Site,
     SourceRecord, StageTime, Target, TestOutcome, TestRecord,

@@ -11,7 +11,7 @@ use nightwheel_core::{Digest, Key, Page, ProjectName, Timestamp, Variant, Versio
 use nightwheel_package::archive::base_name;
 use serde::Serialize;
 
-use super::render::PageRecords;
+use super::records::PageRecords;
 use super::template::escape;
 use crate::format::{Indexes, Ledger, Listed, Manifest, UpstreamFile, UpstreamList};
 

@@ -1,16 +1,15 @@
-//! Chooses which records each kind of page needs, and how it is rendered from them.
+//! Chooses how each kind of page is rendered.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use super::records::PageRecords;
 
-use nightwheel_core::{Digest, Key, Night, Page};
+use nightwheel_core::{Digest, Key, Page};
 
 use super::formats::{checksum_line, json};
 use super::index::{self, IndexFormat};
 use super::status::Status;
 use super::{front, night, summaries};
 use crate::answers::pointed_at;
-use crate::format::{History, Ledger, Listed, Manifest, Pointer};
+use crate::format::{Ledger, Listed, Manifest, Pointer};
 
 /// What a page should contain.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -92,59 +91,12 @@ fn pointer(file: &Listed, page: &Page, generation: u64) -> Pointer {
     }
 }
 
-/// The number of nights whose files the front page shows. It is fixed so that the cost of a commit
-/// does not grow with the channel.
-const RECENT_NIGHTS: usize = 3;
-
-/// The records that some pages are rendered from. [`needs`] says which ones to load.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct PageRecords {
-    /// The manifests, by night.
-    pub manifests: BTreeMap<Night, Arc<Manifest>>,
-    /// The summary of recent nights, for the front page.
-    pub history: Arc<History>,
-    /// The files that the front page offers.
-    pub usable: Vec<Listed>,
-}
-
-/// A record that a page is rendered from.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Need {
-    /// The manifest of a night.
-    Manifest(Night),
-    /// The summary of recent nights.
-    History,
-}
-
-/// Returns the records that must be loaded to render `page`. A project's file list is streamed instead.
-pub(crate) fn needs(page: &Page, ledger: &Ledger) -> Vec<Need> {
-    if let Some(night) = page.night() {
-        vec![Need::Manifest(night)]
-    } else if *page == Page::Front {
-        let manifests = recent_nights(ledger).map(Need::Manifest);
-        manifests.chain([Need::History]).collect()
-    } else if matches!(page, Page::Feed | Page::Badge) {
-        vec![Need::History]
-    } else {
-        Vec::new()
-    }
-}
-
-/// Returns the few newest nights that have files, newest first.
-pub(super) fn recent_nights(ledger: &Ledger) -> impl Iterator<Item = Night> {
-    ledger
-        .listed_nights()
-        .rev()
-        .filter(|(_, entry)| entry.files > 0)
-        .map(|(night, _)| night)
-        .take(RECENT_NIGHTS)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::site::fixtures::{Example, date};
     use crate::site::generation_of;
+    use crate::site::render;
 
     #[test]
     fn the_summaries_of_an_empty_and_of_a_busy_channel_state_their_generation() {

@@ -4,7 +4,7 @@ use nightwheel_core::{Name, Night, Platform, Timestamp, Variant};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::render::recent_nights;
+use super::records::recent_nights;
 use crate::format::{Ledger, NightState};
 
 const MAX_NIGHTS: usize = 30;

@@ -238,7 +238,7 @@ fn plan_removals(
     snapshot.each_manifest(kept, |manifest| {
         nights.insert(manifest.date, sieve.sift(facts(&manifest)));
     })?;
-    Ok(retention::plan(policy, &nights, spare)?)
+    retention::plan(policy, &nights, spare)
 }
 
 /// Moves the expired files from their manifests to the trash.

@@ -1,12 +1,11 @@
-//! The state and the result of one verification, and the checks that apply to any single object.
+//! The state of one verification, and the checks that apply to any single object.
 
-use std::collections::BTreeSet;
+use super::verdict::{Problem, Verdict};
 
 use nightwheel_core::{Digest, Fingerprints, Key};
 use nightwheel_package::audit::Severity;
 use nightwheel_store::{self as store, Head, Store};
 use parking_lot::Mutex;
-use serde::Serialize;
 
 use super::headers::header_problems;
 use crate::{Error, Snapshot};
@@ -132,30 +131,4 @@ impl<'a> Checker<'a> {
         }
         Ok(())
     }
-}
-
-/// Something that is wrong with one object.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Problem {
-    /// Only an error makes the verification fail.
-    pub severity: Severity,
-    /// The object's key.
-    pub path: Key,
-    /// The rest of a sentence that starts with the path: "is missing".
-    pub message: String,
-}
-
-/// What was checked, and what was found.
-#[derive(Debug, Clone, Default, Serialize)]
-pub struct Verdict {
-    /// Whether all the problems are only warnings.
-    pub ok: bool,
-    /// How many nights were checked.
-    pub nights: usize,
-    /// How many files were checked.
-    pub files: usize,
-    /// How many pages were checked.
-    pub pages: usize,
-    /// Everything that was found.
-    pub problems: BTreeSet<Problem>,
 }

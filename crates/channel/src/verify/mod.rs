@@ -8,8 +8,9 @@ mod headers;
 mod pages;
 mod records;
 mod run;
+mod verdict;
 
-pub use checker::{Problem, Verdict};
 pub use headers::cache_age;
 pub use run::recover;
 pub use run::verify;
+pub use verdict::{Problem, Verdict};

@@ -14,9 +14,8 @@ use nightwheel_core::{BestEffort, Cancel, Clock, Events, Night, SystemClock, Tim
 
 use super::monitor::{Health, Monitor};
 use super::{Host, Task, Timetable, run_loop};
-use crate::notify::send::{self as notify, Message};
-use crate::publish;
-use crate::{Context, Error, NightReport, load_plan, select, today};
+use crate::night::notify::send::{self as notify, Message};
+use crate::{Context, Error, NightReport, load_plan, publish, select, today};
 
 /// Returns the schedules of the config and of its recipes.
 pub fn timetable(config: &Config) -> Result<Timetable, Error> {

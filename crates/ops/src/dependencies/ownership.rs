@@ -8,7 +8,7 @@ use nightwheel_channel::Snapshot;
 use nightwheel_core::{Name, ProjectName, Requirement, date_in};
 
 use crate::context::Context;
-use crate::night::recipes::load_plan;
+use crate::recipes::load_plan;
 
 pub(super) struct Ownership {
     /// The names that never come from upstream.

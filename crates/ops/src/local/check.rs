@@ -11,7 +11,7 @@ use nightwheel_channel::format::Ledger;
 use nightwheel_core::{Explanation, JobId, Platform};
 use nightwheel_store::{self as store, ProbeReport};
 
-use crate::notify::send as notify;
+use crate::night::notify::send as notify;
 use crate::{Context, Error, daemon, dependencies, load_plan};
 
 const NEXT_RUNS_SHOWN: usize = 5;

@@ -7,8 +7,8 @@ use nightwheel_build::plan::{night_suites, suite_digest};
 use nightwheel_channel::format::{Expectation, Expectations};
 use nightwheel_core::{Night, first_line};
 
-use super::recipes::load_plan;
 use crate::context::Context;
+use crate::recipes::load_plan;
 use crate::warning::Warning;
 
 /// Returns the expectations of publish.toml itself. A night's jobs are recorded when they are planned.

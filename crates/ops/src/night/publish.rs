@@ -11,8 +11,8 @@ use serde::Serialize;
 
 use super::diagnosis::diagnose;
 use super::finish::finish_night;
+use super::notify::compose as notices;
 use super::{expectations, housekeeping, scheduler, upcoming};
-use crate::notify::compose as notices;
 use crate::{Context, Error, Pinning, Planning, select};
 
 const NEVER_REPORTED: &str = "it never reported: its machine was lost, or its CI job did not start";

@@ -13,7 +13,7 @@ use nightwheel_core::{Events, JobId, Night, Outcome, Platform, Revision};
 use crate::context::Context;
 use crate::error::Error;
 use crate::night::expectations;
-use crate::notify::compose as notices;
+use crate::night::notify::compose as notices;
 use crate::warning::Warning;
 
 const REPORTED: &str = "it runs elsewhere, and reported that it failed";

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use nightwheel_build::runners::Fleet;
 use nightwheel_channel::format::{Expectation, Ledger};
-use nightwheel_channel::{self as channel, Provenance, Snapshot, UpcomingSiblings};
-use nightwheel_channel::{Numbered, Origin, Packaged, Publisher};
+use nightwheel_channel::{
+    self as channel, Numbered, Origin, Packaged, Provenance, Publisher, Snapshot, UpcomingSiblings,
+};
 use nightwheel_core::{Key, Night, Platform};
 use nightwheel_package::stamp::{Package, Stamp};
 use serde_json::json;
@@ -16,7 +17,7 @@ use crate::context::Context;
 use crate::error::Error;
 use crate::night::expectations;
 use crate::night::finish::{NightStatus, finish_night};
-use crate::notify::compose as notices;
+use crate::night::notify::compose as notices;
 
 /// What an upload did, or in a dry run would do.
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use nightwheel_core::{Arch, Digest, Platform};
 
-use super::find::machine::Found;
+use super::machine::Found;
 use crate::audit;
 use crate::binary::{Image, Role};
 use crate::facts::{Contents, Entry};

@@ -17,11 +17,12 @@ mod sbom;
 mod symbols;
 
 pub(crate) mod find;
+pub(crate) mod machine;
 mod working_copy;
 
 pub use error::Error;
-pub use find::machine::{Found, Lookup, Machine, ThisMachine};
 pub use find::suppliers::{GPU_DRIVER_LIBRARIES, is_drivers_or_pythons};
 pub use flow::rework;
+pub use machine::{Found, Lookup, Machine, ThisMachine};
 pub use request::{BundledLibrary, Request, Reworked};
 pub(crate) use sbom::FILE_NAME as SBOM_FILE_NAME;

@@ -10,8 +10,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::error::Error;
-use super::find::machine::Machine;
 use super::layout::{Layout, ROOT, without_root};
+use super::machine::Machine;
 use crate::archive::base_name;
 
 pub(crate) const FILE_NAME: &str = "nightwheel.cdx.json";

@@ -8,7 +8,7 @@ use nightwheel_core::{DebugFile, Key, LocalFile, Os};
 
 use super::edit::{self, Patched, PdbReference, Split};
 use super::error::Error;
-use super::find::machine::{Lookup, Machine};
+use super::machine::{Lookup, Machine};
 use super::working_copy::WorkingCopy;
 use crate::archive::{base_name, parent};
 use crate::write::HashedFile;

@@ -11,7 +11,9 @@ use crate::answers::current::current;
 use crate::answers::records::{Records, own_and_carried_files, pinned_files};
 use crate::error::Error;
 use crate::format::Manifest;
-use crate::read::handle::MAX_REQUESTS;
+
+/// How many wheels' requirements are looked up at a time.
+const MAX_LOOKUPS: usize = 8;
 
 /// Returns the wheels that installers may choose on this night. A requirement on any other
 /// project is left out, because another index meets it.
@@ -44,7 +46,7 @@ pub(crate) fn family(
                 .exact()
                 .is_some_and(|it| names_a_nightly(project, it))
     };
-    in_parallel(&files, MAX_REQUESTS, |file| {
+    in_parallel(&files, MAX_LOOKUPS, |file| {
         let mut requirements = records.requirements_of(&file.listed, manifest)?;
         requirements.retain(is_on_family);
         let dependencies = requirements.into_iter().map(|requirement| Dependency {

@@ -9,7 +9,7 @@ use nightwheel_core::{Night, Page};
 use offers::Offers;
 use serde::Serialize;
 
-use super::render::{PageRecords, recent_nights};
+use super::records::{PageRecords, recent_nights};
 use super::template::fill;
 use super::views::{FileLink, NightSummary, SiteView};
 use crate::format::{Ledger, Manifest, NightEntry};

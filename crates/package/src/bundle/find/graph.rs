@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use nightwheel_core::{Os, Platform};
 
-use super::machine::{Found, Lookup, Machine};
 use super::search::{self, SearchPath};
 use super::suppliers::{Dependencies, is_drivers_or_pythons};
 use crate::archive::{self, Container, base_name, canonical, parent};
@@ -13,6 +12,7 @@ use crate::binary::Depth;
 use crate::bundle::binary::{Binary, BinaryOrigin, Need, Provider, push_new};
 use crate::bundle::error::{Error, Missing};
 use crate::bundle::layout::{Layout, without_root};
+use crate::bundle::machine::{Found, Lookup, Machine};
 use crate::bundle::request::Request;
 use crate::facts::{Contents, Entry, Facts};
 

@@ -5,11 +5,11 @@
 
 use nightwheel_core::{Arch, Libc, Os, Platform};
 
-use super::machine::{Lookup, Machine};
 use crate::archive::{base_name, is_absolute};
 use crate::bundle::binary::{Binary, push_new};
 use crate::bundle::error::Error;
 use crate::bundle::layout::after_origin;
+use crate::bundle::machine::{Lookup, Machine};
 
 /// The folders that are the same for every binary of a package.
 pub(crate) struct SearchPath {

@@ -8,10 +8,10 @@ use nightwheel_core::{Os, Platform, ProjectName, Requirement, WheelName};
 use pep508_rs::MarkerTree;
 use regex::Regex;
 
-use super::machine::Machine;
 use crate::archive::{base_name, open_zip, parent};
 use crate::bundle::error::Error;
 use crate::bundle::layout::{Layout, ROOT, is_below};
+use crate::bundle::machine::Machine;
 use crate::bundle::sbom;
 use crate::facts::Facts;
 

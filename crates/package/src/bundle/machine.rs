@@ -8,7 +8,7 @@ use std::time::Duration;
 use nightwheel_core::Cancel;
 use nightwheel_core::process::{Limit, capture};
 
-use crate::bundle::error::Error;
+use super::error::Error;
 
 /// A file to look for.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

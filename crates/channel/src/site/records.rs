@@ -1,0 +1,56 @@
+//! Which records each page is rendered from.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nightwheel_core::{Night, Page};
+
+use crate::format::{History, Ledger, Listed, Manifest};
+
+/// The number of nights whose files the front page shows. It is fixed so that the cost of a commit
+/// does not grow with the channel.
+const RECENT_NIGHTS: usize = 3;
+
+/// The records that some pages are rendered from. [`needs`] says which ones to load.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct PageRecords {
+    /// The manifests, by night.
+    pub manifests: BTreeMap<Night, Arc<Manifest>>,
+    /// The summary of recent nights, for the front page.
+    pub history: Arc<History>,
+    /// The files that the front page offers.
+    pub usable: Vec<Listed>,
+}
+
+/// A record that a page is rendered from.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Need {
+    /// The manifest of a night.
+    Manifest(Night),
+    /// The summary of recent nights.
+    History,
+}
+
+/// Returns the records that must be loaded to render `page`. A project's file list is streamed instead.
+pub(crate) fn needs(page: &Page, ledger: &Ledger) -> Vec<Need> {
+    if let Some(night) = page.night() {
+        vec![Need::Manifest(night)]
+    } else if *page == Page::Front {
+        let manifests = recent_nights(ledger).map(Need::Manifest);
+        manifests.chain([Need::History]).collect()
+    } else if matches!(page, Page::Feed | Page::Badge) {
+        vec![Need::History]
+    } else {
+        Vec::new()
+    }
+}
+
+/// Returns the few newest nights that have files, newest first.
+pub(super) fn recent_nights(ledger: &Ledger) -> impl Iterator<Item = Night> {
+    ledger
+        .listed_nights()
+        .rev()
+        .filter(|(_, entry)| entry.files > 0)
+        .map(|(night, _)| night)
+        .take(RECENT_NIGHTS)
+}
