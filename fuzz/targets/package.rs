@@ -18,7 +18,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     std::fs::write(&path, bytes).unwrap();
     let container = archive::Container::open(&path).unwrap();
     if let Ok(facts) = facts::Facts::gather(&container, binary::Depth::default()) {
-        let report = audit::judge(&facts, &audit::Expected::default(), audit::TagInName::Claimed);
+        let report = audit::judge(
+            &facts,
+            &audit::Expected::default(),
+            audit::TagInName::Claimed,
+        );
         assert_eq!(
             report.ok,
             !report.findings.iter().any(audit::Finding::is_error)

@@ -246,7 +246,12 @@ fn the_manuals_links_resolve() {
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().is_some_and(|end| end == "md"))
         .collect();
-    pages.extend([root.join("README.md"), root.join("ARCHITECTURE.md")]);
+    pages.extend([
+        root.join("README.md"),
+        root.join("ARCHITECTURE.md"),
+        root.join("TESTING.md"),
+        root.join("CHANGELOG.md"),
+    ]);
     for page in pages {
         for rest in fs_err::read_to_string(&page).unwrap().split("](").skip(1) {
             let link = rest.split(')').next().unwrap();

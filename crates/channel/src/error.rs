@@ -23,8 +23,8 @@ pub enum Error {
     /// A page's template failed.
     #[error("cannot render a page: {0:#}")]
     Render(#[from] minijinja::Error),
-    /// The store has a format or a feature of a later release. Holds the format's number.
-    #[error("the store has format {0}, and uses something that this nightwheel does not know")]
+    /// The store has a format of a later release. Holds the format's number.
+    #[error("the store has format {0}, which this nightwheel does not know")]
     #[diagnostic(help("use a newer nightwheel; the store was left as it is"))]
     NewerFormat(u64),
     #[error("`{key}` is damaged: {cause}")]

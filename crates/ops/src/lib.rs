@@ -30,7 +30,7 @@ pub use maintain::settings::change_settings;
 pub use maintain::yank::{YankRequest, yank};
 pub use night::build::{ScratchChannel, export_night};
 pub use night::diagnosis::changes_since_success;
-pub use night::finish::NightStatus;
+pub use night::finish::NightResult;
 pub use night::notify::compose::announce_error;
 pub use night::plan::{Pinning, Planning, dry_run, select};
 pub use night::publish::NightReport;

@@ -291,6 +291,7 @@ impl JobReport {
     }
 
     /// Reports a job that this run left alone, as the night's manifest has it.
+    #[doc(hidden)]
     pub fn from_manifest(id: &JobId, manifest: Option<&Manifest>) -> Self {
         let record = manifest.and_then(|manifest| manifest.job(id));
         let attempt = match record.and_then(JobRecord::result) {

@@ -41,24 +41,32 @@ pub type SourcePins = BTreeMap<Name, Result<SourceDigests, Obstacle>>;
 #[derive(Debug, Clone, Serialize)]
 pub struct Agenda {
     #[serde(rename = "date")]
+    #[doc(hidden)]
     pub night: Night,
     /// Each job comes after those that it needs.
+    #[doc(hidden)]
     pub jobs: Vec<PlannedJob>,
     /// The revision that each recipe is pinned to.
     #[serde(skip)]
+    #[doc(hidden)]
     pub revisions: BTreeMap<Name, Revision>,
 }
 
 /// One job of an [`Agenda`].
 #[derive(Debug, Clone)]
 pub struct PlannedJob {
+    #[doc(hidden)]
     pub job: Job,
+    #[doc(hidden)]
     pub decision: Decision,
     /// The runners that can build it.
+    #[doc(hidden)]
     pub runners: Vec<RunnerId>,
     /// How long its last build took.
+    #[doc(hidden)]
     pub expected_seconds: Option<u64>,
     /// The key of this run's build, or else that of the build which the night already has.
+    #[doc(hidden)]
     pub key: Option<Digest>,
     runner_names: Vec<String>,
     revision: Option<Revision>,
@@ -66,6 +74,7 @@ pub struct PlannedJob {
 
 impl Agenda {
     /// Decides what happens to each chosen job.
+    #[doc(hidden)]
     pub fn new(selection: &Selection, state: &ChannelState, pins: &SourcePins) -> Self {
         let manifest = state.manifest.as_deref();
         let recipes = selection.plan.recipes.iter();
@@ -101,6 +110,7 @@ impl Agenda {
         &self.jobs
     }
 
+    #[doc(hidden)]
     pub fn jobs_of<'a>(&'a self, recipe: &'a Name) -> impl Iterator<Item = &'a PlannedJob> {
         let jobs = self.jobs.iter();
         jobs.filter(move |planned| planned.job.recipe.name == *recipe)

@@ -11,23 +11,34 @@ use crate::config::{Recipe, nearest};
 /// Which night to plan or publish, and how. By default, every job that is due and not yet done.
 #[derive(Debug, Clone)]
 pub struct PublishRequest {
+    #[doc(hidden)]
     pub night: Night,
     /// If this is empty, every job that is due is chosen.
+    #[doc(hidden)]
     pub jobs: Vec<Pattern>,
+    #[doc(hidden)]
     pub commits: Vec<CommitChoice>,
+    #[doc(hidden)]
     pub force: bool,
     /// The number of the fix that the forced jobs publish.
+    #[doc(hidden)]
     pub fix: Option<NonZeroU32>,
     /// If set, everything runs on this machine, which has these labels, whatever runners the config lists.
+    #[doc(hidden)]
     pub here: Option<Vec<String>>,
     /// The one check, job or night test to run. Whatever it waits for has been run elsewhere.
+    #[doc(hidden)]
     pub only: Option<String>,
     /// Build nothing, and mark the jobs that never reported as failed.
+    #[doc(hidden)]
     pub close: bool,
     /// Set by the daemon: run only the recipes whose schedules have fired by this time.
+    #[doc(hidden)]
     pub fired_by: Option<Timestamp>,
+    #[doc(hidden)]
     pub retry_failed: bool,
     /// Nights that this run does not prune, even if they have expired.
+    #[doc(hidden)]
     pub spare: Vec<Night>,
 }
 
@@ -113,31 +124,37 @@ impl PublishRequest {
         self
     }
 
+    #[doc(hidden)]
     pub fn names(&self, job: &Job) -> bool {
         let matches = |pattern: &Pattern| pattern.matches(job.id.as_str());
         self.includes(job.id.as_str()) && (self.jobs.is_empty() || self.jobs.iter().any(matches))
     }
 
     /// Whether the check, job or night test of this id may run.
+    #[doc(hidden)]
     pub fn includes(&self, id: &str) -> bool {
         self.only.as_ref().is_none_or(|only| only == id)
     }
 
     /// Whether the rest of the night is left to other runs.
+    #[doc(hidden)]
     pub fn is_partial(&self) -> bool {
         !self.jobs.is_empty() || self.only.is_some()
     }
 
     /// Force applies to the jobs that were named, and not to those that they need.
+    #[doc(hidden)]
     pub fn forces(&self, job: &Job) -> bool {
         self.force && self.names(job)
     }
 
+    #[doc(hidden)]
     pub fn fix_for(&self, job: &Job) -> Option<NonZeroU32> {
         self.fix.filter(|_| self.names(job))
     }
 
     /// Returns the revision that was asked for, for this recipe. The last one given wins.
+    #[doc(hidden)]
     pub fn revision_for(&self, recipe: &Recipe) -> Option<&str> {
         let applies = |choice: &&CommitChoice| match &choice.recipe {
             Some(name) => *name == recipe.name,

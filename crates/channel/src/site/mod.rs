@@ -27,4 +27,4 @@ pub use index::IndexFormat;
 pub(crate) use index::{IndexWriter, LOOKS, index_json, write_upstream_page};
 pub(crate) use records::{Need, PageRecords, needs};
 pub(crate) use render::{Content, render};
-pub use status::Status;
+pub use status::{NightStatus, Status, TargetStatus};

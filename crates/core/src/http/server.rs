@@ -19,11 +19,7 @@ const MAX_BLOCKING_THREADS: usize = 64;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
 /// Answers requests until the process ends. It blocks the calling thread.
-#[expect(
-    clippy::needless_pass_by_value,
-    reason = "this signature has been released"
-)]
-pub fn serve(listener: std::net::TcpListener, routes: axum::Router) -> io::Result<()> {
+pub fn serve(listener: std::net::TcpListener, routes: &axum::Router) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime

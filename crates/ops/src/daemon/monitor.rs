@@ -157,7 +157,7 @@ impl Monitor {
             .route("/healthz", get(healthz))
             .route("/metrics", get(metrics));
         let serve = move || {
-            if let Err(error) = nightwheel_core::http::serve(listener, routes) {
+            if let Err(error) = nightwheel_core::http::serve(listener, &routes) {
                 events.error(format!(
                     "/healthz and /metrics are no longer served: {error}"
                 ));

@@ -13,7 +13,7 @@ use crate::error::Error;
 
 /// How a night stands after a run.
 #[derive(Debug, Clone, Default)]
-pub struct NightStatus {
+pub struct NightResult {
     /// `None` if the channel does not have the night.
     pub state: Option<NightState>,
     pub gaps: Vec<Gap>,
@@ -21,7 +21,7 @@ pub struct NightStatus {
     pub was_tested: bool,
 }
 
-impl NightStatus {
+impl NightResult {
     /// Whether the night has failed for another reason than a job's outcome.
     pub fn has_failed_as_a_whole(&self) -> bool {
         self.state == Some(NightState::Failed)
@@ -45,7 +45,7 @@ pub(crate) fn finish_night(
     run: &RunContext,
     upcoming: &UpcomingSiblings,
     request: Option<&PublishRequest>,
-) -> Result<NightStatus, Error> {
+) -> Result<NightResult, Error> {
     let channel = &context.channel;
     let night = run.night;
     let mut was_tested = false;
@@ -76,7 +76,7 @@ pub(crate) fn finish_night(
     channel.render_after_commit()?;
 
     let snapshot = channel.recent_snapshot()?;
-    Ok(NightStatus {
+    Ok(NightResult {
         state: snapshot.ledger.nights.get(&night).map(|entry| entry.state),
         gaps: snapshot.manifest_or_empty(night)?.gaps.clone(),
         was_tested,

@@ -48,7 +48,7 @@ pub fn serve(listener: TcpListener, server: Server) -> std::io::Result<()> {
         .await
         .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
     };
-    http::serve(listener, axum::Router::new().fallback(handler))
+    http::serve(listener, &axum::Router::new().fallback(handler))
 }
 
 impl Server {

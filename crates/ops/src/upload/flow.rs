@@ -16,7 +16,7 @@ use super::request::{UploadRequest, UploadedFile};
 use crate::context::Context;
 use crate::error::Error;
 use crate::night::expectations;
-use crate::night::finish::{NightStatus, finish_night};
+use crate::night::finish::{NightResult, finish_night};
 use crate::night::notify::compose as notices;
 
 /// What an upload did, or in a dry run would do.
@@ -24,7 +24,7 @@ use crate::night::notify::compose as notices;
 pub struct UploadReport {
     pub files: Vec<UploadedFile>,
     /// How each night that got files stands now. A dry run leaves the statuses empty.
-    pub nights: BTreeMap<Night, NightStatus>,
+    pub nights: BTreeMap<Night, NightResult>,
 }
 
 /// The files of an upload that belong to one night.
@@ -85,7 +85,7 @@ pub fn upload(context: &Context, request: &UploadRequest) -> Result<UploadReport
         for warning in &files.warnings {
             context.events.warn_about(warning);
         }
-        let mut status = NightStatus::default();
+        let mut status = NightResult::default();
         if !request.dry_run {
             let origin = Origin {
                 provenance: &provenance(context, night, &request.stamp),
@@ -134,7 +134,7 @@ fn upcoming(
 }
 
 /// Does what a night's last upload has to do. `before` is the ledger as this run found it.
-fn finish(context: &Context, publisher: &Publisher, before: &Ledger) -> Result<NightStatus, Error> {
+fn finish(context: &Context, publisher: &Publisher, before: &Ledger) -> Result<NightResult, Error> {
     let night = publisher.night;
     let fleet = Fleet::new(&context.config.file.runner, Platform::host(), &[]);
     let run = context.run_on(night, fleet, Vec::new());

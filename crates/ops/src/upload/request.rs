@@ -13,18 +13,27 @@ use crate::local::bundle::Bundling;
 /// Which files to publish into a night, and how to name them.
 #[derive(Debug, Clone)]
 pub struct UploadRequest {
+    #[doc(hidden)]
     pub paths: Vec<PathBuf>,
+    #[doc(hidden)]
     pub stamp: Stamp,
     /// The name of archives and folders whose own names do not say.
+    #[doc(hidden)]
     pub name: Option<Name>,
     /// The version of archives and folders whose own names do not say.
+    #[doc(hidden)]
     pub version: Option<Version>,
+    #[doc(hidden)]
     pub force: bool,
     /// The projects that later uploads will bring to the night.
+    #[doc(hidden)]
     pub siblings: Vec<ProjectName>,
     /// Whether the user named the night, and should hear if a version's own date overrules that.
+    #[doc(hidden)]
     pub night_was_named: bool,
+    #[doc(hidden)]
     pub dry_run: bool,
+    #[doc(hidden)]
     pub bundling: Bundling,
 }
 

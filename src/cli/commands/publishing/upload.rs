@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use nightwheel_core::{Bump, ByteSize, JobId, Name, ProjectName, Revision, Version, parse_version};
-use nightwheel_ops::{self as ops, NightStatus, UploadReport, UploadRequest, UploadedFile};
+use nightwheel_ops::{self as ops, NightResult, UploadReport, UploadRequest, UploadedFile};
 use nightwheel_package::stamp::Stamp;
 use serde_json::json;
 
@@ -113,7 +113,7 @@ pub(crate) fn run(session: &Session, args: Args) -> CommandResult {
     };
     let report = ops::upload(&context, &request)?;
     let ok =
-        !report.nights.values().any(NightStatus::has_failed_test) && !session.cancel.is_cancelled();
+        !report.nights.values().any(NightResult::has_failed_test) && !session.cancel.is_cancelled();
     session.out.outcome(&as_json(&report, &request), ok, || {
         let rows = report.files.iter().map(|file| row(file, &request));
         let mut lines = table(["file", "size", "outcome"], rows);
@@ -135,7 +135,7 @@ fn as_json(report: &UploadReport, request: &UploadRequest) -> serde_json::Value 
     let gaps: Vec<String> = report
         .nights
         .values()
-        .flat_map(NightStatus::messages)
+        .flat_map(NightResult::messages)
         .collect();
     if !gaps.is_empty() {
         value["gaps"] = gaps.into();

@@ -8,10 +8,10 @@ use nightwheel_channel::Snapshot;
 use nightwheel_channel::format::{JobRecord, Ledger, Manifest, NightEntry, NightState, Site};
 use nightwheel_core::{Cancel, Key, Night, Outcome, Page, describe};
 
-use super::send::{self as notify, FailedJob, Message, News, Notice};
+use super::send::{self as notify, FailedJob, Message, News};
 use crate::commits::{Commits, commits_between};
 use crate::context::TIME_TO_RECORD;
-use crate::night::finish::NightStatus;
+use crate::night::finish::NightResult;
 use crate::{Context, Error};
 
 /// After a signal or the deadline, how long notifications may still take. The store goes first.
@@ -27,7 +27,7 @@ pub fn announce_error(
     stop: &Cancel,
 ) {
     let message = Message::of_error(&context.config.site(), night, describe(error));
-    send(context, message.into(), stop);
+    send(context, message, stop);
 }
 
 /// Says how a night went. `before` is the ledger as the run found it.
@@ -35,7 +35,7 @@ pub(crate) fn announce_night(
     context: &Context,
     request: &PublishRequest,
     jobs: &[JobReport],
-    status: &NightStatus,
+    status: &NightResult,
     before: &Ledger,
 ) {
     announce(context, request.night, |snapshot| {
@@ -48,10 +48,9 @@ pub(crate) fn announce_night(
         if request.is_partial() && (request.here.is_some() || record.jobs.iter().any(is_pending)) {
             return Ok(None);
         }
-        let mut notice = compose(snapshot, &record, jobs, before)?;
-        notice.message.is_repeat =
-            !request.close && !status.was_tested && jobs.iter().all(|job| !job.ran);
-        Ok(Some(notice))
+        let mut message = compose(snapshot, &record, jobs, before)?;
+        message.is_repeat = !request.close && !status.was_tested && jobs.iter().all(|job| !job.ran);
+        Ok(Some(message))
     });
 }
 
@@ -59,7 +58,7 @@ pub(crate) fn announce_night(
 pub(crate) fn announce_upload(
     context: &Context,
     night: Night,
-    status: &NightStatus,
+    status: &NightResult,
     before: &Ledger,
 ) {
     let had_failed = before
@@ -82,14 +81,14 @@ pub(crate) fn announce_change(context: &Context, night: Night, before: &Ledger) 
 fn announce(
     context: &Context,
     night: Night,
-    notice: impl FnOnce(&Snapshot) -> Result<Option<Notice>, Error>,
+    message: impl FnOnce(&Snapshot) -> Result<Option<Message>, Error>,
 ) {
     let was_interrupted = context.cancel.is_cancelled() && !context.cancel.deadline_passed();
     if !context.notifies || context.config.file.notify.is_empty() || was_interrupted {
         return;
     }
     let snapshot = context.channel.snapshot().map_err(Error::from);
-    let notice = |snapshot: Snapshot| {
+    let message = |snapshot: Snapshot| {
         // A notice tells how the channel stands, which a night that is built after later ones does not change.
         let mut later = snapshot
             .ledger
@@ -110,24 +109,24 @@ fn announce(
         if later.any(|(_, entry)| has_result(entry)) {
             Ok(None)
         } else {
-            notice(&snapshot)
+            message(&snapshot)
         }
     };
-    match snapshot.and_then(notice) {
-        Ok(Some(notice)) => send(context, notice, &context.cancel),
+    match snapshot.and_then(message) {
+        Ok(Some(message)) => send(context, message, &context.cancel),
         Ok(None) => {}
         Err(error) => announce_error(context, night, &error, &context.cancel),
     }
 }
 
-fn send(context: &Context, notice: Notice, stop: &Cancel) {
+fn send(context: &Context, message: Message, stop: &Cancel) {
     let targets = context.config.file.notify.clone();
     if targets.is_empty() {
         return;
     }
     let secrets = context.secrets.clone();
     let events = context.events.clone();
-    let send = move || notify::send_notice(&targets, &notice, &secrets, &events);
+    let send = move || notify::send(&targets, &message, &secrets, &events);
     if stop.delayed(TIME_TO_NOTIFY).race(send).is_none() {
         context
             .events
@@ -140,7 +139,7 @@ fn compose(
     record: &Manifest,
     jobs: &[JobReport],
     before: &Ledger,
-) -> Result<Notice, Error> {
+) -> Result<Message, Error> {
     let manifest = &record;
     let night = manifest.date;
     let site = &snapshot.ledger.site;
@@ -156,7 +155,7 @@ fn compose(
         .find(|(_, entry)| entry.state == NightState::Complete && entry.yanked == 0)
         .map(|(date, _)| date);
     let history = commits_since(snapshot, last_good, night)?;
-    let message = Message {
+    Ok(Message {
         event,
         title: site.title.clone(),
         date: night,
@@ -167,9 +166,6 @@ fn compose(
         commits: history.changes.clone(),
         error: None,
         is_repeat: false,
-    };
-    Ok(Notice {
-        message,
         history,
         gaps: record.gaps.iter().map(|gap| gap.message.clone()).collect(),
     })

@@ -69,6 +69,11 @@ pub(crate) struct Message {
     pub commits: Vec<Change>,
     /// Why the night could not run at all.
     pub error: Option<String>,
+    /// What else is known about those commits.
+    #[serde(flatten)]
+    pub history: Commits,
+    /// What keeps the night from being complete, other than its jobs.
+    pub gaps: Vec<String>,
     /// Whether the run found nothing to do. Such a message goes only to `ping` targets, which
     /// raise an alarm when they hear nothing.
     #[serde(skip)]
@@ -88,48 +93,23 @@ impl Message {
             last_good: None,
             commits: Vec::new(),
             error: Some(error),
+            history: Commits::of(Vec::new()),
+            gaps: Vec::new(),
             is_repeat: false,
         }
     }
-}
 
-/// A [`Message`], with the keys that were added to the webhook's body after that type was released.
-#[derive(Debug, Clone, Serialize)]
-pub(crate) struct Notice {
-    #[serde(flatten)]
-    pub(crate) message: Message,
-    #[serde(flatten)]
-    pub(crate) history: Commits,
-    /// What keeps the night from being complete, other than its jobs.
-    pub(crate) gaps: Vec<String>,
-}
-
-impl From<Message> for Notice {
-    fn from(message: Message) -> Self {
-        Self {
-            history: Commits::of(message.commits.clone()),
-            gaps: Vec::new(),
-            message,
-        }
-    }
-}
-
-impl Notice {
     /// Returns the message in Slack's markup.
     fn slack_text(&self, secrets: &Secrets) -> String {
         // Masking comes first, because escaping could change a secret so that it no longer matches.
         let clean = |text: &str| escape_for_slack(&secrets.mask(text));
-        let Self {
-            message,
-            history,
-            gaps,
-        } = self;
-        let title = clean(&message.title);
-        let mut lines = vec![format!("*{title}*, {}: {}", message.date, self.headline())];
-        if let Some(url) = &message.url {
+        let Self { history, gaps, .. } = self;
+        let title = clean(&self.title);
+        let mut lines = vec![format!("*{title}*, {}: {}", self.date, self.headline())];
+        if let Some(url) = &self.url {
             lines.push(format!("<{url}>"));
         }
-        if let Some(error) = &message.error {
+        if let Some(error) = &self.error {
             lines.push(format!("```{}```", clean(error)));
         }
         lines.extend(
@@ -137,7 +117,7 @@ impl Notice {
                 .take(MAX_SLACK_GAPS)
                 .map(|gap| format!("• {}", clean(gap))),
         );
-        for (index, job) in message.failed.iter().enumerate() {
+        for (index, job) in self.failed.iter().enumerate() {
             lines.push(format!("• `{}`", job.id));
             if index < MAX_SLACK_LOGS {
                 let start = job.tail.len().saturating_sub(MAX_SLACK_LOG_LINES);
@@ -148,13 +128,13 @@ impl Notice {
         }
         lines.extend(history.notes.iter().map(|note| clean(note)));
         if history.count > 0 {
-            let since = match message.last_good {
+            let since = match self.last_good {
                 Some(night) => night.to_string(),
                 None => "the first night".into(),
             };
             lines.push(format!("{} commits since {since}:", history.count));
         }
-        for change in message.commits.iter().take(MAX_SLACK_COMMITS) {
+        for change in self.commits.iter().take(MAX_SLACK_COMMITS) {
             let subject = clean(&change.subject);
             let author = clean(&change.author);
             lines.push(format!("`{}` {subject} ({author})", change.commit.short()));
@@ -163,13 +143,12 @@ impl Notice {
     }
 
     fn headline(&self) -> String {
-        let message = &self.message;
-        if message.error.is_some() {
+        if self.error.is_some() {
             return "could not run".into();
         }
-        match message.event {
-            News::Failure if message.failed.is_empty() => "the night failed as a whole".into(),
-            News::Failure => format!("{} of {} jobs failed", message.failed.len(), message.jobs),
+        match self.event {
+            News::Failure if self.failed.is_empty() => "the night failed as a whole".into(),
+            News::Failure => format!("{} of {} jobs failed", self.failed.len(), self.jobs),
             _ if !self.gaps.is_empty() => {
                 "every job succeeded, and the night is not complete yet".into()
             }
@@ -189,15 +168,8 @@ fn escape_for_slack(text: &str) -> String {
 
 /// Sends `message` to each target that wants it, with secrets masked.
 pub(crate) fn send(targets: &[Notify], message: &Message, secrets: &Secrets, events: &Events) {
-    send_notice(targets, &message.clone().into(), secrets, events);
-}
-
-pub(crate) fn send_notice(targets: &[Notify], notice: &Notice, secrets: &Secrets, events: &Events) {
-    for target in targets
-        .iter()
-        .filter(|target| wants(target, &notice.message))
-    {
-        if let Err(cause) = send_to(target, notice, secrets) {
+    for target in targets.iter().filter(|target| wants(target, message)) {
+        if let Err(cause) = send_to(target, message, secrets) {
             let kind = match target.kind {
                 NotifyKind::Webhook => "webhook",
                 NotifyKind::Slack => "slack",
@@ -239,9 +211,9 @@ fn wants(target: &Notify, message: &Message) -> bool {
 }
 
 /// A webhook's path is its secret, so the error never shows the URL.
-fn send_to(target: &Notify, notice: &Notice, secrets: &Secrets) -> Result<(), String> {
+fn send_to(target: &Notify, message: &Message, secrets: &Secrets) -> Result<(), String> {
     let url = address(target)?;
-    let body = body(target.kind, notice, secrets);
+    let body = body(target.kind, message, secrets);
     let request = |client: &Client, url: Url| match &body {
         Some(body) => client
             .post(url)
@@ -261,10 +233,10 @@ fn send_to(target: &Notify, notice: &Notice, secrets: &Secrets) -> Result<(), St
 }
 
 /// Returns the JSON to post. A ping has none, and is a `GET`.
-fn body(kind: NotifyKind, notice: &Notice, secrets: &Secrets) -> Option<String> {
+fn body(kind: NotifyKind, message: &Message, secrets: &Secrets) -> Option<String> {
     let mut body = match kind {
-        NotifyKind::Webhook => json!(notice),
-        NotifyKind::Slack => json!({ "text": notice.slack_text(secrets) }),
+        NotifyKind::Webhook => json!(message),
+        NotifyKind::Slack => json!({ "text": message.slack_text(secrets) }),
         NotifyKind::Ping => return None,
     };
     mask_strings(&mut body, secrets);
@@ -304,7 +276,7 @@ mod tests {
     fn slack_text_is_masked_and_then_escaped() {
         let secrets = Secrets::new(["a&b&c".to_owned()]);
         assert_eq!(
-            Notice::from(message("<!channel> a&b&c ```")).slack_text(&secrets),
+            Message::from(message("<!channel> a&b&c ```")).slack_text(&secrets),
             "*Nightlies*, 2026-06-01: could not run\n```&lt;!channel&gt; *** '''```"
         );
     }
