@@ -276,7 +276,7 @@ mod tests {
     fn slack_text_is_masked_and_then_escaped() {
         let secrets = Secrets::new(["a&b&c".to_owned()]);
         assert_eq!(
-            Message::from(message("<!channel> a&b&c ```")).slack_text(&secrets),
+            message("<!channel> a&b&c ```").slack_text(&secrets),
             "*Nightlies*, 2026-06-01: could not run\n```&lt;!channel&gt; *** '''```"
         );
     }
