@@ -16,7 +16,9 @@ impl NewBuild<'_> {
     /// Returns the file of this build that takes the place of `old`, if one does.
     pub(crate) fn replacement_for(&self, old: &FileRecord) -> Option<&Listed> {
         let name = &old.listed.name;
-        if old.listed.replaced_by.is_some() || self.files.iter().any(|new| new.name == *name) {
+        let may_be_replaced =
+            old.listed.replaced_by.is_none() && (self.is_forced || old.listed.yanked.is_some());
+        if !may_be_replaced || self.files.iter().any(|new| new.name == *name) {
             return None;
         }
         let candidates = self
@@ -58,6 +60,7 @@ impl NewBuild<'_> {
         }
         let is_rebuild =
             self.job.is_some() || without_fix(ours.version()) == without_fix(theirs.version());
+        // An upload that follows a yank is meant to take the place of what was yanked.
         let fills_a_hole =
             self.job.is_none() && old.listed.yanked.is_some() && !old.listed.is_release();
         (self.is_forced && ((is_its_own && is_rebuild) || ours.supersedes(theirs)))

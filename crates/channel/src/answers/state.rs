@@ -40,7 +40,7 @@ impl Manifest {
     }
 
     /// Whether this is a wheel whose requirements the night cannot meet.
-    pub fn is_unresolved(&self, file: &FileName) -> bool {
+    pub(crate) fn is_unresolved(&self, file: &FileName) -> bool {
         !self.gaps.is_empty() && {
             let name = file.to_string();
             self.gaps.iter().any(|gap| gap.wheels.contains(&name))
@@ -48,7 +48,7 @@ impl Manifest {
     }
 
     /// Whether a page may offer the pin of `file`: no wheel that the pin installs is unresolved.
-    pub fn may_offer(&self, file: &Listed) -> bool {
+    pub(crate) fn may_offer(&self, file: &Listed) -> bool {
         let Some(wheel) = file.name.wheel() else {
             return true;
         };

@@ -13,7 +13,7 @@ impl Manifest {
     }
 
     /// Whether a job of the recipe has tried to build `commit`.
-    pub fn has_attempt_from(&self, recipe: &Name, commit: &Revision) -> bool {
+    pub(crate) fn has_attempt_from(&self, recipe: &Name, commit: &Revision) -> bool {
         self.attempts_of(recipe)
             .any(|attempt| attempt.commit.as_ref() == Some(commit))
     }
@@ -70,7 +70,7 @@ impl Manifest {
     }
 
     /// Like [`Self::sources_of`], without a pin that has moved to where no job has followed yet.
-    pub fn used_sources_of(&self, recipe: &Name) -> Vec<&SourceRecord> {
+    pub(crate) fn used_sources_of(&self, recipe: &Name) -> Vec<&SourceRecord> {
         let mut sources: Vec<_> = self.sources_of(recipe).collect();
         if sources.len() > 1 {
             sources.retain(|it| self.has_attempt_from(recipe, &it.commit));

@@ -41,7 +41,7 @@ impl Expectation {
     }
 
     /// Whether a night that has this file holds what is expected.
-    pub fn is_met_by(&self, file: &FileRecord) -> bool {
+    pub(crate) fn is_met_by(&self, file: &FileRecord) -> bool {
         let listed = &file.listed;
         match self {
             Self::Job { id, .. } => file.job.as_ref() == Some(id),

@@ -97,7 +97,7 @@ impl FileRecord {
     }
 
     /// Like [`Self::keys`], with that of a summary, which the store need not have.
-    pub fn possible_keys(&self) -> impl Iterator<Item = Key> {
+    pub(crate) fn possible_keys(&self) -> impl Iterator<Item = Key> {
         let summary = is_worth_summarising(self.listed.size).then(|| self.path.summary());
         summary.into_iter().chain(self.keys())
     }

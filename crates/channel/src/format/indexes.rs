@@ -42,7 +42,7 @@ impl Indexes {
 
     /// Adds the project and variant of a file, if the index lists its kind. Returns whether that
     /// changed anything.
-    pub fn add_file(&mut self, file: &Listed) -> bool {
+    pub(crate) fn add_file(&mut self, file: &Listed) -> bool {
         file.name.file_kind().in_index() && self.add(file.name.project(), file.variant.clone())
     }
 
@@ -95,7 +95,7 @@ impl Indexes {
 
     /// Returns `wanted` as the next default variant, or `current` if the change would empty a
     /// project's page in `simple/`.
-    pub fn safe_default(
+    pub(crate) fn safe_default(
         &self,
         current: Option<&Variant>,
         wanted: Option<&Variant>,

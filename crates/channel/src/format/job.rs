@@ -112,7 +112,7 @@ pub struct Attempt {
 
 impl Attempt {
     /// Returns how many seconds it ran, not counting waits. The result is at least 1.
-    pub fn whole_seconds(&self) -> u64 {
+    pub(crate) fn whole_seconds(&self) -> u64 {
         let waited: f64 = self.stages.iter().skip(1).map(|stage| stage.waited).sum();
         Duration::try_from_secs_f64(self.seconds - waited)
             .unwrap_or_default()

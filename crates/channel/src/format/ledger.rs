@@ -226,7 +226,7 @@ impl Ledger {
     }
 
     /// Returns the nearest earlier night that pages may link to.
-    pub fn listed_before(&self, night: Night) -> Option<Night> {
+    pub(crate) fn listed_before(&self, night: Night) -> Option<Night> {
         let mut earlier = self.nights.range(..night);
         earlier
             .rfind(|(_, entry)| entry.is_listed())
@@ -278,12 +278,12 @@ impl Ledger {
     }
 
     /// Returns the digest of a night's manifest, if the night still has one.
-    pub fn manifest_digest(&self, night: Night) -> Option<Digest> {
+    pub(crate) fn manifest_digest(&self, night: Night) -> Option<Digest> {
         self.nights.get(&night)?.manifest
     }
 
     /// Returns the records that are neither manifests nor file lists: the trash and the history.
-    pub fn auxiliary_records(&self) -> impl Iterator<Item = Digest> {
+    pub(crate) fn auxiliary_records(&self) -> impl Iterator<Item = Digest> {
         self.trash
             .iter()
             .map(|entry| entry.record)
@@ -292,7 +292,7 @@ impl Ledger {
 }
 
 impl Ledger {
-    pub fn upstream_projects(&self) -> impl Iterator<Item = &ProjectName> {
+    pub(crate) fn upstream_projects(&self) -> impl Iterator<Item = &ProjectName> {
         self.dependencies.iter().flat_map(|it| it.lists.keys())
     }
 
@@ -300,19 +300,19 @@ impl Ledger {
         self.dependencies.as_ref()?.lists.get(project).copied()
     }
 
-    pub fn upstream_records(&self) -> impl Iterator<Item = Digest> {
+    pub(crate) fn upstream_records(&self) -> impl Iterator<Item = Digest> {
         self.dependencies
             .iter()
             .flat_map(|it| it.lists.values().copied())
     }
 
     /// Whether an installer needs no other index.
-    pub fn stands_alone(&self) -> bool {
+    pub(crate) fn stands_alone(&self) -> bool {
         self.dependencies.as_ref().is_some_and(|it| it.is_whole)
     }
 
     /// Returns the pages that list one upstream project.
-    pub fn upstream_pages(&self, project: &ProjectName) -> Vec<Page> {
+    pub(crate) fn upstream_pages(&self, project: &ProjectName) -> Vec<Page> {
         let variants = self.indexes.variants().into_iter().cloned().map(Some);
         let page = |variant| Page::Index {
             night: None,

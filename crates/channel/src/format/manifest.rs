@@ -110,7 +110,7 @@ impl Manifest {
     }
 
     /// Whether a run has planned the jobs of any recipe on this night.
-    pub fn has_recipe_jobs(&self) -> bool {
+    pub(crate) fn has_recipe_jobs(&self) -> bool {
         self.jobs.iter().any(|job| !job.is_outside())
     }
 
@@ -150,7 +150,7 @@ impl Manifest {
     }
 
     /// Returns the attempts of all jobs and checks.
-    pub fn attempts_mut(&mut self) -> impl Iterator<Item = &mut Attempt> {
+    pub(crate) fn attempts_mut(&mut self) -> impl Iterator<Item = &mut Attempt> {
         let checks = self.checks.iter_mut().map(|check| &mut check.attempt);
         self.jobs
             .iter_mut()
@@ -159,7 +159,7 @@ impl Manifest {
     }
 
     /// Drops a log and what quotes it. The errors of the jobs that a failed check has stopped quote that check's last lines.
-    pub fn forget_log(&mut self, log: &Key) {
+    pub(crate) fn forget_log(&mut self, log: &Key) {
         let is_its = |attempt: &Attempt| attempt.log.as_ref() == Some(log);
         let tail = self
             .attempts_mut()
@@ -224,7 +224,7 @@ impl Manifest {
     }
 
     /// Records the requirements of the wheels whose `METADATA` has this digest.
-    pub fn add_requirements(&mut self, metadata: Digest, requires: Vec<String>) {
+    pub(crate) fn add_requirements(&mut self, metadata: Digest, requires: Vec<String>) {
         let mut sets = self.requirements.iter_mut();
         match sets.find(|set| set.requires == requires) {
             Some(set) => {
@@ -238,7 +238,7 @@ impl Manifest {
     }
 
     /// Forgets the requirements of all wheels but those whose `METADATA` has one of these digests.
-    pub fn retain_requirements(&mut self, in_use: &HashSet<Digest>) {
+    pub(crate) fn retain_requirements(&mut self, in_use: &HashSet<Digest>) {
         self.requirements.retain_mut(|set| {
             set.metadata.retain(|digest| in_use.contains(digest));
             !set.metadata.is_empty()

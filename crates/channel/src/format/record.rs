@@ -54,7 +54,7 @@ impl Cell {
     }
 
     /// Returns this cell with one more file counted.
-    pub fn with_file(self, size: u64) -> Self {
+    pub(crate) fn with_file(self, size: u64) -> Self {
         Self(self.outcome(), self.seconds(), self.bytes() + size)
     }
 }
@@ -91,7 +91,7 @@ impl History {
     }
 
     /// How many nights the history covers.
-    pub const NIGHTS: usize = 60;
+    pub(crate) const NIGHTS: usize = 60;
 }
 
 /// The objects that one commit marked for deletion.

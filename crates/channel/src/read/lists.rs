@@ -210,7 +210,7 @@ impl Snapshot<'_> {
 
     /// Returns, by project, the files that have the project and version of one of `names`. No other
     /// file can conflict with those names.
-    pub fn files_of_same_version<'n>(
+    pub(crate) fn files_of_same_version<'n>(
         &self,
         names: impl IntoIterator<Item = &'n FileName>,
     ) -> Result<BTreeMap<ProjectName, Vec<Listed>>, Error> {

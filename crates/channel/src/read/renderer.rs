@@ -82,7 +82,7 @@ impl Snapshot<'_> {
     }
 
     /// Returns a renderer for `pages`. It loads their records, except the lists, which it streams.
-    pub fn renderer<'p>(
+    pub(crate) fn renderer<'p>(
         &self,
         pages: impl IntoIterator<Item = &'p Page>,
     ) -> Result<Renderer<'_>, Error> {

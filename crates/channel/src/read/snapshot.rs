@@ -147,7 +147,7 @@ impl<'a> Snapshot<'a> {
 
     /// Returns a record's bytes. Checks their digest, and their signature if the channel has a
     /// trusted key or a signing key.
-    pub fn record_bytes(&self, digest: Digest) -> Result<Vec<u8>, Error> {
+    pub(crate) fn record_bytes(&self, digest: Digest) -> Result<Vec<u8>, Error> {
         Ok(self.record_spool(digest)?.to_vec()?)
     }
 
@@ -223,7 +223,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Returns every record that the ledger points to, directly or as the base of a file list.
-    pub fn current_records(&self) -> Result<BTreeSet<Digest>, Error> {
+    pub(crate) fn current_records(&self) -> Result<BTreeSet<Digest>, Error> {
         let mut records: BTreeSet<_> = self.ledger.auxiliary_records().collect();
         records.extend(self.ledger.upstream_records());
         records.extend(

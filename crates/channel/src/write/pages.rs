@@ -105,7 +105,7 @@ impl Progress {
 impl Channel {
     /// Returns the keys that a page is written under. A store that does not serve `index.html` for
     /// a folder also gets the page under the key that ends in `/`.
-    pub fn keys_of(&self, page: &Page) -> Vec<Key> {
+    pub(crate) fn keys_of(&self, page: &Page) -> Vec<Key> {
         let key = page.key();
         match key.directory() {
             Some(folder) if self.store.has_directory_keys() && !folder.as_str().is_empty() => {

@@ -23,7 +23,7 @@ pub struct NightResult {
 
 impl NightResult {
     /// Whether the night has failed for another reason than a job's outcome.
-    pub fn has_failed_as_a_whole(&self) -> bool {
+    pub(crate) fn has_failed_as_a_whole(&self) -> bool {
         self.state == Some(NightState::Failed)
             && self.gaps.iter().any(|gap| gap.kind != GapKind::Missing)
     }
