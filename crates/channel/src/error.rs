@@ -135,6 +135,7 @@ impl Error {
                 | Self::NewerFormat(_)
                 | Self::NotOurs { .. }
                 | Self::NoConditions
+                | Self::FolderName(..)
                 | Self::WrongKey(_)
                 | Self::Sign(_)
         )

@@ -40,8 +40,8 @@ pub use names::requirement::Requirement;
 pub use names::revision::Revision;
 pub use names::tag::{OsVersion, PlatformTag};
 pub use names::version::{
-    Bump, Version, VersionLine, base_version, bumped, date_in, is_release, nightly_version,
-    parse_version, variant_of, with_fix, with_variant, without_fix,
+    Bump, Version, VersionLine, base_version, bumped, date_in, is_release, next_fix,
+    nightly_version, parse_version, variant_of, with_fix, with_variant, without_fix,
 };
 pub use names::wheel_name::{BuildTag, WheelName};
 pub use time::Cancel;

@@ -167,7 +167,7 @@ pub enum Error {
     WorkFolder(#[source] std::io::Error),
     /// Its message names the file.
     #[error("{0}")]
-    #[diagnostic(help("check the permissions and the free space of that folder"))]
+    #[diagnostic(help("check that path, its permissions, and the free space there"))]
     Io(#[from] std::io::Error),
     #[error("nightwheel itself failed")]
     #[diagnostic(help("please report this, with the message above"))]

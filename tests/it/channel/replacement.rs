@@ -150,8 +150,89 @@ fn latest_and_download_take_the_highest_version_as_installers_do() {
         project.json("public/latest/kit-any.json")["version"],
         "2.0.dev20260620"
     );
-    project.nw(0, "download kit").prints("kit-2.0.dev20260620");
+    project
+        .nw(0, "download kit")
+        .prints("kit-2.0.dev20260620")
+        .warns("has only a lower version");
     project
         .nw(0, "download kit --date 2026-06-21")
         .prints("kit-1.0.dev20260621");
+}
+
+#[test]
+fn a_forced_build_after_a_fix_has_the_fixs_version() {
+    let project = Project::new("");
+    for (code, option) in [("v = 1", ""), ("v = 2", "--fix 1"), ("v = 3", "--force")] {
+        project.wheel("pkg-1.0-py3-none-any.whl", code, "");
+        project.nw(0, &format!("upload --date 2026-06-20 {option} pkg-*"));
+    }
+    let newest = "pkg-1.0.dev20260620+fix.1-1-py3-none-any.whl";
+    project.nw(0, "download pkg").prints(newest);
+    project.wheel("pkg-1.0-py3-none-any.whl", "v = 4", "");
+    project
+        .nw(0, "upload --date 2026-06-20 --force pkg-1.0-*")
+        .warns("`--fix 2` gives a version");
+}
+
+#[test]
+fn a_fix_moves_the_pin_of_a_sibling_of_its_variant() {
+    let project = Project::new("");
+    let upload = |arguments| {
+        project.nw(
+            0,
+            &format!("upload --date 2026-06-20 --variant cpu {arguments}"),
+        )
+    };
+    project.wheel("core-1.0-py3-none-any.whl", "v = 1", "");
+    project.wheel("lib-1.0-py3-none-any.whl", "", "Requires-Dist: core==1.0");
+    upload("core-* lib-*");
+    project.wheel("core-1.0-py3-none-any.whl", "v = 2", "");
+    upload("--fix 1 core-*");
+
+    let mended = "lib-1.0.dev20260620+cpu-1-py3-none-any.whl";
+    assert_eq!(offered(&project, "public/cpu/simple/lib"), [mended]);
+    project
+        .sh(&format!("cat public/files/*/*/{mended}.metadata"))
+        .prints("core==1.0.dev20260620+cpu.fix.1");
+    assert_eq!(
+        project.json("public/status.json")["last_complete"],
+        "2026-06-20"
+    );
+}
+
+#[test]
+fn a_wheel_that_a_rebuild_no_longer_makes_is_not_carried_into_later_nights() {
+    let project = with_recipe(Project::new(""), "py3", "zip");
+    project.nw(0, "publish --date 2026-06-20");
+    project.replace(
+        "recipes/pkg/recipe.toml",
+        r#"name = "pkg""#,
+        r#"name = "renamed""#,
+    );
+    project.nw(0, "publish --date 2026-06-20 --force");
+    project.nw(0, "publish --date 2026-06-21");
+    assert_eq!(offered(&project, "public/simple/pkg"), [OLD]);
+    assert_eq!(offered(&project, "public/simple/renamed").len(), 2);
+}
+
+#[test]
+fn promote_refuses_a_night_whose_rebuild_was_removed() {
+    let project = rebuilt_with("--fix 1");
+    project.nw(0, "remove 'pkg-*fix*' --only-named --reason leak");
+    project
+        .nw(2, "promote 2026-06-20 --version 1.0 --out dist")
+        .warns(&format!("`{OLD}` was replaced by"));
+}
+
+#[test]
+fn promote_takes_the_version_that_is_left_when_another_is_yanked() {
+    let project = Project::new("");
+    for version in ["2.0", "1.0"] {
+        project.wheel(&format!("pkg-{version}-py3-none-any.whl"), "", "");
+        project.nw(0, &format!("upload --date 2026-06-20 pkg-{version}-*"));
+    }
+    project.nw(0, "yank 'pkg-2*'");
+    project
+        .nw(0, "promote 2026-06-20 --version 3.0 --out dist --json")
+        .prints(OLD);
 }

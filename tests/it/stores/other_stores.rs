@@ -167,10 +167,10 @@ fn slow_a_part_is_tried_twelve_times_and_the_others_are_sent_once() {
 }
 
 #[test]
-fn slow_a_listing_is_tried_twelve_times_unless_it_is_denied() {
+fn slow_a_first_listing_is_tried_five_times_unless_it_is_denied() {
     // It waits between the tries.
     for (status, message, tries) in [
-        (503, "cannot reach the store", 12),
+        (503, "cannot reach the store", 5),
         (403, "refused the credentials", 1),
     ] {
         let (project, proxy) = failing_at("prefix=ch%2Frecords", s3_error(status, "Code"));

@@ -154,6 +154,19 @@ impl Manifest {
             && self.files_of(job).any(|file| file.listed.is_offered())
     }
 
+    /// Whether a job has current files from a build of other inputs than its last, as when a rebuild could not
+    /// replace a source distribution or no longer makes a wheel. No later night may take those for the last build's.
+    pub fn has_leftovers_of(&self, job: &JobId) -> bool {
+        let Some(record) = self.job(job) else {
+            return false;
+        };
+        let last_inputs = record.result().map(|attempt| attempt.inputs);
+        self.current_files_of(job).iter().any(|file| {
+            let built_by = record.success_before(file.listed.uploaded);
+            built_by.is_some_and(|attempt| Some(attempt.inputs) != last_inputs)
+        })
+    }
+
     /// Returns the targets that succeeded, except those whose files are all yanked or removed.
     pub fn good_targets(&self) -> BTreeSet<String> {
         let successes = self.jobs.iter().filter(|job| job.outcome.is_success());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nightwheel_core::{Night, Pin, Requirement, date_in};
+use nightwheel_core::{FileName, Night, Pin, Requirement, date_in};
 
 use super::current::{current, highest_builds};
 use crate::Error;
@@ -39,14 +39,31 @@ pub(super) fn own_and_carried_files(
     Ok(files)
 }
 
-/// Returns the files that make up the night: its current ones, and those that are yanked and have no replacement.
+/// Returns the files that make up the night: its current ones, and in place of any that it has lost, the file that
+/// is yanked or whose replacement was removed.
 pub fn files_of_night(
     records: &dyn Records,
     manifest: &Manifest,
 ) -> Result<Vec<FileRecord>, Error> {
-    let mut files = own_and_carried_files(records, manifest)?;
-    files.retain(|file| file.listed.replaced_by.is_none());
-    Ok(highest_builds(files))
+    let all = own_and_carried_files(records, manifest)?;
+    let is_removed = |name: &FileName| manifest.removed.iter().any(|it| it.name == *name);
+    // An operator who has yanked one of two versions has chosen the other.
+    let has_other_version = |lost: &Listed| {
+        all.iter().map(|it| &it.listed).any(|it| {
+            it.is_offered()
+                && it.name.version() != lost.name.version()
+                && it.name.flavor() == lost.name.flavor()
+                && it.target() == lost.target()
+        })
+    };
+    let belongs = |file: &&FileRecord| {
+        let file = &file.listed;
+        file.is_offered()
+            || (file.replaced_by.as_deref().is_none_or(is_removed) && !has_other_version(file))
+    };
+    Ok(highest_builds(
+        all.iter().filter(belongs).cloned().collect(),
+    ))
 }
 
 /// Returns the current files that an installer of this night gets, with the earlier wheels that it pins, by name.

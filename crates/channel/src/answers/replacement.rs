@@ -1,6 +1,6 @@
 //! Which files a new file replaces, and which replaced files the indexes show as yanked.
 
-use nightwheel_core::{JobId, PlatformTag, without_fix};
+use nightwheel_core::{FileName, JobId, PlatformTag, Version, without_fix};
 
 use crate::format::{FileRecord, Listed, Manifest};
 
@@ -69,6 +69,20 @@ impl NewBuild<'_> {
 }
 
 impl Manifest {
+    /// Returns the version of the night's last fix of `file`, if that is higher than the file's own.
+    ///
+    /// A rebuild takes that version, because installers would otherwise go on preferring what is left of the fix.
+    pub(crate) fn later_fix_of(&self, file: &FileName) -> Option<&Version> {
+        let unfixed = without_fix(file.version());
+        let names = self.listed().map(|it| &it.name);
+        let fixes = names.filter(|it| {
+            it.version() > file.version()
+                && without_fix(it.version()) == unfixed
+                && it.project() == file.project()
+        });
+        fixes.map(FileName::version).max()
+    }
+
     /// Works out for each replaced file whether an installer could still choose it. Returns whether that has changed for any.
     pub(crate) fn update_shown_as_yanked(&mut self) -> bool {
         let mut has_changed = false;

@@ -5,6 +5,7 @@
 
 use nightwheel_core::{FileName, without_fix};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::borrow::Cow;
 
 use super::{FileRecord, Listed, Manifest, VersionKind};
 
@@ -52,6 +53,18 @@ impl Manifest {
     /// Whether it may know of replacements that its projects' lists do not: a list is read one entry at a time.
     pub(crate) fn is_from_earlier_format(&self) -> bool {
         self.format < FORMAT_WITH_FACTS
+    }
+
+    /// Returns the manifest without the replacements that its indexes have not been rendered from yet.
+    pub(crate) fn as_indexes_show_it(&self) -> Cow<'_, Self> {
+        if !self.is_from_earlier_format() {
+            return Cow::Borrowed(self);
+        }
+        let mut shown = self.clone();
+        for file in &mut shown.files {
+            file.listed = self.entry_in_list(&file.listed);
+        }
+        Cow::Owned(shown)
     }
 
     /// Returns the entry that its project's list has for one of this night's files.

@@ -38,7 +38,10 @@ impl Publisher<'_> {
 
         let mut mended = Vec::new();
         for (file, requirements) in wheels {
-            if requirements.iter().any(|it| siblings.is_stale(it)) {
+            if requirements
+                .iter()
+                .any(|it| siblings.is_stale(it, file.listed.platform))
+            {
                 mended.extend(self.mend_wheel(&snapshot, file, &siblings)?);
             }
         }

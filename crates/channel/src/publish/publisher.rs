@@ -3,6 +3,7 @@
 //! The steps are [`write`](Publisher::write), [`number`](Publisher::number) and
 //! [`commit`](Publisher::commit). A job runs its tests between the last two.
 
+use nightwheel_core::next_fix;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -171,6 +172,7 @@ impl<'a> Publisher<'a> {
         snapshot: &Snapshot,
         packages: Vec<Package>,
     ) -> Result<Packaged, PublishError> {
+        let packages = self.under_last_fix(snapshot, packages)?;
         for (index, package) in packages.iter().enumerate() {
             if packages[..index]
                 .iter()
@@ -192,6 +194,23 @@ impl<'a> Publisher<'a> {
             files,
             siblings,
         })
+    }
+
+    /// Gives the packages of a forced run the versions of the fixes that the night has had.
+    fn under_last_fix(
+        &self,
+        snapshot: &Snapshot,
+        packages: Vec<Package>,
+    ) -> Result<Vec<Package>, PublishError> {
+        if !self.force {
+            return Ok(packages);
+        }
+        let manifest = snapshot.manifest_or_empty(self.night)?;
+        let rename = |package: Package| match manifest.later_fix_of(&package.name) {
+            Some(version) if !package.stamp().keep_version => package.into_fix(version),
+            _ => Ok(package),
+        };
+        Ok(packages.into_iter().map(rename).collect::<Result<_, _>>()?)
     }
 
     /// Compares each file with the names that its project has used, and gives it a build number if it needs one.
@@ -246,8 +265,8 @@ impl<'a> Publisher<'a> {
                 }
                 Numbering::Next(_) if !file.name.file_kind().takes_build_number() => {
                     self.channel.events.warn(format!(
-                        "`{}` stays as it was published, because a source distribution takes no build number; `--fix 1` publishes a new one",
-                        file.name
+                        "`{}` stays as it was published, because a source distribution takes no build number; `--fix {}` publishes a new one",
+                        file.name, next_fix(file.name.version())
                     ));
                     let known = published
                         .iter()
@@ -260,10 +279,11 @@ impl<'a> Publisher<'a> {
                     renamed.unnumbered = Some(file.sha256);
                     if renamed.name.file_kind().in_index() {
                         self.channel.events.note(format!(
-        "`pip install -U` does not move to {}, because only its build number is new; \
-         `--fix 1` gives a version that it moves to",
-        renamed.name
-    ));
+                            "`pip install -U` does not move to {}, because only its build number is new; \
+                             `--fix {}` gives a version that it moves to",
+                            renamed.name,
+                            next_fix(renamed.name.version())
+                        ));
                     }
                     numbered.paths.push(renamed.path.clone());
                     numbered.new.push(renamed);

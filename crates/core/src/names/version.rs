@@ -143,6 +143,16 @@ pub fn with_fix(version: &Version, fix: Option<NonZeroU32>) -> Version {
     version.clone().with_local(local)
 }
 
+/// Returns the number of the first fix that sorts above `version`.
+pub fn next_fix(version: &Version) -> u64 {
+    match version.local() {
+        [.., LocalSegment::String(word), LocalSegment::Number(number)] if word == FIX => {
+            number.saturating_add(1)
+        }
+        _ => 1,
+    }
+}
+
 /// The inverse of [`with_fix`].
 pub fn without_fix(version: &Version) -> Version {
     match version.local() {

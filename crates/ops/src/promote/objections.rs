@@ -34,12 +34,15 @@ pub(super) fn against(
                 .then(|| "it is incomplete: some of its files have been pruned".to_owned()),
         );
     }
-    objections.extend(
-        files
-            .iter()
-            .filter(|file| file.listed.yanked.is_some())
-            .map(|file| format!("`{}` is yanked", file.listed.name)),
-    );
+    for FileRecord { listed: file, .. } in files.iter().filter(|it| !it.listed.is_offered()) {
+        objections.push(match &file.replaced_by {
+            Some(other) => format!(
+                "`{}` was replaced by `{other}`, which was removed",
+                file.name
+            ),
+            None => format!("`{}` is yanked", file.name),
+        });
+    }
     for check in manifest
         .checks
         .iter()

@@ -157,6 +157,13 @@ impl Package {
         })
     }
 
+    /// Returns the same package under a later fix of its version.
+    pub fn into_fix(self, version: &Version) -> Result<Self, Error> {
+        let name = self.name.with_version(version.clone());
+        check_name(&name)?;
+        Ok(Self { name, ..self })
+    }
+
     fn version_files(&self) -> VersionFiles<'_> {
         VersionFiles {
             files: &self.stamp.version_files,

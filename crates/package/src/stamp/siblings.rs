@@ -3,6 +3,7 @@
 //! Stamping changes the version of `core`. A requirement that held for the version as it was built,
 //! and does not hold for the stamped one, becomes an exact requirement on the stamped one.
 
+use nightwheel_core::without_fix;
 use nightwheel_core::{
     Bump, Night, Pin, Platform, ProjectName, Requirement, Variant, Version, base_version, date_in,
     nightly_version, variant_of,
@@ -127,8 +128,8 @@ impl Siblings {
     }
 
     /// Whether a published `requirement` misses the sibling that it is meant for, as it does if that
-    /// sibling came later, or with another version than was foreseen.
-    pub fn is_stale(&self, requirement: &Requirement) -> bool {
+    /// sibling came later, or with another version than was foreseen. `platform` is that of the wheel that has it.
+    pub fn is_stale(&self, requirement: &Requirement, platform: Platform) -> bool {
         let exact = requirement.exact();
         // Its own variant may still come, if others have.
         let differs_in_variant = |sibling: &Sibling| {
@@ -143,7 +144,15 @@ impl Siblings {
         let is_met =
             of_project().any(|it| requirement.allows(&it.stamped) || differs_in_variant(it));
         let was_stamped = exact.and_then(date_in).is_some();
-        !is_met && of_project().any(|it| was_stamped || it.was_meant_by(requirement))
+        // A fix of the pinned variant has another local part, so the pin no longer matches on the fix's platform.
+        let is_missed_fix = |fix: &Sibling| {
+            exact.map(without_fix) == Some(without_fix(&fix.stamped))
+                && fix.shares_a_machine_with(platform)
+                && !of_project()
+                    .any(|it| requirement.allows(&it.stamped) && fix.platform.runs(it.platform))
+        };
+        of_project().any(is_missed_fix)
+            || (!is_met && of_project().any(|it| was_stamped || it.was_meant_by(requirement)))
     }
 }
 

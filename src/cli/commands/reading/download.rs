@@ -64,10 +64,14 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
     if let Some(night) =
         night.filter(|night| *night != file.date && (args.date.is_some() || !names_version))
     {
-        session.events.warn(format!(
-            "{night} has no such file; taking that of {}",
-            file.date
-        ));
+        let lack = if files.iter().any(|it| it.date == night) {
+            "has only a lower version"
+        } else {
+            "has no such file"
+        };
+        session
+            .events
+            .warn(format!("{night} {lack}; taking that of {}", file.date));
     }
     let mut path = client::fetch(&opened.channel, file, &args.out, &session.cancel)?;
     if args.extract {

@@ -451,6 +451,7 @@ pub fn last_build(snapshot: &Snapshot, job: &Job) -> Result<Option<LastBuild>, c
         return Ok(None);
     };
     let success = usable_success(snapshot, job, night)?;
+    let success = success.filter(|it| !it.holder.has_leftovers_of(&job.id));
     Ok(success.map(|Success { attempt, holder }| LastBuild {
         night: holder.date,
         key: attempt.inputs,

@@ -7,7 +7,6 @@ use nightwheel_core::{ProjectName, Requirement, Version, date_in};
 
 use super::expected::Awaited;
 use super::resolver::{Dependency, Wheel};
-use crate::answers::current::current;
 use crate::answers::records::{Records, own_and_carried_files, pinned_files};
 use crate::error::Error;
 use crate::format::Manifest;
@@ -37,7 +36,7 @@ pub(crate) fn family(
         return Ok(Vec::new());
     }
     files.extend(pinned_files(records, manifest)?);
-    let files = current(files);
+    files.retain(|file| file.listed.is_offered());
 
     let is_on_family = |requirement: &Requirement| {
         let project = &requirement.project;

@@ -59,7 +59,7 @@ pub(crate) fn unrecorded_gaps(
     if entry.is_none_or(|entry| entry.state != NightState::Complete) {
         return Ok(Vec::new());
     }
-    let mut gaps = gaps(records, records.ledger(), manifest)?;
+    let mut gaps = gaps(records, records.ledger(), &manifest.as_indexes_show_it())?;
     gaps.retain(|gap| gap.kind == GapKind::Unresolved);
     Ok(gaps)
 }

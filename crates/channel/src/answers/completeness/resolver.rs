@@ -135,3 +135,9 @@ impl<'a> Resolver<'a> {
         Err(first_failure.unwrap_or(open))
     }
 }
+
+impl AsRef<Listed> for Wheel {
+    fn as_ref(&self) -> &Listed {
+        &self.listed
+    }
+}

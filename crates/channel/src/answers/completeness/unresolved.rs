@@ -1,5 +1,6 @@
 //! Finds the wheels that cannot be installed somewhere that the night was built for. It does no I/O.
 
+use crate::answers::current::current;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
@@ -34,7 +35,7 @@ pub(crate) fn gaps(
 ) -> Vec<Gap> {
     let is_root = |wheel: &&Wheel| wheel.listed.date == night && !wheel.dependencies.is_empty();
     let mut roots: BTreeMap<Environment, Vec<&Wheel>> = BTreeMap::new();
-    for root in family.iter().filter(is_root) {
+    for root in current(family).into_iter().filter(is_root) {
         for environment in environments(root, family, to_come) {
             roots.entry(environment).or_default().push(root);
         }
