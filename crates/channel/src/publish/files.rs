@@ -63,7 +63,11 @@ impl Snapshot<'_> {
         } else {
             MAX_REQUESTS
         };
-        let statements = in_parallel(&batch.files, width, |file| channel.send_file(file))?;
+        // Many small files keep the store busy by themselves, and further threads would only slow them.
+        let is_crowded = are_small && batch.files.len() > width;
+        let statements = in_parallel(&batch.files, width, |file| {
+            channel.send_file(file, is_crowded)
+        })?;
 
         // Files may share debug files, so those go one file after another.
         let mut sent = Sent {
@@ -127,7 +131,9 @@ impl Channel {
     }
 
     /// Uploads a file and its companions. Returns the digest of the statement that the store then has.
-    fn send_file(&self, file: &Incoming) -> Result<Digest, Error> {
+    ///
+    /// They go side by side, unless `one_by_one` is set.
+    fn send_file(&self, file: &Incoming, one_by_one: bool) -> Result<Digest, Error> {
         let store = &self.store;
         let FileRecord { listed, path, .. } = &file.record;
         check_folder_names(&listed.name, listed.variant.as_ref())?;
@@ -166,6 +172,11 @@ impl Channel {
             Ok(())
         };
         let send_statement = || self.upload_statement(path, &file.statement);
+        if one_by_one {
+            send_bytes()?;
+            send_metadata()?;
+            return send_statement();
+        }
         let (bytes, (metadata, statement)) =
             both(send_bytes, || both(send_metadata, send_statement));
         bytes.and(metadata).and(statement)
