@@ -237,7 +237,7 @@ pub(in crate::cli) fn severity_word(severity: Severity) -> &'static str {
 /// docs/findings.md
 pub(in crate::cli) fn findings() -> String {
     let introduction = "
-The codes are stable. [Proving tags](tags.md) says how a finding affects publishing.
+The codes are stable. [The audit and platform tags](tags.md) says how a finding affects publishing.
 
 | code | severity | meaning | fix |
 |---|---|---|---|";
