@@ -152,6 +152,16 @@ fn tools_a_request_that_cannot_be_met_writes_nothing() {
 }
 
 #[test]
+fn a_night_whose_files_were_all_removed_points_to_the_other_nights() {
+    let project = Project::new("");
+    project.upload_nights("2026-06-01");
+    project.nw(0, "remove '*' --reason leak");
+    project
+        .nw(2, "promote 2026-06-01 --version 1.0 --out release")
+        .warns("choose a night that has files");
+}
+
+#[test]
 fn slow_an_unfit_night_is_refused_unless_forced() {
     let recipe = format!(
         "version = '1'\nmatrix = {{ platform = 'any', variant = ['cpu', 'gpu'] }}\nbuild.run = ['test ! -e ROOT/$MATRIX_VARIANT', 'mkdir out; touch out/pkg.py']\nbuild.cache = false\n{PURE_WHEEL}\n[[test]]\nname = 'slow'\nrun = 'test ! -e ROOT/flaky'\nallow_failure = true"

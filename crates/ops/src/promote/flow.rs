@@ -135,10 +135,15 @@ fn release_names(
     };
     if let Some(what) = lacking {
         let targets = BTreeSet::from_iter(all.iter().map(|file| file.listed.target()));
+        let hint = if targets.is_empty() {
+            "choose a night that has files; `nightwheel status` lists the nights".to_owned()
+        } else {
+            format!("it has {}", crate::error::backticked(targets))
+        };
         return Err(Error::NothingToPromote {
             night: request.night,
             what,
-            hint: format!("it has {}", crate::error::backticked(targets)),
+            hint,
         });
     }
     let mut names: Vec<FileName> = Vec::new();
