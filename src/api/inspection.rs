@@ -10,10 +10,10 @@ use nightwheel_package::audit_path;
 /// A path that cannot be read gives a report that is not `ok`, with a finding that says why.
 ///
 /// ```
-/// let report = nightwheel_package(std::env::current_exe().unwrap());
+/// let report = nightwheel::inspect(std::env::current_exe().unwrap());
 /// println!("this program runs on {}", report.proved.unwrap());
 ///
-/// assert!(!nightwheel_package("no-such-1.0-py3-none-any.whl").ok);
+/// assert!(!nightwheel::inspect("no-such-1.0-py3-none-any.whl").ok);
 /// ```
 pub fn inspect(path: impl AsRef<Path>) -> Report {
     audit_path(path.as_ref(), &Expected::default(), false)
