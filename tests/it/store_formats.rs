@@ -494,7 +494,7 @@ fn tools_the_two_oldest_stores_lose_nothing_when_they_change() {
 }
 
 #[test]
-fn the_unsigned_store_of_8180478_loses_nothing_when_it_changes() {
+fn slow_the_unsigned_store_of_8180478_loses_nothing_when_it_changes() {
     assert_loses_nothing("8180478-format-1");
 }
 

@@ -195,7 +195,7 @@ fn tools_azure_meets_the_contract() {
 }
 
 #[test]
-fn google_cloud_meets_the_contract() {
+fn slow_google_cloud_meets_the_contract() {
     assert_contract_in_own_process(Bucket::on_fake_gcs);
 }
 

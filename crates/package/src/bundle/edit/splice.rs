@@ -255,7 +255,7 @@ mod tests {
         #![proptest_config(ProptestConfig::with_cases(24))]
 
         #[test]
-        fn a_spliced_stream_inflates_to_the_edited_bytes(
+        fn slow_a_spliced_stream_inflates_to_the_edited_bytes(
             seed: u64,
             // Level 1 writes a single block.
             level in prop::sample::select(&[0, 2, 6, 9]),
