@@ -243,3 +243,23 @@ fn tools_an_extension_module_that_does_not_load_fails_the_suite_although_the_pac
         .nw(1, "publish")
         .warns("its extension module `_fast` cannot be loaded: libgone.so");
 }
+
+#[test]
+fn slow_a_wheel_of_programs_needs_no_module_but_a_launcher_is_no_program() {
+    // It makes virtual environments.
+    let recipe = r#"
+        version = "1"
+        build.run = '''mkdir bin; printf '#!/bin/sh\necho 42\n' >bin/tool; chmod +x bin/tool'''
+        wheel = [{ name = "tool", scripts = "bin" }]
+        test = [{ install = true, run = 'test "$(tool)" = 42' }]
+    "#;
+    let programs = Project::new("").recipe("tool", recipe);
+    programs.nw(0, "publish").prints("1 passed");
+
+    let hollow = with_module("", "run = 'true'");
+    hollow.write("entry_points.txt", "[console_scripts]\np = p:main\n");
+    hollow.sh("mkdir p-1.dist-info; mv entry_points.txt p-1.dist-info");
+    hollow.wheel_from_files("p-1-py3-none-any.whl", "p-1.dist-info/entry_points.txt");
+    hollow.sh("mv *.whl recipes/p");
+    hollow.nw(1, "publish").warns("No module named 'p'");
+}

@@ -40,10 +40,16 @@ def module_name(project: str) -> str:
 
 
 def installed_files(project: str) -> dict[str, str]:
-    """Returns the digest of each file that a project has in site-packages, apart from its metadata."""
-    files = importlib.metadata.distribution(project).files or []
+    """Returns the digest of each file of a project, apart from its metadata and the launchers that pip writes.
+
+    The paths are relative to site-packages, so those of programs, headers and data begin with `..`.
+    """
+    distribution = importlib.metadata.distribution(project)
+    launchers = {each.name for each in distribution.entry_points if each.group in ("console_scripts", "gui_scripts")}
     return {
         file.as_posix(): file.hash.value
-        for file in files
-        if file.hash and file.parts[0] != ".." and not file.parts[0].endswith(".dist-info")
+        for file in distribution.files or []
+        if file.hash
+        and not file.parts[0].endswith(".dist-info")
+        and not (file.parts[0] == ".." and re.sub(r"\.exe$", "", file.name) in launchers)
     }

@@ -115,7 +115,7 @@ def install_siblings(own: set[str], at_hand: set[str], links: list[str]) -> str 
 def install_guard(files: dict[str, dict[str, str]]) -> None:
     """Has each Python of the suite import the guard: its own through a .pth file, and others through PYTHONPATH."""
     tops = {path.split("/")[0].split(".")[0] for paths in files.values() for path in paths}
-    names = sorted({top for top in tops if not is_test_name(top)} | set(files))
+    names = sorted({top for top in tops if top and not is_test_name(top)} | set(files))
     site_packages = Path(sysconfig.get_path("purelib"))
     guard = (HARNESS / "nightwheel_guard.py").read_text()
     guard += f"\n\nactivate({names!a}, {str(site_packages)!a}, {os.getcwd()!a})\n"
