@@ -258,8 +258,10 @@ fn slow_a_wheel_of_programs_needs_no_module_but_a_launcher_is_no_program() {
 
     let hollow = with_module("", "run = 'true'");
     hollow.write("entry_points.txt", "[console_scripts]\np = p:main\n");
-    hollow.sh("mkdir p-1.dist-info; mv entry_points.txt p-1.dist-info");
-    hollow.wheel_from_files("p-1-py3-none-any.whl", "p-1.dist-info/entry_points.txt");
+    hollow.wheel_from_files(
+        "p-1-py3-none-any.whl",
+        "p-1.dist-info/entry_points.txt=entry_points.txt",
+    );
     hollow.sh("mv *.whl recipes/p");
     hollow.nw(1, "publish").warns("No module named 'p'");
 }
