@@ -1,5 +1,7 @@
-// Drives Chromium for tests/it/channel/site.rs.
-//   pick URL CHOICE...   chooses by keyboard, and prints the commands that the page then shows
+// Drives Chromium for the tests of the pages.
+//   pick URL CHOICE...   chooses by keyboard, and prints the note and the pip or uv commands that the page then shows.
+//                        A choice that starts with # is a link, which is opened in the same tab
+//   details URL CHOICE...   likewise, but opens what is folded away, and prints those blocks as a JSON list
 //   copy URL             prints what the first Copy button copies, and checks what it does without a clipboard
 //   crawl URL            checks the links and runs axe-core, saves screenshots, and prints the pages' text
 const assert = require("node:assert");
@@ -9,14 +11,31 @@ const axe = require("../.tools/node_modules/axe-core");
 
 const [mode, url, ...choices] = process.argv.slice(2);
 
-async function pick(browser) {
+async function choose(browser) {
   const page = await open(browser);
-  for (const choice of choices) await page.getByLabel(choice, { exact: true }).press("Space");
-  const commands = () => page.locator("#offers pre:visible").allInnerTexts();
+  for (const choice of choices) {
+    if (choice.startsWith("#")) {
+      await page.evaluate(hash => new Promise(done => { addEventListener("hashchange", done); location.hash = hash; }), choice);
+    } else {
+      await page.getByLabel(choice, { exact: true }).press("Space");
+    }
+  }
+  return page;
+}
+
+async function pick(browser) {
+  const page = await choose(browser);
+  const commands = () => page.locator("#note:not(:empty), #offers pre:visible").allInnerTexts();
   const shown = await commands();
   await page.reload();
   assert.deepEqual(await commands(), shown, "the choice is lost on reload");
   for (const command of shown) console.log(command);
+}
+
+async function details(browser) {
+  const page = await choose(browser);
+  for (const summary of await page.locator("section:has(#picker) summary:visible").all()) await summary.click();
+  console.log(JSON.stringify(await page.locator("details pre:visible").allInnerTexts()));
 }
 
 async function copy(browser) {
@@ -47,7 +66,7 @@ async function crawl(browser) {
     const page = await browser.newPage({ viewport: { width, height: 900 }, colorScheme });
     page.on("request", request => assert(request.url().startsWith(url), request.url()));
     page.on("pageerror", error => assert.fail(error));
-    for (const [name, path] of Object.entries({ front: "", night: "nights/2026-06-20/", hostile: "nights/2026-06-11/" })) {
+    for (const [name, path] of Object.entries({ front: "", night: "nights/2026-06-20/", hostile: "nights/2026-06-11/", plots: "nights/plots.html" })) {
       await page.goto(`${url}/${path}`);
       await page.evaluate(axe.source);
       const { violations } = await page.evaluate(() => axe.run());
@@ -75,7 +94,7 @@ async function crawl(browser) {
   const executablePath = execSync("command -v chromium").toString().trim();
   const browser = await chromium.launch({ executablePath, args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"] });
   try {
-    await { pick, copy, crawl }[mode](browser);
+    await { pick, details, copy, crawl }[mode](browser);
   } finally {
     await browser.close();
   }

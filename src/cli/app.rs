@@ -82,7 +82,7 @@ enum Command {
     Recover(recover::Args),
     /// Apply the config's page settings to the channel, and show the channel's settings
     Settings(settings::Args),
-    /// Stop expecting jobs that no longer run. Their files stay
+    /// Stop expecting jobs that no longer run, or whose files are withdrawn. Their files stay
     Retire(retire::Args),
     /// Remove expired nights, and whatever interrupted runs left behind
     Prune(prune::Args),

@@ -178,8 +178,14 @@ impl OldStore {
             }
         };
         for night in values_of(&mut ledger["nights"]) {
-            night.as_object_mut().unwrap().remove("updated");
             expand(&mut night["manifest"]);
+            // The first write works these answers out again, and another test says how they come out.
+            let is_answer =
+                |key: &str, value: &Value| key == "yanked" || (key == "state" && value != "pruned");
+            night
+                .as_object_mut()
+                .unwrap()
+                .retain(|key, value| key != "updated" && !is_answer(key, value));
         }
         for list in values_of(&mut ledger["projects"]) {
             *list = self.file_list(list).into();
@@ -188,12 +194,15 @@ impl OldStore {
             values_of(lists).for_each(expand);
         }
         expand(&mut ledger["history"]);
-        // The sizes of these nights counted replaced files too, until the night was written again.
-        for day in ["06", "07", "08", "18", "19"] {
-            if let Some(cells) = ledger.pointer_mut(&format!("/history/nights/2026-06-{day}")) {
-                values_of(cells).for_each(|cell| cell[2] = Value::Null);
-            }
+        // The totals in the history give way to the size of each file.
+        for cells in values_of(&mut ledger["history"]["nights"]) {
+            values_of(cells).for_each(|cell| cell[2] = Value::Null);
         }
+        // One of this upload's files was removed, which release 8180478 did not count against it.
+        ledger["targets"]
+            .as_object_mut()
+            .unwrap()
+            .remove("ext-linux-x86_64");
         let trash = ledger["trash"].as_array_mut().unwrap();
         // Orphans have no grace period: the next upload deletes them.
         trash.retain(|entry| entry["orphans"] != true);
@@ -247,11 +256,11 @@ impl OldStore {
                 Some((start, reason)) if reason.contains("fix.1") => start.to_owned(),
                 _ => link.clone(),
             };
-            assert_eq!(
-                &BTreeSet::from_iter(after[page].iter().map(as_before)),
-                links,
-                "{page}"
-            );
+            // The jobs of this night were unchanged, and its indexes gain their files.
+            let gains_links = page.contains("nights/2026-06-03/");
+            let mut after = BTreeSet::from_iter(after[page].iter().map(as_before));
+            after.retain(|link| !gains_links || links.contains(link));
+            assert_eq!(&after, links, "{page}");
         }
     }
 
@@ -465,12 +474,10 @@ fn assert_loses_nothing(name: &str) {
 
     for date in &empty_nights {
         store.upload(date);
-        let entry = contents["nights"][date].as_object_mut().unwrap();
-        entry.remove("files");
-        // Its night test has not run on the new file.
-        if entry["state"] == "complete" {
-            entry.remove("state");
-        }
+        contents["nights"][date]
+            .as_object_mut()
+            .unwrap()
+            .remove("files");
     }
     let rewritten = store.ledger();
     for date in &dates {
@@ -521,6 +528,34 @@ fn a_file_that_an_old_release_replaced_is_never_current_again() {
     assert!(
         latest["url"].as_str().unwrap().contains("20260618-1-"),
         "{latest}"
+    );
+    store.verify();
+}
+
+#[test]
+fn the_first_write_assesses_every_night_of_an_old_store() {
+    let store = OldStore::copy("8180478-format-1");
+    let nights = || {
+        store.project.json("public/status.json")["nights"]
+            .as_array()
+            .unwrap()
+            .clone()
+    };
+    let before = nights();
+    store.nw("settings");
+    // Only a night that has lost an upload stands otherwise than it did.
+    let changed = Vec::from_iter(nights().into_iter().filter(|it| !before.contains(it)));
+    let states = changed
+        .iter()
+        .map(|it| format!("{} {} {}", it["date"], it["state"], it["untested"]));
+    assert_eq!(Vec::from_iter(states)[0], r#""2026-06-20" "failed" null"#);
+
+    let page = |path: &str| store.project.read(&format!("public/{path}/index.html"));
+    assert!(page("nights/2026-06-03/simple/demo").contains("demo-1.0.dev20260602"));
+    let complete = page("complete/simple/demo");
+    assert!(
+        complete.contains("dev20260608") && !complete.contains("dev20260609"),
+        "{complete}"
     );
     store.verify();
 }

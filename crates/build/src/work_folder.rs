@@ -63,6 +63,11 @@ impl WorkFolder {
             .tempdir_in(self.temporary())
     }
 
+    /// Exists from a notice that a night could not run, until the notice that one has.
+    pub fn outage_note(&self) -> PathBuf {
+        self.0.join("outage-announced")
+    }
+
     pub fn temporary(&self) -> PathBuf {
         self.0.join("tmp")
     }

@@ -1,6 +1,6 @@
 //! The errors of reading and changing a channel.
 
-use nightwheel_core::{FileName, Key, Night};
+use nightwheel_core::{FileName, Key, Night, Variant};
 use nightwheel_store as store;
 
 use crate::sign::{self, KEY_VARIABLE, OLD_KEY_VARIABLE};
@@ -20,6 +20,11 @@ pub enum Error {
     #[error("pruning would remove every file of the channel")]
     #[diagnostic(help("publish a night or `keep` one first"))]
     WouldEmpty,
+    #[error(
+        "a new variant cannot be named `{0}`, because the store needs that name for a folder of its own"
+    )]
+    #[diagnostic(help("choose another name"))]
+    ReservedVariant(Variant),
     /// A page's template failed.
     #[error("cannot render a page: {0:#}")]
     Render(#[from] minijinja::Error),

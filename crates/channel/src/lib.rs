@@ -27,10 +27,11 @@ mod upkeep;
 pub mod verify;
 mod write;
 
-pub use answers::ranking::OutrankedBy;
+pub use answers::ranking::{OutrankedBy, StaleDefaultIndex};
 pub use error::Error;
 pub use publish::batch::{Builder, Delivery};
 pub use publish::incoming::{Batch, Incoming};
+pub use publish::mend::Mended;
 pub use publish::mirror::ForeignNight;
 pub use publish::provenance::Provenance;
 pub use publish::publisher::{

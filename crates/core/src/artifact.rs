@@ -91,7 +91,7 @@ pub struct Needs {
 }
 
 /// An exact requirement of a wheel: `Requires-Dist: project==version`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Pin {
     /// The project that is required.
     pub project: ProjectName,

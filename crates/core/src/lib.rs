@@ -28,7 +28,7 @@ pub use digest::{Digest, Fingerprints, Hashing};
 pub use error::{BestEffort, Explanation, ParseError, describe, first_line};
 pub use event::{Event, Events, Outcome, Stage};
 pub use layout::key::Key;
-pub use layout::page::Page;
+pub use layout::page::{IndexScope, Page};
 pub use names::archive_name::{ArchiveFormat, ArchiveName, SdistName, archive_stem};
 pub use names::area::Area;
 pub use names::file_name::{FileKind, FileName, Installation, NameParts};
@@ -41,7 +41,8 @@ pub use names::revision::Revision;
 pub use names::tag::{OsVersion, PlatformTag};
 pub use names::version::{
     Bump, Version, VersionLine, base_version, bumped, date_in, is_release, next_fix,
-    nightly_version, parse_version, variant_of, with_fix, with_variant, without_fix,
+    nightly_version, parse_version, variant_of, with_fix, with_fix_below_variants, with_variant,
+    without_fix,
 };
 pub use names::wheel_name::{BuildTag, WheelName};
 pub use time::Cancel;

@@ -120,7 +120,8 @@ proptest! {
         let order = stamp(Bump::None, first).cmp(&stamp(Bump::None, second));
         prop_assert_eq!(order, first.cmp(&second));
         for bump in [Bump::Patch, Bump::Minor, Bump::Major] {
-            prop_assert!(stamp(bump, first) > base);
+            // A development version is no release, and its number gives way to the date.
+            prop_assert!(stamp(bump, first) > base || base.is_dev());
         }
         let stamped = stamp(Bump::None, first);
         let restamped = nightly_version(&stamped, Bump::None, second.into(), Some(&variant));

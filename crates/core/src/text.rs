@@ -9,6 +9,28 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     text
 }
 
+/// Quotes a word for a POSIX shell.
+pub fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// Like [`quote`], for a command that people read: a word that needs no quotes gets none.
+pub fn quote_if_needed(text: &str) -> String {
+    if is_plain_word(text) {
+        text.to_owned()
+    } else {
+        quote(text)
+    }
+}
+
+/// Whether the text has no character that is special to a shell.
+pub fn is_plain_word(text: &str) -> bool {
+    !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-._/:%+@=".contains(c))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -208,6 +208,7 @@ mod tests {
         SourceRecord {
             commit: commit(pinned),
             url: None,
+            branch: None,
             previous: Some(commit(previous)),
             changes: changes.collect(),
             more: 0,

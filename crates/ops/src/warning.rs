@@ -10,7 +10,7 @@ use crate::error::{IndexLoss, backticked};
 /// Something that is probably a mistake, but need not stop the operation.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub(super) enum Warning {
-    #[error("the files of `{0}` are yanked")]
+    #[error("a file of `{0}` is yanked or removed")]
     #[diagnostic(help("`--force` builds it again"))]
     YankedJob(JobId),
     #[error("no job of the recipe `{0}` runs or publishes anything")]
@@ -91,6 +91,11 @@ pub(super) enum Warning {
     #[error("`{0}` was made by the same job as a removed file, and stays published")]
     #[diagnostic(help("remove it too if it has the same fault"))]
     FileOfSameJobStays(FileName),
+    #[error("{night} is no longer complete: {why}")]
+    #[diagnostic(help(
+        "publish or upload what it lacks with `--force`, or `retire` what it can do without"
+    ))]
+    NoLongerComplete { night: Night, why: String },
     #[error("{0}")]
     UnusualHistory(String),
 }

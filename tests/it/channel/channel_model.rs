@@ -2,8 +2,10 @@
 //! indexes must list.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::fake_s3::FakeS3;
@@ -177,11 +179,14 @@ impl Model {
 
 /// Returns what pip would see.
 ///
-/// A night's default index is left out, because it may keep an earlier default.
+/// A night's default index is left out, because it may keep an earlier default. `answers_model` checks the complete indexes.
 fn listing_of(objects: &Objects) -> Listing {
     let mut listing = Listing::new();
     for (key, object) in objects.iter().filter(|(key, _)| key.is_directory()) {
-        if key.as_str().starts_with("nights/") && key.as_str().split('/').nth(2) == Some("simple") {
+        if key.as_str().starts_with("complete/")
+            || key.as_str().starts_with("nights/")
+                && key.as_str().split('/').nth(2) == Some("simple")
+        {
             continue;
         }
         for line in str::from_utf8(&object.bytes)
@@ -449,5 +454,41 @@ fn slow_the_indexes_follow_the_model_through_crashes_and_restores() {
             assert_links_resolve(&objects, &format!("{:#?}", run.history));
         }
         run.project.nw(0, "verify --deep");
+    }
+}
+
+/// Each state that the store passes through is one in which a kill could leave it.
+#[test]
+fn slow_every_link_resolves_at_each_moment_of_a_stores_first_run() {
+    let source = Project::new("");
+    source.upload_nights("2026-06-0{1,2}");
+    let root = source.root.display();
+    for command in [
+        format!("upload --date 2026-06-02 {root}/p-1-py3-none-any.whl"),
+        format!("import {root}/public"),
+        format!("--config {root}/publish.toml promote 2026-06-02 --version 1 --to s3://nightly/ch"),
+    ] {
+        let server = Arc::new(FakeS3::start());
+        let states = Arc::new(Mutex::new(Vec::new()));
+        server.set_hook({
+            let (server, states) = (server.clone(), states.clone());
+            move |_, serve| {
+                let mut states = states.lock();
+                let response = serve();
+                states.push(server.objects());
+                response
+            }
+        });
+        let endpoint = format!("AWS_ENDPOINT_URL=http://127.0.0.1:{}", server.port);
+        Project::on_s3(server.port, "").sh(&format!("{endpoint} nightwheel {command}"));
+        server.clear_hook();
+        assert!(
+            server
+                .objects()
+                .contains_key(&"nights/2026-06-02/index.html".parse().unwrap())
+        );
+        for objects in &*states.lock() {
+            assert_links_resolve(objects, &command);
+        }
     }
 }

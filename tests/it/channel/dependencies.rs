@@ -84,7 +84,7 @@ fn tools_one_index_url_installs_with_pip_and_uv() {
         assert!(
             project
                 .read(&format!("public/{page}"))
-                .contains("<span>pip install --index-url </span>")
+                .contains(">pip install --index-url </span>")
         );
     }
     project.nw(0, "verify --deep");
@@ -108,7 +108,7 @@ fn tools_an_outage_costs_no_night_and_keeps_the_lists() {
     assert!(
         project
             .read("public/index.html")
-            .contains("<span>pip install --index-url")
+            .contains(">pip install --index-url")
     );
 
     // The page stops offering a command that a new requirement would make fail.
@@ -117,7 +117,7 @@ fn tools_an_outage_costs_no_night_and_keeps_the_lists() {
     assert!(
         project
             .read("public/index.html")
-            .contains("<span>pip install --extra-index-url")
+            .contains(">pip install --extra-index-url")
     );
 }
 

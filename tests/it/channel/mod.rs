@@ -2,10 +2,12 @@
 
 mod channel_model;
 mod commits;
+mod complete_index;
 mod dependencies;
 mod installers;
 mod large_channels;
 mod offers_model;
+mod picker;
 mod replacement;
 mod resolver_model;
 mod sdists;
@@ -13,3 +15,4 @@ mod settings;
 mod siblings;
 mod signing;
 mod site;
+mod withdrawals;

@@ -236,3 +236,25 @@ fn promote_takes_the_version_that_is_left_when_another_is_yanked() {
         .nw(0, "promote 2026-06-20 --version 3.0 --out dist --json")
         .prints(OLD);
 }
+
+#[test]
+fn the_fix_of_a_wheel_with_no_variant_stays_below_the_variants() {
+    let project = Project::new("");
+    project.wheel("p-1+cpu-py3-none-any.whl", "", "");
+    project.wheel("p-1-py3-none-any.whl", "", "");
+    project.nw(0, "upload --date 2026-06-20 *.whl");
+    project.wheel("p-1-py3-none-any.whl", "# fixed", "");
+    project.nw(0, "upload --date 2026-06-20 --fix 1 p-1-*");
+    let mut names = offered(&project, "public/cpu/simple/p");
+    names.sort_by_key(|name| {
+        name.split('-')
+            .nth(1)
+            .unwrap()
+            .parse::<nightwheel_core::Version>()
+            .unwrap()
+    });
+    assert!(
+        names[1].contains("+0fix.1-") && names[2].contains("+cpu-"),
+        "{names:?}"
+    );
+}

@@ -190,3 +190,29 @@ fn a_removed_recipe_is_retired_and_another_configs_recipe_is_not() {
     project.nw(0, "status --max-age 2d");
     project.nw(1, "retire c-any").warns("has no job `c-any`");
 }
+
+#[test]
+fn a_project_that_gains_variants_is_warned_until_the_default_variant_takes_over_its_addresses() {
+    let project = Project::with_config(
+        "store.url = 'public'\nexpect = [{ project = 'sdk', variant = 'cpu' }]",
+    );
+    project.write("sdk-1.0/x", "");
+    project.nw(0, "upload --date 2026-06-01 sdk-1.0");
+    let warning = "`sdk` now has variants and the channel has no `default_variant`";
+    project
+        .nw(0, "upload --date 2026-06-02 --variant cpu sdk-1.0")
+        .warns(warning);
+    project.nw(0, "status").warns(warning);
+
+    project.append("publish.toml", "default_variant = 'cpu'");
+    project.nw(0, "settings");
+    assert_eq!(
+        project.json("public/latest/sdk-any.json")["version"],
+        "1.0.dev20260602+cpu"
+    );
+    assert_eq!(
+        project.sha256("public/latest/sdk-any.tar.gz"),
+        project.sha256("public/latest/sdk-any-cpu.tar.gz")
+    );
+    project.nw(0, "verify --deep");
+}

@@ -78,6 +78,7 @@ fn fake_source(random: &mut fastrand::Rng, day: u32) -> SourceRecord {
     SourceRecord {
         commit: changes[0].commit.clone(),
         url: None,
+        branch: Some("main".into()),
         previous: None,
         changes: changes.into(),
         more: 0,
@@ -217,101 +218,5 @@ fn tools_every_link_resolves_text_is_escaped_and_axe_finds_nothing() {
     project.sh("python3 parse.py").prints("30 entries");
     if let Some(folder) = std::env::var_os("SCREENSHOTS") {
         project.sh(&format!("cp *.png {}", folder.display()));
-    }
-}
-
-#[test]
-fn tools_the_picker_knows_projects_abi3_free_threading_build_numbers_and_requires_python() {
-    need!("chromium", "node", ".tools/node_modules/axe-core");
-    let project = Project::new("");
-    let nights = [
-        ("p-1-cp39-abi3-win_amd64.whl", ""),
-        ("p-1-7-cp313-cp313t-win_amd64.whl", ""),
-        ("p-1-cp312-cp312-win_amd64.whl", ""),
-        ("q-1+cu126-py3-none-any.whl", "Requires-Python: >=3.9\n"),
-        ("q-1+cu126-py3-none-any.whl", "Requires-Python: >=3.12\n"),
-    ];
-    for (day, (name, metadata)) in (1..).zip(nights) {
-        project.wheel(name, "", metadata);
-        project.nw(0, &format!("upload --date 2026-06-0{day} {name}"));
-    }
-    let server = project.serve("--auth me:pw");
-    for (choices, expected) in [
-        ("p 3.10", "p==1.dev20260601"),
-        ("p 3.13t", "p==1.dev20260602"),
-        ("p 3.12 uv", "p==1.dev20260603"),
-        ("q 3.11", "q==1.dev20260604+cu126"),
-        ("q", "q==1.dev20260605+cu126"),
-    ] {
-        let pick = format!(
-            "LOGIN=me:pw node $REPO/tests/browser.cjs pick {} {choices}",
-            server.url
-        );
-        let command = project.sh(&pick).prints(expected).out;
-        assert_eq!(command.lines().count(), 1, "{command}");
-    }
-}
-
-#[test]
-fn tools_an_old_nights_page_has_a_command_to_copy_that_works() {
-    need!("chromium", "node", ".tools/node_modules/axe-core", "pip");
-    let project = Project::new("");
-    project.upload_nights("2026-06-0{1..5}");
-    let server = project.serve("");
-    let copy = format!(
-        "node $REPO/tests/browser.cjs copy {}/nights/2026-06-01/",
-        server.url
-    );
-    let command = project.sh(&copy).out;
-    let install = format!("PIP_INDEX_URL=file:///none {} --dry-run", command.trim());
-    project.sh(&install).prints("Would install p-1.dev20260601");
-}
-
-#[test]
-fn tools_the_pickers_command_takes_the_nightly_and_its_dependencies_from_another_index() {
-    need!("chromium", "node", ".tools/node_modules/axe-core", "uv");
-    let pypi = Project::new("");
-    pypi.wheel("p-1-py3-none-any.whl", "print('the release')", "");
-    pypi.wheel("dep-1-py3-none-any.whl", "", "");
-    pypi.wheel(
-        "dep-2rc1-py3-none-any.whl",
-        "raise SystemExit('a pre-release')",
-        "",
-    );
-    pypi.nw(0, "upload --keep-version *.whl");
-    let pypi_index = format!("file://{}/public/simple", pypi.root.display());
-
-    let project = Project::new("");
-    for (variant, tag) in [
-        ("cpu", "manylinux1_x86_64"),
-        ("cu118", "manylinux1_x86_64"),
-        ("cu126", "manylinux1_x86_64"),
-        ("cpu", "win_amd64"),
-    ] {
-        project.wheel(
-            &format!("p-1+{variant}-py3-none-{tag}.whl"),
-            &format!("import dep; print('nightly {variant}')"),
-            "Requires-Dist: dep\n",
-        );
-    }
-    project.nw(0, "upload *.whl");
-    let server = project.serve("");
-
-    for installer in ["pip", "uv"] {
-        let choices = format!("{} linux-x86_64 cu118 {installer}", server.url);
-        let command = project
-            .sh(&format!("node $REPO/tests/browser.cjs pick {choices}"))
-            .out;
-        assert_eq!(command.lines().count(), 1, "{command}");
-        let script = format!(
-            r"
-            python -m venv v
-            . v/bin/activate
-            export PIP_INDEX_URL={pypi_index} UV_DEFAULT_INDEX={pypi_index}
-            {command}
-            python -c 'import p'
-            "
-        );
-        Project::empty().sh(&script).prints("nightly cu118");
     }
 }

@@ -153,7 +153,7 @@ fn publish_prunes_after_each_night() {
     }
     project.nw(0, "verify --deep");
     assert_eq!(names_in(&project, "files"), "06-02 06-03");
-    assert_eq!(names_in(&project, "nights"), "06-02 06-03");
+    assert_eq!(names_in(&project, "nights"), "06-02 06-03 plots.html");
 }
 
 /// Returns up to eight wheels of `a` and `b`. About half have an exact requirement on some `b`.

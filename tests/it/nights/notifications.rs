@@ -81,3 +81,33 @@ fn slow_failures_and_the_recovery_are_reported_without_secrets() {
     let pings = server.requests_with("GET /ping");
     assert_eq!(pings.len(), 3, "two good nights, and one retry");
 }
+
+#[test]
+fn slow_a_recovery_follows_a_failed_rebuild_and_a_night_that_could_not_run() {
+    let server = WebServer::start(|_, _| response("200 OK", &[], b""));
+    let config = format!(
+        "[[notify]]\nkind = 'webhook'\nurl = '{}/hook'",
+        server.url()
+    );
+    let project = Project::new(&config).recipe("p", "build.run = 'test ! -e ROOT/broken'");
+    project.sh(r"
+        nightwheel publish --date 2026-06-01
+        touch broken
+        nightwheel publish --date 2026-06-01 --force || test $? = 1
+        rm broken
+        nightwheel publish --date 2026-06-01 --force
+        nightwheel publish --date 2026-06-02
+
+        mv public/ledger.json ledger.json
+        nightwheel publish --date 2026-06-03 || test $? = 1
+        mv ledger.json public
+        nightwheel publish --date 2026-06-03
+        nightwheel publish --date 2026-06-04
+    ");
+    let events = Vec::from_iter(
+        json_bodies(&server, "/hook")
+            .into_iter()
+            .map(|it| it["event"].clone()),
+    );
+    assert_eq!(events, ["failure", "recovery", "failure", "recovery"]);
+}

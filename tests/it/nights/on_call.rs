@@ -38,7 +38,6 @@ fn status_and_the_nights_page_say_what_failed_since_when_what_changed_and_what_t
     let page = project.read("public/nights/2026-06-03/index.html");
     for text in [&status, &page] {
         for fact in [
-            "failed since 2026-06-02",
             "exited with code 3",
             "still no such header",
             "last good night, 2026-06-01",
@@ -55,7 +54,8 @@ fn status_and_the_nights_page_say_what_failed_since_when_what_changed_and_what_t
         status.contains("changed tools: cmake 3.31.0 -> 4.0.1\n"),
         "{status}"
     );
-    assert!(page.contains(r#"href="../2026-06-02/index.html""#));
+    assert!(status.contains("failed since 2026-06-02"), "{status}");
+    assert!(page.contains(r#"failing since <a href="../2026-06-02/index.html#p-any">"#));
     assert!(
         project
             .read("public/index.html")
@@ -324,4 +324,80 @@ fn slow_a_build_that_prints_without_end_loses_lines_only_on_the_terminal() {
         .sh(script)
         .prints("came too fast to be shown")
         .prints("| last");
+}
+
+#[test]
+fn slow_a_commit_that_breaks_a_check_is_named_and_the_pages_command_builds_its_fix() {
+    let recipe = "source.git = '../../repo'\nmatrix.platform = 'any'\nbuild.run = 'true'\n";
+    let project = Project::new("")
+        .recipe(
+            "lib",
+            &format!("{recipe}check = [{{ name = 'lint', run = 'sh run' }}]"),
+        )
+        .recipe(
+            "app",
+            "needs = 'lib'\nmatrix.platform = 'any'\nbuild.run = 'true'",
+        );
+    run_night(&project, 1, "true", "4.0", 0);
+    run_night(&project, 2, "false", "4.0", 1);
+    let status = project.nw(0, "status --json").json();
+    for failure in [&status["failures"][0], &status["failures"][1]] {
+        assert_eq!(
+            failure["commits"][0]["subject"], "Change of day 2",
+            "{failure}"
+        );
+    }
+
+    project.write("repo/run", "true");
+    project.commit("repo", "2026-06-02T09:00:00Z", "Mend it");
+    let command = project.sh("grep -o 'nightwheel publish[^<]*app-any --commit[^<]*' public/nights/2026-06-02/index.html");
+    project.sh(&command.out).prints("2 of 2 jobs succeeded");
+}
+
+#[test]
+fn slow_after_a_long_failure_the_first_commits_are_the_ones_that_are_shown() {
+    let project = Project::new("").recipe("p", RUN_RECIPE);
+    run_night(&project, 1, "true", "4.0", 0);
+    run_night(&project, 2, "false", "4.0", 1);
+    project.sh("cd repo; for n in $(seq 30); do GIT_COMMITTER_DATE=2026-06-02T12:00:00Z git commit -q --allow-empty -m later; done");
+    run_night(&project, 3, "false", "4.0", 1);
+    project
+        .nw(0, "status")
+        .prints("Change of day 2")
+        .prints("and 27 more");
+    let page = project.read("public/nights/2026-06-03/index.html");
+    assert!(
+        page.contains("Change of day 2") && page.contains("and 12 more commits"),
+        "{page}"
+    );
+}
+
+#[test]
+fn a_tool_that_pip_installs_is_not_compared_with_the_machines() {
+    let project = Project::new("").recipe("p", RUN_RECIPE);
+    run_night(
+        &project,
+        1,
+        "echo Successfully installed cmake-4.0.0",
+        "3.20.0",
+        0,
+    );
+    run_night(&project, 2, "false", "3.20.0", 1);
+    project.nw(0, "status").prints("no tool has changed");
+}
+
+#[test]
+fn a_failed_upload_is_first_in_the_grid_and_has_a_last_good_night() {
+    let project = Project::new("");
+    project.upload_nights("2026-06-01");
+    project.nw(0, "upload --date 2026-06-02 --failed sdk-any");
+    project
+        .sh("grep -m1 '<tr><th scope=\"row\">' public/index.html")
+        .prints("sdk-any");
+    project
+        .sh("cat public/nights/2026-06-02/index.html")
+        .prints("last good night, 2026-06-01");
+    project
+        .sh("cat public/feed.xml")
+        .prints("jobs failed: sdk-any");
 }

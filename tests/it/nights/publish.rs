@@ -227,10 +227,8 @@ fn status_and_publish_say_that_a_nights_files_are_yanked() {
     let project = one_wheel();
     project.nw(0, "publish");
     project.nw(0, "yank today");
-    project
-        .nw(0, "status")
-        .prints("the files of 1 job are yanked");
-    project.nw(0, "publish").warns("are yanked");
+    project.nw(0, "status").prints(", yanked\n");
+    project.nw(0, "publish").warns("is yanked or removed");
 }
 
 #[test]

@@ -19,8 +19,7 @@ pub(crate) fn channel_options(clock: Arc<TestClock>) -> ChannelOptions {
         title: Some("Tinyinfer nightlies".into()),
         default_variant: "cpu".parse().ok(),
         public_url: None,
-        states_retention: true,
-        retention: Some(60),
+        retention: Some(retention(60, 7 * 24 * 3600)),
     };
     ChannelOptions {
         clock,

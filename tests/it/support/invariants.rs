@@ -1,10 +1,32 @@
 //! What must be true of a store's objects, checked without nightwheel's own `verify`.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use nightwheel_core::Digest;
+use nightwheel_core::{Digest, Timestamp};
 
-use super::memory_store::Objects;
+use super::memory_store::{Object, Objects};
+
+/// Reads a store that is a folder, except for its records.
+pub(crate) fn objects_in(root: &Path) -> Objects {
+    let mut objects = Objects::new();
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        for path in std::fs::read_dir(folder)
+            .unwrap()
+            .map(|it| it.unwrap().path())
+        {
+            let key = path.strip_prefix(root).unwrap().to_str().unwrap();
+            if path.is_file() {
+                let (bytes, modified) = (std::fs::read(&path).unwrap(), Timestamp::default());
+                objects.insert(key.parse().unwrap(), Object { bytes, modified });
+            } else if ![".nightwheel", "records"].contains(&key) {
+                folders.push(path);
+            }
+        }
+    }
+    objects
+}
 
 /// Asserts that each link on each page leads to an object, with the hash that the link states.
 ///

@@ -3,6 +3,7 @@
 #[macro_use]
 pub(crate) mod programs;
 
+mod browser;
 pub(crate) mod buckets;
 pub(crate) mod channels;
 pub(crate) mod compilers;

@@ -145,13 +145,11 @@ impl Config {
     /// Returns the page settings that this config states.
     pub fn site_settings(&self) -> SiteSettings {
         let public_url = self.file.store.public_url.as_ref();
-        let retention = self.file.retention.as_ref();
         SiteSettings {
             title: self.file.title.clone(),
             default_variant: self.file.default_variant.clone(),
             public_url: public_url.map(|url| http::redact(&url.0).trim_end_matches('/').to_owned()),
-            states_retention: retention.is_some(),
-            retention: retention.and_then(|policy| policy.nights).map(Into::into),
+            retention: self.file.retention.clone(),
         }
     }
 }

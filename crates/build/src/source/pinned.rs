@@ -36,6 +36,8 @@ pub struct SourceTree {
     pub revision: Revision,
     /// The value for `SOURCE_DATE_EPOCH`: the commit's time, or the night's midnight for a folder.
     pub time: Timestamp,
+    /// The branch that the recipe follows, if it does not name a tag or a commit.
+    branch: Option<String>,
 }
 
 /// Checks that a recipe's repository has its branch or tag, without fetching anything. Returns the
@@ -46,10 +48,11 @@ pub fn branch_head(recipe: &Recipe, context: &SourceContext) -> Result<Option<Re
         return Ok(None);
     };
     let commit = GitCache::new(url, &recipe.folder, context).ls_remote(&reference(settings))?;
-    if settings.tag.is_some() || settings.commit.is_some() {
-        return Ok(None);
-    }
-    Ok(Some(Revision::Commit(commit)))
+    Ok(follows_branch(settings).then_some(Revision::Commit(commit)))
+}
+
+fn follows_branch(settings: &SourceSettings) -> bool {
+    settings.tag.is_none() && settings.commit.is_none()
 }
 
 /// Returns the full name of the recipe's tag, or else of its branch.
@@ -108,6 +111,8 @@ impl SourceTree {
             time: git_cache.commit_time(&commit)?,
             revision: Revision::Commit(commit),
             origin: Origin::Git(git_cache),
+            branch: follows_branch(settings)
+                .then(|| settings.branch.clone().unwrap_or("HEAD".into())),
         })
     }
 
@@ -129,6 +134,7 @@ impl SourceTree {
             origin: Origin::Snapshot(scratch.to_owned()),
             revision: Revision::Folder(digest),
             time: night.midnight_utc(),
+            branch: None,
         })
     }
 
@@ -218,6 +224,7 @@ impl SourceTree {
         SourceRecord {
             commit: self.revision.clone(),
             url,
+            branch: self.branch.clone(),
             previous: None,
             changes: Vec::new(),
             more: 0,

@@ -1,9 +1,12 @@
 //! Which files are current, and which of them is the newest.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use nightwheel_core::{BuildTag, Digest, JobId, Night, Timestamp, Version, without_fix};
+use nightwheel_core::{
+    AbiTag, BuildTag, Digest, JobId, Night, OsVersion, PlatformTag, PythonTag, Timestamp, Version,
+    VersionLine, without_fix,
+};
 
 use crate::format::{Attempt, FileRecord, Listed, Manifest};
 
@@ -14,30 +17,95 @@ pub struct Rank<'a> {
     /// Local parts such as commit hashes do not sort, so the night comes before them.
     night: Night,
     version: &'a Version,
+    tags: TagRank,
     build: Option<&'a BuildTag>,
     uploaded: Timestamp,
     sha256: Digest,
 }
 
+/// The order in which installers prefer the tags of one version, of those that they can use: the most specific wins.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Default)]
+struct TagRank {
+    is_native: bool,
+    abi: AbiRank,
+    names_cpython: bool,
+    python_minor: u16,
+    oldest_system: Option<OsVersion>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
+enum AbiRank {
+    #[default]
+    None,
+    Stable,
+    OfOnePython,
+}
+
+impl TagRank {
+    fn of(file: &Listed) -> Self {
+        let platforms = file.name.platform_tags();
+        let mut rank = Self {
+            is_native: platforms.iter().any(|tag| *tag != PlatformTag::Any),
+            oldest_system: platforms
+                .iter()
+                .filter_map(PlatformTag::oldest_system)
+                .max(),
+            ..Self::default()
+        };
+        let Some(wheel) = file.name.wheel() else {
+            return rank;
+        };
+        for abi in wheel.abi_tags() {
+            rank.abi = rank.abi.max(match abi {
+                AbiTag::None => AbiRank::None,
+                AbiTag::Abi3 => AbiRank::Stable,
+                _ => AbiRank::OfOnePython,
+            });
+        }
+        for python in wheel.python_tags() {
+            rank.names_cpython |= matches!(python, PythonTag::CPython { .. });
+            if let PythonTag::CPython { minor, .. }
+            | PythonTag::Generic {
+                minor: Some(minor), ..
+            } = python
+            {
+                rank.python_minor = rank.python_minor.max(minor);
+            }
+        }
+        rank
+    }
+}
+
 impl Listed {
-    /// Whether installers and `latest/` may choose it: it is neither yanked, replaced nor gone.
+    /// Whether it is neither yanked, replaced nor gone.
     pub fn is_offered(&self) -> bool {
         self.yanked.is_none() && self.replaced_by.is_none() && !self.pruned
     }
 
-    /// Returns the reason with which the indexes show it as yanked, if they do.
-    pub fn yank_reason(&self) -> Option<Cow<'_, str>> {
-        let replacement = self.replaced_by.as_ref().filter(|_| self.shown_as_yanked);
-        let of_operator = self.yanked.as_deref().map(Cow::Borrowed);
-        of_operator.or_else(|| Some(format!("replaced by {}", replacement?).into()))
+    /// Whether installers may choose it: it is offered, and nothing else that is wrong with its night keeps it from them.
+    pub fn is_installable(&self) -> bool {
+        self.is_offered() && !self.shown_as_yanked
     }
 
-    /// Returns a sort key by which newer files are greater: the highest version, and then the highest build number.
+    /// Returns the reason with which the indexes show it as yanked, if they do.
+    pub fn yank_reason(&self) -> Option<Cow<'_, str>> {
+        if self.yanked.is_some() || !self.shown_as_yanked {
+            return self.yanked.as_deref().map(Cow::Borrowed);
+        }
+        Some(match &self.replaced_by {
+            Some(replacement) => format!("replaced by {replacement}").into(),
+            None if self.name.is_wheel() => "it pins a wheel that is yanked or replaced".into(),
+            None => "installers would build it in place of a wheel of its night".into(),
+        })
+    }
+
+    /// Returns a sort key by which newer files are greater: the highest version, then the best tag, then the highest build number.
     pub fn rank(&self) -> Rank<'_> {
         Rank {
             public_version: self.name.version().clone().without_local(),
             night: self.date,
             version: self.name.version(),
+            tags: TagRank::of(self),
             build: self.name.build(),
             uploaded: self.uploaded,
             sha256: self.sha256,
@@ -45,27 +113,56 @@ impl Listed {
     }
 }
 
-/// Returns the file that the pointer `slot` should name: the newest one, and if that exists in
-/// several formats, the most widely used.
-pub(crate) fn pointed_at<'a>(
-    files: impl Iterator<Item = &'a Listed>,
-    slot: &str,
-) -> Option<&'a Listed> {
+/// Returns the one of a slot's `files` that its pointer should name: the newest one, and if that
+/// exists in several formats, the most widely used.
+pub(crate) fn pointed_at<'a>(files: impl Iterator<Item = &'a Listed>) -> Option<&'a Listed> {
     files
-        .filter(|file| {
-            file.is_offered() && file.name.file_kind().in_latest() && file.target() == slot
-        })
+        .filter(|file| file.is_offered() && file.name.file_kind().in_latest())
         .max_by_key(|file| {
             let rank = file.rank();
             (
                 rank.public_version,
                 rank.night,
                 rank.version,
+                rank.tags,
                 rank.build,
                 file.latest_format(),
                 rank.uploaded,
             )
         })
+}
+
+/// Returns the best of `files` for each night, oldest night first, but no file of an older branch.
+///
+/// A version line is an older branch from the first night that has its nightlies beside or between a higher one's.
+/// If the higher one then misses a night, installers stay on it, and so does this.
+pub fn main_line(files: &[Listed]) -> Vec<&Listed> {
+    let line = |file: &Listed| VersionLine::of(file.name.version());
+    let mut files = Vec::from_iter(files);
+    files.sort_by(|a, b| a.date.cmp(&b.date).then_with(|| b.rank().cmp(&a.rank())));
+    let nightlies = files.iter().filter(|it| !it.is_release());
+    let last_nights: HashMap<VersionLine, Night> =
+        nightlies.map(|it| (line(it), it.date)).collect();
+    let mut older_branches = HashSet::new();
+    let mut chosen: Vec<&Listed> = Vec::new();
+    for night in files.chunk_by(|a, b| a.date == b.date) {
+        let best = night[0];
+        let mut lines = night
+            .iter()
+            .filter(|it| !it.is_release())
+            .map(|it| line(it));
+        let highest = lines.next();
+        older_branches.extend(lines.filter(|it| Some(*it) != highest));
+        if let Some(previous) = chosen.iter().rfind(|it| !it.is_release())
+            && previous.rank() > best.rank()
+            && last_nights[&line(previous)] > best.date
+            && line(previous) != line(best)
+        {
+            older_branches.insert(line(best));
+        }
+        chosen.extend((best.is_release() || !older_branches.contains(&line(best))).then_some(best));
+    }
+    chosen
 }
 
 /// Returns those of `files` that are current, in their order.
@@ -122,10 +219,9 @@ impl Manifest {
         current(self.files_of(job))
     }
 
-    /// Returns the files that an operator has yanked, and that nothing has replaced.
-    pub(crate) fn yanked_files(&self) -> impl Iterator<Item = &Listed> {
-        self.listed()
-            .filter(|file| file.yanked.is_some() && file.replaced_by.is_none())
+    /// Whether the night would be the worse for losing this file of its own. An imported file does not count beside published ones.
+    pub(crate) fn depends_on(&self, file: &FileRecord) -> bool {
+        file.listed.replaced_by.is_none() && self.files.iter().all(|it| it.intake >= file.intake)
     }
 
     /// Follows a file's replacements for as long as this night has them.
@@ -167,7 +263,7 @@ impl Manifest {
         })
     }
 
-    /// Returns the targets that succeeded, except those whose files are all yanked or removed.
+    /// Returns the targets that succeeded, except those that have since lost a file.
     pub fn good_targets(&self) -> BTreeSet<String> {
         let successes = self.jobs.iter().filter(|job| job.outcome.is_success());
         let mut good = BTreeSet::from_iter(successes.map(|job| job.id.to_string()));
@@ -183,18 +279,29 @@ impl Manifest {
         }
         let stands = |file: &&FileRecord| self.last_replacement(file).listed.is_offered();
         good.extend(self.files.iter().filter(stands).map(FileRecord::target));
+        for (target, _) in self.losses() {
+            good.remove(target);
+        }
         good
     }
 
     /// Returns the jobs that were unchanged and published nothing, each with the night whose files stand in for its own.
     pub(crate) fn carried_jobs(&self) -> impl Iterator<Item = (&JobId, Night)> {
-        self.jobs.iter().filter_map(|job| {
-            let earlier = job.result()?.reused?;
-            self.files_of(&job.id)
-                .next()
-                .is_none()
-                .then_some((&job.id, earlier))
-        })
+        let gone = self
+            .removed
+            .iter()
+            .chain(&self.deleted)
+            .map(|file| &file.job);
+        let jobs = self.files.iter().map(|file| &file.job).chain(gone);
+        let with_files: HashSet<&JobId> = jobs.flatten().collect();
+        // What is left of a pruned night stands by itself.
+        self.jobs
+            .iter()
+            .filter(|_| !self.pruned)
+            .filter_map(move |job| {
+                let earlier = job.result()?.reused?;
+                (!with_files.contains(&job.id)).then_some((&job.id, earlier))
+            })
     }
 }
 
@@ -236,6 +343,23 @@ mod tests {
         let mut night = manifest("2026-12-20", &[FIRST]);
         night.files[0].listed.replaced_by = Some(Box::new(FIRST.parse().unwrap()));
         assert!(night.good_targets().is_empty());
+    }
+
+    /// The order is that of `packaging.tags.sys_tags()` for `CPython` 3.12 on glibc 2.36.
+    #[test]
+    fn of_one_version_the_most_specific_tag_is_preferred_whatever_its_build_number() {
+        let files = [
+            "cp312-cp312-manylinux_2_28_x86_64",
+            "1-cp312-cp312-manylinux_2_17_x86_64",
+            "2-cp312-abi3-manylinux_2_28_x86_64",
+            "3-cp39-abi3-manylinux_2_28_x86_64",
+            "4-py3-none-manylinux_2_28_x86_64",
+            "5-cp312-none-any",
+            "6-py312-none-any",
+            "7-py3-none-any",
+        ]
+        .map(|tags| listed("2026-12-20", &format!("demo-1-{tags}.whl"), ""));
+        assert!(files.is_sorted_by(|better, worse| better.rank() > worse.rank()));
     }
 
     #[test]

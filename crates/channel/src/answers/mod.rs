@@ -11,20 +11,26 @@
 //! | Which files have expired? | `retention` |
 //! | What keeps a night from being complete? | `completeness` |
 //! | Is it complete, failed or unfinished? | `state` |
+//! | Which files does `complete/simple/` list? | `whole_versions` |
+//! | Which file does a page offer to which machine? | `offers` |
 
 pub(crate) mod completeness;
 mod current;
 pub(crate) mod numbering;
+pub(crate) mod offers;
 pub(crate) mod ranking;
 mod records;
 mod replacement;
 pub mod retention;
 mod state;
+mod whole_versions;
 
-pub(crate) use completeness::environment::Python;
+pub(crate) use completeness::assess::{assess, unrecorded_gaps};
+pub use completeness::environment::{Environment, Python};
 pub(crate) use completeness::expected::{Awaited, expect_regular_uploads};
-pub(crate) use completeness::gaps::{gaps, unrecorded_gaps};
-pub use current::Rank;
+pub use completeness::family::Family;
 pub(crate) use current::pointed_at;
+pub use current::{Rank, main_line};
 pub use records::{Records, files_of_night, installable_files};
 pub(crate) use replacement::NewBuild;
+pub(crate) use whole_versions::WholeVersions;

@@ -1,11 +1,12 @@
-//! Notices a nightly that installers would pass over, because the channel has a higher version.
+//! Notices a nightly that installers would pass over, because the channel has a higher version, or `simple/` does not list it.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use nightwheel_core::{FileName, Night, ProjectName, Version, VersionLine};
+use nightwheel_core::{FileName, Night, ProjectName, Variant, Version, VersionLine};
 
-use crate::format::Listed;
+use crate::Error;
+use crate::format::{Ledger, Listed, Manifest, NightState};
 
 /// Why `pip install -U` would not move to a new file.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
@@ -103,4 +104,50 @@ impl Rivals {
             night,
         })
     }
+}
+
+/// A project that has gained variants, so that the addresses with no variant get nothing new.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
+#[error(
+    "`{project}` now has variants and the channel has no `default_variant`, so `simple/` and `latest/` stay on its last files that have none"
+)]
+#[diagnostic(help(
+    "set `default_variant = \"{example}\"` in publish.toml, or another of its variants"
+))]
+pub struct StaleDefaultIndex {
+    project: ProjectName,
+    example: Variant,
+}
+
+/// Returns the projects that this night has only in variants, and that the addresses with no variant still offer.
+/// `offers_plain` says whether a project's list has an offered wheel or archive with no variant.
+pub(crate) fn stale_default_index(
+    ledger: &Ledger,
+    manifest: &Manifest,
+    offers_plain: impl Fn(&ProjectName) -> Result<bool, Error>,
+) -> Result<Vec<StaleDefaultIndex>, Error> {
+    // On a night that lacks something, the files with no variant may be what it lacks.
+    if ledger.site.default_variant.is_some() || manifest.state() != NightState::Complete {
+        return Ok(Vec::new());
+    }
+    let mut lowest_variants: BTreeMap<ProjectName, Option<&Variant>> = BTreeMap::new();
+    for file in manifest
+        .own_and_borrowed()
+        .filter(|it| it.name.file_kind().installation().is_some())
+    {
+        let variant = file.variant.as_ref();
+        let lowest = lowest_variants
+            .entry(file.name.project())
+            .or_insert(variant);
+        *lowest = variant.min(*lowest);
+    }
+    let mut stale = Vec::new();
+    for (project, variant) in lowest_variants {
+        if let Some(example) = variant.cloned()
+            && offers_plain(&project)?
+        {
+            stale.push(StaleDefaultIndex { project, example });
+        }
+    }
+    Ok(stale)
 }

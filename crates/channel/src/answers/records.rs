@@ -1,13 +1,13 @@
 //! The files of a night, with those of earlier nights that it relies on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use nightwheel_core::{FileName, Night, Pin, Requirement, date_in};
+use nightwheel_core::{FileName, JobId, Night, Requirement, date_in};
 
 use super::current::{current, highest_builds};
 use crate::Error;
-use crate::format::{FileRecord, History, Ledger, Listed, Manifest};
+use crate::format::{FileRecord, History, Ledger, Listed, Manifest, RemovedFile};
 
 /// A channel's records. The answers look up those that they need, because most nights need none but their own.
 pub trait Records: Sync {
@@ -17,7 +17,7 @@ pub trait Records: Sync {
 
     fn history(&self) -> Result<Arc<History>, Error>;
 
-    /// Returns the `Requires-Dist` fields of a wheel that `manifest` lists or relies on.
+    /// Returns the `Requires-Dist` fields of a wheel that `manifest` lists.
     fn requirements_of(
         &self,
         wheel: &Listed,
@@ -25,18 +25,89 @@ pub trait Records: Sync {
     ) -> Result<Vec<Requirement>, Error>;
 }
 
-/// Returns the night's own files, and those that stand in for its unchanged jobs'. Not all are current.
-pub(super) fn own_and_carried_files(
-    records: &dyn Records,
-    manifest: &Manifest,
-) -> Result<Vec<FileRecord>, Error> {
-    let mut files = manifest.files.clone();
-    for (job, earlier) in manifest.carried_jobs() {
-        if let Some(holder) = records.manifest(earlier)? {
-            files.extend(holder.files_of(job).cloned());
-        }
+/// What a night takes from other nights. Not all of those files are current.
+#[derive(Default)]
+pub(super) struct Borrowed {
+    /// The files that stand in for those of its unchanged jobs.
+    pub(super) carried: Vec<FileRecord>,
+    /// The wheels that its own name by their exact versions, directly or not.
+    pub(super) pinned: Vec<FileRecord>,
+    /// The files that would be among the carried and the pinned ones, and are gone.
+    pub(super) gone_carried: Vec<RemovedFile>,
+    pub(super) gone_pinned: Vec<RemovedFile>,
+    /// The nights in which it has looked for them.
+    pub(super) nights: BTreeSet<Night>,
+}
+
+impl Borrowed {
+    pub(super) fn of(records: &dyn Records, manifest: &Manifest) -> Result<Self, Error> {
+        let mut borrowed = Self::default();
+        borrowed.add_carried(records, manifest)?;
+        borrowed.add_pinned(records, manifest)?;
+        Ok(borrowed)
     }
-    Ok(files)
+
+    pub(super) fn files(&self) -> impl Iterator<Item = &FileRecord> {
+        self.carried.iter().chain(&self.pinned)
+    }
+
+    fn add_carried(&mut self, records: &dyn Records, manifest: &Manifest) -> Result<(), Error> {
+        let mut by_night: BTreeMap<Night, HashSet<&JobId>> = BTreeMap::new();
+        for (job, earlier) in manifest.carried_jobs() {
+            by_night.entry(earlier).or_default().insert(job);
+        }
+        for (night, jobs) in by_night {
+            self.nights.insert(night);
+            let Some(holder) = records.manifest(night)? else {
+                continue;
+            };
+            let is_carried = |job: &Option<JobId>| job.as_ref().is_some_and(|it| jobs.contains(it));
+            self.carried.extend(
+                holder
+                    .files
+                    .iter()
+                    .filter(|it| is_carried(&it.job))
+                    .cloned(),
+            );
+            let gone = holder.removed.iter().chain(&holder.deleted);
+            self.gone_carried
+                .extend(gone.filter(|it| is_carried(&it.job)).cloned());
+        }
+        Ok(())
+    }
+
+    fn add_pinned(&mut self, records: &dyn Records, manifest: &Manifest) -> Result<(), Error> {
+        let files = manifest.files.iter().chain(&self.carried);
+        let current = files.filter(|file| file.listed.replaced_by.is_none());
+        let mut unvisited = Vec::from_iter(current.flat_map(|file| &file.pins).cloned());
+        let mut names =
+            HashSet::<FileName>::from_iter(self.carried.iter().map(|it| it.listed.name.clone()));
+        let mut visited = HashSet::new();
+        while let Some(pin) = unvisited.pop() {
+            // A nightly is filed under the date in its version.
+            let Some(night) = date_in(&pin.version).filter(|night| *night != manifest.date) else {
+                continue;
+            };
+            if !visited.insert(pin.clone()) {
+                continue;
+            }
+            self.nights.insert(night);
+            let Some(holder) = records.manifest(night)? else {
+                continue;
+            };
+            let is_pinned = |name: &FileName| name.is_wheel() && pin.matches(name);
+            for file in holder.files.iter().filter(|it| is_pinned(&it.listed.name)) {
+                if names.insert(file.listed.name.clone()) {
+                    unvisited.extend(file.pins.iter().cloned());
+                    self.pinned.push(file.clone());
+                }
+            }
+            let gone = holder.removed.iter().chain(&holder.deleted);
+            self.gone_pinned
+                .extend(gone.filter(|it| is_pinned(&it.name)).cloned());
+        }
+        Ok(())
+    }
 }
 
 /// Returns the files that make up the night: its current ones, and in place of any that it has lost, the file that
@@ -45,7 +116,11 @@ pub fn files_of_night(
     records: &dyn Records,
     manifest: &Manifest,
 ) -> Result<Vec<FileRecord>, Error> {
-    let all = own_and_carried_files(records, manifest)?;
+    let all = [
+        manifest.files.clone(),
+        Borrowed::of(records, manifest)?.carried,
+    ]
+    .concat();
     let is_removed = |name: &FileName| manifest.removed.iter().any(|it| it.name == *name);
     // An operator who has yanked one of two versions has chosen the other.
     let has_other_version = |lost: &Listed| {
@@ -71,30 +146,8 @@ pub fn installable_files(
     records: &dyn Records,
     manifest: &Manifest,
 ) -> Result<Vec<FileRecord>, Error> {
-    let mut files = own_and_carried_files(records, manifest)?;
-    files.extend(pinned_files(records, manifest)?);
+    let borrowed = Borrowed::of(records, manifest)?;
+    let mut files = Vec::from_iter(manifest.files.iter().chain(borrowed.files()).cloned());
     files.sort_by_cached_key(|file| file.listed.name.to_string());
-    files.dedup();
     Ok(current(files))
-}
-
-/// Returns the wheels of earlier nights that this night's wheels name by their exact versions.
-pub(super) fn pinned_files(
-    records: &dyn Records,
-    manifest: &Manifest,
-) -> Result<Vec<FileRecord>, Error> {
-    let mut pins: BTreeMap<Night, Vec<&Pin>> = BTreeMap::new();
-    for pin in manifest.files.iter().flat_map(|file| &file.pins) {
-        if let Some(night) = date_in(&pin.version).filter(|night| *night != manifest.date) {
-            pins.entry(night).or_default().push(pin);
-        }
-    }
-    let mut files = Vec::new();
-    for (night, pins) in pins {
-        let is_pinned = |file: &&FileRecord| pins.iter().any(|pin| pin.matches(&file.listed.name));
-        if let Some(earlier) = records.manifest(night)? {
-            files.extend(earlier.files.iter().filter(is_pinned).cloned());
-        }
-    }
-    Ok(files)
 }

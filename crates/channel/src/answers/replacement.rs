@@ -1,6 +1,6 @@
 //! Which files a new file replaces, and which replaced files the indexes show as yanked.
 
-use nightwheel_core::{FileName, JobId, PlatformTag, Version, without_fix};
+use nightwheel_core::{FileName, JobId, Outcome, PlatformTag, Version, without_fix};
 
 use crate::format::{FileRecord, Listed, Manifest};
 
@@ -79,29 +79,57 @@ impl Manifest {
             it.version() > file.version()
                 && without_fix(it.version()) == unfixed
                 && it.project() == file.project()
+                && it.file_kind().in_index() == file.file_kind().in_index()
         });
         fixes.map(FileName::version).max()
     }
 
-    /// Works out for each replaced file whether an installer could still choose it. Returns whether that has changed for any.
-    pub(crate) fn update_shown_as_yanked(&mut self) -> bool {
-        let mut has_changed = false;
+    /// Returns the version that a current wheel must be published under too, because a fix has given it to other
+    /// files of its project and variant. Lock files take only the highest version, so that one must be whole.
+    pub(crate) fn fix_to_join(&self, wheel: &FileRecord) -> Option<&Version> {
+        let name = &wheel.listed.name;
+        let job = wheel.job.as_ref().and_then(|id| self.job(id));
+        // If its own fix has failed to build, it is no part of that fix.
+        if job
+            .and_then(|job| job.attempts.last())
+            .is_some_and(|it| it.outcome == Outcome::Failed)
+        {
+            return None;
+        }
+        let fixes = Vec::from_iter(self.listed().filter(|it| {
+            it.is_offered()
+                && it.name.version() > name.version()
+                && it.name.file_kind().in_index()
+                && it.variant == wheel.listed.variant
+                && it.name.project() == name.project()
+                && without_fix(it.name.version()) == without_fix(name.version())
+        }));
+        let version = fixes.iter().map(|it| it.name.version()).max()?;
+        let has_its_place = |it: &&Listed| {
+            it.name.version() == version
+                && it.platform == wheel.listed.platform
+                && it.name.flavor() == name.flavor()
+        };
+        (!fixes.iter().any(has_its_place)).then_some(version)
+    }
+
+    /// Works out for each replaced file whether an installer could still choose it.
+    pub(super) fn mark_replaced_files(&mut self) {
         for index in 0..self.files.len() {
             let old = &self.files[index].listed;
-            let could_be_chosen = old.replaced_by.is_some()
-                && old.name.file_kind().in_index()
-                && !self.listed().any(|new| is_always_preferred(new, old));
-            has_changed |= could_be_chosen != old.shown_as_yanked;
-            self.files[index].listed.shown_as_yanked = could_be_chosen;
+            if old.replaced_by.is_some() {
+                let could_be_chosen = old.name.file_kind().in_index()
+                    && !self.listed().any(|new| is_always_preferred(new, old));
+                self.files[index].listed.shown_as_yanked = could_be_chosen;
+            }
         }
-        has_changed
     }
 }
 
 /// Whether every installer that could take `old` takes `new` instead.
 fn is_always_preferred(new: &Listed, old: &Listed) -> bool {
     let (ours, theirs) = (&new.name, &old.name);
-    if !new.is_offered()
+    if !new.is_installable()
         || ours.version() < theirs.version()
         || ours.project() != theirs.project()
         || ours.flavor() != theirs.flavor()
@@ -121,19 +149,8 @@ fn is_always_preferred(new: &Listed, old: &Listed) -> bool {
 
 /// Whether every machine that takes the tag `old` also takes `new`.
 fn covers(new: &PlatformTag, old: &PlatformTag) -> bool {
-    let is_for_older_systems = match (new, old) {
-        (
-            PlatformTag::Manylinux { glibc: ours, .. },
-            PlatformTag::Manylinux { glibc: theirs, .. },
-        )
-        | (
-            PlatformTag::MacOs { minimum: ours, .. },
-            PlatformTag::MacOs {
-                minimum: theirs, ..
-            },
-        ) => ours <= theirs,
-        _ => false,
-    };
+    let is_for_older_systems =
+        new.oldest_system().is_some() && new.oldest_system() <= old.oldest_system();
     new == old
         || *new == PlatformTag::Any
         || (is_for_older_systems && new.platform() == old.platform())
@@ -228,7 +245,7 @@ mod tests {
             let mut night = manifest("2026-12-20", &[OLD, new]);
             night.files[0].listed.replaced_by = Some(Box::new(new.parse().unwrap()));
             night.files[1].listed.yanked = is_new_yanked.then(String::new);
-            night.update_shown_as_yanked();
+            night.mark_replaced_files();
             let expected = is_shown.then(|| format!("replaced by {new}").into());
             assert_eq!(night.files[0].listed.yank_reason(), expected, "{new}");
         }

@@ -1,13 +1,13 @@
 //! Decides which files a retention policy removes. It does no I/O.
 //!
 //! A night that is not kept expires. Even then a file stays if it is a release, the newest of its series or the
-//! newest that resolves, or if the last complete night or a wheel that stays needs it.
+//! newest that resolves, or if a night or a wheel that stays needs it.
 //!
 //! The rules are applied once for each [`Intake`], to the files that came in that way or an earlier one. So what a
 //! channel has imported never displaces what it has published.
 
-use crate::Error;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::num::NonZeroU32;
 
 use chrono::Datelike;
 use nightwheel_core::{
@@ -15,7 +15,8 @@ use nightwheel_core::{
 };
 use serde::Serialize;
 
-use crate::format::{FileRecord, Intake, Manifest, NightEntry, NightState, Retention};
+use crate::Error;
+use crate::format::{FileRecord, Intake, Ledger, Manifest, NightEntry, NightState, Retention};
 
 /// What to remove from one night.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -41,7 +42,7 @@ pub struct FileFacts {
     pub intake: Intake,
     pub is_release: bool,
     pub is_offered: bool,
-    /// Whether its night can meet its requirements.
+    /// Whether installers may choose it, and its night can meet its requirements.
     pub resolves: bool,
     pub job: Option<JobId>,
     pub pins: Vec<Pin>,
@@ -58,7 +59,7 @@ impl FileFacts {
             intake: file.intake,
             is_release: listed.is_release(),
             is_offered: listed.is_offered(),
-            resolves: !manifest.is_unresolved(&listed.name),
+            resolves: listed.is_installable() && !manifest.is_unresolved(&listed.name),
             job: file.job.clone(),
             pins: file.pins.clone(),
         }
@@ -104,6 +105,16 @@ pub fn expired(
     nights: &BTreeMap<Night, &NightEntry>,
     spare: &[Night],
 ) -> BTreeSet<Night> {
+    let mut expired = past_policy(policy, nights);
+    let last_complete = last_complete(nights);
+    expired.retain(|night| {
+        !nights[night].kept && !spare.contains(night) && !last_complete.contains(night)
+    });
+    expired
+}
+
+/// Returns the nights that the policy's numbers have no room for, under any intake.
+fn past_policy(policy: &Retention, nights: &BTreeMap<Night, &NightEntry>) -> BTreeSet<Night> {
     let mut expired: BTreeSet<Night> = nights.keys().copied().collect();
     for intake in Intake::ALL {
         let counted = nights.iter().filter(|(_, entry)| entry.intake <= intake);
@@ -118,10 +129,6 @@ pub fn expired(
             !is_counted || beyond.contains(night)
         });
     }
-    let last_complete = last_complete(nights);
-    expired.retain(|night| {
-        !nights[night].kept && !spare.contains(night) && !last_complete.contains(night)
-    });
     expired
 }
 
@@ -136,6 +143,61 @@ pub fn last_complete(nights: &BTreeMap<Night, &NightEntry>) -> BTreeSet<Night> {
         .into_iter()
         .filter_map(last_of)
         .map(|(night, _)| *night)
+        .collect()
+}
+
+/// What keeps a night from being pruned.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Tenure {
+    /// It is marked with `keep`, or the channel has no retention.
+    Permanent,
+    /// It is among the newest nights.
+    Recent,
+    /// It stands for its week or its month.
+    Weekly,
+    Monthly,
+    LastComplete,
+    /// Nothing does, and the next prune takes it.
+    Expired,
+}
+
+/// Returns the tenure of each night that has pages, under the policy that the ledger has on record.
+pub(crate) fn tenures(ledger: &Ledger) -> BTreeMap<Night, Tenure> {
+    let nights: BTreeMap<Night, &NightEntry> = ledger.listed_nights().collect();
+    let site = &ledger.site;
+    let expired_with = |weekly, monthly| {
+        let policy = Retention {
+            nights: site.retention.and_then(NonZeroU32::new),
+            weekly,
+            monthly,
+            ..Retention::default()
+        };
+        past_policy(&policy, &nights)
+    };
+    let (weekly, monthly) = site
+        .retention_terms
+        .map_or((0, 0), |it| (it.weekly, it.monthly));
+    let (not_recent, not_weekly, not_monthly) = (
+        expired_with(0, 0),
+        expired_with(weekly, 0),
+        expired_with(0, monthly),
+    );
+    let last_complete = last_complete(&nights);
+    let tenure = |night: &Night, entry: &NightEntry| {
+        let reasons = [
+            (Tenure::Permanent, entry.kept || site.retention.is_none()),
+            (Tenure::Recent, !not_recent.contains(night)),
+            (Tenure::Monthly, !not_monthly.contains(night)),
+            (Tenure::Weekly, !not_weekly.contains(night)),
+            (Tenure::LastComplete, last_complete.contains(night)),
+        ];
+        let first = reasons.into_iter().find(|(_, holds)| *holds);
+        first.map_or(Tenure::Expired, |(tenure, _)| tenure)
+    };
+    nights
+        .iter()
+        .map(|(night, entry)| (*night, tenure(night, entry)))
         .collect()
 }
 
@@ -286,15 +348,17 @@ pub(crate) fn plan(
     let files: Vec<&FileFacts> = nights.values().flat_map(|night| &night.files).collect();
 
     let mut roots = newest_of_each_series(&files);
-    for night in last_complete(&entries) {
-        for (job, earlier) in &nights[&night].carried_jobs {
-            roots.extend(
-                files
-                    .iter()
-                    .filter(|file| file.night == *earlier && file.job.as_ref() == Some(job)),
-            );
-        }
-    }
+    let kept = nights.iter().filter(|(night, _)| !expired.contains(night));
+    let carried: HashSet<(&JobId, Night)> = kept
+        .flat_map(|(_, facts)| &facts.carried_jobs)
+        .map(|(job, night)| (job, *night))
+        .collect();
+    let is_carried = |file: &&&FileFacts| {
+        file.job
+            .as_ref()
+            .is_some_and(|job| carried.contains(&(job, file.night)))
+    };
+    roots.extend(files.iter().filter(is_carried));
     roots.extend(
         files
             .iter()

@@ -2,11 +2,62 @@
 
 use std::collections::BTreeSet;
 
-use nightwheel_core::{Name, Revision};
+use nightwheel_core::text::quote_if_needed;
+use nightwheel_core::{Name, Outcome, Revision};
+use serde::Serialize;
 
-use super::{Attempt, Lineage, Listed, Manifest, SourceRecord};
+use super::{Attempt, JobRecord, Lineage, Listed, Manifest, SourceRecord};
+
+/// The commands that run a failed job again.
+#[derive(Serialize)]
+pub struct RetryCommands {
+    /// Moves the night to the newest commits of the job's branches, and builds those. Absent if it follows no branch.
+    pub with_fix: Option<String>,
+    /// Builds the night's commit again, or a folder as it stands.
+    pub as_pinned: String,
+}
 
 impl Manifest {
+    /// Returns `job`, and the jobs that it needs directly or not.
+    pub fn with_needs<'a>(&'a self, job: &'a JobRecord) -> Vec<&'a JobRecord> {
+        let mut jobs = vec![job];
+        let mut next = 0;
+        while let Some(needs) = jobs.get(next).map(|job| &job.needs) {
+            for needed in needs.iter().filter_map(|id| self.job(id)) {
+                if jobs.iter().all(|known| known.id != needed.id) {
+                    jobs.push(needed);
+                }
+            }
+            next += 1;
+        }
+        jobs
+    }
+
+    /// Returns `None` unless the job has failed, and `publish` runs it.
+    pub fn retry_commands(&self, job: &JobRecord) -> Option<RetryCommands> {
+        if job.outcome != Outcome::Failed || job.is_outside() {
+            return None;
+        }
+        let as_pinned = format!("nightwheel publish --date {} --job {}", self.date, job.id);
+        // A job that has succeeded is not built again, so its recipe stays where it is.
+        let to_build = self
+            .with_needs(job)
+            .into_iter()
+            .filter(|it| !it.outcome.is_success());
+        let recipes = BTreeSet::from_iter(to_build.filter_map(|it| it.recipe.name()));
+        let options = Vec::from_iter(recipes.into_iter().filter_map(|recipe| {
+            let branch = self.sources.get(recipe)?.branch.as_ref()?;
+            Some(format!(
+                "--commit {}",
+                quote_if_needed(&format!("{recipe}={branch}"))
+            ))
+        }));
+        Some(RetryCommands {
+            with_fix: (!options.is_empty()).then(|| format!("{as_pinned} {}", options.join(" "))),
+            as_pinned,
+        })
+    }
+
     fn attempts_of<'a>(&'a self, recipe: &Name) -> impl Iterator<Item = &'a Attempt> {
         let jobs = self.jobs.iter().filter(move |job| job.recipe.is(recipe));
         jobs.flat_map(|job| &job.attempts)

@@ -31,7 +31,7 @@ pub struct ChangesSinceSuccess {
     /// The first night on which it failed after `last_good`.
     pub since: Night,
     pub last_good: Option<Night>,
-    /// The newest of the commits since `last_good`, newest first.
+    /// The first of the commits since `last_good`, newest first.
     pub commits: Vec<Change>,
     pub commit_count: usize,
     /// Whether there may be more commits, which the channel has no record of.

@@ -97,6 +97,15 @@ pub struct Expectations {
     /// Whether a config named neither recipes nor `[[expect]]`, so that earlier nights decide.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub expects_usual: bool,
+    /// The targets that the night lacks and that earlier nights held. A mirror takes them from its source.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub usual: BTreeSet<String>,
+    /// The targets that the night has lost, and that `retire` has let it do without.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub retired: BTreeSet<String>,
+    /// The projects of a mirror's source that the night's wheels pin. No other index has their nightlies.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub pinned_projects: BTreeSet<ProjectName>,
     /// The digest of each night test's settings, by the suite's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tests: BTreeMap<Name, Digest>,
@@ -125,8 +134,40 @@ pub enum GapKind {
     /// A night test has not run on the files that the night has now.
     Untested,
     TestFailed,
-    /// A job's file was removed, and has not been built again.
+    /// A file was removed or lost, and has not been published again.
     Removed,
+    /// A file is yanked, and nothing has taken its place.
+    Yanked,
+}
+
+impl GapKind {
+    /// Whether the night has had the file, and no longer offers it.
+    pub fn is_loss(self) -> bool {
+        matches!(self, Self::Removed | Self::Yanked)
+    }
+}
+
+/// Some of a night's wheels. A field that is `None` does not narrow them.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WheelSet {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<ProjectName>,
+    /// The variant whose index lists them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<Variant>,
+}
+
+impl WheelSet {
+    pub(crate) fn has_project(&self, project: &ProjectName) -> bool {
+        self.project.as_ref().is_none_or(|own| own == project)
+    }
+
+    /// Whether it has the wheels of `project` in the index of `variant`.
+    pub(crate) fn has(&self, project: &ProjectName, variant: Option<&Variant>) -> bool {
+        let is_of_index = |own: &Variant| variant.is_some_and(|variant| variant.same_as(own));
+        self.has_project(project) && self.variant.as_ref().is_none_or(is_of_index)
+    }
 }
 
 /// One reason why a night is not complete, other than the outcome of a job.
@@ -135,6 +176,9 @@ pub struct Gap {
     pub kind: GapKind,
     /// What is wrong, for people to read.
     pub message: String,
+    /// The id of the job or upload that is missing, or that has lost a file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     /// The wheels that cannot be installed because of it.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub wheels: BTreeSet<String>,
@@ -145,7 +189,15 @@ impl Gap {
         Self {
             kind,
             message,
+            target: None,
             wheels: BTreeSet::new(),
+        }
+    }
+
+    pub(crate) fn of_target(kind: GapKind, target: String, message: String) -> Self {
+        Self {
+            target: Some(target),
+            ..Self::new(kind, message)
         }
     }
 }

@@ -27,7 +27,7 @@ impl Intake {
 }
 
 /// Whether a stored field can be left out.
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_core::{Night, Page, ProjectName, Variant};
+use nightwheel_core::{IndexScope, Page, ProjectName, Variant};
 use serde::{Deserialize, Serialize};
 
 use super::Listed;
@@ -44,6 +44,13 @@ impl Indexes {
     /// changed anything.
     pub(crate) fn add_file(&mut self, file: &Listed) -> bool {
         file.name.file_kind().in_index() && self.add(file.name.project(), file.variant.clone())
+    }
+
+    /// Whether the project has had a wheel with no variant, or a source distribution.
+    pub fn has_plain(&self, project: &ProjectName) -> bool {
+        self.0
+            .get(project)
+            .is_some_and(|variants| variants.contains(&None))
     }
 
     /// Returns the variants of all projects.
@@ -107,14 +114,10 @@ impl Indexes {
         }
     }
 
-    /// Returns every index page, for one night or for all. The default index has a page for every
+    /// Returns every page of the indexes of a scope. The default index has a page for every
     /// project, so that changing the default variant deletes no page.
-    pub fn pages(&self, night: Option<Night>) -> Vec<Page> {
-        let page = |variant: Option<&Variant>, project: Option<&ProjectName>| Page::Index {
-            night,
-            variant: variant.cloned(),
-            project: project.cloned(),
-        };
+    pub fn pages(&self, scope: IndexScope) -> Vec<Page> {
+        let page = |variant, project| Page::index(scope, variant, project);
         let mut pages = vec![page(None, None)];
         pages.extend(self.0.keys().map(|project| page(None, Some(project))));
         for variant in self.variants() {

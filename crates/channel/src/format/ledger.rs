@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_core::{Digest, Key, Name, Night, Page, Platform, ProjectName, Timestamp, Variant};
+use nightwheel_core::{
+    Digest, IndexScope, Key, Name, Night, Page, Pin, Platform, ProjectName, Span, Timestamp,
+    Variant,
+};
 use serde::{Deserialize, Serialize};
 
 use super::file_record::is_default;
-use super::{Indexes, Intake, JobRecord, Listed};
+use super::{Indexes, Intake, JobRecord, Listed, WheelSet};
+use crate::Error;
 
 /// The settings that pages depend on. They are stored in the ledger, so that every machine renders
 /// the same pages.
@@ -21,6 +25,17 @@ pub struct Site {
     pub public_url: Option<String>,
     /// How many nights are kept.
     pub retention: Option<u32>,
+    /// The rest of the retention policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention_terms: Option<RetentionTerms>,
+}
+
+/// The keys of [`Retention`](super::Retention) other than `nights`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RetentionTerms {
+    pub weekly: u32,
+    pub monthly: u32,
+    pub grace: Span,
 }
 
 impl Site {
@@ -35,8 +50,10 @@ impl Site {
 pub enum NightState {
     /// It holds all that is expected, its wheels resolve among themselves, and its tests passed.
     Complete,
-    /// Every job reported, and a job or a night test failed, or the jobs' wheels do not resolve.
+    /// Every job reported, and a job or a night test failed, a file was removed, or the jobs' wheels do not resolve.
     Failed,
+    /// Some or all of its files are yanked, and nothing has taken their place.
+    Yanked,
     /// Some jobs are pending or were cancelled, or something that is expected has not arrived.
     Unfinished,
     /// It was due, and never ran.
@@ -62,9 +79,30 @@ pub struct NightEntry {
     pub failed: usize,
     /// How many files it has.
     pub files: usize,
-    /// How many of its jobs and uploads have had all their files yanked.
+    /// How many of its files are yanked, with nothing in their place.
     #[serde(default)]
     pub yanked: usize,
+    /// Whether that leaves it no file.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_all_yanked: bool,
+    /// A few of the reasons for which they are yanked.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub yank_reasons: BTreeSet<String>,
+    /// How many of its suites and night tests were not tested.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub untested: usize,
+    /// How many of its jobs have succeeded, and have then failed to build again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_rebuilds: usize,
+    /// The earlier nights on which its failed jobs began to fail. Its page links to them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub failing_since: BTreeSet<Night>,
+    /// The nights that it looks to for files, each with the versions that it borrows there.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub relies_on: BTreeMap<Night, BTreeSet<Pin>>,
+    /// The wheels that `complete/simple/` leaves out.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub held_back: BTreeSet<WheelSet>,
     /// Whether `keep` has exempted it from pruning.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
@@ -87,13 +125,20 @@ impl NightEntry {
             failed: 0,
             files: 0,
             yanked: 0,
+            is_all_yanked: false,
+            yank_reasons: BTreeSet::new(),
+            untested: 0,
+            failed_rebuilds: 0,
+            failing_since: BTreeSet::new(),
+            relies_on: BTreeMap::new(),
+            held_back: BTreeSet::new(),
             kept: false,
             intake: Intake::Published,
             removed_logs: BTreeSet::new(),
         }
     }
 
-    /// Whether the night is complete and has files, and nothing on it was wholly yanked.
+    /// Whether the night is complete and has files. A ledger that is not assessed yet may call a yanked night complete.
     pub fn is_usable(&self) -> bool {
         self.state == NightState::Complete && self.files > 0 && self.yanked == 0
     }
@@ -113,7 +158,7 @@ pub struct Target {
     pub platform: Platform,
     /// The variant of its files.
     pub variant: Option<Variant>,
-    /// The newest night on which it succeeded and its files were not all yanked.
+    /// The newest night on which it succeeded and has lost none of its files.
     pub last_good: Option<Night>,
     /// How long its last build took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -121,6 +166,9 @@ pub struct Target {
     /// For an upload that has come night after night: the first night that is expected to hold it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_since: Option<Night>,
+    /// The projects whose wheels it made when it last succeeded, or `None` if it has never succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wheels: Option<BTreeSet<ProjectName>>,
 }
 
 impl Target {
@@ -132,6 +180,7 @@ impl Target {
             last_good: None,
             seconds: None,
             expected_since: None,
+            wheels: None,
         }
     }
 
@@ -143,6 +192,7 @@ impl Target {
             last_good: None,
             seconds: None,
             expected_since: None,
+            wheels: None,
         }
     }
 }
@@ -214,6 +264,9 @@ pub struct Ledger {
     /// Whether a night has ever named a debug file. Until then no prune looks for them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_debug_files: bool,
+    /// Whether every night has been assessed as this format does it. The first commit to an older store sees to that.
+    #[serde(default)]
+    pub is_assessed: bool,
 }
 
 impl Ledger {
@@ -225,6 +278,11 @@ impl Ledger {
             .map(|(night, entry)| (*night, entry))
     }
 
+    /// Whether other pages may link to the night's.
+    pub fn is_listed(&self, night: Night) -> bool {
+        self.nights.get(&night).is_some_and(NightEntry::is_listed)
+    }
+
     /// Returns the nearest earlier night that pages may link to.
     pub(crate) fn listed_before(&self, night: Night) -> Option<Night> {
         let mut earlier = self.nights.range(..night);
@@ -233,7 +291,7 @@ impl Ledger {
             .map(|(date, _)| *date)
     }
 
-    /// Returns the newest complete night that has files, and on which nothing was wholly yanked.
+    /// Returns the newest complete night that has files.
     pub fn last_complete(&self) -> Option<Night> {
         self.listed_nights()
             .rev()
@@ -250,30 +308,85 @@ impl Ledger {
 
     /// Returns the spelling of `variant` that the channel already uses, or else `variant` itself.
     pub fn spelling(&self, variant: &Variant) -> Variant {
-        let of_targets = self
-            .targets
-            .values()
-            .filter_map(|target| target.variant.as_ref());
+        self.known_variant(variant).unwrap_or(variant).clone()
+    }
+
+    /// Returns the channel's own spelling of `variant`, if it has that variant.
+    pub(crate) fn known_variant(&self, variant: &Variant) -> Option<&Variant> {
+        let of_targets = self.targets.values().map(|target| &target.variant);
+        let of_archives = self.latest.values().map(|file| &file.variant);
+        let mut variants = self
+            .indexes
+            .variants()
+            .into_iter()
+            .chain(of_targets.chain(of_archives).flatten());
+        variants.find(|known| known.same_as(variant))
+    }
+
+    /// Fails if one of `variants` is new to the channel, and has a name that the store needs for itself.
+    pub fn check_variants<'a>(
+        &self,
+        mut variants: impl Iterator<Item = &'a Variant>,
+    ) -> Result<(), Error> {
+        match variants.find(|it| it.is_set_aside() && self.known_variant(it).is_none()) {
+            Some(variant) => Err(Error::ReservedVariant(variant.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns the variant whose index is where `complete/simple/` would be. Only an old store can have one.
+    pub fn variant_named_complete(&self) -> Option<&Variant> {
+        let complete = Variant::named_complete();
         self.indexes
             .variants()
             .into_iter()
-            .chain(of_targets)
-            .find(|known| known.same_as(variant))
-            .unwrap_or(variant)
-            .clone()
+            .find(|it| it.same_as(&complete))
+    }
+
+    pub fn has_complete_index(&self) -> bool {
+        self.is_assessed && self.variant_named_complete().is_none()
+    }
+
+    /// Whether `page` is anything but part of a complete index that the channel cannot have.
+    pub(crate) fn has_place_for(&self, page: &Page) -> bool {
+        let is_of_complete_index = matches!(
+            page,
+            Page::Index {
+                scope: IndexScope::Complete,
+                variant: Some(_),
+                ..
+            }
+        );
+        !is_of_complete_index || self.has_complete_index()
+    }
+
+    /// Returns the scopes of the indexes that cover more than one night.
+    pub(crate) fn index_scopes(&self) -> impl Iterator<Item = IndexScope> + use<> {
+        let complete = self.has_complete_index().then_some(IndexScope::Complete);
+        std::iter::once(IndexScope::All).chain(complete)
+    }
+
+    /// Returns the pages that summarise the whole channel, and so change with every commit.
+    pub(crate) fn summaries(&self) -> impl Iterator<Item = Page> + use<> {
+        Page::SUMMARIES
+            .into_iter()
+            .chain(self.is_assessed.then_some(Page::Plots))
     }
 
     /// Returns the pages that do not belong to a single night.
     pub fn pages(&self) -> BTreeSet<Page> {
-        let mut pages = BTreeSet::from_iter(self.indexes.pages(None));
+        let indexes = self
+            .index_scopes()
+            .flat_map(|scope| self.indexes.pages(scope));
+        let mut pages = BTreeSet::from_iter(indexes);
         for (name, file) in &self.latest {
-            pages.extend([Page::Latest(name.clone()), file.pointer(None)]);
+            pages.extend(file.latest_pages(name));
         }
         pages.extend(
             self.upstream_projects()
                 .flat_map(|project| self.upstream_pages(project)),
         );
-        pages.extend(Page::SUMMARIES);
+        pages.extend(self.summaries());
         pages
     }
 
@@ -313,12 +426,11 @@ impl Ledger {
 
     /// Returns the pages that list one upstream project.
     pub(crate) fn upstream_pages(&self, project: &ProjectName) -> Vec<Page> {
-        let variants = self.indexes.variants().into_iter().cloned().map(Some);
-        let page = |variant| Page::Index {
-            night: None,
-            variant,
-            project: Some(project.clone()),
-        };
-        variants.chain([None]).map(page).collect()
+        let mut pages = Vec::new();
+        for scope in self.index_scopes() {
+            let variants = self.indexes.variants().into_iter().map(Some).chain([None]);
+            pages.extend(variants.map(|variant| Page::index(scope, variant, Some(project))));
+        }
+        pages
     }
 }

@@ -1,8 +1,8 @@
 //! What a project's file list records about each of its files.
 
 use nightwheel_core::{
-    ArchiveFormat, Artifact, Digest, FileName, Key, MacArch, NameParts, Night, Page, Platform,
-    PlatformTag, Revision, Timestamp, Variant, Version, is_release,
+    ArchiveFormat, Artifact, Digest, FileName, Key, NameParts, Night, Page, Platform, PlatformTag,
+    Revision, Timestamp, Variant, Version, is_release,
 };
 use serde::{Deserialize, Serialize};
 
@@ -71,7 +71,8 @@ pub struct Listed {
     /// The file that has taken its place. A replaced file is never current again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaced_by: Option<Box<FileName>>,
-    /// Whether it is replaced, and an installer could still choose it. The indexes then show it as yanked.
+    /// Whether the indexes show it as yanked, although no operator has yanked it, because an installer
+    /// would otherwise choose it and should not. See [`Self::yank_reason`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) shown_as_yanked: bool,
     /// Whether the file is gone. Its name stays reserved.
@@ -122,10 +123,10 @@ impl Listed {
 
     /// Whether a machine of this platform can use the file.
     pub fn runs_on(&self, machine: Platform) -> bool {
-        // A tag can be wider than the platform of the job that built the file.
+        // The tags for macOS can be wider than the platform of the job that built the file.
         let tags = self.name.platform_tags().iter();
-        let is_universal = |it: &Platform| *it == Platform::MacOs(MacArch::Universal2);
-        let wider = tags.filter_map(PlatformTag::platform).filter(is_universal);
+        let is_macos = |it: &Platform| matches!(it, Platform::MacOs(_));
+        let wider = tags.filter_map(PlatformTag::platform).filter(is_macos);
         wider.chain([self.platform]).any(|it| machine.runs(it))
     }
 
@@ -142,21 +143,34 @@ impl Listed {
 
     /// Returns `NAME-PLATFORM[-VARIANT]`, which stays the same from night to night.
     pub fn target(&self) -> String {
-        let name = match self.name.parts() {
-            NameParts::Wheel(wheel) => wheel.project.as_str(),
-            NameParts::Sdist(sdist) => return format!("{}-source", sdist.project),
-            NameParts::Archive(archive) => archive.name.as_str(),
-        };
-        match &self.variant {
-            Some(variant) => format!("{name}-{}-{variant}", self.platform),
-            None => format!("{name}-{}", self.platform),
-        }
+        target_of(&self.name, self.platform, self.variant.as_ref())
     }
 
     /// Returns the name of the file's copy under `latest/`, if its kind gets one.
     pub fn stable_name(&self) -> Option<String> {
         let format = self.latest_format()?;
         Some(format!("{}{}", self.target(), format.extension()))
+    }
+
+    /// Like [`Self::stable_name`], without the variant.
+    pub(crate) fn plain_stable_name(&self) -> Option<String> {
+        let target = target_of(&self.name, self.platform, None);
+        Some(format!("{target}{}", self.latest_format()?.extension()))
+    }
+
+    /// Returns the slot of the pointer that goes with this file's copy `latest/NAME`.
+    pub(crate) fn slot_in<'n>(&self, name: &'n str) -> &'n str {
+        let extension = self.latest_format().map_or("", ArchiveFormat::extension);
+        name.strip_suffix(extension).unwrap_or(name)
+    }
+
+    /// Returns the pages of this file's copy `latest/NAME`: the copy, and its pointer.
+    pub(crate) fn latest_pages(&self, name: &str) -> [Page; 2] {
+        let slot = self.slot_in(name).to_owned();
+        [
+            Page::Latest(name.to_owned()),
+            Page::Pointer { night: None, slot },
+        ]
     }
 
     /// Returns the format of the file's copy under `latest/`, if its kind gets one.
@@ -167,10 +181,10 @@ impl Listed {
         }
     }
 
-    /// Returns the pointer for this file's target, in a night's folder or else under `latest/`.
-    pub fn pointer(&self, night: Option<Night>) -> Page {
+    /// Returns the pointer for this file's target, in a night's folder.
+    pub fn pointer(&self, night: Night) -> Page {
         Page::Pointer {
-            night,
+            night: Some(night),
             slot: self.target(),
         }
     }
@@ -203,6 +217,19 @@ impl Listed {
     /// Returns the digest of the contents that must not be published again, if the file was removed.
     pub fn barred_contents(&self) -> Option<Digest> {
         self.contents.filter(|_| self.removed.is_some())
+    }
+}
+
+/// See [`Listed::target`].
+pub(crate) fn target_of(name: &FileName, platform: Platform, variant: Option<&Variant>) -> String {
+    let name = match name.parts() {
+        NameParts::Wheel(wheel) => wheel.project.as_str(),
+        NameParts::Sdist(sdist) => return format!("{}-source", sdist.project),
+        NameParts::Archive(archive) => archive.name.as_str(),
+    };
+    match variant {
+        Some(variant) => format!("{name}-{platform}-{variant}"),
+        None => format!("{name}-{platform}"),
     }
 }
 

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use nightwheel_core::{
-    Digest, FileName, JobId, Key, Name, Night, Outcome, Page, Timestamp, Variant,
+    Digest, FileName, IndexScope, JobId, Key, Name, Night, Outcome, Page, Platform, Timestamp,
+    Variant,
 };
 use serde::{Deserialize, Serialize};
 
-use super::expectation::{Expectations, Gap};
+use super::expectation::{Expectations, Gap, WheelSet};
 use super::file_record::is_default;
+use super::listed::target_of;
 use super::{
     Attempt, ChangesSinceSuccess, CheckRecord, FileRecord, Indexes, Intake, JobRecord, Lineage,
     Listed, SourceRecord, Tools,
@@ -57,6 +59,18 @@ pub struct Manifest {
     /// What the night lacked when it last changed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<Gap>,
+    /// The current files that retention has pruned, or that the store has lost.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deleted: Vec<RemovedFile>,
+    /// The files of other nights that belong to this one too: those of its unchanged jobs, and the wheels that it pins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub borrowed: Vec<Listed>,
+    /// The nights that it looks to for those files, whether they have them or not.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub relies_on: BTreeSet<Night>,
+    /// The wheels that `complete/simple/` leaves out, because others of their variant are lacking.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub held_back: BTreeSet<WheelSet>,
     /// The pins that `--commit` has replaced, by recipe. Files may have been built from them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub earlier_sources: BTreeMap<Name, Vec<SourceRecord>>,
@@ -96,6 +110,10 @@ impl Manifest {
             requirements: Vec::new(),
             removed: Vec::new(),
             gaps: Vec::new(),
+            deleted: Vec::new(),
+            borrowed: Vec::new(),
+            relies_on: BTreeSet::new(),
+            held_back: BTreeSet::new(),
             earlier_sources: BTreeMap::new(),
             lineage: BTreeMap::new(),
             tools: BTreeMap::new(),
@@ -136,6 +154,26 @@ impl Manifest {
     /// Returns the files as their projects' lists have them.
     pub fn listed(&self) -> impl Iterator<Item = &Listed> {
         self.files.iter().map(|file| &file.listed)
+    }
+
+    /// Returns the files that the night's own indexes list from: its own, and those that it borrows.
+    pub(crate) fn own_and_borrowed(&self) -> impl Iterator<Item = &Listed> {
+        self.listed().chain(&self.borrowed)
+    }
+
+    /// Takes out the `chosen` files and returns them. It notes those that the night depends on in [`Self::deleted`].
+    pub(crate) fn delete_files(
+        &mut self,
+        chosen: impl Fn(&FileRecord) -> bool,
+        reason: &str,
+        time: Timestamp,
+    ) -> Vec<FileRecord> {
+        let going = self.files.iter().filter(|file| chosen(file));
+        let notes =
+            Vec::from_iter(going.map(|file| RemovedFile::of(&file.listed, self, reason, time)));
+        self.deleted
+            .extend(notes.into_iter().filter(|it| !it.was_spare));
+        self.files.extract_if(.., |file| chosen(file)).collect()
     }
 
     /// Returns the keys of the logs of all attempts and checks.
@@ -180,11 +218,10 @@ impl Manifest {
 
     /// Returns the pages in the night's folder.
     pub fn pages(&self) -> BTreeSet<Page> {
-        let night = Some(self.date);
-        let mut pages = BTreeSet::from_iter(self.indexes.pages(night));
-        for file in self.listed() {
+        let mut pages = BTreeSet::from_iter(self.indexes.pages(IndexScope::Night(self.date)));
+        for file in self.own_and_borrowed() {
             if file.is_offered() && file.name.file_kind().in_latest() {
-                pages.insert(file.pointer(night));
+                pages.insert(file.pointer(self.date));
             }
         }
         pages.extend([
@@ -204,14 +241,73 @@ pub struct RequirementSet {
     pub requires: Vec<String>,
 }
 
-/// A file that `remove` took down.
+/// A file that a night no longer has.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RemovedFile {
     pub name: FileName,
     /// The job that built it.
     pub job: Option<JobId>,
+    #[serde(default = "any_platform")]
+    pub platform: Platform,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<Variant>,
+    /// Whether the night does as well without it, because it had been replaced, or was only imported beside the night's own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_spare: bool,
     pub reason: String,
     pub time: Timestamp,
+}
+
+fn any_platform() -> Platform {
+    Platform::Any
+}
+
+impl RemovedFile {
+    /// Describes a file of `manifest` that is about to go.
+    pub(crate) fn of(file: &Listed, manifest: &Manifest, reason: &str, time: Timestamp) -> Self {
+        let record = manifest.files.iter().find(|it| it.listed.name == file.name);
+        Self {
+            name: file.name.clone(),
+            job: record.and_then(|record| record.job.clone()),
+            platform: file.platform,
+            variant: file.variant.clone(),
+            was_spare: record.is_none_or(|record| !manifest.depends_on(record)),
+            reason: reason.to_owned(),
+            time,
+        }
+    }
+
+    /// Returns an entry that says where the file could be installed. Its size and its digest are not known any more.
+    pub(crate) fn to_listed(&self, night: Night) -> Listed {
+        Listed {
+            name: self.name.clone(),
+            date: night,
+            kind: None,
+            sha256: Digest::of([]),
+            size: 0,
+            platform: self.platform,
+            variant: self.variant.clone(),
+            uploaded: self.time,
+            commit: None,
+            unnumbered: None,
+            contents: None,
+            metadata: None,
+            requires_python: None,
+            yanked: None,
+            replaced_by: None,
+            shown_as_yanked: false,
+            pruned: true,
+            removed: Some(self.reason.clone()),
+        }
+    }
+
+    /// Like [`FileRecord::target`].
+    pub(crate) fn target(&self) -> String {
+        match &self.job {
+            Some(job) => job.to_string(),
+            None => target_of(&self.name, self.platform, self.variant.as_ref()),
+        }
+    }
 }
 
 impl Manifest {

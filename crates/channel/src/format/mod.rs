@@ -24,16 +24,20 @@ mod settings;
 mod source;
 mod upgrade;
 
+pub use commits::RetryCommands;
 pub use diagnosis::BuildEnvironment;
 pub use diagnosis::{ChangesSinceSuccess, Tools};
-pub use expectation::{Expectation, Expectations, Gap, GapKind};
+pub use expectation::{Expectation, Expectations, Gap, GapKind, WheelSet};
+pub(crate) use file_record::is_default;
 pub use file_record::{FileRecord, Intake};
 pub use indexes::Indexes;
 pub use job::{Attempt, CheckRecord, DefinedBy, JobRecord, StageTime, TestOutcome, TestRecord};
-pub use ledger::{Dependencies, Ledger, NightEntry, NightState, Site, Target, TrashEntry};
+pub use ledger::{
+    Dependencies, Ledger, NightEntry, NightState, RetentionTerms, Site, Target, TrashEntry,
+};
 pub use listed::{Listed, UniqueId, VersionKind};
 pub use manifest::{FORMAT, Manifest, RemovedFile};
-pub use record::{Cell, FileList, History, Pointer, RecordHeader, Trash};
+pub use record::{Cell, FileList, History, Loss, Pointer, RecordHeader, Trash};
 pub use record::{UpstreamFile, UpstreamList};
 pub use settings::Retention;
 pub use settings::SiteSettings;

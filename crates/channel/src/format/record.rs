@@ -34,9 +34,17 @@ pub struct FileList {
     pub files: Vec<Listed>,
 }
 
-/// How one target did on one night: its outcome, its time in seconds, and its size in bytes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cell(pub Outcome, pub u64, pub u64);
+/// What has happened to some or all of the files that a target had on a night.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Loss {
+    Yanked,
+    Removed,
+}
+
+/// How one target did on one night: its outcome, its time in seconds, and what it has lost since.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Cell(pub Outcome, pub u64, pub Option<Loss>);
 
 impl Cell {
     pub fn outcome(self) -> Outcome {
@@ -48,24 +56,23 @@ impl Cell {
         self.1
     }
 
-    /// Returns the total size of the target's files.
-    pub fn bytes(self) -> u64 {
+    pub fn loss(self) -> Option<Loss> {
         self.2
-    }
-
-    /// Returns this cell with one more file counted.
-    pub(crate) fn with_file(self, size: u64) -> Self {
-        Self(self.outcome(), self.seconds(), self.bytes() + size)
     }
 }
 
+pub(super) type Sizes = BTreeMap<String, BTreeMap<String, BTreeMap<Night, u64>>>;
+
 /// A summary of the recent nights, so that the front page needs one record and not one per night.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+// `upgrade.rs` reads it.
 pub struct History {
     /// The generation that committed this record.
     pub generation: u64,
     /// For each night, how each target did.
     pub nights: BTreeMap<Night, BTreeMap<String, Cell>>,
+    /// For each target, and each of the files that it publishes night after night, that file's sizes in bytes.
+    pub sizes: Sizes,
 }
 
 impl History {

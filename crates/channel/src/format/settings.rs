@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use nightwheel_core::{Span, Variant};
 use serde::{Deserialize, Serialize};
 
-use super::Site;
+use super::{RetentionTerms, Site};
 
 /// `[retention]`
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
@@ -38,14 +38,20 @@ pub struct SiteSettings {
     pub title: Option<String>,
     pub default_variant: Option<Variant>,
     pub public_url: Option<String>,
-    /// Whether the config has a `[retention]` table. A table without `nights` keeps everything.
-    pub states_retention: bool,
-    pub retention: Option<u32>,
+    /// A table without `nights` keeps everything.
+    pub retention: Option<Retention>,
 }
 
 impl SiteSettings {
     /// Returns the `stored` settings with these in their place.
     pub fn applied_to(&self, stored: &Site) -> Site {
+        let (retention, retention_terms) = match &self.retention {
+            Some(policy) => (
+                policy.nights.map(Into::into),
+                policy.nights.and(Some(policy.terms())),
+            ),
+            None => (stored.retention, stored.retention_terms),
+        };
         Site {
             title: self.title.clone().unwrap_or_else(|| stored.title.clone()),
             default_variant: self
@@ -56,11 +62,18 @@ impl SiteSettings {
                 .public_url
                 .clone()
                 .or_else(|| stored.public_url.clone()),
-            retention: if self.states_retention {
-                self.retention
-            } else {
-                stored.retention
-            },
+            retention,
+            retention_terms,
+        }
+    }
+}
+
+impl Retention {
+    fn terms(&self) -> RetentionTerms {
+        RetentionTerms {
+            weekly: self.weekly,
+            monthly: self.monthly,
+            grace: self.grace,
         }
     }
 }

@@ -22,6 +22,9 @@ pub struct SourceRecord {
     /// The repository, without credentials.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    /// The branch that the recipe follows, or `HEAD` for the repository's default. Absent for a folder, a tag or a commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
     /// The commit that the night before pinned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous: Option<Revision>,

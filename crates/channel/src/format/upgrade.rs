@@ -1,13 +1,16 @@
 //! Derives the facts that records of formats 1 and 2 lack, as those records are read.
 //!
-//! They do not say whether a file is a release, nor which file has replaced which. This is the only
-//! code that guesses either. A record is stored with the result when its night next changes.
+//! They do not say whether a file is a release, which file has replaced which, or what a removed file was for.
+//! This is the only code that guesses those. A record is stored with the result when its night next changes.
 
-use nightwheel_core::{FileName, without_fix};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use super::{FileRecord, Listed, Manifest, VersionKind};
+use nightwheel_core::{FileName, Night, Outcome, Platform, PlatformTag, variant_of, without_fix};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::record::Sizes;
+use super::{Cell, FileRecord, History, Listed, Loss, Manifest, VersionKind, WheelSet};
 
 /// The first format that stores those facts.
 const FORMAT_WITH_FACTS: u32 = 3;
@@ -44,8 +47,57 @@ impl<'de> Deserialize<'de> for Manifest {
         let mut manifest = Self::deserialize(deserializer)?;
         if manifest.is_from_earlier_format() {
             derive_replacements(&mut manifest.files);
+            derive_shortfall(&mut manifest);
         }
         Ok(manifest)
+    }
+}
+
+/// A [`History`] of any format.
+#[derive(Deserialize)]
+struct StoredHistory {
+    generation: u64,
+    nights: BTreeMap<Night, BTreeMap<String, (Outcome, u64, LossOrSize)>>,
+    #[serde(default)]
+    sizes: Sizes,
+}
+
+/// Where a cell now has its loss, it had the size of all its target's files.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum LossOrSize {
+    Loss(Option<Loss>),
+    Size(u64),
+}
+
+impl<'de> Deserialize<'de> for History {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let stored = StoredHistory::deserialize(deserializer)?;
+        let mut history = Self {
+            generation: stored.generation,
+            nights: BTreeMap::new(),
+            sizes: stored.sizes,
+        };
+        for (night, stored_cells) in stored.nights {
+            let cells = history.nights.entry(night).or_default();
+            for (id, (outcome, seconds, last)) in stored_cells {
+                let loss = match last {
+                    LossOrSize::Loss(loss) => loss,
+                    LossOrSize::Size(0) => None,
+                    // The first commit puts each file's own size in its place, unless the night is pruned.
+                    LossOrSize::Size(total) => {
+                        let files = history.sizes.entry(id.clone()).or_default();
+                        files
+                            .entry("all its files".into())
+                            .or_default()
+                            .insert(night, total);
+                        None
+                    }
+                };
+                cells.insert(id, Cell(outcome, seconds, loss));
+            }
+        }
+        Ok(history)
     }
 }
 
@@ -74,6 +126,30 @@ impl Manifest {
             entry.replaced_by = None;
         }
         entry
+    }
+}
+
+/// Fills in what a night lacks: the facts of its removed files, the uploads that it awaits, and what pruning has left of it.
+fn derive_shortfall(manifest: &mut Manifest) {
+    for file in &mut manifest.removed {
+        let platform = file
+            .name
+            .platform_tags()
+            .first()
+            .and_then(PlatformTag::platform);
+        file.platform = platform.unwrap_or(Platform::Any);
+        file.variant = variant_of(file.name.version()).ok().flatten();
+    }
+    let awaited = manifest.gaps.iter().filter_map(|gap| {
+        let id = gap
+            .message
+            .strip_suffix("` is missing, and the nights before held it")?;
+        Some(id.trim_start_matches('`').to_owned())
+    });
+    manifest.expectations.usual.extend(awaited);
+    if manifest.pruned {
+        // Nothing says which of the remaining versions are whole.
+        manifest.held_back.insert(WheelSet::default());
     }
 }
 

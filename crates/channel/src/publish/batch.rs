@@ -104,6 +104,9 @@ impl Delivery {
             .listed;
         let manifest = transaction.manifest(self.night)?;
         manifest.pruned &= added.is_empty();
+        for file in &added {
+            manifest.expectations.retired.remove(&file.target());
+        }
         match &self.builder {
             Builder::Job(job) => manifest.record_attempt(&job.0, &job.1),
             Builder::Upload(expectations) => {

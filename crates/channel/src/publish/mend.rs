@@ -1,9 +1,13 @@
-//! Publishes a wheel again if a sibling that it requires has come with another version than it names.
+//! Publishes a wheel again, with the same code, if the rest of its night has changed around it:
 //!
-//! A published file never changes, so the new wheel gets the next build number and replaces the old
-//! one. The two differ only in their requirements.
+//! - a fix has given its project's other wheels a higher version, which it then takes too;
+//! - a sibling that it requires has come with another version than it names. It then gets the next build number.
+//!
+//! A published file never changes, so the new wheel replaces the old one.
 
-use nightwheel_core::{BuildTag, Digest, FileName};
+use std::collections::BTreeSet;
+
+use nightwheel_core::{BuildTag, Digest, FileName, Requirement, Version};
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use serde_json::json;
 
@@ -11,30 +15,57 @@ use super::provenance::Provenance;
 use super::publisher::{PublishError, Publisher};
 use crate::answers::Records;
 use crate::error::Error;
-use crate::format::FileRecord;
+use crate::format::{FileRecord, Manifest};
 use crate::read::snapshot::Snapshot;
 use crate::write::transaction::{OnTaken, Replacing, Sent, Transaction};
 use crate::{Batch, Incoming};
 
+/// A wheel that has been published again.
+pub enum Mended {
+    /// It has joined a fix.
+    Version(FileName),
+    Requirements(FileName),
+}
+
 impl Publisher<'_> {
-    /// Mends each wheel of the night that needs it, and returns the names of the new ones.
-    pub fn mend(&self) -> Result<Vec<FileName>, PublishError> {
+    /// Mends each wheel of the night that needs it.
+    pub fn mend(&self) -> Result<Vec<Mended>, PublishError> {
+        let mut mended = self.complete_fixes()?;
+        mended.extend(self.mend_requirements()?);
+        Ok(mended)
+    }
+
+    fn complete_fixes(&self) -> Result<Vec<Mended>, PublishError> {
         let snapshot = self.channel.recent_snapshot()?;
         let record = snapshot.manifest_or_empty(self.night)?;
-        let is_stamped_wheel = |file: &&FileRecord| {
-            let name = &file.listed.name;
-            name.is_wheel() && file.original != *name.version()
-        };
-        if record.pruned || snapshot.ledger.projects.len() < 2 {
+        let mut mended = Vec::new();
+        for file in stamped_wheels(&record) {
+            if let Some(version) = record.fix_to_join(file) {
+                let siblings =
+                    self.siblings_of(&snapshot, &snapshot.requirements_of(&file.listed, &record)?)?;
+                mended.extend(
+                    self.mend_wheel(&snapshot, file, version, &siblings)?
+                        .map(Mended::Version),
+                );
+            }
+        }
+        Ok(mended)
+    }
+
+    fn mend_requirements(&self) -> Result<Vec<Mended>, PublishError> {
+        let snapshot = self.channel.recent_snapshot()?;
+        let record = snapshot.manifest_or_empty(self.night)?;
+        if snapshot.ledger.projects.len() < 2 {
             return Ok(Vec::new());
         }
         let mut wheels = Vec::new();
-        for file in record.current_files().into_iter().filter(is_stamped_wheel) {
+        for file in stamped_wheels(&record) {
             wheels.push((file, snapshot.requirements_of(&file.listed, &record)?));
         }
-        let requirements = wheels.iter().flat_map(|(_, requirements)| requirements);
-        let required = requirements.map(|it| it.project.clone()).collect();
-        let siblings = snapshot.siblings(self.night, &[], &required, self.upcoming)?;
+        let siblings = self.siblings_of(
+            &snapshot,
+            wheels.iter().flat_map(|(_, requirements)| requirements),
+        )?;
 
         let mut mended = Vec::new();
         for (file, requirements) in wheels {
@@ -42,17 +73,31 @@ impl Publisher<'_> {
                 .iter()
                 .any(|it| siblings.is_stale(it, file.listed.platform))
             {
-                mended.extend(self.mend_wheel(&snapshot, file, &siblings)?);
+                let version = file.listed.name.version();
+                mended.extend(
+                    self.mend_wheel(&snapshot, file, version, &siblings)?
+                        .map(Mended::Requirements),
+                );
             }
         }
         Ok(mended)
     }
 
-    /// Returns `None` if stamping it again changes nothing, or if another run has replaced it.
+    fn siblings_of<'r>(
+        &self,
+        snapshot: &Snapshot,
+        requirements: impl IntoIterator<Item = &'r Requirement>,
+    ) -> Result<Siblings, Error> {
+        let required = BTreeSet::from_iter(requirements.into_iter().map(|it| it.project.clone()));
+        snapshot.siblings(self.night, &[], &required, self.upcoming)
+    }
+
+    /// Stamps `old` again with `version`. Returns `None` if that changes nothing, or if another run has replaced it.
     fn mend_wheel(
         &self,
         snapshot: &Snapshot,
         old: &FileRecord,
+        version: &Version,
         siblings: &Siblings,
     ) -> Result<Option<FileName>, PublishError> {
         let name = &old.listed.name;
@@ -60,21 +105,24 @@ impl Publisher<'_> {
         fs_err::create_dir_all(&folder).map_err(package::Error::from)?;
         let copy = folder.join(name.to_string());
         snapshot.download(&old.listed, &copy)?;
-        let builds = snapshot.list_where(&name.project(), |it| it.name.same_but_build(name))?;
-        let highest = builds.iter().filter_map(|it| it.name.build()).max();
-        let build = BuildTag {
-            number: highest.map_or(0, |it| it.number).saturating_add(1),
+        let wanted = name.with_version(version.clone());
+        let builds = snapshot.list_where(&name.project(), |it| it.name.same_but_build(&wanted))?;
+        let highest = builds
+            .iter()
+            .map(|it| it.name.build().map_or(0, |build| build.number))
+            .max();
+        let build = highest.map(|number| BuildTag {
+            number: number.saturating_add(1),
             suffix: String::new(),
-        };
-        let mut new = Package::reopen(&old.copy_at(copy), self.night)?.write(
-            Some(build),
-            siblings,
-            &folder,
-        )?;
+        });
+        let package = Package::reopen(&old.copy_at(copy), self.night)?.into_fix(version)?;
+        let mut new = package.write(build, siblings, &folder)?;
         if new.metadata.as_ref().map(Digest::of) == old.listed.metadata {
             return Ok(None);
         }
-        new.unnumbered = old.listed.unnumbered.or(Some(old.listed.sha256));
+        if version == name.version() {
+            new.unnumbered = old.listed.unnumbered.or(Some(old.listed.sha256));
+        }
 
         let provenance = Provenance {
             runner: "mend".into(),
@@ -97,11 +145,24 @@ impl Publisher<'_> {
     }
 }
 
+/// Returns the current wheels whose versions nightwheel has chosen. What retention has left of a night stays as it is.
+fn stamped_wheels(manifest: &Manifest) -> Vec<&FileRecord> {
+    let mut files = manifest.current_files();
+    files.retain(|file| {
+        let name = &file.listed.name;
+        !manifest.pruned && name.is_wheel() && file.original != *name.version()
+    });
+    files
+}
+
 /// Lists the mended wheel in place of `old`. Returns false if another run was first.
 fn replace(transaction: &mut Transaction, old: &FileRecord, sent: &Sent) -> Result<bool, Error> {
     let new = &sent.files[0].record;
     let manifest = transaction.manifest(old.listed.date)?;
-    if manifest.listed().all(|file| *file != old.listed) {
+    if !manifest
+        .listed()
+        .any(|file| file.name == old.listed.name && file.is_offered())
+    {
         // This run was first itself, if the response to its commit was lost.
         return Ok(manifest.files.iter().any(|file| file.path == new.path));
     }

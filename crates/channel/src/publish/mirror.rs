@@ -122,7 +122,7 @@ impl ForeignNight<'_> {
         }
         manifest.sources.extend(theirs.sources.clone());
         manifest.pruned |= theirs.pruned && self.lacks_pruned_files;
-        manifest.expectations.add(&theirs.expectations);
+        self.merge_expectations(manifest);
         manifest
             .earlier_sources
             .extend(theirs.earlier_sources.clone());
@@ -136,6 +136,14 @@ impl ForeignNight<'_> {
                 manifest.removed.push(removed.clone());
             }
         }
+        let lacking = theirs
+            .deleted
+            .iter()
+            .filter(|it| !here.contains(&it.name) && !manifest.deleted.contains(it));
+        manifest.deleted.extend(Vec::from_iter(lacking.cloned()));
+        if manifest.pruned {
+            manifest.held_back.extend(theirs.held_back.iter().cloned());
+        }
         let symbols = manifest
             .files
             .iter()
@@ -143,6 +151,26 @@ impl ForeignNight<'_> {
         manifest
             .symbols
             .extend(symbols.map(|(file, keys)| (file.clone(), keys.clone())));
+    }
+
+    /// The source has judged the night by its earlier nights and its other projects, which the mirror may lack.
+    fn merge_expectations(&self, manifest: &mut Manifest) {
+        let theirs = &self.record.expectations;
+        let own = &mut manifest.expectations;
+        let follows_own_history = own.expects_usual;
+        own.add(theirs);
+        own.expects_usual = follows_own_history;
+        own.usual.clone_from(&theirs.usual);
+        own.retired.extend(theirs.retired.iter().cloned());
+        let pinned = manifest
+            .files
+            .iter()
+            .flat_map(|file| &file.pins)
+            .map(|pin| &pin.project);
+        let pinned = pinned
+            .filter(|it| self.source.ledger.indexes.has(it))
+            .chain(&theirs.pinned_projects);
+        own.pinned_projects.extend(pinned.cloned());
     }
 }
 

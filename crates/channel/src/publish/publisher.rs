@@ -3,14 +3,14 @@
 //! The steps are [`write`](Publisher::write), [`number`](Publisher::number) and
 //! [`commit`](Publisher::commit). A job runs its tests between the last two.
 
-use nightwheel_core::next_fix;
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
-    Artifact, BestEffort, DebugFile, Digest, FileName, JobId, Night, ProjectName, http,
+    Artifact, BestEffort, DebugFile, Digest, FileName, JobId, Night, ProjectName, http, next_fix,
+    with_fix_below_variants,
 };
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use nightwheel_store as store;
@@ -196,7 +196,7 @@ impl<'a> Publisher<'a> {
         })
     }
 
-    /// Gives the packages of a forced run the versions of the fixes that the night has had.
+    /// Gives the packages of a forced run the versions that installers will choose: those of the fixes that the night has had.
     fn under_last_fix(
         &self,
         snapshot: &Snapshot,
@@ -206,9 +206,30 @@ impl<'a> Publisher<'a> {
             return Ok(packages);
         }
         let manifest = snapshot.manifest_or_empty(self.night)?;
-        let rename = |package: Package| match manifest.later_fix_of(&package.name) {
-            Some(version) if !package.stamp().keep_version => package.into_fix(version),
-            _ => Ok(package),
+        let with_variant = packages
+            .iter()
+            .filter(|it| it.variant.is_some() && it.name.is_wheel());
+        let with_variants: HashSet<ProjectName> =
+            with_variant.map(|it| it.name.project()).collect();
+        let rename = |package: Package| {
+            let mut name = package.name.clone();
+            let project = name.project();
+            if name.file_kind().in_index()
+                && (with_variants.contains(&project)
+                    || snapshot
+                        .ledger
+                        .indexes
+                        .variants_of(&project)
+                        .next()
+                        .is_some())
+            {
+                name = name.with_version(with_fix_below_variants(name.version()));
+            }
+            let version = manifest.later_fix_of(&name).unwrap_or(name.version());
+            if package.stamp().keep_version || version == package.name.version() {
+                return Ok(package);
+            }
+            package.into_fix(version)
         };
         Ok(packages.into_iter().map(rename).collect::<Result<_, _>>()?)
     }

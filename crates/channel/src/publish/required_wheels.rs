@@ -120,7 +120,7 @@ impl Snapshot<'_> {
     ) -> Result<BTreeSet<ProjectName>, Error> {
         let record = self.manifest_or_empty(night)?;
         let expectations = &record.expectations;
-        let awaited = Awaited::of(self, &self.ledger, &record, expectations)?;
+        let awaited = Awaited::of(&record, expectations);
         let promised = upcoming.wheels.iter().map(|it| &it.project);
         let announced = upcoming.announced.iter().map(|it| &it.project);
         let projects = awaited.projects().chain(promised).chain(announced);

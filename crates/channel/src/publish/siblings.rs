@@ -71,7 +71,8 @@ impl Snapshot<'_> {
 
         let mut expectations = manifest.expectations.clone();
         expectations.add(&upcoming.expectations);
-        let awaited = Awaited::of(self, &self.ledger, &manifest, &expectations)?;
+        expectations.follow_history(self, &manifest)?;
+        let awaited = Awaited::of(&manifest, &expectations);
         for project in required {
             if siblings.has(project) {
                 continue;

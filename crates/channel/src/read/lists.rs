@@ -9,6 +9,7 @@ use nightwheel_core::{Digest, FileName, Night, ProjectName, Version};
 use nightwheel_store::Spool;
 
 use super::list_record::{self, ListRecord, Visit};
+use crate::answers::ranking::{StaleDefaultIndex, stale_default_index};
 use crate::format::{Listed, UniqueId};
 use crate::{Error, Snapshot};
 
@@ -263,6 +264,25 @@ impl Snapshot<'_> {
 }
 
 impl Snapshot<'_> {
+    /// Returns the projects whose files of `night` reach neither `simple/` nor their old names under `latest/`.
+    pub fn stale_default_index(&self, night: Night) -> Result<Vec<StaleDefaultIndex>, Error> {
+        let offers_plain = |project: &ProjectName| {
+            let mut found = self
+                .ledger
+                .latest
+                .values()
+                .any(|it| it.variant.is_none() && it.name.project() == *project);
+            if !found && self.ledger.indexes.has_plain(project) {
+                self.each_listed(project, |file| {
+                    found |= file.variant.is_none() && file.name.is_wheel() && file.is_offered();
+                    Ok(())
+                })?;
+            }
+            Ok(found)
+        };
+        stale_default_index(&self.ledger, &*self.manifest_or_empty(night)?, offers_plain)
+    }
+
     /// Returns the files of these projects by their names, including those that are gone.
     pub fn files_by_name<'n>(
         &self,

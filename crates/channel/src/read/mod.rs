@@ -6,9 +6,8 @@ pub(crate) mod handle;
 pub(crate) mod ledger_file;
 pub(crate) mod list_record;
 pub(crate) mod lists;
+mod offers;
 pub(crate) mod renderer;
 pub(crate) mod rollback;
+pub(crate) mod seen;
 pub(crate) mod snapshot;
-pub(crate) mod usable;
-
-mod seen;

@@ -8,7 +8,9 @@ use nightwheel_store::Spool;
 use parking_lot::Mutex;
 
 use super::handle::MAX_REQUESTS;
-use crate::site::{self, Content, IndexFormat, IndexWriter, Need, PageRecords};
+use crate::answers::WholeVersions;
+use crate::answers::offers::Offers;
+use crate::site::{self, Content, IndexFormat, IndexWriter, Need, PageRecords, Selection};
 use crate::{Error, Snapshot};
 
 impl Snapshot<'_> {
@@ -35,6 +37,13 @@ impl Snapshot<'_> {
                     records.lock().manifests.insert(*night, record);
                 }
             }
+            Need::Offers(night) => {
+                let offers = match night {
+                    Some(night) => Offers::of_night(self, &*self.manifest_or_empty(*night)?)?,
+                    None => self.offers()?,
+                };
+                records.lock().offers.insert(*night, offers);
+            }
             Need::History => {
                 let history = self.history()?;
                 records.lock().history = history;
@@ -60,10 +69,20 @@ impl Snapshot<'_> {
             };
             return Ok(Some(Spool::fill(|out| write(out).map_err(Error::from))?));
         }
-        let default_variant = self.ledger.site.default_variant.as_ref();
+        let Some(selection) = Selection::of(page, &self.ledger, None) else {
+            return Ok(None);
+        };
+        let whole = selection
+            .is_complete
+            .then(|| WholeVersions::of(&self.ledger, project, selection.variant));
         let spool = Spool::fill(|out| {
-            let mut writer = IndexWriter::start(out, format, page, generation, default_variant)?;
-            self.each_listed(project, |file| Ok(writer.add(&file)?))?;
+            let mut writer = IndexWriter::start(out, format, page, generation, selection)?;
+            self.each_listed(project, |file| {
+                if whole.as_ref().is_none_or(|whole| whole.include(&file)) {
+                    writer.add(&file)?;
+                }
+                Ok(())
+            })?;
             Ok::<_, Error>(writer.finish()?)
         })?;
         Ok(Some(spool))
@@ -86,15 +105,7 @@ impl Snapshot<'_> {
         &self,
         pages: impl IntoIterator<Item = &'p Page>,
     ) -> Result<Renderer<'_>, Error> {
-        let not_streamed = Vec::from_iter(
-            pages
-                .into_iter()
-                .filter(|page| page.whole_project().is_none()),
-        );
-        let mut records = self.load_for(not_streamed.iter().copied())?;
-        if not_streamed.contains(&&Page::Front) {
-            records.usable = self.newest_usable_files()?;
-        }
+        let records = self.load_for(pages)?;
         Ok(Renderer {
             snapshot: self,
             records,
@@ -125,7 +136,7 @@ impl Renderer<'_> {
             !snapshot.ledger.projects.contains_key(project)
                 && snapshot.ledger.upstream_list(project).is_none()
         };
-        if page.whole_project().is_some_and(is_unknown) {
+        if page.whole_project().is_some_and(is_unknown) || !snapshot.ledger.has_place_for(page) {
             return Ok(None);
         }
         if let Some(bytes) = snapshot.index_page(page, generation, IndexFormat::Html)? {

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use nightwheel_core::{
-    Digest, FileName, Key, Needs, Night, OsVersion, Outcome, Platform, Stage, variant_of,
+    Digest, FileName, Key, Needs, Night, OsVersion, Outcome, Platform, Requirement, Stage,
+    variant_of,
 };
 
 use super::records::PageRecords;
+use crate::answers::offers::Offers;
+use crate::answers::{Records, assess};
 use crate::format::{
-    Attempt, Cell, Change, CheckRecord, FileRecord, JobRecord, Ledger, Manifest, NightEntry, Site,
-    SourceRecord, StageTime, Target, TestOutcome, TestRecord,
+    Attempt, Change, CheckRecord, FileRecord, History, JobRecord, Ledger, Listed, Manifest,
+    NightEntry, Site, SourceRecord, StageTime, Target, TestOutcome, TestRecord,
 };
-use crate::samples;
+use crate::{Error, samples};
 
 #[track_caller]
 pub(super) fn assert_has(page: &str, expected: &str) {
@@ -137,6 +140,7 @@ pub(super) fn busy_night() -> Manifest {
     let source = SourceRecord {
         commit: commit.commit.clone(),
         url: Some("https://example.org/demo.git".into()),
+        branch: Some("main".into()),
         previous: None,
         changes: vec![commit],
         more: 3,
@@ -146,13 +150,54 @@ pub(super) fn busy_night() -> Manifest {
 }
 
 /// All that pages are rendered from. The default is an empty channel with no settings.
-#[derive(Default)]
 pub(super) struct Example {
     pub(super) ledger: Ledger,
     pub(super) records: PageRecords,
 }
 
+impl Default for Example {
+    fn default() -> Self {
+        let mut records = PageRecords::default();
+        records.offers.insert(None, Offers::default());
+        let ledger = Ledger {
+            is_assessed: true,
+            ..Ledger::default()
+        };
+        Self { ledger, records }
+    }
+}
+
+impl Records for Example {
+    fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    fn manifest(&self, night: Night) -> Result<Option<Arc<Manifest>>, Error> {
+        Ok(self.records.manifests.get(&night).cloned())
+    }
+
+    fn history(&self) -> Result<Arc<History>, Error> {
+        Ok(self.records.history.clone())
+    }
+
+    fn requirements_of(&self, _: &Listed, _: &Manifest) -> Result<Vec<Requirement>, Error> {
+        Ok(Vec::new())
+    }
+}
+
 impl Example {
+    /// Returns a channel whose nights, from June 1 on, have the files of these names.
+    pub(super) fn of_files(nights: &[&[&str]]) -> Self {
+        let mut example = Self::default();
+        for (day, names) in (1..).zip(nights) {
+            example.add(Manifest {
+                files: names.iter().map(|name| file(name, day)).collect(),
+                ..Manifest::new(date(day))
+            });
+        }
+        example
+    }
+
     /// Returns a channel with every setting, a complete night, and then [`busy_night`].
     pub(super) fn busy() -> Self {
         let mut example = Self::default();
@@ -161,6 +206,7 @@ impl Example {
             default_variant: Some("cpu".parse().unwrap()),
             public_url: Some("https://example.org".into()),
             retention: Some(7),
+            retention_terms: None,
         };
         let mut first = Manifest::new(date(1));
         first.jobs = vec![job("broken", &[Outcome::Ok]), job("steady", &[Outcome::Ok])];
@@ -170,32 +216,35 @@ impl Example {
         example
     }
 
-    /// Adds a night. In the history, each job is given the size of all the night's files.
-    pub(super) fn add(&mut self, manifest: Manifest) {
+    pub(super) fn add(&mut self, mut manifest: Manifest) {
         let date = manifest.date;
-        let bytes = manifest.listed().map(|file| file.size).sum();
-        let history = Arc::make_mut(&mut self.records.history);
-        let mut entry = NightEntry::empty(manifest.state_by_jobs(), date.midnight_utc());
-        entry.manifest = Some(Digest::of(date.to_string()));
-        entry.jobs = manifest.jobs.len();
-        entry.files = manifest.files.len();
+        assess(self, &mut manifest).unwrap();
+        Arc::make_mut(&mut self.records.history).set_night(&manifest);
         for job in &manifest.jobs {
-            let id = job.id.to_string();
-            let cells = history.nights.entry(date).or_default();
-            cells.insert(id.clone(), Cell(job.outcome, 100, bytes));
-            let target = self.ledger.targets.entry(id).or_insert(Target::of_job(job));
+            let target = self
+                .ledger
+                .targets
+                .entry(job.id.to_string())
+                .or_insert(Target::of_job(job));
             if job.outcome.is_success() {
                 target.last_good = Some(date);
-            } else if job.outcome == Outcome::Failed {
-                entry.failed += 1;
             }
         }
         for file in manifest.listed() {
-            let indexes = &mut self.ledger.indexes;
-            indexes.add(file.name.project(), file.variant.clone());
+            self.ledger.indexes.add_file(file);
         }
-        self.records.usable.extend(manifest.listed().cloned());
+        let entry = NightEntry {
+            manifest: Some(Digest::of(date.to_string())),
+            ..manifest.entry(date.midnight_utc(), None)
+        };
         self.ledger.nights.insert(date, entry);
+
+        let of_night = Offers::of_night(self, &manifest).unwrap();
         self.records.manifests.insert(date, Arc::new(manifest));
+        let files = self.records.manifests.values().flat_map(|it| it.listed());
+        let of_channel = Offers::of_channel(self, files.cloned().collect()).unwrap();
+        self.records
+            .offers
+            .extend([(Some(date), of_night), (None, of_channel)]);
     }
 }

@@ -7,13 +7,13 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use chrono::SecondsFormat;
-use nightwheel_core::{Digest, Key, Page, ProjectName, Timestamp, Variant, Version};
+use nightwheel_core::{Digest, IndexScope, Key, Page, ProjectName, Timestamp, Variant, Version};
 use nightwheel_package::archive::base_name;
 use serde::Serialize;
 
 use super::records::PageRecords;
 use super::template::escape;
-use crate::format::{Indexes, Ledger, Listed, Manifest, UpstreamFile, UpstreamList};
+use crate::format::{Ledger, Listed, Manifest, UpstreamFile, UpstreamList};
 
 const API_VERSION: &str = "1.1";
 const HTML_END: &str = "</main>\n</body>\n</html>\n";
@@ -50,30 +50,61 @@ pub enum IndexFormat {
     Json,
 }
 
+/// Which files an index lists.
+#[derive(Clone, Copy)]
+pub(crate) struct Selection<'a> {
+    /// Its variant, or for `simple/` the default one. It also lists the files that have none.
+    pub(crate) variant: Option<&'a Variant>,
+    /// Whether it lists only whole versions.
+    pub(crate) is_complete: bool,
+}
+
+impl<'a> Selection<'a> {
+    /// Returns `None` unless `page` is part of an index. `manifest` is that of its night, if it has one.
+    pub(crate) fn of(
+        page: &'a Page,
+        ledger: &'a Ledger,
+        manifest: Option<&'a Manifest>,
+    ) -> Option<Self> {
+        let Page::Index { scope, variant, .. } = page else {
+            return None;
+        };
+        let is_complete = *scope == IndexScope::Complete;
+        if is_complete && let Some(variant) = ledger.variant_named_complete() {
+            return Some(Self {
+                variant: Some(variant),
+                is_complete: false,
+            });
+        }
+        let default = manifest.map_or(&ledger.site.default_variant, |it| &it.default_variant);
+        Some(Self {
+            variant: variant.as_ref().or(default.as_ref()),
+            is_complete,
+        })
+    }
+}
+
 /// Writes a project's index page one file at a time, so that the page is never all in memory.
 pub(crate) struct IndexWriter<'a> {
     out: &'a mut dyn Write,
     format: IndexFormat,
     /// The key of the page, which its links are relative to.
     key: Key,
-    /// The variant whose index this is, or `None` for `simple/`.
-    variant: Option<&'a Variant>,
-    default_variant: Option<&'a Variant>,
+    selection: Selection<'a>,
     /// The versions of the files written so far. Only JSON lists them.
     versions: BTreeSet<Version>,
 }
 
 impl<'a> IndexWriter<'a> {
-    /// Writes the start of `page`. `default_variant` is the variant that `simple/` lists.
+    /// Writes the start of `page`.
     pub(crate) fn start(
         out: &'a mut dyn Write,
         format: IndexFormat,
         page: &'a Page,
         generation: u64,
-        default_variant: Option<&'a Variant>,
+        selection: Selection<'a>,
     ) -> io::Result<Self> {
         let Page::Index {
-            variant,
             project: Some(project),
             ..
         } = page
@@ -94,8 +125,7 @@ impl<'a> IndexWriter<'a> {
             out,
             format,
             key: page.key(),
-            variant: variant.as_ref(),
-            default_variant,
+            selection,
             versions: BTreeSet::new(),
         })
     }
@@ -104,7 +134,7 @@ impl<'a> IndexWriter<'a> {
     pub(crate) fn add(&mut self, file: &Listed) -> io::Result<()> {
         let belongs = file.name.file_kind().in_index()
             && !file.pruned
-            && Indexes::shows(self.variant, self.default_variant, file.variant.as_ref());
+            && file.is_in_index_of(self.selection.variant);
         if !belongs {
             return Ok(());
         }
@@ -265,19 +295,17 @@ fn manifest_of<'a>(page: &Page, records: &'a PageRecords) -> Option<&'a Manifest
 }
 
 /// Returns the projects that the root page of an index lists.
-fn projects<'a>(page: &Page, ledger: &'a Ledger, records: &'a PageRecords) -> Vec<&'a ProjectName> {
-    let Page::Index { variant, .. } = page else {
-        return Vec::new();
-    };
-    let variant = variant.as_ref();
-    if let Some(manifest) = manifest_of(page, records) {
-        return manifest
-            .indexes
-            .projects(variant, manifest.default_variant.as_ref());
+fn projects<'a>(
+    page: &'a Page,
+    ledger: &'a Ledger,
+    records: &'a PageRecords,
+) -> Vec<&'a ProjectName> {
+    let manifest = manifest_of(page, records);
+    let variant = Selection::of(page, ledger, manifest).and_then(|it| it.variant);
+    if let Some(manifest) = manifest {
+        return manifest.indexes.projects(None, variant);
     }
-    let mut projects = ledger
-        .indexes
-        .projects(variant, ledger.site.default_variant.as_ref());
+    let mut projects = ledger.indexes.projects(None, variant);
     projects.extend(ledger.upstream_projects());
     projects
 }
@@ -302,6 +330,7 @@ pub(super) fn project_page(
     page: &Page,
     format: IndexFormat,
     generation: u64,
+    ledger: &Ledger,
     records: &PageRecords,
 ) -> Vec<u8> {
     let Page::Index {
@@ -311,16 +340,17 @@ pub(super) fn project_page(
     else {
         return Vec::new();
     };
-    let Some(manifest) = manifest_of(page, records) else {
+    let manifest = manifest_of(page, records);
+    let (Some(manifest), Some(selection)) = (manifest, Selection::of(page, ledger, manifest))
+    else {
         return Vec::new();
     };
-    let default_variant = manifest.default_variant.as_ref();
     let files = manifest
-        .listed()
+        .own_and_borrowed()
         .filter(|file| file.name.project() == *project);
     let write = || -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        let mut writer = IndexWriter::start(&mut bytes, format, page, generation, default_variant)?;
+        let mut writer = IndexWriter::start(&mut bytes, format, page, generation, selection)?;
         for file in files {
             writer.add(file)?;
         }
@@ -354,7 +384,7 @@ pub(crate) fn index_json(page: &Page, ledger: &Ledger, records: &PageRecords) ->
         project: Some(_), ..
     } = page
     {
-        let bytes = project_page(page, IndexFormat::Json, 0, records);
+        let bytes = project_page(page, IndexFormat::Json, 0, ledger, records);
         return serde_json::from_slice(&bytes).expect("it was just written as JSON");
     }
     let names = projects(page, ledger, records).into_iter();
@@ -380,7 +410,7 @@ mod tests {
         let page = "nights/2026-06-02/cpu/simple/demo/index.html"
             .parse()
             .unwrap();
-        let html = project_page(&page, IndexFormat::Html, 1, &records);
+        let html = project_page(&page, IndexFormat::Html, 1, &ledger, &records);
         let html = String::from_utf8(html).unwrap();
         assert_has(&html, r#" data-requires-python="&gt;=3.9""#);
         assert_has(&html, r#" data-yanked="it &lt;crashes&gt;""#);

@@ -3,18 +3,20 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use nightwheel_core::{
-    Digest, JobId, Key, Name, Night, Outcome, Page, ProjectName, Revision, Version,
-};
+use chrono::{Days, Months, NaiveDate};
+use nightwheel_core::{Digest, JobId, Key, Name, Night, Outcome, Page, Revision};
 use serde::Serialize;
 
-use super::front::chart::percent_change;
+use super::install::InstallView;
+use super::plots::percent_change;
+use super::records::PageRecords;
 use super::template::fill;
 use super::timeline::{Bar, Timeline};
-use super::views::{FileLink, NightSummary, SiteView, index_prefix};
+use super::views::{FileLink, NightSummary, SiteView};
+use crate::answers::retention::{Tenure, tenures};
 use crate::format::{
     Attempt, Change, ChangesSinceSuccess, CheckRecord, DefinedBy, FileRecord, Gap, JobRecord,
-    Ledger, Manifest, RemovedFile, SourceRecord, TestOutcome, TestRecord,
+    Ledger, Manifest, RemovedFile, RetryCommands, SourceRecord, TestOutcome, TestRecord,
 };
 
 #[derive(Serialize)]
@@ -26,14 +28,16 @@ struct NightView<'a> {
     summary: Option<NightSummary>,
     /// Whether retention has removed some or all of the night's files.
     pruned: bool,
+    expiry: Expiry,
     /// The nearest earlier night that has a page.
     previous: Option<Night>,
+    /// The earlier nights whose files it borrows.
+    lenders: BTreeSet<Night>,
     /// Why files were yanked, other than by a rebuild.
     yank_reasons: BTreeSet<&'a str>,
     /// What keeps the night from being complete, other than its jobs.
     gaps: &'a [Gap],
-    /// The requirements that install exactly this night's wheels.
-    requirements: Vec<Requirement<'a>>,
+    install: InstallView<'a>,
     jobs: Vec<JobRow<'a>>,
     /// The length of the jobs' timeline.
     timeline_seconds: f64,
@@ -47,13 +51,14 @@ struct NightView<'a> {
 pub(super) fn render(
     manifest: &Manifest,
     ledger: &Ledger,
+    records: &PageRecords,
     generation: u64,
 ) -> Result<String, minijinja::Error> {
     let date = manifest.date;
     let page = Page::Night(date).key();
     let timeline = Timeline::of(manifest);
     let critical_path = timeline.critical_path(manifest);
-    let job_row = |job| JobRow::of(job, manifest, &timeline, &critical_path, &page);
+    let job_row = |job| JobRow::of(job, manifest, ledger, &timeline, &critical_path);
     let checks = |of_night: bool| {
         let chosen = manifest
             .checks
@@ -63,23 +68,27 @@ pub(super) fn render(
     };
     let file_view = |file| FileView::of(file, &page);
     let source_views = |recipe| SourceView::all_of(recipe, manifest);
-    let with_files: BTreeSet<String> = manifest.files.iter().map(FileRecord::target).collect();
     let mut jobs: Vec<JobRow> = manifest.jobs.iter().map(job_row).collect();
     jobs.sort_by_key(|job| job.outcome != Outcome::Failed);
-    let entry = ledger.nights.get(&date);
+    let lenders = manifest.relies_on.iter().copied();
+    let has_lent = |night: Night| manifest.borrowed.iter().any(|file| file.date == night);
     let view = NightView {
         generation,
-        site: SiteView::of(&ledger.site, ledger.stands_alone()),
+        site: SiteView::of(ledger),
         date,
-        summary: entry.map(|entry| NightSummary::of(date, entry, with_files.len())),
+        summary: ledger
+            .nights
+            .get(&date)
+            .map(|entry| NightSummary::of(date, entry)),
         pruned: manifest.pruned,
+        expiry: Expiry::of(date, ledger),
         previous: ledger.listed_before(date),
-        yank_reasons: manifest
-            .yanked_files()
-            .filter_map(|file| file.yanked.as_deref())
+        lenders: lenders
+            .filter(|night| *night < date && has_lent(*night))
             .collect(),
+        yank_reasons: manifest.yank_reasons(),
         gaps: &manifest.gaps,
-        requirements: requirements(manifest),
+        install: InstallView::of(&records.offers[&Some(date)], ledger, &page),
         jobs,
         timeline_seconds: timeline.length(),
         checks: checks(false),
@@ -91,32 +100,46 @@ pub(super) fn render(
     fill("night.html", &view)
 }
 
-/// An exact requirement, `project==version`, and the index that has it.
+/// When a night goes.
 #[derive(Serialize)]
-struct Requirement<'a> {
-    project: ProjectName,
-    version: &'a Version,
-    /// What comes before `simple/` in the URL of the index.
-    index_prefix: String,
+struct Expiry {
+    tenure: Tenure,
+    /// The day on which its tenure ends, if a night is published every day until then.
+    date: Option<NaiveDate>,
+    /// How many of the newest nights are kept.
+    nights: Option<u32>,
+    /// Whether an older night may be kept for its week or its month.
+    has_samples: bool,
+    /// How long the links to its files work after that, if the channel has recorded it.
+    grace: Option<String>,
 }
 
-fn requirements(manifest: &Manifest) -> Vec<Requirement<'_>> {
-    let current = manifest
-        .current_files()
-        .into_iter()
-        .map(|file| &file.listed);
-    let distinct: BTreeSet<_> = current
-        .filter(|file| file.name.is_wheel() && manifest.may_offer(file))
-        .map(|file| (file.name.project(), file.name.version(), &file.variant))
-        .collect();
-    distinct
-        .into_iter()
-        .map(|(project, version, variant)| Requirement {
-            project,
-            version,
-            index_prefix: index_prefix(variant.as_ref()),
-        })
-        .collect()
+impl Expiry {
+    fn of(night: Night, ledger: &Ledger) -> Self {
+        let (nights, terms) = (ledger.site.retention, ledger.site.retention_terms);
+        let tenure = tenures(ledger)
+            .get(&night)
+            .copied()
+            .unwrap_or(Tenure::Permanent);
+        let (weekly, monthly) = terms.map_or((0, 0), |it| (it.weekly, it.monthly));
+        let end_of_recent =
+            nights.and_then(|count| night.date().checked_add_days(Days::new(count.into())));
+        let date = end_of_recent.and_then(|date| match tenure {
+            Tenure::Recent => Some(date),
+            Tenure::Weekly => {
+                date.checked_add_days(Days::new(7 * u64::from(weekly.saturating_sub(1))))
+            }
+            Tenure::Monthly => date.checked_add_months(Months::new(monthly.saturating_sub(1))),
+            Tenure::Permanent | Tenure::LastComplete | Tenure::Expired => None,
+        });
+        Self {
+            tenure,
+            date,
+            nights,
+            has_samples: weekly > 0 || monthly > 0,
+            grace: terms.map(|it| it.grace.in_words()),
+        }
+    }
 }
 
 /// A row of the "Jobs" table.
@@ -128,8 +151,10 @@ struct JobRow<'a> {
     retried: bool,
     /// What has changed since it last succeeded, if it has failed.
     changes: Option<&'a ChangesSinceSuccess>,
-    /// Whether `publish` runs it.
-    has_recipe: bool,
+    /// The earlier night on which it began to fail, if that has a page.
+    first_failure: Option<Night>,
+    /// How to run it again, if it has failed and `publish` runs it.
+    retry: Option<RetryCommands>,
     /// The attempt that decided the outcome, or `None` if the job has not run.
     result: Option<AttemptView<'a>>,
     other_attempts: Vec<AttemptView<'a>>,
@@ -148,10 +173,15 @@ impl<'a> JobRow<'a> {
     fn of(
         job: &'a JobRecord,
         manifest: &'a Manifest,
+        ledger: &Ledger,
         timeline: &Timeline,
         critical_path: &[&JobId],
-        page: &Key,
     ) -> Self {
+        let page = &Page::Night(manifest.date).key();
+        let changes = manifest
+            .changes_since_success
+            .get(&job.id)
+            .filter(|_| job.outcome == Outcome::Failed);
         let result = job.result();
         let stages = result.map_or(&[][..], |attempt| &attempt.stages);
         let tests = result.map_or(&[][..], |attempt| &attempt.tests);
@@ -166,8 +196,11 @@ impl<'a> JobRow<'a> {
             id: &job.id,
             outcome: job.outcome,
             retried: job.retried(),
-            changes: manifest.changes_since_success.get(&job.id),
-            has_recipe: !job.is_outside(),
+            changes,
+            first_failure: changes
+                .map(|it| it.since)
+                .filter(|it| *it < manifest.date && ledger.is_listed(*it)),
+            retry: manifest.retry_commands(job),
             result: result.map(|attempt| AttemptView::of(attempt, page)),
             other_attempts: other_attempts
                 .map(|attempt| AttemptView::of(attempt, page))
@@ -255,7 +288,8 @@ impl<'a> CheckView<'a> {
 struct FileView<'a> {
     link: FileLink<'a>,
     sha256: Digest,
-    yank_reason: Option<Cow<'a, str>>,
+    /// Why installers do not choose it.
+    reason: Option<Cow<'a, str>>,
     /// What the file needs of a machine, such as `glibc 2.28` and `CUDA 12`.
     needs: Vec<String>,
     /// The URL of the provenance statement, relative to the page.
@@ -267,7 +301,10 @@ impl<'a> FileView<'a> {
         Self {
             link: FileLink::of(&file.listed, page),
             sha256: file.listed.sha256,
-            yank_reason: file.listed.yank_reason(),
+            reason: match &file.listed.replaced_by {
+                Some(replacement) => Some(format!("by {replacement}").into()),
+                None => file.listed.yank_reason(),
+            },
             needs: describe_needs(file),
             provenance: file.path.provenance().link_from(page),
         }
@@ -360,30 +397,33 @@ impl<'a> ChangeView<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::Manifest;
+    use nightwheel_core::Span;
+
+    use crate::format::RetentionTerms;
     use crate::site::fixtures::{Example, assert_has, busy_night, date, file, job};
 
-    fn render_alone(manifest: &Manifest, ledger: &Ledger) -> String {
-        render(manifest, ledger, 1).unwrap()
+    fn page_in(example: &Example, night: Night) -> String {
+        let Example { ledger, records } = example;
+        render(&records.manifests[&night], ledger, records, 1).unwrap()
     }
 
     /// Renders the night as the only one of a channel that has no settings.
     fn page_of(manifest: &Manifest) -> String {
         let mut example = Example::default();
         example.add(manifest.clone());
-        render_alone(manifest, &example.ledger)
+        page_in(&example, manifest.date)
     }
 
     #[test]
     fn a_busy_night_has_every_part() {
-        let page = render_alone(&busy_night(), &Example::busy().ledger);
+        let page = page_in(&Example::busy(), date(2));
         for expected in [
             "✕ 1 of 3 jobs failed",
-            "It may expire once 7 newer nights have files.",
+            "It goes on <b>2026-06-09</b> at the earliest, once 7 newer nights have files.",
             "<h2>✕ broken failed</h2>\n<pre>`make` exited with code 2</pre>",
             "<pre>error: &lt;stdio.h&gt; not found</pre>",
             r#"/cpu/simple/ "demo==2+cpu"</pre>"#,
-            "https://example.org/nights/2026-06-02/cpu/simple/",
+            r#"https://example.org/nights/2026-06-02/<span data-slot="index">cpu/</span>simple/"#,
             "◆ critical path",
             "ok on retry",
             "another try: failed",
@@ -428,6 +468,7 @@ mod tests {
         let source = SourceRecord {
             commit: "abcd".parse().unwrap(),
             url: None,
+            branch: None,
             previous: Some("abcd".parse().unwrap()),
             changes: Vec::new(),
             more: 0,
@@ -438,7 +479,7 @@ mod tests {
         for expected in [
             "<h2>✕ lost failed</h2>\n<pre></pre>\n<h3>To run it again",
             "<h3>The last lines of its log</h3>",
-            "URL-OF-THIS-SITE</span>/nights/2026-06-01/simple/",
+            "URL-OF-THIS-SITE</span>/nights/2026-06-01/",
             "<td><small>none</small></td>",
             r#"<td class="fixed">0.0s</td>"#,
             r#"<span class="pill ok">ok</span></p>"#,
@@ -455,7 +496,7 @@ mod tests {
         manifest.pruned = true;
         assert_has(
             &page_of(&manifest),
-            "∅ trimmed</span>\nIts time has run out; the files",
+            "∅ trimmed, partly yanked</span>\nIts time has run out; the files",
         );
         manifest.files.clear();
         assert_has(
@@ -465,15 +506,28 @@ mod tests {
     }
 
     #[test]
-    fn a_kept_night_does_not_expire() {
-        let mut ledger = Example::busy().ledger;
-        ledger.nights.get_mut(&date(2)).unwrap().kept = true;
-        assert_has(&render_alone(&busy_night(), &ledger), "It does not expire.");
-    }
-
-    #[test]
-    fn a_night_that_the_ledger_lacks_has_no_state() {
-        let page = render_alone(&busy_night(), &Ledger::default());
-        assert_has(&page, r#"<p><span class="pill "> </span>"#);
+    fn a_page_says_what_keeps_its_night() {
+        let mut example = Example::of_files(&[&["p-1-any.zip"][..]; 10]);
+        let site = &mut example.ledger.site;
+        site.retention = Some(2);
+        site.retention_terms = Some(RetentionTerms {
+            weekly: 2,
+            monthly: 0,
+            grace: Span::seconds(3 * 24 * 3600),
+        });
+        example.ledger.nights.get_mut(&date(1)).unwrap().kept = true;
+        // The 7th is a Sunday.
+        for (day, expected) in [
+            (1, "It does not expire."),
+            (6, "It goes at the next prune."),
+            (
+                7,
+                "It stands for its week, and goes on <b>2026-06-16</b> at the earliest.",
+            ),
+            (10, "It goes on <b>2026-06-12</b> at the earliest"),
+            (10, "links to its files work for 3 days more."),
+        ] {
+            assert_has(&page_in(&example, date(day)), expected);
+        }
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use nightwheel_core::{Night, Page};
 
-use crate::format::{History, Ledger, Listed, Manifest};
+use crate::answers::offers::Offers;
+use crate::format::{History, Ledger, Manifest};
 
 /// The number of nights whose files the front page shows. It is fixed so that the cost of a commit
 /// does not grow with the channel.
@@ -18,8 +19,8 @@ pub(crate) struct PageRecords {
     pub manifests: BTreeMap<Night, Arc<Manifest>>,
     /// The summary of recent nights, for the front page.
     pub history: Arc<History>,
-    /// The files that the front page offers.
-    pub usable: Vec<Listed>,
+    /// What a night's page offers, and with no night, what the front page does.
+    pub offers: BTreeMap<Option<Night>, Offers>,
 }
 
 /// A record that a page is rendered from.
@@ -29,16 +30,22 @@ pub(crate) enum Need {
     Manifest(Night),
     /// The summary of recent nights.
     History,
+    /// The files that a night's page offers, or the front page.
+    Offers(Option<Night>),
 }
 
 /// Returns the records that must be loaded to render `page`. A project's file list is streamed instead.
 pub(crate) fn needs(page: &Page, ledger: &Ledger) -> Vec<Need> {
-    if let Some(night) = page.night() {
+    if let Page::Night(night) = page {
+        vec![Need::Manifest(*night), Need::Offers(Some(*night))]
+    } else if let Some(night) = page.night() {
         vec![Need::Manifest(night)]
     } else if *page == Page::Front {
         let manifests = recent_nights(ledger).map(Need::Manifest);
-        manifests.chain([Need::History]).collect()
-    } else if matches!(page, Page::Feed | Page::Badge) {
+        manifests
+            .chain([Need::History, Need::Offers(None)])
+            .collect()
+    } else if matches!(page, Page::Feed | Page::Plots) {
         vec![Need::History]
     } else {
         Vec::new()

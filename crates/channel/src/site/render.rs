@@ -7,9 +7,15 @@ use nightwheel_core::{Digest, Key, Page};
 use super::formats::{checksum_line, json};
 use super::index::{self, IndexFormat};
 use super::status::Status;
-use super::{front, night, summaries};
+use super::{front, night, plots, summaries};
 use crate::answers::pointed_at;
 use crate::format::{Ledger, Listed, Manifest, Pointer};
+
+/// The front page while a new channel's other pages are written for the first time.
+pub(crate) const FIRST_FRONT_PAGE: &str = r#"<!DOCTYPE html>
+<!-- generation 0 -->
+<html lang="en"><title>Nightly builds</title><p>The first night is being published.</p></html>
+"#;
 
 /// What a page should contain.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,7 +48,7 @@ pub(crate) fn render(
             Some(text(index::root_page(page, generation, ledger, records)))
         }
         Page::Index { .. } => {
-            let bytes = index::project_page(page, IndexFormat::Html, generation, records);
+            let bytes = index::project_page(page, IndexFormat::Html, generation, ledger, records);
             Some(Content::Bytes(bytes))
         }
         Page::Latest(name) => {
@@ -50,9 +56,18 @@ pub(crate) fn render(
             file.map(|file| Content::CopyOf(file.key()))
         }
         Page::Pointer { slot, .. } => {
-            let file = match manifest {
-                Some(manifest) => pointed_at(manifest.listed(), slot),
-                None => pointed_at(ledger.latest.values(), slot),
+            let file = if let Some(manifest) = manifest {
+                pointed_at(
+                    manifest
+                        .own_and_borrowed()
+                        .filter(|file| file.target() == *slot),
+                )
+            } else {
+                let copies = ledger
+                    .latest
+                    .iter()
+                    .filter(|(name, file)| file.slot_in(name) == slot);
+                pointed_at(copies.map(|(_, file)| file))
             };
             file.map(|file| text(json(&pointer(file, page, generation))))
         }
@@ -64,16 +79,13 @@ pub(crate) fn render(
             manifest.map(|manifest| text(manifest.listed().map(checksum_line).collect()))
         }
         Page::Night(_) => match manifest {
-            Some(record) => Some(text(night::render(record, ledger, generation)?)),
+            Some(record) => Some(text(night::render(record, ledger, records, generation)?)),
             None => None,
         },
+        Page::Plots => Some(text(plots::render(ledger, &records.history, generation)?)),
         Page::Status => Some(text(json(&Status::of(ledger, generation)))),
         Page::Feed => Some(text(summaries::feed(ledger, &records.history, generation)?)),
-        Page::Badge => Some(text(summaries::badge(
-            ledger,
-            &records.history,
-            generation,
-        )?)),
+        Page::Badge => Some(text(summaries::badge(ledger, generation)?)),
         Page::Front => Some(text(front::render(ledger, records, generation)?)),
     })
 }
@@ -101,7 +113,7 @@ mod tests {
     #[test]
     fn the_summaries_of_an_empty_and_of_a_busy_channel_state_their_generation() {
         for example in [Example::default(), Example::busy()] {
-            for page in Page::SUMMARIES {
+            for page in Page::SUMMARIES.into_iter().chain([Page::Plots]) {
                 let content = render(&page, 41, &example.ledger, &example.records).unwrap();
                 let Some(Content::Bytes(bytes)) = content else {
                     panic!("`{page}` has no bytes");

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::records::recent_nights;
-use crate::format::{Ledger, NightState};
+use crate::format::{Ledger, NightState, is_default};
 
 const MAX_NIGHTS: usize = 30;
 
@@ -21,8 +21,7 @@ pub struct Status {
     pub title: String,
     /// The newest night that has files. It is null if no night has any.
     pub latest: Option<Night>,
-    /// The newest night that holds all that is expected, installs, passed its tests and has no
-    /// job whose files were all yanked. Lock files should use its index. It is null if there is none.
+    /// The newest night that holds all that is expected, installs and passed its tests. It is null if there is none.
     pub last_complete: Option<Night>,
     /// What the channel expects every night: each job, and each uploaded project for each of its
     /// platforms and variants.
@@ -42,7 +41,7 @@ pub struct TargetStatus {
     pub platform: Platform,
     /// The variant of the files, such as `cu126`. It is null if they have none.
     pub variant: Option<Variant>,
-    /// The newest night on which the target succeeded and its files were not all yanked. It is
+    /// The newest night on which the target succeeded and has lost none of its files. It is
     /// null if there is no such night.
     pub last_good: Option<Night>,
 }
@@ -60,6 +59,9 @@ pub struct NightStatus {
     pub failed: usize,
     /// The number of files that the night has.
     pub files: usize,
+    /// The number of its test suites that were not tested. It is left out if there are none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub untested: usize,
 }
 
 impl Status {
@@ -84,6 +86,7 @@ impl Status {
                 jobs: entry.jobs,
                 failed: entry.failed,
                 files: entry.files,
+                untested: entry.untested,
             });
         Self {
             generation,

@@ -1,6 +1,8 @@
 //! The two summaries of the recent nights: the Atom feed `feed.xml`, and `badge.svg` for a README.
 
-use nightwheel_core::{Digest, Timestamp};
+use std::collections::BTreeSet;
+
+use nightwheel_core::{Digest, Outcome, Timestamp};
 use serde::Serialize;
 
 use super::template::fill;
@@ -18,7 +20,14 @@ struct FeedView<'a> {
     /// When the channel last changed.
     updated: Timestamp,
     /// The nights, newest first.
-    nights: Vec<NightSummary>,
+    nights: Vec<FeedEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct FeedEntry<'a> {
+    night: NightSummary,
+    failed_jobs: Vec<&'a String>,
+    yank_reasons: &'a BTreeSet<String>,
 }
 
 pub(super) fn feed(
@@ -31,10 +40,20 @@ pub(super) fn feed(
     let view = FeedView {
         generation,
         id: Digest::of(site.public_url.as_ref().unwrap_or(&site.title)).short(),
-        site: SiteView::of(site, false),
+        site: SiteView::of(ledger),
         updated: ledger.updated,
         nights: nights
-            .map(|(date, entry)| NightSummary::among(date, entry, ledger, history))
+            .map(|(date, entry)| {
+                let cells = history.nights.get(&date).into_iter().flatten();
+                FeedEntry {
+                    night: NightSummary::of(date, entry),
+                    failed_jobs: cells
+                        .filter(|(_, cell)| cell.outcome() == Outcome::Failed)
+                        .map(|(id, _)| id)
+                        .collect(),
+                    yank_reasons: &entry.yank_reasons,
+                }
+            })
             .collect(),
     };
     fill("feed.xml", &view)
@@ -55,11 +74,7 @@ struct BadgeView {
     width: usize,
 }
 
-pub(super) fn badge(
-    ledger: &Ledger,
-    history: &History,
-    generation: u64,
-) -> Result<String, minijinja::Error> {
+pub(super) fn badge(ledger: &Ledger, generation: u64) -> Result<String, minijinja::Error> {
     let badge = |text: String, colour| BadgeView {
         generation,
         // A character is about 6.5 pixels wide, and each side has a margin of 7.
@@ -71,24 +86,22 @@ pub(super) fn badge(
     let mut nights = ledger.nights.iter().rev();
     let newest =
         nights.find(|(_, entry)| entry.state != NightState::Unfinished || entry.failed > 0);
-    let newest = newest.map(|(date, entry)| {
-        (
-            date,
-            entry,
-            NightSummary::among(*date, entry, ledger, history),
-        )
-    });
     let view = match newest {
-        Some((date, entry, summary))
-            if entry.state == NightState::Complete && !summary.is_yanked =>
-        {
+        Some((date, entry)) if entry.state == NightState::Complete && entry.untested == 0 => {
             badge(format!("{date} passing"), GREEN)
         }
-        Some((date, entry, _)) if entry.failed > 0 => {
+        Some((date, entry)) if entry.failed > 0 => {
             let text = format!("{date}: {} of {} failed", entry.failed, entry.jobs);
             badge(text, RED)
         }
-        Some((date, _, summary)) => badge(format!("{date} {}", summary.label), GREY),
+        Some((date, entry)) => {
+            let colour = if entry.state == NightState::Failed {
+                RED
+            } else {
+                GREY
+            };
+            badge(format!("{date} {}", entry.label()), colour)
+        }
         None => badge("no finished night".to_owned(), GREY),
     };
     fill("badge.svg", &view)
@@ -103,9 +116,13 @@ mod tests {
 
     #[test]
     fn each_night_is_an_entry() {
-        let text = feed(&Example::busy().ledger, &History::default(), 1).unwrap();
-        assert_has(&text, "<title>2026-06-02: failed</title>");
-        assert_has(&text, "<summary>3 files; 1 of 3 jobs failed.</summary>");
+        let Example { ledger, records } = Example::busy();
+        let text = feed(&ledger, &records.history, 1).unwrap();
+        assert_has(&text, "<title>2026-06-02: failed, partly yanked</title>");
+        assert_has(
+            &text,
+            "<summary>3 files; 1 of 3 jobs failed: broken. Yanked: it &lt;crashes&gt;</summary>",
+        );
         assert!(
             !feed(&Ledger::default(), &History::default(), 1)
                 .unwrap()
@@ -119,7 +136,7 @@ mod tests {
         let mut badge_after = |state| {
             let entry = NightEntry::empty(state, Timestamp::default());
             ledger.nights.insert(date(3), entry);
-            badge(&ledger, &History::default(), 1).unwrap()
+            badge(&ledger, 1).unwrap()
         };
         assert_has(&badge_after(NightState::Complete), "2026-06-03 passing");
         assert_has(&badge_after(NightState::Missed), "2026-06-03 missed");
@@ -127,9 +144,6 @@ mod tests {
             &badge_after(NightState::Unfinished),
             "2026-06-02: 1 of 3 failed",
         );
-        assert_has(
-            &badge(&Ledger::default(), &History::default(), 1).unwrap(),
-            "no finished night",
-        );
+        assert_has(&badge(&Ledger::default(), 1).unwrap(), "no finished night");
     }
 }

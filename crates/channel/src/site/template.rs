@@ -25,6 +25,7 @@ fn source(name: &str) -> Option<&'static str> {
         "commands.js" => include_str!("templates/commands.js"),
         "parts.html" => include_str!("templates/parts.html"),
         "picker.js" => include_str!("templates/picker.js"),
+        "plots.html" => include_str!("templates/plots.html"),
         "style.css" => include_str!("templates/style.css"),
         _ => return None,
     })

@@ -1,9 +1,21 @@
 //! The parts of views that several pages share.
 
-use nightwheel_core::{FileName, Key, Night, Outcome, Timestamp, Variant};
+use nightwheel_core::text::is_plain_word;
+use nightwheel_core::{FileName, Key, Night, Timestamp, Variant};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Serialize;
 
-use crate::format::{History, Ledger, Listed, NightEntry, NightState, Site};
+use crate::format::{Ledger, Listed, NightEntry, NightState};
+
+/// The characters that are special even between double quotes, to a shell or to CMake.
+const SPECIAL_IN_QUOTES: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'$')
+    .add(b'`')
+    .add(b'\\')
+    .add(b'!')
+    .add(b';');
 
 /// The channel's settings.
 #[derive(Serialize)]
@@ -11,22 +23,27 @@ pub(super) struct SiteView<'a> {
     title: &'a str,
     /// The variant that the picker selects at first.
     default_variant: Option<&'a Variant>,
-    /// The URL that install commands show. Without it, a script fills in the page's own address.
-    public_url: Option<&'a str>,
-    /// The number of nights that are kept, or `None` if all are.
-    retention: Option<u32>,
+    /// The URL that commands show. Without it, a script fills in the page's own address.
+    public_url: Option<String>,
+    /// Whether a command must put that URL in double quotes.
+    quotes_url: bool,
     /// Whether the channel lists its dependencies, so that the commands name no other index.
     stands_alone: bool,
 }
 
 impl<'a> SiteView<'a> {
-    pub(super) fn of(site: &'a Site, stands_alone: bool) -> Self {
+    pub(super) fn of(ledger: &'a Ledger) -> Self {
+        let site = &ledger.site;
+        let public_url = site
+            .public_url
+            .as_ref()
+            .map(|url| utf8_percent_encode(url, SPECIAL_IN_QUOTES).to_string());
         Self {
-            stands_alone,
             title: &site.title,
             default_variant: site.default_variant.as_ref(),
-            public_url: site.public_url.as_deref(),
-            retention: site.retention,
+            quotes_url: public_url.as_ref().is_some_and(|url| !is_plain_word(url)),
+            public_url,
+            stands_alone: ledger.stands_alone(),
         }
     }
 }
@@ -36,12 +53,8 @@ impl<'a> SiteView<'a> {
 pub(super) struct NightSummary {
     date: Night,
     state: NightState,
-    /// The state in words, which also say if files were yanked.
-    pub(super) label: String,
-    /// The CSS class for the state.
-    class: String,
-    /// Whether all the files of some job or upload are yanked.
-    pub(super) is_yanked: bool,
+    /// See [`NightEntry::label`].
+    label: String,
     /// A symbol for the state, so that it is not shown by colour alone.
     symbol: &'static str,
     /// When the night last changed.
@@ -52,65 +65,18 @@ pub(super) struct NightSummary {
     failed: usize,
     /// The number of files.
     files: usize,
-    /// Whether `keep` has exempted the night from retention.
-    kept: bool,
 }
 
 impl NightSummary {
-    /// Takes the number of the night's jobs and uploads from the history.
-    pub(super) fn among(
-        date: Night,
-        entry: &NightEntry,
-        ledger: &Ledger,
-        history: &History,
-    ) -> Self {
-        let Some(cells) = history.nights.get(&date) else {
-            return Self::of(date, entry, entry.jobs);
-        };
-        // An unchanged job with no files of its own stands on an earlier night's, and those may be yanked.
-        let on_yanked_files = cells.iter().filter(|(id, cell)| {
-            let is_withdrawn = ledger
-                .targets
-                .get(*id)
-                .is_some_and(|target| target.last_good < Some(date));
-            cell.outcome() == Outcome::Unchanged && cell.bytes() == 0 && is_withdrawn
-        });
-        let on_yanked_files = on_yanked_files.count();
-        let entry = NightEntry {
-            yanked: entry.yanked + on_yanked_files,
-            ..entry.clone()
-        };
-        let with_files = cells.values().filter(|cell| cell.bytes() > 0).count();
-        Self::of(date, &entry, with_files + on_yanked_files)
-    }
-
-    /// `with_files` is the number of the night's jobs and uploads that have files.
-    pub(super) fn of(date: Night, entry: &NightEntry, with_files: usize) -> Self {
-        let is_yanked = entry.yanked > 0;
-        let yanked = if entry.yanked < with_files {
-            "partly yanked"
-        } else {
-            "yanked"
-        };
-        let only_yanked = is_yanked && entry.state == NightState::Complete;
+    pub(super) fn of(date: Night, entry: &NightEntry) -> Self {
         Self {
-            label: match (only_yanked, is_yanked) {
-                (true, _) => yanked.to_owned(),
-                (_, true) => format!("{}, {yanked}", entry.state),
-                _ => entry.state.to_string(),
-            },
-            class: if only_yanked {
-                "stale".into()
-            } else {
-                entry.state.to_string()
-            },
-            is_yanked,
             date,
             state: entry.state,
+            label: entry.label(),
             symbol: match entry.state {
-                NightState::Complete if is_yanked => "⊘",
                 NightState::Complete => "✓",
                 NightState::Failed => "✕",
+                NightState::Yanked => "⊘",
                 NightState::Unfinished => "…",
                 NightState::Missed => "–",
                 NightState::Trimmed | NightState::Pruned => "∅",
@@ -119,7 +85,6 @@ impl NightSummary {
             jobs: entry.jobs,
             failed: entry.failed,
             files: entry.files,
-            kept: entry.kept,
         }
     }
 }
@@ -132,7 +97,8 @@ pub(super) struct FileLink<'a> {
     href: String,
     /// The size in bytes.
     size: u64,
-    yanked: bool,
+    /// Why installers do not choose it, in a word.
+    withdrawn: Option<&'static str>,
 }
 
 impl<'a> FileLink<'a> {
@@ -142,7 +108,16 @@ impl<'a> FileLink<'a> {
             name: &file.name,
             href: format!("{}#sha256={}", file.key().link_from(page), file.sha256),
             size: file.size,
-            yanked: file.yank_reason().is_some(),
+            withdrawn: match file {
+                Listed {
+                    replaced_by: Some(_),
+                    ..
+                } => Some("replaced"),
+                Listed {
+                    yanked: Some(_), ..
+                } => Some("yanked"),
+                _ => (!file.is_installable()).then_some("held back"),
+            },
         }
     }
 }

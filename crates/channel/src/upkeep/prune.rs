@@ -253,10 +253,14 @@ fn unlist_expired(
     let removals = plan_removals(&transaction.before, policy, spare)?;
     let mut trash = Trash::default();
     for removal in &removals {
+        let now = transaction.now;
         let manifest = transaction.manifest(removal.date)?;
         manifest.pruned = true;
-        let files = &mut manifest.files;
-        for file in files.extract_if(.., |file| removal.files.contains(&file.listed.name)) {
+        for file in manifest.delete_files(
+            |file| removal.files.contains(&file.listed.name),
+            "pruned",
+            now,
+        ) {
             trash.keys.extend(file.possible_keys());
         }
         if manifest.files.is_empty() {

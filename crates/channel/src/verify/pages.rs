@@ -86,7 +86,7 @@ impl Checker<'_> {
         // compared byte for byte.
         if matches!(
             page,
-            Page::Front | Page::Night(_) | Page::Feed | Page::Badge
+            Page::Front | Page::Night(_) | Page::Plots | Page::Feed | Page::Badge
         ) {
             return Ok(generation.is_some() && is_complete_markup(&stored.to_vec()?));
         }

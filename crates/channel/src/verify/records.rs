@@ -7,7 +7,7 @@ use nightwheel_core::{Digest, Fingerprints, Key, Night, Page};
 
 use super::checker::Checker;
 use crate::answers::unrecorded_gaps;
-use crate::format::{FileRecord, Listed, Manifest};
+use crate::format::{FileRecord, GapKind, Listed, Manifest};
 use crate::publish::symbols;
 use crate::read::handle::MAX_REQUESTS;
 use crate::{Error, site};
@@ -25,6 +25,12 @@ impl Checker<'_> {
                 &key,
                 "is not signed yet; the next change to the channel signs it",
             );
+        }
+        if let Some(variant) = ledger.variant_named_complete() {
+            let message = format!(
+                "has no index for lock files, because its variant `{variant}` has the address `complete/simple/`"
+            );
+            self.warning(&key, message);
         }
         if !ledger.pending.is_empty() {
             let count = ledger.pending.len();
@@ -145,7 +151,12 @@ impl Checker<'_> {
         let snapshot = &self.snapshot;
         let manifest = snapshot.manifest_or_empty(night)?;
         let page = Page::Manifest(night).key();
-        for gap in &manifest.gaps {
+        // A yank is no surprise to the operator.
+        for gap in manifest
+            .gaps
+            .iter()
+            .filter(|gap| gap.kind != GapKind::Yanked)
+        {
             self.warning(&page, format!("is not complete: {}", gap.message));
         }
         for gap in unrecorded_gaps(snapshot, &manifest)? {

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use crate::format::Ledger;
 use crate::read::handle::{MAX_REQUESTS, MAX_SMALL_REQUESTS};
+use crate::site::FIRST_FRONT_PAGE;
 use crate::{Channel, Error, Rendered, Snapshot};
 
 /// How many nights are rendered at a time, which bounds the memory used.
@@ -191,7 +192,7 @@ impl Channel {
             || self.read_etags(&expected),
         );
         lists.best_effort("a page that needs one reads it again");
-        let etags = saved.and(etags)?;
+        let mut etags = saved.and(etags)?;
         let snapshot = self.snapshot()?;
         let pages = progress.remaining(&snapshot.ledger);
         if !pages
@@ -203,6 +204,9 @@ impl Channel {
         self.check_signing_key(&snapshot)?;
         self.save_checkpoint(&snapshot)?;
 
+        if self.hold_front_page(&mut etags)? == Written::Conflict {
+            return Ok(None);
+        }
         let batches = batches(&pages, &etags);
         let mut pass = Pass {
             snapshot: &snapshot,
@@ -227,6 +231,27 @@ impl Channel {
         }
         pass.delete_obsolete()?;
         Ok(Some(snapshot))
+    }
+
+    /// The front page and the nights' pages link to each other. So a new store first gets a front page with no links.
+    fn hold_front_page(&self, etags: &mut ETags) -> Result<Written, Error> {
+        let key = Page::Front.key();
+        let Some(etag @ None) = etags.get_mut(&key) else {
+            return Ok(Written::Done);
+        };
+        if self
+            .store
+            .put(&key, FIRST_FRONT_PAGE.as_bytes(), &Condition::Absent)?
+            == Written::Conflict
+        {
+            return Ok(Written::Conflict);
+        }
+        // Only if the page still has these bytes is its `ETag` from before any other writer's page.
+        match self.store.get(&key)? {
+            Some((bytes, tag)) if bytes == FIRST_FRONT_PAGE.as_bytes() => *etag = Some(tag),
+            _ => return Ok(Written::Conflict),
+        }
+        Ok(Written::Done)
     }
 
     fn read_etags(&self, pages: &[PendingPage]) -> Result<ETags, Error> {

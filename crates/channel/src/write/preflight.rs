@@ -1,7 +1,7 @@
 //! The checks that a store must pass before anything is written to it.
 
 use nightwheel_core::parallel::both;
-use nightwheel_core::{Key, Page};
+use nightwheel_core::{IndexScope, Key, Page};
 
 use crate::{Channel, Error, Snapshot};
 
@@ -56,7 +56,7 @@ impl Channel {
     /// drop files from the index of a channel whose ledger was lost.
     fn check_unused(&self) -> Result<(), Error> {
         let summaries = Page::SUMMARIES.into_iter().rev();
-        for page in summaries.chain([Page::index_root(None)]) {
+        for page in summaries.chain([Page::index_root(IndexScope::All)]) {
             let key = page.key();
             // Another publisher may have made the first commit in the meantime.
             if self.store.head(&key)?.is_some() && self.store.head(&Key::ledger())?.is_none() {

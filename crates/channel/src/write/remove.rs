@@ -6,7 +6,6 @@ use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{Digest, FileName, Key, Night, Timestamp};
 
 use super::transaction::Transaction;
-use super::yank::update_last_good;
 use crate::error::Error;
 use crate::format::{FileRecord, Listed, RemovedFile, Trash};
 use crate::read::handle::{Channel, MAX_REQUESTS};
@@ -64,7 +63,6 @@ fn unlist_files(transaction: &mut Transaction, files: &[Listed]) -> Result<(), E
         .before
         .files_by_name(files.iter().map(|it| &it.name))?;
     let mut trash = Trash::default();
-    let (mut nights, mut targets) = (BTreeSet::new(), BTreeSet::new());
     for file in files.iter().filter(|it| stored.get(&it.name) != Some(it)) {
         transaction.reserve(file.clone());
         transaction.mark_withdrawal();
@@ -75,35 +73,23 @@ fn unlist_files(transaction: &mut Transaction, files: &[Listed]) -> Result<(), E
         let is_chosen = |record: &mut FileRecord| record.listed.name == file.name;
         let time = transaction.now;
         let manifest = transaction.manifest(file.date)?;
-        let record = manifest.files.extract_if(.., is_chosen).next();
-        let in_use = HashSet::from_iter(manifest.listed().filter_map(|it| it.metadata));
-
-        manifest.retain_requirements(&in_use);
         if manifest.removed.iter().all(|it| it.name != file.name) {
-            manifest.removed.push(RemovedFile {
-                name: file.name.clone(),
-                job: record.as_ref().and_then(|record| record.job.clone()),
-                reason: file.removed.clone().unwrap_or_default(),
-                time,
-            });
+            let reason = file.removed.as_deref().unwrap_or_default();
+            manifest
+                .removed
+                .push(RemovedFile::of(file, manifest, reason, time));
         }
-        if let Some(record) = record {
+        for record in manifest.files.extract_if(.., is_chosen) {
             trash.keys.extend(record.possible_keys());
-            targets.insert(record.target());
-            nights.insert(file.date);
         }
+        let in_use = HashSet::from_iter(manifest.listed().filter_map(|it| it.metadata));
+        manifest.retain_requirements(&in_use);
     }
     if trash.keys.is_empty() {
         return Ok(());
     }
     // If this run ends before it has deleted them, a prune does.
-    transaction.discard(trash)?;
-    update_last_good(transaction, targets.clone(), &nights)?;
-    // An upload that should never have happened is not expected again.
-    transaction.ledger.targets.retain(|id, target| {
-        target.recipe.is_some() || target.last_good.is_some() || !targets.contains(id)
-    });
-    Ok(())
+    transaction.discard(trash)
 }
 
 fn unlist_logs(transaction: &mut Transaction, logs: &BTreeSet<Key>) -> Result<(), Error> {

@@ -77,7 +77,7 @@ impl Channel {
 
     /// Stops expecting what `chosen` accepts by its id and its recipe, and returns those ids.
     ///
-    /// Their unsuccessful jobs are taken out of `night`, recent nights stop waiting for them, and their files stay.
+    /// Their unsuccessful jobs are taken out of `night`, recent nights stop waiting for them and do without those that they have lost, and their files stay.
     pub fn retire(
         &self,
         chosen: impl Fn(&str, Option<&Name>) -> bool,
@@ -88,9 +88,28 @@ impl Channel {
             let retired = targets.extract_if(.., |id, target| chosen(id, target.recipe.as_ref()));
             let mut ids: BTreeSet<String> = retired.map(|(id, _)| id).collect();
             for open in open_nights(&transaction.before.ledger) {
-                let expected = &mut transaction.manifest(open)?.expectations.stated;
-                let dropped = expected.extract_if(.., |it| chosen(&it.to_string(), it.recipe()));
+                let manifest = transaction.manifest(open)?;
+                let recipe_of = |id: &str| {
+                    manifest
+                        .jobs
+                        .iter()
+                        .find(|job| job.id.as_str() == id)?
+                        .recipe
+                        .name()
+                };
+                let lost = manifest
+                    .losses()
+                    .map(|(id, _)| id)
+                    .filter(|id| chosen(id, recipe_of(id)));
+                let lost = Vec::from_iter(lost.map(str::to_owned));
+                let expectations = &mut manifest.expectations;
+                let dropped = expectations
+                    .stated
+                    .extract_if(.., |it| chosen(&it.to_string(), it.recipe()));
                 ids.extend(dropped.map(|it| it.to_string()));
+                ids.extend(expectations.usual.extract_if(.., |id| chosen(id, None)));
+                expectations.retired.extend(lost.iter().cloned());
+                ids.extend(lost);
             }
             if transaction.before.manifest(night)?.is_some() {
                 let jobs = &mut transaction.manifest(night)?.jobs;
@@ -108,6 +127,7 @@ impl Snapshot<'_> {
         for night in open_nights(&self.ledger) {
             let manifest = self.manifest_or_empty(night)?;
             ids.extend(manifest.expectations.stated.iter().map(ToString::to_string));
+            ids.extend(manifest.gaps.iter().filter_map(|gap| gap.target.clone()));
         }
         Ok(ids)
     }
@@ -116,7 +136,11 @@ impl Snapshot<'_> {
 /// Returns the recent nights that may be waiting for something.
 fn open_nights(ledger: &Ledger) -> Vec<Night> {
     let recent = ledger.listed_nights().rev().take(MAX_OPEN_NIGHTS);
-    let open = recent
-        .filter(|(_, entry)| matches!(entry.state, NightState::Unfinished | NightState::Failed));
+    let open = recent.filter(|(_, entry)| {
+        matches!(
+            entry.state,
+            NightState::Unfinished | NightState::Failed | NightState::Yanked
+        )
+    });
     open.map(|(night, _)| night).collect()
 }

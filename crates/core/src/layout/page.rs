@@ -5,8 +5,19 @@ use std::str::FromStr;
 
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use crate::names::area::{BADGE, FEED, INDEX, MANIFEST, SIMPLE, STATUS, SUMS};
+use crate::names::area::{BADGE, COMPLETE, FEED, INDEX, MANIFEST, PLOTS, SIMPLE, STATUS, SUMS};
 use crate::{Area, Key, Night, ParseError, ProjectName, Variant};
+
+/// Which nights a pip index lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum IndexScope {
+    /// `simple/`: every night.
+    All,
+    /// `complete/simple/`: the nights that have all their wheels.
+    Complete,
+    /// `nights/2026-12-20/simple/`
+    Night(Night),
+}
 
 /// An object that is rendered from the ledger. It displays as its key.
 #[derive(
@@ -15,7 +26,7 @@ use crate::{Area, Key, Night, ParseError, ProjectName, Variant};
 pub enum Page {
     /// `cpu/simple/tinyinfer/index.html`, or with no project, `cpu/simple/index.html`
     Index {
-        night: Option<Night>,
+        scope: IndexScope,
         variant: Option<Variant>,
         project: Option<ProjectName>,
     },
@@ -29,6 +40,8 @@ pub enum Page {
     Sums(Night),
     /// `nights/2026-12-20/index.html`
     Night(Night),
+    /// `nights/plots.html`. The policies of existing buckets let anyone read that folder, and only some names at the root
+    Plots,
     /// `status.json`
     Status,
     /// `feed.xml`
@@ -40,16 +53,34 @@ pub enum Page {
 }
 
 impl Page {
-    /// The pages that summarise the whole channel, and so change with every commit.
+    /// The pages that summarise the whole channel, and that a store of every format has.
     pub const SUMMARIES: [Self; 4] = [Self::Status, Self::Feed, Self::Badge, Self::Front];
 
-    /// Returns the page that lists the projects of the default index, for one night or for all.
-    pub fn index_root(night: Option<Night>) -> Self {
+    /// Returns a page of a pip index: a project's, or else the one that lists the projects.
+    ///
+    /// An old store may have a variant named `complete`. Its index has the address of the default complete
+    /// index, and one address is one page. The ledger says which of the two it is.
+    pub fn index(
+        scope: IndexScope,
+        variant: Option<&Variant>,
+        project: Option<&ProjectName>,
+    ) -> Self {
+        let (scope, variant) = match (scope, variant) {
+            (IndexScope::All, Some(name)) if name.as_str() == COMPLETE => {
+                (IndexScope::Complete, None)
+            }
+            other => other,
+        };
         Self::Index {
-            night,
-            variant: None,
-            project: None,
+            scope,
+            variant: variant.cloned(),
+            project: project.cloned(),
         }
+    }
+
+    /// Returns the page that lists the projects of the default index.
+    pub fn index_root(scope: IndexScope) -> Self {
+        Self::index(scope, None, None)
     }
 
     /// Returns the page's key in the store.
@@ -60,17 +91,23 @@ impl Page {
     /// Returns the night whose folder holds the page.
     pub fn night(&self) -> Option<Night> {
         match self {
-            Self::Index { night, .. } | Self::Pointer { night, .. } => *night,
-            Self::Manifest(night) | Self::Sums(night) | Self::Night(night) => Some(*night),
+            Self::Pointer { night, .. } => *night,
+            Self::Index {
+                scope: IndexScope::Night(night),
+                ..
+            }
+            | Self::Manifest(night)
+            | Self::Sums(night)
+            | Self::Night(night) => Some(*night),
             _ => None,
         }
     }
 
-    /// Returns the project, if this is the index page that lists its wheels of all nights.
+    /// Returns the project, if this is an index page that lists its wheels of more than one night.
     pub fn whole_project(&self) -> Option<&ProjectName> {
         match self {
             Self::Index {
-                night: None,
+                scope: IndexScope::All | IndexScope::Complete,
                 project,
                 ..
             } => project.as_ref(),
@@ -84,7 +121,7 @@ impl Page {
         match self {
             Self::Index { project: None, .. } => 1,
             Self::Night(_) => 2,
-            Self::Status | Self::Feed | Self::Badge => 3,
+            Self::Plots | Self::Status | Self::Feed | Self::Badge => 3,
             Self::Front => 4,
             _ => 0,
         }
@@ -92,6 +129,7 @@ impl Page {
 
     fn parse(text: &str) -> Option<Self> {
         let (night, path) = match text.strip_prefix(Area::Nights.prefix()) {
+            Some(PLOTS) => return Some(Self::Plots),
             Some(rest) => {
                 let (date, path) = rest.split_once('/')?;
                 (Some(date.parse().ok()?), path)
@@ -99,13 +137,13 @@ impl Page {
             None => (None, text),
         };
         let segments: Vec<_> = path.split('/').collect();
+        let index = match (night, &segments[..]) {
+            (Some(night), rest) => Self::parse_index(IndexScope::Night(night), rest),
+            (None, [COMPLETE, rest @ ..]) => Self::parse_index(IndexScope::Complete, rest),
+            (None, rest) => Self::parse_index(IndexScope::All, rest),
+        };
         match (night, &segments[..]) {
-            (_, [SIMPLE, INDEX]) => Some(Self::index_root(night)),
-            (_, [SIMPLE, project, INDEX]) => Self::parse_index(night, None, Some(project)),
-            (_, [variant, SIMPLE, INDEX]) => Self::parse_index(night, Some(variant), None),
-            (_, [variant, SIMPLE, project, INDEX]) => {
-                Self::parse_index(night, Some(variant), Some(project))
-            }
+            _ if index.is_some() => index,
             (None, [STATUS]) => Some(Self::Status),
             (None, [FEED]) => Some(Self::Feed),
             (None, [BADGE]) => Some(Self::Badge),
@@ -121,13 +159,16 @@ impl Page {
         }
     }
 
-    fn parse_index(
-        night: Option<Night>,
-        variant: Option<&str>,
-        project: Option<&str>,
-    ) -> Option<Self> {
+    fn parse_index(scope: IndexScope, segments: &[&str]) -> Option<Self> {
+        let (variant, project) = match *segments {
+            [SIMPLE, INDEX] => (None, None),
+            [SIMPLE, project, INDEX] => (None, Some(project)),
+            [variant, SIMPLE, INDEX] => (Some(variant), None),
+            [variant, SIMPLE, project, INDEX] => (Some(variant), Some(project)),
+            _ => return None,
+        };
         Some(Self::Index {
-            night,
+            scope,
             variant: variant.map(str::parse).transpose().ok()?,
             project: project.map(str::parse).transpose().ok()?,
         })
@@ -158,8 +199,13 @@ impl fmt::Display for Page {
         }
         match self {
             Self::Index {
-                variant, project, ..
+                scope,
+                variant,
+                project,
             } => {
+                if *scope == IndexScope::Complete {
+                    write!(f, "{COMPLETE}/")?;
+                }
                 if let Some(variant) = variant {
                     write!(f, "{variant}/")?;
                 }
@@ -174,6 +220,7 @@ impl fmt::Display for Page {
             Self::Manifest(_) => f.write_str(MANIFEST),
             Self::Sums(_) => f.write_str(SUMS),
             Self::Night(_) | Self::Front => f.write_str(INDEX),
+            Self::Plots => write!(f, "{}{PLOTS}", Area::Nights.prefix()),
             Self::Status => f.write_str(STATUS),
             Self::Feed => f.write_str(FEED),
             Self::Badge => f.write_str(BADGE),
@@ -197,7 +244,7 @@ mod tests {
             slot: "demo-any".into(),
         };
         let project_index = Page::Index {
-            night: Some(date),
+            scope: IndexScope::Night(date),
             variant: "cpu".parse().ok(),
             project: "demo".parse().ok(),
         };
@@ -206,7 +253,20 @@ mod tests {
             ("status.json", Page::Status),
             ("feed.xml", Page::Feed),
             ("badge.svg", Page::Badge),
-            ("simple/index.html", Page::index_root(None)),
+            ("simple/index.html", Page::index_root(IndexScope::All)),
+            ("nights/plots.html", Page::Plots),
+            (
+                "complete/simple/index.html",
+                Page::index_root(IndexScope::Complete),
+            ),
+            (
+                "complete/simple/index.html",
+                Page::index(IndexScope::All, Some(&Variant::named_complete()), None),
+            ),
+            (
+                "complete/cpu/simple/index.html",
+                Page::index(IndexScope::Complete, "cpu".parse().ok().as_ref(), None),
+            ),
             ("latest/demo-any.zip", Page::Latest("demo-any.zip".into())),
             ("latest/demo-any.json", pointer(None)),
             ("nights/2026-12-20/demo-any.json", pointer(Some(date))),

@@ -12,6 +12,12 @@ pub(crate) const BADGE: &str = "badge.svg";
 pub(crate) const INDEX: &str = "index.html";
 /// The folder of a pip index, at the root, in a night's folder, or below a variant in either.
 pub(crate) const SIMPLE: &str = "simple";
+/// The folder of the indexes that list only whole versions.
+pub(crate) const COMPLETE: &str = "complete";
+/// No new variant may take one of these names at the root. Stores from before they were set aside may have such a variant.
+pub(crate) const SET_ASIDE: [&str; 3] = [COMPLETE, "tracks", "auto"];
+/// Beside the nights' folders.
+pub(crate) const PLOTS: &str = "plots.html";
 
 // In a night's folder.
 pub(crate) const MANIFEST: &str = "manifest.json";

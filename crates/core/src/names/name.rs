@@ -119,6 +119,18 @@ impl ProjectName {
 }
 
 impl Variant {
+    /// Returns the variant whose index would have the address of `complete/simple/`.
+    pub fn named_complete() -> Self {
+        Self(area::COMPLETE.to_owned())
+    }
+
+    /// Whether only a channel that already has this variant may use it, because the store needs the name.
+    pub fn is_set_aside(&self) -> bool {
+        area::SET_ASIDE
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(&self.0))
+    }
+
     /// Returns the variant as a version's local part spells it: `cu129.cudnn910.sm89`.
     pub fn local(&self) -> String {
         let mut parts = Vec::new();

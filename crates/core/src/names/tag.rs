@@ -86,6 +86,18 @@ pub enum PlatformTag {
 }
 
 impl PlatformTag {
+    /// Returns the oldest glibc, musl or macOS that the tag allows, if it names one.
+    pub fn oldest_system(&self) -> Option<OsVersion> {
+        match *self {
+            Self::Manylinux { glibc: version, .. }
+            | Self::Musllinux { musl: version, .. }
+            | Self::MacOs {
+                minimum: version, ..
+            } => Some(version),
+            Self::Any | Self::Linux(_) | Self::Windows(_) | Self::Other(_) => None,
+        }
+    }
+
     /// Returns the platform that the tag is for, if nightwheel knows it.
     pub fn platform(&self) -> Option<Platform> {
         match *self {

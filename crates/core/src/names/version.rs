@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use pep440_rs::LocalSegment;
+use pep440_rs::{LocalSegment, Prerelease};
 use serde::{Deserialize, Serialize};
 
 use crate::{Night, ParseError, Variant};
@@ -68,6 +68,9 @@ pub fn with_variant(version: Version, variant: Option<&Variant>) -> Version {
 }
 
 /// Returns `base` without its local part, and with the chosen part of its release increased by one.
+///
+/// A pre-release already leads up to the next release, which nightlies must stay below. So `1.1.0rc1` becomes `1.1.0rc2`,
+/// and `1.1.0.dev0` stays, unless the bump asks for more, as a minor one does of `1.1.1rc1`.
 pub fn bumped(base: &Version, bump: Bump) -> Version {
     let index = match bump {
         Bump::None => return base.clone().without_local(),
@@ -76,6 +79,14 @@ pub fn bumped(base: &Version, bump: Bump) -> Version {
         Bump::Patch => 2,
     };
     let mut release = base.release().to_vec();
+    let leads_up_to_it = release.iter().skip(index + 1).all(|part| *part == 0);
+    if leads_up_to_it && base.any_prerelease() && !base.is_post() {
+        let next = |pre: Prerelease| Prerelease {
+            number: pre.number.saturating_add((!base.is_dev()).into()),
+            ..pre
+        };
+        return base.clone().without_local().with_pre(base.pre().map(next));
+    }
     release.resize(release.len().max(index + 1), 0);
     release[index] = release[index].saturating_add(1);
     release[index + 1..].fill(0);
@@ -103,7 +114,9 @@ fn is_vcs_marker(part: &str) -> bool {
             | "untagged"
             | "unknown"
     ) || ["svn", "bzr", "rev"].iter().any(is_numbered)
-        || (is_hash(part) && part.len() >= 7)
+        // A hash of seven digits has six as a version, if the first is a zero.
+        || (is_hash(part) && (part.len() >= 7 || part.parse::<u64>().is_ok()))
+        || date_after_letters(part).is_some()
         || ["git", "g", "hg", "h"]
             .iter()
             .any(|prefix| part.strip_prefix(prefix).is_some_and(is_hash))
@@ -129,6 +142,8 @@ pub fn variant_of(version: &Version) -> Result<Option<Variant>, ParseError> {
 
 /// The word in a local part that the number of a fix follows.
 const FIX: &str = "fix";
+/// The same word, spelled so that it sorts below the names of variants.
+const LOW_FIX: &str = "0fix";
 
 /// Returns the version of a night's fix: `1.2.dev20261220+cpu` becomes `1.2.dev20261220+cpu.fix.1`.
 ///
@@ -143,10 +158,27 @@ pub fn with_fix(version: &Version, fix: Option<NonZeroU32>) -> Version {
     version.clone().with_local(local)
 }
 
+/// Spells the fix of a file with no variant as `+0fix.1`, for a project that also has variants.
+///
+/// A variant's index lists that file too, and installers would prefer `+fix.1` to `+cpu.fix.1`.
+pub fn with_fix_below_variants(version: &Version) -> Version {
+    match version.local() {
+        [LocalSegment::String(word), number @ LocalSegment::Number(_)] if word == FIX => {
+            version.clone().with_local(vec![
+                LocalSegment::String(LOW_FIX.to_owned()),
+                number.clone(),
+            ])
+        }
+        _ => version.clone(),
+    }
+}
+
 /// Returns the number of the first fix that sorts above `version`.
 pub fn next_fix(version: &Version) -> u64 {
     match version.local() {
-        [.., LocalSegment::String(word), LocalSegment::Number(number)] if word == FIX => {
+        [.., LocalSegment::String(word), LocalSegment::Number(number)]
+            if [FIX, LOW_FIX].contains(&word.as_str()) =>
+        {
             number.saturating_add(1)
         }
         _ => 1,
@@ -160,7 +192,7 @@ pub fn without_fix(version: &Version) -> Version {
             rest @ ..,
             LocalSegment::String(word),
             LocalSegment::Number(_),
-        ] if word == FIX => version.clone().with_local(rest.to_vec()),
+        ] if [FIX, LOW_FIX].contains(&word.as_str()) => version.clone().with_local(rest.to_vec()),
         _ => version.clone(),
     }
 }
@@ -179,12 +211,21 @@ fn as_date(number: u64) -> Option<Night> {
     digits[..8].parse().ok()
 }
 
-/// Returns the date in a version such as `1.2.dev20261220`, `1.2.20261220` or `1.2+20261220`.
+/// Reads the date in a part of a local version that ends as a pre-release does: `0a20261220`, or `dev20261220`.
+fn date_after_letters(part: &str) -> Option<Night> {
+    let rest = part.trim_start_matches(|c: char| c.is_ascii_digit());
+    let digits = ["a", "b", "rc", "dev", "post"]
+        .iter()
+        .find_map(|word| rest.strip_prefix(word))?;
+    as_date(digits.parse().ok()?)
+}
+
+/// Returns the date in a version such as `1.2.dev20261220`, `1.2.20261220`, `1.2+20261220` or `1.2+rocm7.1.0a20261220`.
 pub fn date_in(version: &Version) -> Option<Night> {
-    let local = version.local().iter().filter_map(|part| match part {
-        LocalSegment::Number(number) => Some(*number),
-        LocalSegment::String(_) => None,
-    });
+    let in_local = |part: &LocalSegment| match part {
+        LocalSegment::Number(number) => as_date(*number),
+        LocalSegment::String(text) => date_after_letters(text),
+    };
     let suffixes = [
         version.dev(),
         version.post(),
@@ -193,8 +234,8 @@ pub fn date_in(version: &Version) -> Option<Night> {
     let numbers = suffixes.into_iter().flatten();
     numbers
         .chain(version.release().iter().copied())
-        .chain(local)
         .find_map(as_date)
+        .or_else(|| version.local().iter().find_map(in_local))
 }
 
 /// Whether the version is that of a release, or of a candidate for one, such as `2.0rc1`.
@@ -223,5 +264,41 @@ impl VersionLine {
             major: parts.next().unwrap_or(0),
             minor: parts.next().unwrap_or(0),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn version(text: &str) -> Version {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn a_bump_keeps_nightlies_between_a_pre_release_and_its_release() {
+        for (base, bump, expected) in [
+            ("1.1.0", Bump::Patch, "1.1.1.dev20260601"),
+            ("1.1.0rc1", Bump::Patch, "1.1.0rc2.dev20260601"),
+            ("1.1.0rc1", Bump::Minor, "1.1.0rc2.dev20260601"),
+            ("1.1.1rc1", Bump::Minor, "1.2.0.dev20260601"),
+            ("1.1.0rc2.dev0", Bump::Patch, "1.1.0rc2.dev20260601"),
+            ("2.0.0.dev0", Bump::Major, "2.0.0.dev20260601"),
+            ("1.0.post1", Bump::Patch, "1.0.1.dev20260601"),
+        ] {
+            let night = "2026-06-01".parse().unwrap();
+            assert_eq!(
+                nightly_version(&version(base), bump, night, None).to_string(),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn a_date_or_a_hash_in_the_local_part_is_no_variant() {
+        let dated = version("2.11.0+rocm7.13.0a20261210");
+        assert_eq!(date_in(&dated), "2026-12-10".parse().ok());
+        assert_eq!(variant_of(&dated).unwrap(), "rocm7.13".parse().ok());
+        assert_eq!(variant_of(&version("2.0+0873615")).unwrap(), None);
     }
 }

@@ -1,6 +1,7 @@
 //! `bisect`: a binary search for the first night on which a command fails.
 
 use nightwheel_channel::Channel;
+use nightwheel_channel::answers::main_line;
 use nightwheel_channel::format::{Change, Listed};
 use nightwheel_core::{Cancel, Night, Requirement, Revision};
 use serde::Serialize;
@@ -70,15 +71,13 @@ pub fn bisect(channel: &Channel, request: &Bisect, cancel: &Cancel) -> Result<Bi
         with: request.with,
         cancel,
     };
-    let mut search = Search::new(
-        request,
-        request.wanted.clone().settle(&snapshot, request.versions)?,
-    );
+    let files = request.wanted.clone().settle(&snapshot, request.versions)?;
+    let mut search = Search::new(request, &files);
     if request.check_ends {
         search.check_end(&trial, request.good, Verdict::Good)?;
         search.check_end(&trial, request.bad, Verdict::Bad)?;
     }
-    search.narrow(&trial)?;
+    search.narrow(&trial, &request.wanted)?;
     if !request.check_ends {
         if search.good == request.good {
             search.check_end(&trial, request.good, Verdict::Good)?;
@@ -109,12 +108,10 @@ struct Search {
 }
 
 impl Search {
-    /// `files` are newest first, and a night may have several.
-    fn new(request: &Bisect, mut files: Vec<Listed>) -> Self {
-        files.dedup_by_key(|file| file.date);
-        files.reverse();
+    /// A night may have several of `files`.
+    fn new(request: &Bisect, files: &[Listed]) -> Self {
         Self {
-            files,
+            files: main_line(files).into_iter().cloned().collect(),
             good: request.good,
             bad: request.bad,
             skipped: Vec::new(),
@@ -129,9 +126,15 @@ impl Search {
     /// Returns an error unless the command has the `expected` result on `night`.
     fn check_end(&mut self, trial: &Trial, night: Night, expected: Verdict) -> Result<(), Error> {
         self.steps += 1;
-        if let Some(file) = self.file_of(night)
-            && trial.run(file)? == expected
-        {
+        let Some(file) = self.file_of(night) else {
+            return Err(Error::failed(
+                format!(
+                    "{night} is not {expected}: it has no such file, or only that of an older branch"
+                ),
+                "choose another night, or name the branch's versions, as in `'NAME==1.2.*'`",
+            ));
+        };
+        if trial.run(file)? == expected {
             return Ok(());
         }
         Err(Error::failed(
@@ -141,7 +144,7 @@ impl Search {
     }
 
     /// Tests the middle night until no untested night is left between the good and the bad one.
-    fn narrow(&mut self, trial: &Trial) -> Result<(), Error> {
+    fn narrow(&mut self, trial: &Trial, wanted: &Wanted) -> Result<(), Error> {
         loop {
             let untested: Vec<&Listed> = self
                 .files
@@ -154,8 +157,20 @@ impl Search {
             };
             let night = file.date;
             let events = &trial.channel.events;
-            events.note(format!("nights left: {left}; trying {night}"));
-            match trial.run(file)? {
+            events.note(format!(
+                "nights left: {left}; trying {night}, version {}",
+                file.name.version()
+            ));
+            let verdict = if wanted.can_install(trial.snapshot, file)? {
+                trial.run(file)?
+            } else {
+                events.note(format!(
+                    "skipping {night}, which lacks a wheel that `{}` requires",
+                    file.name
+                ));
+                Verdict::Skipped
+            };
+            match verdict {
                 Verdict::Good => self.good = night,
                 Verdict::Bad => self.bad = night,
                 Verdict::Skipped => self.skipped.push(night),

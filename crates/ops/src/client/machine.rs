@@ -3,10 +3,9 @@
 use std::fmt;
 use std::process::Command;
 
+use nightwheel_channel::answers::{Environment, Family, Python};
 use nightwheel_channel::format::Listed;
-use nightwheel_core::{
-    AbiTag, FileName, Libc, OsVersion, Platform, PlatformTag, PythonTag, WheelName,
-};
+use nightwheel_core::{Libc, OsVersion, Platform, PlatformTag, PythonTag};
 
 /// The machine that a file is wanted for.
 #[derive(Debug, Clone)]
@@ -57,17 +56,12 @@ impl Machine {
     /// Whether the file's platform and Python tags allow it to run on this machine.
     pub(super) fn runs(&self, file: &Listed) -> bool {
         let mut tags = file.name.platform_tags().iter();
-        self.has_python_for(&file.name) && tags.any(|tag| self.runs_tag(tag, file.platform))
+        self.has_python_for(file) && tags.any(|tag| self.runs_tag(tag, file.platform))
     }
 
     /// `built_for` is the platform that the file's record states.
     fn runs_tag(&self, tag: &PlatformTag, built_for: Platform) -> bool {
-        let oldest_system = match tag {
-            PlatformTag::Manylinux { glibc, .. } => Some(*glibc),
-            PlatformTag::MacOs { minimum, .. } => Some(*minimum),
-            _ => None,
-        };
-        if let (Some(system), Some(oldest)) = (self.system, oldest_system)
+        if let (Some(system), Some(oldest)) = (self.system, tag.oldest_system())
             && system < oldest
         {
             return false;
@@ -80,39 +74,39 @@ impl Machine {
         self.platform.runs(platform)
     }
 
-    fn has_python_for(&self, name: &FileName) -> bool {
-        match (name.wheel(), self.python) {
-            (Some(wheel), Some(OsVersion(3, minor))) => supports_python(wheel, minor),
-            _ => true,
-        }
+    fn has_python_for(&self, file: &Listed) -> bool {
+        !file.name.is_wheel()
+            || self
+                .known_python()
+                .is_none_or(|python| python.can_use(file))
     }
-}
 
-/// Whether the usual build of `CPython` 3.`minor`, which has the GIL, can install the wheel.
-fn supports_python(wheel: &WheelName, minor: u16) -> bool {
-    let abis = wheel.abi_tags();
-    wheel.python_tags().into_iter().any(|tag| match tag {
-        PythonTag::CPython {
-            major: 3,
-            minor: built_for,
-        } => {
-            if abis.contains(&AbiTag::Abi3) {
-                built_for <= minor
-            } else {
-                built_for == minor && !abis.iter().all(is_free_threaded)
-            }
+    fn known_python(&self) -> Option<Python> {
+        self.python.map(|version| Python::cpython(version.minor()))
+    }
+
+    /// Whether the night whose wheels are `family` can meet the requirements of `file` here.
+    pub(super) fn can_resolve(&self, file: &Listed, family: &Family) -> bool {
+        let mut pythons = Vec::from_iter(self.known_python());
+        if pythons.is_empty() {
+            pythons.extend(Python::common().filter(|python| python.can_use(file)));
         }
-        PythonTag::Generic { major, .. } => major == 3,
-        _ => false,
-    })
-}
-
-fn is_free_threaded(abi: &AbiTag) -> bool {
-    match abi {
-        AbiTag::CPython { free_threaded, .. } => *free_threaded,
-        // The stable ABI of free-threaded builds.
-        AbiTag::Other(tag) => tag == "abi3t",
-        _ => false,
+        // A wheel with no variant may be installed from the index of any.
+        let mut variants = vec![file.variant.as_ref()];
+        if file.variant.is_none() {
+            variants.extend(family.variants_required_by(file).into_iter().map(Some));
+        }
+        let resolves_with = |python: &Python| {
+            variants.iter().any(|variant| {
+                let environment = Environment {
+                    machine: self.platform,
+                    variant: variant.cloned(),
+                    python: python.clone(),
+                };
+                family.resolves(file, &environment)
+            })
+        };
+        pythons.is_empty() || pythons.iter().any(resolves_with)
     }
 }
 

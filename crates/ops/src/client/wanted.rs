@@ -1,10 +1,13 @@
 //! Chooses the files of a channel that fit a user's request.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use nightwheel_channel::Snapshot;
+use nightwheel_channel::answers::{Family, main_line};
 use nightwheel_channel::format::{Ledger, Listed};
-use nightwheel_core::{FileKind, Night, ProjectName, Requirement, Variant, base_version};
+use nightwheel_core::{
+    FileKind, Night, ProjectName, Requirement, Variant, VersionLine, base_version,
+};
 
 use super::error::Error;
 use super::machine::{Machine, depends_on_python};
@@ -35,14 +38,18 @@ struct Available {
     interpreters: BTreeSet<String>,
 }
 
-/// The highest-ranking file of each night. Wheels for a particular Python are kept apart from other
+/// The highest-ranking file of each night and version line. Wheels for a particular Python are kept apart from other
 /// files, so that a caller can tell whether the choice depends on the Python.
 #[derive(Default)]
-struct BestOfEachNight(BTreeMap<(Night, bool), Listed>);
+struct BestOfEachNight(HashMap<(Night, VersionLine, bool), Listed>);
 
 impl BestOfEachNight {
     fn consider(&mut self, file: Listed) {
-        let key = (file.date, depends_on_python(&file));
+        let key = (
+            file.date,
+            VersionLine::of(file.name.version()),
+            depends_on_python(&file),
+        );
         if self
             .0
             .get(&key)
@@ -76,7 +83,7 @@ impl Wanted {
             return Err(self.nothing_fits(kind, available, &snapshot.ledger));
         }
         snapshot.each_listed(&files[0].name.project(), |file| {
-            if file.is_offered()
+            if file.is_installable()
                 && file.name.file_kind() == kind
                 && files.iter().any(|it| it.variant == file.variant)
                 && self.fits(&file)
@@ -97,7 +104,7 @@ impl Wanted {
                 .is_none_or(|variant| has_variant(file, variant))
     }
 
-    /// Returns the best file of each night that fits and whose version is in `range`, last night first, and sets [`Self::wheel`].
+    /// Returns the best file of each night and version line that fits and whose version is in `range`, last night first, and sets [`Self::wheel`].
     ///
     /// The project, the variant and the kind of file are chosen once for the whole channel, so that
     /// the files of different nights are comparable.
@@ -137,6 +144,43 @@ impl Wanted {
         }
     }
 
+    /// Whether an installer on the machine could take `file`, which [`Self::settle`] has returned: its night meets its requirements.
+    pub fn can_install(&self, snapshot: &Snapshot, file: &Listed) -> Result<bool, Error> {
+        if !file.name.is_wheel() || !Family::may_matter(&snapshot.ledger, file.date) {
+            return Ok(true);
+        }
+        let family = Family::of(snapshot, &*snapshot.manifest_or_empty(file.date)?)?;
+        Ok(self.machine.can_resolve(file, &family))
+    }
+
+    /// Returns the one of `files` that an installer takes. With a `night`, it returns that night's, or else the last before it.
+    /// If the requirements of none can be met, it passes over that.
+    pub fn choose<'f>(
+        &self,
+        snapshot: &Snapshot,
+        files: &'f [Listed],
+        night: Option<Night>,
+    ) -> Result<Option<&'f Listed>, Error> {
+        let files = if let Some(night) = night {
+            Vec::from_iter(
+                main_line(files)
+                    .into_iter()
+                    .rev()
+                    .filter(|file| file.date <= night),
+            )
+        } else {
+            let mut newest_first = Vec::from_iter(files);
+            newest_first.sort_by(|a, b| b.rank().cmp(&a.rank()));
+            newest_first
+        };
+        for file in &files {
+            if self.can_install(snapshot, file)? {
+                return Ok(Some(file));
+            }
+        }
+        Ok(files.first().copied())
+    }
+
     fn search(&self, snapshot: &Snapshot) -> Result<Available, Error> {
         let mut available = Available::default();
         for project in snapshot.ledger.projects.keys() {
@@ -149,7 +193,7 @@ impl Wanted {
             }
             snapshot.each_listed(project, |file| {
                 let kind = file.name.file_kind();
-                if !file.is_offered() || kind.installation().is_none() {
+                if !file.is_installable() || kind.installation().is_none() {
                     return Ok(());
                 }
                 available.targets.insert(file.target());

@@ -14,6 +14,7 @@ use nightwheel_core::{BestEffort, Cancel, Clock, Events, Night, SystemClock, Tim
 
 use super::monitor::{Health, Monitor};
 use super::{Host, Task, Timetable, run_loop};
+use crate::night::notify::compose::note_outage;
 use crate::night::notify::send::{self as notify, Message};
 use crate::{Context, Error, NightReport, load_plan, publish, select, today};
 
@@ -154,6 +155,7 @@ impl Service<'_> {
         if self.announced.replace(night) != Some(night) {
             let config = &self.config;
             let message = Message::of_error(&config.site(), night, error);
+            note_outage(&config.work);
             notify::send(
                 &config.file.notify,
                 &message,

@@ -101,7 +101,10 @@ impl Timetable {
                 let has_only_uploads = entry.jobs == 0
                     && matches!(
                         entry.state,
-                        NightState::Complete | NightState::Unfinished | NightState::Failed
+                        NightState::Complete
+                            | NightState::Unfinished
+                            | NightState::Failed
+                            | NightState::Yanked
                     );
                 if !has_only_uploads || age > self.catch_up {
                     continue;

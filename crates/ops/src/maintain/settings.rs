@@ -53,18 +53,20 @@ fn index_loss(ledger: &Ledger, wanted: &Site) -> Option<IndexLoss> {
 }
 
 impl Context {
-    /// Refuses a config that would empty the index, unless its new default is among the variants
+    /// Refuses a variant whose name the store needs, and a config that would empty the index, unless its new default is among the variants
     /// that this run publishes. The channel then keeps its old default until the new one has wheels.
     pub fn check_settings<'a>(
         &self,
         ledger: &Ledger,
-        mut published: impl Iterator<Item = &'a Variant>,
+        published: impl Iterator<Item = &'a Variant>,
     ) -> Result<(), Error> {
+        let published = Vec::from_iter(published);
+        ledger.check_variants(published.iter().copied())?;
         let Some(loss) = index_loss(ledger, &self.channel.wanted_site(&ledger.site)) else {
             return Ok(());
         };
         if let Some(wanted) = &loss.wanted
-            && published.any(|variant| variant.same_as(wanted))
+            && published.iter().any(|variant| variant.same_as(wanted))
         {
             return Ok(());
         }

@@ -6,6 +6,7 @@ use nightwheel_channel::format::Listed;
 use nightwheel_channel::{self as channel, Snapshot};
 use nightwheel_core::{FileName, Night, Pattern};
 
+use super::consequences::warn_of_broken_nights;
 use crate::{Context, Error};
 
 /// The files of any of `nights` whose names match any of `patterns`. An empty list allows all.
@@ -20,13 +21,16 @@ pub struct YankRequest {
 pub fn yank(context: &Context, request: &YankRequest) -> Result<Vec<FileName>, Error> {
     let channel = &context.channel;
     channel.existing()?;
-    let files = select_files(&channel.open_for_writing()?, request)?;
+    let before = channel.open_for_writing()?;
+    let files = select_files(&before, request)?;
     let files: Vec<_> = files
         .into_iter()
         .map(|file| (file.date, file.name))
         .collect();
     let changed = channel.yank(&files, request.reason.as_deref())?;
     channel.render()?;
+    let own_nights = Vec::from_iter(files.iter().map(|(night, _)| *night));
+    warn_of_broken_nights(context, &before.ledger, &own_nights)?;
     Ok(changed)
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nightwheel_build::job::NightRun;
 use nightwheel_channel::format::{ChangesSinceSuccess, JobRecord, Manifest, Tools};
-use nightwheel_channel::{Error, Snapshot};
+use nightwheel_channel::{Channel, Error, Snapshot};
 use nightwheel_core::{JobId, Name, Night, Outcome};
 
 use crate::commits::commits_between;
@@ -77,12 +77,14 @@ fn changes_of_job(
         .filter(|date| start < Some(*date) && *date != last_good && *date <= night)
         .take(MAX_NIGHTS_BACK);
     let commit_of = |manifest: &Manifest, recipe: &Name| {
-        let own = manifest.job(&job.id).filter(|own| own.recipe.is(recipe))?;
-        // An attempt that could not fetch its source has no commit.
-        own.result()
-            .into_iter()
-            .chain(own.attempts.iter().rev())
+        let jobs = manifest.with_needs(manifest.job(&job.id)?);
+        let own = jobs.into_iter().find(|it| it.recipe.is(recipe))?;
+        let mut attempts = own.result().into_iter().chain(own.attempts.iter().rev());
+        // A job that a check or another job has stopped has no commit of its own, and would have built the night's.
+        let pin = || Some(manifest.sources.get(recipe)?.commit.clone());
+        attempts
             .find_map(|attempt| attempt.commit.clone())
+            .or_else(pin)
     };
     let commits = commits_between(snapshot, Some(last_good), nights, commit_of)?;
     let good_record = snapshot.manifest_or_empty(last_good)?;
@@ -92,7 +94,9 @@ fn changes_of_job(
         .is_some_and(|recipe| commit_of(&good_record, recipe).is_some());
     changes.lacks_commits = !has_base || !commits.omissions.is_empty();
     changes.commit_count = commits.count;
-    changes.commits = commits.changes.into_iter().take(MAX_COMMITS).collect();
+    // The cause is among the first commits after the last good night.
+    let newer = commits.changes.len().saturating_sub(MAX_COMMITS);
+    changes.commits = commits.changes.into_iter().skip(newer).collect();
     let earlier_tools = snapshot.tools_of(&good_record, &job.id)?;
     changes.tools = tools
         .zip(earlier_tools)
@@ -105,12 +109,20 @@ pub(crate) fn diagnose(run: &NightRun) -> Result<(), Error> {
     if run.agenda.jobs.is_empty() {
         return Ok(());
     }
-    let snapshot = run.channel.snapshot()?;
-    let record = snapshot.manifest_or_empty(run.night)?;
-    let tools = run.tools.of_jobs();
-    let changes = changes_since_success(&snapshot, &record, &tools)?;
+    record_diagnosis(run.channel, run.night, &run.tools.of_jobs())
+}
+
+/// Like [`diagnose`], for any run. `tools` are those of the jobs that it has built.
+pub(crate) fn record_diagnosis(
+    channel: &Channel,
+    night: Night,
+    tools: &BTreeMap<JobId, Tools>,
+) -> Result<(), Error> {
+    let snapshot = channel.snapshot()?;
+    let record = snapshot.manifest_or_empty(night)?;
+    let changes = changes_since_success(&snapshot, &record, tools)?;
     if tools.is_empty() && changes == record.changes_since_success {
         return Ok(());
     }
-    run.channel.record_diagnosis(run.night, &tools, &changes)
+    channel.record_diagnosis(night, tools, &changes)
 }

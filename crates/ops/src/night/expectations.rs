@@ -17,11 +17,11 @@ pub(crate) fn of_config(config: &Config) -> Result<Expectations, crate::error::E
     let tests = night_suites(&config.file)?;
     Ok(Expectations {
         stated: tables.flat_map(ExpectSettings::combinations).collect(),
-        expects_usual: false,
         tests: tests
             .iter()
             .map(|(name, suite)| (name.clone(), suite_digest(suite)))
             .collect(),
+        ..Expectations::default()
     })
 }
 

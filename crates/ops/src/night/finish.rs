@@ -2,9 +2,8 @@
 
 use nightwheel_build::job::{RunContext, run_night_tests};
 use nightwheel_build::plan::PublishRequest;
-use nightwheel_channel::Publisher;
-use nightwheel_channel::UpcomingSiblings;
 use nightwheel_channel::format::{Gap, GapKind, NightState};
+use nightwheel_channel::{Mended, Publisher, UpcomingSiblings};
 use nightwheel_core::describe;
 
 use crate::context::Context;
@@ -53,18 +52,18 @@ pub(crate) fn finish_night(
         let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
         let publisher = Publisher::new(channel, night, upcoming, scratch.path().to_owned());
         match publisher.mend() {
-            Ok(names) => {
-                for name in names {
-                    context.events.note(format!(
-                        "published {name}, whose requirements name the siblings that the night now has"
-                    ));
+            Ok(mended) => {
+                for wheel in mended {
+                    context.events.note(match wheel {
+                        Mended::Version(name) => format!("published {name}, unchanged but for its version, so that the fix has every wheel"),
+                        Mended::Requirements(name) => format!("published {name}, whose requirements name the siblings that the night now has"),
+                    });
                 }
             }
             // The night's gaps say what is left unresolved, and the next run tries again.
-            Err(error) => context.events.warn(format!(
-                "a wheel's requirements were not mended: {}",
-                describe(&error)
-            )),
+            Err(error) => context
+                .events
+                .warn(format!("a wheel was not mended: {}", describe(&error))),
         }
         dependencies::refresh(context, &[night]);
         if !context.config.file.test.is_empty() {
@@ -76,6 +75,9 @@ pub(crate) fn finish_night(
     channel.render_after_commit()?;
 
     let snapshot = channel.recent_snapshot()?;
+    for warning in snapshot.stale_default_index(night)? {
+        context.events.warn_about(&warning);
+    }
     Ok(NightResult {
         state: snapshot.ledger.nights.get(&night).map(|entry| entry.state),
         gaps: snapshot.manifest_or_empty(night)?.gaps.clone(),

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_channel::format::{FileRecord, JobRecord, Manifest, NightState, TestOutcome};
+use nightwheel_channel::format::{
+    FileRecord, GapKind, JobRecord, Manifest, NightState, TestOutcome,
+};
 use nightwheel_channel::{self as channel, Snapshot};
 use nightwheel_core::{Artifact, PlatformTag, Requirement, date_in};
 
@@ -26,6 +28,8 @@ pub(super) fn against(
             night
                 .gaps
                 .iter()
+                // A yank speaks only against the files that it concerns, which come next.
+                .filter(|gap| gap.kind != GapKind::Yanked)
                 .map(|gap| format!("it is incomplete: {}", gap.message)),
         );
         objections.extend(

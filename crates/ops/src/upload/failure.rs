@@ -1,5 +1,6 @@
 //! Records that a job which runs elsewhere has failed.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
@@ -12,6 +13,7 @@ use nightwheel_core::{Events, JobId, Night, Outcome, Platform, Revision};
 
 use crate::context::Context;
 use crate::error::Error;
+use crate::night::diagnosis::record_diagnosis;
 use crate::night::expectations;
 use crate::night::notify::compose as notices;
 use crate::warning::Warning;
@@ -50,6 +52,7 @@ pub fn report_failure(
         attempt.log = Some(channel.upload_log(night, id, log.path())?);
     }
     channel.record_outside_failure(night, &job, &attempt, &expectations)?;
+    record_diagnosis(channel, night, &BTreeMap::new())?;
     channel.render()?;
     notices::announce_change(context, night, &before);
     Ok(())

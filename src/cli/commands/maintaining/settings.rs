@@ -31,7 +31,10 @@ impl Setting {
                 .is_some()
                 .then_some("default_variant"),
             Self::PublicUrl => stated.public_url.is_some().then_some("store.public_url"),
-            Self::Retention => stated.retention.is_some().then_some("retention.nights"),
+            Self::Retention => stated
+                .retention
+                .and_then(|it| it.nights)
+                .and(Some("retention.nights")),
             Self::Dependencies => config.file.dependencies.is_some().then_some("dependencies"),
         }
     }
@@ -43,7 +46,7 @@ fn without(mut site: Site, settings: &[Setting]) -> Site {
             Setting::Title => site.title.clear(),
             Setting::DefaultVariant => site.default_variant = None,
             Setting::PublicUrl => site.public_url = None,
-            Setting::Retention => site.retention = None,
+            Setting::Retention => (site.retention, site.retention_terms) = (None, None),
             Setting::Dependencies => {}
         }
     }

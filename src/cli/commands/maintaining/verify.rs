@@ -2,7 +2,7 @@
 
 use nightwheel_channel::sign::PublicKey;
 use nightwheel_channel::verify::{Problem, Verdict, verify};
-use nightwheel_core::{Area, Key, Page};
+use nightwheel_core::{Area, IndexScope, Key, Page};
 use nightwheel_package::audit::Severity;
 use nightwheel_store as store;
 
@@ -54,7 +54,7 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         for obstacle in store::obstacles_to_installing(url, needs_other_index) {
             verdict.problems.insert(Problem {
                 severity: Severity::Warning,
-                path: Page::index_root(None).key(),
+                path: Page::index_root(IndexScope::All).key(),
                 message: format!(
                     "does not suit every installer: {}; {}",
                     obstacle.what,

@@ -45,10 +45,7 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
     if args.platform.is_none() && files.iter().any(client::depends_on_python) {
         args.choosing.check_python_is_known(&wanted)?;
     }
-    let file = match night.filter(|_| args.date.is_some()) {
-        Some(night) => files.iter().find(|file| file.date <= night),
-        None => files.iter().max_by_key(|file| file.rank()),
-    };
+    let file = wanted.choose(&snapshot, &files, night.filter(|_| args.date.is_some()))?;
     let file = file.ok_or_else(|| {
         Error::NoSuch(format!(
             "such file on that date or before; the first is of {}",
@@ -65,7 +62,7 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         night.filter(|night| *night != file.date && (args.date.is_some() || !names_version))
     {
         let lack = if files.iter().any(|it| it.date == night) {
-            "has only a lower version"
+            "has only a lower version, or one that does not install"
         } else {
             "has no such file"
         };

@@ -52,12 +52,13 @@ struct Failure {
     tail: Vec<String>,
     #[serde(flatten)]
     changes: ChangesSinceSuccess,
-    /// The commands that print its log, and that run it again.
+    /// The commands that print its log, that run it again, and that build the newest commit of its branch.
     commands: Vec<String>,
 }
 
 /// How many commits and lines of the log are shown for one failure.
 const MAX_SHOWN: usize = 5;
+const MAX_GAPS: usize = 30;
 
 pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
     let opened = args.reading.open(session, None)?;
@@ -87,6 +88,11 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         }
         _ => Vec::new(),
     };
+    if let Some(night) = status.last_complete {
+        for warning in snapshot.stale_default_index(night)? {
+            session.events.warn_about(&warning);
+        }
+    }
     let mut failures = Vec::new();
     let failing = snapshot.history()?.failing(&ledger);
     for night in BTreeSet::from_iter(failing.values()) {
@@ -120,8 +126,9 @@ fn failures_on(snapshot: &Snapshot, date: Night) -> Result<Vec<Failure>, Error> 
         let job = record.job(&id);
         let attempt = job.and_then(JobRecord::result);
         let mut commands = vec![format!("nightwheel logs {id} --date {date}")];
-        if job.is_some_and(|job| !job.is_outside()) {
-            commands.push(format!("nightwheel publish --date {date} --job {id}"));
+        if let Some(retry) = job.and_then(|job| record.retry_commands(job)) {
+            commands.push(retry.as_pinned);
+            commands.extend(retry.with_fix);
         }
         failures.push(Failure {
             error: attempt.and_then(|it| it.error.clone()).unwrap_or_default(),
@@ -156,7 +163,8 @@ fn failure_lines(failure: &Failure) -> Vec<String> {
         } else {
             format!("  {commits} since its last good night, {night}")
         });
-        let shown = changes.commits.iter().take(MAX_SHOWN);
+        // The first commits are the likeliest cause.
+        let shown = changes.commits.iter().rev().take(MAX_SHOWN);
         lines.extend(
             shown.map(|it| format!("    {} {} ({})", it.commit.short(), it.subject, it.author)),
         );
@@ -213,15 +221,18 @@ fn lines(report: &Report, ledger: &Ledger, zone: Zone) -> Vec<String> {
     });
     let mut lines = table(["job", "last good night", "age", ""], rows);
     if let Some(newest) = status.nights.first() {
-        let state = match (ledger.nights[&newest.date].yanked, newest.state) {
-            (0, state) => state.to_string(),
-            (yanked, NightState::Complete) => {
-                format!("the files of {} are yanked", count(yanked, "job"))
-            }
-            (yanked, state) => format!("{state}, with {yanked} yanked"),
-        };
+        let state = ledger.nights[&newest.date].label();
         lines.push(format!("newest night: {}, {state}", newest.date));
-        lines.extend(report.gaps.iter().map(|gap| format!("  {gap}")));
+        lines.extend(
+            report
+                .gaps
+                .iter()
+                .take(MAX_GAPS)
+                .map(|gap| format!("  {gap}")),
+        );
+        if let Some(more @ 1..) = report.gaps.len().checked_sub(MAX_GAPS) {
+            lines.push(format!("  and {more} more"));
+        }
     }
     lines.push(format!(
         "last complete night: {}",

@@ -45,10 +45,15 @@ pub fn run_night_tests(
     cache: &source::SourceContext,
 ) -> Result<bool, channel::Error> {
     let record = run.channel.snapshot()?.manifest_or_empty(run.night)?;
-    let is_about_tests = |gap: &Gap| matches!(gap.kind, GapKind::Untested | GapKind::TestFailed);
+    let lets_tests_run = |gap: &Gap| {
+        matches!(
+            gap.kind,
+            GapKind::Untested | GapKind::TestFailed | GapKind::Yanked
+        )
+    };
     if record.state_by_jobs() != NightState::Complete
         || record.jobs.is_empty() && record.files.is_empty()
-        || !record.gaps.iter().all(is_about_tests)
+        || !record.gaps.iter().all(lets_tests_run)
     {
         return Ok(false);
     }

@@ -76,8 +76,16 @@ impl ToolRegistry {
     pub(crate) fn note(&self, job: &JobId, mut tools: Tools, log: &Log, workspace: &Workspace) {
         // This writes out what the masker holds back.
         log.tail();
+        let mut from_logs = Tools::default();
         for path in [log.path(), &workspace.source().join(PIP_LOG)] {
-            read_log(path, &mut tools).best_effort("most builds have no log of pip's");
+            read_log(path, &mut from_logs).best_effort("most builds have no log of pip's");
+        }
+        for (mut name, version) in from_logs.0 {
+            // pip's own copy of a tool is another one than the machine's, and a build that fails early never installs it.
+            if tools.0.contains_key(&name) {
+                name.push_str(" (from pip)");
+            }
+            tools.0.insert(name, version);
         }
         if !tools.0.is_empty() {
             let versions = tools.0.iter();

@@ -1,9 +1,6 @@
 //! Writes for a POSIX shell: quoting, checked pipelines, and the status file that a script leaves.
 
-/// Quotes a word for a POSIX shell.
-pub fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
+pub use nightwheel_core::text::quote;
 
 pub(crate) fn quote_all(words: &[String]) -> String {
     let quoted: Vec<_> = words.iter().map(|word| quote(word)).collect();

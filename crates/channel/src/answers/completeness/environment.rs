@@ -1,8 +1,11 @@
 //! A machine, a Python and an index, and which wheels install there.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
-use nightwheel_core::{AbiTag, Arch, Platform, PythonTag, Variant, Version, WheelName};
+use nightwheel_core::{
+    AbiTag, Arch, Libc, MacArch, Platform, PythonTag, Variant, Version, WheelName,
+};
 use pep440_rs::VersionSpecifiers;
 use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
 
@@ -11,23 +14,86 @@ use crate::format::Listed;
 /// The last part of a Python's version is not in any tag, so a late one is assumed.
 const LATE_PATCH: u16 = 99;
 
+/// The versions of Python 3 that are tried for wheels which name none.
+const COMMON_PYTHONS: RangeInclusive<u16> = 9..=14;
+/// The machines that are tried for wheels which are all pure.
+pub(crate) const COMMON_MACHINES: [Platform; 3] = [
+    Platform::Linux(Arch::X86_64, Libc::Glibc),
+    Platform::Windows(Arch::X86_64),
+    Platform::MacOs(MacArch::Arm64),
+];
+/// The stable ABI of free-threaded builds.
+const ABI3T: &str = "abi3t";
+
+/// Returns the machines that a platform names. `any` names none.
+pub(crate) fn machines_of(platform: Platform) -> Vec<Platform> {
+    match platform {
+        Platform::Any => Vec::new(),
+        Platform::MacOs(MacArch::Universal2) => [MacArch::Arm64, MacArch::X86_64]
+            .map(Platform::MacOs)
+            .into(),
+        one => vec![one],
+    }
+}
+
 /// A Python 3.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Python {
+pub struct Python {
     minor: u16,
     abi: AbiTag,
 }
 
 impl Python {
     /// Returns the usual build of `CPython` 3.`minor`.
-    pub(crate) fn cpython(minor: u16) -> Self {
+    pub fn cpython(minor: u16) -> Self {
+        Self::build_of_cpython(minor, false)
+    }
+
+    fn build_of_cpython(minor: u16, free_threaded: bool) -> Self {
         let abi = AbiTag::CPython {
             major: 3,
             minor,
-            free_threaded: false,
+            free_threaded,
             flags: String::new(),
         };
         Self { minor, abi }
+    }
+
+    /// Returns the Pythons that most users have.
+    pub fn common() -> impl Iterator<Item = Self> {
+        COMMON_PYTHONS.map(Self::cpython)
+    }
+
+    /// Returns the Pythons that a wheel's tags mention, also as the oldest of a range.
+    pub(crate) fn mentioned_by(wheel: &WheelName) -> Vec<Self> {
+        let oldest = tag_pairs(wheel).filter_map(|pair| match pair {
+            (PythonTag::CPython { major: 3, minor }, AbiTag::Other(abi)) if abi == ABI3T => {
+                Some(Self::build_of_cpython(minor, true))
+            }
+            (PythonTag::CPython { major: 3, minor }, AbiTag::Abi3)
+            | (
+                PythonTag::Generic {
+                    major: 3,
+                    minor: Some(minor),
+                },
+                _,
+            ) => Some(Self::cpython(minor)),
+            _ => None,
+        });
+        oldest.chain(Self::named_by(wheel)).collect()
+    }
+
+    /// Returns its short name: `3.12`, `3.13t` or `pypy3.10`.
+    pub(crate) fn label(&self) -> String {
+        let minor = self.minor;
+        match &self.abi {
+            // Up to 3.7, every usual build had the flag `m`.
+            AbiTag::CPython { flags, .. } => {
+                let threading = if self.is_free_threaded() { "t" } else { "" };
+                format!("3.{minor}{threading}{}", flags.trim_end_matches('m'))
+            }
+            _ => format!("pypy3.{minor}"),
+        }
     }
 
     /// Returns the Pythons that a wheel was built for one by one. A pure or `abi3` wheel has none.
@@ -60,7 +126,7 @@ impl Python {
     }
 
     /// Whether the wheel's tags and its `Requires-Python` both allow this Python.
-    pub(crate) fn can_use(&self, file: &Listed) -> bool {
+    pub fn can_use(&self, file: &Listed) -> bool {
         let Some(wheel) = file.name.wheel() else {
             return false;
         };
@@ -83,6 +149,9 @@ impl Python {
             }
             (PythonTag::CPython { major: 3, minor }, AbiTag::Abi3) => {
                 self.is_cpython() && !self.is_free_threaded() && *minor <= self.minor
+            }
+            (PythonTag::CPython { major: 3, minor }, AbiTag::Other(abi)) if abi == ABI3T => {
+                self.is_free_threaded() && *minor <= self.minor
             }
             _ => *abi == self.abi,
         }
@@ -107,20 +176,18 @@ impl fmt::Display for Python {
 
 /// Where a wheel is installed.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Environment {
+pub struct Environment {
     /// A platform that one machine has, so neither `any` nor `macos-universal2`.
-    pub(crate) machine: Platform,
+    pub machine: Platform,
     /// The variant whose index is used.
-    pub(crate) variant: Option<Variant>,
-    pub(crate) python: Python,
+    pub variant: Option<Variant>,
+    pub python: Python,
 }
 
 impl Environment {
-    /// Whether the index lists the wheel, and the machine and the Python can use it.
-    pub(crate) fn can_install(&self, wheel: &Listed) -> bool {
-        wheel.is_in_index_of(self.variant.as_ref())
-            && wheel.runs_on(self.machine)
-            && self.python.can_use(wheel)
+    /// Whether the machine and the Python can use the wheel.
+    pub(crate) fn can_run(&self, wheel: &Listed) -> bool {
+        wheel.runs_on(self.machine) && self.python.can_use(wheel)
     }
 
     /// Returns the values that a requirement's marker is compared with.

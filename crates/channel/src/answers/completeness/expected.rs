@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_core::{Night, Platform, ProjectName};
+use nightwheel_core::{Night, Platform, ProjectName, Variant};
 
 use crate::answers::records::Records;
 use crate::error::Error;
 use crate::format::{
-    Cell, Expectation, Expectations, FileRecord, Gap, GapKind, History, JobRecord, Ledger, Manifest,
+    Cell, Expectation, Expectations, FileRecord, Gap, GapKind, History, JobRecord, Ledger,
+    Manifest, RemovedFile, WheelSet,
 };
 
 /// How many earlier nights decide what a channel with no recipes and no `[[expect]]` expects.
@@ -25,13 +26,7 @@ pub(crate) struct Awaited {
 }
 
 impl Awaited {
-    /// `ledger` says which targets have not been retired.
-    pub(crate) fn of(
-        records: &dyn Records,
-        ledger: &Ledger,
-        manifest: &Manifest,
-        expectations: &Expectations,
-    ) -> Result<Self, Error> {
+    pub(crate) fn of(manifest: &Manifest, expectations: &Expectations) -> Self {
         let is_held = |expectation: &&Expectation| match expectation {
             // Once a job is planned, its own outcome speaks for it.
             Expectation::Job { id, .. } => manifest.job(id).is_some(),
@@ -40,21 +35,48 @@ impl Awaited {
                 .iter()
                 .any(|file| expectation.is_met_by(file)),
         };
-        let is_sibling = |it: &Expectation| matches!(it, Expectation::Sibling { .. });
-        let follows_history = expectations.expects_usual
-            && expectations.stated.iter().all(is_sibling)
-            && !manifest.has_recipe_jobs();
-        let mut usual = BTreeSet::new();
-        if follows_history {
-            usual = missing_usual_targets(&*records.history()?, ledger, manifest);
+        let mut usual = expectations.usual.clone();
+        if !usual.is_empty() {
+            usual = &usual - &delivered_targets(manifest);
         }
         let stated = expectations.stated.iter().filter(|it| !is_held(it));
         let jobs = manifest.jobs.iter().filter(|job| !job.outcome.is_success());
-        Ok(Self {
+        Self {
             stated: stated.cloned().collect(),
             usual,
             jobs: jobs.cloned().collect(),
-        })
+        }
+    }
+
+    /// Returns the wheels that are awaited. A job is taken to make those that it made when it last succeeded, and if it never has, any.
+    pub(super) fn wheels(&self, ledger: &Ledger) -> BTreeSet<WheelSet> {
+        let mut wheels = BTreeSet::new();
+        let mut add = |id: &str, project: Option<&ProjectName>, variant: Option<&Variant>| {
+            let target = ledger.targets.get(id);
+            let variant = variant.or(target.and_then(|it| it.variant.as_ref()));
+            let projects = match target.and_then(|it| it.wheels.as_ref()) {
+                Some(known) => known.iter().map(Some).collect(),
+                None => vec![project],
+            };
+            wheels.extend(projects.into_iter().map(|project| WheelSet {
+                project: project.cloned(),
+                variant: variant.cloned(),
+            }));
+        };
+        for job in &self.jobs {
+            add(job.id.as_str(), None, job.variant.as_ref());
+        }
+        for id in &self.usual {
+            add(id, None, None);
+        }
+        for expectation in &self.stated {
+            let variant = match expectation {
+                Expectation::Files { variant, .. } => variant.as_ref(),
+                Expectation::Job { .. } | Expectation::Sibling { .. } => None,
+            };
+            add(&expectation.to_string(), expectation.project(), variant);
+        }
+        wheels
     }
 
     /// Whether the night is waiting for a successor of this file from an earlier night.
@@ -100,9 +122,42 @@ impl Awaited {
         let usual = usual.map(|id| (id.clone(), "the nights before held it"));
         stated
             .chain(usual)
-            .map(|(id, why)| Gap::new(GapKind::Missing, format!("`{id}` is missing, and {why}")))
+            .map(|(id, why)| {
+                let message = format!("`{id}` is missing, and {why}");
+                Gap::of_target(GapKind::Missing, id, message)
+            })
             .collect()
     }
+}
+
+impl Expectations {
+    /// Works out which uploads the night of `manifest` lacks, if it goes by the nights before it.
+    pub(crate) fn follow_history(
+        &mut self,
+        records: &dyn Records,
+        manifest: &Manifest,
+    ) -> Result<(), Error> {
+        if !self.expects_usual {
+            return Ok(());
+        }
+        let is_sibling = |it: &Expectation| matches!(it, Expectation::Sibling { .. });
+        self.usual.clear();
+        if self.stated.iter().all(is_sibling) && !manifest.has_recipe_jobs() {
+            self.usual = missing_usual_targets(&*records.history()?, records.ledger(), manifest);
+        }
+        Ok(())
+    }
+}
+
+/// Returns the targets that have brought files to the night. The loss of such a file is a gap of another kind.
+fn delivered_targets(manifest: &Manifest) -> BTreeSet<String> {
+    let removed = manifest.removed.iter().filter(|file| !file.was_spare);
+    manifest
+        .files
+        .iter()
+        .map(FileRecord::target)
+        .chain(removed.map(RemovedFile::target))
+        .collect()
 }
 
 /// Returns the targets that each of the last few nights before `night` held, newest night first.
@@ -142,7 +197,7 @@ fn missing_usual_targets(
     manifest: &Manifest,
 ) -> BTreeSet<String> {
     let recent = held_before(history, ledger, manifest.date);
-    let tonight: BTreeSet<String> = manifest.files.iter().map(FileRecord::target).collect();
+    let tonight = delivered_targets(manifest);
 
     let mut usual: BTreeSet<String> = recent.iter().flatten().cloned().collect();
     let is_constant = |id: &String| recent.iter().all(|held| held.contains(id));

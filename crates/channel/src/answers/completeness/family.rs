@@ -1,61 +1,231 @@
 //! Gathers a night's *family*: its wheels, with the requirements that they have on each other.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use nightwheel_core::parallel::in_parallel;
-use nightwheel_core::{ProjectName, Requirement, Version, date_in};
+use nightwheel_core::{
+    FileName, Night, Platform, ProjectName, Requirement, Variant, Version, date_in,
+};
 
+use super::environment::Environment;
 use super::expected::Awaited;
-use super::resolver::{Dependency, Wheel};
-use crate::answers::records::{Records, own_and_carried_files, pinned_files};
+use super::losses::makes_up_for;
+use super::resolver::{Dependency, Resolver, Unmet, Wheel, Wheels};
+use crate::answers::records::{Borrowed, Records};
 use crate::error::Error;
-use crate::format::Manifest;
+use crate::format::{FileRecord, Ledger, Listed, Manifest, RemovedFile};
 
 /// How many wheels' requirements are looked up at a time.
 const MAX_LOOKUPS: usize = 8;
 
-/// Returns the wheels that installers may choose on this night. A requirement on any other
+/// The wheels of one night and those that it borrows, withdrawn or not. A requirement on any other
 /// project is left out, because another index meets it.
-pub(crate) fn family(
-    records: &dyn Records,
-    manifest: &Manifest,
-    awaited: &Awaited,
-) -> Result<Vec<Wheel>, Error> {
-    let mut files = own_and_carried_files(records, manifest)?;
-    files.retain(|file| file.listed.name.is_wheel());
-    let mut projects = BTreeSet::from_iter(files.iter().map(|file| file.listed.name.project()));
-    projects.extend(awaited.likely_wheels().into_iter().map(|(it, _)| it));
-    projects.extend(manifest.removed.iter().map(|file| file.name.project()));
+#[derive(Default)]
+pub struct Family {
+    pub(super) wheels: Wheels,
+    /// The projects whose wheels are still to come, with their platforms where those are known.
+    pub(super) to_come: Vec<(ProjectName, Option<Platform>)>,
+    /// The wheels that were removed or lost, with nothing in their place.
+    pub(super) gone: Vec<Listed>,
+    /// The place of each wheel among those of its project and variant.
+    places: HashMap<FileName, usize>,
+}
 
-    // Only this channel can have a nightly of one of its own projects.
-    let names_a_nightly = |project: &ProjectName, version: &Version| {
-        date_in(version).is_some() && records.ledger().projects.contains_key(project)
-    };
-    let mut pins = files.iter().flat_map(|file| &file.pins);
-    if projects.len() < 2 && !pins.any(|pin| names_a_nightly(&pin.project, &pin.version)) {
-        return Ok(Vec::new());
+impl Family {
+    /// Whether the wheels of `night` may require one another. If not, there is no need to read its manifest.
+    pub fn may_matter(ledger: &Ledger, night: Night) -> bool {
+        // The only project's wheels may require one that has never come.
+        ledger.projects.len() > 1
+            || ledger
+                .nights
+                .get(&night)
+                .is_some_and(|it| !it.held_back.is_empty())
     }
-    files.extend(pinned_files(records, manifest)?);
-    files.retain(|file| file.listed.is_offered());
 
-    let is_on_family = |requirement: &Requirement| {
-        let project = &requirement.project;
-        projects.contains(project)
-            || requirement
-                .exact()
-                .is_some_and(|it| names_a_nightly(project, it))
-    };
-    in_parallel(&files, MAX_LOOKUPS, |file| {
-        let mut requirements = records.requirements_of(&file.listed, manifest)?;
-        requirements.retain(is_on_family);
-        let dependencies = requirements.into_iter().map(|requirement| Dependency {
-            marker: requirement.marker(),
-            requirement,
-        });
-        Ok(Wheel {
-            project: file.listed.name.project(),
-            listed: file.listed.clone(),
-            dependencies: dependencies.collect(),
+    pub fn of(records: &dyn Records, manifest: &Manifest) -> Result<Self, Error> {
+        let awaited = Awaited::of(manifest, &manifest.expectations);
+        Self::gather(
+            records,
+            manifest,
+            &Borrowed::of(records, manifest)?,
+            &awaited,
+        )
+    }
+
+    pub(super) fn gather(
+        records: &dyn Records,
+        manifest: &Manifest,
+        borrowed: &Borrowed,
+        awaited: &Awaited,
+    ) -> Result<Self, Error> {
+        let retired = &manifest.expectations.retired;
+        let is_member = |file: &&FileRecord| {
+            file.listed.name.is_wheel()
+                && (file.listed.is_offered() || !retired.contains(&file.target()))
+        };
+        let own = Vec::from_iter(
+            manifest
+                .files
+                .iter()
+                .chain(&borrowed.carried)
+                .filter(is_member),
+        );
+        let to_come = if manifest.pruned {
+            Vec::new()
+        } else {
+            awaited.likely_wheels()
+        };
+        let is_missed = |gone: &&RemovedFile| {
+            let mut files = manifest.files.iter().chain(borrowed.files());
+            let target = gone.target();
+            gone.name.is_wheel()
+                && !gone.was_spare
+                && !retired.contains(&target)
+                && !files.any(|file| makes_up_for(file, gone, &target))
+        };
+        let gone = manifest
+            .removed
+            .iter()
+            .chain(&borrowed.gone_carried)
+            .chain(&borrowed.gone_pinned);
+        let gone = Vec::from_iter(
+            gone.filter(is_missed)
+                .map(|file| file.to_listed(manifest.date)),
+        );
+
+        let mut projects = BTreeSet::from_iter(own.iter().map(|file| file.listed.name.project()));
+        projects.extend(to_come.iter().map(|(project, _)| project.clone()));
+        projects.extend(gone.iter().map(|file| file.name.project()));
+        // Only this channel can have a nightly of one of its own projects.
+        let names_a_nightly = |project: &ProjectName, version: &Version| {
+            date_in(version).is_some()
+                && (records.ledger().indexes.has(project)
+                    || manifest.expectations.pinned_projects.contains(project))
+        };
+        let mut pins = own.iter().flat_map(|file| &file.pins);
+        if projects.len() < 2 && !pins.any(|pin| names_a_nightly(&pin.project, &pin.version)) {
+            return Ok(Self::default());
+        }
+
+        let is_on_family = |requirement: &Requirement| match requirement.exact() {
+            Some(version) => {
+                projects.contains(&requirement.project)
+                    || names_a_nightly(&requirement.project, version)
+            }
+            // For what retention has left of a night, newer nights can meet any requirement but an exact one.
+            None => projects.contains(&requirement.project) && !manifest.pruned,
+        };
+        let pinned = borrowed.pinned.iter().map(|file| (&file.listed, true));
+        let files = Vec::from_iter(own.iter().map(|file| (&file.listed, false)).chain(pinned));
+        let wheels = in_parallel(&files, MAX_LOOKUPS, |&(listed, is_only_pinned)| {
+            let holder = if listed.date == manifest.date {
+                None
+            } else {
+                records.manifest(listed.date)?
+            };
+            let mut requirements =
+                records.requirements_of(listed, holder.as_deref().unwrap_or(manifest))?;
+            requirements.retain(is_on_family);
+            let dependencies = requirements.into_iter().map(|requirement| Dependency {
+                marker: requirement.marker(),
+                requirement,
+            });
+            Ok::<_, Error>(Wheel {
+                project: listed.name.project(),
+                listed: listed.clone(),
+                dependencies: dependencies.collect(),
+                is_only_pinned,
+            })
+        })?;
+        Ok(Self {
+            to_come,
+            gone,
+            ..Self::from_wheels(wheels)
         })
-    })
+    }
+
+    fn from_wheels(mut all: Vec<Wheel>) -> Self {
+        all.sort_by(|a, b| b.listed.rank().cmp(&a.listed.rank()));
+        let (mut wheels, mut places) = (Wheels::new(), HashMap::new());
+        for wheel in all {
+            let variants: &mut BTreeMap<_, Vec<_>> =
+                wheels.entry(wheel.project.clone()).or_default();
+            let group = variants
+                .entry(wheel.listed.variant.as_ref().map(Variant::local))
+                .or_default();
+            places.insert(wheel.listed.name.clone(), group.len());
+            group.push(wheel);
+        }
+        Self {
+            wheels,
+            places,
+            ..Self::default()
+        }
+    }
+
+    fn wheel(&self, file: &Listed) -> Option<&Wheel> {
+        let place = *self.places.get(&file.name)?;
+        let variants = self.wheels.get(&file.name.project())?;
+        variants
+            .get(&file.variant.as_ref().map(Variant::local))?
+            .get(place)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Wheel> {
+        self.wheels.values().flat_map(BTreeMap::values).flatten()
+    }
+
+    pub(super) fn resolve<'a>(
+        &'a self,
+        root: &'a Wheel,
+        environment: &Environment,
+    ) -> Result<(), Unmet<'a>> {
+        Resolver::new(&self.wheels, environment).map_or(Ok(()), |resolver| resolver.resolve(root))
+    }
+
+    /// Whether the night can meet the requirements of its wheel `file` there.
+    pub fn resolves(&self, file: &Listed, environment: &Environment) -> bool {
+        let root = self
+            .wheel(file)
+            .filter(|root| !root.dependencies.is_empty());
+        root.is_none_or(|root| self.resolve(root, environment).is_ok())
+    }
+
+    /// Returns the projects that `root` requires, directly or not, under any marker.
+    pub(super) fn required_projects<'a>(&'a self, root: &'a Wheel) -> BTreeSet<&'a ProjectName> {
+        let mut projects = BTreeSet::new();
+        let mut unvisited = vec![root];
+        while let Some(wheel) = unvisited.pop() {
+            for dependency in &wheel.dependencies {
+                let project = &dependency.requirement.project;
+                if *project != root.project && projects.insert(project) {
+                    unvisited.extend(self.wheels_of(project));
+                }
+            }
+        }
+        projects
+    }
+
+    pub(super) fn wheels_of(
+        &self,
+        project: &ProjectName,
+    ) -> impl Iterator<Item = &Wheel> + use<'_> {
+        self.wheels
+            .get(project)
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .flatten()
+    }
+
+    /// Returns the variants of the wheels that `file` requires, directly or not.
+    pub fn variants_required_by(&self, file: &Listed) -> BTreeSet<&Variant> {
+        let projects = self
+            .wheel(file)
+            .into_iter()
+            .flat_map(|root| self.required_projects(root));
+        let wheels = projects.flat_map(|project| self.wheels_of(project));
+        wheels
+            .filter_map(|wheel| wheel.listed.variant.as_ref())
+            .collect()
+    }
 }

@@ -1,9 +1,11 @@
-//! Decides whether a night is complete: it holds what is expected, its wheels resolve among
-//! themselves, and its tests pass. `gaps.rs` puts the three together.
+//! Decides whether a night is complete: it holds what is expected, has lost none of that, its wheels resolve among
+//! themselves, and its tests pass. `assess.rs` puts those together, and works out what follows for the indexes.
 
+pub(crate) mod assess;
 pub(crate) mod environment;
 pub(crate) mod expected;
 pub(crate) mod family;
-pub(crate) mod gaps;
-pub(crate) mod resolver;
-pub(crate) mod unresolved;
+mod losses;
+mod resolver;
+mod shortfall;
+mod unresolved;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_core::{Platform, ProjectName, Requirement, Version};
+use nightwheel_core::{ProjectName, Requirement, Variant};
 use pep508_rs::{ExtraName, MarkerEnvironment, MarkerTree};
 
 use super::environment::Environment;
@@ -23,7 +23,12 @@ pub(crate) struct Wheel {
     pub(crate) listed: Listed,
     pub(crate) project: ProjectName,
     pub(crate) dependencies: Vec<Dependency>,
+    /// Whether it is another night's, and here only because a wheel pins it.
+    pub(crate) is_only_pinned: bool,
 }
+
+/// Wheels by project, and then by the [local part](Variant::local) of their variant. Each list has the newest first.
+pub(super) type Wheels = BTreeMap<ProjectName, BTreeMap<Option<String>, Vec<Wheel>>>;
 
 /// A requirement that cannot be met, and the wheel that has it.
 #[derive(Clone, Copy)]
@@ -41,34 +46,52 @@ struct Partial<'a> {
 }
 
 /// Resolves wheels in one environment.
-pub(crate) struct Resolver<'a> {
-    /// For each project, the wheel that an installer would take of each version.
-    candidates: BTreeMap<&'a ProjectName, BTreeMap<&'a Version, &'a Wheel>>,
+pub(crate) struct Resolver<'a, 'e> {
+    wheels: &'a Wheels,
+    environment: &'e Environment,
     markers: MarkerEnvironment,
+    /// Whether an exact requirement may be met by a wheel that is yanked or replaced, as pip has it.
+    admits_withdrawn: bool,
 }
 
-impl<'a> Resolver<'a> {
+impl<'a, 'e> Resolver<'a, 'e> {
     /// Returns `None` if the environment is no real machine.
-    pub(crate) fn new(family: &'a [Wheel], environment: &Environment) -> Option<Self> {
-        let preference = |wheel: &'a Wheel| {
-            let is_native = wheel.listed.platform != Platform::Any;
-            (is_native, wheel.listed.name.build())
-        };
-        let mut candidates: BTreeMap<_, BTreeMap<_, &Wheel>> = BTreeMap::new();
-        for wheel in family {
-            if environment.can_install(&wheel.listed) {
-                let versions = candidates.entry(&wheel.project).or_default();
-                let best = versions.entry(wheel.listed.name.version()).or_insert(wheel);
-                if preference(wheel) > preference(best) {
-                    *best = wheel;
-                }
-            }
-        }
-        let markers = environment.markers()?;
+    pub(super) fn new(wheels: &'a Wheels, environment: &'e Environment) -> Option<Self> {
         Some(Self {
-            candidates,
-            markers,
+            wheels,
+            environment,
+            markers: environment.markers()?,
+            admits_withdrawn: false,
         })
+    }
+
+    pub(super) fn admitting_withdrawn(self) -> Self {
+        Self {
+            admits_withdrawn: true,
+            ..self
+        }
+    }
+
+    /// Returns the wheel that an installer would take of each version that `requirement` allows, newest first.
+    fn candidates(&self, requirement: &Requirement) -> Vec<&'a Wheel> {
+        let variant = self.environment.variant.as_ref().map(Variant::local);
+        let admits_withdrawn = self.admits_withdrawn && requirement.exact().is_some();
+        let mut wheels: Vec<&Wheel> = Vec::new();
+        for key in BTreeSet::from([None, variant]) {
+            let group = self
+                .wheels
+                .get(&requirement.project)
+                .and_then(|it| it.get(&key));
+            wheels.extend(group.into_iter().flatten().filter(|Wheel { listed, .. }| {
+                (listed.is_offered() || admits_withdrawn)
+                    && requirement.allows(listed.name.version())
+                    && self.environment.can_run(listed)
+            }));
+        }
+        // The sort is stable, so the best tag of each version stays first.
+        wheels.sort_by(|a, b| b.listed.name.version().cmp(a.listed.name.version()));
+        wheels.dedup_by(|a, b| a.listed.name.version() == b.listed.name.version());
+        wheels
     }
 
     /// Checks that `root` can be installed, without any of its extras.
@@ -118,11 +141,10 @@ impl<'a> Resolver<'a> {
         open: Unmet<'a>,
         tries: &mut usize,
     ) -> Result<(), Unmet<'a>> {
-        let versions = self.candidates.get(&open.requirement.project);
         let mut first_failure = None;
-        for (version, wheel) in versions.into_iter().flatten().rev() {
-            if !open.requirement.allows(version) || *tries >= MAX_TRIES {
-                continue;
+        for wheel in self.candidates(open.requirement) {
+            if *tries >= MAX_TRIES {
+                break;
             }
             *tries += 1;
             let mut attempt = partial.clone();

@@ -1,23 +1,15 @@
 //! Finds the wheels that cannot be installed somewhere that the night was built for. It does no I/O.
 
-use crate::answers::current::current;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
 
-use nightwheel_core::{Arch, Libc, MacArch, Night, Platform, ProjectName, Variant};
+use nightwheel_core::{Platform, ProjectName, Variant};
 
-use super::environment::{Environment, Python};
+use super::environment::{COMMON_MACHINES, Environment, Python, machines_of};
+use super::family::Family;
 use super::resolver::{Resolver, Unmet, Wheel};
-use crate::format::{Gap, GapKind, Listed};
-
-/// The versions of Python 3 that are tried for wheels which name none.
-const COMMON_PYTHONS: RangeInclusive<u16> = 9..=14;
-/// The machines that are tried for wheels which are all pure.
-const COMMON_MACHINES: [Platform; 3] = [
-    Platform::Linux(Arch::X86_64, Libc::Glibc),
-    Platform::Windows(Arch::X86_64),
-    Platform::MacOs(MacArch::Arm64),
-];
+use super::shortfall::Shortfall;
+use crate::answers::current::current;
+use crate::format::{Gap, GapKind, Listed, WheelSet};
 
 /// The wheels that one requirement keeps from being installed, and where it does.
 #[derive(Default)]
@@ -26,48 +18,43 @@ struct Casualties {
     environments: BTreeSet<Environment>,
 }
 
-/// Returns a gap for each requirement that some wheel of `night` cannot meet.
-/// `to_come` are the projects that are still expected, with their platforms.
-pub(crate) fn gaps(
-    family: &[Wheel],
-    night: Night,
-    to_come: &[(ProjectName, Option<Platform>)],
-) -> Vec<Gap> {
-    let is_root = |wheel: &&Wheel| wheel.listed.date == night && !wheel.dependencies.is_empty();
-    let mut roots: BTreeMap<Environment, Vec<&Wheel>> = BTreeMap::new();
-    for root in current(family).into_iter().filter(is_root) {
-        for environment in environments(root, family, to_come) {
-            roots.entry(environment).or_default().push(root);
-        }
-    }
-
+/// Adds a gap for each requirement that some current wheel of the night cannot meet.
+pub(super) fn add_unresolved(shortfall: &mut Shortfall, family: &Family) {
     let mut unmet: BTreeMap<(&ProjectName, &str), Casualties> = BTreeMap::new();
-    for (environment, roots) in roots {
-        let Some(resolver) = Resolver::new(family, &environment) else {
-            continue;
-        };
-        for root in roots {
-            if let Err(Unmet { wheel, requirement }) = resolver.resolve(root) {
-                let casualties = unmet.entry((&wheel.project, requirement.summary()));
-                let casualties = casualties.or_default();
-                casualties
-                    .wheels
-                    .insert(root.listed.name.normalised().to_string());
-                casualties.environments.insert(environment.clone());
+    let roots = family.all().filter(|wheel| !wheel.dependencies.is_empty());
+    for root in current(roots.filter(|wheel| !wheel.is_only_pinned)) {
+        for environment in environments(root, family) {
+            let Err(Unmet { wheel, requirement }) = family.resolve(root, &environment) else {
+                continue;
+            };
+            let lenient =
+                Resolver::new(&family.wheels, &environment).map(Resolver::admitting_withdrawn);
+            if lenient.is_some_and(|resolver| resolver.resolve(root).is_ok()) {
+                shortfall.pin_withdrawn.insert(root.listed.name.clone());
             }
+            shortfall.unresolved.insert(WheelSet {
+                project: Some(root.project.clone()),
+                variant: environment.variant.clone(),
+            });
+            let casualties = unmet
+                .entry((&wheel.project, requirement.summary()))
+                .or_default();
+            casualties
+                .wheels
+                .insert(root.listed.name.normalised().to_string());
+            casualties.environments.insert(environment);
         }
     }
-    unmet
-        .into_iter()
-        .map(|((project, requirement), casualties)| Gap {
-            kind: GapKind::Unresolved,
-            message: format!(
-                "`{project}` requires `{requirement}`, which the night cannot supply for {}",
-                describe(&casualties.environments)
-            ),
+    for ((project, requirement), casualties) in unmet {
+        let message = format!(
+            "`{project}` requires `{requirement}`, which the night cannot supply for {}",
+            describe(&casualties.environments)
+        );
+        shortfall.gaps.push(Gap {
             wheels: casualties.wheels,
-        })
-        .collect()
+            ..Gap::new(GapKind::Unresolved, message)
+        });
+    }
 }
 
 fn describe(environments: &BTreeSet<Environment>) -> String {
@@ -79,32 +66,25 @@ fn describe(environments: &BTreeSet<Environment>) -> String {
     }
 }
 
-/// Returns the projects that `root` requires, directly or not, under any marker.
-fn required_projects<'a>(root: &'a Wheel, family: &'a [Wheel]) -> BTreeSet<&'a ProjectName> {
-    let mut projects = BTreeSet::new();
-    let mut unvisited = vec![root];
-    while let Some(wheel) = unvisited.pop() {
-        for dependency in &wheel.dependencies {
-            let project = &dependency.requirement.project;
-            if *project != root.project && projects.insert(project) {
-                unvisited.extend(family.iter().filter(|other| other.project == *project));
-            }
-        }
-    }
-    projects
-}
-
 /// Returns where `root` has to install. What its own tags leave open, the wheels that it requires
 /// decide: a pure wheel need not install on a platform that its native sibling is not built for.
-fn environments(
-    root: &Wheel,
-    family: &[Wheel],
-    to_come: &[(ProjectName, Option<Platform>)],
-) -> Vec<Environment> {
-    let projects = required_projects(root, family);
-    let required = family.iter().filter(|it| projects.contains(&it.project));
-    let required: Vec<&Listed> = required.map(|wheel| &wheel.listed).collect();
-    let to_come = to_come.iter().filter(|(it, _)| projects.contains(it));
+fn environments(root: &Wheel, family: &Family) -> Vec<Environment> {
+    let projects = family.required_projects(root);
+    let required = projects
+        .iter()
+        .flat_map(|project| family.wheels_of(project));
+    let required = required
+        .map(|it| &it.listed)
+        .filter(|it| it.replaced_by.is_none());
+    let gone = family
+        .gone
+        .iter()
+        .filter(|it| projects.contains(&it.name.project()));
+    let required = Vec::from_iter(required.chain(gone));
+    let to_come = family
+        .to_come
+        .iter()
+        .filter(|(it, _)| projects.contains(it));
     let to_come: Vec<Platform> = to_come.filter_map(|(_, platform)| *platform).collect();
 
     let mut environments = Vec::new();
@@ -141,13 +121,6 @@ fn variants<'a>(root: &'a Listed, required: &[&'a Listed]) -> BTreeSet<Option<&'
 }
 
 fn machines(root: &Listed, required: impl Iterator<Item = Platform>) -> BTreeSet<Platform> {
-    let machines_of = |platform| match platform {
-        Platform::Any => Vec::new(),
-        Platform::MacOs(MacArch::Universal2) => [MacArch::Arm64, MacArch::X86_64]
-            .map(Platform::MacOs)
-            .into(),
-        one => vec![one],
-    };
     let own: BTreeSet<Platform> = machines_of(root.platform).into_iter().collect();
     let built_for: BTreeSet<Platform> = required.flat_map(machines_of).collect();
     let first_known = [own, built_for].into_iter().find(|it| !it.is_empty());
@@ -166,12 +139,11 @@ fn pythons(root: &Listed, required: &[&Listed]) -> BTreeSet<Python> {
             python.can_use(wheel) || required.iter().any(is_usable)
         })
     };
-    let common = || COMMON_PYTHONS.map(Python::cpython);
     let choices: [Vec<Python>; 4] = [
         named_by(root),
         required.iter().flat_map(|wheel| named_by(wheel)).collect(),
-        common().filter(suits_every_project).collect(),
-        common().collect(),
+        Python::common().filter(suits_every_project).collect(),
+        Python::common().collect(),
     ];
     choices
         .into_iter()

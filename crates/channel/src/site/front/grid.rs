@@ -3,13 +3,13 @@
 use nightwheel_core::{Night, Outcome};
 use serde::Serialize;
 
-use crate::format::{History, Ledger, NightState, Target};
+use crate::format::{Cell, History, Ledger, Loss, NightState, Target};
 
 const MAX_COLUMNS: usize = 30;
 const MAX_ROWS: usize = 60;
 
 #[derive(Serialize)]
-pub(crate) struct Grid<'a> {
+pub(super) struct Grid<'a> {
     /// The columns, newest first.
     nights: Vec<Column>,
     rows: Vec<Row<'a>>,
@@ -47,19 +47,19 @@ struct Row<'a> {
 struct GridCell {
     /// `None` if the target did not run on that night.
     outcome: Option<Outcome>,
-    /// Whether it succeeded, and its files were then yanked.
-    is_yanked: bool,
+    /// What has happened to its files since.
+    loss: Option<Loss>,
     /// The night to link to, if it has a page.
     link_date: Option<Night>,
 }
 
 impl<'a> Grid<'a> {
-    pub(crate) fn of(ledger: &'a Ledger, history: &History) -> Self {
+    pub(super) fn of(ledger: &'a Ledger, history: &History) -> Self {
         let nights = columns(ledger);
         let mut rows: Vec<Row> = ledger
             .targets
             .iter()
-            .map(|(id, target)| row(id, target, &nights, ledger, history))
+            .map(|(id, target)| row(id, target, &nights, history))
             .collect();
         let more = rows.len().saturating_sub(MAX_ROWS);
         rows.sort_by_key(|row| !row.stale);
@@ -105,59 +105,37 @@ fn columns(ledger: &Ledger) -> Vec<Column> {
     columns
 }
 
-fn row<'a>(
-    id: &'a str,
-    target: &Target,
-    columns: &[Column],
-    ledger: &Ledger,
-    history: &History,
-) -> Row<'a> {
-    // A later success than the last good night was yanked. For an earlier one, only the night's own page knows.
-    let is_yanked = |night: Night| {
-        ledger.nights.get(&night).is_some_and(|entry| {
-            let cells = history
-                .nights
-                .get(&night)
-                .into_iter()
-                .flat_map(|cells| cells.values());
-            let is_whole_night = entry.yanked >= cells.filter(|cell| cell.bytes() > 0).count();
-            entry.yanked > 0 && (is_whole_night || Some(night) > target.last_good)
-        })
-    };
-    let cells: Vec<GridCell> = columns
-        .iter()
-        .map(|column| GridCell {
-            outcome: outcome(history, column.date, id),
-            is_yanked: outcome(history, column.date, id).is_some_and(Outcome::is_success)
-                && is_yanked(column.date),
+fn row<'a>(id: &'a str, target: &Target, columns: &[Column], history: &History) -> Row<'a> {
+    let grid_cell = |column: &Column| {
+        let cell = history
+            .nights
+            .get(&column.date)
+            .and_then(|cells| cells.get(id))
+            .copied();
+        GridCell {
+            outcome: cell.map(Cell::outcome),
+            loss: cell.and_then(Cell::loss),
             link_date: column.has_page.then_some(column.date),
-        })
-        .collect();
+        }
+    };
+    let cells: Vec<GridCell> = columns.iter().map(grid_cell).collect();
     let nights_since_good = columns
         .iter()
         .take_while(|column| Some(column.date) > target.last_good)
         .count();
-    let stale = if target.recipe.is_some() {
-        let has_failed = |cell: &GridCell| cell.outcome == Some(Outcome::Failed) || cell.is_yanked;
-        cells[..nights_since_good].iter().any(has_failed)
-    } else {
-        // An upload reports no failure, and it may still arrive for the newest night.
-        columns[..nights_since_good]
-            .iter()
-            .filter(|column| column.idle_nights == 0)
-            .count()
-            > 1
-    };
+    let has_failed = |cell: &GridCell| cell.outcome == Some(Outcome::Failed) || cell.loss.is_some();
+    let missed = columns[..nights_since_good]
+        .iter()
+        .filter(|column| column.idle_nights == 0);
+    // An upload need not report its failure, and it may still arrive for the newest night.
+    let stale = cells[..nights_since_good].iter().any(has_failed)
+        || (target.recipe.is_none() && missed.count() > 1);
     Row {
         id,
         last_good: target.last_good,
         stale,
         cells,
     }
-}
-
-fn outcome(history: &History, night: Night, id: &str) -> Option<Outcome> {
-    Some(history.nights.get(&night)?.get(id)?.outcome())
 }
 
 #[cfg(test)]

@@ -1,23 +1,24 @@
 //! The front page. Only its offers grow with the channel's matrix, and nothing grows with its age.
 
-pub(crate) mod chart;
-pub(crate) mod grid;
-pub(crate) mod offers;
-use chart::{ChartRow, chart_rows};
+mod grid;
+
 use grid::Grid;
 use nightwheel_core::{Night, Page};
-use offers::Offers;
 use serde::Serialize;
 
+use super::install::InstallView;
+use super::plots::{RecentJump, recent_jumps};
 use super::records::{PageRecords, recent_nights};
 use super::template::fill;
 use super::views::{FileLink, NightSummary, SiteView};
-use crate::format::{Ledger, Manifest, NightEntry};
+use crate::format::{Ledger, Manifest};
 
 /// The number of files that are linked, for all recent nights together.
 const MAX_FILES: usize = 40;
 /// The number of nights that are linked.
 const MAX_NIGHTS: usize = 400;
+/// The number of jumps in size or build time that are listed.
+const MAX_JUMPS: usize = 6;
 
 #[derive(Serialize)]
 struct FrontView<'a> {
@@ -32,13 +33,14 @@ struct FrontView<'a> {
     /// The newest night that is complete.
     last_complete: Option<Night>,
     /// What the "Install" section offers.
-    offers: Offers<'a>,
+    install: InstallView<'a>,
+    /// Whether the channel has `complete/simple/`.
+    has_complete_index: bool,
     /// The "Jobs by night" table.
     grid: Grid<'a>,
-    /// The rows of the "Size and build time" table.
-    charts: Vec<ChartRow<'a>>,
-    /// The number of such rows that did not fit.
-    more_charts: usize,
+    /// Whether the channel has the page of plots.
+    has_plots: bool,
+    jumps: Vec<RecentJump<'a>>,
     /// The number of nights that have a page and are not linked.
     more_nights: usize,
     /// The files of the few newest nights, newest first.
@@ -64,25 +66,23 @@ pub(super) fn render(
     let manifests: Vec<&Manifest> = recent.map(AsRef::as_ref).collect();
     let nights = || {
         let newest_first = ledger.listed_nights().rev();
-        newest_first.map(|(date, entry)| NightSummary::among(date, entry, ledger, &records.history))
+        newest_first.map(|(date, entry)| NightSummary::of(date, entry))
     };
     let mut failing = records.history.failing(ledger);
-    failing.retain(|_, night| ledger.nights.get(night).is_some_and(NightEntry::is_listed));
-    let mut charts = chart_rows(ledger, &records.history);
-    let more_charts = charts.len().saturating_sub(chart::MAX_ROWS);
-    charts.truncate(chart::MAX_ROWS);
+    failing.retain(|_, night| ledger.is_listed(*night));
     let view = FrontView {
         failing: failing.into_iter().collect(),
-        more_charts,
         more_nights: ledger.listed_nights().count().saturating_sub(MAX_NIGHTS),
         generation,
-        site: SiteView::of(&ledger.site, ledger.stands_alone()),
+        site: SiteView::of(ledger),
         updated: ledger.updated.format("%Y-%m-%d %H:%M UTC").to_string(),
         newest: nights().next(),
         last_complete: ledger.last_complete(),
-        offers: Offers::of(records.usable.iter()),
+        install: InstallView::of(&records.offers[&None], ledger, &Page::Front.key()),
+        has_complete_index: ledger.has_complete_index(),
         grid: Grid::of(ledger, &records.history),
-        charts,
+        has_plots: ledger.is_assessed,
+        jumps: recent_jumps(ledger, &records.history, MAX_JUMPS),
         recent: files_by_night(&manifests),
         nights: nights().take(MAX_NIGHTS).collect(),
     };
@@ -109,7 +109,7 @@ fn files_by_night<'a>(manifests: &[&'a Manifest]) -> Vec<NightFiles<'a>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::NightState;
+    use crate::format::{NightEntry, NightState};
     use crate::site::fixtures::{Example, assert_has, date, file, job};
     use nightwheel_core::{Outcome, Timestamp};
 
@@ -131,10 +131,10 @@ mod tests {
             "✕ 1 of 3 jobs failed",
             r#"Last complete night: <a href="nights/2026-06-01/index.html">"#,
             r#"pip install --extra-index-url </span>https://example.org/cpu/simple/ "demo==2+cpu""#,
-            r#"data-variant="cpu" data-fits="linux-x86_64,any"><div class="command"><a "#,
+            r#"data-variant="cpu" data-fits="linux-x86_64:any">"#,
             "stale since 06-01",
             r#"aria-label="failed on 2026-06-02""#,
-            "○ +200% on 2026-06-02",
+            "https://example.org/complete/<span data-slot=\"index\">cpu/</span>simple/",
             ", yanked</small>",
         ] {
             assert_has(&page, expected);
@@ -146,6 +146,16 @@ mod tests {
         let mut example = Example::busy();
         example.ledger.site.public_url = None;
         assert_has(&page(&example), "URL-OF-THIS-SITE</span>/cpu/simple/");
+    }
+
+    #[test]
+    fn a_url_with_special_characters_is_one_word_in_a_command() {
+        let mut example = Example::busy();
+        example.ledger.site.public_url = Some("https://example.org/a (b)/$c".into());
+        assert_has(
+            &page(&example),
+            r#"</span>"https://example.org/a%20(b)/%24c/cpu/simple/" "demo"#,
+        );
     }
 
     #[test]

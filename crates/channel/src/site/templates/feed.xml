@@ -6,13 +6,13 @@
 <author><name>{{ site.title }}</name></author>
 <updated>{{ updated }}</updated>
 <link href="index.html"/>
-{%- for night in nights %}
+{%- for entry in nights %}{% set night = entry.night %}
 <entry>
 <id>urn:nightwheel:{{ id }}:{{ night.date }}</id>
 <title>{{ night.date }}: {{ night.label }}</title>
 <updated>{{ night.updated }}</updated>
 <link href="nights/{{ night.date }}/index.html"/>
-<summary>{{ night.files }} files; {{ night.failed }} of {{ night.jobs }} jobs failed.</summary>
+<summary>{{ night.files }} files; {{ night.failed }} of {{ night.jobs }} jobs failed{% if entry.failed_jobs %}: {{ entry.failed_jobs | join(", ") }}{% endif %}.{% if entry.yank_reasons %} Yanked: {{ entry.yank_reasons | join("; ") }}{% endif %}</summary>
 </entry>
 {%- endfor %}
 </feed>

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use nightwheel_core::{Area, Cancel, Digest, Fingerprints, Key};
+use nightwheel_core::{Area, Cancel, Digest, Fingerprints, Key, Timestamp};
 use nightwheel_package::archive::Container;
 
 use super::merge::{State, unknown_provenance};
@@ -26,10 +26,14 @@ pub(super) fn stored_objects(channel: &Channel) -> Result<Fingerprints, Error> {
 }
 
 /// Unlists the files and logs that are gone, and reports them and any lost companions.
-pub(super) fn drop_lost_objects(state: &mut State, stored: &Fingerprints, report: &mut Recovery) {
+pub(super) fn drop_lost_objects(
+    state: &mut State,
+    stored: &Fingerprints,
+    now: Timestamp,
+    report: &mut Recovery,
+) {
     for manifest in state.manifests.values_mut() {
-        let files = &mut manifest.files;
-        for lost in files.extract_if(.., |file| !stored.contains(&file.path)) {
+        for lost in manifest.delete_files(|file| !stored.contains(&file.path), "lost", now) {
             report.faults.push(Fault::FileLost {
                 name: lost.listed.name.clone(),
                 date: lost.listed.date,

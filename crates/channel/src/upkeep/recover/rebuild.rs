@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use nightwheel_core::{FileName, Fingerprints, Page};
+use nightwheel_core::{FileName, Fingerprints, IndexScope, Page};
 use nightwheel_store::Written;
 
 use super::base::base_ledger;
@@ -34,7 +34,7 @@ impl Channel {
         let evidence = evidence::gather(self, &mut report)?;
         let mut state = merge::merge(&evidence, &mut report.doubts);
         let stored = objects::stored_objects(self)?;
-        objects::drop_lost_objects(&mut state, &stored, &mut report);
+        objects::drop_lost_objects(&mut state, &stored, self.clock.now(), &mut report);
         summarise(&mut report, &state, &evidence);
         if report.faults.is_empty() {
             return Ok(Some(report));
@@ -79,7 +79,7 @@ fn summarise(report: &mut Recovery, state: &State, evidence: &Evidence) {
     report.files = state.files().count();
     report.yanked = state
         .files()
-        .filter(|file| file.yank_reason().is_some())
+        .filter(|file| file.yank_reason().is_some() && !file.is_offered())
         .count();
     report.reserved = state.reserved.len();
 
@@ -111,11 +111,11 @@ fn touch_earlier_pages(transaction: &mut Transaction, state: &State, evidence: &
         transaction.touch(upstream.flat_map(|project| ledger.upstream_pages(project)));
     }
     for file in state.files().chain(&state.reserved) {
-        if let Some(name) = file.stable_name() {
-            transaction.touch([Page::Latest(name), file.pointer(None)]);
+        for name in file.stable_name().iter().chain(&file.plain_stable_name()) {
+            transaction.touch(file.latest_pages(name));
         }
     }
-    transaction.touch([Page::index_root(None)]);
+    transaction.touch([Page::index_root(IndexScope::All)]);
 }
 
 /// Returns the pruned files that are still stored, and the emptied nights with their logs.

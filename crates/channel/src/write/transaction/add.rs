@@ -86,6 +86,7 @@ impl Transaction<'_> {
             let own = &file.record.listed;
             let listed = match taken.get(&own.name).copied() {
                 None => {
+                    self.ledger.check_variants(own.variant.iter())?;
                     taken.insert(&own.name, own);
                     Some(self.first_entry(&file.record))
                 }

@@ -97,6 +97,13 @@ impl<'a> Transaction<'a> {
     /// files that are gone.
     pub(crate) fn restore(&mut self, manifests: BTreeMap<Night, Manifest>, reserved: Vec<Listed>) {
         self.rewritten.extend(manifests.keys());
+        // An assessment goes by the channel's projects and targets.
+        for manifest in manifests.values() {
+            self.ledger.note_wheels_of_targets(manifest);
+            for file in manifest.listed() {
+                self.ledger.indexes.add_file(file);
+            }
+        }
         self.manifests = manifests;
         for file in reserved {
             self.reserve(file);

@@ -13,11 +13,8 @@ impl Transaction<'_> {
     pub(crate) fn finish(mut self) -> Result<Written, Error> {
         let channel = self.before.channel;
         self.defer_unsafe_default_variant();
-        let history = self.apply_manifests()?;
+        self.apply_manifests()?;
         self.apply_changed_files()?;
-        if let Some(history) = history {
-            self.add_history(history)?;
-        }
         // A name under which the channel publishes wheels never comes from upstream again.
         if let Some(dependencies) = &mut self.ledger.dependencies {
             dependencies

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::copies::with_copies;
 use crate::context::Context;
 use crate::error::Error;
+use crate::maintain::consequences::warn_of_broken_nights;
 use crate::warning::Warning;
 
 /// What an operator wants gone.
@@ -63,6 +64,7 @@ pub fn remove(context: &Context, request: &RemoveRequest) -> Result<RemoveReport
         logs: named_logs(&snapshot, request)?,
     };
     let mut report = take_down(context, &snapshot, takedown, request.dry_run)?;
+    warn_of_broken_nights(context, &snapshot.ledger, &[])?;
     report.copies.clone_from(&report.removed);
     report.copies.retain(|name| !names.contains(name));
     let mut of_same_jobs = others_of_same_jobs(&snapshot, &files)?;

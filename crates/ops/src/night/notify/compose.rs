@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use nightwheel_build::WorkFolder;
 use nightwheel_build::job::JobReport;
 use nightwheel_build::plan::PublishRequest;
 use nightwheel_channel::Snapshot;
 use nightwheel_channel::format::{JobRecord, Ledger, Manifest, NightEntry, NightState, Site};
-use nightwheel_core::{Cancel, Key, Night, Outcome, Page, describe};
+use nightwheel_core::{BestEffort, Cancel, Key, Night, Outcome, Page, describe};
 
 use super::send::{self as notify, FailedJob, Message, News};
 use crate::commits::{Commits, commits_between};
@@ -27,7 +28,16 @@ pub fn announce_error(
     stop: &Cancel,
 ) {
     let message = Message::of_error(&context.config.site(), night, describe(error));
+    note_outage(&context.config.work);
     send(context, message, stop);
+}
+
+/// Notes that people were told of a night that could not run. The store may be what has failed, so the note is in the work folder.
+pub(crate) fn note_outage(work: &WorkFolder) {
+    let noted = work
+        .create()
+        .and_then(|()| std::fs::write(work.outage_note(), ""));
+    noted.best_effort("only the notice of the recovery is lost");
 }
 
 /// Says how a night went. `before` is the ledger as the run found it.
@@ -96,7 +106,7 @@ fn announce(
             .rev()
             .take_while(|(date, _)| *date > night);
         let has_result = |entry: &NightEntry| match entry.state {
-            NightState::Complete => {
+            NightState::Complete | NightState::Yanked => {
                 entry.jobs > 0
                     || snapshot
                         .ledger
@@ -113,7 +123,13 @@ fn announce(
         }
     };
     match snapshot.and_then(message) {
-        Ok(Some(message)) => send(context, message, &context.cancel),
+        Ok(Some(mut message)) => {
+            let ends_outage = std::fs::remove_file(context.config.work.outage_note()).is_ok();
+            if ends_outage && message.event != News::Failure {
+                (message.event, message.is_repeat) = (News::Recovery, false);
+            }
+            send(context, message, &context.cancel);
+        }
         Ok(None) => {}
         Err(error) => announce_error(context, night, &error, &context.cancel),
     }
@@ -231,6 +247,9 @@ fn commits_since(
 fn has_recovered(snapshot: &Snapshot, manifest: &Manifest, before: &Ledger) -> Result<bool, Error> {
     let history = snapshot.history()?;
     if let Some(night) = last_failure(before, manifest.date) {
+        if night == manifest.date && manifest.failed_rebuilds() > 0 {
+            return Ok(false);
+        }
         return Ok(!history
             .failing(&snapshot.ledger)
             .values()
@@ -254,7 +273,9 @@ fn has_recovered(snapshot: &Snapshot, manifest: &Manifest, before: &Ledger) -> R
 /// Returns the newest night up to `night` that has a result, if it was missed or had a failure.
 fn last_failure(ledger: &Ledger, night: Night) -> Option<Night> {
     for (date, entry) in ledger.nights.range(..=night).rev() {
-        if matches!(entry.state, NightState::Missed | NightState::Failed) || entry.failed > 0 {
+        if matches!(entry.state, NightState::Missed | NightState::Failed)
+            || entry.failed + entry.failed_rebuilds > 0
+        {
             return Some(*date);
         }
         if entry.jobs > 0 && entry.state != NightState::Unfinished {
