@@ -1,5 +1,6 @@
 //! What a channel lists, and what installers and browsers make of it.
 
+mod answers_model;
 mod channel_model;
 mod commits;
 mod complete_index;
