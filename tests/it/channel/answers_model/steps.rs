@@ -402,8 +402,15 @@ impl Run {
         self.change_fates(day, slot, Fate::Offered, Fate::Yanked);
     }
 
+    /// If nothing is yanked, the whole night is yanked first, as if by mistake.
     fn undo_yanks(&mut self, day: Day) {
         if self.random_file(day).is_some() {
+            let mut files = self.model.nights[&day].files.values();
+            if files.all(|file| file.fate != Fate::Yanked) {
+                self.nw(&[0], &format!("yank {}", date(day)));
+                self.change_fates(day, None, Fate::Offered, Fate::Yanked);
+                self.check();
+            }
             self.nw(&[0], &format!("yank --undo {}", date(day)));
             self.change_fates(day, None, Fate::Yanked, Fate::Offered);
             self.mirror = Project::with_config(CONFIG);
