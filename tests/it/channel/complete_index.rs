@@ -210,3 +210,56 @@ fn a_store_that_has_a_variant_named_complete_keeps_it_and_is_told_why_it_has_no_
             .contains("no index for lock files")
     );
 }
+
+#[test]
+fn tools_a_new_lock_file_gets_the_forced_rebuild_whatever_its_tag() {
+    need!("uv", "pdm");
+    for tag in ["manylinux_2_17_x86_64", "manylinux_2_5_x86_64"] {
+        let project = Project::new("");
+        project.wheel(
+            "p-1-py3-none-manylinux_2_17_x86_64.whl",
+            "print('first')",
+            "",
+        );
+        project.nw(0, "upload --date 2026-06-01 p-*");
+        project.wheel(&format!("p-1-py3-none-{tag}.whl"), "print('rebuilt')", "");
+        project.nw(0, &format!("upload --date 2026-06-01 --force p-*{tag}*"));
+        let server = project.serve("");
+        for sync in ["uv sync", "pdm install --no-self"] {
+            let user = Project::empty();
+            user.write("pyproject.toml", "[project]\nname = 'user'\nversion = '1'\nrequires-python = '>=3.9'\ndependencies = ['p>=0.dev0']");
+            let index = format!("{}/complete/simple/", server.url);
+            let script = format!(
+                r"
+                python -m venv --without-pip .venv
+                . .venv/bin/activate
+                export HOME=$PWD UV_INDEX_URL={index} PDM_PYPI_URL={index} PDM_CHECK_UPDATE=false
+                {sync}
+                python -c 'import p'
+                "
+            );
+            user.sh(&script).prints("rebuilt");
+        }
+    }
+}
+
+#[test]
+fn slow_after_a_rebuild_of_one_platform_the_next_unchanged_night_has_a_whole_version() {
+    let recipe = r#"
+        version = "1"
+        skip_unchanged = true
+        matrix.platform = ["linux-x86_64", "windows-x86_64"]
+        build.run = "cp ROOT/$PLATFORM/*.whl ."
+        wheel = [{ files = "*.whl" }]
+    "#;
+    let project = Project::new("").recipe("core", recipe);
+    for (platform, tag) in [("linux-x86_64", LINUX), ("windows-x86_64", WINDOWS)] {
+        project.wheel(&format!("core-1-py3-none-{tag}.whl"), "", "");
+        project.sh(&format!("mkdir {platform}; mv *.whl {platform}"));
+    }
+    project.nw(0, "publish --date 2026-06-01..2026-06-02");
+    project.nw(0, "publish --date 2026-06-02 --force --job 'core-linux*'");
+    assert_eq!(days_in(&project, "complete/simple/core"), "1");
+    project.nw(0, "publish --date 2026-06-03..2026-06-04");
+    assert_eq!(days_in(&project, "complete/simple/core"), "13");
+}

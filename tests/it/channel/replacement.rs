@@ -78,12 +78,12 @@ fn an_earlier_build_is_shown_as_yanked_only_while_installers_would_fall_back_on_
         project.nw(0, "upload --date 2026-06-20 --force pkg-*");
     }
     let rebuilt = "pkg-1.0.dev20260620-1-py3-none-any.whl";
-    assert_eq!(offered(&project, "public/simple/pkg"), [OLD, rebuilt]);
+    assert_eq!(offered(&project, "public/simple/pkg"), [rebuilt, OLD]);
 
     project.nw(0, &format!("yank {rebuilt}"));
     assert!(offered(&project, "public/simple/pkg").is_empty());
     project.nw(0, &format!("yank --undo {rebuilt}"));
-    assert_eq!(offered(&project, "public/simple/pkg"), [OLD, rebuilt]);
+    assert_eq!(offered(&project, "public/simple/pkg"), [rebuilt, OLD]);
 }
 
 #[test]

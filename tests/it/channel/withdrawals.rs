@@ -148,3 +148,64 @@ fn a_mirror_is_no_more_complete_than_its_source_or_than_what_it_has_copied() {
         );
     }
 }
+
+/// Returns a channel of two nights, whose `app` has no variant and pins a `core` that has two.
+fn with_app_and_variants() -> Project {
+    let project = Project::new("");
+    for day in 1..=2 {
+        project.wheel(
+            "app-1-py3-none-any.whl",
+            "import core",
+            "Requires-Dist: core==1\n",
+        );
+        for variant in ["cpu", "cu126"] {
+            project.wheel(
+                &format!("core-1+{variant}-py3-none-any.whl"),
+                &format!("build = '{variant} {day}'"),
+                "",
+            );
+        }
+        project.nw(0, &format!("upload --date 2026-06-0{day} *.whl"));
+    }
+    project
+}
+
+#[test]
+fn slow_a_wheel_that_pins_a_yanked_one_is_held_back_in_that_variant_even_after_retire() {
+    let project = with_app_and_variants();
+    project
+        .nw(0, "yank 'core*0602+cpu*'")
+        .warns("2026-06-02 is no longer complete");
+    project.nw(0, "retire core-any-cpu");
+    assert_page_has(
+        &project,
+        "simple/app/index.html",
+        "it pins a wheel that is yanked",
+    );
+    assert!(
+        !project
+            .read("public/complete/cu126/simple/app/index.html")
+            .contains("data-yanked")
+    );
+    project
+        .nw(0, "download app --out out")
+        .prints("app-1.dev20260601");
+    project
+        .nw(0, "download app --variant cu126 --out out")
+        .prints("app-1.dev20260602");
+
+    project.nw(0, "yank 'core*+cpu*'");
+    project
+        .nw(1, "download core --out out")
+        .warns("no core in the variant `cpu`");
+}
+
+#[test]
+fn tools_bisect_installs_the_sibling_of_the_chosen_variant() {
+    need!("pip");
+    let test = r#"python -c 'import core; assert core.build == "cu126 1"'"#;
+    let bisect = format!("bisect app --variant cu126 --good 2026-06-01 --bad 2026-06-02 -- {test}");
+    with_app_and_variants()
+        .nw(0, &bisect)
+        .prints("first bad night: 2026-06-02");
+}

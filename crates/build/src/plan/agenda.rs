@@ -24,6 +24,9 @@ pub struct ChannelState {
     pub earlier_work: HashMap<JobId, EarlierWork>,
     /// The finished jobs whose unpublished files another job needs, and this machine cannot get.
     pub files_elsewhere: BTreeSet<JobId>,
+    /// The recipes whose wheels were not all last built on one night. Their unchanged jobs publish even under
+    /// `skip_unchanged`, so that one version has every platform again.
+    pub split_recipes: BTreeSet<Name>,
 }
 
 /// A job's last success whose files can still be used.
@@ -163,12 +166,16 @@ impl Planner<'_> {
         }
         let runners = candidates.unwrap_or_default();
         let pin = self.pins.get(&job.recipe.name);
+        let mut job = job.clone();
+        if self.state.split_recipes.contains(&job.recipe.name) && job.wheels().next().is_some() {
+            Arc::make_mut(&mut job.settings).skip_unchanged = Some(false);
+        }
         PlannedJob {
-            job: job.clone(),
+            expected_seconds: self.state.build_seconds.get(&job.id).copied(),
+            job,
             decision,
             runner_names: runners.iter().map(|id| fleet.name(*id)).collect(),
             runners,
-            expected_seconds: self.state.build_seconds.get(&job.id).copied(),
             key,
             revision: pin.and_then(|pin| Some(pin.as_ref().ok()?.revision.clone())),
         }

@@ -100,7 +100,7 @@ impl fmt::Display for Decision {
             Self::Skip { outcome, is_yanked } => {
                 write!(f, "this night already has it as {outcome}")?;
                 if *is_yanked {
-                    f.write_str(", and its files are yanked")?;
+                    f.write_str(", and a file of it is yanked or removed")?;
                 }
                 Ok(())
             }

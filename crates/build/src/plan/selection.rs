@@ -71,6 +71,10 @@ impl<'a> Selection<'a> {
         first_firing(&self.config.schedule, recipe, night)
             .unwrap_or_else(|| self.config.schedule.timezone.end_of(night))
     }
+
+    pub fn skips_unchanged(&self, job: &Job) -> bool {
+        job.skips_unchanged(&self.config)
+    }
 }
 
 fn find_part(

@@ -4,11 +4,13 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use nightwheel_core::{
-    AbiTag, BuildTag, Digest, JobId, Night, OsVersion, PlatformTag, PythonTag, Timestamp, Version,
-    VersionLine, without_fix,
+    AbiTag, BuildTag, Digest, JobId, Night, OsVersion, PlatformTag, PythonTag, Timestamp, Variant,
+    Version, VersionLine, without_fix,
 };
 
 use crate::format::{Attempt, FileRecord, Listed, Manifest};
+
+const PINS_WITHDRAWN: &str = "it pins a wheel that is yanked or replaced";
 
 /// The order in which installers prefer files: the greater is the newer. See [`Listed::rank`].
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -87,14 +89,29 @@ impl Listed {
         self.is_offered() && !self.shown_as_yanked
     }
 
-    /// Returns the reason with which the indexes show it as yanked, if they do.
+    /// Like [`Self::is_installable`], for the users of one variant's index.
+    pub fn is_installable_in(&self, index: Option<&Variant>) -> bool {
+        self.is_installable() && !self.is_held_back_in(index)
+    }
+
+    fn is_held_back_in(&self, index: Option<&Variant>) -> bool {
+        index.is_some_and(|index| self.held_back_in.iter().any(|it| it.same_as(index)))
+    }
+
+    /// Like [`Self::yank_reason`], for one variant's index.
+    pub(crate) fn yank_reason_in(&self, index: Option<&Variant>) -> Option<Cow<'_, str>> {
+        self.yank_reason()
+            .or_else(|| self.is_held_back_in(index).then_some(PINS_WITHDRAWN.into()))
+    }
+
+    /// Returns the reason with which all the indexes show it as yanked, if they do.
     pub fn yank_reason(&self) -> Option<Cow<'_, str>> {
         if self.yanked.is_some() || !self.shown_as_yanked {
             return self.yanked.as_deref().map(Cow::Borrowed);
         }
         Some(match &self.replaced_by {
             Some(replacement) => format!("replaced by {replacement}").into(),
-            None if self.name.is_wheel() => "it pins a wheel that is yanked or replaced".into(),
+            None if self.name.is_wheel() => PINS_WITHDRAWN.into(),
             None => "installers would build it in place of a wheel of its night".into(),
         })
     }

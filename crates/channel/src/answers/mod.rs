@@ -31,6 +31,7 @@ pub(crate) use completeness::expected::{Awaited, expect_regular_uploads};
 pub use completeness::family::Family;
 pub(crate) use current::pointed_at;
 pub use current::{Rank, main_line};
+pub(crate) use records::carried_files;
 pub use records::{Records, files_of_night, installable_files};
 pub(crate) use replacement::NewBuild;
 pub(crate) use whole_versions::WholeVersions;

@@ -127,7 +127,7 @@ impl Offers {
                 if granted
                     .get(&wish)
                     .is_some_and(|it| !it.leaves_room_for(line, night))
-                    || !wish.resolves(file, family)
+                    || !wish.can_install(file, family)
                 {
                     continue;
                 }
@@ -227,7 +227,7 @@ impl Offers {
 }
 
 impl Wish {
-    fn resolves(&self, file: &Listed, family: &Family) -> bool {
+    fn can_install(&self, file: &Listed, family: &Family) -> bool {
         let (Machine::Known(machine), Interpreter::Known(python)) =
             (&self.machine, &self.interpreter)
         else {
@@ -238,7 +238,7 @@ impl Wish {
             variant: self.variant.clone(),
             python: python.clone(),
         };
-        family.resolves(file, &environment)
+        family.installs(file, &environment)
     }
 }
 

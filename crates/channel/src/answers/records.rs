@@ -110,17 +110,23 @@ impl Borrowed {
     }
 }
 
+/// Returns the files that stand in for those of the night's unchanged jobs. Not all are current.
+pub(crate) fn carried_files(
+    records: &dyn Records,
+    manifest: &Manifest,
+) -> Result<Vec<FileRecord>, Error> {
+    let mut borrowed = Borrowed::default();
+    borrowed.add_carried(records, manifest)?;
+    Ok(borrowed.carried)
+}
+
 /// Returns the files that make up the night: its current ones, and in place of any that it has lost, the file that
 /// is yanked or whose replacement was removed.
 pub fn files_of_night(
     records: &dyn Records,
     manifest: &Manifest,
 ) -> Result<Vec<FileRecord>, Error> {
-    let all = [
-        manifest.files.clone(),
-        Borrowed::of(records, manifest)?.carried,
-    ]
-    .concat();
+    let all = [manifest.files.clone(), carried_files(records, manifest)?].concat();
     let is_removed = |name: &FileName| manifest.removed.iter().any(|it| it.name == *name);
     // An operator who has yanked one of two versions has chosen the other.
     let has_other_version = |lost: &Listed| {
@@ -132,9 +138,12 @@ pub fn files_of_night(
         })
     };
     let belongs = |file: &&FileRecord| {
+        let is_retired = manifest.expectations.retired.contains(&file.target());
         let file = &file.listed;
         file.is_offered()
-            || (file.replaced_by.as_deref().is_none_or(is_removed) && !has_other_version(file))
+            || (file.replaced_by.as_deref().is_none_or(is_removed)
+                && !has_other_version(file)
+                && !is_retired)
     };
     Ok(highest_builds(
         all.iter().filter(belongs).cloned().collect(),

@@ -118,8 +118,16 @@ impl Manifest {
         for index in 0..self.files.len() {
             let old = &self.files[index].listed;
             if old.replaced_by.is_some() {
+                // Installers go back to a lower version if the higher one does not resolve.
+                let is_never_passed_over = |new: &Listed, old: &Listed| {
+                    new.held_back_in.is_empty()
+                        && (new.name.version() == old.name.version()
+                            || !self.is_unresolved(&new.name))
+                };
                 let could_be_chosen = old.name.file_kind().in_index()
-                    && !self.listed().any(|new| is_always_preferred(new, old));
+                    && !self
+                        .listed()
+                        .any(|new| is_always_preferred(new, old) && is_never_passed_over(new, old));
                 self.files[index].listed.shown_as_yanked = could_be_chosen;
             }
         }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use nightwheel_core::{FileName, Outcome, Pin, Timestamp};
 
 use crate::format::{
-    Attempt, GapKind, JobRecord, Listed, Loss, Manifest, NightEntry, NightState, TestOutcome,
+    Attempt, FileRecord, GapKind, JobRecord, Listed, Loss, Manifest, NightEntry, NightState,
+    TestOutcome,
 };
 
 /// How many reasons for yanks the ledger has for one night.
@@ -135,11 +136,21 @@ impl Manifest {
         let since = failed
             .clone()
             .filter_map(|job| Some(self.changes_since_success.get(&job.id)?.since));
+        let mut uploads = BTreeSet::from_iter(
+            self.files
+                .iter()
+                .filter(|it| it.job.is_none())
+                .map(FileRecord::target),
+        );
+        for job in &self.jobs {
+            uploads.remove(job.id.as_str());
+        }
         NightEntry {
             manifest: earlier.and_then(|entry| entry.manifest),
             state: self.state(),
             updated,
             jobs: self.jobs.len(),
+            uploads: uploads.len(),
             failed: failed.count(),
             files: self.files.len(),
             yanked,

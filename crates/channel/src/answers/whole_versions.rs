@@ -50,6 +50,14 @@ impl<'a> WholeVersions<'a> {
     }
 
     pub(crate) fn include(&self, file: &Listed) -> bool {
+        // uv puts every file of a version into its lock file, yanked or not, and then installs the one with the best tag.
+        let is_rebuilt = file
+            .replaced_by
+            .as_ref()
+            .is_some_and(|it| it.version() == file.name.version());
+        if is_rebuilt && file.shown_as_yanked {
+            return false;
+        }
         let mut borrowed = self.borrowed.get(&file.date).into_iter().flatten();
         self.nights.contains(&file.date)
             || borrowed.any(|version| version.matches(&file.name))

@@ -75,7 +75,10 @@ pub struct NightEntry {
     pub updated: Timestamp,
     /// How many jobs it has.
     pub jobs: usize,
-    /// How many of those failed.
+    /// How many other targets have uploaded files. The pages count them as jobs too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uploads: usize,
+    /// How many of its jobs failed.
     pub failed: usize,
     /// How many files it has.
     pub files: usize,
@@ -122,6 +125,7 @@ impl NightEntry {
             state,
             updated,
             jobs: 0,
+            uploads: 0,
             failed: 0,
             files: 0,
             yanked: 0,
@@ -312,7 +316,7 @@ impl Ledger {
     }
 
     /// Returns the channel's own spelling of `variant`, if it has that variant.
-    pub(crate) fn known_variant(&self, variant: &Variant) -> Option<&Variant> {
+    pub fn known_variant(&self, variant: &Variant) -> Option<&Variant> {
         let of_targets = self.targets.values().map(|target| &target.variant);
         let of_archives = self.latest.values().map(|file| &file.variant);
         let mut variants = self

@@ -75,6 +75,9 @@ pub struct Listed {
     /// would otherwise choose it and should not. See [`Self::yank_reason`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) shown_as_yanked: bool,
+    /// For a wheel with no variant: the variants whose indexes show it as yanked, where that is not all of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) held_back_in: Vec<Variant>,
     /// Whether the file is gone. Its name stays reserved.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pruned: bool,
@@ -106,6 +109,7 @@ impl Listed {
             yanked: None,
             replaced_by: None,
             shown_as_yanked: false,
+            held_back_in: Vec::new(),
             pruned: false,
             removed: None,
         }

@@ -296,6 +296,7 @@ impl RemovedFile {
             yanked: None,
             replaced_by: None,
             shown_as_yanked: false,
+            held_back_in: Vec::new(),
             pruned: true,
             removed: Some(self.reason.clone()),
         }

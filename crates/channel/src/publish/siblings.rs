@@ -8,7 +8,7 @@ use nightwheel_core::{
 };
 use nightwheel_package::stamp::{Announced, Package, Sibling, Siblings};
 
-use crate::answers::Awaited;
+use crate::answers::{Awaited, carried_files};
 use crate::error::Error;
 use crate::format::{Expectations, FileRecord, Listed};
 use crate::read::snapshot::Snapshot;
@@ -68,6 +68,13 @@ impl Snapshot<'_> {
             .filter(|it| is_offered_wheel(&it.listed));
         siblings.extend(published.map(sibling_of));
         siblings.extend(upcoming.wheels.iter().cloned());
+        // If only some of a project's jobs have published, a pin on the version of the unchanged ones still holds.
+        let carried = carried_files(self, &manifest)?;
+        let carried = carried
+            .iter()
+            .filter(|it| is_offered_wheel(&it.listed) && siblings.has(&it.listed.name.project()));
+        let carried = Vec::from_iter(carried.map(sibling_of));
+        siblings.extend(carried);
 
         let mut expectations = manifest.expectations.clone();
         expectations.add(&upcoming.expectations);

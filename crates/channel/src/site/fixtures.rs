@@ -126,6 +126,9 @@ pub(super) fn busy_night() -> Manifest {
         job("steady", &[Outcome::Ok]),
     ];
     manifest.files = busy_files();
+    for file in &mut manifest.files {
+        file.job = "steady".parse().ok();
+    }
     manifest.checks.push(CheckRecord {
         recipe: "demo".parse().unwrap(),
         name: "lint".parse().unwrap(),

@@ -93,6 +93,8 @@ pub(crate) struct IndexWriter<'a> {
     selection: Selection<'a>,
     /// The versions of the files written so far. Only JSON lists them.
     versions: BTreeSet<Version>,
+    /// Replaced files that are not shown as yanked. They go last, because PDM takes the first file of a version.
+    replaced: Vec<Listed>,
 }
 
 impl<'a> IndexWriter<'a> {
@@ -127,6 +129,7 @@ impl<'a> IndexWriter<'a> {
             key: page.key(),
             selection,
             versions: BTreeSet::new(),
+            replaced: Vec::new(),
         })
     }
 
@@ -138,8 +141,16 @@ impl<'a> IndexWriter<'a> {
         if !belongs {
             return Ok(());
         }
+        if file.replaced_by.is_some() && file.yank_reason().is_none() {
+            self.replaced.push(file.clone());
+            return Ok(());
+        }
+        self.write(file)
+    }
+
+    fn write(&mut self, file: &Listed) -> io::Result<()> {
         let key = file.key();
-        let entry = FileEntry::of(file, &key, &self.key);
+        let entry = FileEntry::of(file, &key, &self.key, self.selection.variant);
         match self.format {
             IndexFormat::Html => entry.write_html(self.out),
             IndexFormat::Json => {
@@ -151,7 +162,10 @@ impl<'a> IndexWriter<'a> {
     }
 
     /// Writes the end of the page.
-    pub(crate) fn finish(self) -> io::Result<()> {
+    pub(crate) fn finish(mut self) -> io::Result<()> {
+        for file in std::mem::take(&mut self.replaced) {
+            self.write(&file)?;
+        }
         match self.format {
             IndexFormat::Html => self.out.write_all(HTML_END.as_bytes()),
             IndexFormat::Json => {
@@ -248,7 +262,7 @@ impl<'a> FileEntry<'a> {
         }
     }
 
-    fn of(file: &'a Listed, key: &'a Key, page: &Key) -> Self {
+    fn of(file: &'a Listed, key: &'a Key, page: &Key, index: Option<&Variant>) -> Self {
         Self {
             filename: base_name(key.as_str()),
             url: key.link_from(page),
@@ -257,7 +271,7 @@ impl<'a> FileEntry<'a> {
             },
             requires_python: file.requires_python.as_deref(),
             core_metadata: metadata_hashes(file.metadata),
-            yanked: yank_mark(file.yank_reason()),
+            yanked: yank_mark(file.yank_reason_in(index)),
             size: Some(file.size),
             upload_time: Some(time_text(file.uploaded)),
         }
@@ -345,6 +359,7 @@ pub(super) fn project_page(
     else {
         return Vec::new();
     };
+    let manifest = manifest.as_indexes_show_it();
     let files = manifest
         .own_and_borrowed()
         .filter(|file| file.name.project() == *project);

@@ -303,7 +303,7 @@ impl<'a> FileView<'a> {
             sha256: file.listed.sha256,
             reason: match &file.listed.replaced_by {
                 Some(replacement) => Some(format!("by {replacement}").into()),
-                None => file.listed.yank_reason(),
+                None => file.listed.yank_reason_in(file.listed.held_back_in.first()),
             },
             needs: describe_needs(file),
             provenance: file.path.provenance().link_from(page),
@@ -419,7 +419,7 @@ mod tests {
         let page = page_in(&Example::busy(), date(2));
         for expected in [
             "✕ 1 of 3 jobs failed",
-            "It goes on <b>2026-06-09</b> at the earliest, once 7 newer nights have files.",
+            "It will be pruned once 7 newer nights have files, and not before <b>2026-06-09</b>.",
             "<h2>✕ broken failed</h2>\n<pre>`make` exited with code 2</pre>",
             "<pre>error: &lt;stdio.h&gt; not found</pre>",
             r#"/cpu/simple/ "demo==2+cpu"</pre>"#,
@@ -496,12 +496,12 @@ mod tests {
         manifest.pruned = true;
         assert_has(
             &page_of(&manifest),
-            "∅ trimmed, partly yanked</span>\nIts time has run out; the files",
+            "∅ trimmed, partly yanked</span></p>\n<p>Its time has run out; the files",
         );
         manifest.files.clear();
         assert_has(
             &page_of(&manifest),
-            "∅ pruned</span>\nIts time has run out.",
+            "∅ pruned</span></p>\n<p>Its time has run out.",
         );
     }
 
@@ -519,12 +519,12 @@ mod tests {
         // The 7th is a Sunday.
         for (day, expected) in [
             (1, "It does not expire."),
-            (6, "It goes at the next prune."),
+            (6, "The next prune will take it."),
             (
                 7,
-                "It stands for its week, and goes on <b>2026-06-16</b> at the earliest.",
+                "It stands for its week, and will not be pruned before <b>2026-06-16</b>.",
             ),
-            (10, "It goes on <b>2026-06-12</b> at the earliest"),
+            (10, "not before <b>2026-06-12</b>"),
             (10, "links to its files work for 3 days more."),
         ] {
             assert_has(&page_in(&example, date(day)), expected);

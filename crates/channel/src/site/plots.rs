@@ -173,7 +173,9 @@ impl<'a> Series<'a> {
         let values = self.samples.iter().map(|(_, value)| *value);
         let high = values.clone().max()?;
         // The scale covers at least the size of a jump, so that small changes look small.
-        let low = values.min()?.min(high - high * self.quantity.percent / 100);
+        let low = values
+            .min()?
+            .min(high - (high * self.quantity.percent).div_ceil(100));
         let days = |night: Night| (night.date() - first_date.date()).num_days().unsigned_abs();
         let x = |night| days(night) * WIDTH / days(last_date);
         let y = |value: u64| HEIGHT - (value - low) * HEIGHT / (high - low).max(1);

@@ -91,7 +91,11 @@ pub(super) fn badge(ledger: &Ledger, generation: u64) -> Result<String, minijinj
             badge(format!("{date} passing"), GREEN)
         }
         Some((date, entry)) if entry.failed > 0 => {
-            let text = format!("{date}: {} of {} failed", entry.failed, entry.jobs);
+            let text = format!(
+                "{date}: {} of {} failed",
+                entry.failed,
+                entry.jobs + entry.uploads
+            );
             badge(text, RED)
         }
         Some((date, entry)) => {

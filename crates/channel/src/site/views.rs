@@ -59,7 +59,7 @@ pub(super) struct NightSummary {
     symbol: &'static str,
     /// When the night last changed.
     updated: Timestamp,
-    /// The number of planned jobs.
+    /// The number of planned jobs and of uploads.
     jobs: usize,
     /// The number of failed jobs.
     failed: usize,
@@ -82,7 +82,7 @@ impl NightSummary {
                 NightState::Trimmed | NightState::Pruned => "∅",
             },
             updated: entry.updated,
-            jobs: entry.jobs,
+            jobs: entry.jobs + entry.uploads,
             failed: entry.failed,
             files: entry.files,
         }
@@ -116,7 +116,9 @@ impl<'a> FileLink<'a> {
                 Listed {
                     yanked: Some(_), ..
                 } => Some("yanked"),
-                _ => (!file.is_installable()).then_some("held back"),
+                _ => {
+                    (!file.is_installable() || !file.held_back_in.is_empty()).then_some("held back")
+                }
             },
         }
     }

@@ -65,7 +65,7 @@ pub fn bisect(channel: &Channel, request: &Bisect, cancel: &Cancel) -> Result<Bi
     let trial = Trial {
         channel,
         snapshot: &snapshot,
-        machine: &request.wanted.machine,
+        wanted: &request.wanted,
         python: request.python,
         command: request.command,
         with: request.with,
@@ -77,7 +77,7 @@ pub fn bisect(channel: &Channel, request: &Bisect, cancel: &Cancel) -> Result<Bi
         search.check_end(&trial, request.good, Verdict::Good)?;
         search.check_end(&trial, request.bad, Verdict::Bad)?;
     }
-    search.narrow(&trial, &request.wanted)?;
+    search.narrow(&trial)?;
     if !request.check_ends {
         if search.good == request.good {
             search.check_end(&trial, request.good, Verdict::Good)?;
@@ -144,7 +144,7 @@ impl Search {
     }
 
     /// Tests the middle night until no untested night is left between the good and the bad one.
-    fn narrow(&mut self, trial: &Trial, wanted: &Wanted) -> Result<(), Error> {
+    fn narrow(&mut self, trial: &Trial) -> Result<(), Error> {
         loop {
             let untested: Vec<&Listed> = self
                 .files
@@ -161,7 +161,7 @@ impl Search {
                 "nights left: {left}; trying {night}, version {}",
                 file.name.version()
             ));
-            let verdict = if wanted.can_install(trial.snapshot, file)? {
+            let verdict = if trial.wanted.can_install(trial.snapshot, file)? {
                 trial.run(file)?
             } else {
                 events.note(format!(

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use nightwheel_channel::answers::{Environment, Family, Python};
 use nightwheel_channel::format::Listed;
-use nightwheel_core::{Libc, OsVersion, Platform, PlatformTag, PythonTag};
+use nightwheel_core::{Libc, OsVersion, Platform, PlatformTag, PythonTag, Variant};
 
 /// The machine that a file is wanted for.
 #[derive(Debug, Clone)]
@@ -85,28 +85,26 @@ impl Machine {
         self.python.map(|version| Python::cpython(version.minor()))
     }
 
-    /// Whether the night whose wheels are `family` can meet the requirements of `file` here.
-    pub(super) fn can_resolve(&self, file: &Listed, family: &Family) -> bool {
+    /// Whether `file` installs here from the index of `variant`. `family` has the wheels of its night.
+    pub(super) fn can_install(
+        &self,
+        file: &Listed,
+        family: &Family,
+        variant: Option<&Variant>,
+    ) -> bool {
         let mut pythons = Vec::from_iter(self.known_python());
         if pythons.is_empty() {
             pythons.extend(Python::common().filter(|python| python.can_use(file)));
         }
-        // A wheel with no variant may be installed from the index of any.
-        let mut variants = vec![file.variant.as_ref()];
-        if file.variant.is_none() {
-            variants.extend(family.variants_required_by(file).into_iter().map(Some));
-        }
-        let resolves_with = |python: &Python| {
-            variants.iter().any(|variant| {
-                let environment = Environment {
-                    machine: self.platform,
-                    variant: variant.cloned(),
-                    python: python.clone(),
-                };
-                family.resolves(file, &environment)
-            })
+        let installs_with = |python: &Python| {
+            let environment = Environment {
+                machine: self.platform,
+                variant: variant.cloned(),
+                python: python.clone(),
+            };
+            family.installs(file, &environment)
         };
-        pythons.is_empty() || pythons.iter().any(resolves_with)
+        pythons.is_empty() || pythons.iter().any(installs_with)
     }
 }
 

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use nightwheel_channel::format::{FileRecord, Indexes, Listed};
+use nightwheel_channel::answers::{Family, installable_files};
+use nightwheel_channel::format::Listed;
 use nightwheel_channel::{Channel, Snapshot};
 use nightwheel_core::process::{self, Exit, Limit};
 use nightwheel_core::{Cancel, Installation};
 
 use super::download::{fetch, unpack};
 use super::error::Error;
-use super::machine::Machine;
+use super::wanted::Wanted;
 
 /// The exit code with which a command says that it cannot test a night, as for `git bisect run`.
 const SKIP: Exit = Exit::Code(125);
@@ -36,7 +37,7 @@ pub(super) enum Verdict {
 pub(super) struct Trial<'a> {
     pub(super) channel: &'a Channel,
     pub(super) snapshot: &'a Snapshot<'a>,
-    pub(super) machine: &'a Machine,
+    pub(super) wanted: &'a Wanted,
     /// The Python that wheels are installed for: a program, or a version such as `3.12`.
     pub(super) python: &'a str,
     /// The user's program and its arguments.
@@ -90,20 +91,24 @@ impl Trial<'_> {
         Ok(verdict)
     }
 
-    /// Downloads the wheels of the same night that `file` has exact requirements on, recursively.
+    /// Downloads the channel's current wheels that `file` has exact requirements on, recursively.
     fn fetch_required_wheels(&self, file: &Listed, folder: &Path) -> Result<(), Error> {
         let manifest = self.snapshot.listed_manifest(file.date)?;
-        let fits = |other: &Listed| {
-            self.machine.runs(other)
-                && Indexes::shows(file.variant.as_ref(), None, other.variant.as_ref())
-        };
-        let mut unvisited: Vec<&FileRecord> = manifest
-            .files
-            .iter()
-            .filter(|record| record.listed.name == file.name)
-            .collect();
+        let family = Family::of(self.snapshot, &manifest)?;
+        let variant = self
+            .wanted
+            .variant_for(file, &family, &self.snapshot.ledger);
+        let fits =
+            |other: &Listed| self.wanted.machine.runs(other) && other.is_in_index_of(variant);
+        let files = installable_files(self.snapshot, &manifest)?;
+        let mut unvisited = Vec::from_iter(
+            manifest
+                .files
+                .iter()
+                .filter(|record| record.listed.name == file.name),
+        );
         while let Some(wheel) = unvisited.pop() {
-            for other in &manifest.files {
+            for other in &files {
                 let name = &other.listed.name;
                 let is_required = wheel.pins.iter().any(|pin| pin.matches(name));
                 if is_required && fits(&other.listed) && !folder.join(name.to_string()).exists() {

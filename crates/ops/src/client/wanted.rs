@@ -6,7 +6,7 @@ use nightwheel_channel::Snapshot;
 use nightwheel_channel::answers::{Family, main_line};
 use nightwheel_channel::format::{Ledger, Listed};
 use nightwheel_core::{
-    FileKind, Night, ProjectName, Requirement, Variant, VersionLine, base_version,
+    FileKind, Night, Platform, ProjectName, Requirement, Variant, VersionLine, base_version,
 };
 
 use super::error::Error;
@@ -36,6 +36,8 @@ struct Available {
     targets: BTreeSet<String>,
     /// The Python and ABI tags of every offered wheel, for an error message.
     interpreters: BTreeSet<String>,
+    /// The projects and kinds of file that have had the wanted or the default variant for the machine, even if those files are withdrawn.
+    with_variant: BTreeSet<(ProjectName, FileKind)>,
 }
 
 /// The highest-ranking file of each night and version line. Wheels for a particular Python are kept apart from other
@@ -78,7 +80,7 @@ impl Wanted {
         let kind = self.choose_kind(&files);
         files.retain(|file| file.name.file_kind() == kind);
         check_one_project(&files)?;
-        self.keep_one_variant(&mut files, &snapshot.ledger)?;
+        self.keep_one_variant(&mut files, &available, &snapshot.ledger)?;
         if files.is_empty() {
             return Err(self.nothing_fits(kind, available, &snapshot.ledger));
         }
@@ -98,10 +100,14 @@ impl Wanted {
 
     fn fits(&self, file: &Listed) -> bool {
         self.machine.runs(file)
-            && self
-                .variant
-                .as_ref()
-                .is_none_or(|variant| has_variant(file, variant))
+            && (self.variant.is_none() || file.is_in_index_of(self.variant.as_ref()))
+    }
+
+    /// Returns the variant whose index the user would use.
+    pub(super) fn index_variant<'a>(&'a self, ledger: &'a Ledger) -> Option<&'a Variant> {
+        self.variant
+            .as_ref()
+            .or(ledger.site.default_variant.as_ref())
     }
 
     /// Returns the best file of each night and version line that fits and whose version is in `range`, last night first, and sets [`Self::wheel`].
@@ -150,7 +156,25 @@ impl Wanted {
             return Ok(true);
         }
         let family = Family::of(snapshot, &*snapshot.manifest_or_empty(file.date)?)?;
-        Ok(self.machine.can_resolve(file, &family))
+        let variant = self.variant_for(file, &family, &snapshot.ledger);
+        Ok(self.machine.can_install(file, &family, variant))
+    }
+
+    /// Returns the variant whose wheels go with `file`: its own, the wanted or the default one, or else the first that it can have.
+    pub(super) fn variant_for<'a>(
+        &'a self,
+        file: &'a Listed,
+        family: &'a Family,
+        ledger: &'a Ledger,
+    ) -> Option<&'a Variant> {
+        let stated = file.variant.as_ref().or(self.variant.as_ref());
+        let required = family.variants_required_by(file);
+        let default = ledger.site.default_variant.as_ref();
+        let is_usable =
+            |it: &&Variant| required.is_empty() || required.iter().any(|own| own.same_as(it));
+        stated
+            .or(default.filter(is_usable))
+            .or(required.first().copied())
     }
 
     /// Returns the one of `files` that an installer takes. With a `night`, it returns that night's, or else the last before it.
@@ -183,6 +207,7 @@ impl Wanted {
 
     fn search(&self, snapshot: &Snapshot) -> Result<Available, Error> {
         let mut available = Available::default();
+        let variant = self.index_variant(&snapshot.ledger);
         for project in snapshot.ledger.projects.keys() {
             if self
                 .project
@@ -193,6 +218,9 @@ impl Wanted {
             }
             snapshot.each_listed(project, |file| {
                 let kind = file.name.file_kind();
+                if variant.is_some_and(|it| has_variant(&file, it)) && self.machine.runs(&file) {
+                    available.with_variant.insert((project.clone(), kind));
+                }
                 if !file.is_installable() || kind.installation().is_none() {
                     return Ok(());
                 }
@@ -221,16 +249,29 @@ impl Wanted {
         }
     }
 
-    fn keep_one_variant(&self, files: &mut Vec<Listed>, ledger: &Ledger) -> Result<(), Error> {
-        // The search has already left out every other variant.
-        if self.variant.is_some() {
+    fn keep_one_variant(
+        &self,
+        files: &mut Vec<Listed>,
+        available: &Available,
+        ledger: &Ledger,
+    ) -> Result<(), Error> {
+        let Some(name) = files.first().map(|file| &file.name) else {
+            return Ok(());
+        };
+        // Another variant is no substitute for one whose files are withdrawn.
+        if let Some(variant) = self.index_variant(ledger)
+            && available
+                .with_variant
+                .contains(&(name.project(), name.file_kind()))
+        {
+            files.retain(|file| has_variant(file, variant));
             return Ok(());
         }
-        if let Some(default) = &ledger.site.default_variant
-            && files.iter().any(|file| has_variant(file, default))
-        {
-            files.retain(|file| has_variant(file, default));
-            return Ok(());
+        // A pure wheel goes with any variant that the channel has. A native file with none is another build than was asked for.
+        if let Some(variant) = &self.variant {
+            files.retain(|file| {
+                file.platform == Platform::Any && ledger.known_variant(variant).is_some()
+            });
         }
         if files.iter().any(|file| file.variant.is_none()) {
             files.retain(|file| file.variant.is_none());
@@ -249,7 +290,10 @@ impl Wanted {
     /// Returns an error that repeats the request, and says what the channel has instead.
     fn nothing_fits(&self, kind: FileKind, available: Available, ledger: &Ledger) -> Error {
         let project = self.project.as_ref().map_or("file", ProjectName::as_str);
-        let variant = match &self.variant {
+        let variant = match self
+            .index_variant(ledger)
+            .filter(|_| self.variant.is_some() || !available.with_variant.is_empty())
+        {
             Some(variant) => format!(" in the variant `{variant}`"),
             None => String::new(),
         };

@@ -29,8 +29,13 @@ pub fn yank(context: &Context, request: &YankRequest) -> Result<Vec<FileName>, E
         .collect();
     let changed = channel.yank(&files, request.reason.as_deref())?;
     channel.render()?;
-    let own_nights = Vec::from_iter(files.iter().map(|(night, _)| *night));
-    warn_of_broken_nights(context, &before.ledger, &own_nights)?;
+    // Whoever yanks whole nights knows what that does to them.
+    let own_nights = if request.patterns.is_empty() {
+        &request.nights[..]
+    } else {
+        &[]
+    };
+    warn_of_broken_nights(context, &before.ledger, own_nights)?;
     Ok(changed)
 }
 

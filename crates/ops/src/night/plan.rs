@@ -169,8 +169,29 @@ impl Planning<'_> {
                 self.state.last_builds.insert(job.id.clone(), build);
             }
         }
+        self.state.split_recipes = self.split_recipes(snapshot)?;
         self.decide();
         Ok(())
+    }
+
+    /// Looks at all of the night's jobs, because the others may run on other machines.
+    fn split_recipes(&self, snapshot: &Snapshot) -> Result<BTreeSet<Name>, Error> {
+        let mut last_nights: BTreeMap<&Name, BTreeSet<Option<Night>>> = BTreeMap::new();
+        for job in &self.selection.due {
+            if self.selection.skips_unchanged(job)
+                && job.publishes()
+                && job.wheels().next().is_some()
+                && self.sources.contains_key(&job.recipe.name)
+            {
+                let night = last_build(snapshot, job)?.map(|build| build.night);
+                last_nights
+                    .entry(&job.recipe.name)
+                    .or_default()
+                    .insert(night);
+            }
+        }
+        last_nights.retain(|_, nights| nights.len() > 1);
+        Ok(last_nights.into_keys().cloned().collect())
     }
 
     /// Looks for what an earlier try of this night has left of each job that is retried.

@@ -29,6 +29,7 @@ pub(crate) fn of_jobs(
             // Another run decides.
             _ => true,
         };
+        let job = planned.map_or(*job, |planned| &planned.job);
         if may_be_unchanged && job.skips_unchanged(&context.config.file) {
             upcoming.unchanged_jobs.push(job.id.clone());
         } else {

@@ -7,7 +7,7 @@ use nightwheel_core::Version;
 use regex::Regex;
 
 use super::installer::{Index, Published, User, follow};
-use super::model::{Day, Maker, PLATFORMS, Part, VARIANTS, date};
+use super::model::{Day, Fate, Maker, PLATFORMS, Part, VARIANTS, date};
 use super::steps::Run;
 use crate::support::Project;
 use crate::support::invariants::{assert_links_resolve, objects_in};
@@ -55,6 +55,7 @@ impl Run {
             &format!("{:#?}", self.history),
         );
         self.check_installers(channel);
+        self.check_nights_indexes(channel);
         self.check_latest(channel);
         self.check_picker(channel);
         self.check_states(channel);
@@ -134,6 +135,46 @@ impl Run {
                         project,
                         file,
                         owned(self.model.offered(maker, Part::Only).next()),
+                    );
+                }
+            }
+        }
+    }
+
+    /// Each night's own index gives that night's build, so no replaced one is in reach behind a newer night.
+    fn check_nights_indexes(&self, channel: &Project) {
+        for (day, _) in self
+            .model
+            .nights
+            .iter()
+            .filter(|(_, night)| !night.is_pruned)
+        {
+            for user @ User {
+                platform,
+                variant,
+                python,
+            } in User::all()
+            {
+                let index = index(channel, &format!("nights/{}/", date(*day)), variant);
+                let taken = index
+                    .install(user, "core", None)
+                    .pop()
+                    .filter(|it| !it.is_sdist());
+                if let Some(file) = &taken {
+                    self.expect(
+                        &format!("whether {} is current", file.name()),
+                        self.is_current(file),
+                        true,
+                    );
+                }
+                let own = self.model.nights[day]
+                    .files
+                    .get(&(Maker::Main { platform, variant }, Part::Wheel(python)));
+                if let Some(own) = own.filter(|it| it.fate == Fate::Offered) {
+                    self.expect(
+                        &format!("the `core` of {user:?} on day {day}"),
+                        taken.as_ref().map(Published::mark),
+                        Some(own.mark.clone()),
                     );
                 }
             }
@@ -390,23 +431,11 @@ impl Run {
             expected,
         );
 
-        // `download` is not told which variant of `core` will go with it.
-        let other = User {
-            variant: VARIANTS[usize::from(variant == VARIANTS[0])],
-            ..user
-        };
-        let apps = [
-            index.install(user, "app", None),
-            self::index(&self.project, "", other.variant).install(other, "app", None),
-        ];
-        if let Some(expected) = apps
-            .iter()
-            .filter_map(|files| files.first())
-            .max_by_key(|it| it.version())
-        {
+        if let Some(expected) = index.install(user, "app", None).first() {
+            let file = download(&format!("app --variant {variant}"));
             self.expect(
                 &format!("the download of `app` for {user:?}"),
-                download("app").as_ref().map(Published::name),
+                file.as_ref().map(Published::name),
                 Some(expected.name()),
             );
         }

@@ -153,7 +153,7 @@ impl Run {
             } => "win_amd64".to_owned(),
             _ => format!(
                 "manylinux_2_{}_x86_64",
-                self.random.choice([17, 28]).unwrap()
+                self.random.choice([12, 17, 24, 28]).unwrap()
             ),
         };
         let mut files = Vec::new();

@@ -20,8 +20,9 @@ pub(crate) fn assess(records: &dyn Records, manifest: &mut Manifest) -> Result<(
     let borrowed = Borrowed::of(records, manifest)?;
     let shortfall = shortfall(records, manifest, &borrowed)?;
     manifest.held_back = held_back(manifest, &borrowed, &shortfall);
-    mark_as_yanked(manifest, &borrowed, &shortfall);
+    mark_held_back_files(manifest, &borrowed, &shortfall);
     manifest.gaps = shortfall.gaps;
+    manifest.mark_replaced_files();
     manifest.borrowed = borrowed.files().map(|it| it.listed.clone()).collect();
     manifest.relies_on = borrowed.nights;
     Ok(())
@@ -170,25 +171,31 @@ fn split_versions(manifest: &Manifest, borrowed: &Borrowed) -> Vec<WheelSet> {
         .collect()
 }
 
-/// Decides which files the indexes show as yanked although no operator has yanked them.
-fn mark_as_yanked(manifest: &mut Manifest, borrowed: &Borrowed, shortfall: &Shortfall) {
-    let must_be_avoided = |file: &FileRecord| {
+/// Decides which current files the indexes show as yanked, because they would lead pip astray.
+fn mark_held_back_files(manifest: &mut Manifest, borrowed: &Borrowed, shortfall: &Shortfall) {
+    // `None` stands for every index.
+    let indexes_of = |file: &FileRecord| -> BTreeSet<Option<Variant>> {
         let listed = &file.listed;
-        if listed.is_release() || file.intake == Intake::Imported {
-            return false;
-        }
+        let everywhere = |is_held_back: bool| is_held_back.then_some(None).into_iter().collect();
         match listed.name.file_kind() {
-            FileKind::Wheel => shortfall.pin_withdrawn.contains(&listed.name),
-            FileKind::Sdist if manifest.pruned => listed.shown_as_yanked,
-            FileKind::Sdist => would_displace_wheel(listed, manifest, borrowed, shortfall),
-            FileKind::Archive => false,
+            _ if listed.is_release() || file.intake == Intake::Imported => BTreeSet::new(),
+            FileKind::Wheel => shortfall
+                .pin_withdrawn
+                .get(&listed.name)
+                .cloned()
+                .unwrap_or_default(),
+            FileKind::Sdist if manifest.pruned => everywhere(listed.shown_as_yanked),
+            FileKind::Sdist => {
+                everywhere(would_displace_wheel(listed, manifest, borrowed, shortfall))
+            }
+            FileKind::Archive => BTreeSet::new(),
         }
     };
-    let marks = Vec::from_iter(manifest.files.iter().map(must_be_avoided));
-    for (file, mark) in manifest.files.iter_mut().zip(marks) {
-        file.listed.shown_as_yanked = mark;
+    let marks = Vec::from_iter(manifest.files.iter().map(indexes_of));
+    for (file, indexes) in manifest.files.iter_mut().zip(marks) {
+        file.listed.shown_as_yanked = indexes.contains(&None);
+        file.listed.held_back_in = indexes.into_iter().flatten().collect();
     }
-    manifest.mark_replaced_files();
 }
 
 /// Installers prefer a higher version to a wheel. So they would build this source distribution where the night still
@@ -211,8 +218,9 @@ fn would_displace_wheel(
             && it.name.project() == project
             && VersionLine::of(it.name.version()) == VersionLine::of(version)
     }));
-    let outranks_it =
-        |it: &Listed| it.name.version() >= version && !shortfall.pin_withdrawn.contains(&it.name);
+    let outranks_it = |it: &Listed| {
+        it.name.version() >= version && !shortfall.pin_withdrawn.contains_key(&it.name)
+    };
     shortfall
         .owed
         .iter()

@@ -58,11 +58,8 @@ impl Family {
         borrowed: &Borrowed,
         awaited: &Awaited,
     ) -> Result<Self, Error> {
-        let retired = &manifest.expectations.retired;
-        let is_member = |file: &&FileRecord| {
-            file.listed.name.is_wheel()
-                && (file.listed.is_offered() || !retired.contains(&file.target()))
-        };
+        // Even the files of a retired job count, because the night's other wheels may pin them.
+        let is_member = |file: &&FileRecord| file.listed.name.is_wheel();
         let own = Vec::from_iter(
             manifest
                 .files
@@ -80,7 +77,6 @@ impl Family {
             let target = gone.target();
             gone.name.is_wheel()
                 && !gone.was_spare
-                && !retired.contains(&target)
                 && !files.any(|file| makes_up_for(file, gone, &target))
         };
         let gone = manifest
@@ -183,12 +179,13 @@ impl Family {
         Resolver::new(&self.wheels, environment).map_or(Ok(()), |resolver| resolver.resolve(root))
     }
 
-    /// Whether the night can meet the requirements of its wheel `file` there.
-    pub fn resolves(&self, file: &Listed, environment: &Environment) -> bool {
+    /// Whether an installer takes the night's wheel `file` there, and the night can meet its requirements.
+    pub fn installs(&self, file: &Listed, environment: &Environment) -> bool {
         let root = self
             .wheel(file)
             .filter(|root| !root.dependencies.is_empty());
-        root.is_none_or(|root| self.resolve(root, environment).is_ok())
+        file.is_installable_in(environment.variant.as_ref())
+            && root.is_none_or(|root| self.resolve(root, environment).is_ok())
     }
 
     /// Returns the projects that `root` requires, directly or not, under any marker.

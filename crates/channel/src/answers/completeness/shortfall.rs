@@ -1,8 +1,8 @@
 //! What the checks of a night have found.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
-use nightwheel_core::FileName;
+use nightwheel_core::{FileName, Variant};
 
 use crate::format::{Gap, WheelSet};
 
@@ -14,5 +14,6 @@ pub(super) struct Shortfall {
     /// The wheels that it offers, and that do not resolve.
     pub(super) unresolved: BTreeSet<WheelSet>,
     /// Those of them that pip installs all the same, because it takes a yanked or replaced wheel for an exact requirement.
-    pub(super) pin_withdrawn: HashSet<FileName>,
+    /// Each comes with the variants in whose indexes that is so; `None` stands for all.
+    pub(super) pin_withdrawn: HashMap<FileName, BTreeSet<Option<Variant>>>,
 }

@@ -30,7 +30,15 @@ pub(super) fn add_unresolved(shortfall: &mut Shortfall, family: &Family) {
             let lenient =
                 Resolver::new(&family.wheels, &environment).map(Resolver::admitting_withdrawn);
             if lenient.is_some_and(|resolver| resolver.resolve(root).is_ok()) {
-                shortfall.pin_withdrawn.insert(root.listed.name.clone());
+                let index = environment
+                    .variant
+                    .clone()
+                    .filter(|_| root.listed.variant.is_none());
+                shortfall
+                    .pin_withdrawn
+                    .entry(root.listed.name.clone())
+                    .or_default()
+                    .insert(index);
             }
             shortfall.unresolved.insert(WheelSet {
                 project: Some(root.project.clone()),

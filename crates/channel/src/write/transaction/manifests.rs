@@ -120,7 +120,9 @@ impl Transaction<'_> {
 /// Whether an index shows one of the night's files otherwise than before.
 fn is_withdrawal(old: &Manifest, new: &Manifest) -> bool {
     let mut pairs = old.listed().zip(new.listed());
-    pairs.any(|(old, new)| old.shown_as_yanked != new.shown_as_yanked)
+    pairs.any(|(old, new)| {
+        old.shown_as_yanked != new.shown_as_yanked || old.held_back_in != new.held_back_in
+    })
 }
 
 /// Returns the entries that `new` adds or alters, followed by those that it drops, as pruned.
