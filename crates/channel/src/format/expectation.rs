@@ -140,13 +140,6 @@ pub enum GapKind {
     Yanked,
 }
 
-impl GapKind {
-    /// Whether the night has had the file, and no longer offers it.
-    pub fn is_loss(self) -> bool {
-        matches!(self, Self::Removed | Self::Yanked)
-    }
-}
-
 /// Some of a night's wheels. A field that is `None` does not narrow them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]

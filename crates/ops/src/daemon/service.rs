@@ -155,7 +155,7 @@ impl Service<'_> {
         if self.announced.replace(night) != Some(night) {
             let config = &self.config;
             let message = Message::of_error(&config.site(), night, error);
-            note_outage(&config.work);
+            note_outage(config);
             notify::send(
                 &config.file.notify,
                 &message,

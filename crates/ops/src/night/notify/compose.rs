@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nightwheel_build::WorkFolder;
+use nightwheel_build::config::Config;
 use nightwheel_build::job::JobReport;
 use nightwheel_build::plan::PublishRequest;
 use nightwheel_channel::Snapshot;
@@ -28,12 +28,16 @@ pub fn announce_error(
     stop: &Cancel,
 ) {
     let message = Message::of_error(&context.config.site(), night, describe(error));
-    note_outage(&context.config.work);
+    note_outage(&context.config);
     send(context, message, stop);
 }
 
 /// Notes that people were told of a night that could not run. The store may be what has failed, so the note is in the work folder.
-pub(crate) fn note_outage(work: &WorkFolder) {
+pub(crate) fn note_outage(config: &Config) {
+    if config.file.notify.is_empty() {
+        return;
+    }
+    let work = &config.work;
     let noted = work
         .create()
         .and_then(|()| std::fs::write(work.outage_note(), ""));
