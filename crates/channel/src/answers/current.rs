@@ -1,11 +1,12 @@
 //! Which files are current, and which of them is the newest.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use nightwheel_core::{
-    AbiTag, BuildTag, Digest, JobId, Night, OsVersion, PlatformTag, PythonTag, Timestamp, Variant,
-    Version, VersionLine, without_fix,
+    AbiTag, BuildTag, Digest, FileName, JobId, Night, OsVersion, PlatformTag, PythonTag, Timestamp,
+    Variant, Version, VersionLine, without_fix,
 };
 
 use crate::format::{Attempt, FileRecord, Listed, Manifest};
@@ -19,11 +20,34 @@ pub struct Rank<'a> {
     /// Local parts such as commit hashes do not sort, so the night comes before them.
     night: Night,
     version: &'a Version,
-    tags: TagRank,
+    tags: Tags<'a>,
     build: Option<&'a BuildTag>,
     uploaded: Timestamp,
     sha256: Digest,
 }
+
+/// A name, which compares by its [`TagRank`]. That is worked out only if the versions have not decided.
+struct Tags<'a>(&'a FileName);
+
+impl Ord for Tags<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        TagRank::of(self.0).cmp(&TagRank::of(other.0))
+    }
+}
+
+impl PartialOrd for Tags<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Tags<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Tags<'_> {}
 
 /// The order in which installers prefer the tags of one version, of those that they can use: the most specific wins.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Default)]
@@ -44,8 +68,8 @@ enum AbiRank {
 }
 
 impl TagRank {
-    fn of(file: &Listed) -> Self {
-        let platforms = file.name.platform_tags();
+    fn of(name: &FileName) -> Self {
+        let platforms = name.platform_tags();
         let mut rank = Self {
             is_native: platforms.iter().any(|tag| *tag != PlatformTag::Any),
             oldest_system: platforms
@@ -54,7 +78,7 @@ impl TagRank {
                 .max(),
             ..Self::default()
         };
-        let Some(wheel) = file.name.wheel() else {
+        let Some(wheel) = name.wheel() else {
             return rank;
         };
         for abi in wheel.abi_tags() {
@@ -122,7 +146,7 @@ impl Listed {
             public_version: self.name.version().clone().without_local(),
             night: self.date,
             version: self.name.version(),
-            tags: TagRank::of(self),
+            tags: Tags(&self.name),
             build: self.name.build(),
             uploaded: self.uploaded,
             sha256: self.sha256,

@@ -186,7 +186,7 @@ impl Listed {
     }
 
     /// Returns the pointer for this file's target, in a night's folder.
-    pub fn pointer(&self, night: Night) -> Page {
+    pub(crate) fn pointer(&self, night: Night) -> Page {
         Page::Pointer {
             night: Some(night),
             slot: self.target(),

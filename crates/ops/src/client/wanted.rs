@@ -1,5 +1,6 @@
 //! Chooses the files of a channel that fit a user's request.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use nightwheel_channel::Snapshot;
@@ -40,30 +41,57 @@ struct Available {
     with_variant: BTreeSet<(ProjectName, FileKind)>,
 }
 
-/// The highest-ranking file of each night and version line. Wheels for a particular Python are kept apart from other
-/// files, so that a caller can tell whether the choice depends on the Python.
+/// The few files that matter of all those that fit.
 #[derive(Default)]
-struct BestOfEachNight(HashMap<(Night, VersionLine, bool), Listed>);
+struct BestOfEachNight {
+    /// The highest-ranking file of each night. Wheels for a particular Python are kept apart from other
+    /// files, so that a caller can tell whether the choice depends on the Python.
+    best: HashMap<(Night, bool), Listed>,
+    /// For each version line that a night has had beside a higher one: its first such file, which shows since when
+    /// it is an older branch, and its newest.
+    outranked: HashMap<VersionLine, [Listed; 2]>,
+}
 
 impl BestOfEachNight {
-    fn consider(&mut self, file: Listed) {
-        let key = (
-            file.date,
-            VersionLine::of(file.name.version()),
-            depends_on_python(&file),
-        );
-        if self
-            .0
-            .get(&key)
-            .is_none_or(|best| file.rank() > best.rank())
-        {
-            self.0.insert(key, file);
+    fn consider(&mut self, mut file: Listed) {
+        let best = match self.best.entry((file.date, depends_on_python(&file))) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(vacant) => {
+                vacant.insert(file);
+                return;
+            }
+        };
+        if file.rank() > best.rank() {
+            std::mem::swap(&mut file, best);
+        }
+        let line = VersionLine::of(file.name.version());
+        if line == VersionLine::of(best.name.version()) {
+            return;
+        }
+        let [first, newest] = self
+            .outranked
+            .entry(line)
+            .or_insert_with(|| [file.clone(), file.clone()]);
+        if file.date < first.date {
+            first.clone_from(&file);
+        }
+        if file.rank() > newest.rank() {
+            *newest = file;
         }
     }
 
+    fn is_empty(&self) -> bool {
+        self.best.is_empty()
+    }
+
     fn last_night_first(self) -> Vec<Listed> {
-        let mut files = Vec::from_iter(self.0.into_values());
+        let mut files = Vec::from_iter(
+            self.best
+                .into_values()
+                .chain(self.outranked.into_values().flatten()),
+        );
         files.sort_by(|a, b| (b.date, b.rank()).cmp(&(a.date, a.rank())));
+        files.dedup();
         files
     }
 }
@@ -110,7 +138,7 @@ impl Wanted {
             .or(ledger.site.default_variant.as_ref())
     }
 
-    /// Returns the best file of each night and version line that fits and whose version is in `range`, last night first, and sets [`Self::wheel`].
+    /// Returns the best file of each night that fits and whose version is in `range`, with a few of older branches, last night first, and sets [`Self::wheel`].
     ///
     /// The project, the variant and the kind of file are chosen once for the whole channel, so that
     /// the files of different nights are comparable.
@@ -137,9 +165,9 @@ impl Wanted {
             }
         })?;
         // `==1.2.0` and `>=1.2.0` also mean the nightlies of 1.2.0, unless the release itself is there.
-        let best = if exact.0.is_empty() { in_range } else { exact };
+        let best = if exact.is_empty() { in_range } else { exact };
         match range {
-            Some(range) if best.0.is_empty() => Err(Error::failed(
+            Some(range) if best.is_empty() => Err(Error::failed(
                 format!("the channel has no `{range}` for {}", self.machine),
                 format!(
                     "it has files of {}",
