@@ -99,7 +99,7 @@ fn slow_a_recovery_follows_a_failed_rebuild_and_a_night_that_could_not_run() {
         nightwheel publish --date 2026-06-02
 
         mv public/ledger.json ledger.json
-        nightwheel publish --date 2026-06-03 || test $? = 1
+        nightwheel publish --date 2026-06-03 || test $? = 2
         mv ledger.json public
         nightwheel publish --date 2026-06-03
         nightwheel publish --date 2026-06-04
