@@ -328,11 +328,7 @@ impl Manifest {
 
     /// Returns the jobs that were unchanged and published nothing, each with the night whose files stand in for its own.
     pub(crate) fn carried_jobs(&self) -> impl Iterator<Item = (&JobId, Night)> {
-        let gone = self
-            .removed
-            .iter()
-            .chain(&self.deleted)
-            .map(|file| &file.job);
+        let gone = self.gone_files().map(|file| &file.job);
         let jobs = self.files.iter().map(|file| &file.job).chain(gone);
         let with_files: HashSet<&JobId> = jobs.flatten().collect();
         // What is left of a pruned night stands by itself.

@@ -51,6 +51,14 @@ impl Borrowed {
         self.carried.iter().chain(&self.pinned)
     }
 
+    /// Returns the files of `manifest`, and those that stand in for its unchanged jobs'.
+    pub(super) fn own_and_carried<'a>(
+        &'a self,
+        manifest: &'a Manifest,
+    ) -> impl Iterator<Item = &'a FileRecord> {
+        manifest.files.iter().chain(&self.carried)
+    }
+
     fn add_carried(&mut self, records: &dyn Records, manifest: &Manifest) -> Result<(), Error> {
         let mut by_night: BTreeMap<Night, HashSet<&JobId>> = BTreeMap::new();
         for (job, earlier) in manifest.carried_jobs() {
@@ -69,7 +77,7 @@ impl Borrowed {
                     .filter(|it| is_carried(&it.job))
                     .cloned(),
             );
-            let gone = holder.removed.iter().chain(&holder.deleted);
+            let gone = holder.gone_files();
             self.gone_carried
                 .extend(gone.filter(|it| is_carried(&it.job)).cloned());
         }
@@ -77,7 +85,7 @@ impl Borrowed {
     }
 
     fn add_pinned(&mut self, records: &dyn Records, manifest: &Manifest) -> Result<(), Error> {
-        let files = manifest.files.iter().chain(&self.carried);
+        let files = self.own_and_carried(manifest);
         let current = files.filter(|file| file.listed.replaced_by.is_none());
         let mut unvisited = Vec::from_iter(current.flat_map(|file| &file.pins).cloned());
         let mut names =
@@ -102,7 +110,7 @@ impl Borrowed {
                     self.pinned.push(file.clone());
                 }
             }
-            let gone = holder.removed.iter().chain(&holder.deleted);
+            let gone = holder.gone_files();
             self.gone_pinned
                 .extend(gone.filter(|it| is_pinned(&it.name)).cloned());
         }

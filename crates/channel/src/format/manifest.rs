@@ -161,6 +161,11 @@ impl Manifest {
         self.listed().chain(&self.borrowed)
     }
 
+    /// Returns the files that the night no longer has, whether they were removed, pruned or lost.
+    pub(crate) fn gone_files(&self) -> impl Iterator<Item = &RemovedFile> {
+        self.removed.iter().chain(&self.deleted)
+    }
+
     /// Takes out the `chosen` files and returns them. It notes those that the night depends on in [`Self::deleted`].
     pub(crate) fn delete_files(
         &mut self,

@@ -144,11 +144,7 @@ fn held_back(
 /// Returns the wheels whose highest version lacks a platform or a Python that a lower one of the same night has.
 /// That is so after a fix for one platform, and if only some of a project's jobs were unchanged.
 fn split_versions(manifest: &Manifest, borrowed: &Borrowed) -> Vec<WheelSet> {
-    let files = manifest
-        .files
-        .iter()
-        .chain(&borrowed.carried)
-        .map(|it| &it.listed);
+    let files = borrowed.own_and_carried(manifest).map(|it| &it.listed);
     let mut groups: HashMap<(ProjectName, &Option<Variant>, VersionLine), Vec<&Listed>> =
         HashMap::new();
     for wheel in current(files.filter(|it| it.name.is_wheel() && !it.is_release())) {
@@ -207,11 +203,7 @@ fn would_displace_wheel(
     shortfall: &Shortfall,
 ) -> bool {
     let (project, version) = (sdist.name.project(), sdist.name.version());
-    let files = manifest
-        .files
-        .iter()
-        .chain(&borrowed.carried)
-        .map(|it| &it.listed);
+    let files = borrowed.own_and_carried(manifest).map(|it| &it.listed);
     let wheels = Vec::from_iter(files.filter(|it| {
         it.name.is_wheel()
             && it.is_offered()

@@ -10,7 +10,7 @@ use nightwheel_core::{
 use super::environment::Environment;
 use super::expected::Awaited;
 use super::losses::makes_up_for;
-use super::resolver::{Dependency, Resolver, Unmet, Wheel, Wheels};
+use super::resolver::{Dependency, Resolver, Wheel, Wheels};
 use crate::answers::records::{Borrowed, Records};
 use crate::error::Error;
 use crate::format::{FileRecord, Ledger, Listed, Manifest, RemovedFile};
@@ -60,13 +60,7 @@ impl Family {
     ) -> Result<Self, Error> {
         // Even the files of a retired job count, because the night's other wheels may pin them.
         let is_member = |file: &&FileRecord| file.listed.name.is_wheel();
-        let own = Vec::from_iter(
-            manifest
-                .files
-                .iter()
-                .chain(&borrowed.carried)
-                .filter(is_member),
-        );
+        let own = Vec::from_iter(borrowed.own_and_carried(manifest).filter(is_member));
         let to_come = if manifest.pruned {
             Vec::new()
         } else {
@@ -171,21 +165,16 @@ impl Family {
         self.wheels.values().flat_map(BTreeMap::values).flatten()
     }
 
-    pub(super) fn resolve<'a>(
-        &'a self,
-        root: &'a Wheel,
-        environment: &Environment,
-    ) -> Result<(), Unmet<'a>> {
-        Resolver::new(&self.wheels, environment).map_or(Ok(()), |resolver| resolver.resolve(root))
-    }
-
     /// Whether an installer takes the night's wheel `file` there, and the night can meet its requirements.
     pub fn installs(&self, file: &Listed, environment: &Environment) -> bool {
         let root = self
             .wheel(file)
             .filter(|root| !root.dependencies.is_empty());
         file.is_installable_in(environment.variant.as_ref())
-            && root.is_none_or(|root| self.resolve(root, environment).is_ok())
+            && root.is_none_or(|root| {
+                Resolver::new(&self.wheels, environment)
+                    .is_none_or(|resolver| resolver.resolve(root).is_ok())
+            })
     }
 
     /// Returns the projects that `root` requires, directly or not, under any marker.

@@ -13,7 +13,7 @@ pub(super) fn add_losses(
     manifest: &Manifest,
     borrowed: &Borrowed,
 ) {
-    let files = || manifest.files.iter().chain(&borrowed.carried);
+    let files = || borrowed.own_and_carried(manifest);
     let offered = || files().filter(|file| file.listed.is_offered());
     let mut add = |kind, target: String, name: &FileName, variant: &Option<Variant>, message| {
         if !manifest.expectations.retired.contains(&target) {

@@ -24,12 +24,13 @@ pub(super) fn add_unresolved(shortfall: &mut Shortfall, family: &Family) {
     let roots = family.all().filter(|wheel| !wheel.dependencies.is_empty());
     for root in current(roots.filter(|wheel| !wheel.is_only_pinned)) {
         for environment in environments(root, family) {
-            let Err(Unmet { wheel, requirement }) = family.resolve(root, &environment) else {
+            let Some(resolver) = Resolver::new(&family.wheels, &environment) else {
                 continue;
             };
-            let lenient =
-                Resolver::new(&family.wheels, &environment).map(Resolver::admitting_withdrawn);
-            if lenient.is_some_and(|resolver| resolver.resolve(root).is_ok()) {
+            let Err(Unmet { wheel, requirement }) = resolver.resolve(root) else {
+                continue;
+            };
+            if resolver.admitting_withdrawn().resolve(root).is_ok() {
                 let index = environment
                     .variant
                     .clone()

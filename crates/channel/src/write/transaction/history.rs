@@ -85,9 +85,7 @@ impl Ledger {
             .iter()
             .map(|file| (file.target(), &file.listed.name));
         let gone = manifest
-            .removed
-            .iter()
-            .chain(&manifest.deleted)
+            .gone_files()
             .map(|file| (file.target(), &file.name));
         for (id, name) in files.chain(gone) {
             wheels
