@@ -93,9 +93,12 @@ impl Jobs {
 
 #[derive(clap::Args)]
 pub(super) struct Bundling {
-    /// A folder in which to look first for libraries, PDBs and dSYMs, or a required wheel whose libraries are to be used
+    /// A folder in which to look first for libraries and debug files, or a required wheel whose libraries are to be used
     #[arg(long, value_name = "DIR")]
     search: Vec<PathBuf>,
+    /// A library to bundle although no binary links to it, because it is loaded with `dlopen` or `LoadLibrary`: its file name or its path
+    #[arg(long, value_name = "LIBRARY")]
+    include: Vec<String>,
     /// Take debug information out, and put it in `symbols/` for debuggers to fetch
     #[arg(long)]
     symbols: bool,
@@ -104,9 +107,10 @@ pub(super) struct Bundling {
 impl Bundling {
     pub(super) fn with_libraries(self, libraries: bool) -> nightwheel_ops::Bundling {
         nightwheel_ops::Bundling {
-            libraries,
+            libraries: libraries || !self.include.is_empty(),
             symbols: self.symbols,
             search: self.search,
+            include: self.include,
         }
     }
 }

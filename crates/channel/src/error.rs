@@ -71,6 +71,12 @@ pub enum Error {
     ))]
     /// A file's name has already been used for other bytes.
     NameTaken { name: Box<FileName>, date: Night },
+    #[error("`{0}` is published already, for another binary that has the same build id")]
+    #[diagnostic(help(
+        "a debugger could not tell the two apart; link with `-Wl,--build-id=sha1`, which derives the id from the contents"
+    ))]
+    /// A build id has already been used for other code.
+    BuildIdTaken(Key),
     #[error("`{0}` cannot be published from this machine: {1}")]
     #[diagnostic(help("its project and its variant become folders, so rename that one"))]
     FolderName(Box<FileName>, std::io::Error),

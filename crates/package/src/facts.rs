@@ -1,5 +1,6 @@
 //! Reads a package once, and gathers the facts that the audit judges and that packaging reuses.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::Path;
@@ -18,6 +19,8 @@ const MAX_DIST_FILE_BYTES: u64 = 128 << 20;
 const MAX_PKG_INFO_BYTES: u64 = 4 << 20;
 /// The largest CMake or pkg-config file that is read.
 const MAX_CONFIG_FILE_BYTES: u64 = 1 << 20;
+/// The largest `__init__.py` that is read. One that only declares a namespace package is smaller.
+const MAX_INIT_FILE_BYTES: u64 = 8 << 10;
 /// The top folders of an install tree. One of these is not a wrapper around the package, even if it holds everything.
 const INSTALL_FOLDERS: [&str; 5] = ["lib", "lib64", "bin", "include", "share"];
 
@@ -26,7 +29,8 @@ const INSTALL_FOLDERS: [&str; 5] = ["lib", "lib64", "bin", "include", "share"];
 pub enum Contents {
     /// The member is neither a binary nor a text file that the audit reads.
     Other,
-    /// The bytes of a wheel's `METADATA`, `WHEEL`, `RECORD` or `nightly.json`, or of a CMake or pkg-config file.
+    /// The bytes of a wheel's `METADATA`, `WHEEL`, `RECORD` or `nightly.json`, of a CMake, pkg-config or libtool
+    /// file, or of a small `__init__.py` near the top.
     Text(Vec<u8>),
     /// The member starts like a binary, and this is why it cannot be parsed as one.
     Malformed(String),
@@ -171,6 +175,46 @@ impl Facts {
         links
     }
 
+    /// Visits each name that leads to a regular file, with that file's index. A symlink to a folder gives a name to each file in it.
+    pub(crate) fn each_file_through_symlinks<'a>(
+        &'a self,
+        mut visit: impl FnMut(Cow<'a, str>, usize),
+    ) {
+        let links = self.symlinks();
+        let index_of_file: HashMap<&str, usize> = self
+            .members()
+            .enumerate()
+            .filter(|(_, member)| member.kind == Kind::File && !links.is_empty())
+            .map(|(index, member)| (member.name.as_str(), index))
+            .collect();
+        let resolve = |name: &str| archive::resolve(name, |link| links.get(link).copied());
+
+        for (index, member) in self.members().enumerate() {
+            let target = match member.kind {
+                Kind::File => {
+                    visit(Cow::from(&member.name), index);
+                    continue;
+                }
+                Kind::Symlink(_) => resolve(&member.name),
+                Kind::Folder | Kind::HardLink(_) | Kind::Special => None,
+            };
+            let Some(target) = target else { continue };
+            if let Some(&index) = index_of_file.get(target.as_str()) {
+                visit(Cow::from(&member.name), index);
+                continue;
+            }
+            for inner in self.members() {
+                if let Some(rest) = inner.name.strip_prefix(&target)
+                    && rest.starts_with('/')
+                    && let Some(real) = resolve(&inner.name)
+                    && let Some(&index) = index_of_file.get(real.as_str())
+                {
+                    visit(format!("{}{rest}", member.name).into(), index);
+                }
+            }
+        }
+    }
+
     /// Returns the one folder that wraps everything in an archive, such as `zlib-1.3`.
     ///
     /// A folder that belongs to an install tree, such as `lib`, does not count.
@@ -272,8 +316,13 @@ fn is_wanted_as_text(member: &Member) -> bool {
     if let Some((_, "PKG-INFO")) = member.name.split_once('/') {
         return member.size <= MAX_PKG_INFO_BYTES;
     }
-    (matches!(member.name.rsplit_once('.'), Some((_, "cmake" | "pc")))
-        || member.name.ends_with("nightly.json"))
+    if member.name.ends_with("/__init__.py") {
+        return member.size <= MAX_INIT_FILE_BYTES && member.name.matches('/').count() <= 3;
+    }
+    (matches!(
+        member.name.rsplit_once('.'),
+        Some((_, "cmake" | "pc" | "la"))
+    ) || member.name.ends_with("nightly.json"))
         && member.size <= MAX_CONFIG_FILE_BYTES
 }
 

@@ -205,7 +205,7 @@ fn tools_the_wheels_own_libraries_are_linked_to_and_its_scripts_run() {
     let output = project.nw(0, &format!("bundle --json --search deps {WHEEL}"));
     assert_eq!(
         bundled(&output),
-        "p-1.data/data/lib/p.libs/libb-#.so.1 p.libs/libb-#.so.1"
+        "p-1.data/data/libexec/p.libs/libb-#.so.1 p.libs/libb-#.so.1"
     );
     project.assert_stable(&format!("--search deps {WHEEL}"));
     project.sh("rm -r deps; uv venv -q --python python3 v; uv pip install -q --python v wheelhouse/*; ln -s v/lib/*/site-packages site");

@@ -106,3 +106,69 @@ fn tools_a_header_with_no_room_is_an_error_that_names_the_linker_option() {
         .nw(2, &format!("bundle --search . {wheel}"))
         .warns("-headerpad_max_install_names");
 }
+
+#[test]
+fn tools_no_load_command_is_left_twice() {
+    need!("llvm-objdump", ".tools/venv");
+    let project = compile(
+        r"
+        mkdir deps
+        for name in liba.dylib liba.1.dylib; do
+            dylib deps/$name aarch64-macos.11.0 'int a() { return 1; }' -Wl,-install_name,$PWD/deps/$name,-headerpad_max_install_names
+        done
+        dylib m.so aarch64-macos.11.0 'int a(); int m() { return a(); }' deps/liba.dylib -Ldeps -Wl,-needed-la.1 \
+            -Wl,-rpath,@loader_path/one,-rpath,@loader_path/two,-headerpad_max_install_names
+        ln -sf liba.1.dylib deps/liba.dylib
+        # Linkers now drop a repeated run path themselves.
+        sed -i s,@loader_path/two,@loader_path/one, m.so
+        ",
+    );
+    let wheel = "p-1-py3-none-macosx_11_0_arm64.whl";
+    project.wheel_from_files(wheel, "m.so");
+    project
+        .try_sh(&format!("nightwheel inspect {wheel}"))
+        .prints("names `@loader_path/one` twice");
+    project.nw(0, &format!("bundle {wheel}"));
+    project.assert_stable(wheel);
+    project
+        .nw(0, "inspect wheelhouse/*")
+        .omits("repeated-load-command");
+    project.sh("python3 -m zipfile -e wheelhouse/* site");
+    project.assert_sound("site/m.so");
+    let commands = project
+        .sh("llvm-objdump --macho --rpaths --dylibs-used site/m.so")
+        .prints("@loader_path/p.libs/liba-")
+        .prints("@loader_path/p.libs/./liba-");
+    assert_eq!(commands.out.matches("@loader_path/one").count(), 1);
+}
+
+#[test]
+fn tools_dyld_library_path_reaches_steps_and_bundling_past_a_shell_that_drops_it() {
+    need!(".tools/venv");
+    let recipe = r#"
+        matrix.platform = "macos-arm64"
+        build.env = { DYLD_LIBRARY_PATH = "ROOT/it's here" }
+        build.run = 'printenv DYLD_LIBRARY_PATH >ROOT/seen'
+
+        [[wheel]]
+        files = "*.whl"
+        bundle = true
+    "#;
+    let project = compile(
+        r#"
+        mkdir "it's here" protected
+        dylib liba.dylib aarch64-macos.11.0 'int a() { return 1; }' -Wl,-install_name,/gone/liba.dylib,-headerpad_max_install_names
+        dylib m.so aarch64-macos.11.0 'int a(); int m() { return a(); }' liba.dylib -Wl,-headerpad_max_install_names
+        mv liba.dylib "it's here"
+        # macOS starts its own shells without these variables.
+        printf '#!/bin/sh\nunset DYLD_LIBRARY_PATH\nexec /bin/sh "$@"\n' >protected/sh
+        chmod +x protected/sh
+        "#,
+    )
+    .recipe("p", recipe);
+    project.wheel_from_files("p-1-py3-none-macosx_11_0_arm64.whl", "m.so");
+    project
+        .sh("mv *.whl recipes/p; PATH=$PWD/protected:$PATH nightwheel build; python3 -m zipfile -l dist/*.whl")
+        .prints("p.libs/liba-");
+    assert!(project.read("seen").ends_with("/it's here\n"));
+}

@@ -1,8 +1,8 @@
 //! Debug symbols, from the build to the debugger.
 
 use super::fixtures::WHEEL;
-use crate::support::Project;
 use crate::support::compilers::compile;
+use crate::support::{Output, Project};
 
 const RECIPE: &str = r#"
 version = "1"
@@ -201,4 +201,91 @@ fn tools_a_dsym_is_published_under_its_binarys_uuid() {
         .sh("tar -tf public/latest/*.gz")
         .prints("packed.dylib")
         .omits("dSYM");
+}
+
+/// Writes `a.c`, whose program crashes in a function with a structure for its argument.
+const CRASH: &str = "
+    printf '%s\\n' 'struct pair { int left, right; };' 'int sum(struct pair *p) { return p->left + p->right; }' 'int main() { return sum(0); }' >a.c
+    mkdir -p sdk-1.0/bin build
+";
+
+/// Publishes `sdk-1.0`, and returns what gdb says about the crash of its `bin/a` with only the channel's URL.
+#[track_caller]
+fn publish_and_debug(project: &Project, before_gdb: &str) -> Output {
+    let output = project.nw(0, "upload --symbols --search build sdk-1.0");
+    assert!(!output.err.contains("warning"), "{output}");
+    project.nw(0, "verify --deep");
+    let server = project.serve("");
+    project.sh(&format!(
+        "rm -r sdk-1.0 build; mkdir user; tar -C user --strip-components 1 -xf public/latest/sdk-*.gz
+        ls user/bin
+        {before_gdb}
+        DEBUGINFOD_URLS={}/symbols DEBUGINFOD_CACHE_PATH=$PWD/cache gdb -nx -batch -iex 'set debuginfod enabled on' \
+            -iex 'set debug-file-directory user' -ex run -ex 'ptype p' user/bin/a",
+        server.url
+    ))
+}
+
+#[test]
+fn tools_debug_files_that_were_split_off_beforehand_are_published() {
+    need!("cc", "gdb", "eu-strip", "dwz");
+    let build = "cc -g a.c -Wl,--build-id -o sdk-1.0/bin/a; cc -g a.c -fstack-protector-all -Wl,--build-id -o sdk-1.0/bin/b; cd sdk-1.0/bin";
+    for split in [
+        "eu-strip -f a.debug a",
+        "objcopy --only-keep-debug a ../../build/other-name.debug; objcopy -g --add-gnu-debuglink ../../build/other-name.debug a",
+        "dwz -m common.debug a b",
+        "dwz -m ../../build/common.debug a b; eu-strip -f ../../build/a.debug a",
+    ] {
+        let project = compile(&format!("{CRASH}{build}; {split}"));
+        publish_and_debug(&project, "")
+            .prints("sum (p=0x0) at a.c:2")
+            .prints("int right;")
+            .omits(".debug\n");
+    }
+}
+
+#[test]
+fn tools_split_dwarf_is_published_once_it_is_packed() {
+    need!("cc", "gdb", "llvm-dwp");
+    let project = compile(&format!(
+        "{CRASH}cc -g -gdwarf-4 -gsplit-dwarf -c a.c; cc a.o -Wl,--build-id -o sdk-1.0/bin/a"
+    ));
+    project
+        .nw(0, "bundle --symbols sdk-1.0")
+        .warns("llvm-dwp -e FILE -o a.dwp");
+    project.sh("llvm-dwp -e sdk-1.0/bin/a -o build/a.dwp; rm a.dwo");
+    publish_and_debug(&project, "cp public/symbols/buildid/*/dwp user/a.dwp").prints("int right;");
+}
+
+#[test]
+fn tools_different_binaries_with_one_build_id_are_never_confused() {
+    need!("cc", "patchelf");
+    let project = compile(
+        r#"
+        mkdir both one two patched
+        for name in one two; do
+            so $name/m.so "int $name() { return 0; }" -g -Wl,--build-id=0x0123abcd
+            cp $name/m.so both/$name.so
+        done
+        patchelf --set-soname patched.so --output patched/m.so one/m.so
+        "#,
+    );
+    let upload = |folder: &str, day: u8| {
+        format!("upload --symbols --name sdk --version 1 --date 2026-06-0{day} {folder}")
+    };
+    project
+        .nw(0, &upload("both", 1))
+        .warns("`one.so`, `two.so` differ but all have the build id 0123abcd");
+    assert_eq!(count_debug_files(&project), 0);
+    project
+        .sh("tar -xf public/latest/sdk-*.gz; readelf --debug-dump=info sdk-*/two.so")
+        .prints("two");
+
+    project.nw(0, &upload("one", 2));
+    project.nw(0, &upload("patched", 3));
+    project
+        .nw(1, &upload("two", 4))
+        .warns("another binary that has the same build id");
+    assert!(!project.exists("public/nights/2026-06-04"));
+    project.nw(0, "verify --deep");
 }

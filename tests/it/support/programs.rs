@@ -82,7 +82,7 @@ fn how_to_install(program: &str) -> &'static str {
         ".tools/old-pip" | ".tools/venv" | ".tools/wheels" | "auditwheel" | "cibuildwheel"
         | "cmake" | "maturin" | "ninja" | "patchelf" | "pdm" | "pip" | "poetry" | "pytest"
         | "uv" | "wheel" | "dumb-pypi" | "pypi-server" | "twine" => "run `scripts/setup`",
-        "c++" | "cc" | "make" | "node" | "script" | "unshare" => {
+        "c++" | "cc" | "ld.gold" | "make" | "node" | "script" | "unshare" => {
             "install it with the system's package manager"
         }
         _ => "run `scripts/debian-packages` as root",

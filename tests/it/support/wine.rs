@@ -19,7 +19,11 @@ impl Project {
     /// Runs a bash script in which `wine nightwheel` and `wine python` work. The folder `bin` is first on their `PATH`.
     #[track_caller]
     pub(crate) fn wine_sh(&self, code: i32, script: &str) -> Output {
-        self.try_sh(&format!("{PROLOGUE}\n{script}")).exits(code)
+        self.try_wine_sh(script).exits(code)
+    }
+
+    pub(crate) fn try_wine_sh(&self, script: &str) -> Output {
+        self.try_sh(&format!("{PROLOGUE}\n{script}"))
     }
 
     /// Runs `nightwheel.exe ARGUMENTS`, and expects the exit code `code`.

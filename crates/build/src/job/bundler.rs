@@ -107,6 +107,7 @@ impl<'a> Bundler<'a> {
         let request = Request {
             symbols: symbols.map(|own| [own, libraries.clone().unwrap_or_default()].concat()),
             libraries,
+            included: self.expand(settings.bundle.included())?,
             expected,
             peers: &self.peers,
             location: archive.map(|(_, folder)| format!("./{folder}")),

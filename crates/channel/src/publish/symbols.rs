@@ -6,8 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nightwheel_core::parallel::in_parallel;
-use nightwheel_core::{DebugFile, Digest, Fingerprints, Key, Timestamp};
+use nightwheel_core::{DebugFile, Digest, Fingerprints, Key, LocalFile, Timestamp};
 use nightwheel_package::archive::base_name;
+use nightwheel_package::bundle::describe_same_code;
 use nightwheel_store::Entry;
 
 use crate::error::Error;
@@ -34,7 +35,11 @@ impl Channel {
     /// Uploads those that the store lacks, and returns the keys that it then has. Nothing lists them yet.
     pub(crate) fn upload_debug_files(&self, files: &[DebugFile]) -> Result<BTreeSet<Key>, Error> {
         let upload = |DebugFile { key, local }: &DebugFile| -> Result<Option<Key>, Error> {
-            if self.store.head(key)?.is_none() {
+            if self.store.head(key)?.is_some() {
+                if let Some(file) = local {
+                    self.check_same_code(key, file)?;
+                }
+            } else {
                 let Some(file) = local else {
                     self.events.warn(format!(
                         "`{key}` is gone from the store; `--force` builds it again"
@@ -52,6 +57,23 @@ impl Channel {
             .into_iter()
             .flatten()
             .collect())
+    }
+
+    /// Fails if the store's debug file at `key` is for other code than `file`. A debugger would be given the wrong one.
+    fn check_same_code(&self, key: &Key, file: &LocalFile) -> Result<(), Error> {
+        let checksum = self.store.get(&key.checksum())?;
+        if checksum.and_then(|(line, _)| digest_in(&line)) == Some(file.sha256) {
+            return Ok(());
+        }
+        let Some(mut body) = self.store.open(key, 0)? else {
+            return Ok(());
+        };
+        let mut stored = tempfile::NamedTempFile::new()?;
+        std::io::copy(&mut body, &mut stored)?;
+        if describe_same_code(stored.path(), &file.path)? {
+            return Ok(());
+        }
+        Err(Error::BuildIdTaken(key.clone()))
     }
 
     /// Deletes the debug files that no listed file needs, nor one whose grace period has yet to pass. Returns the number of objects.

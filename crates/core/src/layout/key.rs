@@ -7,8 +7,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use crate::names::area::{
-    self, BUILD_IDS, CHECKSUM_SUFFIX, DEBUG_INFO, INDEX, LOGS, METADATA_SUFFIX, PROVENANCE_SUFFIX,
-    SIGNATURE_SUFFIX, SUMMARY_SUFFIX, SYMBOLS,
+    self, BUILD_IDS, CHECKSUM_SUFFIX, DEBUG_INFO, DWARF_PACKAGE, INDEX, LOGS, METADATA_SUFFIX,
+    PROVENANCE_SUFFIX, SIGNATURE_SUFFIX, SUMMARY_SUFFIX, SYMBOLS,
 };
 use crate::{Area, Digest, FileName, JobId, Night, ParseError};
 
@@ -109,6 +109,14 @@ impl Key {
     pub fn debug_file(id: &[u8]) -> Self {
         Self(format!(
             "{SYMBOLS}{BUILD_IDS}/{}/{DEBUG_INFO}",
+            hex::encode(id)
+        ))
+    }
+
+    /// `symbols/buildid/ID/dwp`: what `-gsplit-dwarf` has left out of the debug file beside it.
+    pub fn dwarf_package(id: &[u8]) -> Self {
+        Self(format!(
+            "{SYMBOLS}{BUILD_IDS}/{}/{DWARF_PACKAGE}",
             hex::encode(id)
         ))
     }
@@ -237,7 +245,7 @@ impl Key {
         let segments = Vec::from_iter(self.0.strip_prefix(SYMBOLS).unwrap_or_default().split('/'));
         let is_id = |id: &str| id.bytes().all(|byte| byte.is_ascii_hexdigit());
         match segments[..] {
-            [BUILD_IDS, id, DEBUG_INFO] => is_id(id),
+            [BUILD_IDS, id, DEBUG_INFO | DWARF_PACKAGE] => is_id(id),
             [folder, id, name] => folder == name && id.len() > 32 && is_id(id),
             _ => false,
         }

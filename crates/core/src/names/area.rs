@@ -36,6 +36,7 @@ pub(crate) const SYMBOLS: &str = "symbols/";
 // In that folder, as debuginfod's clients ask for them.
 pub(crate) const BUILD_IDS: &str = "buildid";
 pub(crate) const DEBUG_INFO: &str = "debuginfo";
+pub(crate) const DWARF_PACKAGE: &str = "dwp";
 
 // Appended to the key of a record or a file.
 pub(crate) const SIGNATURE_SUFFIX: &str = ".minisig";

@@ -23,6 +23,8 @@ pub struct Bundling {
     pub symbols: bool,
     /// Folders to look in, and wheels that the files may require.
     pub search: Vec<PathBuf>,
+    /// Libraries to bundle although no binary links to them.
+    pub include: Vec<String>,
 }
 
 /// Applies a [`Bundling`] to the files of one command.
@@ -77,6 +79,7 @@ impl<'a> LocalBundler<'a> {
         let is_folder = container.format() == Format::Folder;
         let request = Request {
             libraries: self.options.libraries.then(|| self.folders.clone()),
+            included: self.options.include.clone(),
             symbols: self.options.symbols.then(|| self.folders.clone()),
             expected,
             peers: &self.peers,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use nightwheel_core::{Arch, Libc, MacArch, Needs, Os, Platform, PlatformTag, WheelName};
+use nightwheel_core::{Arch, Digest, Libc, MacArch, Needs, Os, Platform, PlatformTag, WheelName};
 
 use super::finding::{Code, Finding};
 use super::require::Require;
@@ -52,6 +52,7 @@ impl<'a> Census<'a> {
             if let Contents::Binary(binary) = &entry.contents {
                 units.extend(binary.images.iter().map(|image| Unit {
                     member: &entry.member.name,
+                    sha256: entry.sha256,
                     image,
                     slices: &binary.images,
                 }));
@@ -176,6 +177,8 @@ const MACHINE_WORDS: [&str; 14] = [
 pub(super) struct Unit<'a> {
     /// The member's name.
     pub(super) member: &'a str,
+    /// The member's digest.
+    pub(super) sha256: Digest,
     pub(super) image: &'a Image,
     /// All of the member's images, this one included.
     pub(super) slices: &'a [Image],

@@ -83,8 +83,11 @@ codes! {
         "A symlink is absolute, leaves the package, or loops"
         "make it relative, to a file in the package"
     BuildPath "build-path" Warning
-        "A CMake or pkg-config file names a folder of the build machine"
-        "use paths relative to `${CMAKE_CURRENT_LIST_DIR}` or `${pcfiledir}`; bundling does that for an archive's own prefix"
+        "A CMake, pkg-config or libtool file names a path of the build machine"
+        "use paths relative to `${CMAKE_CURRENT_LIST_DIR}` or `${pcfiledir}`; bundling does that for an archive's own prefix and libraries"
+    OutsidePackage "outside-package" Warning
+        "An archive's CMake or pkg-config file needs a package or a library that the archive lacks"
+        "bundle it, or install its headers and config files into the archive too; if users must install it, name it in `require.external` (`--external`)"
     MalformedBinary "malformed-binary" Error
         "A member starts as a binary and cannot be read as one"
         "build it again; a tool may have cut it short"
@@ -152,8 +155,11 @@ codes! {
         "A needed library is in neither the package nor the platform. An error once `require.external` is set"
         "bundle it (`bundle = true`, `--bundle`) or link it statically; only if a driver or a required package always supplies it, name it in `require.external` (`--external`)"
     UnreachableLibrary "unreachable-library" Warning
-        "A needed library is in the package, but no run path leads to it"
-        "add a run path, as bundling does, unless Python code loads the library first"
+        "A needed library is in the package, but no run path leads to it, or it is not beside the Windows program that needs it"
+        "add a run path or a copy, as bundling does, unless Python code loads the library first"
+    DuplicateLibrary "duplicate-library" Warning
+        "Copies of one library are needed under different names, so a process can load it twice, each with its own state"
+        "link everything to one of the names, as bundling does"
     MissingLibrary "missing-library" Error
         "A binary names a place in the package, and the library is not there"
         "bundle it at that place"
@@ -175,6 +181,15 @@ codes! {
     UnsignedArm64 "unsigned-arm64" Error
         "An arm64 Mach-O file has no code signature, so macOS will not load it"
         "run `codesign -s - FILE` after the last change to it"
+    RepeatedLoadCommand "repeated-load-command" Warning
+        "A Mach-O file names one run path or library twice, which macOS 15.4 and later can refuse. An error if it was linked with the SDK of macOS 26 or later"
+        "bundle it, or give the linker each `-rpath` and library once"
+    OldRuntime "old-runtime" Warning
+        "The package's Visual C++ runtime is older than the toolset of a binary that uses it, which can then crash"
+        "replace it with the copy from that toolset's `VCToolsRedistDir`, or leave it out and let bundling take that"
+    SharedNamespace "shared-namespace" Warning
+        "The `__init__.py` of a namespace package tells Windows where the DLLs are, and installing another wheel of that namespace overwrites it"
+        "bundle the original wheel with nightwheel, or move that code into the wheel's own package"
     DebugRuntime "debug-runtime" Error
         "A binary imports a debug runtime, which users do not have"
         "build in the Release configuration"

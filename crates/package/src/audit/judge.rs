@@ -9,7 +9,7 @@ use super::platforms::placement::{self, Placement};
 use super::platforms::{linux, macos, windows};
 use super::report::Report;
 use super::require::Require;
-use super::{cpu, cuda, policy, python, structure, wheel};
+use super::{cpu, cuda, policy, python, sdk, structure, wheel};
 use crate::facts::Facts;
 
 /// What a package is meant to be.
@@ -115,6 +115,7 @@ pub fn judge(facts: &Facts, expected: &Expected, tag: TagInName) -> Report {
     let fitting = fitting.or_else(|| claims.tags.first().filter(|_| is_unknown_to_all).cloned());
 
     structure::check(&mut audit, placement.main);
+    sdk::check(&mut audit, placement.main);
     if others.contains(&OtherPlatform::WebAssembly) {
         // Its modules are named `.so`, and are in a format that is not read.
         audit

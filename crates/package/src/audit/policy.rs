@@ -75,6 +75,11 @@ impl LibcPolicy {
         self.libraries.get(library).copied()
     }
 
+    /// Returns the sonames of the libraries that some policy allows.
+    pub(super) fn libraries(&self) -> impl Iterator<Item = &str> {
+        self.libraries.keys().map(String::as_str)
+    }
+
     /// Returns the first policy that allows a symbol version such as `GLIBCXX_3.4.21`.
     pub(super) fn version_since(&self, arch: Arch, version: &str) -> Option<OsVersion> {
         let table = self.arches.get(arch.as_str())?;
@@ -118,19 +123,30 @@ pub(super) fn stable_abi_since(symbol: &str) -> Option<OsVersion> {
     SYMBOLS.get(symbol)?.parse().ok()
 }
 
+static DLLS: LazyLock<HashMap<&str, &str>> =
+    LazyLock::new(|| parse_table(include_str!("data/windows-dlls.txt"), '\t'));
+
+/// Whether the table lists `dll` for `arch`. A row that lists no architectures holds for all of them.
+fn is_listed(dll: &str, arch: Arch) -> bool {
+    DLLS.get(dll).is_some_and(|arches| {
+        arches.is_empty() || arches.split(' ').any(|listed| listed == arch.as_str())
+    })
+}
+
+/// Whether every Windows 10 for `arch` has `dll`.
+fn is_in_every_windows(dll: &str, arch: Arch) -> bool {
+    let is_api_set = dll.starts_with("api-ms-") || dll.starts_with("ext-ms-");
+    is_listed(dll, arch) || is_api_set || DLLS_ADDED_AFTER_WINDOWS_7.contains(&dll)
+}
+
+/// Whether only the table for arm64, which is of a recent Windows 10, has `dll`. Projects ship their own builds of some of these, such as DirectML.
+pub(crate) fn is_only_in_recent_windows(dll: &str, arch: Arch) -> bool {
+    is_listed(dll, Arch::Aarch64) && !is_in_every_windows(dll, arch)
+}
+
 /// Whether Windows 10 for `arch` has `dll`, which must be in lower case.
 pub(super) fn is_part_of_windows(dll: &str, arch: Arch) -> bool {
-    static DLLS: LazyLock<HashMap<&str, &str>> =
-        LazyLock::new(|| parse_table(include_str!("data/windows-dlls.txt"), '\t'));
-    // A row that lists no architectures holds for all of them. So does one for arm64, whose table is of Windows 10.
-    let is_listed = DLLS.get(dll).is_some_and(|arches| {
-        arches.is_empty()
-            || arches
-                .split(' ')
-                .any(|listed| listed == arch.as_str() || listed == "aarch64")
-    });
-    let is_api_set = dll.starts_with("api-ms-") || dll.starts_with("ext-ms-");
-    is_listed || is_api_set || DLLS_ADDED_AFTER_WINDOWS_7.contains(&dll)
+    is_in_every_windows(dll, arch) || is_listed(dll, Arch::Aarch64)
 }
 
 /// Parses lines of a key and an optional value. The first line is a comment.

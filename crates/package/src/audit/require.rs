@@ -63,6 +63,12 @@ impl Require {
             .flatten()
             .any(|pattern| pattern.matches(library) || pattern.matches(name))
     }
+
+    /// Whether `external` names the library that a linker finds as `file`, perhaps by a soname such as `libz.so.1`.
+    pub(crate) fn declares_any_version(&self, file: &str) -> bool {
+        let mut patterns = self.external.iter().flatten();
+        self.declares(file) || patterns.any(|it| it.to_string().starts_with(base_name(file)))
+    }
 }
 
 /// One thing that a variant's name or `require.cuda` says about CUDA.

@@ -16,7 +16,7 @@ const MAX_DYNAMIC_ENTRIES: usize = 4096;
 /// A larger segment of notes is not read.
 const MAX_NOTE_BYTES: u64 = 1 << 20;
 
-/// Parses an ELF file. Returns `None` if it is not code for the host, as GPU code and core dumps are not.
+/// Parses an ELF file. Returns `None` if it is not code for the host, as GPU code, core dumps and debug files are not.
 pub(super) fn read(view: &mut View, depth: Depth) -> Result<Option<Image>, Error> {
     match view.bytes(4, 1)?[..] {
         [1] => read_as::<elf::FileHeader32<Endianness>>(view, depth),
@@ -62,8 +62,16 @@ fn read_as<Elf: FileHeader<Endian = Endianness>>(
     let split = in_order.partition_point(|segment| segment.file_range(endian).0 <= section_headers);
     let (before, after) = in_order.split_at(split);
     let mut entries = Vec::new();
-    read_segments::<Elf>(view, endian, before, &mut image, &mut entries)?;
+    let read_before = read_segments::<Elf>(view, endian, before, &mut image, &mut entries);
+    if let Err(error @ Error::Io(_)) = read_before {
+        return Err(error);
+    }
     let sections = read_section_headers(view, &header, role)?;
+    // A debug file keeps the program headers, but not the bytes that they describe.
+    if role != Role::Object && is_debug_file::<Elf>(endian, &sections) {
+        return Ok(None);
+    }
+    read_before?;
     read_segments::<Elf>(view, endian, after, &mut image, &mut entries)?;
 
     locate_code::<Elf>(endian, &sections, &segments, &mut image);
@@ -77,6 +85,16 @@ fn read_as<Elf: FileHeader<Endian = Endianness>>(
         dynamic.read(view, symbol_count, depth, &mut image)?;
     }
     Ok(Some(image))
+}
+
+/// Whether the file describes sections to load, and has the bytes of none but its notes.
+fn is_debug_file<Elf: FileHeader>(endian: Elf::Endian, sections: &[Elf::SectionHeader]) -> bool {
+    let mut loaded = sections
+        .iter()
+        .filter(|section| section.sh_flags(endian).contains(elf::SHF_ALLOC))
+        .filter(|section| section.sh_type(endian) != elf::SHT_NOTE)
+        .peekable();
+    loaded.peek().is_some() && loaded.all(|section| section.sh_type(endian) == elf::SHT_NOBITS)
 }
 
 fn architecture<Elf: FileHeader>(header: &Elf, endian: Elf::Endian) -> Result<Arch, String> {
@@ -172,7 +190,6 @@ fn read_segments<Elf: FileHeader<Endian = Endianness>>(
             elf::PT_GNU_STACK => {
                 image.details.executable_stack = segment.p_flags(endian).contains(elf::PF_X);
             }
-            // A file of debug information keeps the program headers, but not the bytes that they describe.
             _ if size == 0 => {}
             elf::PT_LOAD => view.check_bounds(offset, size)?,
             elf::PT_INTERP => {

@@ -12,6 +12,9 @@ use object::{Endianness, U16, U32, elf};
 use super::image::{Depth, Image, Needed, Role, VersionNeed};
 use super::input::{Error, View, malformed};
 
+/// The entries that name a library to load. A filter library passes its symbols on to those of the last two.
+pub(crate) const LIBRARY_TAGS: [elf::DynamicTag; 3] =
+    [elf::DT_NEEDED, elf::DT_FILTER, elf::DT_AUXILIARY];
 const MAX_VERSION_NEEDS: usize = 4096;
 /// The top bit of a symbol's version index only marks the symbol as hidden.
 const VERSION_INDEX_MASK: u16 = 0x7fff;
@@ -87,11 +90,12 @@ impl<Elf: FileHeader<Endian = Endianness>> DynamicSection<'_, Elf> {
         let names = read_names(view, string_table, wanted, symbols, depth, image)?;
 
         image.name = self.value(elf::DT_SONAME).map(|offset| names.get(offset));
-        for offset in self.values(elf::DT_NEEDED) {
-            image.needed.push(Needed {
-                name: names.get(offset),
-                optional: false,
-            });
+        for entry in self.entries {
+            if LIBRARY_TAGS.contains(&entry.tag) {
+                let optional = entry.tag == elf::DT_AUXILIARY;
+                let name = names.get(entry.value);
+                image.needed.push(Needed::new(name, optional));
+            }
         }
         self.add_run_paths(&names, image);
         for need in needs {
@@ -242,12 +246,8 @@ impl<Elf: FileHeader<Endian = Endianness>> DynamicSection<'_, Elf> {
     /// Returns an empty string for the offset of each library name, run path and version name.
     fn wanted_strings(&self, needs: &[RawVersionNeed]) -> BTreeMap<u64, String> {
         let mut wanted = BTreeMap::new();
-        for tag in [
-            elf::DT_NEEDED,
-            elf::DT_SONAME,
-            elf::DT_RPATH,
-            elf::DT_RUNPATH,
-        ] {
+        let others = [elf::DT_SONAME, elf::DT_RPATH, elf::DT_RUNPATH];
+        for tag in LIBRARY_TAGS.into_iter().chain(others) {
             for offset in self.values(tag) {
                 wanted.insert(offset, String::new());
             }

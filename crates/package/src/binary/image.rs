@@ -1,6 +1,6 @@
 //! The facts about one architecture's code, in the same terms for every binary format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
@@ -35,6 +35,18 @@ pub struct Needed {
     pub name: String,
     /// Whether the binary loads without it. Such a library is delay-loaded on Windows, or weakly linked on macOS.
     pub optional: bool,
+    /// Whether a DLL does not import it, and only forwards some of its exports to it.
+    pub is_forwarded: bool,
+}
+
+impl Needed {
+    pub(super) fn new(name: String, optional: bool) -> Self {
+        Self {
+            name,
+            optional,
+            is_forwarded: false,
+        }
+    }
 }
 
 /// A symbol that a binary uses and does not define.
@@ -121,6 +133,10 @@ pub struct Details {
     pub minimum_macos: Option<OsVersion>,
     /// Mach-O: whether it has a code signature. The signature is not verified.
     pub signed: bool,
+    /// Mach-O: the version of the macOS SDK that it was linked with.
+    pub macos_sdk: Option<OsVersion>,
+    /// PE: the version of its linker. With Visual C++, that is the version of the toolset.
+    pub linker: Option<OsVersion>,
 }
 
 impl Image {
@@ -147,6 +163,15 @@ impl Image {
     /// Returns the imports without which the binary does not load.
     pub(crate) fn strong_imports(&self) -> impl Iterator<Item = &Import> {
         self.imports.iter().filter(|import| !import.weak)
+    }
+
+    /// Returns a run path or a library that the binary names twice.
+    pub(crate) fn repeated_name(&self) -> Option<&str> {
+        fn repeated<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<&'a str> {
+            let mut seen = HashSet::new();
+            names.find(|name| !seen.insert(*name)).map(String::as_str)
+        }
+        repeated(self.run_paths.iter()).or_else(|| repeated(self.needed.iter().map(|it| &it.name)))
     }
 
     pub(super) fn add_import(&mut self, name: &str, weak: bool, library: Option<&str>) {

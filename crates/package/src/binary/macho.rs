@@ -105,16 +105,18 @@ fn read_load_commands<Mach: MachHeader<Endian = Endianness>>(
                 .map(|bytes| String::from_utf8_lossy(bytes).into_owned())
         };
         match command.variant()? {
-            LoadCommandVariant::Dylib(library) => image.needed.push(Needed {
-                name: text(library.dylib.name)?,
-                optional: command.cmd() == macho::LC_LOAD_WEAK_DYLIB,
-            }),
+            LoadCommandVariant::Dylib(library) => {
+                let is_weak = command.cmd() == macho::LC_LOAD_WEAK_DYLIB;
+                let name = text(library.dylib.name)?;
+                image.needed.push(Needed::new(name, is_weak));
+            }
             LoadCommandVariant::IdDylib(library) => image.name = Some(text(library.dylib.name)?),
             LoadCommandVariant::Rpath(path) => image.run_paths.push(text(path.path)?),
             LoadCommandVariant::BuildVersion(build, _)
                 if build.platform.get(endian) == macho::PLATFORM_MACOS =>
             {
                 image.details.minimum_macos = Some(os_version(build.minos.get(endian)));
+                image.details.macos_sdk = Some(os_version(build.sdk.get(endian)));
             }
             LoadCommandVariant::VersionMin(minimum)
                 if command.cmd() == macho::LC_VERSION_MIN_MACOSX =>

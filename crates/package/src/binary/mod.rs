@@ -15,10 +15,12 @@ mod reader;
 
 pub use cuda::GpuCode;
 pub(crate) use elf::SOFT_FLOAT_ARM;
+pub(crate) use elf_dynamic::LIBRARY_TAGS;
 pub(crate) use image::is_python_symbol;
 pub use image::{
     CpuLevel, Depth, Details, Image, Import, IosTarget, Needed, Role, Sighting, VersionNeed,
 };
 pub use input::{SpareBlocks, Stream};
+pub(crate) use pe::split_forwarder;
 pub use reader::{Binary, Reading, read};
 pub(crate) use reader::{MAGIC_BYTES, has_magic};

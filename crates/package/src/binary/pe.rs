@@ -2,7 +2,9 @@
 //!
 //! Both formats are specified in <https://learn.microsoft.com/en-us/windows/win32/debug/pe-format>.
 
-use nightwheel_core::{Arch, Os};
+use std::collections::BTreeSet;
+
+use nightwheel_core::{Arch, Os, OsVersion};
 use object::{LittleEndian as LE, U16, U32, U64, pe};
 
 use super::image::{Depth, Image, Needed, Role};
@@ -35,9 +37,24 @@ pub(super) fn read(view: &mut View, depth: Depth) -> Result<Option<Image>, Error
     let role = if is_dll { Role::Library } else { Role::Program };
     let mut image = Image::new(Os::Windows, architecture(header.machine.get(LE).0), role);
     locate_code(&file.sections, &mut image);
+    image.details.linker = Some(file.linker);
+    let forwarded = file.forwarded_libraries(view)?;
     file.read_exports(view, depth, &mut image)?;
     file.read_imports(view, &mut image)?;
+    image
+        .needed
+        .extend(forwarded.into_iter().map(|name| Needed {
+            is_forwarded: true,
+            ..Needed::new(name, false)
+        }));
     Ok(Some(image))
+}
+
+/// Splits a forwarder such as `engine.run` into the file name of its DLL, `engine.dll`, and its symbol.
+pub(crate) fn split_forwarder(forwarder: &str) -> Option<(String, &str)> {
+    let (module, symbol) = forwarder.rsplit_once('.')?;
+    let extension = if module.contains('.') { "" } else { ".dll" };
+    Some((format!("{module}{extension}"), symbol))
 }
 
 /// Returns the offset of the header that follows the PE signature. Text can start with `MZ` too, so a file
@@ -127,6 +144,7 @@ fn read_u32(view: &mut View, offset: u64) -> Result<u32, Error> {
 /// The headers that are needed to find a PE file's tables.
 struct PeFile {
     is_64_bit: bool,
+    linker: OsVersion,
     directories: Vec<pe::ImageDataDirectory>,
     sections: Vec<pe::ImageSectionHeader>,
 }
@@ -186,8 +204,10 @@ impl PeFile {
         let directories = optional_header + fixed_size as u64;
         let directory_count = read_u32(view, directories - 4)?.min(MAX_DIRECTORIES);
         let sections = optional_header + u64::from(header.size_of_optional_header.get(LE));
+        let [major, minor]: [u8; 2] = view.read(optional_header + 2)?;
         Ok(Self {
             is_64_bit,
+            linker: OsVersion(major.into(), minor.into()),
             directories: view.table(directories, directory_count.into())?,
             sections: view.table(sections, header.number_of_sections.get(LE).into())?,
         })
@@ -245,6 +265,32 @@ impl PeFile {
         Ok(())
     }
 
+    /// Returns the DLLs that exports are forwarded to. A forwarder is an export whose address lies in the export directory.
+    fn forwarded_libraries(&self, view: &mut View) -> Result<BTreeSet<String>, Error> {
+        let mut libraries = BTreeSet::new();
+        let Some(offset) = self.directory_offset(pe::IMAGE_DIRECTORY_ENTRY_EXPORT)? else {
+            return Ok(libraries);
+        };
+        let directory: pe::ImageExportDirectory = view.read(offset)?;
+        let count = directory.number_of_functions.get(LE);
+        if count == 0 {
+            return Ok(libraries);
+        }
+        let (start, size) = self.directories[pe::IMAGE_DIRECTORY_ENTRY_EXPORT].address_range();
+        let table = self.offset_of(directory.address_of_functions.get(LE))?;
+        let addresses: Vec<U32<LE>> = view.table(table, count.into())?;
+        let addresses = addresses.iter().map(|address| address.get(LE));
+        let extent = start..start.saturating_add(size);
+        for address in BTreeSet::from_iter(addresses.filter(|it| extent.contains(it))) {
+            let forwarder = view.string(self.offset_of(address)?)?;
+            libraries.extend(split_forwarder(&forwarder).map(|(library, _)| library));
+            if libraries.len() > MAX_LIBRARIES {
+                return malformed("it forwards to over 4,096 DLLs");
+            }
+        }
+        Ok(libraries)
+    }
+
     fn read_imports(&self, view: &mut View, image: &mut Image) -> Result<(), Error> {
         for library in self.imported_libraries(view)? {
             let name = view.string(self.offset_of(library.name_address)?)?;
@@ -254,10 +300,9 @@ impl PeFile {
                     image.add_import(&symbol, false, Some(&name));
                 }
             }
-            image.needed.push(Needed {
-                name,
-                optional: library.is_delay_loaded,
-            });
+            image
+                .needed
+                .push(Needed::new(name, library.is_delay_loaded));
         }
         Ok(())
     }

@@ -1,11 +1,14 @@
 //! A binary of the package, or a library to copy into it, and what meets each of its needs.
 
-use nightwheel_core::{Arch, Digest, Platform};
+use std::rc::Rc;
+
+use nightwheel_core::{Arch, Os, OsVersion, Platform};
 
 use super::machine::Found;
 use crate::audit;
-use crate::binary::{Image, Role};
+use crate::binary::{Image, Needed};
 use crate::facts::{Contents, Entry};
+use crate::loader::Code;
 
 /// What meets a need.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -15,23 +18,26 @@ pub(crate) enum Provider {
     Platform,
     /// A driver, Python, or what the user has declared.
     Outside,
-    /// A member that the loader finds already.
-    Met,
-    /// The member at this installed path, which the loader does not find yet.
-    Member(String),
+    /// A member that is found through whatever loads the binary, so the need stays as it is.
+    Inherited,
+    /// The member at this index of the graph, by one of its installed paths.
+    Member {
+        index: usize,
+        path: String,
+    },
     /// A required wheel, which has the library in one of these installed folders.
     Dependency(Vec<String>),
-    /// The library at this index of the graph.
+    /// The library of the machine at this index of the graph.
     Library(usize),
 }
 
-/// A library that a binary links to, in any of its slices.
+/// What bundling knows about one of [`Code::needed`].
 #[derive(Debug)]
 pub(crate) struct Need {
-    pub(super) name: String,
-    pub(super) optional: bool,
+    /// The slices that have this need.
     pub(super) arches: Vec<Arch>,
-    pub(super) target: Provider,
+    pub(super) is_platforms: bool,
+    pub(super) provider: Provider,
 }
 
 pub(crate) enum BinaryOrigin {
@@ -44,41 +50,23 @@ pub(crate) enum BinaryOrigin {
         found: Found,
         /// The file name by which it was first needed.
         name: String,
-        /// The index of the binary that first needed it.
-        loader: usize,
     },
-}
-
-/// The facts about one file that bundling uses, with those of its slices joined.
-#[derive(Clone)]
-pub(crate) struct Code {
-    pub(super) sha256: Digest,
-    pub(super) is_program: bool,
-    /// The soname or the install name.
-    pub(super) own_name: Option<String>,
-    pub(super) run_paths: Vec<String>,
-    /// Whether what it loads searches its run paths too.
-    pub(super) passes_on_paths: bool,
-    pub(super) arches: Vec<Arch>,
 }
 
 pub(crate) struct Binary {
     pub(super) source: BinaryOrigin,
-    pub(super) code: Code,
+    pub(super) code: Rc<Code>,
+    pub(super) arches: Vec<Arch>,
+    /// One for each of [`Code::needed`].
     pub(super) needs: Vec<Need>,
-    /// The folders of the machine that `$ORIGIN` may stand for.
+    /// The folders of the machine in which it lies, if they are known.
     pub(super) origins: Vec<String>,
-    /// The folders of the machine that it searches because of what loads it.
-    pub(super) inherited: Vec<String>,
-}
-
-/// Returns the slices of a library or a program that run on `platform`.
-pub(super) fn native_images(entry: &Entry, platform: Platform) -> Vec<&Image> {
-    let Contents::Binary(binary) = &entry.contents else {
-        return Vec::new();
-    };
-    let is_native = |image: &&Image| image.role != Role::Object && audit::runs_on(image, platform);
-    binary.images.iter().filter(is_native).collect()
+    /// PE: the version of its linker.
+    pub(super) linker: Option<OsVersion>,
+    /// Mach-O: whether it names a run path or a library twice.
+    pub(super) has_repeats: bool,
+    /// Whether it may load libraries that it does not link to. Any Windows binary of the package is taken to.
+    pub(super) loads_at_run_time: bool,
 }
 
 impl Binary {
@@ -89,47 +77,38 @@ impl Binary {
         platform: Platform,
         is_wheel: bool,
     ) -> Option<Self> {
-        let images = native_images(entry, platform);
-        let first = images.first()?;
-        let mut code = Code {
-            sha256: entry.sha256,
-            is_program: first.role == Role::Program,
-            own_name: first.name.clone(),
-            run_paths: Vec::new(),
-            passes_on_paths: first.passes_on_paths,
-            arches: Vec::new(),
+        let Contents::Binary(binary) = &entry.contents else {
+            return None;
         };
-        let mut needs: Vec<Need> = Vec::new();
-        for image in images {
-            code.arches.extend(&image.arch);
-            for path in &image.run_paths {
-                push_new(&mut code.run_paths, path.clone());
+        let images = binary.images.iter();
+        let images = Vec::from_iter(images.filter(|image| audit::runs_on(image, platform)));
+        let code = Code::of(entry.sha256, &images)?;
+        let arch_of = |image: &&Image| image.arch.clone().ok();
+        let need = |needed: &Needed| {
+            let has_it = |image: &&Image| image.needed.iter().any(|it| it.name == needed.name);
+            let slices = Vec::from_iter(images.iter().copied().filter(has_it));
+            let is_platforms =
+                |image: &&Image| audit::is_platforms(image, needed, platform, is_wheel);
+            Need {
+                arches: slices.iter().filter_map(arch_of).collect(),
+                is_platforms: slices.iter().all(is_platforms),
+                provider: Provider::Unknown,
             }
-            for needed in &image.needed {
-                if let Some(known) = needs.iter_mut().find(|need| need.name == needed.name) {
-                    known.optional &= needed.optional;
-                    known.arches.extend(&image.arch);
-                    continue;
-                }
-                let is_platforms = audit::is_platforms(image, needed, platform, is_wheel);
-                needs.push(Need {
-                    name: needed.name.clone(),
-                    optional: needed.optional,
-                    arches: image.arch.iter().copied().collect(),
-                    target: if is_platforms {
-                        Provider::Platform
-                    } else {
-                        Provider::Unknown
-                    },
-                });
-            }
-        }
+        };
+        let mut imports = images.iter().flat_map(|image| &image.imports);
         Some(Self {
-            source,
-            code,
-            needs,
+            arches: images.iter().filter_map(arch_of).collect(),
+            needs: code.needed.iter().map(need).collect(),
             origins: Vec::new(),
-            inherited: Vec::new(),
+            linker: images[0].details.linker,
+            has_repeats: code.os == Os::MacOs
+                && images.iter().any(|it| it.repeated_name().is_some()),
+            loads_at_run_time: match code.os {
+                Os::Windows => matches!(source, BinaryOrigin::Member { .. }),
+                _ => imports.any(|import| ["dlopen", "dlmopen"].contains(&import.name.as_str())),
+            },
+            code: code.into(),
+            source,
         })
     }
 
@@ -141,24 +120,27 @@ impl Binary {
         }
     }
 
-    /// Returns the indexes of the libraries to copy that it links to.
-    pub(super) fn libraries(&self) -> impl Iterator<Item = usize> {
-        self.needs.iter().filter_map(|need| match need.target {
-            Provider::Library(index) => Some(index),
+    pub(super) fn is_member(&self) -> bool {
+        matches!(self.source, BinaryOrigin::Member { .. })
+    }
+
+    /// Returns each library that it links to, with what meets that need.
+    pub(super) fn providers(&self) -> impl Iterator<Item = (&Needed, &Provider)> {
+        let providers = self.needs.iter().map(|need| &need.provider);
+        self.code.needed.iter().zip(providers)
+    }
+
+    pub(super) fn has_arches(&self, arches: &[Arch]) -> bool {
+        arches.iter().all(|arch| self.arches.contains(arch))
+    }
+}
+
+impl Provider {
+    /// Returns the index of the member or the library.
+    pub(super) fn binary(&self) -> Option<usize> {
+        match self {
+            Self::Member { index, .. } | Self::Library(index) => Some(*index),
             _ => None,
-        })
-    }
-}
-
-impl Code {
-    pub(super) fn serves(&self, need: &Need) -> bool {
-        need.arches.iter().all(|arch| self.arches.contains(arch))
-    }
-}
-
-/// Adds an item to a list whose order matters, unless it is there already.
-pub(super) fn push_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
-    if !list.contains(&item) {
-        list.push(item);
+        }
     }
 }

@@ -26,6 +26,34 @@ pub enum Error {
     #[error("`{origin}` cannot be bundled as `{member}`, because another file has that name")]
     #[diagnostic(help("link everything in the archive to one build of that library"))]
     NameTaken { origin: String, member: String },
+    #[error(
+        "with `{root}`, `{binary}` loads `{before}`, but after bundling it would load `{after}`"
+    )]
+    #[diagnostic(help(
+        "link everything to one build of that library, or choose one with `--search` (`bundle.search` in a recipe)"
+    ))]
+    LoadsAnother {
+        root: String,
+        binary: String,
+        before: String,
+        after: String,
+    },
+    #[error(
+        "the program `{program}` needs `{library}`, and no run path can lead there on every machine"
+    )]
+    #[diagnostic(help(
+        "put the program and its libraries all under the wheel's `.data` folder, or all outside it"
+    ))]
+    NoWay { program: String, library: String },
+    #[error("the program `{program}` needs `{library}`, which is part of Python")]
+    #[diagnostic(help(
+        "if its users have that Python, name the library with `--external` (`require.external`); \
+         to bundle it without Python's standard library, name it with `--include` (`bundle.include`)"
+    ))]
+    ProgramNeedsPython { program: String, library: String },
+    #[error("`{library}` cannot be included in `{file}`, which is for any platform")]
+    #[diagnostic(help("give it the tag or the job of the library's platform"))]
+    IncludedInPure { file: String, library: String },
     #[error("cannot change `{file}`: {cause}")]
     Edit {
         file: String,
@@ -69,7 +97,8 @@ impl From<zip::result::ZipError> for Error {
 #[derive(Debug)]
 pub struct Missing {
     pub(super) library: String,
-    pub(super) needed_by: String,
+    /// `None` if the user has named it.
+    pub(super) needed_by: Option<String>,
     pub(super) folders: Vec<String>,
     /// Why each file of that name was passed over.
     pub(super) rejected: Vec<String>,
@@ -77,7 +106,14 @@ pub struct Missing {
 
 impl fmt::Display for Missing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}` needs `{}`", self.needed_by, self.library)?;
+        match &self.needed_by {
+            Some(binary) => write!(f, "`{binary}` needs `{}`", self.library)?,
+            None => write!(
+                f,
+                "`{}` is to be included",
+                archive::base_name(&self.library)
+            )?,
+        }
         write!(f, "\n    looked in {}", self.folders.join(", "))?;
         self.rejected
             .iter()

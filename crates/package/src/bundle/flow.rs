@@ -5,20 +5,21 @@ use std::path::Path;
 use nightwheel_core::{ArchiveFormat, Os, Platform, PlatformTag, Timestamp};
 
 use super::binary::BinaryOrigin;
-use super::edit::{self, Patched};
+use super::edit::{self, Patched, Payload};
 use super::error::Error;
+use super::find::finder::Finder;
 use super::find::graph::Graph;
-use super::layout::{Layout, without_root};
 use super::machine::Machine;
 use super::placement::{self, Placed, Plan};
 use super::request::{BundledLibrary, Request, Reworked};
 use super::symbols::{Collector, Subject};
 use super::working_copy::WorkingCopy;
-use super::{python, relocate, sbom};
+use super::{python, sbom, sdk};
 use crate::archive::{Container, Format, Kind, base_name, parent};
 use crate::audit::{self, Code, Finding, TagInName};
 use crate::binary::Depth;
 use crate::facts::Facts;
+use crate::loader::layout::{Layout, without_root};
 use crate::write::{self, Packer};
 
 /// The findings of a package that is too damaged to change. Writing it again could hide them from the next audit.
@@ -59,6 +60,13 @@ pub fn rework(
         return Ok(Reworked::from(container));
     };
 
+    if let (Platform::Any, Some(library)) = (platform, request.included.first()) {
+        return Err(Error::IncludedInPure {
+            file: facts.file_name,
+            library: library.clone(),
+        });
+    }
+
     fs_err::create_dir_all(scratch)?;
     let scratch = tempfile::tempdir_in(scratch)?.keep();
     let layout = Layout::of(&facts);
@@ -67,9 +75,18 @@ pub fn rework(
     let mut graph = Graph::new(&facts, &layout, platform, request)?;
     let mut plan = Plan::default();
     if let Some(folders) = &request.libraries {
-        graph.follow_needs(&facts, folders, machine)?;
+        let mut finder = Finder::new(machine, folders);
+        finder.follow_needs(&mut graph)?;
+        let needs = (!layout.is_wheel())
+            .then(|| sdk::Needs::find(&container, &facts, &mut graph, &mut finder));
+        let needs = needs.transpose()?;
         plan = placement::plan(&graph, &facts)?;
         result.bundled = add_copies(&mut working, &graph, &plan)?;
+        if let Some(needs) = needs {
+            result
+                .bundled
+                .extend(relocate_sdk(&mut working, &graph, &plan, &needs)?);
+        }
     }
     // Debug information is split off first, so that it describes the files as they were linked.
     if let (Some(folders), Some(os)) = (&request.symbols, platform.os()) {
@@ -82,12 +99,16 @@ pub fn rework(
         result.debug_files = collector.collect(&subjects(&graph, &plan), os)?;
     }
     if request.libraries.is_some() {
-        relink(&mut working, &graph, &plan)?;
+        relink(&mut working, &graph, &plan, &mut result.warnings)?;
+        add_duplicates(&mut working, &graph, &plan)?;
         add_dll_searches(&mut working, &layout, &plan)?;
-        if !layout.is_wheel() {
-            relocate_config_files(&mut working, &graph, &plan);
-        }
-        add_sbom(&mut working, &graph, &plan, &request.name, machine)?;
+        add_sbom(
+            &mut working,
+            &layout,
+            &result.bundled,
+            &request.name,
+            machine,
+        )?;
     }
     result.warnings.append(&mut graph.warnings);
     result.warnings.append(&mut plan.warnings);
@@ -161,10 +182,8 @@ fn add_copies(
 /// Lists the package's own binaries, and the copies.
 fn subjects(graph: &Graph, plan: &Plan) -> Vec<Subject> {
     let own = graph
-        .binaries
-        .iter()
-        .filter(|it| matches!(it.source, BinaryOrigin::Member { .. }));
-    let own = own.map(|binary| (binary, binary.label().to_owned()));
+        .members()
+        .map(|(_, binary)| (binary, binary.label().to_owned()));
     let copies = plan
         .copies
         .iter()
@@ -173,12 +192,17 @@ fn subjects(graph: &Graph, plan: &Plan) -> Vec<Subject> {
         member,
         name: base_name(binary.label()).to_owned(),
         folders: binary.origins.clone(),
-        is_copy: matches!(binary.source, BinaryOrigin::Machine { .. }),
+        is_copy: !binary.is_member(),
     });
     subjects.collect()
 }
 
-fn relink(working: &mut WorkingCopy, graph: &Graph, plan: &Plan) -> Result<(), Error> {
+fn relink(
+    working: &mut WorkingCopy,
+    graph: &Graph,
+    plan: &Plan,
+    warnings: &mut Vec<String>,
+) -> Result<(), Error> {
     let changed = || {
         plan.members
             .iter()
@@ -198,12 +222,17 @@ fn relink(working: &mut WorkingCopy, graph: &Graph, plan: &Plan) -> Result<(), E
             BinaryOrigin::Machine { .. } => (graph.layout.member(path), false),
         };
         let mut content = working.file(&member)?.content.clone();
-        let edited = match graph.platform.os() {
-            Some(Os::Windows) => edit::relink_pe(&mut content, changes),
-            Some(Os::MacOs) => edit::relink_macho(&mut content, changes, base_name(path)),
-            _ => edit::relink_elf(&mut content, changes),
+        let edited = match graph.os {
+            Os::Windows => edit::relink_pe(&mut content, changes),
+            Os::MacOs => edit::relink_macho(&mut content, changes, base_name(path)),
+            Os::Linux => edit::relink_elf(&mut content, changes),
         };
-        edited.map_err(Error::editing(binary.label()))?;
+        if let Payload::Moved(length) = edited.map_err(Error::editing(binary.label()))? {
+            warnings.push(format!(
+                "`{member}` had {length} bytes appended to it, and still ends with them, but has grown; \
+                 if it relies on its own size, bundle it before they are appended"
+            ));
+        }
         if has_moved {
             working.set_executable(&graph.layout.member(path), content);
             working.set_executable(
@@ -213,6 +242,16 @@ fn relink(working: &mut WorkingCopy, graph: &Graph, plan: &Plan) -> Result<(), E
         } else {
             working.set(&member, content);
         }
+    }
+    Ok(())
+}
+
+fn add_duplicates(working: &mut WorkingCopy, graph: &Graph, plan: &Plan) -> Result<(), Error> {
+    let original = |index: &usize| graph.binaries[*index].label();
+    working.unpack(plan.duplicates.values().map(original))?;
+    for (path, index) in &plan.duplicates {
+        let content = working.file(original(index))?.content.clone();
+        working.set_executable(&graph.layout.member(path), content);
     }
     Ok(())
 }
@@ -241,28 +280,44 @@ fn read(working: &mut WorkingCopy, member: &str) -> Result<Vec<u8>, Error> {
         .map_err(Error::editing(member))
 }
 
-fn relocate_config_files(working: &mut WorkingCopy, graph: &Graph, plan: &Plan) {
-    let relocated = relocate::relocate(working.facts, graph, plan);
-    for (member, text) in relocated.files {
+/// Changes an archive's config files, and returns the static libraries and headers that it adds for them.
+fn relocate_sdk(
+    working: &mut WorkingCopy,
+    graph: &Graph,
+    plan: &Plan,
+    needs: &sdk::Needs,
+) -> Result<Vec<BundledLibrary>, Error> {
+    let relocated = sdk::relocate(working.facts, graph, plan, needs);
+    for (member, text) in relocated.config_files {
         working.set(&member, Patched::from_bytes(text));
     }
     for (link, target) in relocated.links {
         working.links.insert(graph.layout.member(&link), target);
     }
+    let mut added = Vec::new();
+    for (path, found) in relocated.copies {
+        let member = graph.layout.member(&path);
+        working.set(&member, Patched::open(&found.local)?);
+        added.push(BundledLibrary {
+            sha256: working.file(&member)?.checksums()?.sha256,
+            member,
+            origin: found.origin,
+        });
+    }
+    Ok(added)
 }
 
 /// An archive gets a document even if nothing is bundled, and a wheel does not.
 fn add_sbom(
     working: &mut WorkingCopy,
-    graph: &Graph,
-    plan: &Plan,
+    layout: &Layout,
+    bundled: &[BundledLibrary],
     archive_name: &str,
     machine: &dyn Machine,
 ) -> Result<(), Error> {
-    let (layout, facts) = (graph.layout, working.facts);
     let member = sbom::member_name(layout);
-    let has_one = facts.members().any(|it| it.name == member);
-    if plan.copies.is_empty() && (has_one || layout.is_wheel()) {
+    let has_one = working.facts.members().any(|it| it.name == member);
+    if bundled.is_empty() && (has_one || layout.is_wheel()) {
         return Ok(());
     }
     let earlier = if has_one {
@@ -270,24 +325,17 @@ fn add_sbom(
     } else {
         Vec::new()
     };
-    let origins = Vec::from_iter(
-        plan.copies
-            .iter()
-            .map(|copy| graph.binaries[copy.index].label()),
-    );
+    let origins = Vec::from_iter(bundled.iter().map(|library| library.origin.as_str()));
     let owners = sbom::owners_of(&origins, machine)?;
     working.hash_changed_files()?;
     let mut components = Vec::new();
-    for (copy, origin) in plan.copies.iter().zip(origins) {
+    for library in bundled {
         components.push(sbom::Component {
-            path: &copy.path,
-            sha256: working
-                .file(&layout.member(&copy.path))?
-                .checksums()?
-                .sha256,
-            origin,
-            original_sha256: graph.binaries[copy.index].code.sha256,
-            owner: owners.get(origin),
+            path: layout.installed(&library.member),
+            sha256: working.file(&library.member)?.checksums()?.sha256,
+            origin: &library.origin,
+            original_sha256: library.sha256,
+            owner: owners.get(&library.origin),
         });
     }
     let name = layout.project().unwrap_or(archive_name);

@@ -31,6 +31,19 @@ impl Lookup {
         })
     }
 
+    /// Returns a lookup of `name` in each folder.
+    pub(crate) fn in_each<'a>(
+        folders: impl IntoIterator<Item = &'a String>,
+        name: &str,
+    ) -> Vec<Self> {
+        let lookup = |folder: &String| Self {
+            folder: folder.clone(),
+            name: name.to_owned(),
+            any_case: false,
+        };
+        folders.into_iter().map(lookup).collect()
+    }
+
     pub fn path(&self) -> String {
         format!(
             "{}/{}",

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use nightwheel_core::python::{literal, with_code_first};
 
-use super::layout::way;
+use crate::loader::layout::way;
 
 /// What Windows must be told before a package's modules are imported. All paths are installed paths.
 #[derive(Default)]
@@ -79,17 +79,23 @@ pub(super) fn launcher(path: &str) -> String {
     format!(
         "#!python
 # Added by nightwheel. The program lies in site-packages, where it can find its libraries.
+import glob
 import os
 import signal
 import sys
 
 PROGRAM = {}
 
-for folder in sys.path:
+# After `pip install --prefix` or `--target`, site-packages is near this script and not on Python's path.
+prefix = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+version = \"python%d.%d\" % sys.version_info[:2]
+nearby = glob.glob(os.path.join(glob.escape(prefix), \"lib*\", version + \"*\", \"*-packages\"))
+for folder in nearby + [os.path.join(prefix, \"lib\", \"python\"), prefix] + sys.path:
     program = os.path.join(folder, PROGRAM)
     if os.path.isfile(program):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        os.execv(program, [program] + sys.argv[1:])
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        os.execv(program, sys.argv)
 sys.exit(PROGRAM + \" is not installed\")
 ",
         literal(path)

@@ -13,7 +13,9 @@ use crate::audit::Expected;
 pub struct Request<'a> {
     /// The folders to search first for libraries, or `None` to bundle nothing.
     pub libraries: Option<Vec<String>>,
-    /// The folders to search for PDBs and dSYMs, or `None` to leave debug information as it is.
+    /// Libraries to bundle although no binary links to them, by their file names or paths.
+    pub included: Vec<String>,
+    /// The folders to search for debug files, or `None` to leave debug information as it is.
     pub symbols: Option<Vec<String>>,
     pub expected: &'a Expected,
     /// Wheels that the package may require, and whose libraries it then uses.
@@ -51,7 +53,7 @@ impl From<Container> for Reworked {
     }
 }
 
-/// A library that was copied into a package.
+/// A library that was copied into a package, or one of its headers.
 #[derive(Debug, Clone, Serialize)]
 pub struct BundledLibrary {
     /// Its path in the package.

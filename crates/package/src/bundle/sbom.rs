@@ -10,16 +10,16 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::error::Error;
-use super::layout::{Layout, ROOT, without_root};
 use super::machine::Machine;
 use crate::archive::base_name;
+use crate::loader::layout::{Layout, ROOT, without_root};
 
 pub(crate) const FILE_NAME: &str = "nightwheel.cdx.json";
 
 /// One bundled library.
 pub(super) struct Component<'a> {
     /// Its installed path.
-    pub(super) path: &'a str,
+    pub(super) path: String,
     /// The digest of the copy, which differs from the original's if it was relinked.
     pub(super) sha256: Digest,
     pub(super) origin: &'a str,
@@ -49,7 +49,7 @@ pub(super) fn document(
     all.retain(|old| {
         components
             .iter()
-            .all(|new| old["bom-ref"] != without_root(new.path))
+            .all(|new| old["bom-ref"] != without_root(&new.path))
     });
     all.extend(components.iter().map(describe));
 
@@ -73,7 +73,7 @@ pub(super) fn document(
 }
 
 fn describe(component: &Component) -> Value {
-    let location = without_root(component.path);
+    let location = without_root(&component.path);
     let mut value = json!({
         "type": "library",
         "bom-ref": location,

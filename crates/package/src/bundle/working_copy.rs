@@ -10,9 +10,9 @@ use rayon::prelude::*;
 
 use super::edit::{Blocks, Patched};
 use super::error::Error;
-use super::layout::Layout;
-use crate::archive::{Container, Format, Kind, Member, canonical, open_zip};
+use crate::archive::{self, Container, Format, Kind, Member, canonical, open_zip};
 use crate::facts::Facts;
+use crate::loader::layout::Layout;
 use crate::write::{Contents, Deflated, Draft, MIN_ZIP64_BYTES, NewFile, Packer};
 
 /// A smaller member is compressed again sooner than its blocks are found.
@@ -191,6 +191,18 @@ impl<'a> WorkingCopy<'a> {
         self.files
             .entry(name.to_owned())
             .and_modify(|file| file.mode = 0o755);
+    }
+
+    /// Removes a member, and the symlinks that lead to it.
+    pub(super) fn remove_with_links(&mut self, member: String) {
+        let links = self.facts.symlinks();
+        let target_of = |link: &str| archive::resolve(link, |name| links.get(name).copied());
+        let leading_there = links
+            .keys()
+            .filter(|link| target_of(link).as_ref() == Some(&member));
+        self.removed
+            .extend(leading_there.map(|link| (*link).to_owned()));
+        self.removed.insert(member);
     }
 
     /// Returns the members that are new or have other contents.

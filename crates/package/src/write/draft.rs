@@ -1,7 +1,6 @@
 //! A package that is not written yet: the members of another one, renamed, replaced, added to and removed.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::PathBuf;
 
@@ -9,7 +8,7 @@ use nightwheel_core::Digest;
 use tempfile::TempPath;
 
 use super::packer::Packer;
-use crate::archive::{self, Container, Kind, Member};
+use crate::archive::{Container, Kind, Member};
 use crate::facts::Facts;
 
 /// A regular file whose bytes are not in memory.
@@ -119,12 +118,13 @@ impl<'a, E> Draft<'a, E> {
         }
     }
 
-    /// Starts with the regular files of the zip file `container`. A symlink to a file becomes a copy of that file,
-    /// and a symlink to a folder becomes a copy of each file in that folder.
+    /// Starts with the regular files of the zip file `container`, and with copies in place of its symlinks.
     pub(crate) fn of_files(container: &'a Container, facts: &'a Facts) -> Self {
+        let mut entries = Vec::new();
+        facts.each_file_through_symlinks(|name, index| entries.push(Entry::Kept { name, index }));
         Self {
             base: Some(Base { container, facts }),
-            entries: files_through_symlinks(facts),
+            entries,
             keeps_compression: true,
             ..Self::new()
         }
@@ -197,43 +197,4 @@ impl<'a, E> Draft<'a, E> {
         self.remove(|name| matches!(name.strip_prefix(&record), Some("" | ".jws" | ".p7s")));
         self.record = Some(record);
     }
-}
-
-fn files_through_symlinks(facts: &Facts) -> Vec<Entry<'_>> {
-    let links = facts.symlinks();
-    let resolve = |name: &str| archive::resolve(name, |link| links.get(link).copied());
-    let index_of_file: HashMap<&str, usize> = facts
-        .members()
-        .enumerate()
-        .filter(|(_, member)| member.kind == Kind::File && !links.is_empty())
-        .map(|(index, member)| (member.name.as_str(), index))
-        .collect();
-
-    let mut files = Vec::new();
-    let mut add = |name, index| files.push(Entry::Kept { name, index });
-    for (index, member) in facts.members().enumerate() {
-        let target = match member.kind {
-            Kind::File => {
-                add(Cow::from(&member.name), index);
-                continue;
-            }
-            Kind::Symlink(_) => resolve(&member.name),
-            Kind::Folder | Kind::HardLink(_) | Kind::Special => None,
-        };
-        let Some(target) = target else { continue };
-        if let Some(&index) = index_of_file.get(target.as_str()) {
-            add(Cow::from(&member.name), index);
-            continue;
-        }
-        for inner in facts.members() {
-            if let Some(rest) = inner.name.strip_prefix(&target)
-                && rest.starts_with('/')
-                && let Some(real) = resolve(&inner.name)
-                && let Some(&index) = index_of_file.get(real.as_str())
-            {
-                add(format!("{}{rest}", member.name).into(), index);
-            }
-        }
-    }
-    files
 }

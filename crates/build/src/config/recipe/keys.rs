@@ -9,7 +9,7 @@ use nightwheel_package::{Inside, PathPattern};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::{Msvc, Portability, Switch, VersionKey, VersionSource};
+use super::values::{Bundle, Msvc, Portability, Switch, VersionKey, VersionSource};
 use crate::config::schedule::Crontab;
 use crate::config::{BuildSettings, CheckSettings, Matrix, TestSettings, WebUrl, When};
 
@@ -193,11 +193,12 @@ pub struct WheelSettings {
     pub when: When,
     /// Whether to copy in the libraries that the binaries need, other than the platform's
     /// and those in `require.external`. `{ search = ["deps/lib", "$CUDA_HOME/lib64"] }`
-    /// also names folders to look in first. Default: `false`.
+    /// also names folders to look in first, and `{ include = ["libplugin.so"] }` libraries that
+    /// are loaded with `dlopen`. Default: `false`.
     #[serde(default)]
-    pub bundle: Switch,
+    pub bundle: Bundle,
     /// Whether to take debug information out, and publish it for debuggers to fetch.
-    /// `{ search = ["build"] }` also names folders with PDBs or dSYMs. Default: `false`.
+    /// `{ search = ["build"] }` also names folders with debug files, PDBs or dSYMs. Default: `false`.
     #[serde(default)]
     pub symbols: Switch,
 }
@@ -271,11 +272,12 @@ pub struct ArchiveSettings {
     pub when: When,
     /// Whether to copy in the libraries that the binaries need, other than the platform's
     /// and those in `require.external`. `{ search = ["deps/lib", "$CUDA_HOME/lib64"] }`
-    /// also names folders to look in first. Default: `false`.
+    /// also names folders to look in first, and `{ include = ["libplugin.so"] }` libraries that
+    /// are loaded with `dlopen`. Default: `false`.
     #[serde(default)]
-    pub bundle: Switch,
+    pub bundle: Bundle,
     /// Whether to take debug information out, and publish it for debuggers to fetch.
-    /// `{ search = ["build"] }` also names folders with PDBs or dSYMs. Default: `false`.
+    /// `{ search = ["build"] }` also names folders with debug files, PDBs or dSYMs. Default: `false`.
     #[serde(default)]
     pub symbols: Switch,
 }

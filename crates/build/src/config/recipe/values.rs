@@ -167,10 +167,52 @@ impl Switch {
     }
 }
 
+/// `true`, `false`, or a table that names folders to search and libraries to include.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "this must be `true`, `false`, or a table such as `{ search = [\"deps/lib\"], include = [\"libplugin.so\"] }`"
+)]
+#[schemars(inline)]
+pub enum Bundle {
+    Plain(bool),
+    Table {
+        #[serde(default)]
+        search: Many<String>,
+        #[serde(default)]
+        include: Many<String>,
+    },
+}
+
+impl Default for Bundle {
+    fn default() -> Self {
+        Self::Plain(false)
+    }
+}
+
+impl Bundle {
+    /// Returns the folders to search, or `None` if it is off.
+    pub fn folders(&self) -> Option<&[String]> {
+        match self {
+            Self::Plain(is_on) => is_on.then_some(&[]),
+            Self::Table { search, .. } => Some(search),
+        }
+    }
+
+    /// Returns the libraries to bundle although no binary links to them.
+    pub(crate) fn included(&self) -> &[String] {
+        match self {
+            Self::Plain(_) => &[],
+            Self::Table { include, .. } => include,
+        }
+    }
+}
+
 /// What is done to a wheel or an archive between its build and its audit.
 #[derive(Debug, Clone)]
 pub(crate) struct Portability {
-    pub bundle: Switch,
+    pub bundle: Bundle,
     pub symbols: Switch,
 }
 

@@ -102,6 +102,10 @@ fn settings_digest(job: &Job, night: Night, found_version: Option<&Version>) -> 
         );
         // What is declared is not bundled.
         parts = json!([parts, "bundle", keys, settings.require.external]);
+        let included = Vec::from_iter(tables.iter().map(|it| it.bundle.included()));
+        if included.iter().any(|libraries| !libraries.is_empty()) {
+            parts = json!([parts, "include", included]);
+        }
     }
     digest(&parts)
 }

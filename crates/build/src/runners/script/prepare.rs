@@ -90,6 +90,11 @@ pub(crate) fn prepare(task: &Task, layout: &Layout, runner: &RunnerSettings) -> 
         if layout.windows && matches!(shell, Some(Shell::Sh | Shell::Bash)) {
             file.text.insert_str(0, windows::POSIX_PROLOGUE);
         }
+        if !layout.windows && task.steps.container.is_none() {
+            let start = file.text.len() - file.text.trim_start_matches('\u{feff}').len();
+            file.text
+                .insert_str(start, &loader_variables(&script.env, shell));
+        }
         let name = format!("{}-{}.{}", task.label, index + 1, file.extension);
         let path = format!("steps/{name}");
         let mut command = before_command.clone();
@@ -110,6 +115,17 @@ pub(crate) fn prepare(task: &Task, layout: &Layout, runner: &RunnerSettings) -> 
     }
     script.steps.extend(last_step);
     script
+}
+
+/// Returns code that sets the variables of macOS's loader, which drops them all when it starts the system's own shells.
+/// The code has no line break, so that the step's lines keep their numbers.
+fn loader_variables(env: &[(String, String)], shell: Option<Shell>) -> String {
+    let variables = env.iter().filter(|(name, _)| name.starts_with("DYLD_"));
+    let set = |(name, value): &(String, String)| match shell {
+        Some(Shell::Pwsh) => format!("$env:{name} = '{}'; ", value.replace('\'', "''")),
+        _ => format!("export {name}={}; ", quote(value)),
+    };
+    variables.map(set).collect()
 }
 
 /// Returns the variables that nightwheel gives to the task's steps. Of two with the same name, the later one wins.

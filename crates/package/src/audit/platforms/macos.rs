@@ -29,6 +29,7 @@ pub(crate) fn prove(
     }
     for unit in units {
         check_signature(audit, unit);
+        check_repeats(audit, unit);
         check_minimum(audit, unit, claims);
     }
     for claim in claims {
@@ -164,6 +165,15 @@ fn is_ignored_by_installers(tag: &PlatformTag) -> bool {
 fn check_signature(audit: &mut Audit, unit: &Unit) {
     if unit.is_for(Arch::Aarch64) && unit.image.role != Role::Object && !unit.image.details.signed {
         audit.report(unit.finding(Code::UnsignedArm64, "has arm64 code and no signature"));
+    }
+}
+
+/// dyld's own rule depends on the SDK, and macOS 15.4 has been seen to refuse files of earlier SDKs too.
+fn check_repeats(audit: &mut Audit, unit: &Unit) {
+    if let Some(name) = unit.image.repeated_name() {
+        let finding = unit.finding(Code::RepeatedLoadCommand, format!("names `{name}` twice"));
+        let is_refused = unit.image.details.macos_sdk >= Some(OsVersion(26, 0));
+        audit.report(finding.with_symbol(Some(name)).error_if(is_refused));
     }
 }
 

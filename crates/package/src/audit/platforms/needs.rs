@@ -1,42 +1,17 @@
 //! The audit's answers about needed libraries, for bundling, so that the two never disagree.
 
-use std::collections::HashSet;
+use nightwheel_core::{Digest, Libc, Platform};
 
-use nightwheel_core::Platform;
-
-use super::libraries::Loader;
 use super::{linux, macos, windows};
-use crate::audit::context::{Census, Unit};
+use crate::audit::context::Unit;
+use crate::audit::policy::{self, LibcPolicy};
 use crate::binary::{Image, Needed};
-use crate::facts::Facts;
-
-/// The needs that the ELF and Mach-O loaders cannot meet from a package.
-pub(crate) struct UnmetNeeds(HashSet<(String, String)>);
-
-impl UnmetNeeds {
-    pub(crate) fn of(facts: &Facts, platform: Platform) -> Self {
-        let census = Census::of(facts);
-        let mut unmet = HashSet::new();
-        for arch in platform.arches() {
-            let mut units = census.native_to(&[platform]);
-            units.retain(|unit| unit.is_for(arch));
-            for need in Loader::new(facts, facts.is_wheel(), &units).unmet_needs() {
-                let unit = units[need.unit_index];
-                let library = &unit.image.needed[need.needed_index].name;
-                unmet.insert((unit.member.to_owned(), library.clone()));
-            }
-        }
-        Self(unmet)
-    }
-
-    pub(crate) fn contains(&self, member: &str, library: &str) -> bool {
-        self.0.contains(&(member.to_owned(), library.to_owned()))
-    }
-}
+use crate::config_file::link_name;
 
 fn unit_of(image: &Image) -> Unit<'_> {
     Unit {
         member: "",
+        sha256: Digest::of(""),
         image,
         slices: std::slice::from_ref(image),
     }
@@ -68,4 +43,27 @@ pub(crate) fn is_platforms(
         }
         Platform::Any => false,
     }
+}
+
+/// Whether `-lNAME` asks the linker for a library of the platform or of its compilers.
+pub(crate) fn is_platforms_link_name(name: &str, platform: Platform) -> bool {
+    const OF_COMPILERS: [&str; 5] = ["gcc", "gcc_eh", "stdc++", "stdc++fs", "c++"];
+    const OF_MACOS: [&str; 9] = [
+        "System", "m", "dl", "pthread", "z", "bz2", "iconv", "resolv", "objc",
+    ];
+    OF_COMPILERS.contains(&name)
+        || match platform {
+            // musl has no separate libraries, and its linker takes the names of glibc's.
+            Platform::Linux(..) => {
+                let mut libraries = LibcPolicy::of(Libc::Glibc).libraries();
+                libraries.any(|library| link_name(library) == Some(name))
+            }
+            Platform::MacOs(_) => OF_MACOS.contains(&name),
+            Platform::Windows(arch) => {
+                let dll = format!("{}.dll", name.to_lowercase());
+                policy::is_part_of_windows(&dll, arch)
+                    && !policy::is_only_in_recent_windows(&dll, arch)
+            }
+            Platform::Any => false,
+        }
 }

@@ -2,17 +2,26 @@
 
 use std::collections::HashSet;
 
-use nightwheel_core::{Arch, PlatformTag};
+use nightwheel_core::{Arch, OsVersion, PlatformTag};
 
-use super::libraries;
+use super::libraries::{self, Installed};
 use crate::archive::base_name;
 use crate::audit::context::{Audit, Unit};
-use crate::audit::finding::Code;
+use crate::audit::finding::{Code, Finding};
 use crate::audit::policy;
 use crate::binary::Needed;
+use crate::facts::Contents;
 
 /// The prefixes of the Visual C++ runtime's DLLs.
-const RUNTIME_PREFIXES: [&str; 6] = ["vcruntime", "msvcp", "msvcr", "concrt", "vcomp", "vccorlib"];
+const RUNTIME_PREFIXES: [&str; 7] = [
+    "vcruntime",
+    "msvcp",
+    "msvcr",
+    "concrt",
+    "vcomp",
+    "vcamp",
+    "vccorlib",
+];
 
 /// Checks the imports of `units` and returns their tag, which on Windows depends only on the architecture.
 pub(crate) fn prove(audit: &mut Audit, units: &[&Unit], arch: Arch) -> PlatformTag {
@@ -35,7 +44,94 @@ pub(crate) fn prove(audit: &mut Audit, units: &[&Unit], arch: Arch) -> PlatformT
             }
         }
     }
+    if let Some(installed) = Installed::of(audit.facts, units) {
+        check_programs(audit, &installed, arch);
+        check_runtime(audit, &installed);
+    }
+    check_namespaces(audit);
     PlatformTag::Windows(arch)
+}
+
+/// Reports the DLLs of the package that a program needs and that are not in its folder, which is where Windows looks.
+fn check_programs(audit: &mut Audit, installed: &Installed, arch: Arch) {
+    for (process, link) in installed.unmet_needs() {
+        let needed = process.needed(link);
+        if let Some((_, dll)) = installed.tree.named(&needed.name).next()
+            && !needed.optional
+            && !is_system(needed, arch, audit.wheel.is_some())
+            && !audit.require.declares(&needed.name)
+        {
+            let member = installed.units[dll.binary].member;
+            let program = installed.units[process.root().binary];
+            let problem = format!("needs `{member}`, which is not beside it");
+            audit.report(program.finding(Code::UnreachableLibrary, problem));
+        }
+    }
+}
+
+/// Reports each DLL of the Visual C++ runtime that is too old for a binary that imports it.
+fn check_runtime(audit: &mut Audit, installed: &Installed) {
+    let mut reported = HashSet::new();
+    for unit in &installed.units {
+        let needed = unit.image.needed.iter();
+        let runtimes = needed.filter(|it| is_visual_cpp_runtime(&it.name));
+        for (_, runtime) in runtimes.flat_map(|it| installed.tree.named(&it.name)) {
+            let runtime = installed.units[runtime.binary];
+            if let (Some(own), Some(toolset)) =
+                (runtime.image.details.linker, unit.image.details.linker)
+                && is_runtime_too_old(own, toolset)
+                && reported.insert(runtime.member)
+            {
+                let problem = format!(
+                    "is from Visual C++ {own}, and `{}` from {toolset}",
+                    unit.member
+                );
+                audit.report(runtime.finding(Code::OldRuntime, problem));
+            }
+        }
+    }
+}
+
+fn check_namespaces(audit: &mut Audit) {
+    for entry in &audit.facts.entries {
+        if let Contents::Text(source) = &entry.contents
+            && entry.member.name.ends_with("/__init__.py")
+            && declares_namespace(source)
+            && memchr::memmem::find(source, b"add_dll_directory").is_some()
+        {
+            let problem = "adds a folder of DLLs, but other wheels share it";
+            audit.report(Finding::about(
+                Code::SharedNamespace,
+                &entry.member.name,
+                problem,
+            ));
+        }
+    }
+}
+
+/// Whether an `__init__.py` declares a namespace package, in the way of `pkgutil` or of `pkg_resources`.
+pub(crate) fn declares_namespace(source: &[u8]) -> bool {
+    let calls = ["extend_path(", "declare_namespace("];
+    calls
+        .iter()
+        .any(|call| memchr::memmem::find(source, call.as_bytes()).is_some())
+}
+
+/// Whether `dll` is part of the runtime that all toolsets since Visual C++ 2015 share, and that each of them updates.
+pub(crate) fn is_visual_cpp_runtime(dll: &str) -> bool {
+    let dll = dll.to_ascii_lowercase();
+    let mut versions = RUNTIME_PREFIXES
+        .iter()
+        .filter_map(|it| dll.strip_prefix(it));
+    versions.any(|version| version.starts_with("140"))
+}
+
+/// Compares the linker of a runtime DLL with that of a binary that imports it.
+///
+/// Microsoft links a runtime with an earlier toolset of the same series: 14.51 with 14.50. So only the series counts.
+pub(crate) fn is_runtime_too_old(runtime: OsVersion, importer: OsVersion) -> bool {
+    let series = |OsVersion(major, minor)| (major, minor / 10);
+    importer.0 == 14 && series(runtime) < series(importer)
 }
 
 /// Whether a package can do without a DLL, because Windows has it or, for a wheel, Python does.

@@ -4,13 +4,12 @@
 
 use std::ops::Range;
 
-use object::read::elf::NoteIterator;
-use object::write::elf::SectionHeader;
-use object::{Endianness, elf};
+use object::elf;
 
 use super::elf_file::{ElfFile, has_bytes};
 use super::error::Error;
 use super::patched::Patched;
+use super::payload;
 
 /// No section that is not loaded needs a larger alignment.
 const SECTION_ALIGNMENT: u64 = 64;
@@ -19,12 +18,9 @@ const MAX_DEBUG_SECTIONS: usize = 256;
 /// What splitting a file came to.
 pub(crate) enum Split {
     NoDebugInformation,
-    /// The file is left as it is, because no debugger could find its debug information again.
-    NoBuildId,
-    Done {
-        build_id: Vec<u8>,
-        debug_file: Patched,
-    },
+    /// The file is left as it is, because its payload would move.
+    HasPayload,
+    Done(Patched),
 }
 
 /// Takes the debug information out of `file`.
@@ -34,9 +30,9 @@ pub(crate) fn split_debug_information(file: &mut Patched) -> Result<Split, Error
     if debug_sections.is_empty() {
         return Ok(Split::NoDebugInformation);
     }
-    let Some(build_id) = build_id(&elf, file)? else {
-        return Ok(Split::NoBuildId);
-    };
+    if payload::after(file, elf.end_of_tables())?.is_some() {
+        return Ok(Split::HasPayload);
+    }
     let debug_file = debug_file(elf.clone(), file)?;
 
     let mut extents = Vec::new();
@@ -49,42 +45,27 @@ pub(crate) fn split_debug_information(file: &mut Patched) -> Result<Split, Error
         cut(&mut elf, file, extent)?;
     }
     elf.write_headers(file)?;
-    Ok(Split::Done {
-        build_id,
-        debug_file,
-    })
+    Ok(Split::Done(debug_file))
 }
 
 /// Returns the indexes of the DWARF sections, or none if the one that describes the code is not among them.
 fn debug_sections(elf: &ElfFile, file: &Patched) -> Result<Vec<usize>, Error> {
-    let Some(table) = elf.sections.get(elf.layout.shstrtab_index as usize) else {
-        return Ok(Vec::new());
-    };
-    let names = file.bytes(table.sh_offset, table.sh_size)?;
-    let name_starts_with = |section: &SectionHeader, prefixes: &[&str]| {
-        let name = names.get(section.sh_name as usize..).unwrap_or_default();
-        prefixes
-            .iter()
-            .any(|prefix| name.starts_with(prefix.as_bytes()))
-    };
+    const PREFIXES: [&str; 6] = [
+        ".debug_",
+        ".zdebug_",
+        ".gdb_index",
+        ".gnu_debugaltlink",
+        ".rel.debug_",
+        ".rela.debug_",
+    ];
     let mut indexes = Vec::new();
     let mut describes_code = false;
-    for (index, section) in elf.sections.iter().enumerate() {
+    for (index, (name, section)) in elf.named_sections(file)?.into_iter().enumerate() {
         if has_bytes(section)
             && !section.sh_flags.contains(elf::SHF_ALLOC)
-            && name_starts_with(
-                section,
-                &[
-                    ".debug_",
-                    ".zdebug_",
-                    ".gdb_index",
-                    ".gnu_debugaltlink",
-                    ".rel.debug_",
-                    ".rela.debug_",
-                ],
-            )
+            && PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         {
-            describes_code |= name_starts_with(section, &[".debug_info", ".zdebug_info"]);
+            describes_code |= name.ends_with("debug_info");
             indexes.push(index);
         }
     }
@@ -92,31 +73,6 @@ fn debug_sections(elf: &ElfFile, file: &Patched) -> Result<Vec<usize>, Error> {
         return Err(Error::malformed("it has over 256 debug sections"));
     }
     Ok(if describes_code { indexes } else { Vec::new() })
-}
-
-fn build_id(elf: &ElfFile, file: &Patched) -> Result<Option<Vec<u8>>, Error> {
-    let endian = elf.encoder.endian();
-    for section in elf.sections.iter().filter(|it| it.sh_type == elf::SHT_NOTE) {
-        let bytes = file.bytes(section.sh_offset, section.sh_size)?;
-        // A note has the same layout in both classes.
-        let Ok(mut notes) = NoteIterator::<elf::FileHeader64<Endianness>>::new(
-            endian,
-            section.sh_addralign,
-            &bytes,
-        ) else {
-            continue;
-        };
-        while let Ok(Some(note)) = notes.next() {
-            // The id becomes the name of a folder.
-            if note.name() == elf::ELF_NOTE_GNU
-                && note.n_type(endian) == elf::NT_GNU_BUILD_ID
-                && (2..=64).contains(&note.desc().len())
-            {
-                return Ok(Some(note.desc().to_vec()));
-            }
-        }
-    }
-    Ok(None)
 }
 
 /// Returns a file with all the headers, but without the bytes that are loaded, other than the notes.

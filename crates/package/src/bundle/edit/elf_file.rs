@@ -83,7 +83,13 @@ impl ElfFile {
             file.table(layout.e_shoff, layout.section_num.into())?;
 
         let mut dynamic = Vec::new();
-        if let Some(segment) = segments.iter().find(|it| it.p_type == elf::PT_DYNAMIC) {
+        // A debug file may keep the program headers without the bytes that they describe.
+        let has_bytes = |it: &&ProgramHeader| it.p_offset.saturating_add(it.p_filesz) <= file.len();
+        if let Some(segment) = segments
+            .iter()
+            .find(|it| it.p_type == elf::PT_DYNAMIC)
+            .filter(has_bytes)
+        {
             let count = segment.p_filesz / size_of::<Elf::Dyn>() as u64;
             let rows: Vec<Elf::Dyn> =
                 file.table(segment.p_offset, count.min(MAX_DYNAMIC_ENTRIES + 1))?;
@@ -172,6 +178,39 @@ impl ElfFile {
         self.loads()
             .map(|it| it.p_vaddr + it.p_memsz)
             .fold(0, u64::max)
+    }
+
+    /// Returns where the file ends by its own tables.
+    pub(super) fn end_of_tables(&self) -> u64 {
+        let segments = self.segments.iter().map(|it| it.p_offset + it.p_filesz);
+        let sections = self.sections.iter().filter(|it| has_bytes(it));
+        let headers = [
+            self.layout.e_phoff + self.segments.len() as u64 * self.encoder.program_header_size(),
+            self.layout.e_shoff + self.sections.len() as u64 * self.encoder.section_header_size(),
+        ];
+        let ends = segments.chain(sections.map(|it| it.sh_offset + it.sh_size));
+        ends.chain(headers).fold(0, u64::max)
+    }
+
+    /// Returns each section with its name.
+    pub(super) fn named_sections(
+        &self,
+        file: &Patched,
+    ) -> Result<Vec<(String, &SectionHeader)>, Error> {
+        let Some(table) = self.sections.get(self.layout.shstrtab_index as usize) else {
+            return Ok(Vec::new());
+        };
+        let names = file.bytes(table.sh_offset, table.sh_size)?;
+        let named = self.sections.iter().map(|section| {
+            let rest = names.get(section.sh_name as usize..).unwrap_or_default();
+            let name = rest.split(|byte| *byte == 0).next().unwrap_or_default();
+            // No name that matters is longer, and a damaged file may have no NUL.
+            (
+                String::from_utf8_lossy(&name[..name.len().min(64)]).into_owned(),
+                section,
+            )
+        });
+        Ok(named.collect())
     }
 
     /// Returns where in the file the byte at `address` is.

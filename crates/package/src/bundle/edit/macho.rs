@@ -7,6 +7,7 @@
 //!
 //! Code cannot move, so the load commands must fit in the padding that the linker left after them.
 
+use std::collections::HashSet;
 use std::io::{BufReader, Read};
 
 use nightwheel_core::Digest;
@@ -17,6 +18,7 @@ use object::{BigEndian, LittleEndian as LE, Pod, macho};
 use super::Relink;
 use super::error::{Error, narrow};
 use super::patched::Patched;
+use super::payload::{self, Payload};
 
 type Header = macho::MachHeader64<LE>;
 
@@ -26,7 +28,14 @@ const FAT_HEADER_BYTES: u64 = 8;
 const PAGE_BYTES: u64 = 16 << 10;
 
 /// `identifier` is the name that the new code signature states.
-pub(crate) fn relink(file: &mut Patched, changes: &Relink, identifier: &str) -> Result<(), Error> {
+pub(crate) fn relink(
+    file: &mut Patched,
+    changes: &Relink,
+    identifier: &str,
+) -> Result<Payload, Error> {
+    let old_length = file.len();
+    let payload = payload::after(file, end_of_tables(file)?)?;
+    *file = file.slice(0, old_length - payload.as_ref().map_or(0, Patched::len))?;
     let mut slices = slices(file)?;
     for slice in &mut slices {
         if let Some(commands) = Commands::read(slice)? {
@@ -46,7 +55,28 @@ pub(crate) fn relink(file: &mut Patched, changes: &Relink, identifier: &str) -> 
         })?,
         _ => slices.remove(0),
     };
-    Ok(())
+    // Nothing may lie between a slice's segments and its signature, so here the payload is only at the end.
+    let Some(payload) = payload else {
+        return Ok(Payload::Undisturbed);
+    };
+    let length = payload.len();
+    file.append(payload);
+    Ok(if file.len() == old_length {
+        Payload::Undisturbed
+    } else {
+        Payload::Moved(length)
+    })
+}
+
+/// Returns where the file ends by its own tables.
+fn end_of_tables(file: &Patched) -> Result<u64, Error> {
+    if let Some(commands) = Commands::read(file)? {
+        return Ok(commands.extents(file)?.end);
+    }
+    let ends = slice_ranges(file)?
+        .into_iter()
+        .map(|(offset, size)| offset.saturating_add(size));
+    Ok(ends.fold(0, u64::max))
 }
 
 /// Returns each slice of a binary or of a dSYM's DWARF file, with the UUID that pairs the two.
@@ -69,7 +99,14 @@ fn magic(file: &Patched) -> Result<u32, Error> {
 
 /// Returns the slices of a fat file in the order of its table, or else the whole file.
 fn slices(file: &Patched) -> Result<Vec<Patched>, Error> {
-    let ranges: Vec<_> = match magic(file)? {
+    let ranges = slice_ranges(file)?.into_iter();
+    ranges
+        .map(|(offset, size)| file.slice(offset, size))
+        .collect()
+}
+
+fn slice_ranges(file: &Patched) -> Result<Vec<(u64, u64)>, Error> {
+    Ok(match magic(file)? {
         macho::FAT_MAGIC => fat_table::<macho::FatArch32>(file)?
             .iter()
             .map(FatArch::file_range)
@@ -79,11 +116,7 @@ fn slices(file: &Patched) -> Result<Vec<Patched>, Error> {
             .map(FatArch::file_range)
             .collect(),
         _ => vec![(0, file.len())],
-    };
-    ranges
-        .into_iter()
-        .map(|(offset, size)| file.slice(offset, size))
-        .collect()
+    })
 }
 
 fn fat_table<Row: Pod>(file: &Patched) -> Result<Vec<Row>, Error> {
@@ -219,12 +252,15 @@ impl Commands {
             macho::LC_RPATH,
             &12u32.to_le_bytes(),
         );
+        let mut libraries = HashSet::new();
         for command in self.list()? {
             let renamed = match command.variant()? {
-                LoadCommandVariant::IdDylib(it) => changes.own_name.as_ref().map(|new| (it, new)),
+                LoadCommandVariant::IdDylib(it) => changes.own_name.clone().map(|new| (it, new)),
                 LoadCommandVariant::Dylib(it) => {
                     let old = String::from_utf8_lossy(command.string(LE, it.dylib.name)?);
-                    changes.renamed.get(&*old).map(|new| (it, new))
+                    let new = changes.renamed.get(&*old).map_or(&*old, String::as_str);
+                    let new = spelled_anew(new, &mut libraries);
+                    (new != old).then_some((it, new))
                 }
                 LoadCommandVariant::Rpath(_) if changes.run_paths.is_some() => continue,
                 _ if command.cmd() == macho::LC_CODE_SIGNATURE => continue,
@@ -235,7 +271,7 @@ impl Commands {
                 None => bytes.to_vec(),
                 Some((library, name)) => {
                     let name_offset = library.dylib.name.offset.get(LE) as usize;
-                    with_name(bytes.get(..name_offset).unwrap_or_default(), name)?
+                    with_name(bytes.get(..name_offset).unwrap_or_default(), &name)?
                 }
             });
         }
@@ -244,6 +280,21 @@ impl Commands {
         }
         Ok(commands)
     }
+}
+
+/// Returns a spelling of a library's name that is not among those `taken`, and adds it to them.
+///
+/// dyld refuses a file that names one library twice. The second command cannot be dropped, because symbols refer to
+/// libraries by their position. A system library keeps its name, by which dyld finds it in its cache.
+fn spelled_anew(name: &str, taken: &mut HashSet<String>) -> String {
+    let mut name = name.to_owned();
+    while !taken.insert(name.clone())
+        && name.starts_with('@')
+        && let Some(last) = name.rfind('/')
+    {
+        name.insert_str(last, "/.");
+    }
+    name
 }
 
 /// Returns a load command that has the fields of `start`, and then `name`.

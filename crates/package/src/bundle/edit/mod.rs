@@ -5,10 +5,13 @@
 
 mod elf_debug;
 mod elf_file;
+mod elf_identity;
 mod elf_link;
+mod elf_segment;
 mod error;
 mod macho;
 mod patched;
+mod payload;
 mod pe;
 
 mod splice;
@@ -16,10 +19,12 @@ mod splice;
 use std::collections::BTreeMap;
 
 pub(super) use elf_debug::{Split, split_debug_information};
+pub(super) use elf_identity::{DebugLinks, dwarf_digest};
 pub(super) use elf_link::relink as relink_elf;
 pub(crate) use error::Error;
 pub(super) use macho::{relink as relink_macho, slices_by_uuid};
 pub(super) use patched::{Patched, Piece};
+pub(super) use payload::Payload;
 pub(super) use pe::{PdbReference, pdb_reference, relink as relink_pe};
 pub(super) use splice::Blocks;
 

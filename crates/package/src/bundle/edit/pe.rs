@@ -1,4 +1,4 @@
-//! Renames the DLLs that a PE file imports, and reads which PDB belongs to it.
+//! Renames the DLLs that a PE file imports or forwards to, and reads which PDB belongs to it.
 //!
 //! The new names go in a section of their own. The format is specified in
 //! <https://learn.microsoft.com/en-us/windows/win32/debug/pe-format>.
@@ -10,6 +10,8 @@ use object::{LittleEndian as LE, U16, U32, pe};
 use super::Relink;
 use super::error::{Error, narrow};
 use super::patched::Patched;
+use super::payload::{self, Payload};
+use crate::binary::split_forwarder;
 
 const SECTION_NAME: [u8; 8] = *b".dllname";
 const SECTION_HEADER_BYTES: u64 = size_of::<pe::ImageSectionHeader>() as u64;
@@ -45,26 +47,34 @@ pub(crate) fn pdb_reference(file: &Patched) -> Result<Option<PdbReference>, Erro
     Ok(None)
 }
 
-pub(crate) fn relink(file: &mut Patched, changes: &Relink) -> Result<(), Error> {
+pub(crate) fn relink(file: &mut Patched, changes: &Relink) -> Result<Payload, Error> {
     let mut pe = PeFile::read(file)?;
     pe.remove_signature(file)?;
+    let (old_length, payload) = (file.len(), payload::after(file, pe.end_of_tables(file)?)?);
     // Bound imports repeat the old names. They only save time, and lie where the section table grows.
     pe.clear_directory(file, pe::IMAGE_DIRECTORY_ENTRY_BOUND_IMPORT)?;
     pe.make_room_for_section_header(file)?;
 
     let address = pe.next_address(file)?;
-    let mut names = Vec::new();
+    let mut section = pe.rename_forwarders(file, address, changes)?;
     for field in pe.library_name_fields(file)? {
         let old = file.string(pe.offset_of(read_u32(file, field)?)?)?;
         if let Some(new) = changes.renamed.get(&*String::from_utf8_lossy(&old)) {
-            write_u32(file, field, address + names.len() as u64)?;
-            names.extend(new.bytes().chain([0]));
+            write_u32(file, field, address + section.len())?;
+            section.append(Patched::from_bytes(format!("{new}\0")));
         }
     }
-    pe.add_section(file, address, names)?;
+    pe.add_section(file, address, section)?;
     pe.allow_every_folder(file)?;
     // Windows checks the sum only of drivers and system libraries, and zero means that there is none.
-    write_u32(file, pe.field(CHECKSUM), 0)
+    write_u32(file, pe.field(CHECKSUM), 0)?;
+    Ok(payload::keep_last(file, payload, old_length))
+}
+
+/// Returns the forwarder to `symbol` in a DLL. Before Windows 10, it could not have the DLL's extension.
+fn forwarder_to(dll: &str, symbol: &str) -> String {
+    let stem = dll.strip_suffix(".dll").filter(|stem| !stem.contains('.'));
+    format!("{}.{symbol}\0", stem.unwrap_or(dll))
 }
 
 fn read_u32(file: &Patched, offset: u64) -> Result<u32, Error> {
@@ -209,6 +219,107 @@ impl PeFile {
         Ok(fields)
     }
 
+    /// Returns where the file ends by its own tables. MinGW leaves a symbol table after the sections, and old linkers their debug data.
+    fn end_of_tables(&self, file: &Patched) -> Result<u64, Error> {
+        let end =
+            |start: U32<LE>, size: U32<LE>| u64::from(start.get(LE)) + u64::from(size.get(LE));
+        let mut ends = Vec::from_iter(
+            self.sections
+                .iter()
+                .map(|it| end(it.pointer_to_raw_data, it.size_of_raw_data)),
+        );
+        let debug_entries = self.debug_entries(file)?.into_iter();
+        ends.extend(debug_entries.map(|(_, it)| end(it.pointer_to_raw_data, it.size_of_data)));
+        if let start @ 1.. = u64::from(self.header.pointer_to_symbol_table.get(LE)) {
+            // The strings follow the symbols, and start with their own size.
+            let strings = start
+                + u64::from(self.header.number_of_symbols.get(LE)) * pe::IMAGE_SIZEOF_SYMBOL as u64;
+            ends.push(strings + u64::from(read_u32(file, strings).unwrap_or(0)));
+        }
+        Ok(ends.into_iter().fold(0, u64::max))
+    }
+
+    /// Returns a new export directory that is to lie at `address`, or nothing if no forwarder names a DLL that is renamed.
+    ///
+    /// Windows knows a forwarder by its lying inside that directory. So the whole directory moves, and the new forwarders follow it.
+    fn rename_forwarders(
+        &self,
+        file: &mut Patched,
+        address: u64,
+        changes: &Relink,
+    ) -> Result<Patched, Error> {
+        const INDEX: usize = pe::IMAGE_DIRECTORY_ENTRY_EXPORT;
+        let Some((offset, size)) = self.directory(INDEX)? else {
+            return Ok(file.emptied());
+        };
+        let start = u64::from(self.directories[INDEX].virtual_address.get(LE));
+        let is_inside = |pointer: U32<LE>| (start..start + size).contains(&pointer.get(LE).into());
+        let moved = |pointer: &mut U32<LE>| -> Result<(), Error> {
+            if is_inside(*pointer) {
+                pointer.set(LE, narrow(u64::from(pointer.get(LE)) - start + address)?);
+            }
+            Ok(())
+        };
+        let table_at = |pointer: U32<LE>, count: U32<LE>| -> Result<(u64, Vec<U32<LE>>), Error> {
+            if count.get(LE) == 0 {
+                return Ok((0, Vec::new()));
+            }
+            let offset = self.offset_of(pointer.get(LE))?;
+            Ok((offset, file.table(offset, count.get(LE).into())?))
+        };
+        let mut directory: pe::ImageExportDirectory = file.read(offset)?;
+        let (functions_offset, mut functions) = table_at(
+            directory.address_of_functions,
+            directory.number_of_functions,
+        )?;
+        if !functions.iter().any(|function| is_inside(*function)) {
+            return Ok(file.emptied());
+        }
+        let (names_offset, mut names) =
+            table_at(directory.address_of_names, directory.number_of_names)?;
+        let old = file.bytes(offset, size)?;
+
+        let mut forwarders = String::new();
+        for function in functions
+            .iter_mut()
+            .filter(|function| is_inside(**function))
+        {
+            let text = &old[narrow(u64::from(function.get(LE)) - start)?..];
+            let text =
+                String::from_utf8_lossy(text.split(|byte| *byte == 0).next().unwrap_or_default());
+            match split_forwarder(&text)
+                .and_then(|(dll, symbol)| Some((changes.renamed.get(&dll)?, symbol)))
+            {
+                Some((dll, symbol)) => {
+                    function.set(LE, narrow(address + size + forwarders.len() as u64)?);
+                    forwarders.push_str(&forwarder_to(dll, symbol));
+                }
+                None => moved(function)?,
+            }
+        }
+        if forwarders.is_empty() {
+            return Ok(file.emptied());
+        }
+        let pointers = [
+            &mut directory.name,
+            &mut directory.address_of_functions,
+            &mut directory.address_of_names,
+            &mut directory.address_of_name_ordinals,
+        ];
+        pointers.into_iter().chain(&mut names).try_for_each(moved)?;
+        // A table may lie outside the directory, so each is changed where it is.
+        file.overwrite(functions_offset, object::pod::bytes_of_slice(&functions))?;
+        file.overwrite(names_offset, object::pod::bytes_of_slice(&names))?;
+        file.write(offset, &directory)?;
+
+        let mut new = file.slice(offset, size)?;
+        new.append(Patched::from_bytes(forwarders));
+        let entry = self.directories_offset + 8 * INDEX as u64;
+        write_u32(file, entry, address)?;
+        write_u32(file, entry + 4, new.len())?;
+        Ok(new)
+    }
+
     /// Moves the sections further into the file if the headers are full. Their addresses stay.
     fn make_room_for_section_header(&mut self, file: &mut Patched) -> Result<(), Error> {
         let size = u64::from(read_u32(file, self.field(SIZE_OF_HEADERS))?);
@@ -263,12 +374,12 @@ impl PeFile {
         &mut self,
         file: &mut Patched,
         address: u64,
-        bytes: Vec<u8>,
+        bytes: Patched,
     ) -> Result<(), Error> {
-        let size = bytes.len() as u64;
+        let size = bytes.len();
         let alignment = self.alignment(file, FILE_ALIGNMENT)?;
         let start = file.align(alignment);
-        file.append(Patched::from_bytes(bytes));
+        file.append(bytes);
         let end = file.align(alignment);
         self.sections.push(pe::ImageSectionHeader {
             name: SECTION_NAME,

@@ -1,443 +1,218 @@
-//! Follows a package's needs as its loader would, breadth first, and finds what meets each.
+//! A package's binaries, the libraries to copy into it, and which of them loads which.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use nightwheel_core::{Os, Platform};
+use nightwheel_core::{Digest, Os, Platform};
 
-use super::search::{self, SearchPath};
-use super::suppliers::{Dependencies, is_drivers_or_pythons};
-use crate::archive::{self, Container, base_name, canonical, parent};
-use crate::audit::{self, UnmetNeeds};
-use crate::binary::Depth;
-use crate::bundle::binary::{Binary, BinaryOrigin, Need, Provider, push_new};
-use crate::bundle::error::{Error, Missing};
-use crate::bundle::layout::{Layout, without_root};
-use crate::bundle::machine::{Found, Lookup, Machine};
+use super::suppliers::Dependencies;
+use crate::archive::{base_name, is_absolute, parent};
+use crate::bundle::binary::{Binary, BinaryOrigin, Provider};
+use crate::bundle::error::Error;
 use crate::bundle::request::Request;
-use crate::facts::{Contents, Entry, Facts};
+use crate::facts::{Contents, Facts};
+use crate::loader::layout::{Layout, PREFIX, ROOT, is_in_root, without_root};
+use crate::loader::{Process, Tree};
 
-const MAX_LIBRARIES: usize = 1000;
-
-/// A package's binaries, followed by the libraries to copy into it.
 pub(crate) struct Graph<'a> {
+    /// The package's own binaries, with the indexes that they have in `tree`, and then the machine's libraries.
     pub(crate) binaries: Vec<Binary>,
+    pub(crate) tree: Tree,
+    /// What each entry point loads on the machine.
+    pub(crate) processes: Vec<Process>,
+    /// The libraries that are loaded with `dlopen` or `LoadLibrary`, each with the file name that it is asked for by.
+    pub(crate) included: Vec<(String, Provider)>,
+    /// The index of each library that users' builds link to, by the name that follows `-l`.
+    pub(crate) linked: BTreeMap<String, usize>,
     pub(crate) layout: &'a Layout,
     pub(crate) platform: Platform,
+    pub(crate) os: Os,
     pub(crate) dependencies: Dependencies,
+    pub(crate) request: &'a Request<'a>,
+    pub(crate) file_name: &'a str,
     pub(crate) warnings: Vec<String>,
-    request: &'a Request<'a>,
-    /// For each name that a member can be needed by: the member's index, and the installed path to load it from.
-    members_by_name: HashMap<String, Vec<(usize, String)>>,
-}
-
-/// One need of one binary, by their indexes.
-#[derive(Clone, Copy)]
-struct Link {
-    binary: usize,
-    need: usize,
-}
-
-/// The files that have been asked of the machine, and what they turned out to be.
-#[derive(Default)]
-struct Fetched {
-    files: HashMap<Lookup, Option<Found>>,
-    /// By their origin.
-    entries: HashMap<String, Entry>,
-}
-
-impl Fetched {
-    fn ask(&mut self, lookups: &[Vec<Lookup>], machine: &dyn Machine) -> Result<(), Error> {
-        let mut seen = HashSet::new();
-        let mut new = lookups.concat();
-        new.retain(|lookup| !self.files.contains_key(lookup) && seen.insert(lookup.clone()));
-        if !new.is_empty() {
-            let answers = machine.fetch(&new)?;
-            self.files.extend(new.into_iter().zip(answers));
-        }
-        Ok(())
-    }
-
-    fn read(&mut self, lookup: &Lookup) -> Result<Option<(Found, &Entry)>, Error> {
-        let Some(Some(found)) = self.files.get(lookup) else {
-            return Ok(None);
-        };
-        if !self.entries.contains_key(&found.origin) {
-            let facts =
-                Facts::gather(&Container::open(&found.local)?.unopened(), Depth::default())?;
-            self.entries.extend(
-                facts
-                    .entries
-                    .into_iter()
-                    .map(|entry| (found.origin.clone(), entry)),
-            );
-        }
-        Ok(self
-            .entries
-            .get(&found.origin)
-            .map(|entry| (found.clone(), entry)))
-    }
+    folders: HashSet<String>,
 }
 
 impl<'a> Graph<'a> {
     /// Lists the package's own binaries. None of their needs is followed yet.
     pub(crate) fn new(
-        facts: &Facts,
+        facts: &'a Facts,
         layout: &'a Layout,
         platform: Platform,
         request: &'a Request,
     ) -> Result<Self, Error> {
-        let mut graph = Self {
-            binaries: Vec::new(),
+        let mut binaries = Vec::new();
+        for entry in &facts.entries {
+            if !matches!(entry.contents, Contents::Binary(_)) {
+                continue;
+            }
+            let name = entry.member.name.clone();
+            let path = layout.installed(&name);
+            let origin = request.location.as_ref();
+            let origin = origin.map(|top| format!("{top}/{}", without_root(parent(&path))));
+            let source = BinaryOrigin::Member { name, path };
+            if let Some(mut binary) = Binary::new(source, entry, platform, layout.is_wheel()) {
+                binary.origins.extend(origin);
+                binaries.push(binary);
+            }
+        }
+        // A package for any platform has no binaries, so the rules of any system will do.
+        let os = platform.os().unwrap_or(Os::Linux);
+        let members = binaries.iter().map(|it| (it.label(), it.code.clone()));
+        let tree = Tree::new(facts, layout, os, members);
+        Ok(Self {
+            folders: tree.folders(),
+            binaries,
+            tree,
+            processes: Vec::new(),
+            included: Vec::new(),
+            linked: BTreeMap::new(),
             layout,
             platform,
+            os,
             dependencies: Dependencies::of(facts, platform, request.peers)?,
-            warnings: Vec::new(),
             request,
-            members_by_name: HashMap::new(),
-        };
-        for entry in facts
-            .entries
-            .iter()
-            .filter(|entry| matches!(entry.contents, Contents::Binary(_)))
-        {
-            let path = layout.installed(&entry.member.name);
-            let origin = request
-                .location
-                .as_ref()
-                .map(|top| format!("{top}/{}", without_root(parent(&path))));
-            let name = entry.member.name.clone();
-            if let Some(mut binary) = Binary::new(
-                BinaryOrigin::Member { name, path },
-                entry,
-                platform,
-                layout.is_wheel(),
-            ) {
-                binary.origins.extend(origin);
-                graph.binaries.push(binary);
-            }
-        }
-        graph.index_members(facts);
-        Ok(graph)
+            file_name: &facts.file_name,
+            warnings: Vec::new(),
+        })
     }
 
-    /// A member is known by its file name, by those of the links to it, and by its soname or install name.
-    fn index_members(&mut self, facts: &Facts) {
-        let links = facts.symlinks();
-        let mut links_to: HashMap<String, BTreeSet<String>> = HashMap::new();
-        for link in links.keys() {
-            if let Some(real) = archive::resolve(link, |name| links.get(name).copied()) {
-                links_to
-                    .entry(real)
-                    .or_default()
-                    .insert(self.layout.installed(link));
-            }
-        }
-        for (index, binary) in self.binaries.iter().enumerate() {
-            let BinaryOrigin::Member { name, path } = &binary.source else {
-                continue;
-            };
-            let paths = std::iter::once(path)
-                .chain(links_to.get(canonical(name).as_ref()).into_iter().flatten());
-            let by_own_name = binary.code.own_name.iter().map(|own| (own, path));
-            for (known_as, path) in paths.map(|path| (path, path)).chain(by_own_name) {
-                let key = self.key_of(known_as);
-                self.members_by_name
-                    .entry(key)
-                    .or_default()
-                    .push((index, path.clone()));
-            }
-        }
+    pub(crate) fn members(&self) -> impl Iterator<Item = (usize, &Binary)> {
+        let binaries = self.binaries.iter().enumerate();
+        binaries.take_while(|(_, binary)| binary.is_member())
     }
 
-    fn key_of(&self, library: &str) -> String {
-        let name = search::file_name(library, self.platform.os());
-        if self.platform.os() == Some(Os::Windows) {
-            name.to_lowercase()
-        } else {
-            name
-        }
+    /// Returns the machine's libraries that something loads. A trial may have come across others.
+    pub(crate) fn libraries(&self) -> impl Iterator<Item = (usize, &Binary)> {
+        let loaded = self.processes.iter().flat_map(|process| &process.loaded);
+        let indexes = BTreeSet::from_iter(loaded.map(|opened| opened.binary));
+        let binaries = indexes
+            .into_iter()
+            .map(|index| (index, &self.binaries[index]));
+        binaries.filter(|(_, binary)| !binary.is_member())
     }
 
-    fn need(&self, link: Link) -> &Need {
-        &self.binaries[link.binary].needs[link.need]
-    }
-
-    fn set(&mut self, link: Link, target: Provider) {
-        self.binaries[link.binary].needs[link.need].target = target;
-    }
-
-    /// Returns the needs that nothing meets yet, of the binaries from index `start` on.
-    fn open_links(&self, start: usize) -> Vec<Link> {
-        let mut links = Vec::new();
-        for (binary, Binary { needs, .. }) in self.binaries.iter().enumerate().skip(start) {
-            let open = (0..needs.len()).filter(|need| needs[*need].target == Provider::Unknown);
-            links.extend(open.map(|need| Link { binary, need }));
-        }
-        links
-    }
-
-    /// Finds what meets every need, and adds the libraries to copy. `first` are the folders to search before any other.
-    pub(crate) fn follow_needs(
-        &mut self,
-        facts: &Facts,
-        first: &[String],
-        machine: &dyn Machine,
-    ) -> Result<(), Error> {
-        let members = self.binaries.len();
-        self.mark_met(facts);
-        let mut search_path = None;
-        let mut fetched = Fetched::default();
-        let mut missing = Vec::new();
-        let mut done = 0;
-        while done < self.binaries.len() {
-            for link in self.open_links(done) {
-                let target = self.without_searching(link);
-                self.set(link, target);
-            }
-            let links = self.open_links(done);
-            if done == 0 && !links.is_empty() {
-                self.inherit_among_members();
-                search_path = Some(SearchPath::new(machine, self.platform, first)?);
-            }
-            done = self.binaries.len();
-            let Some(search_path) = &search_path else {
-                break;
-            };
-            let lookups = Vec::from_iter(links.iter().map(|link| {
-                search_path.lookups(&self.binaries[link.binary], &self.need(*link).name)
-            }));
-            fetched.ask(&lookups, machine)?;
-            for (link, lookups) in links.into_iter().zip(lookups) {
-                match self.choose(link, &lookups, &mut fetched, machine)? {
-                    Ok(target) => self.set(link, target),
-                    Err(not_found) => missing.push((link, not_found)),
-                }
-            }
-            if self.binaries.len() - members > MAX_LIBRARIES {
-                return Err(Error::TooManyLibraries(facts.file_name.clone()));
-            }
-        }
-        self.settle(missing, &facts.file_name)
-    }
-
-    fn mark_met(&mut self, facts: &Facts) {
-        if self.platform.os() == Some(Os::Windows) {
-            return;
-        }
-        let unmet = UnmetNeeds::of(facts, self.platform);
-        for link in self.open_links(0) {
-            if !unmet.contains(self.binaries[link.binary].label(), &self.need(link).name) {
-                self.set(link, Provider::Met);
-            }
-        }
-    }
-
-    /// Lets each library of the package search the run paths of the members that load it.
-    fn inherit_among_members(&mut self) {
-        // A run path goes down a chain of members by at least one link in each pass.
-        let mut has_changed = true;
-        while std::mem::take(&mut has_changed) {
-            for loader in 0..self.binaries.len() {
-                let folders = search::passed_on(&self.binaries[loader]);
-                let keys = self.binaries[loader]
-                    .needs
-                    .iter()
-                    .map(|need| self.key_of(&need.name));
-                let loaded = Vec::from_iter(
-                    keys.filter_map(|key| self.members_by_name.get(&key))
-                        .flatten()
-                        .map(|(index, _)| *index),
-                );
-                for index in loaded {
-                    let inherited = &mut self.binaries[index].inherited;
-                    let count = inherited.len();
-                    for folder in &folders {
-                        push_new(inherited, folder.clone());
-                    }
-                    has_changed |= inherited.len() > count;
-                }
-            }
-        }
-    }
-
-    /// Returns what meets a need, if that can be told without asking the machine.
-    fn without_searching(&self, link: Link) -> Provider {
-        let need = self.need(link);
-        if is_drivers_or_pythons(&need.name) {
-            return Provider::Outside;
-        }
-        if let Some(path) = self.member_for(link) {
-            return Provider::Member(path);
-        }
-        let folders = self
-            .dependencies
-            .folders_with(&search::file_name(&need.name, self.platform.os()));
-        if !folders.is_empty() {
-            return Provider::Dependency(folders);
-        }
-        if self.request.expected.require.declares(&need.name) {
-            return Provider::Outside;
-        }
-        // A library that is loaded already meets a need for its name, wherever it came from.
-        let mut binary = &self.binaries[link.binary];
-        while let BinaryOrigin::Machine { loader, .. } = binary.source
-            && !need.name.contains('/')
-        {
-            binary = &self.binaries[loader];
-            if let Some(target) = self.found_for(binary, need) {
-                return target;
-            }
-        }
-        Provider::Unknown
-    }
-
-    /// Returns what the search has found for a need of `binary` that has the same name as `need`.
-    fn found_for(&self, binary: &Binary, need: &Need) -> Option<Provider> {
-        let alike = binary
-            .needs
-            .iter()
-            .find(|other| self.key_of(&other.name) == self.key_of(&need.name))?;
-        match alike.target {
-            Provider::Library(index) if self.binaries[index].code.serves(need) => {
-                Some(alike.target.clone())
-            }
-            Provider::Dependency(_) => Some(alike.target.clone()),
-            _ => None,
-        }
-    }
-
-    /// Returns the installed path of the member that can meet a need. Of several, it is the nearest.
-    fn member_for(&self, link: Link) -> Option<String> {
-        let need = self.need(link);
-        let own = match &self.binaries[link.binary].source {
-            BinaryOrigin::Member { path, .. } => path.as_str(),
-            BinaryOrigin::Machine { .. } => "",
-        };
-        let nearness = |path: &str| {
-            parent(path)
-                .split('/')
-                .zip(own.split('/'))
-                .take_while(|(a, b)| a == b)
-                .count()
-        };
-        let candidates = self.members_by_name.get(&self.key_of(&need.name))?.iter();
-        let candidates = candidates.filter(|(index, _)| self.binaries[*index].code.serves(need));
-        let (_, path) = candidates.min_by_key(|(_, path)| {
-            (std::cmp::Reverse(nearness(path)), path.matches('/').count())
-        })?;
-        Some(path.clone())
-    }
-
-    /// Takes the first of the files that is a library for the right platform.
-    fn choose(
-        &mut self,
-        link: Link,
-        lookups: &[Lookup],
-        fetched: &mut Fetched,
-        machine: &dyn Machine,
-    ) -> Result<Result<Provider, Missing>, Error> {
-        let mut rejected = Vec::new();
-        for lookup in lookups {
-            let Some((found, entry)) = fetched.read(lookup)? else {
-                continue;
-            };
-            let origin = found.origin.clone();
-            let source = BinaryOrigin::Machine {
-                found,
-                name: base_name(&lookup.name).to_owned(),
-                loader: link.binary,
-            };
-            let library = Binary::new(source, entry, self.platform, self.layout.is_wheel());
-            let Some(mut library) = library.filter(|it| it.code.serves(self.need(link))) else {
-                push_new(&mut rejected, format!("`{origin}` {}", why_unusable(entry)));
-                continue;
-            };
-            if base_name(parent(&origin)) == "stubs" {
-                push_new(
-                    &mut rejected,
-                    format!("`{origin}` is a stub, which is only for linking"),
-                );
-                continue;
-            }
-            let is_same = |other: &Binary| {
-                matches!(other.source, BinaryOrigin::Machine { .. })
-                    && other.code.sha256 == library.code.sha256
-            };
-            if let Some(index) = self.binaries.iter().position(is_same) {
-                return Ok(Ok(Provider::Library(index)));
-            }
-            if let Some(folder) = self.dependencies.folder_of(&origin, machine)? {
-                return Ok(Ok(Provider::Dependency(vec![folder])));
-            }
-            // glibc takes `$ORIGIN` from the path that it opened, and dyld from the real one.
-            library.origins.push(parent(&lookup.path()).to_owned());
-            push_new(&mut library.origins, parent(&origin).to_owned());
-            library.inherited = search::passed_on(&self.binaries[link.binary]);
-            self.binaries.push(library);
-            return Ok(Ok(Provider::Library(self.binaries.len() - 1)));
-        }
-        let mut folders = Vec::new();
-        for lookup in lookups {
-            push_new(&mut folders, lookup.folder.clone());
-        }
-        Ok(Err(Missing {
-            library: self.need(link).name.clone(),
-            needed_by: self.binaries[link.binary].label().to_owned(),
-            folders,
-            rejected,
-        }))
-    }
-
-    /// Fails for the needs that the search did not meet, unless another binary has found that library or it is optional.
-    fn settle(&mut self, not_found: Vec<(Link, Missing)>, file: &str) -> Result<(), Error> {
-        let mut missing: Vec<Missing> = Vec::new();
-        for (link, report) in not_found {
-            let need = self.need(link);
-            if let Some(target) = self
-                .binaries
-                .iter()
-                .find_map(|other| self.found_for(other, need))
-            {
-                self.set(link, target);
-            } else if need.optional {
-                self.warnings.push(format!(
-                    "`{}` loads `{}` on demand, which was not found and is not bundled",
-                    report.needed_by, report.library
-                ));
-                self.set(link, Provider::Outside);
-            } else if missing.iter().all(|other| other.library != report.library) {
-                missing.push(report);
-            }
-        }
-        if missing.is_empty() {
-            return Ok(());
-        }
-        let file = file.to_owned();
-        Err(Error::NotFound { file, missing })
-    }
-
-    /// Returns the indexes of the libraries to copy that a binary loads, directly or not.
-    pub(crate) fn closure(&self, index: usize) -> BTreeSet<usize> {
+    /// Returns the indexes of the binaries that one binary loads, directly or not. It looks only past those that it may `follow`.
+    pub(crate) fn closure(
+        &self,
+        index: usize,
+        follow: impl Fn(&Binary) -> bool,
+    ) -> BTreeSet<usize> {
         let mut reached = BTreeSet::new();
         let mut pending = vec![index];
         while let Some(next) = pending.pop() {
-            pending.extend(
-                self.binaries[next]
-                    .libraries()
-                    .filter(|library| reached.insert(*library)),
-            );
+            let loaded = self
+                .loaded_by(&self.binaries[next])
+                .filter_map(Provider::binary);
+            pending.extend(loaded.filter(|it| reached.insert(*it) && follow(&self.binaries[*it])));
         }
         reached
     }
-}
 
-fn why_unusable(entry: &Entry) -> String {
-    match &entry.contents {
-        Contents::Binary(binary) if !binary.images.is_empty() => {
-            let targets = Vec::from_iter(binary.images.iter().map(audit::target_of));
-            format!("is built for {}", targets.join(" and "))
+    /// Returns what a binary links to, and what it may load at run time.
+    pub(crate) fn loaded_by<'b>(
+        &'b self,
+        binary: &'b Binary,
+    ) -> impl Iterator<Item = &'b Provider> {
+        let included = self.included.iter().filter(|_| binary.loads_at_run_time);
+        let needs = binary.needs.iter().map(|need| &need.provider);
+        needs.chain(included.map(|(_, provider)| provider))
+    }
+
+    /// Returns the installed path of a path on the machine, if it is inside the folder that is being bundled.
+    pub(crate) fn inside_location(&self, path: &str) -> Option<String> {
+        let location = self
+            .request
+            .location
+            .as_ref()
+            .filter(|it| is_absolute(it))?;
+        let rest = path.strip_prefix(location.trim_end_matches('/'))?;
+        (rest.is_empty() || rest.starts_with('/'))
+            .then(|| self.tree.resolve(&format!("{ROOT}{rest}")))?
+    }
+
+    /// Returns the package's folder that an absolute run path stands for, if it names the package too.
+    /// A wheel's folders start with the name of a Python package, and an archive's lie in its top folder.
+    pub(crate) fn folder_named(&self, path: &str) -> Option<String> {
+        let by_name = || match self.layout {
+            Layout::Wheel { .. } => self.folder_like(path),
+            Layout::Archive { top_folder } => {
+                let top = top_folder.as_deref().unwrap_or(self.file_name);
+                let with_slash = format!("{path}/");
+                let (_, rest) = with_slash.rsplit_once(&format!("/{top}/"))?;
+                let folder = self.tree.resolve(&format!("{ROOT}/{rest}"));
+                folder.filter(|it| is_absolute(path) && self.folders.contains(it))
+            }
+        };
+        self.inside_location(path).or_else(by_name)
+    }
+
+    /// Returns the folder of binaries that an absolute path probably stands for, because it ends in that folder's path.
+    /// The package was built somewhere, or is meant to be installed somewhere, and nothing says where.
+    pub(crate) fn folder_like(&self, path: &str) -> Option<String> {
+        let endings = path.match_indices('/').filter(|_| is_absolute(path));
+        let candidates = endings
+            .flat_map(|(start, _)| [ROOT, PREFIX].map(|root| format!("{root}{}", &path[start..])));
+        let mut folders = candidates.filter_map(|folder| self.tree.resolve(&folder));
+        folders.find(|folder| folder != ROOT && self.folders.contains(folder))
+    }
+
+    /// Points all needs for copies of one library at one of them. A loader would take each name for another library.
+    pub(super) fn use_one_of_each_copy(&mut self) {
+        let mut places: HashMap<(Digest, bool), BTreeSet<(&str, usize)>> = HashMap::new();
+        for need in self.binaries.iter().flat_map(|binary| &binary.needs) {
+            if let Provider::Member { index, path } = &need.provider {
+                let sha256 = self.binaries[*index].code.sha256;
+                // No run path leads from one of a wheel's roots to the other.
+                places
+                    .entry((sha256, is_in_root(path)))
+                    .or_default()
+                    .insert((path, *index));
+            }
         }
-        Contents::Malformed(why) => format!("cannot be read: {why}"),
-        _ => "is not a library".to_owned(),
+        let are_loaded_apart = |a: &(&str, usize), b: &(&str, usize)| {
+            let is_one_file = a.0 == b.0 || (a.1 == b.1 && !self.layout.is_wheel());
+            match self.os {
+                Os::Linux => !is_one_file && base_name(a.0) != base_name(b.0),
+                Os::MacOs => !is_one_file,
+                // A DLL's name is its identity, and Windows has no links for copies to stand in for.
+                Os::Windows => false,
+            }
+        };
+        let mut chosen = HashMap::new();
+        for places in places.values() {
+            if !places
+                .iter()
+                .any(|a| places.iter().any(|b| are_loaded_apart(a, b)))
+            {
+                continue;
+            }
+            let has_own_name = |(path, index): &&(&str, usize)| {
+                let own_name = self.binaries[*index].code.own_name.as_deref();
+                own_name.map(base_name) == Some(base_name(path))
+            };
+            if let Some(&(path, index)) = places.iter().find(has_own_name).or(places.first()) {
+                let provider = Provider::Member {
+                    index,
+                    path: path.to_owned(),
+                };
+                chosen.extend(
+                    places
+                        .iter()
+                        .map(|(other, _)| ((*other).to_owned(), provider.clone())),
+                );
+            }
+        }
+        for need in self
+            .binaries
+            .iter_mut()
+            .flat_map(|binary| &mut binary.needs)
+        {
+            if let Provider::Member { path, .. } = &need.provider
+                && let Some(provider) = chosen.get(path)
+            {
+                need.provider = provider.clone();
+            }
+        }
     }
 }

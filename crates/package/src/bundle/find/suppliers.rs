@@ -10,22 +10,29 @@ use regex::Regex;
 
 use crate::archive::{base_name, open_zip, parent};
 use crate::bundle::error::Error;
-use crate::bundle::layout::{Layout, ROOT, is_below};
 use crate::bundle::machine::Machine;
 use crate::bundle::sbom;
 use crate::facts::Facts;
+use crate::loader::layout::{Layout, ROOT, is_below};
 
 /// A regular expression for how the names of the GPU driver's libraries start. Python's `re` reads it too.
 pub const GPU_DRIVER_LIBRARIES: &str = r"lib(cuda|nvcuvid|nvoptix|cudadebugger)\.so|libnvidia-|(nvcuda|nvml|nvcuvid|nvapi(64)?|nvencodeapi(64)?|nvofapi(64)?)\.dll";
 
 /// Whether a library belongs to the GPU driver or to Python. A copy would not match the one on the user's machine.
 pub fn is_drivers_or_pythons(library: &str) -> bool {
+    static NAMES: LazyLock<Regex> = LazyLock::new(|| starting_with(GPU_DRIVER_LIBRARIES));
+    NAMES.is_match(library) || is_pythons(library)
+}
+
+pub(crate) fn is_pythons(library: &str) -> bool {
     static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-        let python = r"lib(python|pypy)[0-9]|python[0-9]+t?\.dll|Python[3T]?\.framework/";
-        Regex::new(&format!("(?i)(^|/)({GPU_DRIVER_LIBRARIES}|{python})"))
-            .expect("the pattern is valid")
+        starting_with(r"lib(python|pypy)[0-9]|python[0-9]+t?\.dll|Python[3T]?\.framework/")
     });
     NAMES.is_match(library)
+}
+
+fn starting_with(names: &str) -> Regex {
+    Regex::new(&format!("(?i)(^|/)({names})")).expect("the pattern is valid")
 }
 
 /// The wheels that a wheel requires, and what is known of their libraries.

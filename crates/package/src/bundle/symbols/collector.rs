@@ -1,4 +1,4 @@
-//! Takes a package's debug information out of it: the DWARF sections of ELF files, PDBs, and dSYMs.
+//! Collects a package's debug files, and finds those of Windows and macOS.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -6,33 +6,24 @@ use std::path::Path;
 
 use nightwheel_core::{DebugFile, Key, LocalFile, Os};
 
-use super::edit::{self, Patched, PdbReference, Split};
-use super::error::Error;
-use super::machine::{Lookup, Machine};
-use super::working_copy::WorkingCopy;
+use super::candidates::{Subject, candidates};
+use super::elf::ElfCollector;
 use crate::archive::{base_name, parent};
+use crate::bundle::edit::{self, Patched, PdbReference};
+use crate::bundle::error::Error;
+use crate::bundle::machine::{Lookup, Machine};
+use crate::bundle::working_copy::WorkingCopy;
 use crate::write::HashedFile;
 
 /// Where a dSYM keeps its debug information.
 const DWARF_FOLDER: &str = ".dSYM/Contents/Resources/DWARF";
 
-/// A binary that is in the working copy, and whose debug information is wanted.
-pub(super) struct Subject {
-    pub(super) member: String,
-    /// The file name that it had when it was linked.
-    pub(super) name: String,
-    /// Where it lay on the machine.
-    pub(super) folders: Vec<String>,
-    /// Whether it is a bundled library, which is not expected to have debug information.
-    pub(super) is_copy: bool,
-}
-
-pub(super) struct Collector<'a, 'd> {
-    pub(super) working: &'a mut WorkingCopy<'d>,
-    pub(super) machine: &'a dyn Machine,
+pub(crate) struct Collector<'a, 'd> {
+    pub(crate) working: &'a mut WorkingCopy<'d>,
+    pub(crate) machine: &'a dyn Machine,
     /// The folders that the user has named.
-    pub(super) folders: &'a [String],
-    pub(super) warnings: &'a mut Vec<String>,
+    pub(crate) folders: &'a [String],
+    pub(crate) warnings: &'a mut Vec<String>,
 }
 
 /// The debug files that have been found, by their key.
@@ -40,12 +31,13 @@ type Found = BTreeMap<Key, Patched>;
 
 impl Collector<'_, '_> {
     /// Changes the working copy, and writes each debug file into its scratch folder.
-    pub(super) fn collect(mut self, subjects: &[Subject], os: Os) -> Result<Vec<DebugFile>, Error> {
+    pub(crate) fn collect(mut self, subjects: &[Subject], os: Os) -> Result<Vec<DebugFile>, Error> {
         self.working
             .unpack(subjects.iter().map(|subject| subject.member.as_str()))?;
         let (found, advice) = match os {
             Os::Linux => (
-                self.split_elf_files(subjects)?,
+                ElfCollector::new(self.working, self.machine, self.folders, self.warnings)
+                    .collect(subjects)?,
                 "compile with `-g`, and do not strip",
             ),
             Os::Windows => (
@@ -71,24 +63,6 @@ impl Collector<'_, '_> {
             })
         };
         found.into_iter().map(save).collect()
-    }
-
-    fn split_elf_files(&mut self, subjects: &[Subject]) -> Result<Found, Error> {
-        let mut found = Found::new();
-        for Subject { member, .. } in subjects {
-            let mut content = self.working.file(member)?.content.clone();
-            match edit::split_debug_information(&mut content).map_err(Error::editing(member))? {
-                Split::NoDebugInformation => {}
-                Split::NoBuildId => self.warnings.push(format!(
-                    "`{member}` keeps its debug information, because it has no build id; link it with `-Wl,--build-id`"
-                )),
-                Split::Done { build_id, debug_file } => {
-                    found.entry(Key::debug_file(&build_id)).or_insert(debug_file);
-                    self.working.set(member, content);
-                }
-            }
-        }
-        Ok(found)
     }
 
     fn find_pdbs(&mut self, subjects: &[Subject]) -> Result<Found, Error> {
@@ -127,7 +101,7 @@ impl Collector<'_, '_> {
                 .next()
                 .is_some_and(|end| end.eq_ignore_ascii_case("pdb"))
         };
-        let candidates = self.candidates(is_pdb, &lookups)?;
+        let candidates = candidates(self.working, self.machine, is_pdb, &lookups)?;
         let identities =
             Vec::from_iter(candidates.iter().map(|(_, content)| pdb_identity(content)));
         let mut found = Found::new();
@@ -172,9 +146,12 @@ impl Collector<'_, '_> {
             }
         }
         let mut found = Found::new();
-        for (member, content) in
-            self.candidates(|name| parent(name).ends_with(DWARF_FOLDER), &lookups)?
-        {
+        for (member, content) in candidates(
+            self.working,
+            self.machine,
+            |name| parent(name).ends_with(DWARF_FOLDER),
+            &lookups,
+        )? {
             // What cannot be read is not the dSYM of any binary.
             let mut slices = edit::slices_by_uuid(&content).unwrap_or_default();
             slices.retain(|(uuid, _)| uuids.contains(uuid));
@@ -200,36 +177,6 @@ impl Collector<'_, '_> {
             );
         }
         Ok(found)
-    }
-
-    /// Returns the members with such a name, and then the files that the machine has. Only members come with a name.
-    fn candidates(
-        &mut self,
-        is_named_so: impl Fn(&str) -> bool,
-        lookups: &[Lookup],
-    ) -> Result<Vec<(Option<String>, Patched)>, Error> {
-        let facts = self.working.facts;
-        let members = Vec::from_iter(
-            facts
-                .members()
-                .map(|it| it.name.as_str())
-                .filter(|name| is_named_so(name)),
-        );
-        self.working.unpack(members.iter().copied())?;
-        let mut candidates = Vec::new();
-        for name in members {
-            candidates.extend(
-                self.working
-                    .file(name)
-                    .map(|file| (Some(name.to_owned()), file.content.clone())),
-            );
-        }
-        if !lookups.is_empty() {
-            for file in self.machine.fetch(lookups)?.into_iter().flatten() {
-                candidates.push((None, Patched::open(&file.local)?));
-            }
-        }
-        Ok(candidates)
     }
 }
 

@@ -1,19 +1,19 @@
 //! Where a package's members lie once it is installed.
 //!
-//! An installed path starts with a root. An archive has one. A wheel has two, because the way from Python's prefix to
-//! `site-packages` differs between machines, so no run path can lead from one to the other.
+//! An installed path lies below one of two roots. An archive has only [`ROOT`]. A wheel also has Python's prefix, and
+//! the way from there to `site-packages` differs between machines, so no new run path may lead from one to the other.
 
 use relative_path::RelativePath;
 
 use crate::archive::canonical;
 use crate::facts::Facts;
 
-/// `site-packages`, or the top folder of an archive.
-pub(super) const ROOT: &str = "root";
+/// `site-packages`, or the top folder of an archive. It has the usual depth below the prefix, for paths that have `..`.
+pub(crate) const ROOT: &str = "prefix/lib/python/site-packages";
 /// Python's prefix.
-pub(super) const PREFIX: &str = "prefix";
+pub(crate) const PREFIX: &str = "prefix";
 /// Where a wheel's scripts go.
-pub(super) const SCRIPTS: &str = "prefix/bin";
+pub(crate) const SCRIPTS: &str = "prefix/bin";
 
 pub(crate) enum Layout {
     Wheel {
@@ -26,7 +26,7 @@ pub(crate) enum Layout {
 }
 
 impl Layout {
-    pub(super) fn of(facts: &Facts) -> Self {
+    pub(crate) fn of(facts: &Facts) -> Self {
         match facts.dist_infos().first() {
             Some(folder) if facts.is_wheel() => Self::Wheel {
                 stem: folder.trim_end_matches(".dist-info").to_owned(),
@@ -37,19 +37,19 @@ impl Layout {
         }
     }
 
-    pub(super) fn is_wheel(&self) -> bool {
+    pub(crate) fn is_wheel(&self) -> bool {
         matches!(self, Self::Wheel { .. })
     }
 
     /// Returns a wheel's project as its folders spell it.
-    pub(super) fn project(&self) -> Option<&str> {
+    pub(crate) fn project(&self) -> Option<&str> {
         match self {
             Self::Wheel { stem } => Some(stem.rsplit_once('-').map_or(stem, |(name, _)| name)),
             Self::Archive { .. } => None,
         }
     }
 
-    pub(super) fn installed(&self, member: &str) -> String {
+    pub(crate) fn installed(&self, member: &str) -> String {
         let member = canonical(member);
         let (top, inside) = member.split_once('/').unwrap_or((&member, ""));
         match (self, inside.split_once('/')) {
@@ -73,37 +73,38 @@ impl Layout {
     }
 
     /// Returns the name of a new member that is to be installed at `path`.
-    pub(super) fn member(&self, path: &str) -> String {
+    pub(crate) fn member(&self, path: &str) -> String {
         let inside = without_root(path);
         match self {
             Self::Archive {
                 top_folder: Some(top),
             } => format!("{top}/{inside}"),
-            Self::Wheel { stem } if is_below(path, SCRIPTS) => {
-                format!("{stem}.data/scripts/{}", without_root(inside))
-            }
-            Self::Wheel { stem } if is_below(path, PREFIX) => format!("{stem}.data/data/{inside}"),
+            Self::Wheel { stem } if !is_in_root(path) => match inside.strip_prefix("bin/") {
+                Some(script) => format!("{stem}.data/scripts/{script}"),
+                None => format!("{stem}.data/data/{inside}"),
+            },
             _ => inside.to_owned(),
         }
     }
 }
 
-pub(super) fn root_of(path: &str) -> &str {
-    path.split('/').next().unwrap_or_default()
+pub(crate) fn is_in_root(path: &str) -> bool {
+    path == ROOT || is_below(path, ROOT)
 }
 
-pub(super) fn without_root(path: &str) -> &str {
-    path.split_once('/').map_or("", |(_, rest)| rest)
+pub(crate) fn without_root(path: &str) -> &str {
+    let root = if is_in_root(path) { ROOT } else { PREFIX };
+    path.get(root.len() + 1..).unwrap_or_default()
 }
 
-pub(super) fn is_below(path: &str, folder: &str) -> bool {
+pub(crate) fn is_below(path: &str, folder: &str) -> bool {
     path.strip_prefix(folder)
         .is_some_and(|rest| rest.starts_with('/'))
 }
 
 /// Returns the way from `folder` to `path`, starting with `origin`: `$ORIGIN/../lib`. There is none between two roots.
-pub(super) fn way(origin: &str, folder: &str, path: &str) -> Option<String> {
-    if root_of(folder) != root_of(path) {
+pub(crate) fn way(origin: &str, folder: &str, path: &str) -> Option<String> {
+    if is_in_root(folder) != is_in_root(path) {
         return None;
     }
     Some(match RelativePath::new(folder).relative(path).as_str() {
@@ -113,7 +114,7 @@ pub(super) fn way(origin: &str, folder: &str, path: &str) -> Option<String> {
 }
 
 /// Returns what follows `$ORIGIN` or `@loader_path` in a path that starts from its binary.
-pub(super) fn after_origin(path: &str) -> Option<&str> {
+pub(crate) fn after_origin(path: &str) -> Option<&str> {
     let tokens = ["$ORIGIN", "${ORIGIN}", "@loader_path", "@executable_path"];
     tokens.iter().find_map(|token| path.strip_prefix(token))
 }

@@ -1,0 +1,487 @@
+//! Loads each of the package's binaries as the machine that built it would, with the answers that it has given so far.
+
+use std::collections::{BTreeMap, HashMap};
+
+use nightwheel_core::{Digest, Os, OsVersion};
+
+use super::graph::Graph;
+use super::search::{Answer, Answers, Question};
+use super::suppliers::{is_drivers_or_pythons, is_pythons};
+use crate::archive::{base_name, is_absolute, parent};
+use crate::audit;
+use crate::binary::Needed;
+use crate::bundle::binary::{Need, Provider};
+use crate::bundle::error::{Error, Missing};
+use crate::loader::layout::{after_origin, without_root};
+use crate::loader::{Link, Opened, Process, file_name, key_of, push_new};
+
+/// The parts of GLib that manylinux leaves to the system, and those that it does not. All must be of one version.
+const GLIB_OF_PLATFORM: [&str; 3] = [
+    "libglib-2.0.so.0",
+    "libgobject-2.0.so.0",
+    "libgthread-2.0.so.0",
+];
+const GLIB_TO_BUNDLE: [&str; 2] = ["libgio-2.0.so.0", "libgmodule-2.0.so.0"];
+
+/// What a trial has come to. It is the final result if it has no questions.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub(super) questions: Vec<Question>,
+    pub(super) processes: Vec<Process>,
+    /// By the indexes of the binary and of its need.
+    pub(super) providers: HashMap<(usize, usize), Provider>,
+    pub(super) included: Vec<(String, Provider)>,
+    /// By the library's name.
+    pub(super) missing: BTreeMap<String, Missing>,
+    pub(super) warnings: Vec<String>,
+    pub(super) refusal: Option<Error>,
+}
+
+struct Trial<'a> {
+    graph: &'a Graph<'a>,
+    answers: &'a Answers,
+    /// For each DLL of the Visual C++ runtime, the newest toolset of a binary that imports it. A process has only one of each.
+    toolsets: HashMap<String, OsVersion>,
+    /// Every place at which the package has these bytes.
+    places: HashMap<Digest, Vec<Opened>>,
+    bundles_glib: bool,
+    /// The folders of the machine that a plugin searches because of the programs that may load it.
+    folders_of_hosts: Vec<String>,
+    /// The libraries that the present process has got from a required wheel.
+    from_dependencies: HashMap<String, Provider>,
+    outcome: Outcome,
+}
+
+/// What the search for one library has come to.
+enum Search {
+    Found(Opened),
+    Supplied(Provider),
+    /// The machine has yet to answer.
+    Pending,
+    Missing(Missing),
+}
+
+pub(super) fn run(graph: &Graph, answers: &Answers) -> Outcome {
+    let mut toolsets = HashMap::new();
+    for binary in &graph.binaries {
+        let needed = binary.code.needed.iter();
+        for runtime in needed.filter(|it| audit::is_visual_cpp_runtime(&it.name)) {
+            let own = binary.linker.unwrap_or(OsVersion(0, 0));
+            let newest = toolsets
+                .entry(key_of(&runtime.name, graph.os))
+                .or_insert(own);
+            *newest = own.max(*newest);
+        }
+    }
+    let mut trial = Trial {
+        graph,
+        answers,
+        toolsets,
+        bundles_glib: GLIB_TO_BUNDLE
+            .iter()
+            .any(|name| answers.any_for(name).is_some()),
+        places: HashMap::new(),
+        folders_of_hosts: Vec::new(),
+        from_dependencies: HashMap::new(),
+        outcome: Outcome::default(),
+    };
+    for (index, binary) in graph.members() {
+        let is_host =
+            binary.code.is_program && binary.loads_at_run_time && binary.code.passes_on_paths;
+        for place in graph.tree.places_of(index) {
+            if is_host {
+                for folder in trial.run_path_folders(&Process::load(place.clone(), |_, _| None), 0)
+                {
+                    push_new(&mut trial.folders_of_hosts, folder);
+                }
+            }
+            trial
+                .places
+                .entry(binary.code.sha256)
+                .or_default()
+                .push(place);
+        }
+    }
+    let mut processes = graph.tree.load_all(|root| trial.load(root));
+    let included = graph.request.included.iter();
+    let mut roots =
+        Vec::from_iter(included.filter_map(|name| trial.find_included(name, &processes)));
+    for index in graph.linked.values() {
+        let binary = &graph.binaries[*index];
+        roots.push(trial.opened(*index, binary.label()));
+    }
+    processes.extend(roots.into_iter().map(|root| trial.load(root)));
+    for process in &processes {
+        trial.note_needs_met_in_advance(process);
+    }
+    Outcome {
+        processes,
+        ..trial.outcome
+    }
+}
+
+impl Trial<'_> {
+    fn opened(&self, binary: usize, path: &str) -> Opened {
+        let code = self.graph.binaries[binary].code.clone();
+        let path = path.to_owned();
+        Opened { binary, path, code }
+    }
+
+    fn load(&mut self, root: Opened) -> Process {
+        self.from_dependencies.clear();
+        Process::load(root, |process, link| self.find(process, link))
+    }
+
+    /// Notes the needs that no search was made for, because a library of that name was always loaded already.
+    /// That stays so after bundling, but the binary should also load by itself.
+    fn note_needs_met_in_advance(&mut self, process: &Process) {
+        for (link, found) in &process.links {
+            let key = (process.loaded[link.from].binary, link.need);
+            let known = self.outcome.providers.get(&key);
+            if let Some(found) = found
+                && !matches!(known, Some(Provider::Member { .. } | Provider::Inherited))
+            {
+                let is_member = self.graph.binaries[found.binary].is_member();
+                let own = is_member.then(|| self.reachable_member(process, *link));
+                let found = own.flatten().unwrap_or_else(|| found.clone());
+                let provider = self.provider_of(&found, &process.needed(*link).name);
+                self.note(process, *link, provider);
+            }
+        }
+    }
+
+    /// A member that was loaded already may have been opened by another name. The needed name is better, if it has that one too.
+    fn provider_of(&self, found: &Opened, needed: &str) -> Provider {
+        if !self.graph.binaries[found.binary].is_member() {
+            return Provider::Library(found.binary);
+        }
+        let os = self.graph.os;
+        let mut member = found.clone();
+        if key_of(&found.path, os) != key_of(needed, os) {
+            let alike = self.graph.tree.named(needed).filter(|(path, other)| {
+                other.code.sha256 == found.code.sha256 && key_of(path, os) == key_of(needed, os)
+            });
+            let nearest = alike.min_by_key(|(_, other)| other.folder() != found.folder());
+            member = nearest.map_or(member, |(_, other)| other);
+        }
+        Provider::Member {
+            index: member.binary,
+            path: member.path,
+        }
+    }
+
+    /// Records what meets a need. Each process may find something else, and the plan is later checked against them all.
+    fn note(&mut self, process: &Process, link: Link, provider: Provider) {
+        let binaries = &self.graph.binaries;
+        let key = (process.loaded[link.from].binary, link.need);
+        let known = self
+            .outcome
+            .providers
+            .entry(key)
+            .or_insert(Provider::Unknown);
+        let bytes_of = |provider: &Provider| provider.binary().map(|it| binaries[it].code.sha256);
+        match (&*known, &provider) {
+            (Provider::Unknown, _)
+            | (Provider::Platform | Provider::Outside, Provider::Library(_)) => {
+                *known = provider;
+            }
+            // A Windows program needs its own copy of what a module gets from Python.
+            (Provider::Platform, Provider::Member { .. }) if self.graph.os == Os::Windows => {
+                *known = provider
+            }
+            (
+                Provider::Member { .. } | Provider::Platform,
+                Provider::Member { .. } | Provider::Platform,
+            ) if self.graph.os != Os::Windows && bytes_of(known) != bytes_of(&provider) => {
+                *known = Provider::Inherited;
+            }
+            _ => {}
+        }
+    }
+
+    fn find(&mut self, process: &Process, link: Link) -> Option<Opened> {
+        let needed = process.needed(link);
+        let binary = &self.graph.binaries[process.loaded[link.from].binary];
+        let provider = match self.search(process, link, &binary.needs[link.need]) {
+            Search::Found(found) => {
+                self.note(process, link, self.provider_of(&found, &needed.name));
+                return Some(found);
+            }
+            Search::Pending => return None,
+            Search::Supplied(provider) => provider,
+            Search::Missing(missing) => self.without(needed, &binary.needs[link.need], missing),
+        };
+        if let Provider::Dependency(_) = provider {
+            self.from_dependencies
+                .insert(needed.name.clone(), provider.clone());
+        }
+        self.note(process, link, provider);
+        None
+    }
+
+    fn search(&mut self, process: &Process, link: Link, need: &Need) -> Search {
+        let graph = self.graph;
+        let name = &process.needed(link).name;
+        let fits = |member: &Opened| graph.binaries[member.binary].has_arches(&need.arches);
+        if let Some(member) = self.reachable_member(process, link).filter(fits) {
+            return Search::Found(member);
+        }
+        if need.is_platforms && !self.is_bundled_all_the_same(process, name) {
+            return Search::Supplied(Provider::Platform);
+        }
+        let is_declared = graph.request.expected.require.declares(name);
+        if is_drivers_or_pythons(name) && !self.is_included(name) {
+            if is_pythons(name)
+                && process.root().code.is_program
+                && !is_declared
+                && !process.needed(link).optional
+            {
+                self.outcome
+                    .refusal
+                    .get_or_insert(Error::ProgramNeedsPython {
+                        program: graph.binaries[process.root().binary].label().to_owned(),
+                        library: base_name(name).to_owned(),
+                    });
+            }
+            return Search::Supplied(Provider::Outside);
+        }
+        // The machine's file of that name is most likely the same library, where the build left it.
+        if let Some(member) = self.nearest_member(name, &process.loaded[link.from].path, fits) {
+            return Search::Found(member);
+        }
+        let folders = graph.dependencies.folders_with(&file_name(name, graph.os));
+        if !folders.is_empty() {
+            return Search::Supplied(Provider::Dependency(folders));
+        }
+        if let Some(provider) = self.from_dependencies.get(name) {
+            return Search::Supplied(provider.clone());
+        }
+        if is_declared {
+            return Search::Supplied(Provider::Outside);
+        }
+        let from = &process.loaded[link.from];
+        let mut run_paths = self.run_path_folders(process, link.from);
+        if from.code.passes_on_paths && !process.root().code.is_program {
+            run_paths.extend(self.folders_of_hosts.iter().cloned());
+        }
+        let question = Question {
+            name: name.clone(),
+            arches: need.arches.clone(),
+            origins: self.origins_of(process.start_of(name, link.from)),
+            run_paths,
+            run_paths_go_first: from.code.passes_on_paths,
+            toolset: self.toolsets.get(&key_of(name, graph.os)).copied(),
+        };
+        self.ask(question, graph.binaries[from.binary].label())
+    }
+
+    fn is_included(&self, library: &str) -> bool {
+        let os = self.graph.os;
+        let mut included = self.graph.request.included.iter();
+        included.any(|name| key_of(name, os) == key_of(library, os))
+    }
+
+    /// Whether a library that the audit counts as the platform's is to be looked for.
+    fn is_bundled_all_the_same(&self, process: &Process, library: &str) -> bool {
+        let key = key_of(library, self.graph.os);
+        // Python brings the C runtime for its modules, and a program runs without Python.
+        let is_programs_runtime = process.root().code.is_program
+            && key.starts_with("vcruntime140")
+            && !audit::is_debug_runtime(&key);
+        let mut arches = self.graph.platform.arches().into_iter();
+        let may_be_projects = self.graph.os == Os::Windows
+            && arches.any(|arch| audit::is_only_in_recent_windows(&key, arch));
+        is_programs_runtime
+            || may_be_projects
+            || (self.bundles_glib && GLIB_OF_PLATFORM.contains(&library))
+            || self.is_included(library)
+    }
+
+    /// Returns the member that the loader's own search leads to, with absolute run paths taken for folders of the package.
+    fn reachable_member(&self, process: &Process, link: Link) -> Option<Opened> {
+        let graph = self.graph;
+        let name = &process.needed(link).name;
+        graph.tree.named(name).next()?;
+        if graph.os == Os::Windows {
+            let beside = format!("{}/{}", process.root().folder(), file_name(name, graph.os));
+            return graph.tree.open(&beside);
+        }
+        if is_absolute(name) {
+            let folder = graph
+                .folder_named(parent(name))
+                .or_else(|| graph.folder_like(parent(name)))?;
+            // macOS takes the libraries of these folders from its own cache.
+            let is_systems = graph.os == Os::MacOs && name.starts_with("/usr/lib/");
+            return graph
+                .tree
+                .open(&format!("{folder}/{}", base_name(name)))
+                .filter(|_| !is_systems);
+        }
+        let run_paths = || process.run_paths(link.from);
+        let certain = run_paths()
+            .filter_map(|(start, path)| start.expand(path).or_else(|| graph.folder_named(path)));
+        // A copy that stands in for a link has the run paths of the file in another folder.
+        let of_original = run_paths().flat_map(|(start, path)| {
+            let places = self.places.get(&start.code.sha256).into_iter().flatten();
+            places.filter_map(|place| place.expand(path))
+        });
+        let likely = run_paths().filter_map(|(_, path)| graph.folder_like(path));
+        graph.tree.search(
+            name,
+            process.start_of(name, link.from),
+            certain.chain(of_original).chain(likely),
+        )
+    }
+
+    /// Returns a member with the library's name that is nearest to `path`. A file of that name is better than one that only calls itself so.
+    fn nearest_member(
+        &self,
+        library: &str,
+        path: &str,
+        fits: impl Fn(&Opened) -> bool,
+    ) -> Option<Opened> {
+        let os = self.graph.os;
+        let members = self
+            .graph
+            .tree
+            .named(library)
+            .filter(|(_, member)| fits(member));
+        let nearest = members.min_by_key(|(own, _)| {
+            let pairs = parent(own).split('/').zip(path.split('/'));
+            let shared = pairs.take_while(|(a, b)| a == b).count();
+            let has_other_name = key_of(own, os) != key_of(library, os);
+            (
+                has_other_name,
+                std::cmp::Reverse(shared),
+                own.matches('/').count(),
+            )
+        });
+        nearest.map(|(_, member)| member)
+    }
+
+    /// Returns the folders of the machine that `$ORIGIN` may stand for.
+    fn origins_of(&self, opened: &Opened) -> Vec<String> {
+        let binary = &self.graph.binaries[opened.binary];
+        if binary.is_member() {
+            let location = self.graph.request.location.iter();
+            return Vec::from_iter(
+                location.map(|top| format!("{top}/{}", without_root(opened.folder()))),
+            );
+        }
+        let mut origins = vec![opened.folder().to_owned()];
+        for origin in &binary.origins {
+            push_new(&mut origins, origin.clone());
+        }
+        origins
+    }
+
+    /// Returns the folders of the machine that the run paths lead to. One that depends on the working folder is left out.
+    fn run_path_folders(&self, process: &Process, from: usize) -> Vec<String> {
+        let mut folders = Vec::new();
+        for (start, path) in process.run_paths(from) {
+            if let Some(rest) = after_origin(path) {
+                for origin in self.origins_of(start) {
+                    push_new(&mut folders, format!("{origin}{rest}"));
+                }
+            } else if is_absolute(path) {
+                push_new(&mut folders, path.to_owned());
+            }
+        }
+        folders
+    }
+
+    fn ask(&mut self, question: Question, needed_by: &str) -> Search {
+        let Some(mut answer) = self.answers.get(&question) else {
+            self.outcome.questions.push(question);
+            return Search::Pending;
+        };
+        // Another binary may have found the library, and Python may load that one first.
+        if matches!(answer, Answer::NotFound { .. }) && question.toolset.is_none() {
+            answer = self
+                .answers
+                .any_for(&key_of(&question.name, self.graph.os))
+                .unwrap_or(answer);
+        }
+        let (folders, rejected) = match answer {
+            Answer::Library { index, path }
+                if self.graph.binaries[*index].has_arches(&question.arches) =>
+            {
+                return Search::Found(self.opened(*index, path));
+            }
+            Answer::Dependency(folder) => {
+                return Search::Supplied(Provider::Dependency(vec![folder.clone()]));
+            }
+            Answer::Library { path, .. } => (
+                vec![parent(path).to_owned()],
+                vec![format!("`{path}` lacks an architecture")],
+            ),
+            Answer::NotFound { folders, rejected } => (folders.clone(), rejected.clone()),
+        };
+        Search::Missing(Missing {
+            library: question.name,
+            needed_by: Some(needed_by.to_owned()).filter(|it| !it.is_empty()),
+            folders,
+            rejected,
+        })
+    }
+
+    /// Returns what becomes of a need that the machine does not meet.
+    fn without(&mut self, needed: &Needed, need: &Need, missing: Missing) -> Provider {
+        let needed_by = missing.needed_by.as_deref().unwrap_or_default();
+        if need.is_platforms {
+            if audit::is_visual_cpp_runtime(&needed.name) {
+                let warning = format!(
+                    "no `{}` that is new enough was found, so the wheel's programs start only where the Visual C++ runtime is installed; \
+                     name its folder with `--search` (`bundle.search`)",
+                    needed.name.to_lowercase()
+                );
+                push_new(&mut self.outcome.warnings, warning);
+            }
+            return Provider::Platform;
+        }
+        if needed.optional {
+            let warning = format!(
+                "`{needed_by}` loads `{}` on demand, which was not found and is not bundled",
+                needed.name
+            );
+            push_new(&mut self.outcome.warnings, warning);
+            return Provider::Outside;
+        }
+        self.outcome
+            .missing
+            .entry(needed.name.clone())
+            .or_insert(missing);
+        Provider::Unknown
+    }
+
+    /// Looks for a library that is loaded at run time, wherever a binary that may load it would look.
+    fn find_included(&mut self, name: &str, processes: &[Process]) -> Option<Opened> {
+        let graph = self.graph;
+        let file = file_name(name, graph.os);
+        let mut question = Question::for_file(name, graph.platform);
+        for process in processes {
+            for (index, opened) in process.loaded.iter().enumerate() {
+                if graph.binaries[opened.binary].loads_at_run_time {
+                    let folders = self.run_path_folders(process, index);
+                    for folder in folders.into_iter().chain(self.origins_of(opened)) {
+                        push_new(&mut question.run_paths, folder);
+                    }
+                }
+            }
+        }
+        let member = self.nearest_member(&file, "", |_| file == name);
+        match member.map_or_else(|| self.ask(question, ""), Search::Found) {
+            Search::Found(found) => {
+                let provider = self.provider_of(&found, &file);
+                self.outcome.included.push((file, provider));
+                return Some(found);
+            }
+            Search::Supplied(provider) => self.outcome.included.push((file, provider)),
+            Search::Missing(missing) => {
+                self.outcome.missing.insert(file, missing);
+            }
+            Search::Pending => {}
+        }
+        None
+    }
+}

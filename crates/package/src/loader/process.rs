@@ -1,0 +1,136 @@
+//! Loads one binary and all that it needs, breadth first.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use nightwheel_core::Os;
+
+use super::code::{Code, key_of};
+use super::layout::after_origin;
+use crate::archive::parent;
+use crate::binary::Needed;
+
+/// A binary that the loader has opened.
+#[derive(Clone)]
+pub(crate) struct Opened {
+    /// Which file it is. A process loads each file once.
+    pub(crate) binary: usize,
+    /// Its path as the loader sees it. `$ORIGIN` is the folder of this path.
+    pub(crate) path: String,
+    pub(crate) code: Rc<Code>,
+}
+
+/// One need of one loaded binary.
+#[derive(Clone, Copy)]
+pub(crate) struct Link {
+    /// The index among [`Process::loaded`].
+    pub(crate) from: usize,
+    /// The index among that binary's needed libraries.
+    pub(crate) need: usize,
+}
+
+/// A program or a library, with all that it has loaded.
+pub(crate) struct Process {
+    /// In the order of loading.
+    pub(crate) loaded: Vec<Opened>,
+    /// Each need, with the binary that meets it.
+    pub(crate) links: Vec<(Link, Option<Opened>)>,
+    /// For each loaded binary, the index of the one that first needed it.
+    loaders: Vec<Option<usize>>,
+}
+
+impl Process {
+    /// `find` searches for a library that is not loaded yet.
+    pub(crate) fn load(root: Opened, mut find: impl FnMut(&Self, Link) -> Option<Opened>) -> Self {
+        let os = root.code.os;
+        // A library that is loaded already meets a need for any of its names, wherever it came from.
+        let mut by_name: HashMap<String, Opened> = HashMap::new();
+        let own_name = match os {
+            Os::Windows => Some(&root.path),
+            Os::Linux | Os::MacOs => root.code.own_name.as_ref(),
+        };
+        let own_name = own_name.and_then(|name| shared_name(name, os));
+        by_name.extend(own_name.map(|name| (name, root.clone())));
+
+        let mut process = Self {
+            loaded: vec![root],
+            links: Vec::new(),
+            loaders: vec![None],
+        };
+        let mut from = 0;
+        while let Some(code) = process.loaded.get(from).map(|it| it.code.clone()) {
+            for (need, needed) in code.needed.iter().enumerate() {
+                let link = Link { from, need };
+                let name = shared_name(&needed.name, os);
+                if let Some(known) = name.as_ref().and_then(|name| by_name.get(name)) {
+                    process.links.push((link, Some(known.clone())));
+                    continue;
+                }
+                let found = find(&process, link);
+                if let Some(found) = &found {
+                    let own_name = found.code.own_name.as_ref();
+                    let own_name = own_name.and_then(|name| shared_name(name, os));
+                    // dyld remembers only the install name.
+                    for name in name.filter(|_| os != Os::MacOs).into_iter().chain(own_name) {
+                        by_name.entry(name).or_insert_with(|| found.clone());
+                    }
+                    if process.loaded.iter().all(|it| it.binary != found.binary) {
+                        process.loaded.push(found.clone());
+                        process.loaders.push(Some(from));
+                    }
+                }
+                process.links.push((link, found));
+            }
+            from += 1;
+        }
+        process
+    }
+
+    pub(crate) fn root(&self) -> &Opened {
+        &self.loaded[0]
+    }
+
+    pub(crate) fn needed(&self, link: Link) -> &Needed {
+        &self.loaded[link.from].code.needed[link.need]
+    }
+
+    /// Returns the run paths that the binary at index `from` searches, in order, each with the binary that it starts from.
+    pub(crate) fn run_paths(&self, from: usize) -> impl Iterator<Item = (&Opened, &str)> {
+        // A binary that has `DT_RUNPATH` neither searches inherited run paths nor passes on its own.
+        let inherits = self.loaded[from].code.passes_on_paths;
+        let loaders = std::iter::successors(self.loaders[from], |index| self.loaders[*index])
+            .take_while(move |_| inherits)
+            .filter(|index| self.loaded[*index].code.passes_on_paths);
+        std::iter::once(from).chain(loaders).flat_map(move |index| {
+            let paths = self.loaded[index].code.run_paths.iter();
+            paths.map(move |path| (self.start_of(path, index), path.as_str()))
+        })
+    }
+
+    /// Returns the binary from whose folder a relative `path` of the binary at index `from` starts.
+    pub(crate) fn start_of(&self, path: &str, from: usize) -> &Opened {
+        if path.starts_with("@executable_path") && self.root().code.is_program {
+            return self.root();
+        }
+        &self.loaded[from]
+    }
+}
+
+impl Opened {
+    pub(crate) fn folder(&self) -> &str {
+        parent(&self.path)
+    }
+
+    /// Returns what a path such as `$ORIGIN/../lib` means for this binary, or `None` if it is not relative to it.
+    pub(crate) fn expand(&self, path: &str) -> Option<String> {
+        Some(format!("{}{}", self.folder(), after_origin(path)?))
+    }
+}
+
+/// Returns a library's name as the loader compares it, or `None` if it means something else to each binary.
+fn shared_name(name: &str, os: Os) -> Option<String> {
+    match os {
+        Os::Windows => Some(key_of(name, os)),
+        Os::Linux | Os::MacOs => after_origin(name).is_none().then(|| name.to_owned()),
+    }
+}

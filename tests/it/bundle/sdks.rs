@@ -1,0 +1,134 @@
+//! SDKs whose CMake and pkg-config files name other packages. Users' builds run with those packages gone.
+
+use crate::support::Project;
+use crate::support::compilers::compile;
+
+/// Installs the package `markup` into `deps`, whose library has another soname than its link name, and a static `libextra.a`.
+/// The SDK's `m.h` includes markup's headers, and its `m()` returns 40.
+const MACHINE: &str = r#"
+    mkdir -p deps/lib/pkgconfig deps/include/markup sdk/lib/pkgconfig sdk/lib/cmake/m sdk/include
+    so deps/lib/libhidden.so.3 'int hidden() { return 1; }' -Wl,-soname,libhidden.so.3
+    ln -s libhidden.so.3 deps/lib/libhidden.so
+    so deps/lib/libmarkup-0.so.2 'int markup() { return 1; }' -Wl,-soname,libmarkup-0.so.2
+    ln -s libmarkup-0.so.2 deps/lib/libmarkup.so
+    echo 'int extra() { return 1; }' | cc -c -xc - -o extra.o; ar rc deps/lib/libextra.a extra.o
+    echo '#include "parts.h"' >deps/include/markup/markup.h
+    printf '#include <stdio.h>\nint markup(void);\n' >deps/include/markup/parts.h
+    echo 'int unrelated;' >deps/include/unrelated.h
+    for name in markup hidden; do
+        printf '%s\n' prefix=$PWD/deps "Name: $name" 'Description: d' 'Version: 2' \
+            "Libs: -L\${prefix}/lib -l$name" 'Cflags: -I${prefix}/include -DMARKUP=1' >deps/lib/pkgconfig/$name.pc
+    done
+    printf '#include <markup/markup.h>\n#if 0\n#include <unrelated.h>\n#endif\nint m(void), extra(void);\n' >sdk/include/m.h
+    so sdk/lib/libm1.so 'int m() { return 38 + markup() + hidden(); }' -Ldeps/lib -lmarkup -lhidden -Wl,-rpath,$PWD/deps/lib
+"#;
+
+/// Bundles the SDK, expects no finding, and unpacks it as `elsewhere/sdk` on a machine without `deps`.
+fn bundle_and_move(project: &Project) {
+    let output = project.nw(0, "bundle sdk");
+    assert!(!output.err.contains("warning"), "{output}");
+    project.assert_stable("sdk");
+    project.sh("rm -r deps sdk; mkdir elsewhere; tar -C elsewhere -xf wheelhouse/*");
+    assert!(!project.exists("elsewhere/sdk/include/unrelated.h"));
+}
+
+#[test]
+fn tools_pkg_config_works_without_the_modules_whose_libraries_are_bundled() {
+    need!("cc", "pkg-config");
+    let project = compile(MACHINE);
+    project.write(
+        "sdk/lib/pkgconfig/m.pc",
+        "libdir=ROOT/build/lib\r\nincludedir=ROOT/build/include\r\nName: m\r\nDescription: m\r\nVersion: 1\r\n\
+         Requires: markup >= 2\r\nRequires.private: hidden\r\nLibs: -L${libdir} -lm1 -lextra # ours\r\nCflags: -I${includedir}\r\n"
+            .replace("ROOT", project.root.to_str().unwrap()),
+    );
+    project
+        .nw(0, "inspect sdk")
+        .prints("build-path")
+        .prints("needs `markup`, `hidden`, `-lextra` from the user's machine");
+    bundle_and_move(&project);
+    project.write(
+        "main.c",
+        "#include <m.h>\nint main() { return m() + markup() * MARKUP + extra(); }",
+    );
+    project
+        .sh(r"
+            export PKG_CONFIG_LIBDIR=elsewhere/sdk/lib/pkgconfig
+            cc main.c -o user $(pkg-config --cflags --libs m)
+            pkg-config --static --libs m
+        ")
+        .prints("-lhidden");
+    project
+        .try_sh("LD_LIBRARY_PATH=elsewhere/sdk/lib ./user")
+        .exits(42);
+}
+
+#[test]
+fn tools_find_package_works_however_the_sdk_names_its_dependencies() {
+    need!("cc", "cmake", "ninja");
+    for (search, link_to) in [
+        (
+            "",
+            "ROOT/deps/lib/libmarkup.so;/usr/lib/x86_64-linux-gnu/libm.so",
+        ),
+        ("", "-lmarkup"),
+        (
+            "find_dependency(Markup 2 CONFIG)\nfind_dependency(Hidden)",
+            "Markup::markup",
+        ),
+        ("find_package(Markup REQUIRED parser)", "markup"),
+    ] {
+        let project = compile(MACHINE);
+        let config = format!(
+            r#"include(CMakeFindDependencyMacro)
+{search}
+add_library(m::m SHARED IMPORTED)
+set_target_properties(m::m PROPERTIES
+  IMPORTED_LOCATION "ROOT/sdk/lib/libm1.so"
+  INTERFACE_INCLUDE_DIRECTORIES "ROOT/sdk/include;ROOT/deps/include"
+  INTERFACE_LINK_LIBRARIES "{link_to};\$<LINK_ONLY:ROOT/deps/lib/libextra.a>")
+"#
+        );
+        project.write(
+            "sdk/lib/cmake/m/mConfig.cmake",
+            config.replace("ROOT", project.root.to_str().unwrap()),
+        );
+        let findings = project.nw(0, "inspect sdk").prints("build-path").out;
+        assert_eq!(findings.contains("needs `Markup`"), !search.is_empty());
+        bundle_and_move(&project);
+
+        project.write(
+            "user/main.c",
+            "#include <m.h>\nint main() { return m() + markup() + extra(); }",
+        );
+        project.write(
+            "user/CMakeLists.txt",
+            "cmake_minimum_required(VERSION 3.20)\nproject(user C)\nfind_package(m REQUIRED)\n\
+             add_executable(user main.c)\ntarget_link_libraries(user m::m)",
+        );
+        project.sh(
+            "cmake -GNinja -S user -B build -DCMAKE_PREFIX_PATH=$PWD/elsewhere/sdk; ninja -C build",
+        );
+        project.try_sh("build/user").exits(42);
+    }
+}
+
+#[test]
+fn tools_what_an_sdk_still_needs_from_the_machine_is_a_finding_unless_it_is_declared() {
+    need!("cc");
+    let project = compile(MACHINE);
+    project.write(
+        "sdk/lib/cmake/m/mConfig.cmake",
+        "find_dependency(Eigen3)\nset(M_INCLUDE_DIRS /usr/include/eigen3)\n",
+    );
+    project.write("sdk/lib/pkgconfig/m.pc", "Name: m\nRequires: eigen3\n");
+    project
+        .nw(0, "bundle sdk")
+        .warns("names `/usr/include/eigen3` on line 2")
+        .warns("needs `Eigen3` from the user's machine")
+        .warns("needs `eigen3` from the user's machine");
+    let output = project
+        .nw(0, "bundle --external '?igen3' sdk")
+        .warns("build-path");
+    assert!(!output.err.contains("outside-package"), "{output}");
+}
