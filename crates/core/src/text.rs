@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// What some Windows programs write at the start of a UTF-8 file.
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
 /// Decodes UTF-8, or UTF-16 that starts with a byte order mark, as Windows PowerShell writes it.
 /// The mark is dropped, and invalid bytes become U+FFFD.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
