@@ -143,6 +143,18 @@ pub enum Error {
         night: Night,
         objections: Vec<String>,
     },
+    #[error("the release may not say its own version:\n  {}", .0.join("\n  "))]
+    #[diagnostic(help(
+        "name a file that has the package's version with `--version-file PATH[=PATTERN]`, \
+         or add `--allow-version-mismatch` to release these as they are"
+    ))]
+    VersionMismatch(Vec<String>),
+    #[error("no file has a version to rewrite in `{0}`")]
+    #[diagnostic(help(
+        "give `--version-file` the member's path inside the package; \
+         if its version has an unusual form, add a pattern, as in `PATH='RELEASE = \"(.*)\"'`"
+    ))]
+    VersionFileNotFound(String),
     #[error("`{0}` exists already, with other bytes")]
     #[diagnostic(help("a release is never replaced, so choose another version or destination"))]
     Released(String),

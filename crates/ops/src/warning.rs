@@ -56,6 +56,14 @@ pub(super) enum Warning {
         project: ProjectName,
         example: Variant,
     },
+    #[error("`{path}` in `{file}` says that its version is `{}`", text.escape_debug())]
+    WrongVersion {
+        file: FileName,
+        path: String,
+        text: String,
+        #[help]
+        hint: String,
+    },
     #[error("`{file}` is listed under the variant `{given}`, but its version says `{own}`")]
     VariantMismatch {
         file: FileName,

@@ -211,3 +211,50 @@ fn tools_pins_in_setup_py_and_setup_cfg_follow_their_siblings_too() {
         assert_eq!(metadata.matches("==1.dev20260601").count(), 2, "{metadata}");
     }
 }
+
+#[test]
+fn tools_no_tag_of_setuptools_is_added_to_the_stamped_version() {
+    need!(".tools/venv", "pip");
+    let settings =
+        "[project]\nname = 'my-pkg'\nversion = '1.2'\n[tool.distutils.egg_info]\ntag-build = 'dev'";
+    assert_builds_stamped(&[(
+        "pyproject.toml",
+        &pyproject("setuptools.build_meta", settings),
+    )]);
+    let script = "('Builds '\n'it.'); from __future__ import annotations; from setuptools import setup\n\
+        setup(name='my-pkg', version='1.2', packages=['my_pkg'], options={'egg_info': {'tag_build': 'dev'}})\n";
+    assert_builds_stamped(&[("setup.py", script)]);
+}
+
+#[test]
+fn tools_a_wheel_from_a_promoted_sdist_requires_the_siblings_own_version() {
+    need!(".tools/venv", "pip");
+    let settings = "[project]\nname = 'app'\nversion = '1.0'\ndependencies = ['core==1.0']";
+    let script = "from setuptools import setup\nsetup(name='app', version='1.0', install_requires=['core==1.0'])";
+    for (path, text) in [
+        (
+            "pyproject.toml",
+            pyproject("setuptools.build_meta", settings),
+        ),
+        ("setup.py", script.to_owned()),
+    ] {
+        let project = Project::new("");
+        project.write(&format!("src/{path}"), text);
+        project.wheel("core-1.0-py3-none-any.whl", "", "");
+        project.sh(&format!(
+            "{BUILD_SDIST} --outdir . src; nightwheel upload --date 2026-06-01 *.whl *.tar.gz"
+        ));
+        for (options, pin) in [
+            ("--version core=5.0", "5.0"),
+            ("--project app", "1.0.dev20260601"),
+        ] {
+            project
+                .sh(&format!(
+                    "rm -rf out; nightwheel promote 2026-06-01 --version 2.0 {options} --out out; cd out
+                    pip wheel --no-deps --no-build-isolation app-2.0.tar.gz
+                    python3 -m zipfile -e app-2.0-*.whl built; cat built/*/METADATA"
+                ))
+                .prints(&format!("Requires-Dist: core=={pin}\n"));
+        }
+    }
+}

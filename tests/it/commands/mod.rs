@@ -5,6 +5,7 @@ mod diff;
 mod download;
 mod import;
 mod promote;
+mod promote_versions;
 mod prune;
 pub(crate) mod recover;
 mod remove;

@@ -500,3 +500,39 @@ fn an_extension_module_that_is_no_binary_is_refused() {
     project.wheel_from_files("p-1-py3-none-any.whl", "p/_c.abi3.so=pointer");
     project.nw(2, "upload *.whl").warns("[not-a-binary]");
 }
+
+#[test]
+fn tools_upload_warns_of_a_wrong_version_and_stamps_the_file_that_it_is_given() {
+    need!("pip");
+    let project = Project::new("");
+    project.write("own.py", "__version__ = '1.3.0'\nversion_info = (1, 3, 0)");
+    project.write("six.py", "__version__ = '1.3.0'");
+    project.wheel_from_files(
+        "pkg-1.3.0-py3-none-any.whl",
+        "pkg/__init__.py=own.py pkg/_vendor/__init__.py=six.py",
+    );
+    let upload = "upload --date 2026-06-01 --bump minor --variant cpu *.whl";
+    let output = project
+        .nw(0, &format!("{upload} --dry-run"))
+        .warns("says that its version is `1.3.0`")
+        .warns("--version-file pkg/__init__.py");
+    assert!(!output.err.contains("_vendor"), "{output}");
+    project
+        .nw(2, &format!("{upload} --version-file pkg/versoin.py"))
+        .warns("no file has a version to rewrite in `pkg/versoin.py`");
+
+    for (options, version) in [
+        ("--version-file src/pkg/__init__.py", "+cpu (1, 4, 0)"),
+        (
+            r#"--fix 1 --version-file "pkg/__init__.py=__ = '(.*)'""#,
+            "+cpu.fix.1 (1, 3, 0)",
+        ),
+    ] {
+        let output = project.nw(0, &format!("{upload} {options}"));
+        assert!(!output.err.contains("says that"), "{output}");
+        project
+            .sh("pip install -U --target site --index-url file://$PWD/public/simple pkg; cd site
+                python3 -B -c 'import pkg._vendor; print(pkg.__version__, pkg.version_info, pkg._vendor.__version__)'")
+            .prints(&format!("1.4.0.dev20260601{version} 1.3.0\n"));
+    }
+}

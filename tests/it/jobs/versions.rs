@@ -252,3 +252,43 @@ fn the_date_in_a_kept_version_decides_the_night() {
         .warns("in the future");
     assert!(!project.exists("public/files/2099-03-01"));
 }
+
+#[test]
+fn slow_each_form_of_version_file_is_right_after_an_unchanged_night_and_a_fix() {
+    let project = project_with(
+        "version = '1.4.0'
+        bump = 'patch'
+        version_file = [{ path = 'pkg.py' }, { path = 'VERSION', numeric = true }]",
+    );
+    project.write(
+        "repo/pkg.py",
+        "__version__ = '1.4.0'\n__version_tuple__ = (1, 4, 0)\n",
+    );
+    project.write("repo/VERSION", "1.4.0\r\n");
+    project.write("repo/build.sh", "cp VERSION out");
+    commit_and_publish(&project, 1).exits(0);
+    project.nw(0, "publish --date 2026-06-02");
+    assert_eq!(project.count_lines("builds"), 1);
+    assert_eq!(
+        member(&project, 2, "pkg.py"),
+        "__version__ = '1.4.1.dev20260602'\n__version_tuple__ = (1, 4, 1, 'dev20260602')\n"
+    );
+    assert_eq!(member(&project, 2, "VERSION"), "1.4.1\r\n");
+
+    project.nw(0, "publish --date 2026-06-02 --fix 1");
+    project
+        .sh("python3 -m zipfile -e public/files/2026-06-02/*/*fix*.whl fix; cat fix/pkg.py fix/VERSION")
+        .prints("+fix.1'\n__version_tuple__ = (1, 4, 1, 'dev20260602', 'fix.1')\n1.4.1\r\n");
+    project.nw(0, "publish --date 2026-06-03");
+    assert!(member(&project, 3, "pkg.py").ends_with("(1, 4, 1, 'dev20260603')\n"));
+    assert_eq!(project.count_lines("builds"), 2);
+}
+
+#[test]
+fn a_version_file_in_an_unknown_form_needs_a_pattern() {
+    let project = project_with("version = '1.4.0'\nversion_file = [{ path = 'build.sh' }]");
+    commit_and_publish(&project, 1).exits(1);
+    project
+        .nw(0, "logs pkg-any")
+        .prints("`build.sh` states no version in a form that nightwheel knows");
+}

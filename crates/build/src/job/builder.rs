@@ -71,8 +71,8 @@ impl<'a> Builder<'a> {
             let files = cache.fetch(hit, &scratch, self.run.cancel)?;
             let packages = package::restamp(self.job, &files, &self.stamp, self.run.cancel)?;
             for package in &packages {
-                if let Some(member) = package.member_with_old_version()? {
-                    return Err(JobError::HoldsOldVersion(member));
+                if let Some(old) = package.members_with_old_version()?.into_iter().next() {
+                    return Err(JobError::HoldsOldVersion(old.member));
                 }
                 // A published file is no hit once it has been removed.
                 if !matches!(hit.place, Place::Published(_)) {

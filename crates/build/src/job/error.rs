@@ -129,6 +129,9 @@ pub enum JobError {
     #[error("`{pattern}` matches nothing in the version file `{path}`")]
     #[diagnostic(help("correct `pattern` under `[[version_file]]`"))]
     NoVersionInFile { path: Inside, pattern: String },
+    #[error("the version file `{0}` states no version in a form that nightwheel knows")]
+    #[diagnostic(help("give `[[version_file]]` a `pattern` whose group matches the version"))]
+    NoKnownVersionInFile(Inside),
     #[error("cannot use the work folder: {0}")]
     #[diagnostic(help("check its permissions and free space, or set `work_dir`"))]
     WorkFolder(#[from] std::io::Error),

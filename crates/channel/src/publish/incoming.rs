@@ -33,7 +33,7 @@ pub struct Incoming {
     /// A wheel's `METADATA`.
     pub(crate) metadata: Option<Vec<u8>>,
     pub(crate) summary: Option<Summary>,
-    pub(crate) debug_files: Vec<DebugFile>,
+    pub debug_files: Vec<DebugFile>,
 }
 
 /// Where the summary that `diff` compares is.

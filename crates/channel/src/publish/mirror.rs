@@ -1,7 +1,7 @@
 //! Copies another channel's nights: their records, logs and debug files, and what its ledger says about them.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nightwheel_core::parallel::in_parallel;
@@ -19,6 +19,33 @@ use crate::read::snapshot::Snapshot;
 use crate::write::transaction::{OnTaken, Replacing};
 
 impl Snapshot<'_> {
+    /// Downloads a debug file to `path`, and checks it. If the store has lost it, this warns and returns `None`.
+    pub fn fetch_debug_file(
+        &self,
+        key: &Key,
+        path: PathBuf,
+        cancel: &Cancel,
+    ) -> Result<Option<DebugFile>, Error> {
+        let Channel { store, events, .. } = self.channel;
+        let fetch = || -> Result<Digest, store::Error> {
+            let checksum = store.get_required(&key.checksum())?;
+            let sha256 =
+                digest_in(&checksum).ok_or_else(|| store::Error::missing(&key.checksum()))?;
+            store.download(key, sha256, &path, cancel).map(|()| sha256)
+        };
+        match fetch() {
+            Ok(sha256) => Ok(Some(DebugFile {
+                key: key.clone(),
+                local: Some(LocalFile { path, sha256 }),
+            })),
+            Err(store::Error::Missing { key }) => {
+                events.warn(format!("the source has no `{key}`"));
+                Ok(None)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
     /// Downloads a file and its companions into `folder`, and checks them.
     pub fn fetch_whole(
         &self,
@@ -266,30 +293,8 @@ impl Channel {
         if !key.is_debug_file() || self.store.head(key)?.is_some() {
             return Ok(());
         }
-        let path = scratch.join("debug-file");
-        let fetch = || -> Result<Digest, store::Error> {
-            let checksum = source.channel.store.get_required(&key.checksum())?;
-            let sha256 =
-                digest_in(&checksum).ok_or_else(|| store::Error::missing(&key.checksum()))?;
-            source
-                .channel
-                .store
-                .download(key, sha256, &path, cancel)
-                .map(|()| sha256)
-        };
-        match fetch() {
-            Ok(sha256) => {
-                let local = Some(LocalFile { path, sha256 });
-                self.upload_debug_files(&[DebugFile {
-                    key: key.clone(),
-                    local,
-                }])?;
-            }
-            Err(store::Error::Missing { key }) => {
-                self.events.warn(format!("the source has no `{key}`"));
-            }
-            Err(error) => return Err(error.into()),
-        }
+        let file = source.fetch_debug_file(key, scratch.join("debug-file"), cancel)?;
+        self.upload_debug_files(file.as_slice())?;
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use nightwheel_core::FileName;
 use nightwheel_package::archive::Container;
-use nightwheel_package::stamp::{self as package, OtherKind};
+use nightwheel_package::stamp::{self as package, OtherKind, VersionFile};
 
 use crate::error::Error;
 
@@ -41,4 +41,13 @@ pub(crate) fn open(path: &Path) -> Result<Container, Error> {
         return Err(Error::FolderNamedLikeWheel(file));
     }
     Ok(container.without_git())
+}
+
+/// Fails if one of the `given` files is not among the paths that were `found` in any package, as after a typo.
+pub(crate) fn check_version_files(given: &[VersionFile], found: &[String]) -> Result<(), Error> {
+    let mut paths = given.iter().map(|file| file.path.to_string());
+    match paths.find(|path| !found.contains(path)) {
+        Some(path) => Err(Error::VersionFileNotFound(path)),
+        None => Ok(()),
+    }
 }

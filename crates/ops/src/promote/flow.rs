@@ -1,30 +1,19 @@
 //! A promotion, from top to bottom.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use nightwheel_channel::answers::files_of_night;
-use nightwheel_channel::format::{FileRecord, Manifest, SiteSettings};
-use nightwheel_channel::{
-    self as channel, Batch, Channel, ChannelOptions, Incoming, Provenance, Snapshot,
-};
-use nightwheel_core::parallel::in_parallel;
-use nightwheel_core::{
-    Digest, FileKind, FileName, Night, ProjectName, Variant, Version, with_variant,
-};
-use nightwheel_package::archive::Headers;
-use nightwheel_package::stamp::{self as package, Package, Sibling, Siblings};
-use nightwheel_store::Location;
-use serde_json::json;
+use nightwheel_channel::format::{FileRecord, Manifest};
+use nightwheel_channel::{self as channel, Batch, Snapshot};
+use nightwheel_core::{FileName, Night, ProjectName, Variant, Version, with_variant};
+use nightwheel_package::stamp::{ReleaseVersions, Sibling, Siblings};
 
+use super::destination::{check_channel, check_folder, copy_to_folder, open_other_channel};
+use super::objections;
 use super::request::{Destination, PromoteRequest, PromotedFile};
-use super::{objections, objections as pypi};
+use super::writer::Writer;
 use crate::context::Context;
 use crate::error::Error;
-
-/// The folder for the statements. It is hidden, so that `twine upload OUT/*` finds nothing but packages.
-const PROVENANCE_FOLDER: &str = ".provenance";
-const THREADS: usize = 2;
 
 /// Writes the release. Everything that can refuse it does so before the first file reaches its destination.
 pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<PromotedFile>, Error> {
@@ -42,21 +31,17 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
     check_night(context, request, &snapshot, &night, &files)?;
 
     let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
-    let siblings = siblings(request, &all, &files);
-    let pairs = Vec::from_iter(files.iter().zip(names));
-    let written = in_parallel(&pairs, THREADS, |(file, name)| {
-        write(
-            context,
-            request,
-            &snapshot,
-            file,
-            name,
-            &siblings,
-            scratch.path(),
-        )
-    })?;
+    let released = released(request, &all, &files);
+    let writer = Writer {
+        context,
+        request,
+        snapshot: &snapshot,
+        siblings: &siblings(&released),
+        versions: &release_versions(request, &released),
+        scratch: scratch.path(),
+    };
+    let release = Batch::from(writer.write_all(&files, names)?);
 
-    let release = Batch::from(written);
     let keep = || -> Result<(), Error> {
         let nights: BTreeSet<Night> = files
             .iter()
@@ -189,145 +174,51 @@ fn check_night(
     Ok(())
 }
 
-/// A project that is not promoted now has a release only if the request names one.
-fn siblings(request: &PromoteRequest, all: &[FileRecord], files: &[FileRecord]) -> Siblings {
+/// Returns the files of the night that have a release, each with its version.
+/// A project that is not promoted now has one only if the request names it.
+fn released<'a>(
+    request: &PromoteRequest,
+    all: &'a [FileRecord],
+    files: &[FileRecord],
+) -> Vec<(&'a FileRecord, Version)> {
+    let is_released = |file: &&FileRecord| {
+        let variant = request.variant.as_ref().or(file.listed.variant.as_ref());
+        files.contains(file)
+            || (request.own_version(&file.listed.name.project()).is_some()
+                && file.listed.is_in_index_of(variant))
+    };
+    let with_version = |file| Some((file, release_version(request, file)?));
+    all.iter()
+        .filter(is_released)
+        .filter_map(with_version)
+        .collect()
+}
+
+fn siblings(released: &[(&FileRecord, Version)]) -> Siblings {
     let mut siblings = Siblings::default();
-    for file in all.iter().filter(|file| file.listed.name.is_wheel()) {
-        let project = file.listed.name.project();
-        let is_released = files.contains(file)
-            || (request.own_version(&project).is_some()
-                && file
-                    .listed
-                    .is_in_index_of(request.variant.as_ref().or(file.listed.variant.as_ref())));
-        if let Some(stamped) = release_version(request, file).filter(|_| is_released) {
-            // A requirement may name the version that was built, or the nightly one.
-            siblings.extend(
-                [&file.original, file.listed.name.version()].map(|original| Sibling {
-                    project: project.clone(),
-                    original: original.clone(),
-                    stamped: stamped.clone(),
-                    platform: file.listed.platform,
-                }),
-            );
-        }
+    for (file, stamped) in released.iter().filter(|(it, _)| it.listed.name.is_wheel()) {
+        // A requirement may name the version that was built, or the nightly one.
+        siblings.extend(
+            [&file.original, file.listed.name.version()].map(|original| Sibling {
+                project: file.listed.name.project(),
+                original: original.clone(),
+                stamped: stamped.clone(),
+                platform: file.listed.platform,
+            }),
+        );
     }
     siblings
 }
 
-/// Downloads one nightly, writes it as `name` into `scratch`, and warns of what is wrong with that.
-fn write(
-    context: &Context,
+fn release_versions(
     request: &PromoteRequest,
-    snapshot: &Snapshot,
-    file: &FileRecord,
-    name: &FileName,
-    siblings: &Siblings,
-    scratch: &Path,
-) -> Result<Incoming, Error> {
-    let nightly = &file.listed;
-    let copy = scratch.join(nightly.name.to_string());
-    snapshot.download(nightly, &copy)?;
-    let copy = file.copy_at(copy);
-    let package = Package::release_of(&copy, nightly.date, name.clone())?;
-    let mut written = package.write(None, siblings, &scratch.join("release"))?;
-    written.variant.take_if(|_| request.no_local);
-
-    if let Some(member) = package.member_with_old_version()? {
-        context.events.warn(format!("`{member}` in `{name}` still holds the nightly's date; only the whole version is replaced, and only in text"));
+    released: &[(&FileRecord, Version)],
+) -> ReleaseVersions {
+    let projects = released
+        .iter()
+        .map(|(file, version)| (file.listed.name.project(), version.clone().without_local()));
+    ReleaseVersions {
+        projects: projects.collect(),
+        files: request.version_files.clone(),
     }
-    let requirements = match name.file_kind() {
-        FileKind::Sdist => package::sdist_requirements(&written.path)?,
-        FileKind::Wheel | FileKind::Archive => {
-            Headers::parse(written.metadata.as_deref().unwrap_or_default()).all("Requires-Dist")
-        }
-    };
-    let mut refusals = pypi::pins_on_nightlies(&requirements);
-    if name.file_kind().in_index() && !name.version().is_local() {
-        refusals.extend(pypi::refusals(&written, &requirements));
-    }
-    for why in refusals {
-        context
-            .events
-            .warn(format!("`{name}` is not fit for PyPI: {why}"));
-    }
-    fs_err::remove_file(&copy.path)?;
-
-    let uri = snapshot
-        .ledger
-        .site
-        .public_url
-        .as_ref()
-        .map(|root| format!("{root}/{}", nightly.key().encoded()));
-    let provenance = Provenance {
-        runner: "promote".into(),
-        parameters: json!({ "date": request.night, "version": name.version() }),
-        inputs: vec![
-            json!({ "name": nightly.name, "uri": uri, "digest": { "sha256": nightly.sha256 } }),
-        ],
-        started: context.channel.clock.now(),
-    };
-    Ok(Incoming::released(written, request.night, &provenance))
-}
-
-/// A release is never replaced by other bytes.
-fn check_folder(out: &Path, release: &[Incoming]) -> Result<(), Error> {
-    for file in release {
-        let path = out.join(file.record.listed.name.to_string());
-        if path.exists() && Digest::of_file(&path)?.0 != file.record.listed.sha256 {
-            return Err(Error::Released(path.display().to_string()));
-        }
-    }
-    Ok(())
-}
-
-fn copy_to_folder(out: &Path, release: &[Incoming]) -> Result<(), Error> {
-    let statements = out.join(PROVENANCE_FOLDER);
-    fs_err::create_dir_all(&statements)?;
-    for file in release {
-        let name = file.record.listed.name.to_string();
-        fs_err::write(
-            statements.join(format!("{name}.intoto.json")),
-            &file.statement,
-        )?;
-        // The file gets its name only once it is whole.
-        let draft = statements.join("draft");
-        fs_err::copy(&file.path, &draft)?;
-        nightwheel_core::files::rename(&draft, &out.join(name))?;
-    }
-    Ok(())
-}
-
-fn open_other_channel(
-    context: &Context,
-    address: &str,
-    source: &Snapshot,
-) -> Result<Channel, Error> {
-    let location: Location = context.config.other_location(address)?;
-    if location.address() == context.config.store.address() {
-        return Err(Error::OwnChannel);
-    }
-    // The config's settings are those of its own channel.
-    let options = ChannelOptions {
-        settings: SiteSettings::default(),
-        ..context.channel.options()
-    };
-    Ok(Channel::open(&location, options)?.inheriting_settings(&source.ledger.site)?)
-}
-
-fn check_channel(other: &Channel, release: &[Incoming]) -> Result<(), Error> {
-    let known = other
-        .open_for_writing()?
-        .files_by_name(release.iter().map(|file| &file.record.listed.name))?;
-    for file in release.iter().map(|file| &file.record.listed) {
-        match known.get(&file.name) {
-            Some(own) if own.sha256 != file.sha256 => {
-                return Err(Error::Released(file.name.to_string()));
-            }
-            Some(own) if own.pruned => {
-                return Err(channel::Error::Pruned(file.name.to_string()).into());
-            }
-            _ => {}
-        }
-    }
-    Ok(())
 }

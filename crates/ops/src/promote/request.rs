@@ -7,6 +7,7 @@ use nightwheel_channel::format::Listed;
 use nightwheel_core::{
     Digest, FileName, Night, ParseError, Pattern, ProjectName, Variant, Version, parse_version,
 };
+use nightwheel_package::stamp::VersionFile;
 use serde::Serialize;
 
 pub struct PromoteRequest {
@@ -20,6 +21,10 @@ pub struct PromoteRequest {
     pub no_local: bool,
     /// Whether to take a night that is incomplete, yanked, untested or of mixed commits.
     pub force: bool,
+    /// The members that hold their package's version, beside those that are recognised.
+    pub version_files: Vec<VersionFile>,
+    /// Whether to take a file that may state another version than the release's.
+    pub allow_version_mismatch: bool,
     pub destination: Destination,
 }
 

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use nightwheel_channel::format::Ledger;
 use nightwheel_core::parallel::in_parallel;
+use nightwheel_core::text::quote_if_needed;
 use nightwheel_core::{ArchiveName, FileName, Night, Version, WheelName, date_in, variant_of};
 use nightwheel_package::archive::{Container, Format};
 use nightwheel_package::audit::CudaClaim;
-use nightwheel_package::stamp::{self as package, Identity, Input, Package, Stamp};
+use nightwheel_package::stamp::{self as package, Identity, Input, Package, Stamp, WrongVersion};
 
 use super::request::UploadRequest;
 use crate::context::Context;
@@ -72,6 +73,9 @@ pub(super) fn audit_all(
             file.stamp.clone(),
         )?)
     })?;
+    let found = packages.iter().map(Package::version_files_found);
+    let found = found.collect::<Result<Vec<_>, _>>()?.concat();
+    inputs::check_version_files(&request.stamp.version_files, &found)?;
     for (package, given) in packages.iter().zip(&files) {
         if let Some(kind) = package
             .other_kind()
@@ -86,8 +90,26 @@ pub(super) fn audit_all(
         if let Some(warning) = variant_mistake(ledger, package) {
             context.events.warn_about(&warning);
         }
+        warn_of_wrong_versions(context, package)?;
     }
     Ok(packages)
+}
+
+fn warn_of_wrong_versions(context: &Context, package: &Package) -> Result<(), Error> {
+    for WrongVersion { path, text } in package.wrong_versions()? {
+        let hint = if package.stamp().keep_version {
+            "have the build write the wheel's version there".to_owned()
+        } else {
+            format!("`--version-file {}` stamps it too", quote_if_needed(&path))
+        };
+        context.events.warn_about(&Warning::WrongVersion {
+            file: package.name.clone(),
+            path,
+            text,
+            hint,
+        });
+    }
+    Ok(())
 }
 
 /// Works out what a path is, and which variant it has, from its name and the request.

@@ -80,7 +80,7 @@ pub fn describe_as_is(path: &Path, name: FileName) -> Result<Described, Error> {
         sha256,
         size,
         unnumbered: None,
-        contents: Some(contents::digest(&name, &container, &facts, None)?),
+        contents: Some(contents::digest(&name, &facts, None)?),
         platform: name
             .platform_tags()
             .iter()
@@ -114,5 +114,5 @@ pub fn describe_as_is(path: &Path, name: FileName) -> Result<Described, Error> {
 pub fn contents_of(path: &Path, name: &FileName) -> Result<Digest, Error> {
     let container = Container::open(path)?;
     let facts = Facts::gather(&container, Depth::default())?;
-    contents::digest(name, &container, &facts, None)
+    contents::digest(name, &facts, None)
 }

@@ -11,7 +11,7 @@ use nightwheel_core::{Digest, FileKind, FileName, Hashing, NameParts, Requiremen
 use super::build_info::{self, DESCRIPTION_FILE, is_written_by_stamping};
 use super::error::Error;
 use super::kinds::sdist;
-use super::version_file::VersionFiles;
+use super::versions::Rewriter;
 use crate::archive::{Container, Kind, Member, base_name};
 use crate::binary::Depth;
 use crate::bundle::SBOM_FILE_NAME;
@@ -20,12 +20,11 @@ use crate::facts::Facts;
 /// Returns the digest of a package's members and metadata, without its version and whatever else stamping writes.
 pub(super) fn digest(
     name: &FileName,
-    container: &Container,
     facts: &Facts,
-    version_files: Option<VersionFiles>,
+    rewriter: Option<&Rewriter>,
 ) -> Result<Digest, Error> {
     let kind = name.file_kind();
-    let unversioned = version_files.map(|files| files.unversioned_digests(container, facts));
+    let unversioned = rewriter.map(Rewriter::unversioned_digests);
     let unversioned = unversioned.transpose()?.unwrap_or_default();
     let top = facts.top_folder();
     let mut members = Vec::new();

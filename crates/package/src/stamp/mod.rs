@@ -15,7 +15,7 @@ mod project_files;
 mod settings;
 mod siblings;
 mod verdict;
-mod version_file;
+mod versions;
 
 pub use as_is::{contents_of, describe_as_is};
 pub use contents::is_same_build;
@@ -28,4 +28,7 @@ pub use package::Package;
 pub use settings::Stamp;
 pub use siblings::{Announced, Sibling, Siblings};
 pub use verdict::prove_archive;
-pub use version_file::{VersionFile, VersionPattern};
+pub use versions::{
+    OldVersion, ReleaseVersions, VersionDoubt, VersionFile, VersionPattern, WrongVersion,
+    is_same_name, without_cmake_comments,
+};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use nightwheel_core::{
     Artifact, BuildTag, DebugFile, Digest, FileKind, FileName, NameParts, Needs, Night, ParseError,
-    Platform, ProjectName, Requirement, Variant, Version, date_in, is_worth_summarising, with_fix,
+    Platform, ProjectName, Requirement, Variant, Version, is_worth_summarising, with_fix,
 };
 
 use super::build_info::{self, Nightly};
@@ -15,7 +15,9 @@ use super::kinds::{sdist, sdk, wheel};
 use super::settings::{Stamp, Stamping};
 use super::siblings::{self, Siblings};
 use super::verdict::{Verdict, allowing_outside, check_kind};
-use super::version_file::VersionFiles;
+use super::versions::{
+    self, OldVersion, Release, ReleaseVersions, Rewriter, Subject, VersionDoubt, WrongVersion,
+};
 use crate::archive::{Container, Headers, base_name};
 use crate::binary::Depth;
 use crate::bundle::Reworked;
@@ -51,7 +53,7 @@ pub struct Package {
     own_version: Version,
 
     /// Set if the file is to be written as a release.
-    nightly: Option<Nightly>,
+    release: Option<(Nightly, Release)>,
 }
 
 impl Package {
@@ -114,8 +116,7 @@ impl Package {
             has_bad_record: verdict.has_bad_record,
             stamp,
             own_version: verdict.own_version,
-
-            nightly: None,
+            release: None,
         })
     }
 
@@ -140,21 +141,27 @@ impl Package {
                 ..Stamp::new(night)
             },
             own_version: file.name.version().clone(),
-
-            nightly: None,
+            release: None,
         })
     }
 
     /// Opens the copy of the published file `nightly`, to write it as the release `name`.
-    pub fn release_of(nightly: &Artifact, night: Night, name: FileName) -> Result<Self, Error> {
-        Ok(Self {
-            name,
-            nightly: Some(Nightly {
-                name: nightly.name.clone(),
-                sha256: nightly.sha256,
-            }),
-            ..Self::reopen(nightly, night)?
-        })
+    pub fn release_of(
+        nightly: &Artifact,
+        night: Night,
+        name: FileName,
+        versions: &ReleaseVersions,
+    ) -> Result<Self, Error> {
+        let mut package = Self::reopen(nightly, night)?;
+        let release = Release::plan(&package.subject(), name.version(), versions)?;
+        let origin = Nightly {
+            name: nightly.name.clone(),
+            sha256: nightly.sha256,
+        };
+        package.name = name;
+        package.stamp.version_files.clone_from(&versions.files);
+        package.release = Some((origin, release));
+        Ok(package)
     }
 
     /// Returns the same package under a later fix of its version.
@@ -164,43 +171,71 @@ impl Package {
         Ok(Self { name, ..self })
     }
 
-    fn version_files(&self) -> VersionFiles<'_> {
-        VersionFiles {
-            files: &self.stamp.version_files,
+    fn subject(&self) -> Subject<'_> {
+        Subject {
+            container: &self.container,
+            facts: &self.facts,
+            kind: self.name.file_kind(),
+            project: self.name.project(),
+            top: self.facts.top_folder(),
             own: &self.own_version,
-            stamped: self.name.version(),
-            in_any_text: self.nightly.is_some() && date_in(&self.own_version).is_some(),
+            original: &self.original,
         }
     }
 
-    /// For a file of an earlier night, returns a member that would keep that night's version.
-    pub fn member_with_old_version(&self) -> Result<Option<String>, Error> {
+    fn rewriter(&self) -> Rewriter<'_> {
+        Rewriter {
+            subject: self.subject(),
+            files: &self.stamp.version_files,
+            stamped: self.name.version(),
+            release: self.release.as_ref().map(|(_, release)| release),
+        }
+    }
+
+    /// For a file of an earlier night, returns the members that would keep that night's version.
+    pub fn members_with_old_version(&self) -> Result<Vec<OldVersion>, Error> {
         let is_sdist = self.name.file_kind() == FileKind::Sdist;
         // A source distribution does not record what its pins were before they were stamped.
         let pins = siblings::exact_requirements(&sdist::metadata_of(&self.facts));
         if is_sdist
-            && self.nightly.is_none()
+            && self.release.is_none()
             && pins.iter().any(|pin| {
                 pin.version.dev().is_some() && pin.version.dev() == self.own_version.dev()
             })
             && self.own_version.dev() != self.name.version().dev()
         {
-            return Ok(Some("PKG-INFO".to_owned()));
+            return Ok(vec![OldVersion {
+                member: "PKG-INFO".to_owned(),
+                undated: None,
+            }]);
         }
-        self.version_files()
-            .member_with_old_date(&self.container, |path| is_sdist && sdist::is_stamped(path))
+        let is_stamped = |path: &str| is_sdist && sdist::is_stamped(path);
+        versions::members_with_old_version(&self.rewriter(), is_stamped)
+    }
+
+    /// For a release, returns the members that state a version which could not be made the release's.
+    pub fn version_doubts(&self) -> &[VersionDoubt] {
+        self.release.as_ref().map_or(&[], |(_, it)| &it.doubts)
+    }
+
+    /// For a wheel, returns the members from which Python would get another version than the published one.
+    pub fn wrong_versions(&self) -> Result<Vec<WrongVersion>, Error> {
+        if !self.name.is_wheel() {
+            return Ok(Vec::new());
+        }
+        versions::wrong_versions(&self.rewriter())
+    }
+
+    /// Returns the paths of the stamp's version files in which it has a version to rewrite.
+    pub fn version_files_found(&self) -> Result<Vec<String>, Error> {
+        self.rewriter().files_found()
     }
 
     /// Returns a digest of what it holds, which is the same under every night's version.
     pub fn contents(&self) -> Result<Digest, Error> {
         match self.inherited_contents {
             Some(digest) => Ok(digest),
-            None => contents::digest(
-                &self.name,
-                &self.container,
-                &self.facts,
-                Some(self.version_files()),
-            ),
+            None => contents::digest(&self.name, &self.facts, Some(&self.rewriter())),
         }
     }
 
@@ -291,10 +326,10 @@ impl Package {
             has_bad_record: self.has_bad_record,
             stamp: &self.stamp,
             version: &self.original,
-            version_files: self.version_files(),
+            rewriter: self.rewriter(),
             platform: self.platform,
             variant: self.variant.as_ref(),
-            nightly: self.nightly.as_ref(),
+            nightly: self.release.as_ref().map(|(nightly, _)| nightly),
         };
         let mut metadata = None;
         let (sha256, size) = match name.parts() {

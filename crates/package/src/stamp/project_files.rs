@@ -139,6 +139,14 @@ fn stamp_pyproject(
     {
         poetry.insert("version", value);
     }
+    // setuptools appends these to any version, and takes `-` for `_` in their names.
+    for command in ["egg_info", "egg-info"] {
+        if let Some(options) = table_at(&mut document, &["tool", "distutils", command]) {
+            for key in ["tag_build", "tag-build", "tag_date", "tag-date"] {
+                options.remove(key);
+            }
+        }
+    }
     // scikit-build-core refuses a provider for a field that is static.
     if let Some(providers) = table_at(&mut document, &["tool", "scikit-build", "metadata"]) {
         providers.remove("version");
@@ -192,11 +200,19 @@ fn stamp_setup_script(source: &[u8], version: &Version, pins: &[NewPin]) -> Vec<
         );
         requirements = ", **{k: _pin(keys[k]) for k in (\"install_requires\", \"extras_require\") if keys.get(k)}";
     }
+    let source = EARLIER.replace(source, &b""[..]);
+    let mentions = |word: &str| memchr::memmem::find(&source, word.as_bytes()).is_some();
+    let options = if mentions("tag_build") || mentions("tag_date") {
+        ", options={command: {k: v for k, v in its.items() if k not in (\"tag_build\", \"tag_date\")} \
+         for command, its in keys.get(\"options\", {}).items()}"
+    } else {
+        ""
+    };
     let code = format!(
         "\nimport setuptools as _setuptools, distutils.core as _core; {helper}\
-         _core.setup = lambda _setup=_core.setup, **keys: _setup(**dict(keys, version=\"{version}\"{requirements}))  {MARK}\n"
+         _core.setup = lambda _setup=_core.setup, **keys: _setup(**dict(keys, version=\"{version}\"{options}{requirements}))  {MARK}\n"
     );
-    python::with_code_first(&EARLIER.replace(source, &b""[..]), &code)
+    python::with_code_first(&source, &code)
 }
 
 /// setuptools appends `tag_build` and `tag_date` to any version.
@@ -214,8 +230,9 @@ fn stamp_setup_config(mut bytes: Vec<u8>, version: &Version, pins: &[NewPin]) ->
         ("egg_info", "tag[-_]build", ""),
         ("egg_info", "tag[-_]date", "0"),
     ] {
-        let pattern =
-            format!(r"(?m-u)(^\[{section}\].*\n(?:[^\[\n].*\n|\n)*?{key}[ \t]*[=:])[^\r\n]*");
+        let pattern = format!(
+            r"(?m-u)(^(?:\xef\xbb\xbf)?\[{section}\].*\n(?:[^\[\n].*\n|\n)*?{key}[ \t]*[=:])[^\r\n]*"
+        );
         let pattern = Regex::new(&pattern).expect("the pattern is valid");
         if let Some(found) = pattern.captures(&bytes) {
             let line = [&found[1], b" ", value.as_bytes()].concat();

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use nightwheel_core::{Bump, Night, Platform, Revision, Variant, Version, nightly_version};
 
 use super::build_info::Nightly;
-use super::version_file::{VersionFile, VersionFiles};
+use super::versions::{Rewriter, VersionFile};
 use crate::archive::Container;
 use crate::audit::Expected;
 use crate::facts::Facts;
@@ -67,7 +67,7 @@ pub(crate) struct Stamping<'a> {
     pub(super) stamp: &'a Stamp,
     /// The version before stamping.
     pub(super) version: &'a Version,
-    pub(super) version_files: VersionFiles<'a>,
+    pub(super) rewriter: Rewriter<'a>,
     pub(super) platform: Platform,
     pub(super) variant: Option<&'a Variant>,
     /// Set if the file is written as a release.

@@ -70,6 +70,7 @@ pub(crate) struct Draft<'a, E> {
     pub(super) entries: Vec<Entry<'a>>,
     pub(super) rewrite: Option<&'a dyn Rewrite<E>>,
     pub(super) keeps_compression: bool,
+    pub(super) drops_comments: bool,
     /// The name of a wheel's `RECORD`.
     pub(super) record: Option<String>,
 }
@@ -95,6 +96,7 @@ impl<'a, E> Draft<'a, E> {
             entries: Vec::new(),
             rewrite: None,
             keeps_compression: false,
+            drops_comments: false,
             record: None,
         }
     }
@@ -133,6 +135,11 @@ impl<'a, E> Draft<'a, E> {
     /// Has untouched members copied as they are stored, with their times. Both packages must be zip files.
     pub(crate) fn keep_compression(&mut self) {
         self.keeps_compression = true;
+    }
+
+    /// Has a zip member that has a comment compressed anew, because a copy as it is stored would keep that.
+    pub(crate) fn drop_comments(&mut self) {
+        self.drops_comments = true;
     }
 
     /// Renames each member, and each target of a hard link, for which `new_name` returns a name.

@@ -106,7 +106,7 @@ impl Writer<'_> {
         // A member that has been read can no longer be copied as it is stored, so rewriting takes a second reader.
         let mut second_reader = None;
         let mut written = 0;
-        archive::each_zip_file(path, &indexes, |stored| -> Result<(), E> {
+        archive::each_zip_file(path, &indexes, |mut stored| -> Result<(), E> {
             let Some((position, name, index)) = self.advance(&draft.entries, written)? else {
                 return Ok(());
             };
@@ -125,7 +125,11 @@ impl Writer<'_> {
                     return Ok(self.add_bytes(&known.member.renamed(name), &bytes)?);
                 }
             }
-            self.packer.copy_from_zip(stored, name)?;
+            if draft.drops_comments && !stored.comment().is_empty() {
+                self.packer.add(&known.member.renamed(name), &mut stored)?;
+            } else {
+                self.packer.copy_from_zip(stored, name)?;
+            }
             Ok(self.list(name, &known.member, known.sha256)?)
         })?;
         Ok(written)

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use nightwheel_core::{ByteSize, Night, Pattern, Variant};
 use nightwheel_ops::{self as ops, Destination, PromoteRequest, PromotedFile, VersionChoice};
+use nightwheel_package::stamp::VersionFile;
 use serde_json::json;
 
 use crate::cli::report::text::table;
@@ -39,6 +40,12 @@ pub(crate) struct Args {
     /// Release the night even if it is incomplete, yanked, untested or of mixed commits
     #[arg(long)]
     force: bool,
+    /// Write the release's version into this member too, because it holds the package's own. A pattern's group says where
+    #[arg(long = "version-file", value_name = "PATH[=PATTERN]")]
+    version_files: Vec<VersionFile>,
+    /// Release a file even if its `__version__`, a `.pc` file or a CMake version file may state another version
+    #[arg(long)]
+    allow_version_mismatch: bool,
 }
 
 pub(crate) fn run(session: &Session, args: Args) -> CommandResult {
@@ -50,6 +57,8 @@ pub(crate) fn run(session: &Session, args: Args) -> CommandResult {
         variant: args.variant,
         no_local: args.no_local,
         force: args.force,
+        version_files: args.version_files,
+        allow_version_mismatch: args.allow_version_mismatch,
         destination: match args.to {
             Some(address) => Destination::Channel(address),
             None => Destination::Folder(args.out.unwrap_or_default()),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use nightwheel_core::{Bump, ByteSize, JobId, Name, ProjectName, Revision, Version, parse_version};
 use nightwheel_ops::{self as ops, NightResult, UploadReport, UploadRequest, UploadedFile};
-use nightwheel_package::stamp::Stamp;
+use nightwheel_package::stamp::{Stamp, VersionFile};
 use serde_json::json;
 
 use crate::api::Error;
@@ -27,6 +27,9 @@ pub(crate) struct Args {
     /// Raise this part of the version, so that the nightly sorts above the release that it follows
     #[arg(long, value_enum, default_value = "none")]
     bump: Bump,
+    /// Write the night's version into this member too, such as the one that sets `__version__`. A pattern's group says where
+    #[arg(long = "version-file", value_name = "PATH[=PATTERN]", conflicts_with_all = ["keep_version", "failed"])]
+    version_files: Vec<VersionFile>,
     /// The commit that the files were built from
     #[arg(long, value_name = "SHA")]
     commit: Option<Revision>,
@@ -102,7 +105,7 @@ pub(crate) fn run(session: &Session, args: Args) -> CommandResult {
             bump: args.bump,
             keep_version: args.keep_version,
             fix: args.fix,
-            version_files: Vec::new(),
+            version_files: args.version_files,
             expected: args.requirements.expected(),
         },
         name: args.name,

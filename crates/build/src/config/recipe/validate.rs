@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use nightwheel_core::WheelName;
+use nightwheel_package::stamp::VersionFile;
 
 use super::keys::{RecipeSettings, SourceSettings, WheelSettings};
 use super::values::VersionSource;
@@ -36,12 +37,12 @@ pub(super) fn validate(
     if let Some(index) = settings
         .version_file
         .iter()
-        .position(|it| !it.pattern.has_one_group())
+        .position(VersionFile::is_ambiguous)
     {
         return Err(Problem::new(
             &format!("version_file.{index}.pattern"),
             "this pattern has several groups, so it is not clear which to rewrite",
-            "start each of the others with `(?:`",
+            "start each of the others with `(?:`, or set `numeric = true` if each matches one number",
         ));
     }
     for (index, wheel) in settings.wheel.iter().enumerate() {

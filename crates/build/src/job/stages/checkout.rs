@@ -92,9 +92,13 @@ fn stamp_version_file(
     }
     let bytes = fs_err::read(&path)?;
     let Some(stamped) = file.with_version(&bytes, version.unwrap_or(&Version::new([0]))) else {
-        return Err(JobError::NoVersionInFile {
-            path: file.path.clone(),
-            pattern: file.pattern.to_string(),
+        let path = file.path.clone();
+        return Err(match &file.pattern {
+            Some(pattern) => JobError::NoVersionInFile {
+                path,
+                pattern: pattern.to_string(),
+            },
+            None => JobError::NoKnownVersionInFile(path),
         });
     };
     if version.is_some() {

@@ -8,14 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nightwheel_core::process::Exit;
+use nightwheel_core::text::BYTE_ORDER_MARK;
 use nightwheel_core::{Cancel, first_line};
 
 use crate::config::Steps;
 use crate::job::JobError;
 use crate::job::values::Variables;
 use crate::runners::{Log, Runner, Slot, Task, TaskOutput, TaskResult, Workspace};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// A list of steps, and what they see and make.
 pub(crate) struct Commands {

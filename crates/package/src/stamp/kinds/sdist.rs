@@ -6,7 +6,8 @@ use std::io::Read;
 use std::path::Path;
 
 use nightwheel_core::{
-    Digest, FileKind, FileName, ProjectName, Requirement, SdistName, Version, parse_version,
+    Digest, FileKind, FileName, ProjectName, Requirement, SdistName, Version, date_in,
+    parse_version,
 };
 
 use crate::archive::{Container, Format, Headers, Member};
@@ -128,7 +129,13 @@ pub(crate) fn write(
     };
     let repin = |field: &str| siblings.rewrite(&Requirement::parse(field).ok()?, dependent);
     let built = metadata.all("Requires-Dist");
-    let pins = Vec::from_iter(built.iter().filter_map(|field| NewPin::of(&repin(field)?)));
+    // The line in `setup.py` is written anew, so it must repeat the pin on a nightly that is not released too.
+    let kept = |field: &String| {
+        let is_nightly = date_in(Requirement::parse(field).ok()?.exact()?).is_some();
+        (is_nightly && stamping.nightly.is_some()).then(|| field.clone())
+    };
+    let changed = built.iter().filter_map(|it| repin(it).or_else(|| kept(it)));
+    let pins = Vec::from_iter(changed.filter_map(|field| NewPin::of(&field)));
     let fields = Vec::from_iter(
         built
             .into_iter()
@@ -188,14 +195,14 @@ impl Rewrite<Error> for Stamper<'_> {
     fn applies_to(&self, member: &Member) -> bool {
         self.below_top(member) == "PKG-INFO"
             || self.project_file(member).is_some()
-            || self.stamping.version_files.may_include(member)
+            || self.stamping.rewriter.applies_to(member)
     }
 
     fn apply(&self, member: &Member, content: &mut dyn Read) -> Result<Vec<u8>, Error> {
         if self.below_top(member) == "PKG-INFO" {
             return Ok(self.metadata.to_bytes());
         }
-        let bytes = self.stamping.version_files.rewrite(member, content)?;
+        let bytes = self.stamping.rewriter.apply(member, content)?;
         match self.project_file(member) {
             Some(file) => file
                 .with_version(bytes, self.version, self.repin, self.pins)

@@ -32,7 +32,7 @@ pub(crate) fn write(
     let description_path = format!("{}/{DESCRIPTION_FILE}", top.new);
 
     let mut draft = Draft::of(stamping.container, stamping.facts);
-    draft.rewrite(&stamping.version_files);
+    draft.rewrite(&stamping.rewriter);
     if name.format == ArchiveFormat::Zip {
         copy_hard_links(&mut draft, stamping);
     }

@@ -229,7 +229,11 @@ fn draft<'a>(
 ) -> Draft<'a, Error> {
     // Installers would write a symlink as a text file.
     let mut draft = Draft::of_files(stamping.container, stamping.facts);
-    draft.rewrite(&stamping.version_files);
+    draft.rewrite(&stamping.rewriter);
+    // PyPI refuses a wheel in which a member has a comment.
+    if stamping.nightly.is_some() {
+        draft.drop_comments();
+    }
     draft.remove(|name| {
         replacements
             .iter()
