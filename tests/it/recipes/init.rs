@@ -145,3 +145,137 @@ fn git_ignores_what_a_night_writes_and_keeps_the_users_patterns() {
         .warns("cannot be at a `ftp://` URL");
     assert!(!project.exists("other"));
 }
+
+/// Returns the path of each `[[version_file]]`, with a `#` after it if it is numeric.
+fn version_files(recipe: &toml::Table) -> Vec<String> {
+    let describe = |table: &toml::Value| {
+        let mark = if table.get("numeric").is_some() {
+            "#"
+        } else {
+            ""
+        };
+        format!("{}{mark}", table["path"].as_str().unwrap())
+    };
+    let tables = recipe["version_file"].as_array().unwrap();
+    tables.iter().map(describe).collect()
+}
+
+#[test]
+fn init_finds_a_version_in_a_constant_or_in_a_file_of_its_own() {
+    let files = [
+        ("setup.py", "exec(open('x/version.py').read())"),
+        ("x/version.py", "VERSION = \"1.1\""),
+        ("x/protocol.py", "VERSION = \"1.1\""),
+    ];
+    let recipe = recipe_of(&init_tagged(&files, "v1.1"), "x");
+    assert_eq!(recipe["version"]["file"].as_str(), Some("x/version.py"));
+    assert_eq!(version_files(&recipe), ["x/version.py"]);
+
+    let files = [
+        ("pyproject.toml", "[project]\nname = 'x'\nversion = '1.1'"),
+        ("x/__init__.py", ""),
+        ("x/VERSION.txt", "\u{feff}1.1\r\n"),
+        ("core/CMakeLists.txt", "file(STRINGS VERSION.txt V)"),
+        ("core/VERSION.txt", "1.1"),
+        ("codec/VERSION", "0.3"),
+    ];
+    let recipe = recipe_of(&init_tagged(&files, "v1.1"), "x");
+    assert_eq!(
+        version_files(&recipe),
+        ["x/VERSION.txt", "core/VERSION.txt#"]
+    );
+}
+
+/// It installs to an absolute path, which `cmake --install --prefix` does not change.
+const INSTALLS_LIBRARY: &str = r#"
+    add_library(x SHARED x.c)
+    install(TARGETS x LIBRARY DESTINATION ${CMAKE_INSTALL_PREFIX}/lib)
+    file(WRITE ${CMAKE_BINARY_DIR}/x.pc "Name: x\nDescription: (x\nVersion: ${PROJECT_VERSION}\n")
+    install(FILES ${CMAKE_BINARY_DIR}/x.pc DESTINATION lib/pkgconfig)
+"#;
+
+/// Publishes what `init` has written, and expects an archive with the library of version 1.1.1.
+#[track_caller]
+fn assert_publishes_library(project: &Project) {
+    // The back ends are installed already, and there is no index to get them from.
+    let recipe = project.read("recipes/x/recipe.toml");
+    let recipe = recipe.replace("--no-deps", "--no-deps --no-build-isolation");
+    project.write("recipes/x/recipe.toml", recipe);
+    project.nw(0, "publish");
+    project
+        .sh("mkdir top; tar xf public/files/*/*/x-*.tar.gz -C top --strip-components 1; ls top top/lib/libx.so
+            PKG_CONFIG_LIBDIR=top/lib/pkgconfig pkg-config --modversion x")
+        .prints("\n1.1.1\n")
+        .omits("python_only");
+}
+
+#[test]
+fn tools_a_cmake_projects_nightly_has_the_numbers_of_its_version() {
+    need!("cc", "cmake", "make", "pkg-config");
+    let lists = format!(
+        "cmake_minimum_required(VERSION 3.20)\nproject(x VERSION 1.1.0 LANGUAGES C){INSTALLS_LIBRARY}"
+    );
+    let files = [("CMakeLists.txt", &*lists), ("x.c", "int x;")];
+    assert_publishes_library(&init_tagged(&files, "v1.1.0"));
+}
+
+#[test]
+fn tools_init_writes_an_archive_for_the_library_beside_a_python_package() {
+    need!(".tools/venv", "cc", "cmake", "make", "pkg-config");
+    let lists = format!(
+        "cmake_minimum_required(VERSION 3.20)\nfile(STRINGS VERSION.txt V)\nproject(x VERSION ${{V}} LANGUAGES C){INSTALLS_LIBRARY}"
+    );
+    let files = [
+        ("pyproject.toml", "[project]\nname = 'x'\nversion = '1.1.0'"),
+        ("src/x/__init__.py", "__version__ = '1.1.0'"),
+        ("libx/CMakeLists.txt", &lists),
+        ("libx/VERSION.txt", "1.1.0\n"),
+        ("libx/x.c", "int x;"),
+    ];
+    assert_publishes_library(&init_tagged(&files, "v1.1.0"));
+}
+
+#[test]
+fn tools_a_library_that_only_scikit_build_can_configure_comes_from_the_wheels_build() {
+    need!(".tools/venv", "cc", "cmake", "make", "pkg-config");
+    let lists = format!(
+        "cmake_minimum_required(VERSION 3.20)\nproject(${{SKBUILD_PROJECT_NAME}} VERSION 1.1.0 LANGUAGES C){}\n\
+         install(FILES x.c DESTINATION python_only)",
+        INSTALLS_LIBRARY.replace("${CMAKE_INSTALL_PREFIX}/", "")
+    );
+    let pyproject = "build-system = { requires = [], build-backend = 'scikit_build_core.build' }
+        [project]\nname = 'x'\nversion = '1.1.0'";
+    let files = [
+        ("pyproject.toml", pyproject),
+        ("src/x/__init__.py", ""),
+        ("CMakeLists.txt", &lists),
+        ("x.c", "int x;"),
+    ];
+    assert_publishes_library(&init_tagged(&files, "v1.1.0"));
+}
+
+#[test]
+fn init_writes_no_archive_for_an_extension_module_or_another_projects_library() {
+    let files = [
+        ("pyproject.toml", "[project]\nname = 'x'\nversion = '1.1'"),
+        (
+            "CMakeLists.txt",
+            "project(x)
+            add_subdirectory(codec)
+            add_library(helper SHARED a.c)
+            # install(TARGETS helper)
+            install(TARGETS helper _core DESTINATION x/lib)
+            option(X_INSTALL \"Install it\" OFF)
+            if(X_INSTALL)
+              install(TARGETS helper)
+            elseif(SKBUILD)
+              install(TARGETS helper)
+            endif()",
+        ),
+        (
+            "codec/CMakeLists.txt",
+            "project(codec)\nadd_library(codec a.c)\ninstall(TARGETS codec)",
+        ),
+    ];
+    assert!(!recipe_of(&init_tagged(&files, "v1.1"), "x").contains_key("archive"));
+}

@@ -7,7 +7,9 @@ use nightwheel_build::config::{Config, FILE_NAME, StoreSettings};
 use nightwheel_core::{Name, Platform};
 use serde_json::json;
 
+use super::cmake::Library;
 use super::layout::{self, Layout, Member};
+use super::steps::Steps;
 use super::versions::{Package, VersionSettings};
 use super::{access, machine};
 use crate::api::Error;
@@ -189,15 +191,19 @@ fn recipes(layout: &Layout, root: &Path, name: &str) -> Vec<(String, String)> {
         template
             .replace("@VERSION_KEYS@", &version.keys)
             .replace("@VERSION_FILES@", &version.tables)
+            .trim_end()
+            .to_owned()
+            + "\n"
     };
     let whole = Package { root, prefix: "" };
     let recipe = match layout {
         Layout::Python => with_version(
-            include_str!("../../templates/python.toml"),
+            &Steps::for_python(Library::of(root, name).as_ref())
+                .fill_in(include_str!("../../templates/python.toml")),
             whole.python_settings(),
         ),
         Layout::CMake => with_version(
-            include_str!("../../templates/cmake.toml"),
+            &Steps::for_cmake().fill_in(include_str!("../../templates/cmake.toml")),
             whole.cmake_settings(),
         ),
         Layout::Sample => include_str!("../../templates/sample.toml").to_owned(),

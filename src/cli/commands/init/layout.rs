@@ -7,8 +7,9 @@ use nightwheel_package::archive::name_in;
 use walkdir::{DirEntry, WalkDir};
 
 /// Folders that hold neither the project's packages nor its own version.
-const OTHER_FOLDERS: [&str; 17] = [
+const OTHER_FOLDERS: [&str; 21] = [
     "3rdparty",
+    "_vendor",
     "benchmarks",
     "build",
     "deps",
@@ -18,11 +19,14 @@ const OTHER_FOLDERS: [&str; 17] = [
     "examples",
     "extern",
     "external",
+    "external_libs",
     "node_modules",
+    "subprojects",
     "target",
     "test",
     "tests",
     "third_party",
+    "thirdparty",
     "vendor",
     "venv",
 ];

@@ -1,9 +1,11 @@
 //! `nightwheel init`
 
 mod access;
+mod cmake;
 mod command;
 mod layout;
 mod machine;
+mod steps;
 mod versions;
 
 pub(crate) use command::Args;

@@ -4,18 +4,20 @@ use std::path::Path;
 use std::process::Command;
 
 use nightwheel_core::{Version, parse_version};
-use nightwheel_package::archive::base_name;
+use nightwheel_package::archive::{base_name, parent};
 use nightwheel_package::stamp::VersionPattern;
 
 use super::layout::{own_paths, pyproject, read, text_at};
 
 const TOML: &str = r#"^version\s*=\s*["']([^"']*)"#;
 const PYTHON: &str = r#"^__version__(?:\s*:\s*\w+)?\s*=\s*["']([^"']*)"#;
+/// In a module that is named after the version, a plainer name is clear enough.
+const PYTHON_CONSTANT: &str = r#"^(?:VERSION|version)(?:\s*:\s*\w+)?\s*=\s*["']([^"']*)"#;
 const MESON: &str = r"\bversion\s*:\s*'([^']*)";
 const CMAKE: &str = r#"(?i)^\s*project\s*\((?:#.*\r?\n|[^)#])*?\bVERSION\s+"?([0-9][0-9.]*)"#;
 const CMAKE_PARTS: &str =
     r"(?s)_VERSION_MAJOR\W+(\d+).*?_VERSION_MINOR\W+(\d+).*?_VERSION_PATCH\W+(\d+)";
-const WHOLE_FILE: &str = r"(\S+)";
+const WHOLE_FILE: &str = r"^\s*v?(\d\S*)";
 const PKG_INFO: &str = r"^Version: (\S+)";
 
 /// Words in a build's settings which show that its back end takes the version from a tag.
@@ -92,19 +94,29 @@ impl Package<'_> {
         });
         // The build's settings name the module that counts. Otherwise it is the one nearest to the top.
         modules.sort_by_key(|path| (!build_settings.contains(path), path.matches('/').count()));
-        stamped.extend(
-            modules
-                .iter()
-                .filter_map(|path| self.declaration(path, PYTHON)),
-        );
+        stamped.extend(modules.iter().filter_map(|path| {
+            let constant = self.declaration(path, PYTHON_CONSTANT);
+            self.declaration(path, PYTHON)
+                .or(constant.filter(|_| base_name(path).contains("version")))
+        }));
+        // One that lies deeper may be anybody's, so it is stamped only if it agrees with another.
+        let (near, deep) = self
+            .version_files(MAX_DEPTH)
+            .into_iter()
+            .partition::<Vec<_>, _>(|it| {
+                let folder = parent(&it.path);
+                folder == self.prefix.trim_end_matches('/')
+                    || self.root.join(folder).join("__init__.py").is_file()
+            });
+        stamped.extend(near);
 
         let stated = stated.and_then(|text| parse_version(text).ok());
         let in_pyproject = self
             .declaration("pyproject.toml", TOML)
             .filter(|it| Some(&it.version) == stated.as_ref());
-        let source = in_pyproject
-            .or(stamped.first().cloned())
-            .or_else(|| self.version_file());
+        let source = in_pyproject.or(stamped.first().cloned());
+        stamped.extend(deep);
+        stamped.extend(self.declaration("CMakeLists.txt", CMAKE));
         stamped.retain(|it| {
             source
                 .as_ref()
@@ -128,11 +140,8 @@ impl Package<'_> {
             .into_iter()
             .find_map(|it| self.declaration("CMakeLists.txt", it));
         let placeholder = r#"version = "0.1.0"    # a placeholder: set your project's own"#;
-        self.settings(
-            in_lists.or_else(|| self.version_file()).as_ref(),
-            &[],
-            placeholder,
-        )
+        let source = in_lists.or_else(|| self.version_files(1).into_iter().next());
+        self.settings(source.as_ref(), source.as_slice(), placeholder)
     }
 
     /// With no `source`, the version comes from the tags, or else from `PKG-INFO`, or else `otherwise` is written.
@@ -171,8 +180,13 @@ impl Package<'_> {
             (None, None, None) => (otherwise.to_owned(), false),
         };
         let table = |it: &Declaration| {
+            let numeric = if self.is_read_by_cmake(it) {
+                "numeric = true    # only its numbers, as CMake needs\n"
+            } else {
+                ""
+            };
             format!(
-                "\n[[version_file]]    # gets the nightly version\npath = {}\npattern = {}\n",
+                "\n[[version_file]]    # gets the nightly version\npath = {}\npattern = {}\n{numeric}",
                 quoted(&it.path),
                 quoted(it.pattern)
             )
@@ -197,13 +211,27 @@ impl Package<'_> {
         })
     }
 
-    fn version_file(&self) -> Option<Declaration> {
-        let names = own_paths(&self.root.join(self.prefix), 1);
-        let is_one = |name: &&String| ["version", "version.txt"].contains(&&*name.to_lowercase());
-        names
-            .iter()
-            .filter(is_one)
-            .find_map(|name| self.declaration(name, WHOLE_FILE))
+    /// Returns the files that hold nothing but a version, down to `depth`, with those nearest to the top first.
+    fn version_files(&self, depth: usize) -> Vec<Declaration> {
+        let mut paths = own_paths(&self.root.join(self.prefix), depth);
+        paths.retain(|it| ["version", "version.txt"].contains(&&*base_name(it).to_lowercase()));
+        paths.sort_by_key(|path| path.matches('/').count());
+        let declarations = paths.iter().map(|path| self.declaration(path, WHOLE_FILE));
+        declarations.flatten().collect()
+    }
+
+    /// Whether a CMakeLists.txt beside the file or above it names the file.
+    fn is_read_by_cmake(&self, file: &Declaration) -> bool {
+        let name = base_name(&file.path);
+        let is_named_in = |folder: &Path| {
+            let lists = read(&self.root.join(folder).join("CMakeLists.txt"));
+            // `VERSION` is a keyword too, so it must be part of a path, or follow `file(READ`.
+            let before = ["/", "\"", "READ ", "STRINGS "];
+            before
+                .iter()
+                .any(|it| lists.contains(&format!("{it}{name}")))
+        };
+        name == "CMakeLists.txt" || Path::new(&file.path).ancestors().skip(1).any(is_named_in)
     }
 
     /// A source that has `PKG-INFO` was unpacked from a release.
