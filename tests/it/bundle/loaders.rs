@@ -101,7 +101,7 @@ fn tools_a_program_among_a_wheels_scripts_works_however_pip_installs_it() {
 
 #[test]
 fn tools_a_payload_is_still_found_from_the_end_and_by_its_offset() {
-    need!("cc");
+    need!("cc", "patchelf");
     let project = compile(&format!(
         "{CHAIN}
         mkdir -p sdk/bin
@@ -110,6 +110,9 @@ fn tools_a_payload_is_still_found_from_the_end_and_by_its_offset() {
         python3 -m zipfile -c payload.zip b.map
         cat payload.zip >>sdk/bin/tool"
     ));
+    project
+        .sh("mkdir other; patchelf --set-rpath '$ORIGIN/../lib' --output other/tool sdk/bin/tool");
+    project.nw(0, "inspect other").prints("stranded-payload");
     project
         .nw(0, "bundle --symbols --search deps sdk")
         .warns("still ends with them")
@@ -121,6 +124,7 @@ fn tools_a_payload_is_still_found_from_the_end_and_by_its_offset() {
         cmp -i $(cat offset):0 -n $size sdk/bin/tool payload.zip
     ");
     project.try_sh("sdk/bin/tool").exits(41);
+    project.nw(0, "inspect sdk").omits("stranded-payload");
 }
 
 /// Builds `host.so`, which opens `deps/libplugin.so` by its name. Both count in `deps/libcount.so`.

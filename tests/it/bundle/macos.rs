@@ -116,7 +116,7 @@ fn tools_no_load_command_is_left_twice() {
         for name in liba.dylib liba.1.dylib; do
             dylib deps/$name aarch64-macos.11.0 'int a() { return 1; }' -Wl,-install_name,$PWD/deps/$name,-headerpad_max_install_names
         done
-        dylib m.so aarch64-macos.11.0 'int a(); int m() { return a(); }' deps/liba.dylib -Ldeps -Wl,-needed-la.1 \
+        dylib m.so aarch64-macos.11.0 'int a(); int m() { return a(); }' deps/liba.dylib deps/liba.1.dylib \
             -Wl,-rpath,@loader_path/one,-rpath,@loader_path/two,-headerpad_max_install_names
         ln -sf liba.1.dylib deps/liba.dylib
         # Linkers now drop a repeated run path themselves.

@@ -148,6 +148,9 @@ codes! {
     ExecutableStack "executable-stack" Warning
         "A binary asks for an executable stack; glibc 2.41 refuses to `dlopen` such a library"
         "link with `-Wl,-z,noexecstack`"
+    StrandedPayload "stranded-payload" Warning
+        "An ELF file had bytes appended to it, such as a zip file, and a tool has since added tables after them. A program that looks for them at its end does not find them"
+        "bundle the original with nightwheel, or append them after the last change"
     AbsoluteRunPath "absolute-run-path" Warning
         "A run path points outside the package"
         "make it start with `$ORIGIN` or `@loader_path`"

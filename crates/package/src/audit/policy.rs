@@ -139,7 +139,7 @@ fn is_in_every_windows(dll: &str, arch: Arch) -> bool {
     is_listed(dll, arch) || is_api_set || DLLS_ADDED_AFTER_WINDOWS_7.contains(&dll)
 }
 
-/// Whether only the table for arm64, which is of a recent Windows 10, has `dll`. Projects ship their own builds of some of these, such as DirectML.
+/// Whether only the table for arm64, which is of a recent Windows 10, has `dll`. Projects ship their own builds of some of these, such as `directml.dll`.
 pub(crate) fn is_only_in_recent_windows(dll: &str, arch: Arch) -> bool {
     is_listed(dll, Arch::Aarch64) && !is_in_every_windows(dll, arch)
 }

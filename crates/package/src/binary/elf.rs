@@ -72,6 +72,7 @@ fn read_as<Elf: FileHeader<Endian = Endianness>>(
         return Ok(None);
     }
     read_before?;
+    image.details.stranded_payload = stranded_payload::<Elf>(view, endian, &segments, &sections)?;
     read_segments::<Elf>(view, endian, after, &mut image, &mut entries)?;
 
     locate_code::<Elf>(endian, &sections, &segments, &mut image);
@@ -95,6 +96,40 @@ fn is_debug_file<Elf: FileHeader>(endian: Elf::Endian, sections: &[Elf::SectionH
         .filter(|section| section.sh_type(endian) != elf::SHT_NOTE)
         .peekable();
     loaded.peek().is_some() && loaded.all(|section| section.sh_type(endian) == elf::SHT_NOBITS)
+}
+
+/// Returns the offset of bytes that were appended to the file, if a tool such as patchelf then added segments after them and left those last.
+///
+/// A linker ends a file with the sections that are not loaded, and then the section headers. Such a tool may copy those, but leaves them there too.
+fn stranded_payload<Elf: FileHeader<Endian = Endianness>>(
+    view: &mut View,
+    endian: Endianness,
+    segments: &[Elf::ProgramHeader],
+    sections: &[Elf::SectionHeader],
+) -> Result<Option<u64>, Error> {
+    const SAMPLE_BYTES: u64 = 4096;
+    let end_of = |(offset, size): (u64, u64)| offset.saturating_add(size).min(view.size());
+    let unloaded = sections
+        .iter()
+        .filter(|it| !it.sh_flags(endian).contains(elf::SHF_ALLOC));
+    let Some(end) = unloaded
+        .filter_map(|it| it.file_range(endian))
+        .map(end_of)
+        .max()
+    else {
+        return Ok(None);
+    };
+    let start = end.next_multiple_of(size_of::<Elf::Word>() as u64) + size_of_val(sections) as u64;
+    let ranges = segments.iter().map(|segment| segment.file_range(endian));
+    let added = Vec::from_iter(ranges.filter(|range| end_of(*range) > end));
+    let next = added.iter().map(|(offset, _)| *offset).min().unwrap_or(0);
+    // patchelf may write one more byte.
+    let ends_with_them = added.iter().any(|range| end_of(*range) + 1 >= view.size());
+    if !ends_with_them || next <= start || next > view.size() {
+        return Ok(None);
+    }
+    let sample = view.bytes(start, (next - start).min(SAMPLE_BYTES))?;
+    Ok(sample.iter().any(|byte| *byte != 0).then_some(start))
 }
 
 fn architecture<Elf: FileHeader>(header: &Elf, endian: Elf::Endian) -> Result<Arch, String> {

@@ -129,6 +129,8 @@ pub struct Details {
     pub packed_relocations: bool,
     /// ELF: the x86-64 level below which the loader refuses it.
     pub isa_level: Option<CpuLevel>,
+    /// ELF: the offset of bytes that were appended to it and are no longer at its end.
+    pub stranded_payload: Option<u64>,
     /// Mach-O: the deployment target.
     pub minimum_macos: Option<OsVersion>,
     /// Mach-O: whether it has a code signature. The signature is not verified.

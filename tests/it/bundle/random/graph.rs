@@ -99,6 +99,20 @@ impl Graph {
         )
     }
 
+    /// Returns the code of a program, which also says whether its own file ends with a payload. It ends with `more`.
+    pub(super) fn program_code(&self, index: usize, more: &str) -> String {
+        let (declarations, calls) = self.calls(&self.programs[index].needs);
+        format!(
+            r#"#include <stdio.h>
+            #include <string.h>
+            {declarations}
+            int main(int count, char **words) {{
+                char end[12] = ""; FILE *self = fopen(words[0], "rb"); fseek(self, -11, SEEK_END); fread(end, 1, 11, self);
+                printf("tool {index}, payload %d\n", !strcmp(end, "the payload")); {calls} {more}
+            }}"#
+        )
+    }
+
     /// Returns the code of a library. It counts its visits, which a second instance would begin anew.
     pub(super) fn library_code(&self, index: usize) -> String {
         let Library { name, needs, .. } = &self.libraries[index];

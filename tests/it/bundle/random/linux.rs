@@ -30,6 +30,15 @@ enum Naming {
     NoSoname,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Library,
+    /// It opens the plugin in this folder, if there is one.
+    Program {
+        plugin: Option<&'static str>,
+    },
+}
+
 struct Drawing {
     random: Rng,
     graph: Graph,
@@ -133,7 +142,13 @@ impl Drawing {
             self.graph.libraries[index].needs.clone(),
         );
         let file = format!("{folder}/{}", names[0]);
-        self.compile(&file, &code, &needs, &format!("-shared {soname}"), None);
+        self.compile(
+            &file,
+            &code,
+            &needs,
+            &format!("-shared {soname}"),
+            Role::Library,
+        );
 
         let is_own = self.graph.libraries[index].is_own();
         let mut folders = vec![folder];
@@ -180,36 +195,26 @@ impl Drawing {
             &code,
             &needs,
             "-shared",
-            None,
+            Role::Library,
         );
         folder
     }
 
-    /// Builds a program that prints how its own file ends, and returns its names.
-    fn program(&mut self, index: usize, plugin: Option<&str>) -> Vec<String> {
+    /// Builds a program, and returns its names.
+    fn program(&mut self, index: usize, plugin: Option<&'static str>) -> Vec<String> {
         let program = &self.graph.programs[index];
         let (needs, file) = (
             program.needs.clone(),
             format!("{}/tool{index}", program.folder),
         );
-        let (declarations, mut calls) = self.graph.calls(&needs);
-        if plugin.is_some() {
-            calls.push_str(
-                r#"((void (*)(void)) dlsym(dlopen("libplugin.so", RTLD_NOW), "plugin"))();"#,
-            );
-        }
-        let code = format!(
-            r#"#include <dlfcn.h>
-            #include <stdio.h>
-            #include <string.h>
-            {declarations}
-            int main(void) {{
-                char end[12] = ""; FILE *self = fopen("/proc/self/exe", "r"); fseek(self, -11, SEEK_END); fread(end, 1, 11, self);
-                printf("tool {index}, payload %d\n", !strcmp(end, "the payload")); {calls}
-            }}"#
-        );
+        let load_plugin =
+            r#"((void (*)(void)) dlsym(dlopen("libplugin.so", RTLD_NOW), "plugin"))();"#;
+        let code = self
+            .graph
+            .program_code(index, plugin.map_or("", |_| load_plugin));
+        let code = format!("#include <dlfcn.h>\n{code}");
         let kind = pick(&mut self.random, &["-pie", "-no-pie"]);
-        self.compile(&file, &code, &needs, kind, Some(plugin));
+        self.compile(&file, &code, &needs, kind, Role::Program { plugin });
         let mut names = vec![file.clone()];
         // A link that has become a copy does not say which of two twins its `$ORIGIN` meant.
         if one_in(&mut self.random, 3) && (self.knows_origin || !self.graph.has_twins) {
@@ -235,17 +240,9 @@ impl Drawing {
         }
     }
 
-    /// For a program, `plugin` is `Some`, and holds the folder of the plugin if there is one.
-    fn compile(
-        &mut self,
-        file: &str,
-        code: &str,
-        needs: &[usize],
-        options: &str,
-        plugin: Option<Option<&str>>,
-    ) {
+    fn compile(&mut self, file: &str, code: &str, needs: &[usize], options: &str, role: Role) {
         let own_folder = RelativePath::new(file).parent().unwrap().as_str();
-        let is_program = plugin.is_some();
+        let is_program = role != Role::Library;
         let inherits = self.random.bool() || (is_program && !self.inherited.is_empty());
         let mut words = vec![format!(
             "-Wl,--{}-new-dtags",
@@ -265,13 +262,13 @@ impl Drawing {
             match self.random.u32(..8) {
                 // Of the package's own twins, only a run path says which one is meant.
                 0 if !(self.graph.has_twins && folder.starts_with('p')) => {
-                    self.library_path.push(format!("$PWD/{folder}"))
+                    self.library_path.push(format!("$PWD/{folder}"));
                 }
                 1 if inherits && !is_program => self.inherited.push(format!("$PWD/{folder}")),
                 _ => run_paths.push(self.run_path(own_folder, folder)),
             }
         }
-        if let Some(plugin) = plugin {
+        if let Role::Program { plugin } = role {
             run_paths.extend(plugin.map(|folder| self.run_path(own_folder, folder)));
             run_paths.extend(self.inherited.clone());
         }

@@ -129,6 +129,7 @@ impl Case {
     }
 }
 
+#[expect(clippy::print_stdout, reason = "the figures state these counts")]
 fn check_seeds(
     seeds: Range<u64>,
     draw: fn(u64) -> Case,

@@ -5,17 +5,21 @@ use fastrand::Rng;
 use super::graph::{Graph, MACHINE_FOLDERS, OWN_FOLDERS, PROGRAM_FOLDERS, one_in, pick};
 use super::{Case, Form};
 
-pub(super) fn draw(seed: u64) -> Case {
-    let mut random = Rng::with_seed(seed);
-    let mut graph = Graph::draw(&mut random);
-    // `PATH` is all that chooses between two of a package's DLLs of one name, and the package does not have it.
+/// `PATH` is all that chooses between two of a package's DLLs of one name, and the package does not have it.
+/// So the second takes the place of the first.
+fn without_own_twins(mut graph: Graph) -> Graph {
     for index in 1..graph.libraries.len() {
-        if graph.libraries[index].is_own()
-            && graph.libraries[index].name == graph.libraries[index - 1].name
-        {
-            graph.libraries[index].folder = graph.libraries[index - 1].folder;
+        let (first, second) = (&graph.libraries[index - 1], &graph.libraries[index]);
+        if second.is_own() && second.name == first.name {
+            graph.libraries[index].folder = first.folder;
         }
     }
+    graph
+}
+
+pub(super) fn draw(seed: u64) -> Case {
+    let mut random = Rng::with_seed(seed);
+    let graph = without_own_twins(Graph::draw(&mut random));
     let folders = [&OWN_FOLDERS[..], &MACHINE_FOLDERS, &PROGRAM_FOLDERS].concat();
     let mut script = vec![format!("mkdir -p imports {}", folders.join(" "))];
     let names = 0..=graph.libraries[graph.libraries.len() - 1].name;
@@ -90,16 +94,7 @@ pub(super) fn draw(seed: u64) -> Case {
     let mut runs = Vec::new();
     for (index, program) in graph.programs.iter().enumerate() {
         let file = format!("{}/tool{index}.exe", program.folder);
-        let (declarations, calls) = graph.calls(&program.needs);
-        let code = format!(
-            r#"#include <stdio.h>
-            #include <string.h>
-            {declarations}
-            int main(int count, char **words) {{
-                char end[12] = ""; FILE *self = fopen(words[0], "rb"); fseek(self, -11, SEEK_END); fread(end, 1, 11, self);
-                printf("tool {index}, payload %d\n", !strcmp(end, "the payload")); {calls}
-            }}"#
-        );
+        let code = graph.program_code(index, "");
         script.push(compile(&mut random, &file, &code, &program.needs, ""));
         if one_in(&mut random, 4) {
             script.push(format!("printf 'the payload' >>{file}"));

@@ -137,6 +137,11 @@ fn newest<'d, 'a>(
 
 /// Reports what may stop `unit` from loading on a system that its tag covers.
 fn check_loadable(audit: &mut Audit, unit: &Unit) {
+    if let Some(offset) = unit.image.details.stranded_payload {
+        let problem =
+            format!("no longer ends with the bytes that were appended to it at offset {offset}");
+        audit.report(unit.finding(Code::StrandedPayload, problem));
+    }
     let details = &unit.image.details;
     for need in &details.versions {
         if need.version == GLIBC_PRIVATE {

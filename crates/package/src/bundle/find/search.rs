@@ -39,7 +39,7 @@ impl Question {
         };
         Self {
             name: format!("{prefix}{name}"),
-            arches: platform.arches().to_vec(),
+            arches: platform.arches(),
             origins: Vec::new(),
             run_paths: folders,
             run_paths_go_first: true,

@@ -15,7 +15,7 @@ use crate::bundle::error::{Error, Missing};
 use crate::loader::layout::{after_origin, without_root};
 use crate::loader::{Link, Opened, Process, file_name, key_of, push_new};
 
-/// The parts of GLib that manylinux leaves to the system, and those that it does not. All must be of one version.
+/// The parts of `GLib` that manylinux leaves to the system, and those that it does not. All must be of one version.
 const GLIB_OF_PLATFORM: [&str; 3] = [
     "libglib-2.0.so.0",
     "libgobject-2.0.so.0",
@@ -187,7 +187,7 @@ impl Trial<'_> {
             }
             // A Windows program needs its own copy of what a module gets from Python.
             (Provider::Platform, Provider::Member { .. }) if self.graph.os == Os::Windows => {
-                *known = provider
+                *known = provider;
             }
             (
                 Provider::Member { .. } | Provider::Platform,
