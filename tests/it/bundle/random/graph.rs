@@ -88,6 +88,16 @@ impl Graph {
         needs
     }
 
+    /// Whether a program needs the library at `index`, directly or not.
+    pub(super) fn is_reached(&self, index: usize) -> bool {
+        let mut libraries = self.libraries.iter().enumerate();
+        self.programs
+            .iter()
+            .any(|program| program.needs.contains(&index))
+            || libraries
+                .any(|(other, library)| library.needs.contains(&index) && self.is_reached(other))
+    }
+
     /// Returns C code that declares the functions of these libraries, and code that calls them.
     pub(super) fn calls(&self, needs: &[usize]) -> (String, String) {
         let names = || needs.iter().map(|index| self.libraries[*index].name);

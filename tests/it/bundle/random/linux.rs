@@ -32,11 +32,10 @@ enum Naming {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
-    Library,
+    /// Only a library that a program is sure to load can count on its run paths.
+    Library { is_reached: bool },
     /// It opens the plugin in this folder, if there is one.
-    Program {
-        plugin: Option<&'static str>,
-    },
+    Program { plugin: Option<&'static str> },
 }
 
 struct Drawing {
@@ -147,7 +146,9 @@ impl Drawing {
             &code,
             &needs,
             &format!("-shared {soname}"),
-            Role::Library,
+            Role::Library {
+                is_reached: self.graph.is_reached(index) && !self.graph.has_twins,
+            },
         );
 
         let is_own = self.graph.libraries[index].is_own();
@@ -195,7 +196,7 @@ impl Drawing {
             &code,
             &needs,
             "-shared",
-            Role::Library,
+            Role::Library { is_reached: true },
         );
         folder
     }
@@ -242,7 +243,7 @@ impl Drawing {
 
     fn compile(&mut self, file: &str, code: &str, needs: &[usize], options: &str, role: Role) {
         let own_folder = RelativePath::new(file).parent().unwrap().as_str();
-        let is_program = role != Role::Library;
+        let is_program = matches!(role, Role::Program { .. });
         let inherits = self.random.bool() || (is_program && !self.inherited.is_empty());
         let mut words = vec![format!(
             "-Wl,--{}-new-dtags",
@@ -264,7 +265,9 @@ impl Drawing {
                 0 if !(self.graph.has_twins && folder.starts_with('p')) => {
                     self.library_path.push(format!("$PWD/{folder}"));
                 }
-                1 if inherits && !is_program => self.inherited.push(format!("$PWD/{folder}")),
+                1 if inherits && role == (Role::Library { is_reached: true }) => {
+                    self.inherited.push(format!("$PWD/{folder}"))
+                }
                 _ => run_paths.push(self.run_path(own_folder, folder)),
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use nightwheel_core::{Digest, Os, OsVersion};
+use relative_path::RelativePath;
 
 use super::graph::Graph;
 use super::search::{Answer, Answers, Question};
@@ -318,8 +319,13 @@ impl Trial<'_> {
                 .filter(|_| !is_systems);
         }
         let run_paths = || process.run_paths(link.from);
-        let certain = run_paths()
-            .filter_map(|(start, path)| start.expand(path).or_else(|| graph.folder_named(path)));
+        let certain = run_paths().filter_map(|(start, path)| match start.expand(path) {
+            Some(folder) if graph.binaries[start.binary].is_member() => Some(folder),
+            Some(folder) if folder.starts_with('/') => {
+                graph.folder_named(&format!("/{}", RelativePath::new(&folder).normalize()))
+            }
+            _ => graph.folder_named(path),
+        });
         // A copy that stands in for a link has the run paths of the file in another folder.
         let of_original = run_paths().flat_map(|(start, path)| {
             let places = self.places.get(&start.code.sha256).into_iter().flatten();
