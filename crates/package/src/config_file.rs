@@ -39,8 +39,10 @@ pub(crate) struct AbsolutePath<'a> {
     pub(crate) line: usize,
 }
 
-/// A call of `find_dependency`, or of `find_package` with `REQUIRED`.
+/// A call of `find_dependency`, or of `find_package` or `pkg_check_modules` with `REQUIRED`.
 pub(crate) struct FindCall<'a> {
+    pub(crate) command: &'a str,
+    /// For a command of pkg-config, this is the prefix of the variables that it sets.
     pub(crate) package: &'a str,
     /// Those that follow the package's name.
     pub(crate) arguments: &'a str,
@@ -132,22 +134,23 @@ impl<'a> ConfigFile<'a> {
     pub(crate) fn find_calls(&self) -> Vec<FindCall<'_>> {
         static CALLS: LazyLock<Regex> = LazyLock::new(|| {
             regex(
-                r#"(?m)^([ \t]*)(find_(dependency|package)[ \t]*\([ \t]*"?([A-Za-z0-9_+-]+)"?([^)#]*)\))"#,
+                r#"(?m)^([ \t]*)((find_dependency|find_package|pkg_check_modules|pkg_search_module)[ \t]*\([ \t]*"?([A-Za-z0-9_+-]+)"?([^)#]*)\))"#,
             )
         });
         if self.syntax != Syntax::CMake || base_name(self.member).starts_with("Find") {
             return Vec::new();
         }
         let calls = CALLS.captures_iter(&self.text).filter_map(|found| {
-            let (_, [indent, _, kind, package, arguments]) = found.extract();
+            let (_, [indent, _, command, package, arguments]) = found.extract();
             let range = found.get(2)?.range();
             let call = FindCall {
+                command,
                 package,
                 arguments,
                 indent,
                 range,
             };
-            (kind == "dependency" || arguments.contains("REQUIRED")).then_some(call)
+            (command == "find_dependency" || arguments.contains("REQUIRED")).then_some(call)
         });
         calls.collect()
     }
@@ -215,20 +218,35 @@ impl Sdk {
         }
     }
 
-    /// Whether `find_package` finds a package in the SDK, or needs only a compiler for it.
-    pub(crate) fn has_cmake_package(&self, package: &str) -> bool {
-        ["Threads", "OpenMP"].contains(&package)
-            || self.cmake_packages.contains(&package.to_lowercase())
+    /// Whether a call finds its package in the SDK, or needs only build tools for it.
+    pub(crate) fn satisfies(&self, call: &FindCall) -> bool {
+        if call.asks_pkg_config() {
+            return call
+                .arguments
+                .split([' ', '>', '=', '"'])
+                .any(|it| self.modules.contains(it));
+        }
+        ["Threads", "OpenMP", "PkgConfig"].contains(&call.package)
+            || self.cmake_packages.contains(&call.package.to_lowercase())
     }
 
-    /// Returns the targets that the SDK links to and expects from another CMake package.
-    pub(crate) fn targets_from(&self, package: &str) -> Vec<&str> {
-        let is_its = |target: &&str| {
-            let namespace = target.split("::").next().unwrap_or_default();
-            namespace.eq_ignore_ascii_case(package)
+    /// Returns the targets that the SDK links to and expects a call to define.
+    pub(crate) fn targets_from(&self, call: &FindCall) -> Vec<&str> {
+        let is_its = |target: &&str| match target.split_once("::") {
+            Some(("PkgConfig", prefix)) => call.asks_pkg_config() && prefix == call.package,
+            Some((namespace, _)) => {
+                !call.asks_pkg_config() && namespace.eq_ignore_ascii_case(call.package)
+            }
+            None => false,
         };
         let targets = self.outside_targets.iter().map(String::as_str);
         targets.filter(is_its).collect()
+    }
+}
+
+impl FindCall<'_> {
+    pub(crate) fn asks_pkg_config(&self) -> bool {
+        self.command.starts_with("pkg_")
     }
 }
 

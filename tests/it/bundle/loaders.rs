@@ -75,8 +75,8 @@ const TOOL: &str = r#"
 "#;
 
 #[test]
-fn tools_a_program_among_a_wheels_scripts_works_however_pip_installs_it() {
-    need!("cc", "pip");
+fn tools_a_program_among_a_wheels_scripts_works_however_it_is_installed() {
+    need!("cc", "pip", "uv");
     let files = "p-1.data/scripts/tool=tool p-1.data/data/share/table=tool.c";
     // With its library in `site-packages`, the program has to move there, and may lose its data.
     for (more, data) in [("", "found"), (" p/liba.so.1=deps/liba.so.1", "")] {
@@ -96,6 +96,11 @@ fn tools_a_program_among_a_wheels_scripts_works_however_pip_installs_it() {
                 ))
                 .prints(&format!("41 alias {data}"));
         }
+        project
+            .sh("uv venv -q --python python3 v
+                UV_NO_CACHE=0 uv pip install -q --cache-dir cache --link-mode symlink --python v wheelhouse/*
+                v/bin/tool")
+            .prints("41 tool");
     }
 }
 

@@ -9,7 +9,8 @@ const MACHINE: &str = r#"
     mkdir -p deps/lib/pkgconfig deps/include/markup sdk/lib/pkgconfig sdk/lib/cmake/m sdk/include
     so deps/lib/libhidden.so.3 'int hidden() { return 1; }' -Wl,-soname,libhidden.so.3
     ln -s libhidden.so.3 deps/lib/libhidden.so
-    so deps/lib/libmarkup-0.so.2 'int markup() { return 1; }' -Wl,-soname,libmarkup-0.so.2
+    so deps/lib/libmarkup-0.so.2.9 'int markup() { return 1; }' -Wl,-soname,libmarkup-0.so.2
+    ln -s libmarkup-0.so.2.9 deps/lib/libmarkup-0.so.2
     ln -s libmarkup-0.so.2 deps/lib/libmarkup.so
     echo 'int extra() { return 1; }' | cc -c -xc - -o extra.o; ar rc deps/lib/libextra.a extra.o
     echo '#include "parts.h"' >deps/include/markup/markup.h
@@ -19,7 +20,8 @@ const MACHINE: &str = r#"
         printf '%s\n' prefix=$PWD/deps "Name: $name" 'Description: d' 'Version: 2' \
             "Libs: -L\${prefix}/lib -l$name" 'Cflags: -I${prefix}/include -DMARKUP=1' >deps/lib/pkgconfig/$name.pc
     done
-    printf '#include <markup/markup.h>\n#if 0\n#include <unrelated.h>\n#endif\nint m(void), extra(void);\n' >sdk/include/m.h
+    echo 'int rare;' >deps/include/markup/rare.h
+    printf '#include <markup/markup.h>\nint m(void), extra(void);\n' >sdk/include/m.h
     so sdk/lib/libm1.so 'int m() { return 38 + markup() + hidden(); }' -Ldeps/lib -lmarkup -lhidden -Wl,-rpath,$PWD/deps/lib
 "#;
 
@@ -30,6 +32,7 @@ fn bundle_and_move(project: &Project) {
     project.assert_stable("sdk");
     project.sh("rm -r deps sdk; mkdir elsewhere; tar -C elsewhere -xf wheelhouse/*");
     assert!(!project.exists("elsewhere/sdk/include/unrelated.h"));
+    assert!(project.exists("elsewhere/sdk/include/markup/rare.h"));
 }
 
 #[test]
@@ -65,7 +68,7 @@ fn tools_pkg_config_works_without_the_modules_whose_libraries_are_bundled() {
 
 #[test]
 fn tools_find_package_works_however_the_sdk_names_its_dependencies() {
-    need!("cc", "cmake", "ninja");
+    need!("cc", "cmake", "ninja", "pkg-config");
     for (search, link_to) in [
         (
             "",
@@ -77,6 +80,10 @@ fn tools_find_package_works_however_the_sdk_names_its_dependencies() {
             "Markup::markup",
         ),
         ("find_package(Markup REQUIRED parser)", "markup"),
+        (
+            "find_dependency(PkgConfig)\npkg_check_modules(Markup REQUIRED IMPORTED_TARGET markup)",
+            "PkgConfig::Markup",
+        ),
     ] {
         let project = compile(MACHINE);
         let config = format!(
@@ -131,4 +138,25 @@ fn tools_what_an_sdk_still_needs_from_the_machine_is_a_finding_unless_it_is_decl
         .nw(0, "bundle --external '?igen3' sdk")
         .warns("build-path");
     assert!(!output.err.contains("outside-package"), "{output}");
+}
+
+#[test]
+fn tools_a_static_sdk_gets_the_shared_libraries_that_only_its_users_link_to() {
+    need!("cc", "pkg-config");
+    let project = compile(MACHINE);
+    project.sh(r"
+        rm sdk/lib/libm1.so
+        echo 'int m() { return 41 + markup(); }' | cc -w -c -xc - -o m.o; ar rc sdk/lib/libm1.a m.o
+        printf '%s\n' 'Name: m' 'Description: m' 'Version: 1' 'Requires: markup' 'Libs: -L${pcfiledir}/.. -lm1' >sdk/lib/pkgconfig/m.pc
+        echo '#include <unrelated.h>' >sdk/include/more.h
+    ");
+    project
+        .nw(0, "bundle --search deps/lib sdk")
+        .warns("include `unrelated.h`, which go by the name of no bundled library");
+    project.sh("
+        rm -r deps sdk; tar -xf wheelhouse/*
+        echo 'int main() { return m(); }' >main.c
+        cc -w main.c -o user $(PKG_CONFIG_LIBDIR=sdk/lib/pkgconfig pkg-config --libs m)
+    ");
+    project.try_sh("LD_LIBRARY_PATH=sdk/lib ./user").exits(42);
 }

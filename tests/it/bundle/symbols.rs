@@ -141,8 +141,11 @@ fn tools_build_and_bundle_leave_debug_files_in_the_same_layout() {
         .prints("c.c");
     project
         .nw(0, "bundle --symbols --out twice wheelhouse/*.whl")
+        .warns("`anonymous.so` keeps its debug information");
+    project.sh("cmp wheelhouse/*.whl twice/*.whl; mkdir stripped; strip m.so -o stripped/m.so");
+    project
+        .nw(0, "bundle --symbols stripped")
         .warns("no debug information was found");
-    project.sh("cmp wheelhouse/*.whl twice/*.whl");
 }
 
 #[test]
@@ -264,7 +267,7 @@ fn tools_different_binaries_with_one_build_id_are_never_confused() {
         r#"
         mkdir both one two patched
         for name in one two; do
-            so $name/m.so "int $name() { return 0; }" -g -Wl,--build-id=0x0123abcd
+            so $name/m.so "int $name() { return '$name'; }" -g -Wl,--build-id=0x0123abcd
             cp $name/m.so both/$name.so
         done
         patchelf --set-soname patched.so --output patched/m.so one/m.so
@@ -280,6 +283,10 @@ fn tools_different_binaries_with_one_build_id_are_never_confused() {
     project
         .sh("tar -xf public/latest/sdk-*.gz; readelf --debug-dump=info sdk-*/two.so")
         .prints("two");
+
+    project
+        .sh("strip both/two.so; nightwheel bundle --symbols both")
+        .warns("differ but all have the build id");
 
     project.nw(0, &upload("one", 2));
     project.nw(0, &upload("patched", 3));

@@ -446,3 +446,38 @@ fn tools_a_release_takes_its_debug_files_along() {
     project.sh("rm releases/symbols/buildid/*/debuginfo");
     project.nw(1, "verify releases").prints("debuginfo");
 }
+
+#[test]
+fn a_version_tuple_in_another_module_is_rewritten_and_a_renamed_constant_is_refused() {
+    let project = with_wheel(&[
+        (
+            "pkg/__init__.py",
+            "__version__ = '1.4.0'\nfrom .parts import version_info",
+        ),
+        ("pkg/parts.py", "version_info = (1, 4, 0)"),
+    ]);
+    promote(&project, "--version 2.0.0");
+    assert_eq!(python(&project, "print(pkg.version_info)"), "(2, 0, 0)");
+
+    let project = with_wheel(&[
+        (
+            "pkg/__init__.py",
+            "from .meta import RELEASE as __version__",
+        ),
+        ("pkg/meta.py", "RELEASE = '1.4.0'"),
+    ]);
+    refused(&project, "--version 2.0.0").warns("pkg/__init__.py");
+}
+
+#[test]
+fn a_header_that_keeps_the_old_version_in_three_macros_gets_a_warning() {
+    let project = Project::new("");
+    project.write(
+        "sdk/include/mylib.h",
+        "#define MYLIB_VERSION_MAJOR 1\n#define MYLIB_VERSION_MINOR 4\n#define MYLIB_VERSION_PATCH 0\n",
+    );
+    upload_sdk(&project);
+    promote(&project, "--version 2.0.0")
+        .warns("`include/mylib.h` in")
+        .warns("still holds 1.4.0");
+}

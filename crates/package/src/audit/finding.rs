@@ -87,7 +87,7 @@ codes! {
         "use paths relative to `${CMAKE_CURRENT_LIST_DIR}` or `${pcfiledir}`; bundling does that for an archive's own prefix and libraries"
     OutsidePackage "outside-package" Warning
         "An archive's CMake or pkg-config file needs a package or a library that the archive lacks"
-        "bundle it, or install its headers and config files into the archive too; if users must install it, name it in `require.external` (`--external`)"
+        "bundle it, with `--include` if no binary needs it, or install its headers and config files into the archive too; if users must install it, name it in `require.external` (`--external`)"
     MalformedBinary "malformed-binary" Error
         "A member starts as a binary and cannot be read as one"
         "build it again; a tool may have cut it short"

@@ -69,8 +69,8 @@ fn check_outside_packages(audit: &mut Audit, files: &[ConfigFile], platform: Pla
         }
         for call in file.find_calls() {
             // An indented call may be under a condition that is false.
-            let is_made = call.indent.is_empty() || !sdk.targets_from(call.package).is_empty();
-            if is_made && !sdk.has_cmake_package(call.package) {
+            let is_made = call.indent.is_empty() || !sdk.targets_from(&call).is_empty();
+            if is_made && !sdk.satisfies(&call) {
                 outside.push(call.package.to_owned());
             }
         }

@@ -266,7 +266,7 @@ impl Drawing {
                     self.library_path.push(format!("$PWD/{folder}"));
                 }
                 1 if inherits && role == (Role::Library { is_reached: true }) => {
-                    self.inherited.push(format!("$PWD/{folder}"))
+                    self.inherited.push(format!("$PWD/{folder}"));
                 }
                 _ => run_paths.push(self.run_path(own_folder, folder)),
             }

@@ -101,12 +101,21 @@ fn build_id(elf: &ElfFile, file: &Patched) -> Result<Option<Vec<u8>>, Error> {
 
 /// Returns a digest of what a file's DWARF says about the code. Changing a run path or splitting the file leaves it as it is.
 pub(crate) fn dwarf_digest(file: &Patched) -> Result<Digest, Error> {
+    digest_of_sections(file, &["debug_info", "debug_line", "debug_str"])
+}
+
+/// Returns a digest of a file's machine code. Stripping it leaves that as it is.
+pub(crate) fn code_digest(file: &Patched) -> Result<Digest, Error> {
+    digest_of_sections(file, &[".text"])
+}
+
+fn digest_of_sections(file: &Patched, name_endings: &[&str]) -> Result<Digest, Error> {
     let elf = ElfFile::read(file)?;
     let sections = elf.named_sections(file)?;
     let mut all: Box<dyn Read> = Box::new(io::empty());
-    for wanted in ["debug_info", "debug_line", "debug_str"] {
+    for ending in name_endings {
         let mut sections = sections.iter().filter(|(_, section)| has_bytes(section));
-        if let Some((_, section)) = sections.find(|(name, _)| name.ends_with(wanted)) {
+        if let Some((_, section)) = sections.find(|(name, _)| name.ends_with(ending)) {
             all = Box::new(all.chain(file.slice(section.sh_offset, section.sh_size)?.reader()));
         }
     }

@@ -19,7 +19,7 @@ mod splice;
 use std::collections::BTreeMap;
 
 pub(super) use elf_debug::{Split, split_debug_information};
-pub(super) use elf_identity::{DebugLinks, dwarf_digest};
+pub(super) use elf_identity::{DebugLinks, code_digest, dwarf_digest};
 pub(super) use elf_link::relink as relink_elf;
 pub(crate) use error::Error;
 pub(super) use macho::{relink as relink_macho, slices_by_uuid};

@@ -11,7 +11,7 @@ use crate::bundle::error::Error;
 use crate::bundle::request::Request;
 use crate::facts::{Contents, Facts};
 use crate::loader::layout::{Layout, PREFIX, ROOT, is_in_root, without_root};
-use crate::loader::{Process, Tree};
+use crate::loader::{Opened, Process, Tree};
 
 pub(crate) struct Graph<'a> {
     /// The package's own binaries, with the indexes that they have in `tree`, and then the machine's libraries.
@@ -30,7 +30,10 @@ pub(crate) struct Graph<'a> {
     pub(crate) request: &'a Request<'a>,
     pub(crate) file_name: &'a str,
     pub(crate) warnings: Vec<String>,
-    folders: HashSet<String>,
+    /// The folders that have binaries.
+    pub(crate) folders: HashSet<String>,
+    /// Every place at which the package has a binary with these bytes.
+    places: HashMap<Digest, Vec<Opened>>,
 }
 
 impl<'a> Graph<'a> {
@@ -60,7 +63,15 @@ impl<'a> Graph<'a> {
         let os = platform.os().unwrap_or(Os::Linux);
         let members = binaries.iter().map(|it| (it.label(), it.code.clone()));
         let tree = Tree::new(facts, layout, os, members);
+        let mut places = HashMap::<_, Vec<_>>::new();
+        for (index, binary) in binaries.iter().enumerate() {
+            places
+                .entry(binary.code.sha256)
+                .or_default()
+                .extend(tree.places_of(index));
+        }
         Ok(Self {
+            places,
             folders: tree.folders(),
             binaries,
             tree,
@@ -117,6 +128,15 @@ impl<'a> Graph<'a> {
         let included = self.included.iter().filter(|_| binary.loads_at_run_time);
         let needs = binary.needs.iter().map(|need| &need.provider);
         needs.chain(included.map(|(_, provider)| provider))
+    }
+
+    /// Returns the folders that a relative run path of a binary leads to from each place that has its bytes.
+    /// A copy that stands in for a link has the run paths of a file in another folder.
+    pub(crate) fn expand_everywhere(&self, binary: &Opened, run_path: &str) -> Vec<String> {
+        let places = self.places.get(&binary.code.sha256).into_iter().flatten();
+        places
+            .filter_map(|place| self.tree.resolve(&place.expand(run_path)?))
+            .collect()
     }
 
     /// Returns the installed path of a path on the machine, if it is inside the folder that is being bundled.

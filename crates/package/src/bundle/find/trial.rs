@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use nightwheel_core::{Digest, Os, OsVersion};
+use nightwheel_core::{Os, OsVersion};
 use relative_path::RelativePath;
 
 use super::graph::Graph;
@@ -43,8 +43,6 @@ struct Trial<'a> {
     answers: &'a Answers,
     /// For each DLL of the Visual C++ runtime, the newest toolset of a binary that imports it. A process has only one of each.
     toolsets: HashMap<String, OsVersion>,
-    /// Every place at which the package has these bytes.
-    places: HashMap<Digest, Vec<Opened>>,
     bundles_glib: bool,
     /// The folders of the machine that a plugin searches because of the programs that may load it.
     folders_of_hosts: Vec<String>,
@@ -81,26 +79,16 @@ pub(super) fn run(graph: &Graph, answers: &Answers) -> Outcome {
         bundles_glib: GLIB_TO_BUNDLE
             .iter()
             .any(|name| answers.any_for(name).is_some()),
-        places: HashMap::new(),
         folders_of_hosts: Vec::new(),
         from_dependencies: HashMap::new(),
         outcome: Outcome::default(),
     };
-    for (index, binary) in graph.members() {
-        let is_host =
-            binary.code.is_program && binary.loads_at_run_time && binary.code.passes_on_paths;
-        for place in graph.tree.places_of(index) {
-            if is_host {
-                for folder in trial.run_path_folders(&Process::load(place.clone(), |_, _| None), 0)
-                {
-                    push_new(&mut trial.folders_of_hosts, folder);
-                }
-            }
-            trial
-                .places
-                .entry(binary.code.sha256)
-                .or_default()
-                .push(place);
+    let hosts = graph
+        .members()
+        .filter(|(_, it)| it.code.is_program && it.loads_at_run_time && it.code.passes_on_paths);
+    for place in hosts.flat_map(|(index, _)| graph.tree.places_of(index)) {
+        for folder in trial.run_path_folders(&Process::load(place, |_, _| None), 0) {
+            push_new(&mut trial.folders_of_hosts, folder);
         }
     }
     let mut processes = graph.tree.load_all(|root| trial.load(root));
@@ -326,11 +314,8 @@ impl Trial<'_> {
             }
             _ => graph.folder_named(path),
         });
-        // A copy that stands in for a link has the run paths of the file in another folder.
-        let of_original = run_paths().flat_map(|(start, path)| {
-            let places = self.places.get(&start.code.sha256).into_iter().flatten();
-            places.filter_map(|place| place.expand(path))
-        });
+        let of_original =
+            run_paths().flat_map(|(start, path)| graph.expand_everywhere(start, path));
         let likely = run_paths().filter_map(|(_, path)| graph.folder_like(path));
         graph.tree.search(
             name,

@@ -84,7 +84,7 @@ fn usual_home(graph: &Graph, existing: &HashSet<String>) -> String {
     if let Some(project) = graph.layout.project() {
         return format!("{ROOT}/{project}.libs");
     }
-    let folders = graph.tree.folders();
+    let folders = &graph.folders;
     // Users' programs search the folder that they link to, and an SDK's config files lie below that.
     let with_config = existing.iter().filter_map(|path| {
         let end = path.find("/pkgconfig/").or_else(|| path.find("/cmake/"))?;
@@ -297,6 +297,16 @@ impl Planner<'_> {
             let needs = graph.binaries.iter().flat_map(Binary::providers);
             let needs = needs.filter(|(_, provider)| **provider == Provider::Library(index));
             links.extend(needs.map(|(needed, _)| file_name(&needed.name, graph.os)));
+            // A user's program that links to it needs it by this name.
+            if graph.linked.values().any(|linked| *linked == index) {
+                links.extend(
+                    binary
+                        .code
+                        .own_name
+                        .iter()
+                        .map(|own| base_name(own).to_owned()),
+                );
+            }
         }
         links.retain(|link| link != name && graph.os != Os::Windows);
         let path = format!("{home}/{name}");

@@ -10,7 +10,7 @@ use crate::archive::{base_name, parent};
 use crate::bundle::binary::{Binary, Provider};
 use crate::bundle::edit::Relink;
 use crate::bundle::find::graph::Graph;
-use crate::loader::layout::{after_origin, is_in_root, way};
+use crate::loader::layout::{SCRIPTS, after_origin, is_in_root, way, without_root};
 use crate::loader::{Opened, file_name, push_new};
 
 /// A binary in one folder that can be its `$ORIGIN`.
@@ -153,6 +153,13 @@ impl Relinker<'_> {
             {
                 push_new(&mut ways, way);
             }
+            // With `--link-mode symlink`, uv runs a script from its cache, where the wheel lies as it is packed.
+            if matches!(provider, Provider::Library(_))
+                && place.folder() == SCRIPTS
+                && self.graph.os == Os::Linux
+            {
+                push_new(&mut ways, format!("$ORIGIN/../data/{}", without_root(home)));
+            }
         }
         ways.sort_by_key(|way| way.matches("/..").count());
         ways
@@ -193,6 +200,26 @@ impl Relinker<'_> {
         }
     }
 
+    /// Returns ways to the plugins that a relative run path leads to from another name of the binary, for the sites from which it leads to none.
+    fn ways_of_original(&self, sites: &[Site], run_path: &str) -> Vec<String> {
+        let graph = self.graph;
+        let has_binaries = |folder: &String| graph.folders.contains(folder);
+        let mut ways = Vec::new();
+        for Site { place, .. } in sites {
+            let own = place
+                .expand(run_path)
+                .and_then(|it| graph.tree.resolve(&it));
+            if !own.as_ref().is_some_and(has_binaries) {
+                let folders = graph
+                    .expand_everywhere(place, run_path)
+                    .into_iter()
+                    .filter(has_binaries);
+                ways.extend(folders.filter_map(|to| way(self.origin(), place.folder(), &to)));
+            }
+        }
+        ways
+    }
+
     /// Returns the run paths that still mean something on a user's machine. `dlopen` searches them too.
     fn kept_run_paths(&self, binary: &Binary, sites: &[Site], stays_in_place: bool) -> Vec<String> {
         let graph = self.graph;
@@ -210,6 +237,9 @@ impl Relinker<'_> {
                 if stays_in_place && (graph.layout.is_wheel() || folders.any(|it| is_in_root(&it)))
                 {
                     certain.push(run_path.clone());
+                }
+                if binary.loads_at_run_time && binary.is_member() {
+                    likely.extend(self.ways_of_original(sites, run_path));
                 }
             } else if graph.os == Os::MacOs && run_path.starts_with("/usr/lib") {
                 certain.push(run_path.clone());

@@ -184,7 +184,7 @@ impl<'a> Windows<'a> {
             && !(search.folders.is_empty() && search.preloaded.is_empty())
         {
             plan.warnings.push(format!(
-                "`{label}` is in no folder with an `__init__.py` of the wheel's own, so Windows cannot be told where its delay-loaded DLLs and those of other wheels are"
+                "`{label}` is in no folder with an `__init__.py` of the wheel's own, so Windows cannot be told where the DLLs are that it loads on demand or from other wheels"
             ));
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! A machine's `include` folder also has the headers of the C library and of all else that is installed. So a header
 //! is taken from there only if it goes by a library's name, as `yaml.h` and `fmt/core.h` do, or lies with one that does.
+//! A folder such as `fmt/` is copied whole, so that users never get a part of it from another version.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::Read;
@@ -14,7 +15,7 @@ use super::names::stands_for;
 use crate::archive::{Container, Kind, base_name, parent};
 use crate::bundle::error::Error;
 use crate::bundle::find::finder::Finder;
-use crate::bundle::machine::{Found, Lookup};
+use crate::bundle::machine::{Found, Lookup, Machine};
 use crate::facts::Facts;
 use crate::loader::layout::{Layout, ROOT, is_below};
 use crate::loader::push_new;
@@ -23,6 +24,20 @@ use crate::loader::push_new;
 const MAX_HEADERS: usize = 5000;
 /// No more of one is searched for `#include`.
 const MAX_HEADER_BYTES: u64 = 16 << 20;
+
+/// How the names of the C library's and the system's headers start, up to the first `/` or `.`.
+const SYSTEM_FAMILIES: &str = "aio alloca argp arpa asm assert bits byteswap complex cpio ctype dirent dlfcn elf endian err errno error \
+    execinfo fcntl features fenv float fnmatch ftw getopt glob gnu grp iconv ifaddrs inttypes langinfo libgen libintl limits link linux \
+    locale malloc math memory mntent mqueue net netdb netinet nl_types paths poll pthread pty pwd regex resolv sched search semaphore \
+    setjmp signal spawn stdarg stddef stdint stdio stdlib string strings sys syscall sysexits syslog tar termios tgmath threads time \
+    uchar ucontext unistd utime utmp values wchar wctype";
+
+#[derive(Default)]
+pub(super) struct Headers {
+    pub(super) copied: Vec<Header>,
+    /// The names of other libraries' headers that the archive's own include, and that the machine has.
+    pub(super) left: BTreeSet<String>,
+}
 
 pub(crate) struct Header {
     /// Its installed path.
@@ -121,11 +136,11 @@ pub(super) fn find(
     layout: &Layout,
     places: &Places,
     finder: &mut Finder,
-) -> Result<Vec<Header>, Error> {
+) -> Result<Headers, Error> {
     let installed = facts.members().map(|member| layout.installed(&member.name));
-    let mut existing: HashSet<String> = installed.filter(|path| root_of(path).is_some()).collect();
+    let existing: HashSet<String> = installed.filter(|path| root_of(path).is_some()).collect();
     if places.names.is_empty() || existing.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Headers::default());
     }
     // The archive's headers may be found from any of their folders.
     let endings = existing.iter().flat_map(|path| {
@@ -152,39 +167,114 @@ pub(super) fn find(
             .map(|(root, include)| places.wanted(root, include, None)),
     );
 
-    let mut headers = Vec::new();
-    while !wanted.is_empty() && headers.len() < MAX_HEADERS {
+    let mut copier = Copier {
+        places,
+        existing,
+        copied: Vec::new(),
+        listed: HashSet::new(),
+    };
+    while !wanted.is_empty() && copier.copied.len() < MAX_HEADERS {
+        wanted = copier.copy(wanted, finder)?;
+    }
+
+    let is_left = |(root, include): &&(String, Include)| {
+        !copier
+            .existing
+            .contains(&format!("{root}/{}", include.name))
+            && SYSTEM_FAMILIES
+                .split_whitespace()
+                .all(|it| it != family_of(&include.name))
+    };
+    let others = Vec::from_iter(includes.iter().filter(is_left).map(|(_, it)| &it.name));
+    let lookups = Vec::from_iter(
+        others
+            .iter()
+            .map(|name| Lookup::in_each(&places.shared, name)),
+    );
+    let found = others.into_iter().zip(finder.first_of_each(&lookups)?);
+    Ok(Headers {
+        left: found
+            .filter_map(|(name, found)| found.map(|_| name.clone()))
+            .collect(),
+        copied: copier.copied,
+    })
+}
+
+struct Copier<'a> {
+    places: &'a Places,
+    /// The installed paths of the archive's headers and of the copies.
+    existing: HashSet<String>,
+    copied: Vec<Header>,
+    /// The machine's folders whose files have been listed.
+    listed: HashSet<String>,
+}
+
+impl Copier<'_> {
+    /// Takes the headers that the machine has, and returns those that they lead to.
+    fn copy(&mut self, mut wanted: Vec<Wanted>, finder: &mut Finder) -> Result<Vec<Wanted>, Error> {
         wanted.retain(|it| {
             it.candidates
                 .iter()
-                .all(|(_, path)| !existing.contains(path))
+                .all(|(_, path)| !self.existing.contains(path))
         });
-        let lookups = Vec::from_iter(
-            wanted
-                .iter()
-                .map(|it| Vec::from_iter(it.candidates.iter().map(|(lookup, _)| lookup.clone()))),
-        );
-        let found = finder.first_of_each(&lookups)?;
-        for (Wanted { root, candidates }, found) in
-            std::mem::take(&mut wanted).into_iter().zip(found)
-        {
+        wanted.truncate(MAX_HEADERS);
+        let lookups_of =
+            |it: &Wanted| Vec::from_iter(it.candidates.iter().map(|(lookup, _)| lookup.clone()));
+        let found = finder.first_of_each(&Vec::from_iter(wanted.iter().map(lookups_of)))?;
+        let mut next = Vec::new();
+        for (Wanted { root, candidates }, found) in wanted.into_iter().zip(found) {
             let Some((lookup, found)) = found else {
                 continue;
             };
-            let mut candidates = candidates.into_iter();
-            let Some((_, path)) =
-                candidates.find(|(other, path)| *other == lookup && existing.insert(path.clone()))
+            let path = candidates.into_iter().find(|(other, _)| *other == lookup);
+            let Some((_, path)) = path.filter(|(_, path)| self.existing.insert(path.clone()))
             else {
                 continue;
             };
             let header = Header { path, root, found };
             for include in includes_in(fs_err::File::open(&header.found.local)?)? {
-                wanted.push(places.wanted(&header.root, &include, Some(&header)));
+                next.push(self.places.wanted(&header.root, &include, Some(&header)));
             }
-            headers.push(header);
+            next.extend(self.rest_of_folder(&header, &lookup, finder.machine())?);
+            self.copied.push(header);
         }
+        Ok(next)
     }
-    Ok(headers)
+
+    /// Returns all the headers of `fmt/` when the first of them is copied. A Windows machine cannot be asked for those.
+    fn rest_of_folder(
+        &mut self,
+        header: &Header,
+        lookup: &Lookup,
+        machine: &dyn Machine,
+    ) -> Result<Vec<Wanted>, Error> {
+        let is_from_root = header.path == format!("{}/{}", header.root, lookup.name);
+        let Some((folder, _)) = lookup.name.split_once('/').filter(|_| is_from_root) else {
+            return Ok(Vec::new());
+        };
+        if machine.is_windows() || !self.listed.insert(format!("{}/{folder}", lookup.folder)) {
+            return Ok(Vec::new());
+        }
+        let names = machine.shell(
+            r#"cd "$1" && find -L "./$2" -type f | sort"#,
+            &[&lookup.folder, folder],
+        )?;
+        let wanted = |name: &str| Wanted {
+            root: header.root.clone(),
+            candidates: vec![(
+                Lookup {
+                    name: name.to_owned(),
+                    ..lookup.clone()
+                },
+                format!("{}/{name}", header.root),
+            )],
+        };
+        Ok(names
+            .lines()
+            .filter_map(|name| name.strip_prefix("./"))
+            .map(wanted)
+            .collect())
+    }
 }
 
 impl Places {

@@ -42,8 +42,12 @@ pub(super) fn simplified(name: &str) -> String {
 pub(super) fn stands_for(name: &str, link_name: &str) -> bool {
     let library = simplified(link_name);
     let last = name.rsplit("::").next().unwrap_or(name);
-    let is_openssl = simplified(name) == "openssl" && ["ssl", "crypto"].contains(&library.as_str());
-    !library.is_empty() && (is_openssl || [name, last].iter().any(|it| simplified(it) == library))
+    let has_library = match simplified(name).as_str() {
+        "openssl" => ["ssl", "crypto"].contains(&library.as_str()),
+        "icu" | "unicode" => library.starts_with("icu"),
+        _ => false,
+    };
+    !library.is_empty() && (has_library || [name, last].iter().any(|it| simplified(it) == library))
 }
 
 #[cfg(test)]

@@ -66,7 +66,21 @@ impl<'a> Needs<'a> {
             finder.follow_needs(graph)?;
         }
         let places = needs.header_places(graph);
-        needs.headers = headers::find(container, facts, graph.layout, &places, finder)?;
+        let mut headers = headers::find(container, facts, graph.layout, &places, finder)?;
+        headers
+            .left
+            .retain(|name| !graph.request.expected.require.declares(name));
+        if let Some(first) = headers.left.first() {
+            let others = match headers.left.len() - 1 {
+                0 => String::new(),
+                count => format!(" and {count} more"),
+            };
+            graph.warnings.push(format!(
+                "the archive's headers include `{first}`{others}, which go by the name of no bundled library and are not copied; \
+                 install them into the archive, or name them with `--external` (`require.external`) if users do without them or have them"
+            ));
+        }
+        needs.headers = headers.copied;
         Ok(needs)
     }
 

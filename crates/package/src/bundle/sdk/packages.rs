@@ -102,7 +102,7 @@ pub(super) fn with_optional_packages(
     let from_here = |to: &str| way("${CMAKE_CURRENT_LIST_DIR}", parent(&path), to);
     let mut edits = Vec::new();
     for call in file.find_calls() {
-        if !needs.sdk.has_cmake_package(call.package)
+        if !needs.sdk.satisfies(&call)
             && !supplies
                 .graph
                 .request
@@ -136,8 +136,6 @@ fn optional_call(
     supplies: &Supplies,
     from_here: &dyn Fn(&str) -> Option<String>,
 ) -> Option<String> {
-    static REQUIRED: LazyLock<Regex> =
-        LazyLock::new(|| regex(r"[ \t\r\n]+(REQUIRED|QUIET)(?-u:\b)"));
     let of_platform = |name: &str| {
         let name = simplified(name.rsplit("::").next()?);
         supplies.is_platforms(&name).then_some(name)
@@ -150,7 +148,7 @@ fn optional_call(
         copy.and_then(|(_, to)| from_here(to))
             .or_else(|| of_platform(target))
     };
-    let targets = needs.sdk.targets_from(call.package);
+    let targets = needs.sdk.targets_from(call);
     let mut loaded = supplies
         .graph
         .libraries()
@@ -158,26 +156,15 @@ fn optional_call(
     if targets.is_empty() && !loaded.any(|name| stands_for(call.package, name)) {
         library_for(call.package)?;
     }
-    // With `REQUIRED`, the word `COMPONENTS` may be left out.
-    let has_bare_components = call
-        .arguments
-        .split_once("REQUIRED")
-        .is_some_and(|(_, rest)| {
-            rest.split_whitespace()
-                .next()
-                .is_some_and(|word| word.contains(char::is_lowercase))
-        });
-    let arguments = REQUIRED.replace_all(
-        call.arguments,
-        if has_bare_components {
-            " COMPONENTS"
-        } else {
-            ""
-        },
-    );
-    let mut lines = vec![format!("find_package({}{arguments} QUIET)", call.package)];
+    let mut lines = vec![without_requiring(call)];
     for target in targets {
-        let mut properties = format!("INTERFACE_LINK_LIBRARIES \"{}\"", library_for(target)?);
+        // A package's libraries that need each other, as OpenSSL's do, come with one target.
+        let companions = supplies
+            .needed_by(|name| stands_for(target, name))
+            .filter(|name| stands_for(call.package, name));
+        let libraries = std::iter::once(target).chain(companions).map(library_for);
+        let libraries = libraries.collect::<Option<Vec<_>>>()?.join(";");
+        let mut properties = format!("INTERFACE_LINK_LIBRARIES \"{libraries}\"");
         if let Some(folder) = supplies.headers.and_then(from_here) {
             properties = format!("{properties} INTERFACE_INCLUDE_DIRECTORIES \"{folder}\"");
         }
@@ -192,4 +179,35 @@ fn optional_call(
         ]);
     }
     Some(lines.join(&format!("\n{}", call.indent)))
+}
+
+fn without_requiring(call: &FindCall) -> String {
+    static REQUIRED: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"[ \t\r\n]+(REQUIRED|QUIET)(?-u:\b)"));
+    let FindCall {
+        command,
+        package,
+        arguments,
+        ..
+    } = call;
+    if call.asks_pkg_config() {
+        return format!(
+            "{command}({package} QUIET{})",
+            REQUIRED.replace_all(arguments, "")
+        );
+    }
+    // After `REQUIRED`, the word `COMPONENTS` may be left out.
+    let next_word = arguments
+        .split_once("REQUIRED")
+        .and_then(|(_, rest)| rest.split_whitespace().next());
+    let has_bare_components = next_word.is_some_and(|word| word.contains(char::is_lowercase));
+    let arguments = REQUIRED.replace_all(
+        arguments,
+        if has_bare_components {
+            " COMPONENTS"
+        } else {
+            ""
+        },
+    );
+    format!("find_package({package}{arguments} QUIET)")
 }

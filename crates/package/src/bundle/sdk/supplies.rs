@@ -93,6 +93,22 @@ impl<'a> Supplies<'a> {
         }
     }
 
+    /// Returns the link names of the bundled libraries that those with such a link name need directly.
+    pub(super) fn needed_by(
+        &self,
+        is_named_so: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = &str> {
+        let linked = self
+            .graph
+            .linked
+            .iter()
+            .filter(move |(name, _)| is_named_so(name));
+        let needs = linked.flat_map(|(_, index)| &self.graph.binaries[*index].needs);
+        let names =
+            needs.filter_map(|need| link_name_of(&self.graph.binaries[need.provider.binary()?]));
+        names.filter(|name| self.added.contains_key(name))
+    }
+
     pub(super) fn is_platforms(&self, link_name: &str) -> bool {
         audit::is_platforms_link_name(link_name, self.graph.platform)
     }

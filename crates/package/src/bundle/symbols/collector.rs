@@ -34,6 +34,7 @@ impl Collector<'_, '_> {
     pub(crate) fn collect(mut self, subjects: &[Subject], os: Os) -> Result<Vec<DebugFile>, Error> {
         self.working
             .unpack(subjects.iter().map(|subject| subject.member.as_str()))?;
+        let earlier_warnings = self.warnings.len();
         let (found, advice) = match os {
             Os::Linux => (
                 ElfCollector::new(self.working, self.machine, self.folders, self.warnings)
@@ -49,7 +50,7 @@ impl Collector<'_, '_> {
                 "run `dsymutil`, and name the dSYMs' folder with `--search` or `symbols.search`",
             ),
         };
-        if found.is_empty() && !subjects.is_empty() {
+        if found.is_empty() && !subjects.is_empty() && self.warnings.len() == earlier_warnings {
             self.warnings.push(format!(
                 "no debug information was found for `{}`; {advice}",
                 self.working.facts.file_name

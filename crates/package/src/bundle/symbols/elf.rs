@@ -7,7 +7,7 @@ use nightwheel_core::Key;
 
 use super::candidates::{Subject, candidates};
 use crate::archive::{base_name, is_absolute, parent};
-use crate::bundle::edit::{self, DebugLinks, Patched, Split, dwarf_digest};
+use crate::bundle::edit::{self, DebugLinks, Patched, Split, code_digest, dwarf_digest};
 use crate::bundle::error::Error;
 use crate::bundle::machine::{Lookup, Machine};
 use crate::bundle::working_copy::WorkingCopy;
@@ -62,9 +62,13 @@ impl<'a, 'd> ElfCollector<'a, 'd> {
     pub(super) fn collect(mut self, subjects: &[Subject]) -> Result<BTreeMap<Key, Patched>, Error> {
         let mut all = Vec::new();
         let mut stripped_before = Vec::new();
+        let mut by_id = BTreeMap::<Vec<u8>, Vec<&Subject>>::new();
         for subject in subjects {
             let content = &self.working.file(&subject.member)?.content;
             let links = DebugLinks::read(content).map_err(Error::editing(&subject.member))?;
+            if let Some(build_id) = &links.build_id {
+                by_id.entry(build_id.clone()).or_default().push(subject);
+            }
             if links.has_dwarf {
                 all.extend(self.split(subject, links)?);
             } else if let Some(build_id) = links.build_id {
@@ -72,7 +76,9 @@ impl<'a, 'd> ElfCollector<'a, 'd> {
             }
         }
         all.extend(self.find_debug_files(stripped_before)?);
-        let all = self.without_shared_ids(all)?;
+        for (build_id, subjects) in by_id.iter().filter(|(_, subjects)| subjects.len() > 1) {
+            self.check_shared_id(build_id, subjects, &mut all)?;
+        }
         self.find_shared_files(&all)?;
         self.find_packages(&all)?;
         for information in all {
@@ -206,41 +212,37 @@ impl<'a, 'd> ElfCollector<'a, 'd> {
         Ok(found)
     }
 
-    /// Leaves out the information of different binaries that have one build id. A debugger could not tell them apart.
-    fn without_shared_ids<'s>(
+    /// Takes the information for a build id out of `all` if the binaries that share that id differ. A debugger could not tell them apart.
+    fn check_shared_id(
         &mut self,
-        all: Vec<Information<'s>>,
-    ) -> Result<Vec<Information<'s>>, Error> {
-        let mut by_id: BTreeMap<Vec<u8>, Vec<Information>> = BTreeMap::new();
-        for information in all {
-            by_id
-                .entry(information.build_id.clone())
-                .or_default()
-                .push(information);
+        build_id: &[u8],
+        subjects: &[&Subject],
+        all: &mut Vec<Information>,
+    ) -> Result<(), Error> {
+        let (mut codes, mut descriptions) = (HashSet::new(), HashSet::new());
+        for Information {
+            subject,
+            debug_file,
+            ..
+        } in all.iter().filter(|it| it.build_id == build_id)
+        {
+            descriptions.insert(dwarf_digest(debug_file).map_err(Error::editing(&subject.member))?);
         }
-        let mut kept = Vec::new();
-        for (build_id, group) in by_id {
-            let mut digests = HashSet::new();
-            for Information {
-                subject,
-                debug_file,
-                ..
-            } in group.iter().filter(|_| group.len() > 1)
-            {
-                digests.insert(dwarf_digest(debug_file).map_err(Error::editing(&subject.member))?);
-            }
-            if digests.len() <= 1 {
-                kept.extend(group);
-                continue;
-            }
-            let members = Vec::from_iter(group.iter().map(|it| it.subject.member.as_str()));
+        for Subject { member, .. } in subjects.iter().filter(|_| !descriptions.is_empty()) {
+            codes.insert(
+                code_digest(&self.working.file(member)?.content).map_err(Error::editing(member))?,
+            );
+        }
+        if codes.len() > 1 || descriptions.len() > 1 {
+            all.retain(|it| it.build_id != build_id);
+            let members = Vec::from_iter(subjects.iter().map(|it| it.member.as_str()));
             self.warnings.push(format!(
                 "`{}` differ but all have the build id {}, so their debug information stays where it is; link them with `-Wl,--build-id=sha1`",
                 members.join("`, `"),
                 hex::encode(build_id)
             ));
         }
-        Ok(kept)
+        Ok(())
     }
 
     /// Finds the files into which `dwz -m` has moved what several binaries had in common. Debuggers ask for them by their own build ids.

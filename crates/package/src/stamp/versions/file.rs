@@ -257,6 +257,11 @@ mod tests {
             ("a.py", "version_info = 1, 0, 0", "version_info = 2, 1, 0"),
             (
                 "a.py",
+                "__version__ = '1.0'\nMAJOR, MINOR = 1, 0\nparts = tuple(map(int, __version__.split('.')))",
+                "__version__ = '2.1'\nMAJOR, MINOR = 2, 1\nparts = tuple(map(int, __version__.split('.')))",
+            ),
+            (
+                "a.py",
                 "VERSION = (1, 0, 0, 'final', 0)",
                 "VERSION = (2, 1, 0, 'rc', 3)",
             ),

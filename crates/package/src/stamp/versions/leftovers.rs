@@ -6,12 +6,12 @@ use std::io::{self, Read};
 use aho_corasick::AhoCorasick;
 use nightwheel_core::{Version, date_in};
 
-use super::forms::Form;
+use super::forms::{Form, pattern};
 use super::ownership::survey;
 use super::rewriter::Rewriter;
 use super::source::Owner;
 use super::spelling::numbers_of;
-use super::subject::is_vendored;
+use super::subject::{is_small_file, is_vendored};
 use crate::archive::{Member, base_name};
 use crate::facts::Contents;
 use crate::stamp::build_info::{DESCRIPTION_FILE, is_written_by_stamping};
@@ -78,9 +78,8 @@ pub(crate) fn members_with_old_version(
     }
     let entries = subject.facts.entries.iter();
     let compiled = entries.filter(|it| {
-        let extension = it.member.name.rsplit('.').next();
-        let is_header = matches!(extension, Some("h" | "hh" | "hpp" | "hxx"));
-        (is_header || matches!(it.contents, Contents::Binary(_))) && !is_vendored(&it.member.name)
+        (is_header(&it.member) || matches!(it.contents, Contents::Binary(_)))
+            && !is_vendored(&it.member.name)
     });
     let compiled = HashSet::<&str>::from_iter(compiled.map(|it| it.member.name.as_str()));
 
@@ -96,13 +95,39 @@ pub(crate) fn members_with_old_version(
             Ok(None)
         } else if let Some(found) = dates.find(member, below_top.as_bytes())? {
             Ok(Some(found))
+        } else if is_compiled && is_header(member) && is_small_file(member) {
+            let text = rewriter.read(member, content.reader)?;
+            let in_parts = version_in_macros(&text)
+                .map(|it| format!(" {it} "))
+                .unwrap_or_default();
+            finder.find(member, text.as_slice().chain(in_parts.as_bytes()))
         } else if rewriter.applies_to(member) {
             finder.find(member, &rewriter.read(member, content.reader)?[..])
         } else {
             finder.find(member, content.reader)
         }
     })?;
-    Ok(members.into_iter().filter_map(|(_, it)| it).collect())
+    let found = members.into_iter().filter_map(|(member, old)| {
+        let member = subject.path_of(&member).to_owned();
+        Some(OldVersion { member, ..old? })
+    });
+    Ok(found.collect())
+}
+
+fn is_header(member: &Member) -> bool {
+    matches!(
+        member.name.rsplit('.').next(),
+        Some("h" | "hh" | "hpp" | "hxx")
+    )
+}
+
+/// Returns `1.2.0` for a header that defines `X_MAJOR` as 1, `X_MINOR` as 2 and `X_PATCH` as 0.
+fn version_in_macros(header: &[u8]) -> Option<String> {
+    pattern!(
+        PARTS = r"(?s)MAJOR\w*[ \t(=]+(\d+).{1,400}?MINOR\w*[ \t(=]+(\d+).{1,400}?(?:PATCH|MICRO|RELEASE)\w*[ \t(=]+(\d+)"
+    );
+    let (_, numbers) = PARTS.captures(header)?.extract::<3>();
+    String::from_utf8(numbers.join(&b'.')).ok()
 }
 
 /// Returns what shows that a member holds the package's own version, if the stamped one has no such part.

@@ -11,7 +11,7 @@ use super::names::Likeness;
 use super::source::{Owner, Source};
 use super::spelling::numbers_of;
 use super::subject::{Subject, is_vendored};
-use crate::archive::Member;
+use crate::archive::{Member, parent};
 use crate::stamp::error::Error;
 
 /// The top folders of a source whose versions are samples.
@@ -119,7 +119,7 @@ impl<'a> Judge<'a> {
     fn new(subject: &'a Subject<'a>, layout: &Layout, sources: &'a [Source]) -> Self {
         let principals = sources.iter().filter_map(|source| {
             let statement = source.stated.statement.as_ref()?;
-            (source.name.is_some() && statement.role != Role::Uncertain)
+            (source.name.is_some() && statement.role.is_certain())
                 .then(|| (source, statement, relation_of(subject, statement)))
         });
         Self {
@@ -140,13 +140,25 @@ impl<'a> Judge<'a> {
             | (Relation::Built, Likeness::Same | Likeness::Related)
             | (Relation::Previous, Likeness::Same) => Owner::Package,
             (Relation::Built, _) if self.is_sole_candidate(source, role) => Owner::Package,
-            _ if role == Role::Uncertain => Owner::Other,
+            (Relation::Built, _) if role == Role::VersionTuple && self.is_beside_own(source) => {
+                Owner::Package
+            }
+            _ if !role.is_certain() => Owner::Other,
             (_, Likeness::Same) if role == Role::Module => Owner::Package,
             // A binding may well be named after the library that it carries.
             (Relation::Built, _) | (_, Likeness::Same | Likeness::Related) => Owner::Unknown,
             _ if source.name.is_some() && self.lacks_own_statement(role) => Owner::Unknown,
             _ => Owner::Other,
         }
+    }
+
+    /// Whether a module is in the folder of one that is named after the project and has its version.
+    fn is_beside_own(&self, source: &Source) -> bool {
+        let mut own = self
+            .principals
+            .iter()
+            .filter(|(other, ..)| other.is_named_after(self.subject));
+        own.any(|(other, ..)| parent(&other.path) == parent(&source.path))
     }
 
     /// A name that another file states the nightly version for is as good as the project's.
@@ -167,7 +179,7 @@ impl<'a> Judge<'a> {
                     || (*relation == Relation::Built
                         && other.name.as_deref().is_some_and(is_unrelated)))
         };
-        let is_plausible = role != Role::Uncertain
+        let is_plausible = role.is_certain()
             || (self.subject.kind == FileKind::Wheel && !self.has_namesake_module);
         source.name.is_some() && is_plausible && !self.principals.iter().any(is_rival)
     }

@@ -48,10 +48,11 @@ pub(super) fn read(source: &[u8], is_expected: &dyn Fn(&Version) -> bool) -> Sta
     }
     let (mut assignments, mut imported, mut is_appended_to) = (Vec::new(), None, false);
     for statement in python::statements(source) {
-        imported = imported.or_else(|| module_imported_from(&statement.tokens));
+        imported = imported.or_else(|| origin_of_import(&statement.tokens));
         is_appended_to |= !statement.is_indented
             && matches!(&statement.tokens[..], [name, plus, ..] if name.is(DUNDER) && plus.is("+"));
         assignments.extend(Assignment::of(&statement));
+        assignments.extend(Assignment::unpacked(&statement));
     }
     let mut mentions = Vec::from_iter(assignments.iter().filter_map(Assignment::mention));
     mentions.extend(separate_numbers(&assignments));
@@ -65,19 +66,27 @@ pub(super) fn read(source: &[u8], is_expected: &dyn Fn(&Version) -> bool) -> Sta
             || is_expected(it)
     };
     mentions.retain(agrees);
+    if splits_into_numbers(source) {
+        let slots = mentions.iter_mut().flat_map(|it| &mut it.slots);
+        for slot in slots.filter(|it| it.spelling == Spelling::Full) {
+            slot.spelling = Spelling::Numeric;
+        }
+    }
 
     let is_dunder = |it: &&Assignment| it.names.iter().any(|name| name == DUNDER);
     let expression = (assignments.iter().filter(is_dunder)).rfind(|it| it.mention().is_none());
     let has_literal = mentions.iter().any(|it| it.kind == MentionKind::Dunder);
     let computed = match expression {
         Some(assignment) => Some(assignment.origin(source)),
-        None => imported.map(Computed::Module),
+        None => imported,
     };
     let has_other_inputs = expression.is_some_and(|it| it.uses_other(&assignments, &mentions));
     let is_fixed = is_appended_to || (has_other_inputs && computed == Some(Computed::Expression));
     let statement = mentions.first().map(|first| Statement {
         role: if has_literal || is_fixed {
             Role::Module
+        } else if first.kind == MentionKind::VersionTuple {
+            Role::VersionTuple
         } else {
             Role::Uncertain
         },
@@ -94,13 +103,29 @@ pub(super) fn read(source: &[u8], is_expected: &dyn Fn(&Version) -> bool) -> Sta
     }
 }
 
-/// Returns `core` for `from pkg.core import __version__`.
-fn module_imported_from(tokens: &[Token]) -> Option<String> {
+/// Says where `__version__` comes from, if this statement imports it: the module `core` for `from pkg.core import __version__`.
+fn origin_of_import(tokens: &[Token]) -> Option<Computed> {
     let import = tokens.iter().position(|it| it.is("import"))?;
     let (module, names) = tokens.split_at(import);
-    let is_renamed = |index: usize| names.get(index + 1).is_some_and(|next| next.is("as"));
-    let has_dunder = (0..names.len()).any(|index| names[index].is(DUNDER) && !is_renamed(index));
-    (module.first()?.is("from") && has_dunder).then(|| lossy(module[import - 1].text))
+    let is_as = |index: usize| names.get(index).is_some_and(|it| it.is("as"));
+    let at = (1..names.len()).find(|index| names[*index].is(DUNDER) && !is_as(index + 1))?;
+    let has_other_name = is_as(at - 1) && !names[at - 2].is(DUNDER);
+    module.first()?.is("from").then(|| {
+        if has_other_name {
+            Computed::Expression
+        } else {
+            Computed::Module(lossy(module[import - 1].text))
+        }
+    })
+}
+
+/// Whether the module turns each part of its version into a number, so that a `dev` there would fail its import.
+fn splits_into_numbers(source: &[u8]) -> bool {
+    pattern!(SPLIT = r#"^[^#\r\n]*\bint\b[^#\r\n]*(?i:version)_*\.split\(["']\.["']\)[^\r\n]*"#);
+    pattern!(GUARD = r"\)\s*\[|\bif\b");
+    SPLIT
+        .find_iter(source)
+        .any(|line| !GUARD.is_match(line.as_bytes()))
 }
 
 impl Mention {
@@ -130,6 +155,30 @@ impl<'a> Assignment<'a> {
             value: value.to_vec(),
             is_indented: statement.is_indented,
         })
+    }
+
+    /// Returns an assignment for each name of `a, b = 1, 2`.
+    fn unpacked(statement: &python::Statement<'a>) -> Vec<Self> {
+        let Some(equals) = statement.tokens.iter().position(|it| it.is("=")) else {
+            return Vec::new();
+        };
+        let items = |tokens: &[Token<'a>]| {
+            let items = tokens
+                .iter()
+                .filter(|it| ![",", "(", ")"].iter().any(|sign| it.is(sign)));
+            Vec::from_iter(items.copied())
+        };
+        let (left, right) = statement.tokens.split_at(equals);
+        let (names, values) = (items(left), items(&right[1..]));
+        if !left.iter().any(|it| it.is(",")) || names.len() != values.len() {
+            return Vec::new();
+        }
+        let assignment = |(name, value): (Token, Token<'a>)| Self {
+            names: vec![lossy(name.text)],
+            value: vec![value],
+            is_indented: statement.is_indented,
+        };
+        names.into_iter().zip(values).map(assignment).collect()
     }
 
     fn mention(&self) -> Option<Mention> {

@@ -32,8 +32,17 @@ pub(crate) enum Role {
     Module,
     /// pkg-config, or CMake's `find_package`.
     Library,
+    /// Python's users, as `version_info`, in a module that has no `__version__`.
+    VersionTuple,
     /// Perhaps nobody: a `VERSION` may be that of a protocol or a file format.
     Uncertain,
+}
+
+impl Role {
+    /// Whether the statement is surely the version of the code that it is in.
+    pub(crate) fn is_certain(self) -> bool {
+        matches!(self, Self::Module | Self::Library)
+    }
 }
 
 #[derive(Debug)]
