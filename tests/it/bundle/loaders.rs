@@ -271,3 +271,19 @@ fn tools_the_parts_of_glib_are_bundled_together_or_not_at_all() {
         assert_eq!(bundled(&output), expected);
     }
 }
+
+#[test]
+fn tools_patchelf_can_still_change_a_bundled_program() {
+    need!("cc", "patchelf");
+    let project = compile(&format!(
+        "{CHAIN}
+        mkdir -p sdk/bin
+        echo 'int main() {{ return a(); }}' | cc -w -no-pie -xc - -xnone -o sdk/bin/tool deps/liba.so.1 -Wl,-rpath-link,deps"
+    ));
+    project.sh("
+        nightwheel bundle --search deps sdk; rm -r sdk deps; tar -xf wheelhouse/*
+        mv sdk/lib 'a folder with a longer name'
+        patchelf --set-rpath \"$PWD/a folder with a longer name\" sdk/bin/tool
+    ");
+    project.try_sh("sdk/bin/tool").exits(41);
+}

@@ -160,3 +160,50 @@ fn tools_a_static_sdk_gets_the_shared_libraries_that_only_its_users_link_to() {
     ");
     project.try_sh("LD_LIBRARY_PATH=sdk/lib ./user").exits(42);
 }
+
+#[test]
+fn tools_a_job_bundles_debians_openssl_with_all_of_its_headers() {
+    need!("cc", "cmake", "ninja", "/usr/include/openssl/sha.h");
+    let recipe = r#"
+        version = "1"
+        build.run = "cc -shared -fPIC m.c -lssl -o sdk/lib/libm1.so"
+
+        [[archive]]
+        dir = "sdk"
+        bundle = true
+    "#;
+    let project = Project::new("").recipe("m", recipe);
+    project.write(
+        "recipes/m/m.c",
+        "void *TLS_method(); int m() { return TLS_method() != 0; }",
+    );
+    project.write(
+        "recipes/m/sdk/include/m.h",
+        "#include <openssl/ssl.h>\nint m(void);",
+    );
+    project.write(
+        "recipes/m/sdk/lib/cmake/m/mConfig.cmake",
+        r#"find_package(OpenSSL REQUIRED)
+add_library(m::m INTERFACE IMPORTED)
+set_target_properties(m::m PROPERTIES INTERFACE_LINK_LIBRARIES "${CMAKE_CURRENT_LIST_DIR}/../../libm1.so;OpenSSL::SSL")"#,
+    );
+    project.write(
+        "user/main.c",
+        "#include <m.h>\n#include <openssl/cms.h>\nint main() { return m() + (OpenSSL_version_num() == OPENSSL_VERSION_NUMBER); }",
+    );
+    project.write(
+        "user/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.20)\nproject(user C)\nfind_package(m REQUIRED)\n\
+         add_executable(user main.c)\ntarget_link_libraries(user m::m)",
+    );
+    project
+        .sh("
+            nightwheel build; mkdir sdk; tar -C sdk --strip-components 1 -xf dist/*.gz
+            cmake -GNinja -S user -B build -DCMAKE_PREFIX_PATH=$PWD/sdk -DCMAKE_DISABLE_FIND_PACKAGE_OpenSSL=ON
+            ninja -C build; ninja -C build -t deps; ldd build/user
+        ")
+        .prints("sdk/include/openssl/cms.h")
+        .omits("/usr/include/openssl")
+        .omits("linux-gnu/libcrypto");
+    project.try_sh("build/user").exits(2);
+}

@@ -325,7 +325,11 @@ fn add_sbom(
     } else {
         Vec::new()
     };
-    let origins = Vec::from_iter(bundled.iter().map(|library| library.origin.as_str()));
+    // A package manager takes a while for each file, and there may be hundreds of headers.
+    let libraries = bundled
+        .iter()
+        .filter(|it| !without_root(&layout.installed(&it.member)).contains("include/"));
+    let origins = Vec::from_iter(libraries.map(|library| library.origin.as_str()));
     let owners = sbom::owners_of(&origins, machine)?;
     working.hash_changed_files()?;
     let mut components = Vec::new();

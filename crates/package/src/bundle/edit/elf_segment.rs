@@ -323,6 +323,14 @@ impl NewSegment {
         }
         file.pad_to(self.offset);
         file.append(self.contents);
+        // patchelf cannot change a program that is not position-independent if a table of the loader's is its last section.
+        let is_fixed = elf.header.e_type == elf::ET_EXEC;
+        let names = elf.sections.get_mut(elf.layout.shstrtab_index as usize);
+        if let Some(names) = names.filter(|it| is_fixed && has_bytes(it)) {
+            let bytes = file.slice(names.sh_offset, names.sh_size)?;
+            names.sh_offset = file.len();
+            file.append(bytes);
+        }
         elf.write_headers(file)
     }
 }

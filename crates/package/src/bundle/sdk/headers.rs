@@ -256,7 +256,7 @@ impl Copier<'_> {
             return Ok(Vec::new());
         }
         let names = machine.shell(
-            r#"cd "$1" && find -L "./$2" -type f | sort"#,
+            r#"CDPATH= cd -P "$1" && find -L "./$2" -type f | sort"#,
             &[&lookup.folder, folder],
         )?;
         let wanted = |name: &str| Wanted {
