@@ -6,6 +6,7 @@
 
 pub(crate) mod finder;
 pub(crate) mod graph;
+mod members;
 pub(crate) mod search;
 pub(crate) mod suppliers;
 mod trial;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use nightwheel_core::{Os, OsVersion};
-use relative_path::RelativePath;
 
 use super::graph::Graph;
+use super::members::{nearest_member, provider_of, reachable_member};
 use super::search::{Answer, Answers, Question};
 use super::suppliers::{is_drivers_or_pythons, is_pythons};
 use crate::archive::{base_name, is_absolute, parent};
@@ -131,31 +131,11 @@ impl Trial<'_> {
                 && !matches!(known, Some(Provider::Member { .. } | Provider::Inherited))
             {
                 let is_member = self.graph.binaries[found.binary].is_member();
-                let own = is_member.then(|| self.reachable_member(process, *link));
+                let own = is_member.then(|| reachable_member(self.graph, process, *link));
                 let found = own.flatten().unwrap_or_else(|| found.clone());
-                let provider = self.provider_of(&found, &process.needed(*link).name);
+                let provider = provider_of(self.graph, &found, &process.needed(*link).name);
                 self.note(process, *link, provider);
             }
-        }
-    }
-
-    /// A member that was loaded already may have been opened by another name. The needed name is better, if it has that one too.
-    fn provider_of(&self, found: &Opened, needed: &str) -> Provider {
-        if !self.graph.binaries[found.binary].is_member() {
-            return Provider::Library(found.binary);
-        }
-        let os = self.graph.os;
-        let mut member = found.clone();
-        if key_of(&found.path, os) != key_of(needed, os) {
-            let alike = self.graph.tree.named(needed).filter(|(path, other)| {
-                other.code.sha256 == found.code.sha256 && key_of(path, os) == key_of(needed, os)
-            });
-            let nearest = alike.min_by_key(|(_, other)| other.folder() != found.folder());
-            member = nearest.map_or(member, |(_, other)| other);
-        }
-        Provider::Member {
-            index: member.binary,
-            path: member.path,
         }
     }
 
@@ -193,7 +173,7 @@ impl Trial<'_> {
         let binary = &self.graph.binaries[process.loaded[link.from].binary];
         let provider = match self.search(process, link, &binary.needs[link.need]) {
             Search::Found(found) => {
-                self.note(process, link, self.provider_of(&found, &needed.name));
+                self.note(process, link, provider_of(self.graph, &found, &needed.name));
                 return Some(found);
             }
             Search::Pending => return None,
@@ -212,7 +192,7 @@ impl Trial<'_> {
         let graph = self.graph;
         let name = &process.needed(link).name;
         let fits = |member: &Opened| graph.binaries[member.binary].has_arches(&need.arches);
-        if let Some(member) = self.reachable_member(process, link).filter(fits) {
+        if let Some(member) = reachable_member(self.graph, process, link).filter(fits) {
             return Search::Found(member);
         }
         if need.is_platforms && !self.is_bundled_all_the_same(process, name) {
@@ -235,7 +215,9 @@ impl Trial<'_> {
             return Search::Supplied(Provider::Outside);
         }
         // The machine's file of that name is most likely the same library, where the build left it.
-        if let Some(member) = self.nearest_member(name, &process.loaded[link.from].path, fits) {
+        if let Some(member) =
+            nearest_member(self.graph, name, &process.loaded[link.from].path, fits)
+        {
             return Search::Found(member);
         }
         let folders = graph.dependencies.folders_with(&file_name(name, graph.os));
@@ -284,70 +266,6 @@ impl Trial<'_> {
             || may_be_projects
             || (self.bundles_glib && GLIB_OF_PLATFORM.contains(&library))
             || self.is_included(library)
-    }
-
-    /// Returns the member that the loader's own search leads to, with absolute run paths taken for folders of the package.
-    fn reachable_member(&self, process: &Process, link: Link) -> Option<Opened> {
-        let graph = self.graph;
-        let name = &process.needed(link).name;
-        graph.tree.named(name).next()?;
-        if graph.os == Os::Windows {
-            let beside = format!("{}/{}", process.root().folder(), file_name(name, graph.os));
-            return graph.tree.open(&beside);
-        }
-        if is_absolute(name) {
-            let folder = graph
-                .folder_named(parent(name))
-                .or_else(|| graph.folder_like(parent(name)))?;
-            // macOS takes the libraries of these folders from its own cache.
-            let is_systems = graph.os == Os::MacOs && name.starts_with("/usr/lib/");
-            return graph
-                .tree
-                .open(&format!("{folder}/{}", base_name(name)))
-                .filter(|_| !is_systems);
-        }
-        let run_paths = || process.run_paths(link.from);
-        let certain = run_paths().filter_map(|(start, path)| match start.expand(path) {
-            Some(folder) if graph.binaries[start.binary].is_member() => Some(folder),
-            Some(folder) if folder.starts_with('/') => {
-                graph.folder_named(&format!("/{}", RelativePath::new(&folder).normalize()))
-            }
-            _ => graph.folder_named(path),
-        });
-        let of_original =
-            run_paths().flat_map(|(start, path)| graph.expand_everywhere(start, path));
-        let likely = run_paths().filter_map(|(_, path)| graph.folder_like(path));
-        graph.tree.search(
-            name,
-            process.start_of(name, link.from),
-            certain.chain(of_original).chain(likely),
-        )
-    }
-
-    /// Returns a member with the library's name that is nearest to `path`. A file of that name is better than one that only calls itself so.
-    fn nearest_member(
-        &self,
-        library: &str,
-        path: &str,
-        fits: impl Fn(&Opened) -> bool,
-    ) -> Option<Opened> {
-        let os = self.graph.os;
-        let members = self
-            .graph
-            .tree
-            .named(library)
-            .filter(|(_, member)| fits(member));
-        let nearest = members.min_by_key(|(own, _)| {
-            let pairs = parent(own).split('/').zip(path.split('/'));
-            let shared = pairs.take_while(|(a, b)| a == b).count();
-            let has_other_name = key_of(own, os) != key_of(library, os);
-            (
-                has_other_name,
-                std::cmp::Reverse(shared),
-                own.matches('/').count(),
-            )
-        });
-        nearest.map(|(_, member)| member)
     }
 
     /// Returns the folders of the machine that `$ORIGIN` may stand for.
@@ -460,10 +378,10 @@ impl Trial<'_> {
                 }
             }
         }
-        let member = self.nearest_member(&file, "", |_| file == name);
+        let member = nearest_member(self.graph, &file, "", |_| file == name);
         match member.map_or_else(|| self.ask(question, ""), Search::Found) {
             Search::Found(found) => {
-                let provider = self.provider_of(&found, &file);
+                let provider = provider_of(self.graph, &found, &file);
                 self.outcome.included.push((file, provider));
                 return Some(found);
             }
