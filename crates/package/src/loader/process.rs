@@ -1,5 +1,6 @@
 //! Loads one binary and all that it needs, breadth first.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -33,10 +34,21 @@ pub(crate) struct Link {
 pub(crate) struct Process {
     /// In the order of loading.
     pub(crate) loaded: Vec<Opened>,
-    /// Each need, with the binary that meets it.
-    pub(crate) links: Vec<(Link, Option<Opened>)>,
     /// For each loaded binary, the index of the one that first needed it.
     loaders: Vec<Option<usize>>,
+    /// The files that were opened again by another path.
+    reopened: Vec<Opened>,
+    /// What meets each need of each loaded binary. A large package has millions of these in all.
+    targets: Vec<Box<[Option<Target>]>>,
+    /// The needs that no loaded library met by its name.
+    searched: Vec<Link>,
+}
+
+/// An index among [`Process::loaded`] or [`Process::reopened`].
+#[derive(Clone, Copy)]
+enum Target {
+    Loaded(u32),
+    Reopened(u32),
 }
 
 impl Process {
@@ -44,46 +56,87 @@ impl Process {
     pub(crate) fn load(root: Opened, mut find: impl FnMut(&Self, Link) -> Option<Opened>) -> Self {
         let os = root.code.os;
         // A library that is loaded already meets a need for any of its names, wherever it came from.
-        let mut by_name: HashMap<String, Opened> = HashMap::new();
+        let mut by_name: HashMap<String, Target> = HashMap::new();
         let own_name = match os {
             Os::Windows => Some(&root.path),
             Os::Linux | Os::MacOs => root.code.own_name.as_ref(),
         };
         let own_name = own_name.and_then(|name| shared_name(name, os));
-        by_name.extend(own_name.map(|name| (name, root.clone())));
+        by_name.extend(own_name.map(|name| (name.into_owned(), Target::Loaded(0))));
 
         let mut process = Self {
             loaded: vec![root],
-            links: Vec::new(),
             loaders: vec![None],
+            reopened: Vec::new(),
+            targets: Vec::new(),
+            searched: Vec::new(),
         };
-        let mut from = 0;
-        while let Some(code) = process.loaded.get(from).map(|it| it.code.clone()) {
-            for (need, needed) in code.needed.iter().enumerate() {
-                let link = Link { from, need };
+        while let Some(code) = process
+            .loaded
+            .get(process.targets.len())
+            .map(|it| it.code.clone())
+        {
+            let from = process.targets.len();
+            let targets = code.needed.iter().enumerate().map(|(need, needed)| {
                 let name = shared_name(&needed.name, os);
-                if let Some(known) = name.as_ref().and_then(|name| by_name.get(name)) {
-                    process.links.push((link, Some(known.clone())));
-                    continue;
+                if let Some(known) = name.as_deref().and_then(|name| by_name.get(name)) {
+                    return Some(*known);
                 }
-                let found = find(&process, link);
-                if let Some(found) = &found {
-                    let own_name = found.code.own_name.as_ref();
-                    let own_name = own_name.and_then(|name| shared_name(name, os));
-                    // dyld remembers only the install name.
-                    for name in name.filter(|_| os != Os::MacOs).into_iter().chain(own_name) {
-                        by_name.entry(name).or_insert_with(|| found.clone());
-                    }
-                    if process.loaded.iter().all(|it| it.binary != found.binary) {
-                        process.loaded.push(found.clone());
-                        process.loaders.push(Some(from));
-                    }
+                let link = Link { from, need };
+                process.searched.push(link);
+                let found = find(&process, link)?;
+                let code = found.code.clone();
+                let target = process.add(found, from)?;
+                let own_name = code
+                    .own_name
+                    .as_ref()
+                    .and_then(|name| shared_name(name, os));
+                // dyld remembers only the install name.
+                for name in name.filter(|_| os != Os::MacOs).into_iter().chain(own_name) {
+                    by_name.entry(name.into_owned()).or_insert(target);
                 }
-                process.links.push((link, found));
-            }
-            from += 1;
+                Some(target)
+            });
+            let targets = targets.collect();
+            process.targets.push(targets);
         }
         process
+    }
+
+    fn add(&mut self, found: Opened, loader: usize) -> Option<Target> {
+        if self.loaded.iter().any(|it| it.binary == found.binary) {
+            self.reopened.push(found);
+            return u32::try_from(self.reopened.len() - 1)
+                .ok()
+                .map(Target::Reopened);
+        }
+        self.loaded.push(found);
+        self.loaders.push(Some(loader));
+        u32::try_from(self.loaded.len() - 1)
+            .ok()
+            .map(Target::Loaded)
+    }
+
+    /// Returns the binary that meets a need. Loading must have ended.
+    pub(crate) fn found(&self, link: Link) -> Option<&Opened> {
+        match self.targets[link.from][link.need]? {
+            Target::Loaded(index) => self.loaded.get(index as usize),
+            Target::Reopened(index) => self.reopened.get(index as usize),
+        }
+    }
+
+    /// Returns the needs of the binary at index `from`.
+    pub(crate) fn links_of(&self, from: usize) -> impl Iterator<Item = Link> + use<> {
+        (0..self.loaded[from].code.needed.len()).map(move |need| Link { from, need })
+    }
+
+    pub(crate) fn links(&self) -> impl Iterator<Item = Link> {
+        (0..self.loaded.len()).flat_map(|from| self.links_of(from))
+    }
+
+    /// Returns the needs for which the loader had to search, because no loaded library had that name.
+    pub(crate) fn searched(&self) -> impl Iterator<Item = Link> {
+        self.searched.iter().copied()
     }
 
     pub(crate) fn root(&self) -> &Opened {
@@ -128,9 +181,9 @@ impl Opened {
 }
 
 /// Returns a library's name as the loader compares it, or `None` if it means something else to each binary.
-fn shared_name(name: &str, os: Os) -> Option<String> {
+fn shared_name(name: &str, os: Os) -> Option<Cow<'_, str>> {
     match os {
-        Os::Windows => Some(key_of(name, os)),
-        Os::Linux | Os::MacOs => after_origin(name).is_none().then(|| name.to_owned()),
+        Os::Windows => Some(key_of(name, os).into()),
+        Os::Linux | Os::MacOs => after_origin(name).is_none().then(|| name.into()),
     }
 }

@@ -1,5 +1,6 @@
 //! A package's binaries and links as they lie on disk once it is installed. Every path is an installed path.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
@@ -30,6 +31,8 @@ pub(crate) struct Tree {
     symlinks: BTreeMap<String, String>,
     /// The paths that a need for each file name could mean: those with that name, and then those of files that call themselves so.
     by_name: HashMap<String, Vec<String>>,
+    /// What each path has led to. Every entry point of a large package tries the same ones.
+    opened: RefCell<HashMap<String, Option<Opened>>>,
 }
 
 impl Tree {
@@ -46,6 +49,7 @@ impl Tree {
             file_at: HashMap::new(),
             symlinks: BTreeMap::new(),
             by_name: HashMap::new(),
+            opened: RefCell::default(),
         };
         for (member, code) in binaries {
             tree.add_file(layout.installed(member), code);
@@ -91,15 +95,18 @@ impl Tree {
     }
 
     pub(crate) fn add_symlink(&mut self, link: String, target: String) {
+        self.opened.take();
         self.symlinks.insert(link.clone(), target);
         self.index_symlink(link);
     }
 
     pub(crate) fn set_code(&mut self, index: usize, code: Code) {
+        self.opened.take();
         self.files[index].code = code.into();
     }
 
     fn add_path(&mut self, index: usize, path: String) {
+        self.opened.take();
         self.file_at.insert(self.fold_case(&path), index);
         let named = self.by_name.entry(key_of(&path, self.os)).or_default();
         named.push(path.clone());
@@ -155,6 +162,17 @@ impl Tree {
 
     /// Returns the binary at `path`, as a loader would open it.
     pub(crate) fn open(&self, path: &str) -> Option<Opened> {
+        if let Some(known) = self.opened.borrow().get(path) {
+            return known.clone();
+        }
+        let opened = self.look_up(path);
+        self.opened
+            .borrow_mut()
+            .insert(path.to_owned(), opened.clone());
+        opened
+    }
+
+    fn look_up(&self, path: &str) -> Option<Opened> {
         let real = self.resolve(path)?;
         let binary = self.index_at(&real)?;
         let file = &self.files[binary];

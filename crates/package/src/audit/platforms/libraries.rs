@@ -87,10 +87,20 @@ fn check_duplicates(audit: &mut Audit, installed: &Installed) {
     /// A library is known by its soname or install name, or else by its bytes.
     type Library<'a> = Result<&'a str, Digest>;
     let mut copies: BTreeMap<Library, BTreeSet<(&str, String)>> = BTreeMap::new();
+    let mut seen = HashSet::new();
     for process in &installed.processes {
-        for (link, found) in &process.links {
-            let Some(found) = found else { continue };
-            let name = match process.needed(*link).name.as_str() {
+        for link in process.searched() {
+            let Some(found) = process.found(link) else {
+                continue;
+            };
+            if !seen.insert((
+                process.loaded[link.from].binary,
+                link.need,
+                found.path.as_str(),
+            )) {
+                continue;
+            }
+            let name = match process.needed(link).name.as_str() {
                 relative if after_origin(relative).is_some() => &found.path,
                 name => name,
             };
@@ -179,8 +189,10 @@ impl<'u> Installed<'u> {
     pub(super) fn unmet_needs(&self) -> impl Iterator<Item = (&Process, Link)> {
         let mut seen = HashSet::new();
         let unmet = self.processes.iter().flat_map(|process| {
-            let links = process.links.iter().filter(|(_, found)| found.is_none());
-            links.map(move |(link, _)| (process, *link))
+            let links = process
+                .searched()
+                .filter(|link| process.found(*link).is_none());
+            links.map(move |link| (process, link))
         });
         unmet.filter(move |(process, link)| {
             seen.insert((process.loaded[link.from].binary, link.need))

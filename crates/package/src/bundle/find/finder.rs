@@ -47,11 +47,14 @@ impl<'a> Finder<'a> {
     /// Finds what meets every need, and adds the libraries to copy.
     pub(crate) fn follow_needs(&mut self, graph: &mut Graph) -> Result<(), Error> {
         loop {
-            let outcome = trial::run(graph, &self.answers);
+            let mut outcome = trial::run(graph, &self.answers);
             if outcome.questions.is_empty() {
                 return settle(graph, outcome);
             }
-            self.answer(graph, &outcome.questions)?;
+            while !outcome.questions.is_empty() {
+                self.answer(graph, &outcome.questions)?;
+                outcome = trial::follow_up(graph, &self.answers, outcome.askers);
+            }
         }
     }
 
@@ -94,8 +97,6 @@ impl<'a> Finder<'a> {
     }
 
     fn answer(&mut self, graph: &mut Graph, questions: &[Question]) -> Result<(), Error> {
-        let mut seen = HashSet::new();
-        let questions = Vec::from_iter(questions.iter().filter(|it| seen.insert(*it)));
         if questions.is_empty() {
             return Ok(());
         }
@@ -106,7 +107,7 @@ impl<'a> Finder<'a> {
         let lookups = Vec::from_iter(questions.iter().map(|it| search_path.lookups(it)));
         self.fetch(&lookups)?;
         let most = graph.members().count() + MAX_LIBRARIES;
-        for (question, lookups) in questions.into_iter().zip(lookups) {
+        for (question, lookups) in questions.iter().zip(lookups) {
             let answer = self.choose(graph, question, &lookups)?;
             self.answers
                 .insert(question.clone(), key_of(&question.name, graph.os), answer);

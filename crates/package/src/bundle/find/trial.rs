@@ -1,6 +1,6 @@
 //! Loads each of the package's binaries as the machine that built it would, with the answers that it has given so far.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use nightwheel_core::{Os, OsVersion};
 
@@ -11,7 +11,7 @@ use super::suppliers::{is_drivers_or_pythons, is_pythons};
 use crate::archive::{base_name, is_absolute, parent};
 use crate::audit;
 use crate::binary::Needed;
-use crate::bundle::binary::{Need, Provider};
+use crate::bundle::binary::{Binary, Need, Provider};
 use crate::bundle::error::{Error, Missing};
 use crate::loader::layout::{after_origin, without_root};
 use crate::loader::{Link, Opened, Process, file_name, key_of, push_new};
@@ -28,6 +28,8 @@ const GLIB_TO_BUNDLE: [&str; 2] = ["libgio-2.0.so.0", "libgmodule-2.0.so.0"];
 #[derive(Default)]
 pub(super) struct Outcome {
     pub(super) questions: Vec<Question>,
+    /// The entry points that were the first to ask one of them.
+    pub(super) askers: Vec<Opened>,
     pub(super) processes: Vec<Process>,
     /// By the indexes of the binary and of its need.
     pub(super) providers: HashMap<(usize, usize), Provider>,
@@ -48,6 +50,9 @@ struct Trial<'a> {
     folders_of_hosts: Vec<String>,
     /// The libraries that the present process has got from a required wheel.
     from_dependencies: HashMap<String, Provider>,
+    asked: HashSet<Question>,
+    /// What a binary that inherits no run paths has found, by its path and the need's index. It finds the same in every process.
+    found_alone: HashMap<(String, usize), Opened>,
     outcome: Outcome,
 }
 
@@ -60,37 +65,17 @@ enum Search {
     Missing(Missing),
 }
 
+/// Loads only these entry points, to learn what they ask next. That is far quicker than a whole trial of a large package.
+pub(super) fn follow_up(graph: &Graph, answers: &Answers, roots: Vec<Opened>) -> Outcome {
+    let mut trial = Trial::new(graph, answers);
+    for root in roots {
+        trial.load(root);
+    }
+    trial.outcome
+}
+
 pub(super) fn run(graph: &Graph, answers: &Answers) -> Outcome {
-    let mut toolsets = HashMap::new();
-    for binary in &graph.binaries {
-        let needed = binary.code.needed.iter();
-        for runtime in needed.filter(|it| audit::is_visual_cpp_runtime(&it.name)) {
-            let own = binary.linker.unwrap_or(OsVersion(0, 0));
-            let newest = toolsets
-                .entry(key_of(&runtime.name, graph.os))
-                .or_insert(own);
-            *newest = own.max(*newest);
-        }
-    }
-    let mut trial = Trial {
-        graph,
-        answers,
-        toolsets,
-        bundles_glib: GLIB_TO_BUNDLE
-            .iter()
-            .any(|name| answers.any_for(name).is_some()),
-        folders_of_hosts: Vec::new(),
-        from_dependencies: HashMap::new(),
-        outcome: Outcome::default(),
-    };
-    let hosts = graph
-        .members()
-        .filter(|(_, it)| it.code.is_program && it.loads_at_run_time && it.code.passes_on_paths);
-    for place in hosts.flat_map(|(index, _)| graph.tree.places_of(index)) {
-        for folder in trial.run_path_folders(&Process::load(place, |_, _| None), 0) {
-            push_new(&mut trial.folders_of_hosts, folder);
-        }
-    }
+    let mut trial = Trial::new(graph, answers);
     let mut processes = graph.tree.load_all(|root| trial.load(root));
     let included = graph.request.included.iter();
     let mut roots =
@@ -100,7 +85,8 @@ pub(super) fn run(graph: &Graph, answers: &Answers) -> Outcome {
         roots.push(trial.opened(*index, binary.label()));
     }
     processes.extend(roots.into_iter().map(|root| trial.load(root)));
-    for process in &processes {
+    let is_final = trial.outcome.questions.is_empty();
+    for process in processes.iter().filter(|_| is_final) {
         trial.note_needs_met_in_advance(process);
     }
     Outcome {
@@ -109,7 +95,43 @@ pub(super) fn run(graph: &Graph, answers: &Answers) -> Outcome {
     }
 }
 
-impl Trial<'_> {
+impl<'a> Trial<'a> {
+    fn new(graph: &'a Graph, answers: &'a Answers) -> Self {
+        let mut toolsets = HashMap::new();
+        for binary in &graph.binaries {
+            let needed = binary.code.needed.iter();
+            for runtime in needed.filter(|it| audit::is_visual_cpp_runtime(&it.name)) {
+                let own = binary.linker.unwrap_or(OsVersion(0, 0));
+                let newest = toolsets
+                    .entry(key_of(&runtime.name, graph.os))
+                    .or_insert(own);
+                *newest = own.max(*newest);
+            }
+        }
+        let mut trial = Self {
+            graph,
+            answers,
+            toolsets,
+            bundles_glib: GLIB_TO_BUNDLE
+                .iter()
+                .any(|name| answers.any_for(name).is_some()),
+            folders_of_hosts: Vec::new(),
+            from_dependencies: HashMap::new(),
+            asked: HashSet::new(),
+            found_alone: HashMap::new(),
+            outcome: Outcome::default(),
+        };
+        let is_host =
+            |it: &Binary| it.code.is_program && it.loads_at_run_time && it.code.passes_on_paths;
+        let hosts = graph.members().filter(|(_, binary)| is_host(binary));
+        for place in hosts.flat_map(|(index, _)| graph.tree.places_of(index)) {
+            for folder in trial.run_path_folders(&Process::load(place, |_, _| None), 0) {
+                push_new(&mut trial.folders_of_hosts, folder);
+            }
+        }
+        trial
+    }
+
     fn opened(&self, binary: usize, path: &str) -> Opened {
         let code = self.graph.binaries[binary].code.clone();
         let path = path.to_owned();
@@ -118,23 +140,31 @@ impl Trial<'_> {
 
     fn load(&mut self, root: Opened) -> Process {
         self.from_dependencies.clear();
-        Process::load(root, |process, link| self.find(process, link))
+        let earlier = self.outcome.questions.len();
+        let process = Process::load(root, |process, link| self.find(process, link));
+        if self.outcome.questions.len() > earlier {
+            self.outcome.askers.push(process.root().clone());
+        }
+        process
     }
 
     /// Notes the needs that no search was made for, because a library of that name was always loaded already.
     /// That stays so after bundling, but the binary should also load by itself.
     fn note_needs_met_in_advance(&mut self, process: &Process) {
-        for (link, found) in &process.links {
+        for link in process.links() {
             let key = (process.loaded[link.from].binary, link.need);
             let known = self.outcome.providers.get(&key);
-            if let Some(found) = found
-                && !matches!(known, Some(Provider::Member { .. } | Provider::Inherited))
+            if let Some(found) = process.found(link)
+                && !matches!(
+                    known,
+                    Some(Provider::Member { .. } | Provider::Library(_) | Provider::Inherited)
+                )
             {
                 let is_member = self.graph.binaries[found.binary].is_member();
-                let own = is_member.then(|| reachable_member(self.graph, process, *link));
+                let own = is_member.then(|| reachable_member(self.graph, process, link));
                 let found = own.flatten().unwrap_or_else(|| found.clone());
-                let provider = provider_of(self.graph, &found, &process.needed(*link).name);
-                self.note(process, *link, provider);
+                let provider = provider_of(self.graph, &found, &process.needed(link).name);
+                self.note(process, link, provider);
             }
         }
     }
@@ -170,10 +200,16 @@ impl Trial<'_> {
 
     fn find(&mut self, process: &Process, link: Link) -> Option<Opened> {
         let needed = process.needed(link);
-        let binary = &self.graph.binaries[process.loaded[link.from].binary];
+        let from = &process.loaded[link.from];
+        let key = (!from.code.passes_on_paths).then(|| (from.path.clone(), link.need));
+        if let Some(found) = key.as_ref().and_then(|key| self.found_alone.get(key)) {
+            return Some(found.clone());
+        }
+        let binary = &self.graph.binaries[from.binary];
         let provider = match self.search(process, link, &binary.needs[link.need]) {
             Search::Found(found) => {
                 self.note(process, link, provider_of(self.graph, &found, &needed.name));
+                self.found_alone.extend(key.map(|key| (key, found.clone())));
                 return Some(found);
             }
             Search::Pending => return None,
@@ -301,7 +337,9 @@ impl Trial<'_> {
 
     fn ask(&mut self, question: Question, needed_by: &str) -> Search {
         let Some(mut answer) = self.answers.get(&question) else {
-            self.outcome.questions.push(question);
+            if self.asked.insert(question.clone()) {
+                self.outcome.questions.push(question);
+            }
             return Search::Pending;
         };
         // Another binary may have found the library, and Python may load that one first.

@@ -65,32 +65,31 @@ fn compare(graph: &Graph, before: &Process, after: &Process) -> Result<(), Error
         let binary = graph.binaries.iter().find(|it| it.code.sha256 == sha256);
         binary.map_or_else(String::new, |it| it.label().to_owned())
     };
-    let found_after: HashMap<(Digest, usize), Option<Digest>> = after
-        .links
-        .iter()
-        .map(|(link, found)| {
-            let from = after.loaded[link.from].code.sha256;
-            ((from, link.need), found.as_ref().map(|it| it.code.sha256))
-        })
-        .collect();
+    let indexes = after.loaded.iter().enumerate();
+    let index_after: HashMap<Digest, usize> =
+        indexes.map(|(index, it)| (it.code.sha256, index)).collect();
     let root = graph.binaries[before.root().binary].label();
-    for (link, found) in &before.links {
-        let Some(found) = found else { continue };
+    let pairs = before.loaded.iter().enumerate();
+    let pairs = pairs.filter_map(|(index, it)| Some((index, *index_after.get(&it.code.sha256)?)));
+    let links = pairs.flat_map(|(old, new)| before.links_of(old).zip(after.links_of(new)));
+    for (link, link_after) in links {
+        let Some(found) = before.found(link) else {
+            continue;
+        };
         let from = before.loaded[link.from].code.sha256;
         let library = graph.binaries[found.binary].label();
-        match found_after.get(&(from, link.need)) {
-            Some(Some(other)) if *other != found.code.sha256 => {
+        match after.found(link_after).map(|it| it.code.sha256) {
+            Some(other) if other != found.code.sha256 => {
                 return Err(Error::LoadsAnother {
                     root: root.to_owned(),
                     binary: label_of(from),
                     before: library.to_owned(),
-                    after: label_of(*other),
+                    after: label_of(other),
                 });
             }
             // Python code may load what a library needs, and the audit warns of that. Nothing does so for a program.
-            Some(None)
-                if before.root().code.is_program
-                    && !graph.request.expected.require.declares(base_name(library)) =>
+            None if before.root().code.is_program
+                && !graph.request.expected.require.declares(base_name(library)) =>
             {
                 return Err(Error::NoWay {
                     program: root.to_owned(),

@@ -114,7 +114,7 @@ impl Relinker<'_> {
         let links = graph
             .processes
             .iter()
-            .flat_map(|process| process.links.iter().map(move |(link, _)| (process, *link)));
+            .flat_map(|process| process.links().map(move |link| (process, link)));
         let mut own = links.filter(|(process, link)| {
             process.loaded[link.from].binary == index && process.needed(*link).name == needed
         });
