@@ -227,7 +227,7 @@ fn comparable(windows_path: &str) -> String {
 }
 
 /// Returns what a folder that a binary names is on the machine. One that depends on the working folder is nothing.
-fn on_machine(folder: &str, origins: &[String]) -> Vec<String> {
+pub(super) fn on_machine(folder: &str, origins: &[String]) -> Vec<String> {
     match after_origin(folder) {
         Some(rest) => Vec::from_iter(origins.iter().map(|origin| format!("{origin}{rest}"))),
         None if is_absolute(folder) => vec![folder.to_owned()],

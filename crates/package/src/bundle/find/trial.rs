@@ -6,14 +6,14 @@ use nightwheel_core::{Os, OsVersion};
 
 use super::graph::Graph;
 use super::members::{nearest_member, provider_of, reachable_member};
-use super::search::{Answer, Answers, Question};
+use super::search::{Answer, Answers, Question, on_machine};
 use super::suppliers::{is_drivers_or_pythons, is_pythons};
-use crate::archive::{base_name, is_absolute, parent};
+use crate::archive::{base_name, parent};
 use crate::audit;
 use crate::binary::Needed;
 use crate::bundle::binary::{Binary, Need, Provider};
 use crate::bundle::error::{Error, Missing};
-use crate::loader::layout::{after_origin, without_root};
+use crate::loader::layout::without_root;
 use crate::loader::{Link, Opened, Process, file_name, key_of, push_new};
 
 /// The parts of `GLib` that manylinux leaves to the system, and those that it does not. All must be of one version.
@@ -324,12 +324,8 @@ impl<'a> Trial<'a> {
     fn run_path_folders(&self, process: &Process, from: usize) -> Vec<String> {
         let mut folders = Vec::new();
         for (start, path) in process.run_paths(from) {
-            if let Some(rest) = after_origin(path) {
-                for origin in self.origins_of(start) {
-                    push_new(&mut folders, format!("{origin}{rest}"));
-                }
-            } else if is_absolute(path) {
-                push_new(&mut folders, path.to_owned());
+            for folder in on_machine(path, &self.origins_of(start)) {
+                push_new(&mut folders, folder);
             }
         }
         folders
