@@ -121,6 +121,7 @@ pub fn main() -> ExitCode {
         }
     };
     session.events.flush();
+    nightwheel_store::close_connections();
     ExitCode::from(code)
 }
 

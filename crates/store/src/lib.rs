@@ -24,7 +24,7 @@ mod web;
 mod wrapper;
 
 pub use access::{Exposure, ProbeReport, obstacles_to_installing, probe, staging_exposure};
-pub use bucket::{BucketLocation, ServerSettings};
+pub use bucket::{BucketLocation, ServerSettings, close_connections};
 pub use error::Error;
 pub use folder::FolderStore;
 pub use location::Location;

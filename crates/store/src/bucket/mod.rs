@@ -8,6 +8,7 @@ mod s3;
 mod upload;
 
 pub(crate) use cloud::{CloudStore, Provider};
+pub use runtime::close_connections;
 pub(crate) use s3::S3Store;
 
 use nightwheel_core::Key;

@@ -5,7 +5,7 @@
 use std::fmt::Display;
 use std::io::{self, Read};
 use std::pin::pin;
-use std::sync::OnceLock;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -14,6 +14,7 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use nightwheel_core::Cancel;
 use nightwheel_core::http::IDLE_TIMEOUT;
+use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::error::{CANCELLED, Error};
@@ -22,14 +23,50 @@ use crate::store::Body;
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-pub(super) fn runtime() -> io::Result<&'static Runtime> {
-    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
-    if let Some(runtime) = RUNTIME.get() {
-        return Ok(runtime);
+/// How long a thread that cannot be interrupted, as in a DNS lookup, may delay the shutdown.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(500);
+
+static RUNTIME: SharedRuntime = SharedRuntime::new();
+
+pub(super) fn runtime() -> io::Result<Arc<Runtime>> {
+    RUNTIME.get()
+}
+
+/// Closes every connection to a bucket, and waits for the threads that served them to end.
+///
+/// Call this before the process exits. Windows kills the remaining threads wherever they are, and
+/// under Wine the exit hangs for ever if one of them was just closing a socket.
+pub fn close_connections() {
+    RUNTIME.shut_down();
+}
+
+/// A runtime that starts when it is first needed.
+struct SharedRuntime(Mutex<Option<Arc<Runtime>>>);
+
+impl SharedRuntime {
+    const fn new() -> Self {
+        Self(Mutex::new(None))
     }
-    let mut builder = Builder::new_multi_thread();
-    let runtime = builder.worker_threads(2).enable_all().build()?;
-    Ok(RUNTIME.get_or_init(|| runtime))
+
+    fn get(&self) -> io::Result<Arc<Runtime>> {
+        let mut running = self.0.lock();
+        if let Some(runtime) = &*running {
+            return Ok(runtime.clone());
+        }
+        let mut builder = Builder::new_multi_thread();
+        let runtime = builder.worker_threads(2).enable_all().build()?;
+        Ok(running.insert(Arc::new(runtime)).clone())
+    }
+
+    /// Leaves the runtime running if another thread still uses it, because Tokio would panic there.
+    fn shut_down(&self) {
+        let mut running = self.0.lock();
+        match running.take().map(Arc::try_unwrap) {
+            Some(Ok(unused)) => unused.shutdown_timeout(SHUTDOWN_TIMEOUT),
+            Some(Err(in_use)) => *running = Some(in_use),
+            None => {}
+        }
+    }
 }
 
 /// Runs `work` on this thread. If `cancel` is cancelled first, it is dropped and the result is `None`.
@@ -65,6 +102,7 @@ pub(super) fn blocking_body<E: std::error::Error + Send + Sync + 'static>(
         chunks: chunks.map_err(io::Error::other).fuse().boxed(),
         unread: Bytes::new(),
         cancel: cancel.clone(),
+        _runtime: RUNTIME.0.lock().clone(),
     })
 }
 
@@ -73,6 +111,8 @@ struct BlockingBody {
     /// What has arrived and has not been read yet.
     unread: Bytes,
     cancel: Cancel,
+    /// Keeps the runtime that feeds `chunks` from being shut down between two reads.
+    _runtime: Option<Arc<Runtime>>,
 }
 
 impl Read for BlockingBody {
@@ -96,6 +136,24 @@ mod tests {
     use futures::stream;
 
     use super::*;
+
+    #[test]
+    fn a_shutdown_drops_the_tasks_once_nobody_uses_the_runtime() {
+        let shared = SharedRuntime::new();
+        let connection = Arc::new(());
+        let (runtime, held) = (shared.get().unwrap(), connection.clone());
+        runtime.spawn(async move {
+            std::future::pending::<()>().await;
+            drop(held);
+        });
+
+        shared.shut_down();
+        assert_eq!(Arc::strong_count(&connection), 2);
+
+        drop(runtime);
+        shared.shut_down();
+        assert_eq!(Arc::strong_count(&connection), 1);
+    }
 
     #[test]
     fn a_body_that_stalls_is_given_up_at_the_cancellation() {
