@@ -146,6 +146,11 @@ impl Project {
 
     /// Runs a bash script, which stops at its first failing command.
     pub(crate) fn try_sh(&self, script: &str) -> Output {
+        // nextest shows this if the test fails, so a test that timed out says which script hung.
+        #[expect(clippy::print_stderr)]
+        {
+            eprintln!("$ {}", script.trim());
+        }
         let output = self.bash(script).output().unwrap();
         Output {
             code: output.status.code().unwrap_or(-1),
