@@ -231,14 +231,23 @@ fn tools_a_wheel_from_a_promoted_sdist_requires_the_siblings_own_version() {
     need!(".tools/venv", "pip");
     let settings = "[project]\nname = 'app'\nversion = '1.0'\ndependencies = ['core==1.0']";
     let script = "from setuptools import setup\nsetup(name='app', version='1.0', install_requires=['core==1.0'])";
+    let poetry = |dependency: &str| {
+        let settings = format!(
+            "[tool.poetry]\nname = 'app'\nversion = '1.0'\ndescription = ''\nauthors = []\ndependencies.{dependency}"
+        );
+        pyproject("poetry.core.masonry.api", &settings)
+    };
     for (path, text) in [
         (
             "pyproject.toml",
             pyproject("setuptools.build_meta", settings),
         ),
         ("setup.py", script.to_owned()),
+        ("pyproject.toml", poetry("Core = '1.0'")),
+        ("pyproject.toml", poetry("core = { version = '==1.0' }")),
     ] {
         let project = Project::new("");
+        project.write("src/app.py", "");
         project.write(&format!("src/{path}"), text);
         project.wheel("core-1.0-py3-none-any.whl", "", "");
         project.sh(&format!(
@@ -252,9 +261,10 @@ fn tools_a_wheel_from_a_promoted_sdist_requires_the_siblings_own_version() {
                 .sh(&format!(
                     "rm -rf out; nightwheel promote 2026-06-01 --version 2.0 {options} --out out; cd out
                     pip wheel --no-deps --no-build-isolation app-2.0.tar.gz
-                    python3 -m zipfile -e app-2.0-*.whl built; cat built/*/METADATA"
+                    python3 -m zipfile -e app-2.0-*.whl built
+                    grep -i '^Requires-Dist: core' built/app-2.0.dist-info/METADATA | tr -d '()'"
                 ))
-                .prints(&format!("Requires-Dist: core=={pin}\n"));
+                .prints(&format!("=={pin}\n"));
         }
     }
 }

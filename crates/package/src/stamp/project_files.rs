@@ -5,9 +5,9 @@
 
 use std::sync::LazyLock;
 
-use nightwheel_core::{Requirement, Version, python, text};
+use nightwheel_core::{ProjectName, Requirement, Version, python, text};
 use regex::bytes::{NoExpand, Regex};
-use toml_edit::{DocumentMut, Item, TableLike};
+use toml_edit::{DocumentMut, Item, TableLike, Value};
 
 use crate::archive::Headers;
 
@@ -27,8 +27,9 @@ pub(super) enum ProjectFile {
 /// Returns the new text of a requirement, or `None` if it stays.
 pub(super) type Repin<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// A requirement on a sibling that stamping changes, for files that can only be searched as text.
+/// A requirement on a sibling that stamping changes, for files that do not list their requirements as PEP 508 strings.
 pub(super) struct NewPin {
+    project: ProjectName,
     /// Matches a requirement on the sibling at the start of a line. Its first group is all before the version specifier.
     pattern: String,
     specifier: String,
@@ -37,17 +38,15 @@ pub(super) struct NewPin {
 impl NewPin {
     /// `field` is the requirement as it is published.
     pub(super) fn of(field: &str) -> Option<Self> {
-        let name = Requirement::parse(field)
-            .ok()?
-            .project
-            .as_str()
-            .replace('-', "[-_.]+");
+        let project = Requirement::parse(field).ok()?.project;
+        let name = project.as_str().replace('-', "[-_.]+");
         let requirement = field.split(';').next()?;
         let specifier = requirement[requirement.find(['<', '>', '=', '~', '!'])?..]
             .trim_end_matches([' ', ')']);
         // In setup.cfg, the first requirement may follow its key on the same line.
         let before = format!(r"[ \t]*(?:[\w.-]+[ \t]*=[ \t]*)?{name}[ \t]*(?:\[[^\]]*\])?[ \t]*");
         Some(Self {
+            project,
             pattern: format!(r"(?im)^({before})\(?(?:[<>]|[=~!]=)[^;#\r\n]*"),
             specifier: specifier.to_owned(),
         })
@@ -75,7 +74,7 @@ impl ProjectFile {
         pins: &[NewPin],
     ) -> Result<Vec<u8>, String> {
         Ok(match self {
-            Self::Pyproject => stamp_pyproject(&bytes, version, repin)
+            Self::Pyproject => stamp_pyproject(&bytes, version, repin, pins)
                 .map_err(|error| error.message().to_owned())?
                 .into_bytes(),
             Self::SetupScript => stamp_setup_script(&bytes, version, pins),
@@ -116,6 +115,7 @@ fn stamp_pyproject(
     bytes: &[u8],
     version: &Version,
     repin: Repin,
+    pins: &[NewPin],
 ) -> Result<String, toml_edit::TomlError> {
     let mut document: DocumentMut = text::decode(bytes).parse()?;
     let value = toml_edit::value(version.to_string());
@@ -138,6 +138,9 @@ fn stamp_pyproject(
         table_at(&mut document, &["tool", "poetry"]).filter(|it| it.contains_key("version"))
     {
         poetry.insert("version", value);
+    }
+    if let Some(dependencies) = table_at(&mut document, &["tool", "poetry", "dependencies"]) {
+        repin_poetry(dependencies, pins);
     }
     // setuptools appends these to any version, and takes `-` for `_` in their names.
     for command in ["egg_info", "egg-info"] {
@@ -174,11 +177,33 @@ fn repin_list(list: &mut Item, repin: Repin) {
         .flat_map(|list| list.iter_mut())
     {
         if let Some(new) = requirement.as_str().and_then(repin) {
-            let decor = requirement.decor().clone();
-            *requirement = new.into();
-            *requirement.decor_mut() = decor;
+            replace_text(requirement, &new);
         }
     }
+}
+
+/// Poetry's constraint is the value of `name = "1.0"`, or the `version` of `name = { version = "1.0", optional = true }`.
+fn repin_poetry(dependencies: &mut dyn TableLike, pins: &[NewPin]) {
+    for (name, dependency) in dependencies.iter_mut() {
+        let project = name.get().parse::<ProjectName>().ok();
+        let pin = pins.iter().find(|it| Some(&it.project) == project.as_ref());
+        let constraint = if dependency.is_str() {
+            Some(dependency)
+        } else {
+            let table = dependency.as_table_like_mut();
+            table.and_then(|table| table.get_mut("version"))
+        };
+        if let (Some(pin), Some(constraint)) = (pin, constraint.and_then(Item::as_value_mut)) {
+            replace_text(constraint, &pin.specifier);
+        }
+    }
+}
+
+/// Keeps the spaces and the comment around the value.
+fn replace_text(value: &mut Value, text: &str) {
+    let decor = value.decor().clone();
+    *value = text.into();
+    *value.decor_mut() = decor;
 }
 
 /// Every `setup()` ends in that of distutils, so one line there overrules whatever the script computes.
