@@ -2,7 +2,7 @@
 //!
 //! The audit reports what they need from outside the package, and bundling rewrites it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -250,56 +250,6 @@ impl FindCall<'_> {
     }
 }
 
-/// The fields of a pkg-config file, with its variables expanded. pc(5) specifies the format.
-pub(crate) struct PkgConfig(HashMap<String, String>);
-
-impl PkgConfig {
-    pub(crate) fn parse(text: &str) -> Self {
-        /// A value that grows past this is not expanded any further.
-        const MAX_VALUE_BYTES: usize = 1 << 16;
-        static VARIABLE: LazyLock<Regex> = LazyLock::new(|| regex(r"\$\{([^}]*)\}"));
-        let mut variables = HashMap::<String, String>::new();
-        let mut fields = HashMap::new();
-        let joined = text.replace("\\\r\n", " ").replace("\\\n", " ");
-        for line in joined.trim_start_matches('\u{feff}').lines() {
-            let line = line.split('#').next().unwrap_or_default();
-            let Some(at) = line.find([':', '=']) else {
-                continue;
-            };
-            let mut room = MAX_VALUE_BYTES;
-            let value = VARIABLE.replace_all(line[at + 1..].trim(), |found: &regex::Captures| {
-                let value = variables.get(&found[1]).filter(|it| it.len() <= room);
-                room -= value.map_or(0, String::len);
-                value.map_or(&found[0], String::as_str).to_owned()
-            });
-            let (name, value) = (line[..at].trim().to_owned(), value.into_owned());
-            if line[at..].starts_with('=') {
-                variables.insert(name, value);
-            } else {
-                fields.insert(name, value);
-            }
-        }
-        Self(fields)
-    }
-
-    /// Returns the options of a field such as `Libs`.
-    pub(crate) fn flags(&self, field: &str) -> impl Iterator<Item = &str> {
-        self.0
-            .get(field)
-            .into_iter()
-            .flat_map(|it| it.split_whitespace())
-    }
-
-    /// Returns each module of a field such as `Requires`, and the same with its version, as in `zlib >= 1.2`.
-    pub(crate) fn modules(&self, field: &str) -> Vec<(&str, &str)> {
-        static MODULE: LazyLock<Regex> =
-            LazyLock::new(|| regex(r"([^ \t,<>=!]+)(?:[ \t]*[<>=!]+[ \t]*[^ \t,]+)?"));
-        let value = self.0.get(field).map_or("", String::as_str);
-        let found = MODULE.captures_iter(value).map(|found| found.extract());
-        found.map(|(whole, [name])| (name, whole)).collect()
-    }
-}
-
 /// Returns the name by which a linker is asked for a library: `z` for `libz.so.1`, `libz.1.dylib`, `libz.a` and `z.lib`.
 pub(crate) fn link_name(library: &str) -> Option<&str> {
     static LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
@@ -357,23 +307,6 @@ mod tests {
             unset(_realOrig)
             set(A /usr/lib/libm.so)"#;
         assert_eq!(paths_in(Syntax::CMake, text), ["7 /usr/lib/libm.so"]);
-    }
-
-    #[test]
-    fn a_pkg_config_file_has_its_variables_expanded() {
-        let file = PkgConfig::parse(
-            "a=/x\r\nb=${a}/lib\r\nLibs: -L${b} \\\r\n -lm # -lc\r\nRequires: zlib >= 1.2, b,c=3 d\r\n",
-        );
-        assert_eq!(Vec::from_iter(file.flags("Libs")), ["-L/x/lib", "-lm"]);
-        assert_eq!(
-            file.modules("Requires"),
-            [
-                ("zlib", "zlib >= 1.2"),
-                ("b", "b"),
-                ("c", "c=3"),
-                ("d", "d")
-            ]
-        );
     }
 
     #[test]

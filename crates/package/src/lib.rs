@@ -12,6 +12,7 @@ pub mod bundle;
 mod config_file;
 pub mod facts;
 mod loader;
+mod pkg_config;
 mod relative_path;
 pub mod stamp;
 pub use relative_path::{Inside, PathPattern};

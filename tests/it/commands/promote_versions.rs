@@ -155,7 +155,7 @@ fn tools_the_packages_of_an_sdk_still_find_each_other() {
     write_pc(
         &project,
         "libmylib",
-        "v=1.4.0\r\nVersion: ${v}\r\nRequires: mylib-core = ${v}, zlib >= 1.3.1\r\nLibs: -lmylib-${v}",
+        "v=1.4.0\r\nVersion: ${v}\r\nRequires: zlib >= 1.3.1, \\\r\n  mylib-core = ${v}\r\nLibs: -lmylib-${v}",
     );
     write_pc(&project, "mylib-core", "Version: 1.4.0");
     write_pc(&project, "zlib", "Version: 1.3.1");

@@ -8,7 +8,8 @@ use super::context::Audit;
 use super::finding::{Code, Finding};
 use super::platforms::needs::is_platforms_link_name;
 use crate::archive::base_name;
-use crate::config_file::{ConfigFile, PkgConfig, Sdk, Syntax};
+use crate::config_file::{ConfigFile, Sdk, Syntax};
+use crate::pkg_config::PkgConfig;
 
 /// Absolute paths that are the same on every machine that has them.
 const FIXED_PATHS: [&str; 3] = ["/dev/", "/proc/", "/System/Library/"];

@@ -14,9 +14,10 @@ use crate::bundle::find::graph::Graph;
 use crate::bundle::find::search::{Question, usual_folders};
 use crate::bundle::find::suppliers::is_drivers_or_pythons;
 use crate::bundle::machine::{Found, Lookup};
-use crate::config_file::{ConfigFile, PkgConfig, Sdk, Syntax, link_name};
+use crate::config_file::{ConfigFile, Sdk, Syntax, link_name};
 use crate::facts::Facts;
 use crate::loader::push_new;
+use crate::pkg_config::PkgConfig;
 
 /// More modules than this are not followed.
 const MAX_MODULES: usize = 500;
@@ -137,7 +138,7 @@ impl<'a> Needs<'a> {
                 let mut module = None;
                 if let Some((lookup, found)) = found {
                     let bytes = fs_err::read(&found.local)?;
-                    let file = PkgConfig::parse(&format!(
+                    let file = PkgConfig::parse(format!(
                         "pcfiledir={}\n{}",
                         lookup.folder,
                         text::decode(&bytes)

@@ -8,8 +8,9 @@ use super::names::{link_name_of, simplified, stands_for};
 use super::needs::Needs;
 use super::supplies::Supplies;
 use crate::archive::parent;
-use crate::config_file::{ConfigFile, FindCall, PkgConfig, regex};
+use crate::config_file::{ConfigFile, FindCall, regex};
 use crate::loader::layout::way;
+use crate::pkg_config::{PkgConfig, with_field};
 
 /// Returns a pkg-config file with the options of those modules in the place of their names.
 pub(super) fn without_modules(file: &ConfigFile, needs: &Needs, supplies: &Supplies) -> String {
@@ -68,28 +69,6 @@ pub(super) fn without_modules(file: &ConfigFile, needs: &Needs, supplies: &Suppl
         }
     }
     text
-}
-
-/// Returns a pkg-config file in which `field` has the value that `change` makes of its old one.
-pub(super) fn with_field(text: &str, field: &str, change: impl FnOnce(&str) -> String) -> String {
-    let pattern = format!(
-        r"(?m)^[ \t]*{}[ \t]*:((?:\\\r?\n|[^#\r\n])*)",
-        regex::escape(field)
-    );
-    let Some(old) = regex(&pattern)
-        .captures(text)
-        .and_then(|found| found.get(1))
-    else {
-        let line_break = if text.ends_with('\n') { "" } else { "\n" };
-        return format!("{text}{line_break}{field}: {}\n", change("").trim());
-    };
-    let new = format!(" {}", change(old.as_str().trim()).trim());
-    format!(
-        "{}{}{}",
-        &text[..old.start()],
-        new.trim_end(),
-        &text[old.end()..]
-    )
 }
 
 /// Returns a CMake file that still uses those packages where they are installed, and the bundled libraries elsewhere.

@@ -12,9 +12,10 @@ use crate::archive::{base_name, parent};
 use crate::bundle::find::graph::Graph;
 use crate::bundle::machine::Found;
 use crate::bundle::placement::Plan;
-use crate::config_file::{AbsolutePath, ConfigFile, PkgConfig, Syntax, link_name};
+use crate::config_file::{AbsolutePath, ConfigFile, Syntax, link_name};
 use crate::facts::Facts;
 use crate::loader::layout::{ROOT, way};
+use crate::pkg_config::{PkgConfig, with_field};
 
 #[derive(Default)]
 pub(crate) struct Relocated {
@@ -211,7 +212,7 @@ impl Relocation<'_> {
             }
             for option in options {
                 if fields.flags(field).all(|flag| flag != option) {
-                    text = packages::with_field(&text, field, |old| format!("{option} {old}"));
+                    text = with_field(&text, field, |old| format!("{option} {old}"));
                 }
             }
         }

@@ -245,6 +245,11 @@ mod tests {
                 "v=1.0\r\nVersion: 2.1rc3 # c\r\nLibs: -la-${v}\r\n",
             ),
             (
+                "a.pc",
+                "version=1.0\nVersion: ${version}\n",
+                "version=2.1rc3\nVersion: 2.1rc3\n",
+            ),
+            (
                 "a.py",
                 "'''\n__version__ = '7'\n'''\n__version__: str = \"1.0\"\nVERSION = '5'",
                 "'''\n__version__ = '7'\n'''\n__version__: str = \"2.1rc3+cpu\"\nVERSION = '5'",

@@ -1,63 +1,55 @@
 //! Reads the version of a `.pc` file, and those that it requires.
 
-use std::collections::HashMap;
-
-use regex::bytes::Captures;
-
 use super::statement::{Requirement, Role, Stated, Statement, lossy, pattern, version_in};
+use crate::pkg_config::{Definition, PkgConfig};
 use crate::stamp::versions::spelling::{Slot, Spelling};
 
-/// Variables that are defined by each other could double a value's length with every line.
-const MAX_VALUE_BYTES: usize = 256;
-
 pub(super) fn read(name: &str, bytes: &[u8]) -> Stated {
-    pattern!(LINE = r"^(?:\xef\xbb\xbf)?[ \t]*([\w.]+)[ \t]*([:=])[ \t]*([^#\r\n]*[^#\s]|)");
-    pattern!(REQUIREMENT = r"([\w.+-]+)[ \t]*[<>]?=[ \t]*([^\s,]+)");
-    let mut variables = HashMap::new();
-    let mut stated = Stated::default();
-    for line in LINE.captures_iter(bytes) {
-        let (Some(key), Some(value)) = (line.get(1), line.get(3)) else {
-            continue;
-        };
-        // The field gets the version itself, because a variable that it names may be part of a path too.
-        match (&key.as_bytes().to_ascii_lowercase()[..], &line[2]) {
-            (_, b"=") => {
-                variables.insert(key.as_bytes(), expand(value.as_bytes(), &variables));
-            }
-            (b"version", _) => {
-                let text = expand(value.as_bytes(), &variables);
-                stated.statement = Some(Statement {
-                    role: Role::Library,
-                    name: Some(name.to_owned()),
-                    slots: vec![Slot::new(value.range(), Spelling::Public)],
-                    text,
-                });
-            }
-            (b"requires" | b"requires.private", _) => {
-                let requirements = REQUIREMENT
-                    .captures_iter(value.as_bytes())
-                    .filter_map(|it| {
-                        let version = it.get(2)?;
-                        let range = value.start() + version.start()..value.start() + version.end();
-                        Some(Requirement {
-                            name: lossy(&it[1]),
-                            version: version_in(&expand(version.as_bytes(), &variables))?,
-                            slot: Slot::new(range, Spelling::Public),
-                        })
-                    });
-                stated.requirements.extend(requirements);
-            }
-            _ => {}
+    let file = PkgConfig::parse(bytes);
+    let statement = file.field("Version").last().map(|version| {
+        let holders = [Some(version), variable_of(&file, version, bytes)];
+        let holders = holders.into_iter().flatten();
+        Statement {
+            role: Role::Library,
+            name: Some(name.to_owned()),
+            text: version.value.clone(),
+            slots: Vec::from_iter(holders.map(|it| Slot::new(it.range.clone(), Spelling::Public))),
         }
+    });
+    let requires = file.field("Requires").chain(file.field("Requires.private"));
+    let requirements = requires.flat_map(|field| requirements_in(&file, field, bytes));
+    Stated {
+        statement,
+        requirements: requirements.collect(),
+        computed: None,
     }
-    stated
 }
 
-fn expand(value: &[u8], variables: &HashMap<&[u8], String>) -> String {
-    pattern!(VARIABLE = r"\$\{([\w.]+)\}");
-    let value = &value[..value.len().min(MAX_VALUE_BYTES)];
-    let expanded = VARIABLE.replace_all(value, |found: &Captures| {
-        variables.get(&found[1]).cloned().unwrap_or_default()
+/// Returns the variable that `Version: ${name}` names, unless anything else uses it, as a library's name or a path may.
+fn variable_of<'a>(
+    file: &'a PkgConfig,
+    version: &Definition,
+    bytes: &[u8],
+) -> Option<&'a Definition> {
+    let written = &bytes[version.range.clone()];
+    let name = written.strip_prefix(b"${")?.strip_suffix(b"}")?;
+    let uses = memchr::memmem::find_iter(bytes, written).count();
+    file.variable(&lossy(name)).filter(|_| uses == 1)
+}
+
+fn requirements_in(file: &PkgConfig, field: &Definition, bytes: &[u8]) -> Vec<Requirement> {
+    // A line may be continued with a backslash between any two words.
+    pattern!(REQUIREMENT = r"([\w.+-]+)[\s\\]*[<>]?=[\s\\]*([^\s\\,]+)");
+    let start = field.range.start;
+    let found = REQUIREMENT.captures_iter(&bytes[field.range.clone()]);
+    let requirements = found.filter_map(|found| {
+        let version = found.get(2)?;
+        let range = start + version.start()..start + version.end();
+        Some(Requirement {
+            name: lossy(&found[1]),
+            version: version_in(&file.expand(version.as_bytes()))?,
+            slot: Slot::new(range, Spelling::Public),
+        })
     });
-    lossy(&expanded[..expanded.len().min(MAX_VALUE_BYTES)])
+    requirements.collect()
 }
