@@ -1,7 +1,10 @@
 //! What a loader reads of a binary.
 
+use std::collections::BTreeMap;
+
 use nightwheel_core::{Digest, Os};
 
+use super::layout::after_origin;
 use crate::binary::{Image, Needed, Role};
 
 /// The names and paths by which a library or a program is found, and finds its own libraries.
@@ -19,6 +22,26 @@ pub(crate) struct Code {
     pub(crate) run_paths: Vec<String>,
     /// Whether what it loads searches its run paths too.
     pub(crate) passes_on_paths: bool,
+    /// The key of `own_name`.
+    pub(super) own_key: Option<NameKey>,
+    /// The key of each of `needed`.
+    pub(super) needed_keys: Vec<Option<NameKey>>,
+}
+
+/// Stands for a library's name as the loader compares it. Loading each entry point of a large package compares millions.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct NameKey(Digest);
+
+impl NameKey {
+    /// Returns `None` for a name that means something else to each binary, such as `$ORIGIN/libz.so`.
+    pub(super) fn of(name: &str, os: Os) -> Option<Self> {
+        let digest = match os {
+            Os::Windows => Digest::of(key_of(name, os)),
+            Os::Linux | Os::MacOs if after_origin(name).is_some() => return None,
+            Os::Linux | Os::MacOs => Digest::of(name),
+        };
+        Some(Self(digest))
+    }
 }
 
 impl Code {
@@ -34,6 +57,8 @@ impl Code {
             needed: Vec::new(),
             run_paths: Vec::new(),
             passes_on_paths: first.passes_on_paths,
+            own_key: None,
+            needed_keys: Vec::new(),
         };
         for image in slices {
             for path in &image.run_paths {
@@ -46,7 +71,32 @@ impl Code {
                 }
             }
         }
-        Some(code)
+        Some(code.with_keys())
+    }
+
+    /// Returns the same code with another name of its own, if one is given, and with new names for the libraries in `renamed`.
+    pub(crate) fn renamed(
+        &self,
+        own_name: Option<&str>,
+        renamed: &BTreeMap<String, String>,
+    ) -> Self {
+        let mut code = self.clone();
+        code.own_name = own_name.map(str::to_owned).or(code.own_name);
+        for needed in &mut code.needed {
+            if let Some(name) = renamed.get(&needed.name) {
+                needed.name.clone_from(name);
+            }
+        }
+        code.with_keys()
+    }
+
+    fn with_keys(self) -> Self {
+        let key = |name: &str| NameKey::of(name, self.os);
+        Self {
+            own_key: self.own_name.as_deref().and_then(key),
+            needed_keys: self.needed.iter().map(|it| key(&it.name)).collect(),
+            ..self
+        }
     }
 }
 

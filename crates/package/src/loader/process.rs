@@ -1,12 +1,11 @@
 //! Loads one binary and all that it needs, breadth first.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
 use std::rc::Rc;
 
+use foldhash::{HashMap, HashSet};
 use nightwheel_core::Os;
 
-use super::code::{Code, key_of};
+use super::code::{Code, NameKey};
 use super::layout::after_origin;
 use crate::archive::parent;
 use crate::binary::Needed;
@@ -56,13 +55,13 @@ impl Process {
     pub(crate) fn load(root: Opened, mut find: impl FnMut(&Self, Link) -> Option<Opened>) -> Self {
         let os = root.code.os;
         // A library that is loaded already meets a need for any of its names, wherever it came from.
-        let mut by_name: HashMap<String, Target> = HashMap::new();
-        let own_name = match os {
-            Os::Windows => Some(&root.path),
-            Os::Linux | Os::MacOs => root.code.own_name.as_ref(),
+        let mut by_name: HashMap<NameKey, Target> = HashMap::default();
+        let own_key = match os {
+            Os::Windows => NameKey::of(&root.path, os),
+            Os::Linux | Os::MacOs => root.code.own_key,
         };
-        let own_name = own_name.and_then(|name| shared_name(name, os));
-        by_name.extend(own_name.map(|name| (name.into_owned(), Target::Loaded(0))));
+        by_name.extend(own_key.map(|key| (key, Target::Loaded(0))));
+        let mut files = HashSet::from_iter([root.binary]);
 
         let mut process = Self {
             loaded: vec![root],
@@ -77,23 +76,22 @@ impl Process {
             .map(|it| it.code.clone())
         {
             let from = process.targets.len();
-            let targets = code.needed.iter().enumerate().map(|(need, needed)| {
-                let name = shared_name(&needed.name, os);
-                if let Some(known) = name.as_deref().and_then(|name| by_name.get(name)) {
+            let targets = code.needed_keys.iter().enumerate().map(|(need, key)| {
+                if let Some(known) = key.and_then(|key| by_name.get(&key)) {
                     return Some(*known);
                 }
                 let link = Link { from, need };
                 process.searched.push(link);
                 let found = find(&process, link)?;
-                let code = found.code.clone();
-                let target = process.add(found, from)?;
-                let own_name = code
-                    .own_name
-                    .as_ref()
-                    .and_then(|name| shared_name(name, os));
                 // dyld remembers only the install name.
-                for name in name.filter(|_| os != Os::MacOs).into_iter().chain(own_name) {
-                    by_name.entry(name.into_owned()).or_insert(target);
+                let keys = [key.filter(|_| os != Os::MacOs), found.code.own_key];
+                let target = if files.insert(found.binary) {
+                    process.add(found, from)?
+                } else {
+                    process.reopen(found)?
+                };
+                for key in keys.into_iter().flatten() {
+                    by_name.entry(key).or_insert(target);
                 }
                 Some(target)
             });
@@ -104,17 +102,16 @@ impl Process {
     }
 
     fn add(&mut self, found: Opened, loader: usize) -> Option<Target> {
-        if self.loaded.iter().any(|it| it.binary == found.binary) {
-            self.reopened.push(found);
-            return u32::try_from(self.reopened.len() - 1)
-                .ok()
-                .map(Target::Reopened);
-        }
+        let index = u32::try_from(self.loaded.len()).ok()?;
         self.loaded.push(found);
         self.loaders.push(Some(loader));
-        u32::try_from(self.loaded.len() - 1)
-            .ok()
-            .map(Target::Loaded)
+        Some(Target::Loaded(index))
+    }
+
+    fn reopen(&mut self, found: Opened) -> Option<Target> {
+        let index = u32::try_from(self.reopened.len()).ok()?;
+        self.reopened.push(found);
+        Some(Target::Reopened(index))
     }
 
     /// Returns the binary that meets a need. Loading must have ended.
@@ -177,13 +174,5 @@ impl Opened {
     /// Returns what a path such as `$ORIGIN/../lib` means for this binary, or `None` if it is not relative to it.
     pub(crate) fn expand(&self, path: &str) -> Option<String> {
         Some(format!("{}{}", self.folder(), after_origin(path)?))
-    }
-}
-
-/// Returns a library's name as the loader compares it, or `None` if it means something else to each binary.
-fn shared_name(name: &str, os: Os) -> Option<Cow<'_, str>> {
-    match os {
-        Os::Windows => Some(key_of(name, os).into()),
-        Os::Linux | Os::MacOs => after_origin(name).is_none().then(|| name.into()),
     }
 }

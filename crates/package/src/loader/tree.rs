@@ -1,9 +1,10 @@
 //! A package's binaries and links as they lie on disk once it is installed. Every path is an installed path.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
+use foldhash::{HashMap, HashMapExt};
 use nightwheel_core::Os;
 
 use super::code::{Code, file_name, key_of};
@@ -83,15 +84,13 @@ impl Tree {
         tree
     }
 
-    /// Adds a file, and returns its index.
-    pub(crate) fn add_file(&mut self, path: String, code: Rc<Code>) -> usize {
+    pub(crate) fn add_file(&mut self, path: String, code: Rc<Code>) {
         self.files.push(File {
             code,
             paths: Vec::new(),
             symlinks: Vec::new(),
         });
         self.add_path(self.files.len() - 1, path);
-        self.files.len() - 1
     }
 
     pub(crate) fn add_symlink(&mut self, link: String, target: String) {
@@ -231,23 +230,28 @@ impl Tree {
     }
 
     /// Loads each entry point by each of its names, and then each library that none of those has reached.
-    pub(crate) fn load_all(&self, mut load: impl FnMut(Opened) -> Process) -> Vec<Process> {
-        let roots = self.entry_points().into_iter();
-        let roots = roots.flat_map(|index| self.places_of(index));
-        let mut processes = Vec::from_iter(roots.map(&mut load));
-        let loaded = processes.iter().flat_map(|process| &process.loaded);
-        let mut reached: HashSet<usize> = loaded.map(|opened| opened.binary).collect();
-        for index in 0..self.files.len() {
-            if reached.contains(&index) {
-                continue;
-            }
-            for root in self.places_of(index) {
-                let process = load(root);
-                reached.extend(process.loaded.iter().map(|opened| opened.binary));
-                processes.push(process);
-            }
-        }
-        processes
+    pub(crate) fn load_all(
+        &self,
+        mut load: impl FnMut(Opened) -> Process,
+    ) -> impl Iterator<Item = Process> {
+        let entry_points = self.entry_points().into_iter().map(|index| (index, true));
+        let all = (0..self.files.len()).map(|index| (index, false));
+        let mut is_reached = vec![false; self.files.len()];
+        entry_points
+            .chain(all)
+            .flat_map(move |(index, is_entry_point)| {
+                if !is_entry_point && is_reached[index] {
+                    return Vec::new();
+                }
+                let processes = Vec::from_iter(self.places_of(index).into_iter().map(&mut load));
+                for opened in processes.iter().flat_map(|process| &process.loaded) {
+                    // A library of the machine has an index past the package's own.
+                    if let Some(is_reached) = is_reached.get_mut(opened.binary) {
+                        *is_reached = true;
+                    }
+                }
+                processes
+            })
     }
 
     /// Loads a binary on a machine that has only this package.

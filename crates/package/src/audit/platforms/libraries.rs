@@ -10,7 +10,7 @@ use crate::audit::finding::{Code, Finding};
 use crate::binary::Needed;
 use crate::facts::Facts;
 use crate::loader::layout::{Layout, ROOT, after_origin, is_below};
-use crate::loader::{self, Link, Opened, Process, Tree};
+use crate::loader::{self, Opened, Tree};
 
 /// A library that a member gets from the system.
 #[derive(PartialEq, Eq, Hash)]
@@ -36,11 +36,11 @@ pub(crate) fn check<'u>(
     check_duplicates(audit, &installed);
 
     let mut from_system = HashSet::new();
-    for (process, link) in installed.unmet_needs() {
-        let from = &process.loaded[link.from];
+    for search in installed.unmet_needs() {
+        let from = &search.from;
         let unit = installed.units[from.binary];
         let mut all_needed = unit.image.needed.iter();
-        let Some(needed) = all_needed.find(|it| it.name == process.needed(link).name) else {
+        let Some(needed) = all_needed.find(|it| it.name == search.needed().name) else {
             continue;
         };
         let library = needed.name.as_str();
@@ -87,32 +87,22 @@ fn check_duplicates(audit: &mut Audit, installed: &Installed) {
     /// A library is known by its soname or install name, or else by its bytes.
     type Library<'a> = Result<&'a str, Digest>;
     let mut copies: BTreeMap<Library, BTreeSet<(&str, String)>> = BTreeMap::new();
-    let mut seen = HashSet::new();
-    for process in &installed.processes {
-        for link in process.searched() {
-            let Some(found) = process.found(link) else {
-                continue;
-            };
-            if !seen.insert((
-                process.loaded[link.from].binary,
-                link.need,
-                found.path.as_str(),
-            )) {
-                continue;
-            }
-            let name = match process.needed(link).name.as_str() {
-                relative if after_origin(relative).is_some() => &found.path,
-                name => name,
-            };
-            // In a wheel, each link to a file is a copy of it.
-            let copy = if installed.layout.is_wheel() {
-                installed.layout.member(&found.path)
-            } else {
-                installed.units[found.binary].member.to_owned()
-            };
-            let library = found.code.own_name.as_deref().ok_or(found.code.sha256);
-            copies.entry(library).or_default().insert((name, copy));
-        }
+    for search in &installed.searches {
+        let Some(found) = &search.found else {
+            continue;
+        };
+        let name = match search.needed().name.as_str() {
+            relative if after_origin(relative).is_some() => &found.path,
+            name => name,
+        };
+        // In a wheel, each link to a file is a copy of it.
+        let copy = if installed.layout.is_wheel() {
+            installed.layout.member(&found.path)
+        } else {
+            installed.units[found.binary].member.to_owned()
+        };
+        let library = found.code.own_name.as_deref().ok_or(found.code.sha256);
+        copies.entry(library).or_default().insert((name, copy));
     }
     for copies in copies.values() {
         let mut pairs = copies
@@ -163,7 +153,46 @@ pub(super) struct Installed<'u> {
     pub(super) tree: Tree,
     /// The libraries and programs, by their index in the tree.
     pub(super) units: Vec<&'u Unit<'u>>,
-    processes: Vec<Process>,
+    /// Each different result of a search for a library, once.
+    searches: Vec<Search>,
+}
+
+/// What the loader found when it searched for one need of a binary.
+pub(super) struct Search {
+    /// The index of the first entry point for which it did so.
+    pub(super) root: usize,
+    from: Opened,
+    need: usize,
+    found: Option<Opened>,
+}
+
+impl Search {
+    pub(super) fn needed(&self) -> &Needed {
+        &self.from.code.needed[self.need]
+    }
+
+    /// Keeps no process for longer than it is read, because those of a large package take much memory together.
+    fn all_in(tree: &Tree) -> Vec<Self> {
+        let mut searches = Vec::new();
+        let mut results = foldhash::HashMap::<_, Vec<Option<String>>>::default();
+        for process in tree.load_all(|root| tree.load(root)) {
+            for link in process.searched() {
+                let (from, found) = (&process.loaded[link.from], process.found(link));
+                let path = found.map(|it| &it.path);
+                let known = results.entry((from.binary, link.need)).or_default();
+                if known.iter().all(|other| other.as_ref() != path) {
+                    known.push(path.cloned());
+                    searches.push(Self {
+                        root: process.root().binary,
+                        from: from.clone(),
+                        need: link.need,
+                        found: found.cloned(),
+                    });
+                }
+            }
+        }
+        searches
+    }
 }
 
 impl<'u> Installed<'u> {
@@ -178,7 +207,7 @@ impl<'u> Installed<'u> {
         let layout = Layout::of(facts);
         let tree = Tree::new(facts, &layout, os, binaries);
         Some(Self {
-            processes: tree.load_all(|root| tree.load(root)),
+            searches: Search::all_in(&tree),
             layout,
             tree,
             units,
@@ -186,17 +215,8 @@ impl<'u> Installed<'u> {
     }
 
     /// Returns each need that the package does not meet, once.
-    pub(super) fn unmet_needs(&self) -> impl Iterator<Item = (&Process, Link)> {
-        let mut seen = HashSet::new();
-        let unmet = self.processes.iter().flat_map(|process| {
-            let links = process
-                .searched()
-                .filter(|link| process.found(*link).is_none());
-            links.map(move |link| (process, link))
-        });
-        unmet.filter(move |(process, link)| {
-            seen.insert((process.loaded[link.from].binary, link.need))
-        })
+    pub(super) fn unmet_needs(&self) -> impl Iterator<Item = &Search> {
+        self.searches.iter().filter(|it| it.found.is_none())
     }
 
     /// Whether `needed` is a path below the top folder of the binary, where no other package could put the library.

@@ -1,12 +1,13 @@
 //! The audit's answers about needed libraries, for bundling, so that the two never disagree.
 
-use nightwheel_core::{Digest, Libc, Platform};
+use nightwheel_core::{Digest, Libc, Os, Platform};
 
 use super::{linux, macos, windows};
 use crate::audit::context::Unit;
 use crate::audit::policy::{self, LibcPolicy};
 use crate::binary::{Image, Needed};
 use crate::config_file::link_name;
+use crate::loader::key_of;
 
 fn unit_of(image: &Image) -> Unit<'_> {
     Unit {
@@ -39,7 +40,7 @@ pub(crate) fn is_platforms(
         Platform::Windows(arch) => {
             // The debug runtime may not be shipped, and the audit says so.
             windows::is_system(needed, arch, is_wheel)
-                || windows::is_debug_runtime(&windows::file_name(&needed.name))
+                || windows::is_debug_runtime(&key_of(&needed.name, Os::Windows))
         }
         Platform::Any => false,
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use nightwheel_core::{Arch, OsVersion, PlatformTag};
+use nightwheel_core::{Arch, Os, OsVersion, PlatformTag};
 
 use super::libraries::{self, Installed};
 use crate::archive::base_name;
@@ -11,6 +11,7 @@ use crate::audit::finding::{Code, Finding};
 use crate::audit::policy;
 use crate::binary::Needed;
 use crate::facts::Contents;
+use crate::loader::key_of;
 
 /// The prefixes of the Visual C++ runtime's DLLs.
 const RUNTIME_PREFIXES: [&str; 7] = [
@@ -28,11 +29,11 @@ pub(crate) fn prove(audit: &mut Audit, units: &[&Unit], arch: Arch) -> PlatformT
     // A package can add any of its folders to the search path, so a DLL counts wherever it is.
     let bundled: HashSet<String> = units
         .iter()
-        .map(|unit| base_name(unit.member).to_ascii_lowercase())
+        .map(|unit| base_name(unit.member).to_lowercase())
         .collect();
     for unit in units {
         for needed in &unit.image.needed {
-            let dll = file_name(&needed.name);
+            let dll = key_of(&needed.name, Os::Windows);
             if is_debug_runtime(&dll) && !audit.require.declares(&dll) {
                 let finding =
                     unit.finding(Code::DebugRuntime, format!("imports `{}`", needed.name));
@@ -54,15 +55,15 @@ pub(crate) fn prove(audit: &mut Audit, units: &[&Unit], arch: Arch) -> PlatformT
 
 /// Reports the DLLs of the package that a program needs and that are not in its folder, which is where Windows looks.
 fn check_programs(audit: &mut Audit, installed: &Installed, arch: Arch) {
-    for (process, link) in installed.unmet_needs() {
-        let needed = process.needed(link);
+    for search in installed.unmet_needs() {
+        let needed = search.needed();
         if let Some((_, dll)) = installed.tree.named(&needed.name).next()
             && !needed.optional
             && !is_system(needed, arch, audit.wheel.is_some())
             && !audit.require.declares(&needed.name)
         {
             let member = installed.units[dll.binary].member;
-            let program = installed.units[process.root().binary];
+            let program = installed.units[search.root];
             let problem = format!("needs `{member}`, which is not beside it");
             audit.report(program.finding(Code::UnreachableLibrary, problem));
         }
@@ -136,21 +137,12 @@ pub(crate) fn is_runtime_too_old(runtime: OsVersion, importer: OsVersion) -> boo
 
 /// Whether a package can do without a DLL, because Windows has it or, for a wheel, Python does.
 pub(crate) fn is_system(needed: &Needed, arch: Arch, is_wheel: bool) -> bool {
-    let dll = file_name(&needed.name);
+    let dll = key_of(&needed.name, Os::Windows);
     // Old versions of msvcp140.dll delay-load it, and use it only on Windows XP.
     let is_never_loaded = needed.optional && dll == "concrt140.dll";
     policy::is_part_of_windows(&dll, arch)
         || (is_wheel && comes_with_python(&dll))
         || is_never_loaded
-}
-
-/// Returns the file that Windows looks for, in lower case: `kernel32.dll` for `KERNEL32`.
-pub(crate) fn file_name(import: &str) -> String {
-    let mut name = import.to_ascii_lowercase();
-    if !name.contains('.') {
-        name.push_str(".dll");
-    }
-    name
 }
 
 fn comes_with_python(dll: &str) -> bool {
@@ -195,10 +187,10 @@ mod tests {
             "ucrtbased",
             "python311_d",
         ] {
-            assert!(is_debug_runtime(&file_name(dll)), "{dll}");
+            assert!(is_debug_runtime(&key_of(dll, Os::Windows)), "{dll}");
         }
         for dll in ["msvcp140_codecvt_ids", "msvcrt", "python311", "zstd"] {
-            assert!(!is_debug_runtime(&file_name(dll)), "{dll}");
+            assert!(!is_debug_runtime(&key_of(dll, Os::Windows)), "{dll}");
         }
     }
 

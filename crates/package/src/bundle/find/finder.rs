@@ -223,7 +223,7 @@ fn settle(graph: &mut Graph, mut outcome: Outcome) -> Result<(), Error> {
                 .unwrap_or(Provider::Unknown);
         }
     }
-    graph.processes = outcome.processes;
+    graph.set_processes(outcome.processes);
     graph.included = outcome.included;
     graph.warnings = outcome.warnings;
     graph.use_one_of_each_copy();

@@ -19,6 +19,8 @@ pub(crate) struct Graph<'a> {
     pub(crate) tree: Tree,
     /// What each entry point loads on the machine.
     pub(crate) processes: Vec<Process>,
+    /// The indexes of the machine's libraries among those.
+    loaded_libraries: BTreeSet<usize>,
     /// The libraries that are loaded with `dlopen` or `LoadLibrary`, each with the file name that it is asked for by.
     pub(crate) included: Vec<(String, Provider)>,
     /// The index of each library that users' builds link to, by the name that follows `-l`.
@@ -76,6 +78,7 @@ impl<'a> Graph<'a> {
             binaries,
             tree,
             processes: Vec::new(),
+            loaded_libraries: BTreeSet::new(),
             included: Vec::new(),
             linked: BTreeMap::new(),
             layout,
@@ -95,12 +98,17 @@ impl<'a> Graph<'a> {
 
     /// Returns the machine's libraries that something loads. A trial may have come across others.
     pub(crate) fn libraries(&self) -> impl Iterator<Item = (usize, &Binary)> {
-        let loaded = self.processes.iter().flat_map(|process| &process.loaded);
-        let indexes = BTreeSet::from_iter(loaded.map(|opened| opened.binary));
-        let binaries = indexes
-            .into_iter()
-            .map(|index| (index, &self.binaries[index]));
-        binaries.filter(|(_, binary)| !binary.is_member())
+        let indexes = self.loaded_libraries.iter();
+        indexes.map(|index| (*index, &self.binaries[*index]))
+    }
+
+    pub(super) fn set_processes(&mut self, processes: Vec<Process>) {
+        let loaded = processes.iter().flat_map(|process| &process.loaded);
+        let indexes = loaded.map(|opened| opened.binary);
+        self.loaded_libraries = indexes
+            .filter(|index| !self.binaries[*index].is_member())
+            .collect();
+        self.processes = processes;
     }
 
     /// Returns the indexes of the binaries that one binary loads, directly or not. It looks only past those that it may `follow`.

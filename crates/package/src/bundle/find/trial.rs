@@ -1,7 +1,8 @@
 //! Loads each of the package's binaries as the machine that built it would, with the answers that it has given so far.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use nightwheel_core::{Os, OsVersion};
 
 use super::graph::Graph;
@@ -76,7 +77,7 @@ pub(super) fn follow_up(graph: &Graph, answers: &Answers, roots: Vec<Opened>) ->
 
 pub(super) fn run(graph: &Graph, answers: &Answers) -> Outcome {
     let mut trial = Trial::new(graph, answers);
-    let mut processes = graph.tree.load_all(|root| trial.load(root));
+    let mut processes = Vec::from_iter(graph.tree.load_all(|root| trial.load(root)));
     let included = graph.request.included.iter();
     let mut roots =
         Vec::from_iter(included.filter_map(|name| trial.find_included(name, &processes)));

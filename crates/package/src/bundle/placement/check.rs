@@ -1,7 +1,6 @@
 //! Loads the planned package on a machine that has nothing else, and compares that with what the original loaded.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use nightwheel_core::Digest;
 
 use super::plan::{Placed, Plan};
@@ -9,7 +8,7 @@ use crate::archive::base_name;
 use crate::bundle::binary::BinaryOrigin;
 use crate::bundle::error::Error;
 use crate::bundle::find::graph::Graph;
-use crate::loader::{Code, Process, Tree};
+use crate::loader::{Process, Tree};
 
 pub(super) fn check(graph: &Graph, plan: &Plan) -> Result<(), Error> {
     let tree = planned_tree(graph, plan);
@@ -33,13 +32,8 @@ pub(super) fn check(graph: &Graph, plan: &Plan) -> Result<(), Error> {
 /// Each binary keeps its original's digest, by which [`compare`] knows it.
 fn planned_tree(graph: &Graph, plan: &Plan) -> Tree {
     let changed = |Placed { index, changes, .. }: &Placed| {
-        let mut code = Code::clone(&graph.binaries[*index].code);
-        for needed in &mut code.needed {
-            if let Some(name) = changes.renamed.get(&needed.name) {
-                needed.name.clone_from(name);
-            }
-        }
-        code.own_name = changes.own_name.clone().or(code.own_name);
+        let original = &graph.binaries[*index].code;
+        let mut code = original.renamed(changes.own_name.as_deref(), &changes.renamed);
         code.run_paths = changes.run_paths.clone().unwrap_or(code.run_paths);
         code
     };
