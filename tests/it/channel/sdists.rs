@@ -245,6 +245,12 @@ fn tools_a_wheel_from_a_promoted_sdist_requires_the_siblings_own_version() {
         ("setup.py", script.to_owned()),
         ("pyproject.toml", poetry("Core = '1.0'")),
         ("pyproject.toml", poetry("core = { version = '==1.0' }")),
+        (
+            "pyproject.toml",
+            poetry(
+                "core = [{ version = '^1.0', platform = 'linux' }, { version = '<1', platform = 'darwin' }]",
+            ),
+        ),
     ] {
         let project = Project::new("");
         project.write("src/app.py", "");
@@ -262,7 +268,7 @@ fn tools_a_wheel_from_a_promoted_sdist_requires_the_siblings_own_version() {
                     "rm -rf out; nightwheel promote 2026-06-01 --version 2.0 {options} --out out; cd out
                     pip wheel --no-deps --no-build-isolation app-2.0.tar.gz
                     python3 -m zipfile -e app-2.0-*.whl built
-                    grep -i '^Requires-Dist: core' built/app-2.0.dist-info/METADATA | tr -d '()'"
+                    grep -i '^Requires-Dist: core' built/app-2.0.dist-info/METADATA | tr -d '()' | sed 's/ *;.*//'"
                 ))
                 .prints(&format!("=={pin}\n"));
         }

@@ -11,6 +11,7 @@ mod gate;
 mod input;
 pub(crate) mod kinds;
 mod package;
+mod poetry;
 mod project_files;
 mod settings;
 mod siblings;

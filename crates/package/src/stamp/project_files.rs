@@ -5,10 +5,11 @@
 
 use std::sync::LazyLock;
 
-use nightwheel_core::{ProjectName, Requirement, Version, python, text};
+use nightwheel_core::{Requirement, Version, python, text};
 use regex::bytes::{NoExpand, Regex};
 use toml_edit::{DocumentMut, Item, TableLike, Value};
 
+use super::poetry;
 use crate::archive::Headers;
 
 /// Ends the line that is added to `setup.py`, so that the next stamp can find it.
@@ -27,9 +28,8 @@ pub(super) enum ProjectFile {
 /// Returns the new text of a requirement, or `None` if it stays.
 pub(super) type Repin<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// A requirement on a sibling that stamping changes, for files that do not list their requirements as PEP 508 strings.
+/// A requirement on a sibling that stamping changes, for files that can only be searched as text.
 pub(super) struct NewPin {
-    project: ProjectName,
     /// Matches a requirement on the sibling at the start of a line. Its first group is all before the version specifier.
     pattern: String,
     specifier: String,
@@ -38,15 +38,17 @@ pub(super) struct NewPin {
 impl NewPin {
     /// `field` is the requirement as it is published.
     pub(super) fn of(field: &str) -> Option<Self> {
-        let project = Requirement::parse(field).ok()?.project;
-        let name = project.as_str().replace('-', "[-_.]+");
+        let name = Requirement::parse(field)
+            .ok()?
+            .project
+            .as_str()
+            .replace('-', "[-_.]+");
         let requirement = field.split(';').next()?;
         let specifier = requirement[requirement.find(['<', '>', '=', '~', '!'])?..]
             .trim_end_matches([' ', ')']);
         // In setup.cfg, the first requirement may follow its key on the same line.
         let before = format!(r"[ \t]*(?:[\w.-]+[ \t]*=[ \t]*)?{name}[ \t]*(?:\[[^\]]*\])?[ \t]*");
         Some(Self {
-            project,
             pattern: format!(r"(?im)^({before})\(?(?:[<>]|[=~!]=)[^;#\r\n]*"),
             specifier: specifier.to_owned(),
         })
@@ -74,7 +76,7 @@ impl ProjectFile {
         pins: &[NewPin],
     ) -> Result<Vec<u8>, String> {
         Ok(match self {
-            Self::Pyproject => stamp_pyproject(&bytes, version, repin, pins)
+            Self::Pyproject => stamp_pyproject(&bytes, version, repin)
                 .map_err(|error| error.message().to_owned())?
                 .into_bytes(),
             Self::SetupScript => stamp_setup_script(&bytes, version, pins),
@@ -115,7 +117,6 @@ fn stamp_pyproject(
     bytes: &[u8],
     version: &Version,
     repin: Repin,
-    pins: &[NewPin],
 ) -> Result<String, toml_edit::TomlError> {
     let mut document: DocumentMut = text::decode(bytes).parse()?;
     let value = toml_edit::value(version.to_string());
@@ -140,7 +141,16 @@ fn stamp_pyproject(
         poetry.insert("version", value);
     }
     if let Some(dependencies) = table_at(&mut document, &["tool", "poetry", "dependencies"]) {
-        repin_poetry(dependencies, pins);
+        for (name, dependency) in dependencies.iter_mut() {
+            for constraint in poetry::constraints_of(dependency) {
+                if let Some(new) = constraint
+                    .as_str()
+                    .and_then(|it| poetry::repinned(&name, it, repin))
+                {
+                    replace_text(constraint, &new);
+                }
+            }
+        }
     }
     // setuptools appends these to any version, and takes `-` for `_` in their names.
     for command in ["egg_info", "egg-info"] {
@@ -178,23 +188,6 @@ fn repin_list(list: &mut Item, repin: Repin) {
     {
         if let Some(new) = requirement.as_str().and_then(repin) {
             replace_text(requirement, &new);
-        }
-    }
-}
-
-/// Poetry's constraint is the value of `name = "1.0"`, or the `version` of `name = { version = "1.0", optional = true }`.
-fn repin_poetry(dependencies: &mut dyn TableLike, pins: &[NewPin]) {
-    for (name, dependency) in dependencies.iter_mut() {
-        let project = name.get().parse::<ProjectName>().ok();
-        let pin = pins.iter().find(|it| Some(&it.project) == project.as_ref());
-        let constraint = if dependency.is_str() {
-            Some(dependency)
-        } else {
-            let table = dependency.as_table_like_mut();
-            table.and_then(|table| table.get_mut("version"))
-        };
-        if let (Some(pin), Some(constraint)) = (pin, constraint.and_then(Item::as_value_mut)) {
-            replace_text(constraint, &pin.specifier);
         }
     }
 }

@@ -33,6 +33,7 @@ pub(super) fn edits<'a>(
             let range = start..start + old.len();
             let before = &text[start.saturating_sub(MAX_REQUIREMENT_BYTES)..start];
             if !is_part_of_longer(before, &old, &text[range.end..])
+                && !is_poetry_pin(before)
                 && let Some(release) = release_of(required_project(before))
             {
                 let text = spelling.of(release);
@@ -52,6 +53,13 @@ fn is_part_of_longer(before: &[u8], version: &str, after: &[u8]) -> bool {
     LEADS_IN.is_match(before)
         || GOES_ON.is_match(after)
         || (version.contains('+') && LOCAL_GOES_ON.is_match(after) && !EXTENSION.is_match(after))
+}
+
+/// Whether the text ends in `core = "==` or `version = "==`. Only the table around that says which project is meant,
+/// so it is left to the code that reads `pyproject.toml`.
+fn is_poetry_pin(before: &[u8]) -> bool {
+    pattern!(PIN = r#"= *["']==\z"#);
+    PIN.is_match(before)
 }
 
 /// Returns `core` if the text ends in `core[gpu] ==`, or in pkg-config's `Requires: core =`.
