@@ -17,7 +17,7 @@ pub(crate) struct Definition {
     name: String,
     /// With its lines joined and its variables expanded. A variable that is not defined stays as `${name}`.
     pub(crate) value: String,
-    /// Where the value is written in the file, without the spaces around it.
+    /// Where the value is written in the file, without the spaces or a variable's quotes around it.
     pub(crate) range: Range<usize>,
 }
 
@@ -36,6 +36,9 @@ impl PkgConfig {
                 format!(r"(?mR-u)^(?:\xef\xbb\xbf)?[ \t]*([\w.]+)[ \t]*([:=])[ \t]*({value})");
             bytes::Regex::new(&line).expect("the pattern is valid")
         });
+        /// `-l z` is one option, as `-lz` is.
+        static SPLIT_OPTION: LazyLock<regex::Regex> =
+            LazyLock::new(|| regex(r"((?:^|[ \t])-[lLI])[ \t]+"));
         let mut parsed = Self {
             variables: HashMap::new(),
             fields: Vec::new(),
@@ -43,16 +46,31 @@ impl PkgConfig {
         };
         for line in LINE.captures_iter(file.as_ref()) {
             let (_, [name, separator, value]) = line.extract();
-            let start = line.get_match().end() - value.len();
-            let value = value.trim_ascii_end();
-            let definition = Definition {
+            let is_variable = separator == b"=";
+            let mut start = line.get_match().end() - value.len();
+            // A line may be continued into an empty one.
+            let mut value = value.trim_ascii_end();
+            while let Some(rest) = value.strip_suffix(b"\\") {
+                value = rest.trim_ascii_end();
+            }
+            if let [first @ (b'"' | b'\''), inside @ .., last] = value
+                && is_variable
+                && first == last
+                && !inside.contains(first)
+            {
+                (start, value) = (start + 1, inside);
+            }
+            let mut definition = Definition {
                 name: String::from_utf8_lossy(name).into_owned(),
                 value: parsed.expand(value),
                 range: start..start + value.len(),
             };
-            if separator == b"=" {
+            if is_variable {
                 parsed.variables.insert(definition.name.clone(), definition);
             } else {
+                definition.value = SPLIT_OPTION
+                    .replace_all(&definition.value, "$1")
+                    .into_owned();
                 parsed.fields.push(definition);
             }
         }
@@ -111,8 +129,15 @@ pub(crate) fn with_field(text: &str, field: &str, change: impl FnOnce(&str) -> S
     let new = change(&old);
     let new = new.trim();
     let Some((first, repeats)) = ranges.split_first() else {
-        let line_break = if text.ends_with('\n') { "" } else { "\n" };
-        return format!("{text}{line_break}{field}: {new}\n");
+        // The last line may be unfinished, or be continued, and must not take in the new one.
+        let mut text = text.to_owned();
+        if !text.ends_with('\n') {
+            text.push('\n');
+        }
+        if text.ends_with("\\\n") || text.ends_with("\\\r\n") {
+            text.push('\n');
+        }
+        return format!("{text}{field}: {new}\n");
     };
     let mut text = text.to_owned();
     for range in repeats.iter().rev() {
@@ -127,11 +152,10 @@ pub(crate) fn with_field(text: &str, field: &str, change: impl FnOnce(&str) -> S
 mod tests {
     use super::*;
 
-    /// The expected values are what pkgconf 1.8 prints.
     #[test]
     fn a_file_is_read_as_pkg_config_reads_it() {
         let file = PkgConfig::parse(
-            "\u{feff}a=/x\r\nb=${a}/lib\r\nLIBS: -L${b} \\\r\n -lm # -lc\r\nLibs: -lz\r\n\
+            "\u{feff}a='/x'\r\nb=${a}/lib\r\nLIBS: -L${b} \\\r\n -lm # -lc\r\nLibs: -l z \\\r\n\r\n\
              CFlags: -DA\\\nB -DC=\\#\nRequires: zlib >= 1.2, \\\n b,c=3\nRequires: d\n",
         );
         assert_eq!(
@@ -164,6 +188,8 @@ mod tests {
     fn a_field_is_changed_however_it_is_written() {
         for (old, new) in [
             ("Name: a", "Name: a\nCflags: -DN\n"),
+            ("Libs: -la \\", "Libs: -la \\\n\nCflags: -DN\n"),
+            ("Cflags: -DA \\\n\nName: a", "Cflags: -DA -DN \\\n\nName: a"),
             ("Cflags:\r\n", "Cflags: -DN\r\n"),
             (
                 "\u{feff}CFlags: -I${i} # é\n",

@@ -246,8 +246,8 @@ mod tests {
             ),
             (
                 "a.pc",
-                "version=1.0\nVersion: ${version}\n",
-                "version=2.1rc3\nVersion: 2.1rc3\n",
+                "version='1.0'\nVersion: ${version}\n",
+                "version='2.1rc3'\nVersion: 2.1rc3\n",
             ),
             (
                 "a.py",
