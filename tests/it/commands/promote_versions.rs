@@ -481,3 +481,27 @@ fn a_header_that_keeps_the_old_version_in_three_macros_gets_a_warning() {
         .warns("`include/mylib.h` in")
         .warns("still holds 1.4.0");
 }
+
+#[test]
+fn tools_a_limit_on_another_module_moves_with_it_or_stops_the_release() {
+    need!("pkg-config");
+    let project = Project::new("");
+    write_pc(&project, "mylib-core", "Version: 1.4.0");
+    write_pc(
+        &project,
+        "mylib",
+        "Version: 1.4.0\nRequires: mylib-core >= 1.4.0, mylib-core < 2\nConflicts: mylib-core > 1.4.0",
+    );
+    upload_sdk(&project);
+    promote(&project, "--version 1.5.0");
+    assert_eq!(
+        pkg_config(&project, "--libs --modversion mylib").trim(),
+        "1.5.0"
+    );
+    assert!(
+        project
+            .read("top/lib/pkgconfig/mylib.pc")
+            .contains("Conflicts: mylib-core > 1.5.0")
+    );
+    refused(&project, "--version 2.0.0").warns("limits `mylib-core` by 2, which rules out 2.0.0");
+}

@@ -74,9 +74,7 @@ impl Release {
         }
         for source in &sources {
             for requirement in &source.stated.requirements {
-                let version = release.required_version(subject, &sources, requirement);
-                let edit = version.map(|version| requirement.slot.fill(version));
-                release.add(source, edit);
+                release.plan_requirement(subject, &sources, source, requirement);
             }
         }
         let has_given_file = (subject.facts.members()).any(|member| {
@@ -173,13 +171,34 @@ impl Release {
         statement.version().map(Version::without_local) == Some(expected)
     }
 
-    /// Returns the version that a requirement must ask for, if the library that it names is getting another.
-    fn required_version(
+    /// Moves a requirement along with the library that it names, or notes that it would shut that library out.
+    fn plan_requirement(
+        &mut self,
+        subject: &Subject,
+        sources: &[Source],
+        source: &Source,
+        requirement: &Requirement,
+    ) {
+        let Some((old, new)) = self.change_of(subject, sources, requirement) else {
+            return;
+        };
+        let (old, asked) = (numbers_of(&old), &requirement.version);
+        if old == numbers_of(asked) && requirement.allows(asked) {
+            self.add(source, [requirement.slot.fill(&new)]);
+        } else if requirement.allows(&old) && !requirement.allows(&new) {
+            let name = &requirement.name;
+            let problem = format!("limits `{name}` by {asked}, which rules out {new}");
+            self.doubt(source, problem, false);
+        }
+    }
+
+    /// Returns the old and the new version of the library that a requirement names, if it is getting another.
+    fn change_of(
         &self,
         subject: &Subject,
         sources: &[Source],
         requirement: &Requirement,
-    ) -> Option<&Version> {
+    ) -> Option<(Version, Version)> {
         let mut carried = sources.iter().filter_map(|source| {
             let statement = source.stated.statement.as_ref()?;
             let name = statement.name.as_ref()?;
@@ -187,14 +206,14 @@ impl Release {
                 .then_some((source.owner, statement))
         });
         if let Some((owner, statement)) = carried.next() {
-            let is_meant = statement.version().as_ref().map(numbers_of)
-                == Some(numbers_of(&requirement.version));
-            return (owner == Owner::Package && is_meant && !statement.slots.is_empty())
-                .then_some(&self.version);
+            let is_rewritten = owner == Owner::Package && !statement.slots.is_empty();
+            let old = statement.version().filter(|_| is_rewritten)?;
+            return Some((old, self.version.clone()));
         }
         let mut others = self.projects.iter().filter(|(it, _)| **it != self.project);
-        let (_, version) = others.find(|(it, _)| is_same_name(it.as_str(), &requirement.name))?;
-        is_built_as(subject, &requirement.version).then_some(version)
+        let (_, new) = others.find(|(it, _)| is_same_name(it.as_str(), &requirement.name))?;
+        let old = &requirement.version;
+        is_built_as(subject, old).then(|| (old.clone(), new.clone()))
     }
 
     /// A `__version__` that is no literal is trusted if something that it may be made from gets the release's version.

@@ -1,5 +1,7 @@
 //! Reads the versions in CMake's files: `project()`, a package's version file, and its config file.
 
+use std::cmp::Ordering;
+
 use nightwheel_core::Version;
 
 use super::statement::{Requirement, Role, Stated, Statement, lossy, pattern, version_in};
@@ -96,6 +98,7 @@ pub(super) fn read_config(name: &str, bytes: &[u8]) -> Stated {
         Some(Requirement {
             name: lossy(&found[1]),
             version: version_in(&lossy(&found[2]))?,
+            allowed: &[Ordering::Equal, Ordering::Greater],
             slot: Slot::new(found.get(2)?.range(), Spelling::Numeric),
         })
     });

@@ -1,5 +1,7 @@
 //! Reads the version of a `.pc` file, and those that it requires.
 
+use std::cmp::Ordering::{self, Equal, Greater, Less};
+
 use super::statement::{Requirement, Role, Stated, Statement, lossy, pattern, version_in};
 use crate::pkg_config::{Definition, PkgConfig};
 use crate::stamp::versions::spelling::{Slot, Spelling};
@@ -16,8 +18,9 @@ pub(super) fn read(name: &str, bytes: &[u8]) -> Stated {
             slots: Vec::from_iter(holders.map(|it| Slot::new(it.range.clone(), Spelling::Public))),
         }
     });
-    let requires = file.field("Requires").chain(file.field("Requires.private"));
-    let requirements = requires.flat_map(|field| requirements_in(&file, field, bytes));
+    let requirements = ["Requires", "Requires.private", "Conflicts"]
+        .into_iter()
+        .flat_map(|field| requirements_in(&file, field, bytes));
     Stated {
         statement,
         requirements: requirements.collect(),
@@ -37,19 +40,35 @@ fn variable_of<'a>(
     file.variable(&lossy(name)).filter(|_| uses == 1)
 }
 
-fn requirements_in(file: &PkgConfig, field: &Definition, bytes: &[u8]) -> Vec<Requirement> {
+fn requirements_in(file: &PkgConfig, field: &str, bytes: &[u8]) -> Vec<Requirement> {
     // A line may be continued with a backslash between any two words.
-    pattern!(REQUIREMENT = r"([\w.+-]+)[\s\\]*[<>]?=[\s\\]*([^\s\\,]+)");
-    let start = field.range.start;
-    let found = REQUIREMENT.captures_iter(&bytes[field.range.clone()]);
-    let requirements = found.filter_map(|found| {
-        let version = found.get(2)?;
-        let range = start + version.start()..start + version.end();
-        Some(Requirement {
-            name: lossy(&found[1]),
-            version: version_in(&file.expand(version.as_bytes()))?,
-            slot: Slot::new(range, Spelling::Public),
+    pattern!(REQUIREMENT = r"([\w.+-]+)[\s\\]*([<>!=]+)[\s\\]*([^\s\\,]+)");
+    let in_line = |line: &Definition| {
+        let start = line.range.start;
+        let found = REQUIREMENT.captures_iter(&bytes[line.range.clone()]);
+        found.filter_map(move |found| {
+            let version = found.get(3)?;
+            let range = start + version.start()..start + version.end();
+            Some(Requirement {
+                name: lossy(&found[1]),
+                version: version_in(&file.expand(version.as_bytes()))?,
+                allowed: allowed_by(&found[2], field == "Conflicts")?,
+                slot: Slot::new(range, Spelling::Public),
+            })
         })
-    });
-    requirements.collect()
+    };
+    file.field(field).flat_map(in_line).collect()
+}
+
+/// A conflict with `> 1` is a requirement for `<= 1`.
+fn allowed_by(operator: &[u8], is_conflict: bool) -> Option<&'static [Ordering]> {
+    Some(match (operator, is_conflict) {
+        (b"=", false) | (b"!=", true) => &[Equal],
+        (b"!=", false) | (b"=", true) => &[Less, Greater],
+        (b"<", false) | (b">=", true) => &[Less],
+        (b"<=", false) | (b">", true) => &[Less, Equal],
+        (b">", false) | (b"<=", true) => &[Greater],
+        (b">=", false) | (b"<", true) => &[Equal, Greater],
+        _ => return None,
+    })
 }

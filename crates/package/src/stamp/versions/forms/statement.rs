@@ -1,5 +1,7 @@
 //! What a file says about versions.
 
+use std::cmp::Ordering;
+
 use nightwheel_core::{Version, parse_version};
 
 use crate::stamp::versions::spelling::Slot;
@@ -49,7 +51,17 @@ impl Role {
 pub(crate) struct Requirement {
     pub(crate) name: String,
     pub(crate) version: Version,
+    /// How a version that meets it may compare with `version`.
+    pub(crate) allowed: &'static [Ordering],
     pub(crate) slot: Slot,
+}
+
+impl Requirement {
+    /// pkg-config and CMake compare only the numbers.
+    pub(crate) fn allows(&self, version: &Version) -> bool {
+        let order = version.release().cmp(self.version.release());
+        self.allowed.contains(&order)
+    }
 }
 
 /// Where a `__version__` comes from.
