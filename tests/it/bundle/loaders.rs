@@ -287,3 +287,24 @@ fn tools_patchelf_can_still_change_a_bundled_program() {
     ");
     project.try_sh("sdk/bin/tool").exits(41);
 }
+
+#[test]
+fn tools_a_program_that_leads_to_neither_of_two_builds_is_refused() {
+    need!("cc");
+    let project = compile(
+        r"
+        mkdir -p sdk/bin sdk/lib/a sdk/lib/b
+        so sdk/lib/a/libv.so 'int v() { return 1; }' -Wl,-soname,libv.so
+        so sdk/lib/b/libv.so 'int v() { return 2; }' -Wl,-soname,libv.so
+        so sdk/lib/libmid.so 'int m() { return v(); }' -Lsdk/lib/a -lv
+        for name in a b c; do
+            echo 'int m(); int main() { return m(); }' | cc -xc - -o sdk/bin/$name -Lsdk/lib -lmid \
+                -Wl,-rpath-link,sdk/lib/a,--disable-new-dtags,-rpath,'$ORIGIN/../lib:$ORIGIN/../lib/'$name
+        done
+        ",
+    );
+    project
+        .nw(2, "bundle sdk")
+        .warns("gets another `libv.so` from each program that loads it")
+        .warns("bin/c` with a run path");
+}

@@ -207,3 +207,14 @@ set_target_properties(m::m PROPERTIES INTERFACE_LINK_LIBRARIES "${CMAKE_CURRENT_
         .omits("linux-gnu/libcrypto");
     project.try_sh("build/user").exits(2);
 }
+
+#[test]
+fn tools_a_config_file_that_is_not_utf8_keeps_its_bytes_and_is_named() {
+    need!("cc");
+    let project = compile(MACHINE);
+    let latin1 = b"# J\xfcrgen\nName: m\nDescription: m\nVersion: 1\nRequires: markup\n";
+    project.write("sdk/lib/pkgconfig/m.pc", latin1);
+    project.nw(0, "bundle sdk").warns("m.pc` is not UTF-8");
+    project.sh("mkdir out; tar -C out -xf wheelhouse/*");
+    assert_eq!(project.read_bytes("out/sdk/lib/pkgconfig/m.pc"), latin1);
+}

@@ -45,6 +45,15 @@ pub enum Error {
         "put the program and its libraries all under the wheel's `.data` folder, or all outside it"
     ))]
     NoWay { program: String, library: String },
+    #[error(
+        "`{binary}` gets another `{library}` from each program that loads it, and none from `{program}`"
+    )]
+    #[diagnostic(help("link `{program}` with a run path to the one that it is to use"))]
+    NoChoice {
+        program: String,
+        binary: String,
+        library: String,
+    },
     #[error("the program `{program}` needs `{library}`, which is part of Python")]
     #[diagnostic(help(
         "if its users have that Python, name the library with `--external` (`require.external`); \

@@ -5,7 +5,7 @@ use nightwheel_core::Digest;
 
 use super::plan::{Placed, Plan};
 use crate::archive::base_name;
-use crate::bundle::binary::BinaryOrigin;
+use crate::bundle::binary::{BinaryOrigin, Provider};
 use crate::bundle::error::Error;
 use crate::bundle::find::graph::Graph;
 use crate::loader::{Process, Tree};
@@ -85,6 +85,14 @@ fn compare(graph: &Graph, before: &Process, after: &Process) -> Result<(), Error
             None if before.root().code.is_program
                 && !graph.request.expected.require.declares(base_name(library)) =>
             {
+                let binary = &graph.binaries[before.loaded[link.from].binary];
+                if binary.needs[link.need].provider == Provider::Inherited {
+                    return Err(Error::NoChoice {
+                        program: root.to_owned(),
+                        binary: binary.label().to_owned(),
+                        library: before.needed(link).name.clone(),
+                    });
+                }
                 return Err(Error::NoWay {
                     program: root.to_owned(),
                     library: library.to_owned(),

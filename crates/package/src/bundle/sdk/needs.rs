@@ -50,7 +50,13 @@ impl<'a> Needs<'a> {
         finder: &mut Finder,
     ) -> Result<Self, Error> {
         let mut files = ConfigFile::all_in(facts);
-        files.retain(|file| file.is_utf8 && file.syntax != Syntax::Libtool);
+        files.retain(|file| file.syntax != Syntax::Libtool);
+        for file in files.extract_if(.., |file| !file.is_utf8) {
+            graph.warnings.push(format!(
+                "`{}` is not UTF-8, so its paths and the packages that it needs stay as they are; save it as UTF-8",
+                file.member
+            ));
+        }
         let mut needs = Self {
             sdk: Sdk::of(&files),
             files,
