@@ -536,3 +536,16 @@ fn tools_upload_warns_of_a_wrong_version_and_stamps_the_file_that_it_is_given() 
             .prints(&format!("1.4.0.dev20260601{version} 1.3.0\n"));
     }
 }
+
+#[test]
+fn what_an_interrupted_upload_left_in_the_work_folder_is_deleted_by_a_later_one() {
+    let project = Project::new("");
+    project.wheel("p-1-py3-none-any.whl", "", "");
+    let [old, recent] =
+        ["old", "recent"].map(|it| format!(".nightwheel/tmp/.nightwheel-scratch-{it}"));
+    project.sh(&format!(
+        "mkdir -p {old} {recent}; touch -d '4 days ago' {old}"
+    ));
+    project.nw(0, "upload p-1-py3-none-any.whl");
+    assert!(!project.exists(&old) && project.exists(&recent));
+}

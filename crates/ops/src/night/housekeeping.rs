@@ -1,4 +1,4 @@
-//! Prunes the store and cleans the work folder after a night. Neither can fail the night.
+//! Prunes the store and cleans the work folder after a night. Neither can fail the night. An upload cleans the work folder too.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -98,6 +98,10 @@ pub(crate) fn after_night(context: &Context, request: &PublishRequest) {
             .events
             .warn(format!("staged builds may be left in the store: {why}"));
     }
+    clean_work_folder(context);
+}
+
+pub(crate) fn clean_work_folder(context: &Context) {
     for part in &EXPIRING_PARTS {
         if let Err(error) = clean(&context.config.work, part) {
             context

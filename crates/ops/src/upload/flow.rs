@@ -17,6 +17,7 @@ use crate::context::Context;
 use crate::error::Error;
 use crate::night::expectations;
 use crate::night::finish::{NightResult, finish_night};
+use crate::night::housekeeping::clean_work_folder;
 use crate::night::notify::compose as notices;
 
 /// What an upload did, or in a dry run would do.
@@ -102,6 +103,9 @@ pub fn upload(context: &Context, request: &UploadRequest) -> Result<UploadReport
     }
     if !request.dry_run && before.site != channel.wanted_site(&before.site) {
         context.warn_of_deferred_settings(&channel.snapshot()?.ledger);
+    }
+    if !request.dry_run {
+        clean_work_folder(context);
     }
     Ok(report)
 }
