@@ -4,6 +4,7 @@
 //! processes share, its condition is checked and the draft is renamed into place.
 
 use std::fmt;
+use std::fs::DirEntry;
 use std::io::ErrorKind::{InvalidInput, NotADirectory, NotFound, Unsupported};
 use std::io::{self, Read, Seek, Write};
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
@@ -168,18 +169,55 @@ impl FolderStore {
     }
 }
 
-/// Returns the object that a walk has found. Anything but a file with a valid key is `None`,
-/// because nightwheel did not write it.
-fn entry(root: &Path, found: walkdir::Result<walkdir::DirEntry>) -> io::Result<Option<Entry>> {
-    let found = found?;
-    let metadata = found.metadata()?;
-    let name = found.path().strip_prefix(root).ok().and_then(Path::to_str);
-    match name.map(|name| name.replace(MAIN_SEPARATOR, "/").parse()) {
-        Some(Ok(key)) if metadata.is_file() => Ok(Some(Entry {
-            key,
-            modified: metadata.modified()?.into(),
-        })),
-        _ => Ok(None),
+/// The objects below a folder, depth first and by name. It follows no symlink below that folder.
+struct Walk {
+    root: PathBuf,
+    /// The folder to read before anything of `pending`.
+    next_folder: Option<PathBuf>,
+    /// What is left to visit, with the next one last.
+    pending: Vec<DirEntry>,
+}
+
+impl Walk {
+    fn next_entry(&mut self) -> io::Result<Option<Entry>> {
+        loop {
+            match self.step() {
+                Ok(Some(entry)) => return Ok(Some(entry)),
+                // `NotFound` means that the folder does not exist, or that something was deleted during the walk.
+                Err(error) if error.kind() != NotFound => return Err(error),
+                _ if self.next_folder.is_none() && self.pending.is_empty() => return Ok(None),
+                _ => {}
+            }
+        }
+    }
+
+    /// Reads one folder, or visits one name. Anything but a file with a valid key is no object, because nightwheel did not write it.
+    fn step(&mut self) -> io::Result<Option<Entry>> {
+        if let Some(folder) = self.next_folder.take() {
+            // On Windows a folder is in use while another run's `delete` tries to remove it.
+            let read = || std::fs::read_dir(&folder)?.collect();
+            let mut found: Vec<DirEntry> = files::when_not_in_use("list folder", &folder, read)?;
+            found.sort_by_cached_key(DirEntry::file_name);
+            self.pending.extend(found.into_iter().rev());
+            return Ok(None);
+        }
+        let Some(found) = self.pending.pop() else {
+            return Ok(None);
+        };
+        let path = found.path();
+        let metadata = files::when_not_in_use("read the metadata of", &path, || found.metadata())?;
+        if metadata.is_dir() {
+            self.next_folder = Some(path);
+            return Ok(None);
+        }
+        let name = path.strip_prefix(&self.root).ok().and_then(Path::to_str);
+        match name.map(|name| name.replace(MAIN_SEPARATOR, "/").parse()) {
+            Some(Ok(key)) if metadata.is_file() => Ok(Some(Entry {
+                key,
+                modified: metadata.modified()?.into(),
+            })),
+            _ => Ok(None),
+        }
     }
 }
 
@@ -277,21 +315,17 @@ impl Store for FolderStore {
     }
 
     fn listing(&self, folder: &str) -> Listing {
-        let root = self.root.clone();
-        let mut walk = walkdir::WalkDir::new(root.join(folder))
-            .sort_by_file_name()
-            .into_iter();
+        let mut walk = Walk {
+            root: self.root.clone(),
+            next_folder: Some(self.root.join(folder)),
+            pending: Vec::new(),
+        };
         Box::new(move || {
             let mut entries = Vec::new();
             while entries.len() < ENTRIES_PER_PAGE
-                && let Some(found) = walk.next()
+                && let Some(entry) = walk.next_entry()?
             {
-                match entry(&root, found) {
-                    Ok(entry) => entries.extend(entry),
-                    // The folder does not exist, or something was deleted during the walk.
-                    Err(error) if error.kind() == NotFound => {}
-                    Err(error) => return Err(error.into()),
-                }
+                entries.push(entry);
             }
             let is_last = entries.len() < ENTRIES_PER_PAGE;
             Ok(ListingPage { entries, is_last })

@@ -111,6 +111,27 @@ fn wine_a_file_that_another_program_has_open_is_replaced_once_that_lets_go() {
     project.nw(0, "verify").prints("2 nights");
 }
 
+/// Keeps a folder open for a few seconds and shares it with nobody, as a run that tries to remove it does for an instant.
+const HOLD_FOLDER: &str = r#"
+import _winapi, time
+BACKUP_SEMANTICS = 0x02000000
+_winapi.CreateFile("public/files", _winapi.GENERIC_READ, 0, 0, _winapi.OPEN_EXISTING, BACKUP_SEMANTICS, 0)
+open("held", "w").close()
+time.sleep(4)
+"#;
+
+#[test]
+fn wine_a_folder_that_another_program_has_open_is_listed_once_that_lets_go() {
+    need!("wine", ".tools/windows/nightwheel.exe");
+    let project = Project::new("");
+    project.wheel("p-1-py3-none-any.whl", "", "");
+    project.nw(0, "upload p-1-*");
+    project.write("hold.py", HOLD_FOLDER);
+    let _holder = project.spawn_in_wine("python hold.py");
+    eventually("the folder is open", || project.exists("held"));
+    project.nw_exe(0, "prune");
+}
+
 #[test]
 fn wine_names_that_windows_cannot_have_are_refused_and_not_lost() {
     need!("wine", ".tools/windows/nightwheel.exe");
