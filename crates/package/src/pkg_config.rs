@@ -156,7 +156,7 @@ mod tests {
     fn a_file_is_read_as_pkg_config_reads_it() {
         let file = PkgConfig::parse(
             "\u{feff}a='/x'\r\nb=${a}/lib\r\nLIBS: -L${b} \\\r\n -lm # -lc\r\nLibs: -l z \\\r\n\r\n\
-             CFlags: -DA\\\nB -DC=\\#\nRequires: zlib >= 1.2, \\\n b,c=3\nRequires: d\n",
+             CFlags: -DA\\\nB -DC=\\#\nRequires: zlib >= 1.2, \\\n b,c=3 d\nRequires: e\n",
         );
         assert_eq!(
             Vec::from_iter(file.flags("Libs")),
@@ -169,7 +169,8 @@ mod tests {
                 ("zlib", "zlib >= 1.2"),
                 ("b", "b"),
                 ("c", "c=3"),
-                ("d", "d")
+                ("d", "d"),
+                ("e", "e")
             ]
         );
     }

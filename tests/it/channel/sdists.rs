@@ -268,9 +268,10 @@ fn tools_a_wheel_from_a_promoted_sdist_requires_the_siblings_own_version() {
                     "rm -rf out; nightwheel promote 2026-06-01 --version 2.0 {options} --out out; cd out
                     pip wheel --no-deps --no-build-isolation app-2.0.tar.gz
                     python3 -m zipfile -e app-2.0-*.whl built
-                    grep -i '^Requires-Dist: core' built/app-2.0.dist-info/METADATA | tr -d '()' | sed 's/ *;.*//'"
+                    # Poetry writes `Core (==5.0) ; marker`.
+                    sed 's/: Core/: core/; s/ (==/==/; s/).*//' built/app-2.0.dist-info/METADATA"
                 ))
-                .prints(&format!("=={pin}\n"));
+                .prints(&format!("Requires-Dist: core=={pin}\n"));
         }
     }
 }
