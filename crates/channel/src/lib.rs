@@ -32,7 +32,7 @@ pub use error::Error;
 pub use publish::batch::{Builder, Delivery};
 pub use publish::incoming::{Batch, Incoming};
 pub use publish::mend::Mended;
-pub use publish::mirror::ForeignNight;
+pub use publish::mirror::{ForeignNight, MirroredNight};
 pub use publish::provenance::Provenance;
 pub use publish::publisher::{
     Numbered, Origin, Packaged, PublishError, Publisher, check_not_removed,

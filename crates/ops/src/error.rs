@@ -7,7 +7,7 @@ use nightwheel_build::plan::RequestError;
 use nightwheel_build::{config as project, source};
 use nightwheel_channel as channel;
 use nightwheel_channel::PublishError;
-use nightwheel_core::{Night, ParseError, ProjectName, Variant};
+use nightwheel_core::{Key, Night, ParseError, ProjectName, Variant};
 use nightwheel_package::bundle;
 use nightwheel_package::stamp::{self as package, OtherKind};
 
@@ -118,6 +118,17 @@ pub enum Error {
         "check `--project` and the address, which is one that pip takes for `--index-url` or `--find-links`"
     ))]
     NothingToImport,
+    #[error("the source has no files of that project")]
+    #[diagnostic(help("check its spelling, or leave that `--project` out"))]
+    NoSuchProject,
+    #[error("`{0}` holds no SHA-256")]
+    #[diagnostic(help("correct it or delete it"))]
+    NotAChecksum(Key),
+    #[error("the source is a nightwheel channel, and its ledger cannot be read: {0}")]
+    #[diagnostic(help(
+        "run this again once it can be; if it is lost, the source's owner rebuilds it with `nightwheel recover`"
+    ))]
+    SourceLedger(Box<channel::Error>),
     #[error("the channel has other bytes under that name")]
     #[diagnostic(help("a name is never used twice; import it into another channel"))]
     NameHasOtherBytes,
@@ -211,6 +222,7 @@ impl Error {
             Self::WorkFolder(_)
             | Self::Io(_)
             | Self::TooEarly(_)
+            | Self::SourceLedger(_)
             | Self::Package(package::Error::Io(_))
             | Self::Bundle(bundle::Error::Io(_) | bundle::Error::Unanswered)
             | Self::Bug => false,

@@ -100,6 +100,22 @@ impl Location {
         })
     }
 
+    /// Returns the URL that relative links in the store start from. That of a folder or a bucket ends in `/`.
+    pub fn url(&self) -> Result<Url, Error> {
+        let url = match self {
+            Self::Web(url) => return Ok(url.clone()),
+            Self::Folder(path) => Url::from_file_path(std::path::absolute(path)?).ok(),
+            _ => self.own_url()?,
+        };
+        let mut url = url
+            .or_else(|| self.address().parse().ok())
+            .ok_or_else(|| std::io::Error::other(format!("`{}` has no URL", self.address())))?;
+        if !self.folder().is_some_and(Path::is_file) {
+            url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+        }
+        Ok(url)
+    }
+
     /// Returns the folder that holds the store's files, if they are on this machine.
     pub fn folder(&self) -> Option<&Path> {
         match self {

@@ -15,7 +15,7 @@ use crate::spool::Spool;
 use crate::store::{Body, Capabilities, Condition, ETag, Head, Listing, Probing, Store, Written};
 
 /// The most that `get` holds in memory. It is far above the size of any record or page.
-const MAX_OBJECT_SIZE: u64 = 1 << 30;
+const MAX_OBJECT_SIZE: u64 = 256 << 20;
 
 /// People paste a channel's address with or without a final `/` or `/index.html`.
 fn without_index(address: &str) -> &str {
@@ -105,7 +105,7 @@ impl Store for WebStore {
         let mut bytes = Vec::new();
         match body.take(MAX_OBJECT_SIZE).read_to_end(&mut bytes) {
             Ok(length) if length as u64 == MAX_OBJECT_SIZE => {
-                Err(Error::rejected(key, "it is longer than 1 GiB"))
+                Err(Error::rejected(key, "it is longer than 256 MiB"))
             }
             Ok(_) => Ok(Some((bytes, ETag(String::new())))),
             Err(error) => Err(Error::unreachable(key, http::with_causes(&error)).transient()),

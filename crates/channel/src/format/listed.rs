@@ -68,6 +68,9 @@ pub struct Listed {
     /// The reason why an operator, or the index that it was imported from, has yanked it. That may be empty.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub yanked: Option<String>,
+    /// Whether that yank is the one of the source that it was imported from, so that it ends when the source undoes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) yanked_by_source: bool,
     /// The file that has taken its place. A replaced file is never current again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaced_by: Option<Box<FileName>>,
@@ -107,6 +110,7 @@ impl Listed {
             metadata: artifact.metadata.as_ref().map(Digest::of),
             requires_python: artifact.requires_python.clone(),
             yanked: None,
+            yanked_by_source: false,
             replaced_by: None,
             shown_as_yanked: false,
             held_back_in: Vec::new(),
@@ -191,6 +195,24 @@ impl Listed {
             night: Some(night),
             slot: self.target(),
         }
+    }
+
+    /// Whether it changes if its source has yanked it for this `reason`, or with `None` has not. An operator's own yank stands.
+    pub fn would_follow_yank(&self, reason: Option<&str>) -> bool {
+        (self.yanked.is_none() || self.yanked_by_source) && self.yanked.as_deref() != reason
+    }
+
+    /// Gives it the yank that it has at its source.
+    pub(crate) fn follow_yank(&mut self, reason: Option<String>) {
+        self.yanked_by_source = reason.is_some();
+        self.yanked = reason;
+    }
+
+    /// Returns the entry of its copy in a mirror.
+    pub(crate) fn to_mirrored(&self) -> Self {
+        let mut copy = self.clone();
+        copy.follow_yank(self.yanked.clone());
+        copy
     }
 
     /// Returns this entry as it is once the file is gone.

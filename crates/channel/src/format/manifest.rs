@@ -299,6 +299,7 @@ impl RemovedFile {
             metadata: None,
             requires_python: None,
             yanked: None,
+            yanked_by_source: false,
             replaced_by: None,
             shown_as_yanked: false,
             held_back_in: Vec::new(),

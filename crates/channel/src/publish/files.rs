@@ -101,31 +101,27 @@ impl Channel {
         batch: &Batch,
         list: impl Fn(&mut Transaction, &Sent) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.send_more_and_commit(
-            batch,
-            || Ok(()),
-            |transaction, sent, ()| list(transaction, sent),
-        )
+        self.send_more_and_commit(batch, || Ok(()), list)
     }
 
     /// Like [`Self::send_and_commit`], with further objects that `send_more` uploads.
-    pub(crate) fn send_more_and_commit<U, T>(
+    pub(crate) fn send_more_and_commit<T>(
         &self,
         batch: &Batch,
-        send_more: impl Fn() -> Result<U, Error>,
-        list: impl Fn(&mut Transaction, &Sent, &U) -> Result<T, Error>,
+        send_more: impl Fn() -> Result<(), Error>,
+        list: impl Fn(&mut Transaction, &Sent) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.retry_on_conflict(|| {
             let Some(sent) = self.recently_opened()?.send(batch)? else {
                 self.empty_trash(None)?;
                 return Ok(None);
             };
-            let more = send_more()?;
+            send_more()?;
             self.commit(|transaction| {
                 if transaction.may_have_lost(&sent) {
                     return Ok(None);
                 }
-                list(transaction, &sent, &more).map(Some)
+                list(transaction, &sent).map(Some)
             })
         })
     }

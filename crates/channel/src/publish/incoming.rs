@@ -85,7 +85,7 @@ impl Incoming {
             VersionKind::of(file.name.version()),
             provenance.started,
         );
-        listed.yanked = yanked;
+        listed.follow_yank(yanked);
         Self {
             summary: summary.map(Summary::Bytes),
             ..Self::new(file, listed, None, Intake::Imported, provenance)

@@ -1,19 +1,22 @@
 //! Copies another channel's nights: their records, logs and debug files, and what its ledger says about them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
-    Cancel, DebugFile, Digest, FileName, Key, LocalFile, Night, is_worth_summarising,
+    Cancel, DebugFile, Digest, FileName, Key, LocalFile, Night, http, is_worth_summarising,
 };
 use nightwheel_store as store;
+use parking_lot::Mutex;
 
 use super::incoming::{Batch, Incoming, Summary};
 use super::symbols::digest_in;
 use crate::error::Error;
-use crate::format::{Expectation, FileRecord, Listed, Manifest, NightEntry, NightState};
+use crate::format::{
+    Attempt, Expectation, FileRecord, Intake, Listed, Manifest, NightEntry, NightState,
+};
 use crate::read::handle::{Channel, MAX_REQUESTS};
 use crate::read::snapshot::Snapshot;
 use crate::write::transaction::{OnTaken, Replacing};
@@ -26,24 +29,32 @@ impl Snapshot<'_> {
         path: PathBuf,
         cancel: &Cancel,
     ) -> Result<Option<DebugFile>, Error> {
-        let Channel { store, events, .. } = self.channel;
-        let fetch = || -> Result<Digest, store::Error> {
-            let checksum = store.get_required(&key.checksum())?;
-            let sha256 =
-                digest_in(&checksum).ok_or_else(|| store::Error::missing(&key.checksum()))?;
-            store.download(key, sha256, &path, cancel).map(|()| sha256)
-        };
-        match fetch() {
-            Ok(sha256) => Ok(Some(DebugFile {
-                key: key.clone(),
-                local: Some(LocalFile { path, sha256 }),
-            })),
+        match self.download_debug_file(key, path, cancel) {
+            Ok(file) => Ok(Some(file)),
             Err(store::Error::Missing { key }) => {
-                events.warn(format!("the source has no `{key}`"));
+                self.channel
+                    .events
+                    .warn(format!("the source has no `{key}`"));
                 Ok(None)
             }
             Err(error) => Err(error.into()),
         }
+    }
+
+    fn download_debug_file(
+        &self,
+        key: &Key,
+        path: PathBuf,
+        cancel: &Cancel,
+    ) -> Result<DebugFile, store::Error> {
+        let store = &self.channel.store;
+        let checksum = store.get_required(&key.checksum())?;
+        let sha256 = digest_in(&checksum).ok_or_else(|| store::Error::missing(&key.checksum()))?;
+        store.download(key, sha256, &path, cancel)?;
+        Ok(DebugFile {
+            key: key.clone(),
+            local: Some(LocalFile { path, sha256 }),
+        })
     }
 
     /// Downloads a file and its companions into `folder`, and checks them.
@@ -66,7 +77,18 @@ impl Snapshot<'_> {
             Ok(bytes)
         };
         let path = folder.join(listed.name.to_string());
-        store.download(&listed.key(), listed.sha256, &path, cancel)?;
+        let key = listed.key();
+        let expected = http::Expected {
+            sha256: Some(listed.sha256),
+            max_size: listed.size,
+        };
+        let open = |offset| {
+            store
+                .open(&key, offset)?
+                .ok_or_else(|| store::Error::missing(&key))
+        };
+        http::download_if_matching(&path, expected, &format!("`{key}`"), cancel, open)?;
+        let copy = listed.to_mirrored();
         let summary = is_worth_summarising(listed.size).then(|| store.get(&listed.key().summary()));
         Ok(Incoming {
             summary: summary
@@ -80,7 +102,9 @@ impl Snapshot<'_> {
                 .transpose()?,
             statement: companion(listed.key().provenance(), file.provenance)?,
             record: FileRecord {
-                path: listed.key(),
+                path: copy.key(),
+                listed: copy,
+                intake: file.intake.max(Intake::Mirrored),
                 ..file.clone()
             },
             path,
@@ -96,6 +120,20 @@ pub struct ForeignNight<'a> {
     pub lacks_pruned_files: bool,
     /// The files that should be here and could not be fetched.
     pub failed: Vec<FileName>,
+}
+
+/// What a night's copy has been left without.
+#[derive(Default)]
+pub struct MirroredNight {
+    /// The files whose names are taken by other bytes.
+    pub refused: Vec<FileName>,
+    /// The logs and debug files that could not be fetched. The next import tries them again.
+    pub lacking: Vec<(Key, Error)>,
+}
+
+/// A copy of an attempt may lack its log, so attempts are told apart by when they began.
+fn is_among(attempt: &Attempt, others: &[Attempt]) -> bool {
+    others.iter().any(|it| it.started == attempt.started)
 }
 
 impl ForeignNight<'_> {
@@ -119,7 +157,7 @@ impl ForeignNight<'_> {
                 .map(|file| &file.listed.name);
             if files.clone().all(|name| here.contains(name)) {
                 match manifest.jobs.iter_mut().find(|own| own.id == job.id) {
-                    Some(own) if own.attempts.iter().all(|it| job.attempts.contains(it)) => {
+                    Some(own) if own.attempts.iter().all(|it| is_among(it, &job.attempts)) => {
                         own.clone_from(job);
                     }
                     // It has run here too, and that record stands.
@@ -142,7 +180,7 @@ impl ForeignNight<'_> {
                 .iter_mut()
                 .find(|own| own.id() == check.id())
             {
-                Some(own) if own.attempt.started < check.attempt.started => own.clone_from(check),
+                Some(own) if own.attempt.started <= check.attempt.started => own.clone_from(check),
                 Some(_) => {}
                 None => manifest.checks.push(check.clone()),
             }
@@ -202,14 +240,14 @@ impl ForeignNight<'_> {
 }
 
 impl Channel {
-    /// Lists a night's new files, and takes over the rest of its record. Returns the files whose names are taken by other bytes.
+    /// Lists a night's new files, and takes over the rest of its record.
     pub fn mirror_night(
         &self,
         night: &ForeignNight,
         batch: &Batch,
         scratch: &Path,
         cancel: &Cancel,
-    ) -> Result<Vec<FileName>, Error> {
+    ) -> Result<MirroredNight, Error> {
         let date = night.record.date;
         let before = self.snapshot()?;
         let own = before.manifest_or_empty(date)?;
@@ -223,27 +261,46 @@ impl Channel {
         for log in &removed_logs {
             manifest.forget_log(log);
         }
-        if manifest == *own {
-            return Ok(Vec::new());
+        let debug_files = BTreeSet::<&Key>::from_iter(manifest.symbols.values().flatten());
+        let debug_files = Vec::from_iter(debug_files.into_iter().filter(|it| it.is_debug_file()));
+        let is_absent = |key: &&Key| Ok::<_, Error>(self.store.head(key)?.is_none());
+        if manifest == *own && !in_parallel(&debug_files, MAX_REQUESTS, is_absent)?.contains(&true)
+        {
+            return Ok(MirroredNight::default());
         }
         let logs = Vec::from_iter(&manifest.logs() - &own.logs());
-        let debug_files: BTreeSet<&Key> = manifest.symbols.values().flatten().collect();
 
+        let lacking = Mutex::new(BTreeMap::new());
         let upload = || {
-            let lost = in_parallel(&logs, MAX_REQUESTS, |key| self.copy_log(night.source, key))?;
+            let copy_log = |key: &&Key| {
+                let copied = self.copy_log(night.source, key)?;
+                Ok::<_, Error>(copied.err().map(|error| ((*key).clone(), error)))
+            };
+            let mut failures = BTreeMap::from_iter(
+                in_parallel(&logs, MAX_REQUESTS, copy_log)?
+                    .into_iter()
+                    .flatten(),
+            );
             for key in &debug_files {
-                self.copy_debug_file(night.source, key, scratch, cancel)?;
+                let copied = self.copy_debug_file(night.source, key, scratch, cancel)?;
+                failures.extend(copied.err().map(|error| ((*key).clone(), error)));
             }
-            Ok(Vec::from_iter(lost.into_iter().flatten()))
+            *lacking.lock() = failures;
+            Ok(())
         };
-        self.send_more_and_commit(batch, upload, |transaction, sent, lost_logs| {
+        let refused = self.send_more_and_commit(batch, upload, |transaction, sent| {
             let refused = transaction
                 .add_files(sent, OnTaken::LeaveOut, Replacing::Nothing)?
                 .left_out;
             let manifest = transaction.manifest(date)?;
             night.merge_into(manifest);
+            // The record names only what is here, and so still differs from the source's the next time.
+            let lacking = lacking.lock();
             for attempt in manifest.attempts_mut() {
-                attempt.log.take_if(|log| lost_logs.contains(log));
+                attempt.log.take_if(|log| lacking.contains_key(log));
+            }
+            for keys in manifest.symbols.values_mut() {
+                keys.retain(|key| !lacking.contains_key(key));
             }
             for log in &removed_logs {
                 manifest.forget_log(log);
@@ -267,35 +324,39 @@ impl Channel {
                     .or_insert(target);
             }
             Ok(refused)
+        })?;
+        let lacking = lacking.into_inner().into_iter().collect();
+        Ok(MirroredNight { refused, lacking })
+    }
+
+    /// The inner error is the source's.
+    fn copy_log(&self, source: &Snapshot, key: &Key) -> Result<Result<(), Error>, Error> {
+        // A record from elsewhere must not choose what is overwritten here.
+        let log = key.is_log().then(|| source.channel.store.get_spool(key));
+        Ok(match log.transpose().map(Option::flatten) {
+            Ok(Some(log)) => Ok(self.store.overwrite(key, log)?),
+            Ok(None) => Err(Error::missing(key)),
+            Err(error) => Err(error.into()),
         })
     }
 
-    /// Returns the key if the source has lost that log.
-    fn copy_log(&self, source: &Snapshot, key: &Key) -> Result<Option<Key>, Error> {
-        // A record from elsewhere must not choose what is overwritten here.
-        if key.is_log()
-            && let Some(log) = source.channel.store.get_spool(key)?
-        {
-            self.store.overwrite(key, log)?;
-            return Ok(None);
-        }
-        self.events.warn(format!("the source has no log `{key}`"));
-        Ok(Some(key.clone()))
-    }
-
+    /// The inner error is the source's.
     fn copy_debug_file(
         &self,
         source: &Snapshot,
         key: &Key,
         scratch: &Path,
         cancel: &Cancel,
-    ) -> Result<(), Error> {
-        if !key.is_debug_file() || self.store.head(key)?.is_some() {
-            return Ok(());
+    ) -> Result<Result<(), Error>, Error> {
+        if self.store.head(key)?.is_some() {
+            return Ok(Ok(()));
         }
-        let file = source.fetch_debug_file(key, scratch.join("debug-file"), cancel)?;
-        self.upload_debug_files(file.as_slice())?;
-        Ok(())
+        Ok(
+            match source.download_debug_file(key, scratch.join("debug-file"), cancel) {
+                Ok(file) => Ok(self.upload_debug_files(&[file]).map(drop)?),
+                Err(error) => Err(error.into()),
+            },
+        )
     }
 
     /// Takes over what only the source's ledger says: the names of the files that are `gone`, and which of the nights since `first` were missed or are kept.
@@ -310,7 +371,7 @@ impl Channel {
                 .before
                 .files_by_name(gone.iter().map(|file| &file.name))?;
             for file in gone.iter().filter(|file| !known.contains_key(&file.name)) {
-                transaction.reserve(file.clone());
+                transaction.reserve(file.to_mirrored());
             }
             for (night, theirs) in source
                 .ledger

@@ -7,6 +7,7 @@
 //! - A record. Whoever wrote one of generation N had read the ledger of generation N - 1.
 
 use std::collections::BTreeSet;
+use std::io::Read;
 
 use chrono::TimeDelta;
 use nightwheel_core::parallel::{both, in_parallel};
@@ -16,10 +17,13 @@ use nightwheel_store::{self as store, Entry};
 use super::handle::MAX_REQUESTS;
 use super::ledger_file;
 use crate::format::RecordHeader;
+use crate::site::generation_of;
 use crate::{Channel, Error, Snapshot};
 
 /// How far the store's clock may be behind a writer's.
 const MAX_CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
+/// The front page names its feed within this many bytes.
+const MAX_FRONT_PAGE_START: u64 = 64 << 10;
 
 impl Channel {
     /// Reads the ledger, and refuses one that is lost or older than the store.
@@ -85,6 +89,21 @@ impl Channel {
             Err(Error::Store(store::Error::ReadOnly | store::Error::Denied { .. })) => Ok(()),
             reached => self.check_reached(self.snapshot()?, reached?).map(drop),
         }
+    }
+
+    /// Whether the store shows that it has been a channel, without its ledger being read. An object that cannot be read shows nothing.
+    pub fn has_traces_of_a_ledger(&self) -> bool {
+        let has_front_page = || {
+            let mut start = Vec::new();
+            let body = self.store.open(&Page::Front.key(), 0).ok()??;
+            body.take(MAX_FRONT_PAGE_START)
+                .read_to_end(&mut start)
+                .ok()?;
+            // The root page of an index has a generation too, but no feed.
+            generation_of(&start)?;
+            memchr::memmem::find(&start, Page::Feed.to_string().as_bytes())
+        };
+        self.list_checkpoints().is_ok_and(|it| !it.is_empty()) || has_front_page().is_some()
     }
 
     /// Returns the generations that have a checkpoint, and remembers them for the next save.

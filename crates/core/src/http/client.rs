@@ -21,6 +21,7 @@ pub const IDLE_TIMEOUT: Duration = Duration::from_secs(45);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 
 /// A blocking HTTP client.
+#[derive(Clone)]
 pub struct Http(Client);
 
 impl Http {

@@ -9,6 +9,15 @@ use crate::{BestEffort, Cancel, Digest, files};
 
 const BUFFER_SIZE: usize = 256 << 10;
 
+/// What a download is checked against.
+#[derive(Clone, Copy)]
+pub struct Expected {
+    /// With none, nothing that an earlier call left is used.
+    pub sha256: Option<Digest>,
+    /// The download stops as soon as it has more bytes than this.
+    pub max_size: u64,
+}
+
 /// Downloads to `path` from a source that `open` streams from any offset. `origin` names the
 /// source in errors.
 ///
@@ -21,29 +30,46 @@ pub fn download<E: From<Error>>(
     cancel: &Cancel,
     open: impl Fn(u64) -> Result<Box<dyn Read + Send>, E>,
 ) -> Result<(), E> {
-    download_if_matching(path, Some(expected), origin, cancel, open)
+    let expected = Expected {
+        sha256: Some(expected),
+        max_size: u64::MAX,
+    };
+    download_if_matching(path, expected, origin, cancel, open)
 }
 
-/// Like [`download`], for a source that may state no digest. Then nothing that an earlier call left is used.
+/// Like [`download`], for a source that may state no digest, or send too much.
 pub fn download_if_matching<E: From<Error>>(
     path: &Path,
-    expected: Option<Digest>,
+    Expected {
+        sha256: expected,
+        max_size,
+    }: Expected,
     origin: &str,
     cancel: &Cancel,
     open: impl Fn(u64) -> Result<Box<dyn Read + Send>, E>,
 ) -> Result<(), E> {
+    let open = |offset| -> Result<Box<dyn Read + Send>, E> {
+        let room = max_size.saturating_add(1).saturating_sub(offset);
+        Ok(Box::new(open(offset)?.take(room)))
+    };
     let mut partial = Partial::open(path).map_err(Error::Io)?;
     if expected.is_none() {
         partial.clear().map_err(Error::Io)?;
     }
     let is_resumed = partial.length > 0;
-    let mut actual = partial.complete(origin, cancel, &open)?;
+    let mut actual = partial.complete(origin, cancel, open)?;
     if Some(actual) != expected && is_resumed {
         // The bytes that an earlier run left may have been those of another file.
         partial.clear().map_err(Error::Io)?;
-        actual = partial.complete(origin, cancel, &open)?;
+        actual = partial.complete(origin, cancel, open)?;
     }
+    let is_too_long = partial.length > max_size;
     let partial_path = partial.close();
+    if is_too_long {
+        fs_err::remove_file(partial_path).map_err(Error::Io)?;
+        let url = origin.to_owned();
+        return Err(E::from(Error::TooLong { url, max_size }));
+    }
     if let Some(expected) = expected.filter(|expected| *expected != actual) {
         fs_err::remove_file(partial_path).map_err(Error::Io)?;
         return Err(E::from(Error::WrongDigest {

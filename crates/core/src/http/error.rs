@@ -39,6 +39,10 @@ pub enum Error {
         /// The digest of the bytes that arrived.
         actual: Digest,
     },
+    /// A download has gone on past the size that it should have.
+    #[error("{url} has more than the {max_size} bytes that were expected")]
+    #[diagnostic(help("the file has changed; the download was deleted"))]
+    TooLong { url: String, max_size: u64 },
     /// A local failure, such as a full disk.
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -57,7 +61,7 @@ impl Error {
         match self {
             Self::Unreachable { .. } => true,
             Self::Status { status, .. } => is_transient_status(*status),
-            Self::WrongDigest { .. } | Self::Io(_) => false,
+            Self::WrongDigest { .. } | Self::TooLong { .. } | Self::Io(_) => false,
         }
     }
 }

@@ -211,13 +211,15 @@ fn as_date(number: u64) -> Option<Night> {
     digits[..8].parse().ok()
 }
 
-/// Reads the date in a part of a local version that ends as a pre-release does: `0a20261220`, or `dev20261220`.
+/// Reads the date that follows a word in a part of a local version: `0a20261220`, `dev20261220` or `git20261220`.
 fn date_after_letters(part: &str) -> Option<Night> {
     let rest = part.trim_start_matches(|c: char| c.is_ascii_digit());
-    let digits = ["a", "b", "rc", "dev", "post"]
+    let words = [
+        "a", "b", "rc", "dev", "post", "git", "hg", "svn", "d", "date", "nightly",
+    ];
+    words
         .iter()
-        .find_map(|word| rest.strip_prefix(word))?;
-    as_date(digits.parse().ok()?)
+        .find_map(|word| as_date(rest.strip_prefix(word)?.parse().ok()?))
 }
 
 /// Returns the date in a version such as `1.2.dev20261220`, `1.2.20261220`, `1.2+20261220` or `1.2+rocm7.1.0a20261220`.

@@ -6,13 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nightwheel_channel::Snapshot;
 use nightwheel_channel::format::{UpstreamFile, UpstreamList};
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
-    Cancel, FileKind, FileName, PlatformTag, ProjectName, Requirement, Version, first_line, http,
+    FileKind, FileName, PlatformTag, ProjectName, Requirement, Version, first_line, http,
 };
 use nightwheel_package::archive::Headers;
 use nightwheel_package::stamp as package;
@@ -20,7 +21,7 @@ use pep508_rs::ExtraName;
 
 use super::ownership::Ownership;
 use crate::error::Error;
-use crate::index::{self, IndexClient, Link};
+use crate::index::{self, IndexClient, Link, Listing};
 
 const MAX_REQUESTS: usize = 8;
 const MAX_PROJECTS: usize = 2000;
@@ -30,10 +31,28 @@ const PYTHONS: RangeInclusive<u64> = 8..=20;
 /// An upstream project.
 struct Project {
     list: UpstreamList,
-    /// The files as the index links to them now. It is empty if the list is the stored one, because the index failed.
-    links: Vec<Link>,
+    /// For each file of the list, whether the index has a `.metadata` file beside it. It is empty if the list is the
+    /// stored one, because the index failed.
+    has_metadata: Vec<bool>,
     /// Whether the list differs from the stored one.
     has_changed: bool,
+}
+
+impl Project {
+    fn is_answered(&self) -> bool {
+        !self.has_metadata.is_empty()
+    }
+
+    /// Returns the link to one of its files, if the index has just listed it.
+    fn link_to(&self, name: &str) -> Option<Link> {
+        let mut files = self.list.files.iter().zip(&self.has_metadata);
+        let (file, has_metadata) = files.find(|(file, _)| file.name == name)?;
+        Some(Link {
+            has_metadata: *has_metadata,
+            size: file.size,
+            ..Link::to_file(&file.url, &file.name, file.sha256)?
+        })
+    }
 }
 
 pub(super) struct Closure<'a> {
@@ -41,7 +60,6 @@ pub(super) struct Closure<'a> {
     stored: &'a Snapshot<'a>,
     ownership: &'a Ownership,
     scratch: &'a Path,
-    cancel: &'a Cancel,
     /// `None` for a project that has no list.
     projects: BTreeMap<ProjectName, Option<Project>>,
     /// Once the index has failed, it is not asked again.
@@ -56,14 +74,12 @@ impl<'a> Closure<'a> {
         stored: &'a Snapshot<'a>,
         ownership: &'a Ownership,
         scratch: &'a Path,
-        cancel: &'a Cancel,
     ) -> Self {
         Self {
             client,
             stored,
             ownership,
             scratch,
-            cancel,
             projects: BTreeMap::new(),
             is_down: AtomicBool::new(false),
             is_whole: true,
@@ -123,7 +139,7 @@ impl<'a> Closure<'a> {
         &self,
         request: impl FnOnce() -> Result<T, index::Error>,
     ) -> Option<Result<T, index::Error>> {
-        if self.is_down.load(Ordering::Relaxed) || self.cancel.is_cancelled() {
+        if self.is_down.load(Ordering::Relaxed) {
             return None;
         }
         let answer = request();
@@ -157,23 +173,23 @@ impl<'a> Closure<'a> {
                 .ownership
                 .doubt_about(name)
                 .filter(|_| stored.is_none());
-            let ask = || self.ask(|| self.client.page(&self.client.project_url(name)));
-            let answer = doubt.is_none().then(ask).flatten();
-            Ok::<_, Error>((stored, doubt, answer))
-        })?;
-        for (name, (stored, doubt, answer)) in names.into_iter().zip(answers) {
             let mut project = stored.map(|list| Project {
-                list: (*list).clone(),
-                links: Vec::new(),
+                list: Arc::unwrap_or_clone(list),
+                has_metadata: Vec::new(),
                 has_changed: false,
             });
+            let ask = || self.ask(|| self.client.page(&self.client.project_url(name)));
+            let answer = doubt.is_none().then(ask).flatten();
+            // Only one form of each list is held, because there may be hundreds with a thousand files each.
+            let update = |page: Listing| update(&mut project, name, page.files);
+            let answer = answer.map(|it| it.map(|page| page.map(update)));
+            Ok::<_, Error>((project, doubt, answer))
+        })?;
+        for (name, (project, doubt, answer)) in names.into_iter().zip(answers) {
             self.warnings.extend(doubt);
             let mut is_missing_upstream = false;
             match answer {
-                Some(Ok(Some(listing))) => match updated(project.as_ref(), name, listing.links) {
-                    Ok(updated) => project = Some(updated),
-                    Err(problem) => drop(self.warnings.insert(problem)),
-                },
+                Some(Ok(Some(updated))) => self.warnings.extend(updated.err()),
                 // A mirror may lack a project for a while, so what is stored stays.
                 Some(Ok(None)) => {
                     is_missing_upstream = true;
@@ -198,9 +214,7 @@ impl<'a> Closure<'a> {
         };
         let unread = Vec::from_iter(files.into_iter().filter(is_unread));
         let Ok(answers) = in_parallel(&unread, MAX_REQUESTS, |(project, file)| {
-            let link = self
-                .project(project)
-                .and_then(|it| it.links.iter().find(|link| link.name == **file));
+            let link = self.project(project).and_then(|it| it.link_to(file));
             Ok::<_, std::convert::Infallible>(
                 link.and_then(|link| self.ask(|| self.requirements_of(link))),
             )
@@ -221,29 +235,27 @@ impl<'a> Closure<'a> {
         }
     }
 
-    fn requirements_of(&self, link: &Link) -> Result<Vec<String>, index::Error> {
+    fn requirements_of(&self, link: Link) -> Result<Vec<String>, index::Error> {
         if FileName::is_wheel_name(&link.name) {
-            return Ok(Headers::parse(&self.client.metadata(link)?).all("Requires-Dist"));
+            return Ok(Headers::parse(&self.client.metadata(&link)?).all("Requires-Dist"));
         }
         let folder = tempfile::tempdir_in(self.scratch)?;
-        let path = folder.path().join("source");
-        self.client.download(link, &path, self.cancel)?;
-        Ok(package::sdist_requirements(&path).map_err(std::io::Error::other)?)
+        self.client.in_time(&link.url.clone(), move |client| {
+            let path = folder.path().join("source");
+            client.download(&link, &path)?;
+            Ok(package::sdist_requirements(&path).map_err(std::io::Error::other)?)
+        })
     }
 
     /// Returns the projects that the index has just listed.
     pub(super) fn answered(&self) -> BTreeSet<ProjectName> {
-        let has_answer =
-            |name: &&ProjectName| self.project(name).is_some_and(|it| !it.links.is_empty());
+        let has_answer = |name: &&ProjectName| self.project(name).is_some_and(Project::is_answered);
         self.projects.keys().filter(has_answer).cloned().collect()
     }
 
     /// Whether some list is still the stored one, because the index gave none.
     pub(super) fn relies_on_stored_lists(&self) -> bool {
-        self.projects
-            .values()
-            .flatten()
-            .any(|it| it.links.is_empty())
+        self.projects.values().flatten().any(|it| !it.is_answered())
     }
 
     pub(super) fn into_changed_lists(self) -> Vec<UpstreamList> {
@@ -255,18 +267,22 @@ impl<'a> Closure<'a> {
     }
 }
 
-/// Returns the project as its page has it now, or why that page is of no use.
-fn updated(
-    stored: Option<&Project>,
+/// Makes `project` what its page has now, or returns why that page is of no use.
+fn update(
+    project: &mut Option<Project>,
     name: &ProjectName,
     mut links: Vec<Link>,
-) -> Result<Project, String> {
+) -> Result<(), String> {
     links.retain(|link| {
         link.name
             .parse()
             .is_ok_and(|file: FileName| file.project() == *name && file.file_kind().in_index())
     });
-    let files: Vec<UpstreamFile> = links.iter().filter_map(upstream_file).collect();
+    let listed = links
+        .iter()
+        .filter_map(|link| Some((upstream_file(link)?, link.has_metadata)));
+    let (mut files, has_metadata): (Vec<UpstreamFile>, Vec<bool>) = listed.unzip();
+    files.shrink_to_fit();
     // A maintenance page or a login form comes with the status 200 too.
     if links.is_empty() {
         return Err(format!(
@@ -278,18 +294,18 @@ fn updated(
             "upstream gives no SHA-256 for the files of `{name}`, so they are not listed"
         ));
     }
-    Ok(Project {
-        has_changed: stored.is_none_or(|it| it.list.files != files),
+    let stored = project.take().map(|it| it.list);
+    *project = Some(Project {
+        has_changed: stored.as_ref().is_none_or(|it| it.files != files),
         list: UpstreamList {
             generation: 0,
             upstream: name.clone(),
             files,
-            requirements: stored
-                .map(|it| it.list.requirements.clone())
-                .unwrap_or_default(),
+            requirements: stored.map(|it| it.requirements).unwrap_or_default(),
         },
-        links,
-    })
+        has_metadata,
+    });
+    Ok(())
 }
 
 fn upstream_file(link: &Link) -> Option<UpstreamFile> {
@@ -298,7 +314,7 @@ fn upstream_file(link: &Link) -> Option<UpstreamFile> {
     Some(UpstreamFile {
         name: link.name.clone(),
         url: url.into(),
-        sha256: link.sha256()?,
+        sha256: link.hashes.sha256()?,
         requires_python: link.requires_python.clone(),
         yanked: link.yanked.clone(),
         metadata: link.metadata_sha256,

@@ -6,4 +6,4 @@ mod ownership;
 mod refresh;
 
 pub(super) use names::exposed_names;
-pub(super) use refresh::refresh;
+pub(super) use refresh::refresh_and_render;

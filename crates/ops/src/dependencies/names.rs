@@ -35,7 +35,7 @@ pub(crate) fn exposed_names(context: &Context) -> Result<Vec<Explanation>, Error
         );
         return Ok(Vec::new());
     };
-    let client = IndexClient::impatient(&index)?;
+    let client = IndexClient::impatient(&index, &context.cancel)?;
     let address = http::redact(&index);
     let mut warnings = Vec::new();
     for project in own_projects(context, &snapshot) {
@@ -97,7 +97,7 @@ fn upstream_marks(
     let Some(listing) = client.project(project)? else {
         return Ok(None);
     };
-    let wheels = listing.links.iter().filter_map(|link| {
+    let wheels = listing.files.iter().filter_map(|link| {
         Some((
             link.name
                 .parse::<FileName>()

@@ -1,21 +1,22 @@
 //! Imports loose files: those of an index, a page of links, a folder or a bucket.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nightwheel_build::runners::remove_tree;
 use nightwheel_channel::answers::retention::FileFacts;
-use nightwheel_channel::format::{Intake, VersionKind};
+use nightwheel_channel::format::{Intake, Listed, VersionKind};
 use nightwheel_channel::{Batch, Incoming, Provenance};
 use nightwheel_core::parallel::in_parallel;
-use nightwheel_core::{ByteSize, Digest, FileName, Night, Timestamp, date_in, variant_of};
+use nightwheel_core::{ByteSize, FileName, Night, Timestamp, date_in, variant_of};
 use nightwheel_package::stamp as package;
 use serde_json::json;
 
+use super::offer::{Fetched, Offer};
 use super::request::{ImportReport, ImportRequest};
 use super::selection::{self, SourceFile};
-use super::source::Offer;
 use crate::context::Context;
 use crate::error::Error;
 use crate::night::expectations;
@@ -37,7 +38,19 @@ pub(super) fn import(
     if candidates.is_empty() && report.failed.is_empty() {
         return Err(Error::NothingToImport);
     }
-    selection::keep_new(context, &mut candidates, request.dry_run, report)?;
+    let projects = candidates.iter().map(|it| it.name().project()).collect();
+    report.fail_unmatched(request, &projects, &context.events);
+    let has_bytes_of = |offer: &&Offer, own: &Listed| match offer.looks_like(own)? {
+        Some(answer) => Ok(answer),
+        None => Ok(request.dry_run || offer.digest(folder, &context.cancel)? == own.sha256),
+    };
+    selection::keep_new(
+        context,
+        &mut candidates,
+        has_bytes_of,
+        request.dry_run,
+        report,
+    )?;
     find_nights(context, &mut candidates, report);
     candidates.retain(|it| Some(it.facts.night) >= request.since);
 
@@ -46,7 +59,8 @@ pub(super) fn import(
         let lasting =
             selection::take_lasting(context, &context.channel.snapshot()?, &mut candidates, &[])?;
         if request.dry_run {
-            for file in &lasting {
+            let mut names = HashSet::new();
+            for file in lasting.iter().filter(|it| names.insert(it.name())) {
                 report.add(file.name(), file.facts.night, file.facts.size);
             }
         }
@@ -66,7 +80,15 @@ fn identify<'a>(
     report: &mut ImportReport,
 ) -> Vec<SourceFile<&'a Offer>> {
     let mut candidates = Vec::new();
+    let mut seen = HashSet::new();
     for offer in offers {
+        if !seen.insert((
+            offer.address(),
+            offer.name(),
+            offer.link().is_some_and(|it| it.yanked.is_some()),
+        )) {
+            continue;
+        }
         let name = match FileName::as_spelled(offer.name()) {
             Ok(name) if request.includes(&name.project()) => name,
             Ok(_) => continue,
@@ -97,7 +119,8 @@ fn identify<'a>(
         candidates.push(SourceFile {
             facts,
             yanked,
-            sha256: link.and_then(crate::index::Link::sha256),
+            knows_yanks: link.is_some(),
+            sha256: link.and_then(|link| link.hashes.sha256()),
             origin: offer,
         });
     }
@@ -210,12 +233,7 @@ fn fetch(
     folder: &Path,
 ) -> Result<Incoming, Error> {
     let (offer, provisional) = (candidate.origin, &candidate.facts);
-    // Two links may have one name, and a partial download must be found again by the next run.
-    let place = Digest::of(format!("{:?} {:?}", offer.uri(), candidate.sha256)).short();
-    let (path, uploaded) = offer.fetch(
-        &folder.join(format!("{place}-{}", provisional.name)),
-        &context.cancel,
-    )?;
+    let Fetched { path, uploaded } = offer.fetch(folder, &context.cancel)?;
     let described = package::describe_as_is(&path, provisional.name.clone())?;
     let mut file = described.artifact;
     if let Some(warning) = described.warning {

@@ -23,7 +23,7 @@ pub fn import(context: &Context, request: &ImportRequest) -> Result<ImportReport
             std::iter::empty(),
         )?;
     }
-    let source = source::open(context, request, &mut report)?;
+    let source = source::open(context, request, &request.source, &mut report)?;
 
     // The folder is the same for each run, so that one can go on with the partial downloads of the last.
     context.config.work.create().map_err(Error::WorkFolder)?;
@@ -50,9 +50,8 @@ pub fn import(context: &Context, request: &ImportRequest) -> Result<ImportReport
     };
     if !request.dry_run && context.channel.snapshot()?.ledger.generation > 0 {
         let nights: BTreeSet<_> = report.imported.iter().map(|file| file.date).collect();
-        dependencies::refresh(context, &Vec::from_iter(nights));
         // What was committed before a failure is shown too.
-        context.channel.render()?;
+        dependencies::refresh_and_render(context, &Vec::from_iter(nights))?;
     }
     result.map(|()| report)
 }

@@ -1,11 +1,14 @@
 //! Adopts files that were published elsewhere, byte for byte.
 //!
 //! `flow.rs` is the whole of it. It takes an index, a folder or a bucket through `files.rs`, and another channel through `nights.rs`.
+//! The files of a site are found by `crawl.rs`, and those of a folder or a bucket by `contents.rs`.
 
+mod contents;
 mod crawl;
 mod files;
 mod flow;
 mod nights;
+mod offer;
 mod request;
 mod selection;
 mod source;

@@ -35,22 +35,33 @@ pub(super) fn import(
             request.includes(&file.listed.name.project()) && file.listed.date == *night
         });
         for file in files {
-            let origin = FileRecord {
-                intake: file.intake.max(Intake::Mirrored),
-                ..file.clone()
-            };
+            let origin = file.clone();
             candidates.push(SourceFile {
                 facts: FileFacts {
                     resolves: true,
+                    intake: file.intake.max(Intake::Mirrored),
                     ..FileFacts::of(&origin, &record)
                 },
                 sha256: Some(file.listed.sha256),
                 yanked: file.listed.yanked.clone(),
+                knows_yanks: true,
                 origin,
             });
         }
     }
-    selection::keep_new(context, &mut candidates, request.dry_run, report)?;
+    report.fail_unmatched(
+        request,
+        &source.ledger.projects.keys().cloned().collect(),
+        &context.events,
+    );
+    let has_bytes_of = |file: &FileRecord, own: &Listed| Ok(file.listed.sha256 == own.sha256);
+    selection::keep_new(
+        context,
+        &mut candidates,
+        has_bytes_of,
+        request.dry_run,
+        report,
+    )?;
     let kept = Vec::from_iter(
         source
             .ledger
@@ -139,10 +150,13 @@ fn copy_night(
             }
         }
     }
-    let refused = context
+    let mirrored = context
         .channel
         .mirror_night(&night, &batch, folder, &context.cancel)?;
-    selection::report_listed(context, &batch.files, &refused, report);
+    selection::report_listed(context, &batch.files, &mirrored.refused, report);
+    for (key, error) in &mirrored.lacking {
+        report.fail(key, error, &context.events);
+    }
     Ok(remove_tree(folder)?)
 }
 

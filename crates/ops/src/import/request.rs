@@ -1,7 +1,11 @@
 //! What an import is asked to do, and what it did.
 
+use std::collections::BTreeSet;
+
 use nightwheel_core::{Events, FileName, Night, Pattern, ProjectName, describe};
 use serde::Serialize;
+
+use crate::error::Error;
 
 pub struct ImportRequest {
     /// A URL, a folder or `s3://bucket/prefix`.
@@ -33,6 +37,9 @@ pub struct ImportReport {
     pub expired: usize,
     /// The files that the channel had already, and that the source has yanked since.
     pub yanked: Vec<FileName>,
+    /// The files whose yanks the source has undone.
+    pub unyanked: Vec<FileName>,
+    /// The files, projects, pages and logs that were not taken.
     pub failed: Vec<FailedFile>,
 }
 
@@ -57,6 +64,26 @@ impl ImportReport {
             date,
             size,
         });
+    }
+
+    /// Reports each `--project` that matches none of the source's `projects`, unless its page has failed already.
+    pub(super) fn fail_unmatched(
+        &mut self,
+        request: &ImportRequest,
+        projects: &BTreeSet<ProjectName>,
+        events: &Events,
+    ) {
+        for pattern in &request.projects {
+            let failed = self.failed.iter().filter_map(|it| it.name.parse().ok());
+            if !projects
+                .iter()
+                .cloned()
+                .chain(failed)
+                .any(|it| pattern.matches_project(&it))
+            {
+                self.fail(pattern.as_str(), &Error::NoSuchProject, events);
+            }
+        }
     }
 
     pub(super) fn fail(

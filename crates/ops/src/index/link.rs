@@ -1,15 +1,21 @@
 //! What an index says about a file.
 
-use std::collections::BTreeMap;
-use std::io::{self, Read};
 use std::path::Path;
 
-use nightwheel_core::{Digest, Timestamp, http};
+use nightwheel_core::{Digest, FileName, Timestamp, archive_stem, http};
+use nightwheel_package::stamp::OtherKind;
 use percent_encoding::percent_decode_str;
-use sha2::{Sha384, Sha512};
 use url::Url;
 
 use super::error::Error;
+use super::hashes::Hashes;
+
+/// Whether a name is that of a package of any kind, even one that a channel cannot hold.
+pub(crate) fn is_package(name: &str) -> bool {
+    FileName::is_wheel_name(name)
+        || archive_stem(name).is_some()
+        || OtherKind::by_name(name).is_some()
+}
 
 /// A link to a file or to another page.
 #[derive(Debug, Clone)]
@@ -18,23 +24,15 @@ pub(crate) struct Link {
     pub url: Url,
     /// The last part of its path.
     pub name: String,
-    /// In hex, by the algorithm's name.
-    pub(super) hashes: BTreeMap<String, String>,
+    pub hashes: Hashes,
     pub requires_python: Option<String>,
     /// The reason why it was yanked, which may be empty.
     pub yanked: Option<String>,
     /// Whether a `.metadata` file lies beside it.
-    pub(super) has_metadata: bool,
+    pub has_metadata: bool,
     pub metadata_sha256: Option<Digest>,
     pub size: Option<u64>,
     pub uploaded: Option<Timestamp>,
-}
-
-/// The links of one page.
-pub(crate) struct Listing {
-    /// Where the page is, after any redirects.
-    pub url: Url,
-    pub links: Vec<Link>,
 }
 
 impl Link {
@@ -44,11 +42,7 @@ impl Link {
         if !["http", "https", base.scheme()].contains(&url.scheme()) {
             return None;
         }
-        let hash = url.fragment().and_then(|fragment| fragment.split_once('='));
-        let hashes = hash
-            .map(|(algorithm, hex)| (algorithm.to_owned(), hex.to_owned()))
-            .into_iter()
-            .collect();
+        let hashes = Hashes::in_fragment(url.fragment().unwrap_or_default());
         url.set_fragment(None);
         let last = url
             .path()
@@ -69,38 +63,29 @@ impl Link {
         })
     }
 
-    pub(crate) fn sha256(&self) -> Option<Digest> {
-        self.hashes.get("sha256")?.parse().ok()
+    /// Returns the link to a file whose absolute URL and digest are known.
+    pub(crate) fn to_file(url: &str, name: &str, sha256: Digest) -> Option<Self> {
+        Some(Self {
+            name: name.to_owned(),
+            ..Self::new(&url.parse().ok()?, &format!("#sha256={sha256}"))?
+        })
     }
 
-    /// Checks a download against a hash of the link other than SHA-256, which older indexes state.
-    pub(super) fn check_other_hash(&self, path: &Path) -> Result<(), Error> {
-        for (algorithm, expected) in &self.hashes {
-            let actual = match algorithm.as_str() {
-                "md5" => hash_file::<md5::Md5>(path)?,
-                "sha384" => hash_file::<Sha384>(path)?,
-                "sha512" => hash_file::<Sha512>(path)?,
-                _ => continue,
-            };
-            if !actual.eq_ignore_ascii_case(expected) {
-                return Err(Error::WrongHash {
-                    url: http::redact(&self.url),
-                    algorithm: algorithm.clone(),
-                });
-            }
-        }
-        Ok(())
+    /// Returns about how many bytes of memory it takes.
+    pub(super) fn memory(&self) -> usize {
+        let texts = self.requires_python.iter().chain(&self.yanked);
+        let texts: usize = texts.chain([&self.name]).map(String::len).sum();
+        size_of::<Self>() + self.url.as_str().len() + self.hashes.memory() + texts
     }
-}
 
-fn hash_file<H: sha2::Digest>(path: &Path) -> io::Result<String> {
-    let mut file = fs_err::File::open(path)?;
-    let mut hasher = H::new();
-    let mut buffer = vec![0; 1 << 16];
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hex::encode(hasher.finalize())),
-            count => hasher.update(&buffer[..count]),
+    /// Checks a download against the link's hashes, if it has no SHA-256.
+    pub(crate) fn check_other_hashes(&self, path: &Path) -> Result<(), Error> {
+        match self.hashes.other_mismatch(path)? {
+            None => Ok(()),
+            Some(algorithm) => Err(Error::WrongHash {
+                url: http::redact(&self.url),
+                algorithm,
+            }),
         }
     }
 }

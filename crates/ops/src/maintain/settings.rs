@@ -29,11 +29,11 @@ pub fn change_settings(
     channel.set_site(edit)?;
     if drop_dependencies {
         channel.forget_dependencies()?;
+        channel.render()?;
     } else {
         let newest = ledger.listed_nights().next_back().map(|(night, _)| night);
-        dependencies::refresh(context, newest.as_slice());
+        dependencies::refresh_and_render(context, newest.as_slice())?;
     }
-    channel.render()?;
     Ok(channel.existing()?.ledger.site)
 }
 

@@ -65,14 +65,13 @@ pub(crate) fn finish_night(
                 .events
                 .warn(format!("a wheel was not mended: {}", describe(&error))),
         }
-        dependencies::refresh(context, &[night]);
-        if !context.config.file.test.is_empty() {
-            // The tests can take hours, and the files are ready now.
-            channel.render()?;
-            was_tested = run_night_tests(run, request, &context.source_context())?;
-        }
     }
-    channel.render_after_commit()?;
+    // The tests can take hours, and the files are ready now.
+    dependencies::refresh_and_render(context, &[night])?;
+    if !context.config.file.test.is_empty() && !context.cancel.is_cancelled() {
+        was_tested = run_night_tests(run, request, &context.source_context())?;
+        channel.render_after_commit()?;
+    }
 
     let snapshot = channel.recent_snapshot()?;
     for warning in snapshot.stale_default_index(night)? {

@@ -63,13 +63,19 @@ fn lines(report: &ImportReport, dry_run: bool) -> Vec<String> {
     for (number, what) in [
         (report.known, "in the channel already"),
         (report.yanked.len(), "newly yanked, as in the source"),
+        (report.unyanked.len(), "no longer yanked, as in the source"),
         (
             report.expired,
             "left out, because `[retention]` would delete them at once or has done so",
         ),
-        (report.failed.len(), "not taken, for the reasons above"),
     ] {
         lines.extend((number > 0).then(|| format!("{}: {what}", count(number, "file"))));
+    }
+    if !report.failed.is_empty() {
+        lines.push(format!(
+            "not taken, for the reasons above: {}",
+            report.failed.len()
+        ));
     }
     lines
 }

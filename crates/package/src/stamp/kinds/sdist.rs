@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use nightwheel_core::{
-    Digest, FileKind, FileName, ProjectName, Requirement, SdistName, Version, date_in,
+    ByteSize, Digest, FileKind, FileName, ProjectName, Requirement, SdistName, Version, date_in,
     parse_version,
 };
 
@@ -20,8 +20,10 @@ use crate::stamp::settings::Stamping;
 use crate::stamp::siblings::{Dependent, Siblings};
 use crate::write::{self, Draft, Packer, Rewrite};
 
-/// The largest file of a project's settings that is read.
-const MAX_SETTINGS_BYTES: u64 = 16 << 20;
+/// The largest file of a project's settings that is read. Parsing TOML can take two hundred times its size in memory.
+const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+/// A `PKG-INFO` holds the project's whole description.
+const MAX_PKG_INFO_BYTES: u64 = 16 << 20;
 /// The findings that concern a source distribution. Its binaries are only data.
 const FATAL: [Code; 4] = [
     Code::PathEscapes,
@@ -88,7 +90,7 @@ pub fn requirements(path: &Path) -> Result<Vec<String>, Error> {
         ) {
             content
                 .reader
-                .take(MAX_SETTINGS_BYTES)
+                .take(member.size.min(MAX_PKG_INFO_BYTES))
                 .read_to_end(&mut bytes)?;
         }
         Ok(bytes)
@@ -102,6 +104,14 @@ pub fn requirements(path: &Path) -> Result<Vec<String>, Error> {
         });
         found.map_or(&[][..], |(_, bytes)| bytes)
     };
+    if file("pyproject.toml").len() as u64 > MAX_SETTINGS_BYTES {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        return Err(unreadable(
+            &name,
+            "pyproject.toml",
+            &too_long(MAX_SETTINGS_BYTES),
+        ));
+    }
     Ok([
         Headers::parse(file("PKG-INFO")).all("Requires-Dist"),
         project_files::build_requirements(file("pyproject.toml")),
@@ -187,7 +197,7 @@ impl Stamper<'_> {
     }
 
     fn project_file(&self, member: &Member) -> Option<ProjectFile> {
-        ProjectFile::at(self.below_top(member)).filter(|_| member.size <= MAX_SETTINGS_BYTES)
+        ProjectFile::at(self.below_top(member))
     }
 }
 
@@ -202,23 +212,34 @@ impl Rewrite<Error> for Stamper<'_> {
         if self.below_top(member) == "PKG-INFO" {
             return Ok(self.metadata.to_bytes());
         }
-        let bytes = self.stamping.rewriter.apply(member, content)?;
-        match self.project_file(member) {
-            Some(file) => file
-                .with_version(bytes, self.version, self.repin, self.pins)
-                .map_err(|why| unreadable(self.stamping, member, &why)),
-            None => Ok(bytes),
+        let Some(file) = self.project_file(member) else {
+            return self.stamping.rewriter.apply(member, content);
+        };
+        let refusal = |why: String| unreadable(&self.stamping.facts.file_name, &member.name, &why);
+        let limit = match file {
+            ProjectFile::EggInfo => MAX_PKG_INFO_BYTES,
+            _ => MAX_SETTINGS_BYTES,
+        };
+        if member.size > limit {
+            return Err(refusal(too_long(limit)));
         }
+        let bytes = self.stamping.rewriter.apply(member, content)?;
+        file.with_version(bytes, self.version, self.repin, self.pins)
+            .map_err(refusal)
     }
 }
 
-fn unreadable(stamping: &Stamping, member: &Member, why: &str) -> Error {
+fn too_long(limit: u64) -> String {
+    format!("it is past the limit of {}", ByteSize(limit))
+}
+
+fn unreadable(file: &str, member: &str, why: &str) -> Error {
     let finding = audit::Finding {
         fix: "correct it in the source",
         ..audit::Finding::new(
             Code::BadMetadata,
-            format!("`{}` cannot be read: {why}", member.name),
+            format!("`{member}` cannot be read: {why}"),
         )
     };
-    Error::refused(&stamping.facts.file_name, vec![finding])
+    Error::refused(file, vec![finding])
 }
