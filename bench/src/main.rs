@@ -9,9 +9,8 @@ use nightwheel_build::config::Config;
 use nightwheel_channel::format::Expectations;
 use nightwheel_channel::site::IndexFormat;
 use nightwheel_channel::{Batch, Builder, Channel, ChannelOptions, Delivery, Incoming, Provenance};
-use nightwheel_core::{Artifact, Bump, Digest, Events, Key, Needs, Night, Page};
+use nightwheel_core::{Artifact, Digest, Events, Key, Needs, Night, Page};
 use nightwheel_package::archive::{Container, open_zip};
-use nightwheel_package::audit::Expected;
 use nightwheel_package::stamp::{Input, Package, Siblings, Stamp};
 use rayon::prelude::*;
 
@@ -127,16 +126,7 @@ fn main() -> Result<()> {
         "floor" => floor(path)?,
         "fill" => fill(argument.parse()?)?,
         "stamp" => {
-            let stamp = Stamp {
-                night: "2026-01-01".parse()?,
-                commit: None,
-                base: None,
-                bump: Bump::None,
-                keep_version: false,
-                fix: None,
-                version_files: Vec::new(),
-                expected: Expected::default(),
-            };
+            let stamp = Stamp::new("2026-01-01".parse()?);
             let package = Package::audit(Container::open(path)?, Input::Wheel, stamp)?;
             start = Instant::now();
             package.write(None, &Siblings::default(), Path::new("stamped"))?;

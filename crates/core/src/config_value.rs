@@ -212,6 +212,7 @@ macro_rules! string_schema {
 }
 
 string_schema!(
+    crate::VersionFormat,
     ByteSize,
     Digest,
     JobId,

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 
 use crate::{
     AbiTag, ArchiveName, Bump, FileName, JobId, Key, Night, Page, Platform, PlatformTag,
-    ProjectName, PythonTag, Variant, WheelName, nightly_version, parse_version,
+    ProjectName, PythonTag, Variant, VersionScheme, WheelName, parse_version,
 };
 
 const NAME: &str = "[A-Za-z0-9]{1,5}([-_.]{1,2}[A-Za-z0-9]{1,5}){0,3}";
@@ -94,7 +94,7 @@ proptest! {
         name in NAME, version in VERSION, date in date(), tag in TAG,
     ) {
         let base = parse_version(&version).unwrap();
-        let version = nightly_version(&base, Bump::Patch, date.into(), None);
+        let version = VersionScheme::default().version(&base, Bump::Patch, date.into(), None);
         let archive: ArchiveName = format!("{name}-{version}-{tag}.tar.gz").parse().unwrap();
         prop_assert_eq!(archive.name.as_str(), name);
         prop_assert_eq!(archive.version, version);
@@ -115,7 +115,7 @@ proptest! {
         let base = parse_version(&base).unwrap();
         let variant: Variant = variant.parse().unwrap();
         let stamp = |bump, date: NaiveDate| {
-            nightly_version(&base, bump, date.into(), Some(&variant))
+            VersionScheme::default().version(&base, bump, date.into(), Some(&variant))
         };
         let order = stamp(Bump::None, first).cmp(&stamp(Bump::None, second));
         prop_assert_eq!(order, first.cmp(&second));
@@ -124,7 +124,7 @@ proptest! {
             prop_assert!(stamp(bump, first) > base || base.is_dev());
         }
         let stamped = stamp(Bump::None, first);
-        let restamped = nightly_version(&stamped, Bump::None, second.into(), Some(&variant));
+        let restamped = VersionScheme::default().version(&stamped, Bump::None, second.into(), Some(&variant));
         prop_assert_eq!(restamped, stamp(Bump::None, second));
         prop_assert!(crate::variant_of(&stamped).unwrap().unwrap().same_as(&variant));
     }

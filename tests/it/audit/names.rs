@@ -1,7 +1,7 @@
 //! Parsing file names, versions and tags, against Python's `packaging` on seeded random samples.
 
 use nightwheel_core::{
-    Bump, FileName, Night, PlatformTag, WheelName, nightly_version, parse_version,
+    Bump, FileName, Night, PlatformTag, VersionScheme, WheelName, parse_version,
 };
 use serde_json::{Value, json};
 
@@ -69,7 +69,7 @@ impl Sample {
         let variant = self.variant.parse().ok();
         let stamp = |bump| {
             let base = parse_version(&self.version).ok()?;
-            Some(nightly_version(&base, bump, night, variant.as_ref()))
+            Some(VersionScheme::default().version(&base, bump, night, variant.as_ref()))
         };
         json!({
             "file_name": self.file_name,

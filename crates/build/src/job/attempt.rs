@@ -167,6 +167,7 @@ impl<'a, 'night> Stages<'a, 'night> {
             cache,
             publisher: Publisher {
                 force: run.request.force,
+                is_of_job: true,
                 ..Publisher::new(
                     run.channel,
                     night,

@@ -5,7 +5,9 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use nightwheel_channel::format::{Lineage, SourceRecord, TestRecord};
-use nightwheel_core::{DebugFile, Digest, FileName, JobId, Name, Night, Revision, Version};
+use nightwheel_core::{
+    DebugFile, Digest, FileName, JobId, Name, Night, Revision, Version, VersionScheme,
+};
 
 use crate::config::{ArchiveSettings, Cell, Portability, Recipe, WheelSettings};
 use crate::plan::{Job, SourceDigests};
@@ -133,6 +135,8 @@ pub struct PinnedSource {
     pub lineage: Lineage,
     /// The version of each job whose recipe finds it in the source.
     pub versions: BTreeMap<JobId, Version>,
+    /// How the version of each job is put together.
+    pub schemes: BTreeMap<JobId, VersionScheme>,
     /// The version in the last tag before the commit.
     pub last_release: Option<Version>,
     /// Whether it replaces a pin that the night already has.
@@ -153,6 +157,10 @@ impl PinnedSource {
     /// Returns the version that the job's nightly version is based on, if that is known before the build.
     pub fn version_of<'a>(&'a self, job: &'a Job) -> Option<&'a Version> {
         self.versions.get(&job.id).or(job.settings.fixed_version())
+    }
+
+    pub fn scheme_of(&self, job: &Job) -> VersionScheme {
+        self.schemes.get(&job.id).cloned().unwrap_or_default()
     }
 
     /// Returns the variables that every step of the recipe gets.

@@ -105,9 +105,12 @@ fn find_part(
 impl Job {
     /// Whether the job publishes nothing on a night when its inputs have not changed.
     pub fn skips_unchanged(&self, config: &PublishFile) -> bool {
-        self.settings
-            .skip_unchanged
-            .unwrap_or(config.skip_unchanged)
+        // Without a date, its files would have the names that they have already.
+        !self.settings.version_format.has_date()
+            || self
+                .settings
+                .skip_unchanged
+                .unwrap_or(config.skip_unchanged)
     }
 }
 

@@ -200,7 +200,17 @@ impl SourceTree {
     /// Returns the version in the nearest tag that matches `glob`. A folder has none.
     pub fn last_tag(&self, glob: &str) -> Result<Option<Version>, Error> {
         match &self.origin {
-            Origin::Git(git_cache) => git_cache.last_tag(&self.revision.to_string(), glob),
+            Origin::Git(git_cache) => Ok(git_cache
+                .last_tag(&self.revision.to_string(), glob)?
+                .map(|(_, it)| it)),
+            Origin::Snapshot(_) => Ok(None),
+        }
+    }
+
+    /// Returns the number of commits since that tag.
+    pub fn distance(&self, glob: &str) -> Result<Option<u64>, Error> {
+        match &self.origin {
+            Origin::Git(git_cache) => git_cache.distance(&self.revision.to_string(), glob),
             Origin::Snapshot(_) => Ok(None),
         }
     }

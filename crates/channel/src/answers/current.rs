@@ -320,10 +320,22 @@ impl Manifest {
         }
         let stands = |file: &&FileRecord| self.last_replacement(file).listed.is_offered();
         good.extend(self.files.iter().filter(stands).map(FileRecord::target));
+        good.extend(self.repeated_uploads().map(Listed::target));
         for (target, _) in self.losses() {
             good.remove(target);
         }
         good
+    }
+
+    /// Returns the files of other nights that stand in for its own, unless it is pruned.
+    pub(crate) fn repeated_files(&self) -> impl Iterator<Item = &Listed> {
+        self.repeated.iter().filter(|_| !self.pruned)
+    }
+
+    /// Returns those of them that are targets of their own. A job's source distribution counts with its job.
+    pub(crate) fn repeated_uploads(&self) -> impl Iterator<Item = &Listed> {
+        self.repeated_files()
+            .filter(|it| it.name.file_kind().takes_build_number() || !self.has_recipe_jobs())
     }
 
     /// Returns the jobs that were unchanged and published nothing, each with the night whose files stand in for its own.

@@ -3,7 +3,7 @@
 //! A name never refers to two different contents. A forced rebuild therefore gets the next build
 //! number, which installers prefer.
 
-use nightwheel_core::{Artifact, BuildTag};
+use nightwheel_core::{Artifact, BuildTag, Night};
 
 use crate::Error;
 use crate::format::Listed;
@@ -28,6 +28,16 @@ pub(crate) fn numbering(list: &[Listed], file: &Artifact, force: bool) -> Result
     } else {
         unforced(list, file)
     }
+}
+
+/// Returns the highest build of this name if all are from other nights, as happens under a version that has no date.
+pub(crate) fn from_another_night<'a>(
+    list: &'a [Listed],
+    file: &'a Artifact,
+    night: Night,
+) -> Option<&'a Listed> {
+    let highest = builds_of(list, file).max_by_key(|known| known.name.build());
+    highest.filter(|_| builds_of(list, file).all(|known| known.date != night))
 }
 
 /// Returns the files whose names differ from that of `file` in the build number at most.

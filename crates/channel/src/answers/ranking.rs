@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use nightwheel_core::{FileName, Night, ProjectName, Variant, Version, VersionLine};
+use nightwheel_core::{Artifact, FileName, Night, ProjectName, Variant, Version, VersionLine};
 
 use crate::Error;
 use crate::format::{Ledger, Listed, Manifest, NightState};
@@ -104,6 +104,19 @@ impl Rivals {
             night,
         })
     }
+}
+
+/// Whether installers would prefer `known` to `new` for no other reason than the hash in its version.
+pub(crate) fn wins_by_hash(known: &Listed, new: &Artifact) -> bool {
+    let (theirs, ours) = (known.name.version(), new.name.version());
+    theirs.release() == ours.release()
+        && known.is_offered()
+        && known.commit != new.commit
+        && (known.platform, &known.variant) == (new.platform, &new.variant)
+        && known.name.flavor() == new.name.flavor()
+        && known.name.project() == new.name.project()
+        && public(theirs) == public(ours)
+        && theirs > ours
 }
 
 /// A project that has gained variants, so that the addresses with no variant get nothing new.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use nightwheel_core::{FileName, JobId, Night, Requirement, date_in};
+use nightwheel_core::{FileName, JobId, Night, Pin, Requirement, date_in};
 
 use super::current::{current, highest_builds};
 use crate::Error;
@@ -17,6 +17,9 @@ pub trait Records: Sync {
 
     fn history(&self) -> Result<Arc<History>, Error>;
 
+    /// Returns the last night that has a nightly which `pin` names. That takes reading the project's file list.
+    fn night_of_nightly(&self, pin: &Pin) -> Result<Option<Night>, Error>;
+
     /// Returns the `Requires-Dist` fields of a wheel that `manifest` lists.
     fn requirements_of(
         &self,
@@ -28,7 +31,7 @@ pub trait Records: Sync {
 /// What a night takes from other nights. Not all of those files are current.
 #[derive(Default)]
 pub(super) struct Borrowed {
-    /// The files that stand in for those of its unchanged jobs.
+    /// The files that stand in for those of its unchanged jobs, and those that it repeats.
     pub(super) carried: Vec<FileRecord>,
     /// The wheels that its own name by their exact versions, directly or not.
     pub(super) pinned: Vec<FileRecord>,
@@ -64,24 +67,56 @@ impl Borrowed {
         for (job, earlier) in manifest.carried_jobs() {
             by_night.entry(earlier).or_default().insert(job);
         }
+        for file in manifest.repeated_files() {
+            by_night.entry(file.date).or_default();
+        }
         for (night, jobs) in by_night {
             self.nights.insert(night);
             let Some(holder) = records.manifest(night)? else {
                 continue;
             };
-            let is_carried = |job: &Option<JobId>| job.as_ref().is_some_and(|it| jobs.contains(it));
+            let is_carried = |job: Option<&JobId>, name: &FileName| {
+                // A wheel that has been mended since has another build number.
+                job.is_some_and(|it| jobs.contains(it))
+                    || manifest
+                        .repeated_files()
+                        .any(|it| it.name.same_but_build(name))
+            };
+            let files = holder.files.iter();
             self.carried.extend(
-                holder
-                    .files
-                    .iter()
-                    .filter(|it| is_carried(&it.job))
+                files
+                    .filter(|it| is_carried(it.job.as_ref(), &it.listed.name))
                     .cloned(),
             );
             let gone = holder.gone_files();
-            self.gone_carried
-                .extend(gone.filter(|it| is_carried(&it.job)).cloned());
+            self.gone_carried.extend(
+                gone.filter(|it| is_carried(it.job.as_ref(), &it.name))
+                    .cloned(),
+            );
         }
         Ok(())
+    }
+
+    /// Returns the night that has the nightly which `pin` names, unless the night has that wheel itself.
+    fn night_of(
+        &self,
+        pin: &Pin,
+        records: &dyn Records,
+        manifest: &Manifest,
+    ) -> Result<Option<Night>, Error> {
+        let is_here = || {
+            self.own_and_carried(manifest)
+                .any(|it| pin.matches(&it.listed.name))
+        };
+        let night = match date_in(&pin.version) {
+            // A nightly is filed under the date in its version.
+            Some(night) => Some(night),
+            None if records.ledger().indexes.has(&pin.project) && !is_here() => {
+                records.night_of_nightly(pin)?
+            }
+            None => None,
+        };
+        Ok(night.filter(|night| *night != manifest.date))
     }
 
     fn add_pinned(&mut self, records: &dyn Records, manifest: &Manifest) -> Result<(), Error> {
@@ -92,13 +127,12 @@ impl Borrowed {
             HashSet::<FileName>::from_iter(self.carried.iter().map(|it| it.listed.name.clone()));
         let mut visited = HashSet::new();
         while let Some(pin) = unvisited.pop() {
-            // A nightly is filed under the date in its version.
-            let Some(night) = date_in(&pin.version).filter(|night| *night != manifest.date) else {
-                continue;
-            };
             if !visited.insert(pin.clone()) {
                 continue;
             }
+            let Some(night) = self.night_of(&pin, records, manifest)? else {
+                continue;
+            };
             self.nights.insert(night);
             let Some(holder) = records.manifest(night)? else {
                 continue;

@@ -1,6 +1,6 @@
 //! Which files a new file replaces, and which replaced files the indexes show as yanked.
 
-use nightwheel_core::{FileName, JobId, Outcome, PlatformTag, Version, without_fix};
+use nightwheel_core::{FileName, JobId, Outcome, PlatformTag, Variant, Version, without_fix};
 
 use crate::format::{FileRecord, Listed, Manifest};
 
@@ -58,8 +58,8 @@ impl NewBuild<'_> {
                 && !self.files.iter().any(|it| it.name.same_but_build(theirs));
             return self.is_forced && is_its_own && ours.is_wheel() && is_rival;
         }
-        let is_rebuild =
-            self.job.is_some() || without_fix(ours.version()) == without_fix(theirs.version());
+        let public = |name: &FileName| name.version().clone().without_local();
+        let is_rebuild = self.job.is_some() || public(ours) == public(theirs);
         // An upload that follows a yank is meant to take the place of what was yanked.
         let fills_a_hole =
             self.job.is_none() && old.listed.yanked.is_some() && !old.listed.is_release();
@@ -82,6 +82,21 @@ impl Manifest {
                 && it.file_kind().in_index() == file.file_kind().in_index()
         });
         fixes.map(FileName::version).max()
+    }
+
+    /// Returns the night's highest version of the project and variant that differs from that of `file` only in its hash or its fix.
+    pub(crate) fn with_any_hash(
+        &self,
+        file: &FileName,
+        variant: Option<&Variant>,
+    ) -> Option<&Version> {
+        let public = |name: &FileName| name.version().clone().without_local();
+        let alike = self.listed().filter(|it| {
+            it.variant.as_ref() == variant
+                && it.name.project() == file.project()
+                && public(&it.name) == public(file)
+        });
+        alike.map(|it| it.name.version()).max()
     }
 
     /// Returns the version that a current wheel must be published under too, because a fix has given it to other

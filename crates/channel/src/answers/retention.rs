@@ -78,6 +78,8 @@ pub(crate) struct NightFacts {
     pub(crate) files: Vec<FileFacts>,
     /// Its unchanged jobs that published nothing, each with the night that has their files.
     pub(crate) carried_jobs: Vec<(JobId, Night)>,
+    /// The files of other nights that it repeats.
+    pub(crate) repeated: Vec<FileName>,
 }
 
 impl NightFacts {
@@ -93,6 +95,10 @@ impl NightFacts {
                 .map(|file| FileFacts::of(file, manifest))
                 .collect(),
             carried_jobs: carried_jobs.collect(),
+            repeated: manifest
+                .repeated_files()
+                .map(|it| it.name.with_build(None))
+                .collect(),
         }
     }
 }
@@ -349,6 +355,10 @@ pub(crate) fn plan(
 
     let mut roots = newest_of_each_series(&files);
     let kept = nights.iter().filter(|(night, _)| !expired.contains(night));
+    let repeated: HashSet<&FileName> = kept
+        .clone()
+        .flat_map(|(_, facts)| &facts.repeated)
+        .collect();
     let carried: HashSet<(&JobId, Night)> = kept
         .flat_map(|(_, facts)| &facts.carried_jobs)
         .map(|(job, night)| (job, *night))
@@ -357,6 +367,7 @@ pub(crate) fn plan(
         file.job
             .as_ref()
             .is_some_and(|job| carried.contains(&(job, file.night)))
+            || (!repeated.is_empty() && repeated.contains(&file.name.with_build(None)))
     };
     roots.extend(files.iter().filter(is_carried));
     roots.extend(

@@ -142,6 +142,7 @@ impl Manifest {
                 .filter(|it| it.job.is_none())
                 .map(FileRecord::target),
         );
+        uploads.extend(self.repeated_uploads().map(Listed::target));
         for job in &self.jobs {
             uploads.remove(job.id.as_str());
         }
@@ -179,7 +180,9 @@ impl Manifest {
     /// Whether the file is offered, and is more to the night than a wheel that it pins.
     fn stands_on(&self, file: &Listed) -> bool {
         file.is_offered()
-            && (file.date == self.date || self.carried_jobs().any(|(_, night)| night == file.date))
+            && (file.date == self.date
+                || self.carried_jobs().any(|(_, night)| night == file.date)
+                || self.repeated_files().any(|it| it.name == file.name))
     }
 }
 

@@ -7,6 +7,7 @@ use nightwheel_core::{Digest, JobId, Name, Platform, ProjectName, Variant};
 use serde::{Deserialize, Serialize};
 
 use super::file_record::FileRecord;
+use super::listed::Listed;
 
 /// Something that a night must hold to be complete.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -42,9 +43,16 @@ impl Expectation {
 
     /// Whether a night that has this file holds what is expected.
     pub(crate) fn is_met_by(&self, file: &FileRecord) -> bool {
-        let listed = &file.listed;
         match self {
             Self::Job { id, .. } => file.job.as_ref() == Some(id),
+            _ => self.is_met_by_upload(&file.listed),
+        }
+    }
+
+    /// Like [`Self::is_met_by`], for a file of no job.
+    pub(crate) fn is_met_by_upload(&self, listed: &Listed) -> bool {
+        match self {
+            Self::Job { .. } => false,
             Self::Sibling { project } => {
                 listed.name.is_wheel() && listed.name.project() == *project
             }

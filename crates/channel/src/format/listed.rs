@@ -37,7 +37,7 @@ pub struct Listed {
     pub date: Night,
     /// Decided when it came in. It is `None` only while an entry of an earlier format is being read.
     #[serde(default)]
-    pub(super) kind: Option<VersionKind>,
+    pub(crate) kind: Option<VersionKind>,
     /// The digest of its bytes.
     pub sha256: Digest,
     /// Its size in bytes.

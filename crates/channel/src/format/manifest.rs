@@ -62,7 +62,10 @@ pub struct Manifest {
     /// The current files that retention has pruned, or that the store has lost.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub deleted: Vec<RemovedFile>,
-    /// The files of other nights that belong to this one too: those of its unchanged jobs, and the wheels that it pins.
+    /// The files of other nights that it has been given again under the same names, as those were at the time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repeated: Vec<Listed>,
+    /// The files of other nights that belong to this one too: those of its unchanged jobs, those that it repeats, and the wheels that it pins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub borrowed: Vec<Listed>,
     /// The nights that it looks to for those files, whether they have them or not.
@@ -111,6 +114,7 @@ impl Manifest {
             removed: Vec::new(),
             gaps: Vec::new(),
             deleted: Vec::new(),
+            repeated: Vec::new(),
             borrowed: Vec::new(),
             relies_on: BTreeSet::new(),
             held_back: BTreeSet::new(),
@@ -159,6 +163,13 @@ impl Manifest {
     /// Returns the files that the night's own indexes list from: its own, and those that it borrows.
     pub(crate) fn own_and_borrowed(&self) -> impl Iterator<Item = &Listed> {
         self.listed().chain(&self.borrowed)
+    }
+
+    /// Notes that the night has been given this file of another night again.
+    pub(crate) fn repeat(&mut self, file: &Listed) {
+        if self.repeated.iter().all(|it| it.name != file.name) {
+            self.repeated.push(file.clone());
+        }
     }
 
     /// Returns the files that the night no longer has, whether they were removed, pruned or lost.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nightwheel_core::{FileName, Night, Outcome};
 
 use super::incoming::Batch;
-use crate::format::{Attempt, Expectations, FileRecord, Intake, JobRecord, Target};
+use crate::format::{Attempt, Expectations, FileRecord, Intake, JobRecord, Listed, Target};
 use crate::write::transaction::{OnTaken, Replacing, Sent, Transaction};
 use crate::{Channel, Error};
 
@@ -107,6 +107,9 @@ impl Delivery {
         for file in &added {
             manifest.expectations.retired.remove(&file.target());
         }
+        for (file, _) in sent.known.iter().filter(|(it, _)| it.date != self.night) {
+            manifest.repeat(file);
+        }
         match &self.builder {
             Builder::Job(job) => manifest.record_attempt(&job.0, &job.1),
             Builder::Upload(expectations) => {
@@ -140,7 +143,14 @@ fn make_up_for_failures(
                 && (file.target() == job.id.as_str()
                     || expectation.is_some_and(|it| it.is_met_by(file)))
         };
-        if job.is_outside() && !job.outcome.is_success() && manifest.files.iter().any(is_its) {
+        let is_repeated = |file: &Listed| {
+            brought.contains(&&file.name)
+                && (file.target() == job.id.as_str()
+                    || expectation.is_some_and(|it| it.is_met_by_upload(file)))
+        };
+        let is_brought =
+            manifest.files.iter().any(is_its) || manifest.repeated.iter().any(is_repeated);
+        if job.is_outside() && !job.outcome.is_success() && is_brought {
             manifest.record_attempt(&job, &attempt);
         }
     }

@@ -65,6 +65,12 @@ impl Incoming {
         }
     }
 
+    /// Returns the same file, which is of this kind whatever its version looks like.
+    pub(crate) fn of_kind(mut self, kind: VersionKind) -> Self {
+        self.record.listed.kind = Some(kind);
+        self
+    }
+
     /// A file that `promote` has made. It is a release, whatever its version looks like.
     pub fn released(file: Artifact, night: Night, provenance: &Provenance) -> Self {
         let listed = Listed::new(&file, night, VersionKind::Release, provenance.started);

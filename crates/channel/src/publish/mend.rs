@@ -15,7 +15,7 @@ use super::provenance::Provenance;
 use super::publisher::{PublishError, Publisher};
 use crate::answers::Records;
 use crate::error::Error;
-use crate::format::{FileRecord, Manifest};
+use crate::format::{FileRecord, Manifest, VersionKind};
 use crate::read::snapshot::Snapshot;
 use crate::write::transaction::{OnTaken, Replacing, Sent, Transaction};
 use crate::{Batch, Incoming};
@@ -131,13 +131,12 @@ impl Publisher<'_> {
             started: self.channel.clock.now(),
         };
         let new_name = new.name.clone();
-        let batch = Batch::from(vec![Incoming::built(
-            new,
-            self.night,
-            old.job.clone(),
-            Vec::new(),
-            &provenance,
-        )]);
+        let mut incoming =
+            Incoming::built(new, self.night, old.job.clone(), Vec::new(), &provenance);
+        if !old.listed.is_release() {
+            incoming = incoming.of_kind(VersionKind::Nightly);
+        }
+        let batch = Batch::from(vec![incoming]);
         let is_replaced = self
             .channel
             .send_and_commit(&batch, |transaction, sent| replace(transaction, old, sent))?;

@@ -185,6 +185,9 @@ impl ForeignNight<'_> {
                 None => manifest.checks.push(check.clone()),
             }
         }
+        for file in &theirs.repeated {
+            manifest.repeat(&file.to_mirrored());
+        }
         manifest.sources.extend(theirs.sources.clone());
         manifest.pruned |= theirs.pruned && self.lacks_pruned_files;
         self.merge_expectations(manifest);

@@ -10,16 +10,16 @@ use std::path::PathBuf;
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
     Artifact, BestEffort, DebugFile, Digest, FileName, JobId, Night, ProjectName, http, next_fix,
-    with_fix_below_variants,
+    with_fix, with_fix_below_variants,
 };
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use nightwheel_store as store;
 
 use super::files::check_folder_names;
 use super::siblings::UpcomingSiblings;
-use crate::answers::numbering::{Numbering, has_same_bytes, numbering};
-use crate::answers::ranking::{OutrankedBy, Rivals};
-use crate::format::{Attempt, JobRecord, Listed};
+use crate::answers::numbering::{Numbering, from_another_night, has_same_bytes, numbering};
+use crate::answers::ranking::{OutrankedBy, Rivals, wins_by_hash};
+use crate::format::{Attempt, JobRecord, Listed, VersionKind};
 use crate::{Batch, Builder, Channel, Delivery, Incoming, Provenance, Sent, SharedNight, Snapshot};
 
 /// How often a forced run may lose its build number to another run before it gives up.
@@ -44,6 +44,16 @@ pub enum PublishError {
         "a name has one variant; drop `--keep-version`, so that the variant is part of the name"
     ))]
     OtherVariant(Box<FileName>),
+    #[error(
+        "`{file}` would sort below `{rival}`, which is of another commit, so installers would not take it"
+    )]
+    #[diagnostic(help(
+        "hashes do not sort; put `{{distance}}` in the version's format, or replace that file with `--force`"
+    ))]
+    SortsBelow {
+        file: Box<FileName>,
+        rival: Box<FileName>,
+    },
     #[error("these are the bytes of `{0}`, which was removed")]
     #[diagnostic(help(
         "its name stays reserved; correct the build, and publish that with `--force`"
@@ -142,6 +152,8 @@ pub struct Publisher<'a> {
     /// How many packages are written at once.
     pub threads: usize,
     pub upcoming: &'a UpcomingSiblings,
+    /// Whether the files are a job's, which has built them because its inputs have changed. An upload's may be of the same inputs again.
+    pub is_of_job: bool,
     /// Whether [`Self::number`] must leave the store as it is, even if that has lost a file.
     pub dry_run: bool,
 }
@@ -161,6 +173,7 @@ impl<'a> Publisher<'a> {
             folder,
             threads: 1,
             upcoming,
+            is_of_job: false,
             dry_run: false,
         }
     }
@@ -214,7 +227,15 @@ impl<'a> Publisher<'a> {
         let rename = |package: Package| {
             let mut name = package.name.clone();
             let project = name.project();
+            // A fix of another commit would not sort above the night's version if it had its own hash.
+            if package.stamp().has_hash()
+                && package.stamp().fix.is_some()
+                && let Some(version) = manifest.with_any_hash(&name, package.variant.as_ref())
+            {
+                name = name.with_version(with_fix(version, package.stamp().fix));
+            }
             if name.file_kind().in_index()
+                && package.variant.is_none()
                 && (with_variants.contains(&project)
                     || snapshot
                         .ledger
@@ -243,7 +264,21 @@ impl<'a> Publisher<'a> {
         let names = packaged.files.iter().map(|file| &file.name);
         let mut rivals: HashMap<ProjectName, Rivals> = HashMap::new();
         let mut barred = HashMap::new();
+        let mut outsorted = None;
+        let stamped = packaged.packages.iter().zip(&packaged.files);
+        let hashed = Vec::from_iter(
+            stamped
+                .filter(|(it, _)| it.stamp().has_hash())
+                .map(|(_, it)| it),
+        );
         let same_version = snapshot.survey_same_version(names, |project, file| {
+            let is_replaced = self.force && file.date == self.night;
+            if let Some(new) = hashed
+                .iter()
+                .find(|new| !is_replaced && wins_by_hash(file, new))
+            {
+                outsorted = Some((new.name.clone(), file.name.clone()));
+            }
             barred.extend(
                 file.barred_contents()
                     .map(|digest| (digest, file.name.clone())),
@@ -253,6 +288,15 @@ impl<'a> Publisher<'a> {
                 .or_default()
                 .add(file, self.night);
         })?;
+        let is_new = |(name, _): &(FileName, _)| {
+            same_version[&name.project()]
+                .iter()
+                .all(|it| it.name != *name)
+        };
+        if let Some((file, rival)) = outsorted.filter(is_new) {
+            let (file, rival) = (Box::new(file), Box::new(rival));
+            return Err(PublishError::SortsBelow { file, rival });
+        }
         let mut numbered = Numbered {
             generation: snapshot.ledger.generation,
             ..Numbered::default()
@@ -268,11 +312,7 @@ impl<'a> Publisher<'a> {
             if let Some(removed) = file.contents.and_then(|digest| barred.get(&digest)) {
                 return Err(PublishError::removed_contents(&file.name, removed));
             }
-            let comparable = Artifact {
-                sha256: digest_to_compare(snapshot, published, file)?,
-                ..file.clone()
-            };
-            match numbering(published, &comparable, self.force)? {
+            match self.numbering(snapshot, published, package, file)? {
                 Numbering::AsNamed => {
                     let rivals = rivals
                         .get(&file.name.project())
@@ -324,6 +364,30 @@ impl<'a> Publisher<'a> {
         Ok(numbered)
     }
 
+    /// `published` are the files of the same project and version.
+    fn numbering(
+        &self,
+        snapshot: &Snapshot,
+        published: &[Listed],
+        package: &Package,
+        file: &Artifact,
+    ) -> Result<Numbering, PublishError> {
+        // Without a date, a version stays the same for as long as the source does.
+        let earlier = from_another_night(published, file, self.night);
+        match earlier.filter(|_| package.stamp().is_undated() && !self.force) {
+            Some(_) if self.is_of_job => return Ok(numbering(published, file, true)?),
+            Some(known) if known.commit == file.commit && !known.pruned => {
+                return Ok(Numbering::Known(Box::new(known.clone())));
+            }
+            _ => {}
+        }
+        let comparable = Artifact {
+            sha256: digest_to_compare(snapshot, published, file)?,
+            ..file.clone()
+        };
+        Ok(numbering(published, &comparable, self.force)?)
+    }
+
     /// Uploads a job's new files without listing them, so that its record can say how long that took.
     pub fn send(
         &self,
@@ -371,13 +435,20 @@ impl<'a> Publisher<'a> {
         provenance: &Provenance,
     ) -> Batch {
         let incoming = |file: &Artifact| {
-            Incoming::built(
+            let debug_files = packaged.debug_files_of(&file.name);
+            let incoming = Incoming::built(
                 file.clone(),
                 self.night,
                 job.cloned(),
-                packaged.debug_files_of(&file.name),
+                debug_files,
                 provenance,
-            )
+            );
+            // A format may give what looks like a release, such as `1.2a62`.
+            if packaged.packages.iter().any(|it| it.stamp().keep_version) {
+                incoming
+            } else {
+                incoming.of_kind(VersionKind::Nightly)
+            }
         };
         let known = |file: &Listed| (file.clone(), packaged.debug_files_of(&file.name));
         Batch {
@@ -407,7 +478,7 @@ impl<'a> Publisher<'a> {
     ) -> Result<Option<Numbered>, PublishError> {
         let mut races = 0;
         let job = origin.job.map(|(job, _)| &job.id);
-        while origin.job.is_some() || self.changes_the_night(&files) {
+        while origin.job.is_some() || self.changes_the_night(packaged, &files) {
             let batch = self.batch(packaged, &files, job, origin.provenance);
             match self.channel.publish(&batch, &self.delivery(origin)) {
                 Ok(true) => break,
@@ -426,10 +497,11 @@ impl<'a> Publisher<'a> {
     }
 
     /// Even a known file can change its night: it may make up for a reported failure, come with new
-    /// expectations, or with `force` supersede a file that has another tag.
-    fn changes_the_night(&self, files: &Numbered) -> bool {
+    /// expectations, stand for an unchanged source, or with `force` supersede a file that has another tag.
+    fn changes_the_night(&self, packaged: &Packaged, files: &Numbered) -> bool {
         let is_tonights = |file: &Listed| file.date == self.night;
-        !files.new.is_empty() || files.known.iter().any(is_tonights)
+        let is_undated = packaged.packages.iter().any(|it| it.stamp().is_undated());
+        is_undated || !files.new.is_empty() || files.known.iter().any(is_tonights)
     }
 }
 

@@ -87,7 +87,11 @@ impl Snapshot<'_> {
             }
             let mut wheels = self.list_where(project, |file| installing.may_use(file, &pythons))?;
             let is_awaited = match requirement.exact() {
-                Some(version) => date_in(version) == Some(installing.night),
+                Some(version) => {
+                    let mut promised = upcoming.wheels.iter().filter(|it| it.project == *project);
+                    date_in(version) == Some(installing.night)
+                        || promised.any(|it| requirement.allows(&it.stamped))
+                }
                 None => wheels.is_empty() && to_come.contains(project),
             };
             if is_awaited {

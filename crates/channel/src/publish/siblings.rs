@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use nightwheel_core::{
-    Bump, JobId, Night, ProjectName, Version, base_version, bumped, nightly_version,
+    Bump, JobId, Night, ProjectName, Version, VersionFormat, base_version, bumped, with_variant,
 };
 use nightwheel_package::stamp::{Announced, Package, Sibling, Siblings};
 
@@ -26,6 +26,8 @@ pub struct UpcomingSiblings {
     pub unchanged_jobs: Vec<JobId>,
     /// The bump that a project is assumed to get if nothing else is known about it.
     pub bump: Bump,
+    /// Likewise, the format of its version.
+    pub format: VersionFormat,
 }
 
 fn sibling_of(file: &FileRecord) -> Sibling {
@@ -92,21 +94,24 @@ impl Snapshot<'_> {
                     .is_some_and(|it| upcoming.unchanged_jobs.contains(it));
                 !is_unchanged && awaited.includes_successor_of(file)
             };
-            let announce = |bump, above| Announced {
+            let announce = |bump, format, above| Announced {
                 project: project.clone(),
                 bump,
+                format,
                 night,
                 above,
             };
             if let Some(file) = last.iter().find(is_to_come) {
                 let is_stamped = |it: &&FileRecord| it.original != *it.listed.name.version();
                 let stamped = last.iter().filter(is_stamped);
-                siblings.extend(stamped.map(|file| successor_of(file, night)));
-                if is_stamped(&file) {
-                    siblings.announce(announce(bump_of(file), Some(file.original.clone())));
+                siblings.extend(stamped.filter_map(|file| successor_of(file, night)));
+                if is_stamped(&file)
+                    && let Some(format) = VersionFormat::of(file.listed.name.version())
+                {
+                    siblings.announce(announce(bump_of(file), format, Some(file.original.clone())));
                 }
             } else if awaited.projects().any(|it| it == project) {
-                siblings.announce(announce(upcoming.bump, None));
+                siblings.announce(announce(upcoming.bump, upcoming.format.clone(), None));
             } else if !last.is_empty() {
                 // The project is not built tonight, so its newest wheels stand in.
                 let is_live = |it: &&FileRecord| self.ledger.targets.contains_key(&it.target());
@@ -139,14 +144,15 @@ impl Snapshot<'_> {
     }
 }
 
-/// Returns the wheel that `night` gets if the job of `file` builds the same version again.
-fn successor_of(file: &FileRecord, night: Night) -> Sibling {
+/// Returns the wheel that `night` gets if the job of `file` builds the same version again, if that can be foreseen.
+fn successor_of(file: &FileRecord, night: Night) -> Option<Sibling> {
     let last = sibling_of(file);
-    let variant = file.listed.variant.as_ref();
-    Sibling {
-        stamped: nightly_version(&last.stamped, Bump::None, night, variant),
-        ..last
+    let format = VersionFormat::of(&last.stamped)?;
+    let mut stamped = format.foresee(&last.stamped, Bump::None, night)?;
+    if !format.has_commit() && !stamped.is_local() {
+        stamped = with_variant(stamped, file.listed.variant.as_ref());
     }
+    Some(Sibling { stamped, ..last })
 }
 
 /// Returns the bump that `file` was stamped with.

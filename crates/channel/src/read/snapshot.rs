@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use nightwheel_core::parallel::in_parallel;
-use nightwheel_core::{Digest, Key, Night, Requirement};
+use nightwheel_core::{Digest, Key, Night, Pin, Requirement};
 use nightwheel_package::archive::Headers;
 use nightwheel_store::{Condition, ETag, Spool, Written};
 use serde::de::DeserializeOwned;
@@ -253,6 +253,12 @@ impl Records for Snapshot<'_> {
 
     fn history(&self) -> Result<Arc<History>, Error> {
         self.history()
+    }
+
+    fn night_of_nightly(&self, pin: &Pin) -> Result<Option<Night>, Error> {
+        let files =
+            self.list_where(&pin.project, |it| !it.is_release() && pin.matches(&it.name))?;
+        Ok(files.iter().map(|file| file.date).max())
     }
 
     /// A manifest of format 1 may lack them, and then the wheel's `.metadata` is read.

@@ -183,6 +183,10 @@ impl Records for Example {
         Ok(self.records.history.clone())
     }
 
+    fn night_of_nightly(&self, _: &nightwheel_core::Pin) -> Result<Option<Night>, Error> {
+        Ok(None)
+    }
+
     fn requirements_of(&self, _: &Listed, _: &Manifest) -> Result<Vec<Requirement>, Error> {
         Ok(Vec::new())
     }

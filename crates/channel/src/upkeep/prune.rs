@@ -320,6 +320,7 @@ impl Snapshot<'_> {
                     entry: NightEntry::empty(state, file.night.midnight_utc()),
                     files: Vec::new(),
                     carried_jobs: Vec::new(),
+                    repeated: Vec::new(),
                 });
             if entry.files == 0 || file.intake < entry.intake {
                 entry.intake = file.intake;

@@ -11,4 +11,5 @@ pub(crate) mod requirement;
 pub(crate) mod revision;
 pub(crate) mod tag;
 pub(crate) mod version;
+pub(crate) mod version_format;
 pub(crate) mod wheel_name;

@@ -1,4 +1,4 @@
-//! Nightly versions: `BASE.devYYYYMMDD[+VARIANT]`.
+//! The parts of a version: its bump, its variant, its fix and its date. `version_format.rs` puts a nightly's together.
 
 use std::num::NonZeroU32;
 
@@ -45,16 +45,6 @@ pub fn parse_version(text: &str) -> Result<Version, ParseError> {
         return Err(invalid());
     }
     text.parse().map_err(|_| invalid())
-}
-
-/// Returns the version that a build of `base` gets on `night`: `0.3.0.dev20261220+cpu`.
-pub fn nightly_version(
-    base: &Version,
-    bump: Bump,
-    night: Night,
-    variant: Option<&Variant>,
-) -> Version {
-    with_variant(bumped(base, bump).with_dev(Some(night.number())), variant)
 }
 
 /// Returns `version` with the variant as its local part, if there is one.
@@ -162,15 +152,13 @@ pub fn with_fix(version: &Version, fix: Option<NonZeroU32>) -> Version {
 ///
 /// A variant's index lists that file too, and installers would prefer `+fix.1` to `+cpu.fix.1`.
 pub fn with_fix_below_variants(version: &Version) -> Version {
-    match version.local() {
-        [LocalSegment::String(word), number @ LocalSegment::Number(_)] if word == FIX => {
-            version.clone().with_local(vec![
-                LocalSegment::String(LOW_FIX.to_owned()),
-                number.clone(),
-            ])
-        }
-        _ => version.clone(),
+    let mut local = version.local().to_vec();
+    if let [.., LocalSegment::String(word), LocalSegment::Number(_)] = &mut local[..]
+        && word == FIX
+    {
+        LOW_FIX.clone_into(word);
     }
+    version.clone().with_local(local)
 }
 
 /// Returns the number of the first fix that sorts above `version`.
@@ -197,13 +185,22 @@ pub fn without_fix(version: &Version) -> Version {
     }
 }
 
-/// Removes the parts that a build back end or an earlier night adds: `1.2.0.dev5+gabc` becomes `1.2.0`.
+/// Removes the parts that a build back end or an earlier night adds: `1.2.0.dev5+gabc` and `1.2.0a20261220` become `1.2.0`.
 pub fn base_version(version: &Version) -> Version {
-    version.clone().without_local().with_dev(None)
+    let is_undated = |number: &u64| as_date(*number).is_none();
+    let (first, further) = version.release().split_at(1);
+    Version::new(
+        first
+            .iter()
+            .chain(further.iter().take_while(|it| is_undated(it))),
+    )
+    .with_epoch(version.epoch())
+    .with_pre(version.pre().filter(|pre| is_undated(&pre.number)))
+    .with_post(version.post().filter(is_undated))
 }
 
 /// Reads `20261220` as a date, also if an hour, a minute or a second follows it.
-fn as_date(number: u64) -> Option<Night> {
+pub(super) fn as_date(number: u64) -> Option<Night> {
     let digits = number.to_string();
     if !digits.starts_with("20") || ![8, 10, 12, 14].contains(&digits.len()) {
         return None;
@@ -290,7 +287,9 @@ mod tests {
         ] {
             let night = "2026-06-01".parse().unwrap();
             assert_eq!(
-                nightly_version(&version(base), bump, night, None).to_string(),
+                crate::VersionScheme::default()
+                    .version(&version(base), bump, night, None)
+                    .to_string(),
                 expected
             );
         }

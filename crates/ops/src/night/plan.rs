@@ -14,7 +14,7 @@ use nightwheel_channel::format::{Expectations, JobRecord, Lineage, Manifest};
 use nightwheel_channel::{self as channel, ConfigRecipes, ProposedPin, Snapshot};
 use nightwheel_core::{Digest, Explanation, Name, Night, Platform, Revision};
 
-use super::versions::find_versions;
+use super::versions::{find_schemes, find_versions};
 use crate::warning::Warning;
 use crate::{Context, Error};
 
@@ -178,7 +178,9 @@ impl Planning<'_> {
     fn split_recipes(&self, snapshot: &Snapshot) -> Result<BTreeSet<Name>, Error> {
         let mut last_nights: BTreeMap<&Name, BTreeSet<Option<Night>>> = BTreeMap::new();
         for job in &self.selection.due {
+            // Without a date, the jobs of one commit have one version whenever they were built.
             if self.selection.skips_unchanged(job)
+                && job.settings.version_format.has_date()
                 && job.publishes()
                 && job.wheels().next().is_some()
                 && self.sources.contains_key(&job.recipe.name)
@@ -351,18 +353,21 @@ impl Planning<'_> {
             .jobs
             .iter()
             .filter(|job| job.recipe.name == recipe.name);
-        let versions = match find_versions(context, jobs, &source) {
-            Ok(versions) => versions,
-            Err(error) => {
-                self.give_up(recipe, Obstacle::Version(Arc::new(error)));
-                return Ok(());
-            }
-        };
+        let versions = find_versions(context, jobs.clone(), &source);
+        let (versions, schemes) =
+            match versions.and_then(|it| Ok((it, find_schemes(jobs, &source)?))) {
+                Ok(found) => found,
+                Err(error) => {
+                    self.give_up(recipe, Obstacle::Version(Arc::new(error)));
+                    return Ok(());
+                }
+            };
         let pinned = PinnedSource {
             // This is only for a warning, so a failure is no error.
             last_release: source.last_tag(RELEASE_TAGS).unwrap_or_default(),
             lineage,
             versions,
+            schemes,
             source,
             record,
             previous,

@@ -3,7 +3,7 @@
 use nightwheel_build::plan::{Decision, Job, Reason};
 use nightwheel_channel::UpcomingSiblings;
 use nightwheel_channel::format::Expectations;
-use nightwheel_core::{nightly_version, with_fix};
+use nightwheel_core::with_fix;
 use nightwheel_package::stamp::{Announced, Sibling};
 
 use super::plan::Planning;
@@ -42,17 +42,21 @@ pub(crate) fn of_jobs(
 fn add_wheels(upcoming: &mut UpcomingSiblings, night: &Planning, job: &Job) {
     let request = &night.selection.request;
     let fix = request.fix_for(job);
-    let base = match night.sources.get(&job.recipe.name) {
-        Some(source) => source.version_of(job),
-        None => job.settings.fixed_version(),
+    let format = &job.settings.version_format;
+    let (base, scheme) = match night.sources.get(&job.recipe.name) {
+        Some(source) => (source.version_of(job), Some(source.scheme_of(job))),
+        None => (
+            job.settings.fixed_version(),
+            format.with_source(None, None).ok(),
+        ),
     };
     for wheel in job.wheels() {
         // A wheel that a back end builds is taken to be named after its recipe.
         let project = wheel.name.as_ref().unwrap_or(&job.recipe.name).project();
-        match base {
-            Some(base) => {
+        match base.zip(scheme.as_ref()) {
+            Some((base, scheme)) => {
                 let stamped =
-                    nightly_version(base, job.settings.bump, request.night, job.variant.as_ref());
+                    scheme.version(base, job.settings.bump, request.night, job.variant.as_ref());
                 upcoming.wheels.push(Sibling {
                     project,
                     original: base.clone(),
@@ -63,6 +67,7 @@ fn add_wheels(upcoming: &mut UpcomingSiblings, night: &Planning, job: &Job) {
             None => upcoming.announced.push(Announced {
                 project,
                 bump: job.settings.bump,
+                format: format.clone(),
                 night: request.night,
                 above: None,
             }),

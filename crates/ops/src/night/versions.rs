@@ -1,6 +1,7 @@
 //! Finds the version of a recipe's jobs in its pinned source.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use nightwheel_build::plan::Job;
 use nightwheel_build::runners::Environment;
 use nightwheel_build::source::{self, SourceTree};
 use nightwheel_core::process::{self, Limit};
-use nightwheel_core::{JobId, ParseError, Version, parse_version};
+use nightwheel_core::{JobId, ParseError, UnknownField, Version, VersionScheme, parse_version};
 
 use crate::context::Context;
 
@@ -38,6 +39,9 @@ pub(crate) enum VersionError {
     #[diagnostic(help("that is what the recipe's `version` finds in the source"))]
     NotAVersion(#[from] ParseError),
     #[error(transparent)]
+    #[diagnostic(help("correct `version_format` in the recipe"))]
+    Format(#[from] UnknownField),
+    #[error(transparent)]
     #[diagnostic(transparent)]
     Source(#[from] source::Error),
 }
@@ -64,6 +68,32 @@ pub(crate) fn find_versions<'a>(
         versions.insert(job.id.clone(), version);
     }
     Ok(versions)
+}
+
+/// Returns each job's format, with the values that it takes from the source.
+pub(crate) fn find_schemes<'a>(
+    jobs: impl Iterator<Item = &'a Job>,
+    source: &SourceTree,
+) -> Result<BTreeMap<JobId, VersionScheme>, VersionError> {
+    let mut distances = BTreeMap::new();
+    let mut schemes = BTreeMap::new();
+    for job in jobs {
+        let format = &job.settings.version_format;
+        let distance = match job.settings.version_source() {
+            Some(VersionSource::Tag(glob)) if format.has_distance() => {
+                match distances.entry(glob) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(slot) => *slot.insert(source.distance(glob)?),
+                }
+            }
+            _ => None,
+        };
+        schemes.insert(
+            job.id.clone(),
+            format.with_source(distance, Some(&source.revision))?,
+        );
+    }
+    Ok(schemes)
 }
 
 fn find(

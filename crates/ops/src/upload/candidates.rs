@@ -220,7 +220,9 @@ fn variant_mistake(ledger: &Ledger, package: &Package) -> Option<Warning> {
             example,
         });
     };
-    // A local part that is not a valid variant cannot disagree with one.
-    let own = variant_of(file.version()).ok()??;
+    // A stamped version has the given variant. A local part that is not a valid variant cannot disagree with one.
+    let own = variant_of(file.version())
+        .ok()?
+        .filter(|_| package.stamp().keep_version)?;
     (!given.same_as(&own)).then_some(Warning::VariantMismatch { file, given, own })
 }

@@ -133,6 +133,7 @@ fn upcoming(
     Ok(UpcomingSiblings {
         expectations,
         bump: request.stamp.bump,
+        format: request.stamp.scheme.format().clone(),
         ..UpcomingSiblings::default()
     })
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use nightwheel_core::{
     Artifact, BuildTag, DebugFile, Digest, FileKind, FileName, NameParts, Needs, Night, ParseError,
-    Platform, ProjectName, Requirement, Variant, Version, is_worth_summarising, with_fix,
+    Platform, ProjectName, Requirement, Variant, Version, date_in, is_worth_summarising, with_fix,
 };
 
 use super::build_info::{self, Nightly};
@@ -89,12 +89,13 @@ impl Package {
         };
         let name = name.with_version(with_fix(name.version(), stamp.fix));
         check_name(&name)?;
+        let public = |version: &Version| version.clone().without_local();
+        let was_told = date_in(&verdict.own_version) == Some(stamp.night)
+            || public(&verdict.own_version) == public(name.version());
         let original = match (&earlier, &stamp.base) {
             (Some(file), _) => file.original.clone(),
             // The back end may have been told the stamped version already.
-            (None, Some(base)) if verdict.own_version.dev() == Some(stamp.night.number()) => {
-                base.clone()
-            }
+            (None, Some(base)) if was_told => base.clone(),
             (None, _) => verdict.own_version.clone(),
         };
         let (inherited_contents, debug_files) = match earlier {
@@ -197,12 +198,12 @@ impl Package {
         let is_sdist = self.name.file_kind() == FileKind::Sdist;
         // A source distribution does not record what its pins were before they were stamped.
         let pins = siblings::exact_requirements(&sdist::metadata_of(&self.facts));
+        let own_date =
+            date_in(&self.own_version).filter(|it| Some(*it) != date_in(self.name.version()));
         if is_sdist
             && self.release.is_none()
-            && pins.iter().any(|pin| {
-                pin.version.dev().is_some() && pin.version.dev() == self.own_version.dev()
-            })
-            && self.own_version.dev() != self.name.version().dev()
+            && own_date.is_some()
+            && pins.iter().any(|pin| date_in(&pin.version) == own_date)
         {
             return Ok(vec![OldVersion {
                 member: "PKG-INFO".to_owned(),

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use nightwheel_core::{Bump, Night, Platform, Revision, Variant, Version, nightly_version};
+use nightwheel_core::{Bump, Night, Platform, Revision, Variant, Version, VersionScheme};
 
 use super::build_info::Nightly;
 use super::versions::{Rewriter, VersionFile};
@@ -21,6 +21,8 @@ pub struct Stamp {
     pub base: Option<Version>,
     /// Which part of the version to raise before the date is added.
     pub bump: Bump,
+    /// How the version is put together.
+    pub scheme: VersionScheme,
     /// Whether to publish the version as it is, with no bump, date or variant.
     pub keep_version: bool,
     /// The number of the night's fix that this is, which goes into the published version.
@@ -39,6 +41,7 @@ impl Stamp {
             commit: None,
             base: None,
             bump: Bump::None,
+            scheme: VersionScheme::default(),
             keep_version: false,
             fix: None,
             version_files: Vec::new(),
@@ -53,7 +56,18 @@ impl Stamp {
         if self.keep_version {
             return base.clone();
         }
-        nightly_version(base, self.bump, self.night, self.expected.variant.as_ref())
+        self.scheme
+            .version(base, self.bump, self.night, self.expected.variant.as_ref())
+    }
+
+    /// Whether an unchanged source gets the same version on every night.
+    pub fn is_undated(&self) -> bool {
+        !self.keep_version && !self.scheme.format().has_date()
+    }
+
+    /// Whether the version gets the commit's hash, which does not sort.
+    pub fn has_hash(&self) -> bool {
+        !self.keep_version && self.scheme.format().has_commit()
     }
 }
 

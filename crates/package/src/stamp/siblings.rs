@@ -5,8 +5,8 @@
 
 use nightwheel_core::without_fix;
 use nightwheel_core::{
-    Bump, Night, Pin, Platform, ProjectName, Requirement, Variant, Version, base_version, date_in,
-    nightly_version, variant_of,
+    Bump, Night, Pin, Platform, ProjectName, Requirement, Variant, Version, VersionFormat,
+    base_version, date_in, variant_of,
 };
 
 use crate::archive::Headers;
@@ -33,6 +33,7 @@ pub struct Sibling {
 pub struct Announced {
     pub project: ProjectName,
     pub bump: Bump,
+    pub format: VersionFormat,
     pub night: Night,
     /// The version that it was last built as. A pin on that or an older one means a release.
     pub above: Option<Version>,
@@ -109,13 +110,12 @@ impl Siblings {
                 .exact()
                 .filter(|it| Some(*it) > announced.above.as_ref())?;
             // A build that was told its nightly version has the bump in its pins already.
-            let is_stamped = date_in(exact).is_some();
-            let bump = if is_stamped {
-                Bump::None
-            } else {
-                announced.bump
-            };
-            nightly_version(exact, bump, announced.night, None)
+            match VersionFormat::of(exact).filter(VersionFormat::has_date) {
+                Some(format) => format.foresee(exact, Bump::None, announced.night)?,
+                None => announced
+                    .format
+                    .foresee(exact, announced.bump, announced.night)?,
+            }
         } else if requirement.exact().is_none()
             && meant.iter().all(|it| requirement.allows(&it.stamped))
         {
@@ -143,7 +143,13 @@ impl Siblings {
         };
         let is_met =
             of_project().any(|it| requirement.allows(&it.stamped) || differs_in_variant(it));
-        let was_stamped = exact.and_then(date_in).is_some();
+        // A pre-release or post-release of a sibling's very numbers was meant for a nightly of it.
+        let is_nightly_of = |sibling: &Sibling| {
+            exact.is_some_and(|it| {
+                let has_suffix = it.any_prerelease() || it.is_post();
+                date_in(it).is_some() || (has_suffix && it.release() == sibling.stamped.release())
+            })
+        };
         // A fix of the pinned variant has another local part, so the pin no longer matches on the fix's platform.
         let is_missed_fix = |fix: &Sibling| {
             exact.map(without_fix) == Some(without_fix(&fix.stamped))
@@ -152,7 +158,7 @@ impl Siblings {
                     .any(|it| requirement.allows(&it.stamped) && fix.platform.runs(it.platform))
         };
         of_project().any(is_missed_fix)
-            || (!is_met && of_project().any(|it| was_stamped || it.was_meant_by(requirement)))
+            || (!is_met && of_project().any(|it| is_nightly_of(it) || it.was_meant_by(requirement)))
     }
 }
 

@@ -84,7 +84,7 @@ impl Verdict {
         };
         let version = for_any_variant.version_for(&own_version);
         Ok(Self {
-            variant: variant_of(&version)?,
+            variant: variant_of(&version)?.filter(|_| stamp.keep_version),
             name: NameParts::Sdist(SdistName::new(project, version)).into(),
             own_version,
             platform: Platform::Any,

@@ -3,7 +3,10 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use nightwheel_core::{Bump, ByteSize, JobId, Name, ProjectName, Revision, Version, parse_version};
+use nightwheel_core::{
+    Bump, ByteSize, JobId, Name, ProjectName, Revision, UnknownField, Version, VersionFormat,
+    parse_version,
+};
 use nightwheel_ops::{self as ops, NightResult, UploadReport, UploadRequest, UploadedFile};
 use nightwheel_package::stamp::{Stamp, VersionFile};
 use serde_json::json;
@@ -27,6 +30,12 @@ pub(crate) struct Args {
     /// Raise this part of the version, so that the nightly sorts above the release that it follows
     #[arg(long, value_enum, default_value = "none")]
     bump: Bump,
+    /// How the version is made from `{base}`, `{date}`, `{distance}` and `{commit}`. Default: `{base}.dev{date}`
+    #[arg(long, value_name = "FORMAT", conflicts_with_all = ["keep_version", "failed"])]
+    version_format: Option<VersionFormat>,
+    /// The number of commits since the last tag, for `{distance}`
+    #[arg(long, value_name = "N", requires = "version_format")]
+    distance: Option<u64>,
     /// Write the night's version into this member too, such as the one that sets `__version__`. A pattern's group says where
     #[arg(long = "version-file", value_name = "PATH[=PATTERN]", conflicts_with_all = ["keep_version", "failed"])]
     version_files: Vec<VersionFile>,
@@ -94,6 +103,10 @@ pub(crate) fn run(session: &Session, args: Args) -> CommandResult {
             "add `--bundle` or `--symbols`",
         ));
     }
+    let scheme = args
+        .version_format
+        .unwrap_or_default()
+        .with_source(args.distance, args.commit.as_ref());
     let request = UploadRequest {
         bundling,
         night_was_named: args.date.is_given(),
@@ -103,6 +116,7 @@ pub(crate) fn run(session: &Session, args: Args) -> CommandResult {
             commit: args.commit,
             base: None,
             bump: args.bump,
+            scheme: scheme.map_err(unknown_field)?,
             keep_version: args.keep_version,
             fix: args.fix,
             version_files: args.version_files,
@@ -126,6 +140,16 @@ pub(crate) fn run(session: &Session, args: Args) -> CommandResult {
         lines
     });
     Ok(Exit::success_if(ok))
+}
+
+fn unknown_field(field: UnknownField) -> Error {
+    let hint = match field {
+        UnknownField::Distance => {
+            r#"add `--distance "$(git rev-list --count "$(git describe --tags --abbrev=0)"..HEAD)"`"#
+        }
+        UnknownField::Commit => r#"add `--commit "$(git rev-parse HEAD)"`"#,
+    };
+    Error::usage(field.to_string(), hint)
 }
 
 fn as_json(report: &UploadReport, request: &UploadRequest) -> serde_json::Value {

@@ -2,7 +2,7 @@
 //!
 //! `plan::cache_key` says which of them shape a build.
 
-use nightwheel_core::{ArchiveFormat, Bump, Digest, Many, Name, Version};
+use nightwheel_core::{ArchiveFormat, Bump, Digest, Many, Name, Version, VersionFormat};
 use nightwheel_package::audit::Require;
 use nightwheel_package::stamp::{FolderWheel, VersionFile};
 use nightwheel_package::{Inside, PathPattern};
@@ -22,6 +22,9 @@ pub struct RecipeSettings {
     /// the source, write `{ tag = "v*" }`, `{ file = "VERSION", pattern = "(.*)" }` or
     /// `{ command = "…" }`. By default it is the version of the wheel that the build made.
     version: Option<VersionKey>,
+    /// How the nightly version is made from `{base}`, `{date}`, `{distance}` (the number of commits since the
+    /// tag that gave the base) and `{commit}`. The variant is added last. Without `{date}`, an unchanged job publishes nothing.
+    pub version_format: VersionFormat,
     /// Files that get the stamped version, such as one that sets `__version__`. By default there are none.
     pub version_file: Vec<VersionFile>,
     /// The part of the base version to increase by one, so that nightlies sort above a version

@@ -34,6 +34,7 @@ pub(super) fn validate(
             "give `[source]` a `git`, or take the version from a `file`",
         ));
     }
+    validate_version_format(settings)?;
     if let Some(index) = settings
         .version_file
         .iter()
@@ -67,6 +68,22 @@ pub(super) fn validate(
         }
     }
     validate_conditions(settings, matrix_keys)
+}
+
+fn validate_version_format(settings: &RecipeSettings) -> Result<(), Problem> {
+    let format = &settings.version_format;
+    Problem::unless(
+        !format.has_distance() || matches!(settings.version_source(), Some(VersionSource::Tag(_))),
+        "version_format",
+        "`{distance}` counts the commits since the tag that gives the version, and this recipe takes it from no tag",
+        r#"write `version = { tag = "v*" }`, or use `{date}`"#,
+    )?;
+    Problem::unless(
+        !format.has_commit() || settings.source.git.is_some(),
+        "version_format",
+        "a folder has no `{commit}`",
+        "give `[source]` a `git`, or leave that field out",
+    )
 }
 
 fn validate_source(source: &SourceSettings, folder: &Path) -> Result<(), Problem> {

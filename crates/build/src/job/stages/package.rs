@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use nightwheel_channel::OutrankedBy;
-use nightwheel_core::{Bump, Cancel, Many, Night, Version, VersionLine, base_version};
+use nightwheel_core::{Cancel, Many, Night, Version, VersionLine, base_version, bumped};
 use nightwheel_package::PathPattern;
 use nightwheel_package::archive::{Container, Kind, Member, base_name, name_in};
 use nightwheel_package::audit::Expected;
@@ -28,6 +28,7 @@ pub(crate) fn stamp(
         commit: Some(source.source.revision.clone()),
         base: source.version_of(job).cloned(),
         bump: job.settings.bump,
+        scheme: source.scheme_of(job),
         keep_version: false,
         fix,
         version_files: job.settings.version_file.clone(),
@@ -120,7 +121,11 @@ pub(crate) fn outranked(packages: &[Package], source: &PinnedSource) -> Vec<Outr
         // A repository may have the tags of other projects too.
         let is_above =
             |it: &&Version| **it > version && VersionLine::of(it) == VersionLine::of(&version);
-        let warning = if base_version(&package.original) > base_version(&version) {
+        let stamp = package.stamp();
+        let is_below_build = |base: &Version| {
+            base_version(&package.original) > base_version(&bumped(base, stamp.bump))
+        };
+        let warning = if stamp.base.as_ref().is_some_and(is_below_build) {
             let own = package.original.clone();
             OutrankedBy::OwnVersion {
                 project,
@@ -150,16 +155,11 @@ pub(crate) fn restamp(
     stamp: &Stamp,
     cancel: &Cancel,
 ) -> Result<Vec<Package>, JobError> {
-    // Their versions have been bumped already.
-    let stamp = Stamp {
-        base: None,
-        bump: Bump::None,
-        ..stamp.clone()
-    };
     let mut packages = Vec::new();
     for file in files {
         let contents = Container::open(&file.path)?.until(cancel);
         let mut stamp = stamp.clone();
+        stamp.base.get_or_insert_with(|| file.original.clone());
         // Bundling has decided what stays outside, and the same inputs would make it decide the same.
         if job.reworks_files() && !file.name.has_bare_linux_tag() {
             stamp.expected.require.external = Some(Many(vec!["*".parse()?]));

@@ -4,7 +4,7 @@
 //! has decided whether it shapes a build. If it does, add it only where it is set. Existing recipes
 //! then keep their keys.
 
-use nightwheel_core::{Digest, Night, Revision, Version};
+use nightwheel_core::{Digest, Night, Revision, Version, VersionFormat};
 use serde_json::{Value, json};
 
 use crate::config::{
@@ -86,6 +86,9 @@ fn settings_digest(job: &Job, night: Night, found_version: Option<&Version>) -> 
     ]);
     if !settings.version_file.is_empty() {
         parts = json!([parts, settings.version_file]);
+    }
+    if settings.version_format != VersionFormat::default() {
+        parts = json!([parts, "version_format", settings.version_format]);
     }
     if !job.sdist_patterns().is_empty() {
         parts = json!([parts, "sdist", job.sdist_patterns()]);

@@ -70,8 +70,26 @@ impl GitCache {
         Ok(fork.and_then(|hash| hash.parse().ok()))
     }
 
-    /// Returns the version in the nearest tag before `commit` that matches `glob` and holds one.
-    pub(crate) fn last_tag(&self, commit: &str, glob: &str) -> Result<Option<Version>, Error> {
+    /// Returns how many commits `commit` has that [`Self::last_tag`] lacks, as `git describe` counts them.
+    pub(crate) fn distance(&self, commit: &str, glob: &str) -> Result<Option<u64>, Error> {
+        let Some((tag, _)) = self.last_tag(commit, glob)? else {
+            return Ok(None);
+        };
+        let count = self.git().run(&[
+            "rev-list",
+            "--count",
+            &format!("refs/tags/{tag}..{commit}"),
+            "--",
+        ])?;
+        Ok(count.parse().ok())
+    }
+
+    /// Returns the nearest tag before `commit` that matches `glob` and holds a version, and that version.
+    pub(crate) fn last_tag(
+        &self,
+        commit: &str,
+        glob: &str,
+    ) -> Result<Option<(String, Version)>, Error> {
         let mut options = vec![format!("--match={glob}")];
         while options.len() <= MAX_TAGS_TRIED {
             let mut arguments = vec!["describe", "--tags", "--abbrev=0", "--always"];
@@ -81,7 +99,7 @@ impl GitCache {
                 break;
             }
             if let Some(version) = version_in_tag(&tag, glob) {
-                return Ok(Some(version));
+                return Ok(Some((tag, version)));
             }
             options.push(format!("--exclude={tag}"));
         }

@@ -74,16 +74,26 @@ fn add_absent_holders(
     records: &dyn Records,
     manifest: &Manifest,
 ) -> Result<(), Error> {
-    for (job, night) in manifest.carried_jobs() {
+    let jobs = manifest.carried_jobs().map(|(job, night)| {
+        (
+            job.to_string(),
+            manifest.job(job).and_then(|it| it.variant.clone()),
+            night,
+        )
+    });
+    let files = manifest
+        .repeated_files()
+        .map(|it| (it.target(), it.variant.clone(), it.date));
+    for (target, variant, night) in jobs.chain(files) {
         if !records.ledger().is_pruned(night) && records.manifest(night)?.is_none() {
             let message =
-                format!("`{job}` is unchanged since {night}, and the channel lacks that night");
+                format!("`{target}` is unchanged since {night}, and the channel lacks that night");
             shortfall
                 .gaps
-                .push(Gap::of_target(GapKind::Missing, job.to_string(), message));
+                .push(Gap::of_target(GapKind::Missing, target, message));
             shortfall.owed.insert(WheelSet {
                 project: None,
-                variant: manifest.job(job).and_then(|it| it.variant.clone()),
+                variant,
             });
         }
     }

@@ -7,7 +7,7 @@ use nightwheel_core::{Night, Platform, ProjectName, Variant};
 use crate::answers::records::Records;
 use crate::error::Error;
 use crate::format::{
-    Cell, Expectation, Expectations, FileRecord, Gap, GapKind, History, JobRecord, Ledger,
+    Cell, Expectation, Expectations, FileRecord, Gap, GapKind, History, JobRecord, Ledger, Listed,
     Manifest, RemovedFile, WheelSet,
 };
 
@@ -31,9 +31,9 @@ impl Awaited {
             // Once a job is planned, its own outcome speaks for it.
             Expectation::Job { id, .. } => manifest.job(id).is_some(),
             _ => manifest
-                .files
-                .iter()
-                .any(|file| expectation.is_met_by(file)),
+                .listed()
+                .chain(&manifest.repeated)
+                .any(|file| expectation.is_met_by_upload(file)),
         };
         let mut usual = expectations.usual.clone();
         if !usual.is_empty() {
@@ -156,6 +156,7 @@ fn delivered_targets(manifest: &Manifest) -> BTreeSet<String> {
         .files
         .iter()
         .map(FileRecord::target)
+        .chain(manifest.repeated.iter().map(Listed::target))
         .chain(removed.map(RemovedFile::target))
         .collect()
 }

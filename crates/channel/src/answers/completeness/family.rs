@@ -88,9 +88,11 @@ impl Family {
         projects.extend(gone.iter().map(|file| file.name.project()));
         // Only this channel can have a nightly of one of its own projects.
         let names_a_nightly = |project: &ProjectName, version: &Version| {
-            date_in(version).is_some()
-                && (records.ledger().indexes.has(project)
-                    || manifest.expectations.pinned_projects.contains(project))
+            let is_own = records.ledger().indexes.has(project)
+                || manifest.expectations.pinned_projects.contains(project);
+            let pinned = borrowed.pinned.iter().map(|it| &it.listed.name);
+            let mut pinned = pinned.chain(borrowed.gone_pinned.iter().map(|it| &it.name));
+            is_own && (date_in(version).is_some() || pinned.any(|it| it.project() == *project))
         };
         let mut pins = own.iter().flat_map(|file| &file.pins);
         if projects.len() < 2 && !pins.any(|pin| names_a_nightly(&pin.project, &pin.version)) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use nightwheel_core::{Night, Requirement};
+use nightwheel_core::{Night, Pin, Requirement};
 
 use super::Transaction;
 use crate::answers::{Records, assess};
@@ -34,6 +34,10 @@ impl Records for NextRecords<'_> {
 
     fn history(&self) -> Result<Arc<History>, Error> {
         self.before.history()
+    }
+
+    fn night_of_nightly(&self, pin: &Pin) -> Result<Option<Night>, Error> {
+        self.before.night_of_nightly(pin)
     }
 
     fn requirements_of(

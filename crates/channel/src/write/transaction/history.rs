@@ -63,6 +63,11 @@ fn cells(manifest: &Manifest) -> BTreeMap<String, Cell> {
     for file in &manifest.files {
         cells.entry(file.target()).or_insert(UPLOADED);
     }
+    for file in manifest.repeated_uploads() {
+        cells
+            .entry(file.target())
+            .or_insert(Cell(Outcome::Unchanged, 0, None));
+    }
     for (target, loss) in manifest.losses() {
         let cell = cells.entry(target.to_owned()).or_insert(UPLOADED);
         cell.2 = cell.loss().max(Some(loss));

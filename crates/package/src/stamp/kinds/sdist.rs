@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use nightwheel_core::{
-    ByteSize, Digest, FileKind, FileName, ProjectName, Requirement, SdistName, Version, date_in,
+    ByteSize, Digest, FileKind, FileName, ProjectName, Requirement, SdistName, Version, is_release,
     parse_version,
 };
 
@@ -141,7 +141,7 @@ pub(crate) fn write(
     let built = metadata.all("Requires-Dist");
     // The line in `setup.py` is written anew, so it must repeat the pin on a nightly that is not released too.
     let kept = |field: &String| {
-        let is_nightly = date_in(Requirement::parse(field).ok()?.exact()?).is_some();
+        let is_nightly = !is_release(Requirement::parse(field).ok()?.exact()?);
         (is_nightly && stamping.nightly.is_some()).then(|| field.clone())
     };
     let changed = built.iter().filter_map(|it| repin(it).or_else(|| kept(it)));

@@ -1,14 +1,20 @@
-//! Replaces a nightly version wherever a text spells it out. Its date makes it distinct enough for that.
+//! Replaces a nightly version wherever a text spells it out. Its date or its `.dev` number makes it distinct enough for that.
 
 use std::cmp::Reverse;
 
-use nightwheel_core::{ProjectName, Version, without_fix};
+use nightwheel_core::{ProjectName, Version, date_in, without_fix};
 
 use super::forms::pattern;
 use super::spelling::{Edit, Spelling};
 
 /// How far a requirement's name may be from its version.
 const MAX_REQUIREMENT_BYTES: usize = 200;
+
+/// Whether a text that spells this version out can be taken to mean it.
+pub(super) fn is_distinct(version: &Version) -> bool {
+    // Many projects say `.dev0` for months, and so do their dependencies.
+    date_in(version).is_some() || version.dev() > Some(0)
+}
 
 /// Returns the edits that turn `nightly` into a release's version.
 ///

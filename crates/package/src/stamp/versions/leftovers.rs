@@ -6,11 +6,12 @@ use std::io::{self, Read};
 use aho_corasick::AhoCorasick;
 use nightwheel_core::{Version, date_in};
 
+use super::dated_text::is_distinct;
 use super::forms::{Form, pattern};
 use super::ownership::survey;
 use super::rewriter::Rewriter;
 use super::source::Owner;
-use super::spelling::numbers_of;
+use super::spelling::{Spelling, numbers_of};
 use super::subject::{is_small_file, is_vendored};
 use crate::archive::{Member, base_name};
 use crate::facts::Contents;
@@ -134,7 +135,13 @@ fn version_in_macros(header: &[u8]) -> Option<String> {
 fn date_texts(rewriter: &Rewriter) -> Vec<String> {
     let (own, stamped) = (rewriter.subject.own, rewriter.stamped);
     let mut texts = Vec::new();
-    if let Some(old) = own.dev().filter(|old| Some(*old) != stamped.dev()) {
+    if date_in(own).is_none() {
+        // A count of commits alone, such as `dev5`, is in any large binary by chance.
+        let public = own.clone().without_local();
+        if is_distinct(own) && public != stamped.clone().without_local() {
+            texts.extend([Spelling::Public, Spelling::Semver].map(|it| it.of(&public)));
+        }
+    } else if let Some(old) = own.dev().filter(|old| Some(*old) != stamped.dev()) {
         // These are Python's and Cargo's spellings.
         texts.extend([format!("dev{old}"), format!("dev.{old}")]);
     }

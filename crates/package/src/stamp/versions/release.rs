@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use nightwheel_core::{FileKind, ProjectName, Version, date_in};
+use nightwheel_core::{FileKind, ProjectName, Version};
 
 use super::dated_text;
 use super::file::VersionFile;
@@ -102,11 +102,11 @@ impl Release {
     }
 
     pub(super) fn may_change(&self, member: &Member) -> bool {
-        date_in(&self.nightly).is_some() || self.edits.contains_key(&member.name)
+        dated_text::is_distinct(&self.nightly) || self.edits.contains_key(&member.name)
     }
 
     fn dated_edits(&self, bytes: &[u8]) -> Vec<Edit> {
-        if date_in(&self.nightly).is_none() || bytes.contains(&0) {
+        if !dated_text::is_distinct(&self.nightly) || bytes.contains(&0) {
             return Vec::new();
         }
         dated_text::edits(bytes, &self.nightly, |project| match project {
