@@ -23,6 +23,7 @@ mod commands;
 mod golden;
 mod jobs;
 mod manual;
+mod moving_in;
 mod nights;
 mod recipes;
 mod store_formats;

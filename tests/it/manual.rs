@@ -7,7 +7,7 @@ use crate::support::minio::Minio;
 use crate::support::{Project, ROOT, eventually};
 
 /// Returns the contents of a page's fenced code blocks in one language.
-fn code_blocks(page: &str, language: &str) -> Vec<String> {
+pub(crate) fn code_blocks(page: &str, language: &str) -> Vec<String> {
     let text = fs_err::read_to_string(Path::new(ROOT).join(page)).unwrap();
     text.split(&format!("```{language}\n"))
         .skip(1)

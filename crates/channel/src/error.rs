@@ -25,6 +25,20 @@ pub enum Error {
     )]
     #[diagnostic(help("choose another name"))]
     ReservedVariant(Variant),
+    #[error("two `[[alias]]` tables would both write `{0}`")]
+    #[diagnostic(help("give one of them another `path`"))]
+    AliasesCollide(Key),
+    #[error("an `[[alias]]` would write `{0}`, where the store has a page or a folder of its own")]
+    #[diagnostic(help("give it another `path`"))]
+    AliasOnOwnPage(Key),
+    #[error("an `[[alias]]` would overwrite `{0}`, which nightwheel did not write")]
+    #[diagnostic(help(
+        "`nightwheel import --in-place` takes over the index that is there; otherwise move that object away, or choose another `path`"
+    ))]
+    AliasOnForeignObject(Key),
+    #[error("the `[[alias]]` at `{path}` fits the archives of both `{}` and `{}`", targets[0], targets[1])]
+    #[diagnostic(help("choose one with its `project`, `platform` or `variant`"))]
+    AmbiguousAlias { path: Key, targets: [String; 2] },
     /// A page's template failed.
     #[error("cannot render a page: {0:#}")]
     Render(#[from] minijinja::Error),
@@ -42,6 +56,7 @@ pub enum Error {
     #[error("{store} has `{page}` but no `ledger.json`")]
     #[diagnostic(help(
         "if the ledger was lost, `nightwheel recover` rebuilds it; \
+         if that is an index of yours, `nightwheel import --in-place` adopts it; \
          otherwise give nightwheel a folder or prefix of its own"
     ))]
     /// The store has content but no ledger.
@@ -145,6 +160,10 @@ impl Error {
             Self::Store(NoBucket { .. } | Denied { .. } | ReadOnly)
                 | Self::NewerFormat(_)
                 | Self::NotOurs { .. }
+                | Self::AliasesCollide(_)
+                | Self::AliasOnOwnPage(_)
+                | Self::AliasOnForeignObject(_)
+                | Self::AmbiguousAlias { .. }
                 | Self::NoConditions
                 | Self::FolderName(..)
                 | Self::WrongKey(_)

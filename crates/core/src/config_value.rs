@@ -212,6 +212,7 @@ macro_rules! string_schema {
 }
 
 string_schema!(
+    crate::AliasPath,
     crate::VersionFormat,
     ByteSize,
     Digest,

@@ -27,6 +27,7 @@ pub use config_value::{ByteSize, Many, Span};
 pub use digest::{Digest, Fingerprints, Hashing};
 pub use error::{BestEffort, Explanation, ParseError, describe, first_line};
 pub use event::{Event, Events, Outcome, Stage};
+pub use layout::alias_path::{AliasPath, PathValues};
 pub use layout::key::Key;
 pub use layout::page::{IndexScope, Page};
 pub use names::archive_name::{ArchiveFormat, ArchiveName, SdistName, archive_stem};

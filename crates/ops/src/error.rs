@@ -7,7 +7,7 @@ use nightwheel_build::plan::RequestError;
 use nightwheel_build::{config as project, source};
 use nightwheel_channel as channel;
 use nightwheel_channel::PublishError;
-use nightwheel_core::{Key, Night, ParseError, ProjectName, Variant};
+use nightwheel_core::{AliasPath, Key, Night, ParseError, ProjectName, Variant};
 use nightwheel_package::bundle;
 use nightwheel_package::stamp::{self as package, OtherKind};
 
@@ -99,6 +99,9 @@ pub enum Error {
     #[error("`{word}` in `{file}` may be a variant")]
     #[diagnostic(help("say so with `--variant`, or give `--name` to publish it with none"))]
     PossibleVariant { word: String, file: String },
+    #[error("the alias `{0}` needs the commit's whole hash")]
+    #[diagnostic(help("give `--commit` what `git rev-parse HEAD` prints"))]
+    ShortCommit(AliasPath),
     #[error("{loss}")]
     EmptiesIndex {
         loss: Box<IndexLoss>,
@@ -106,7 +109,7 @@ pub enum Error {
         hint: String,
     },
     #[error("that is this config's own channel")]
-    #[diagnostic(help("name another store; `store.url` is the other end"))]
+    #[diagnostic(help("name another store, or adopt what lies in this one with `--in-place`"))]
     OwnChannel,
     #[error("{0} leads to more than 5,000 pages")]
     #[diagnostic(help(
@@ -118,6 +121,35 @@ pub enum Error {
         "check `--project` and the address, which is one that pip takes for `--index-url` or `--find-links`"
     ))]
     NothingToImport,
+    #[error("the store has no wheels to adopt")]
+    #[diagnostic(help(
+        "set `store.url` to the folder or prefix that holds the index and its files"
+    ))]
+    NothingToAdopt,
+    #[error(
+        "the old pages list different files under that name, and a channel has one file for each name"
+    )]
+    #[diagnostic(help(
+        "give each variant a channel of its own, whose `store.url` is that variant's folder"
+    ))]
+    TwoFilesOfOneName,
+    #[error(
+        "the page stays as it is, because the new one would lack {count} of its files, such as `{example}`"
+    )]
+    #[diagnostic(help(
+        "correct the `[[alias]]` or any error above, or take those links off the old page; then run this again"
+    ))]
+    PageWouldLose { example: String, count: usize },
+    #[error(
+        "the page stays as it is, because the store's listing does not show it, so that its files are not known"
+    )]
+    #[diagnostic(help(
+        "delete the object that is named like one of its folders, and run this again"
+    ))]
+    PageNotListed,
+    #[error("the page cannot be written, because `{0}` is a file and not a folder")]
+    #[diagnostic(help("move that file to `{0}/index.html`, and run this again"))]
+    FileInPlaceOfFolder(Key),
     #[error("the source has no files of that project")]
     #[diagnostic(help("check its spelling, or leave that `--project` out"))]
     NoSuchProject,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use nightwheel_build::source;
-use nightwheel_core::{FileName, JobId, Name, Night, ProjectName, Revision, Variant};
+use nightwheel_core::{AliasPath, FileName, JobId, Name, Night, ProjectName, Revision, Variant};
 
 use crate::error::{IndexLoss, backticked};
 
@@ -13,6 +13,9 @@ pub(super) enum Warning {
     #[error("a file of `{0}` is yanked or removed")]
     #[diagnostic(help("`--force` builds it again"))]
     YankedJob(JobId),
+    #[error("these files have no commit, so they will not be at the alias `{0}`")]
+    #[diagnostic(help("add `--commit \"$(git rev-parse HEAD)\"`"))]
+    NoCommitForAlias(AliasPath),
     #[error("no job of the recipe `{0}` runs or publishes anything")]
     #[diagnostic(help("if that is meant, write `publish = false`"))]
     IdleRecipe(Name),

@@ -19,6 +19,8 @@ pub struct Spool {
     pub digest: Digest,
     /// Their number.
     pub size: u64,
+    /// The `Content-Type` to store them with, if that is not the one that their key calls for.
+    pub content_type: Option<&'static str>,
 }
 
 /// Where a spool's bytes are.
@@ -45,6 +47,7 @@ impl Spool {
             storage: Arc::new(Mutex::new(storage)),
             digest,
             size,
+            content_type: None,
         })
     }
 
@@ -70,6 +73,7 @@ impl From<Vec<u8>> for Spool {
         Self {
             digest: Digest::of(&bytes),
             size: bytes.len() as u64,
+            content_type: None,
             storage: Arc::new(Mutex::new(Storage::Memory(bytes))),
         }
     }

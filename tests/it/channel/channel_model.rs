@@ -165,10 +165,12 @@ impl Model {
             if self.default_variant == Some(variant) {
                 indexes.push(String::new());
             }
+            let mut indexes = Vec::from_iter(indexes.into_iter().map(|it| it + "simple"));
+            indexes.extend([format!("whl/{variant}"), format!("by-date/202606{day:02}")]);
             for index in indexes {
                 let name = format!("{project}-1.dev202606{day:02}+{variant}-py3-none-any.whl");
                 listing
-                    .entry(format!("{index}simple/{project}/"))
+                    .entry(format!("{index}/{project}/"))
                     .or_default()
                     .insert(name, state == State::Yanked);
             }
@@ -281,6 +283,7 @@ impl Run {
         let config = format!(
             r#"
             {settings}
+            alias = [{{ path = "whl/{{variant}}" }}, {{ path = "by-date/{{date}}" }}]
 
             [store]
             url = "s3://nightly/ch"

@@ -4,6 +4,8 @@ mod bisect;
 mod diff;
 mod download;
 mod import;
+mod import_sources;
+mod mirror;
 mod promote;
 mod promote_versions;
 mod prune;

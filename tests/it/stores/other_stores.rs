@@ -12,6 +12,10 @@ use crate::support::{PURE_WHEEL, Project, test_size};
 /// Publishes, installs, races, kills and prunes. `serves_index` says whether pip can use the bucket's own URL.
 fn assert_hosts_a_channel(bucket: &Bucket, serves_index: bool) {
     let project = bucket.project();
+    project.append(
+        "publish.toml",
+        "[[alias]]\npath = 'json'\nform = 'json'\n[[alias]]\npath = 'wheels'\nform = 'links'",
+    );
     let answer = if serves_index { "yes" } else { "no" };
     project
         .nw(0, "check")

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use nightwheel::PublishRequest;
 use nightwheel_build::config::Config;
+use nightwheel_channel::format::Site;
 use nightwheel_channel::site::generation_of;
 use nightwheel_channel::verify::verify;
 use nightwheel_channel::{Channel, ChannelOptions};
@@ -22,7 +23,7 @@ use crate::support::invariants::{assert_links_resolve, visible_state};
 use crate::support::memory_store::MemoryStore;
 use crate::support::{PURE_WHEEL, Project, test_size};
 
-/// Returns a store with a wheel and an archive for each of the first three nights of June.
+/// Returns a store with a wheel and an archive for each of the first three nights of June, and with aliases.
 fn three_nights(project: &Project) -> MemoryStore {
     let store = MemoryStore::empty_at("2026-06-20T00:00:00Z");
     for night in [1, 2, 3].map(june) {
@@ -33,6 +34,14 @@ fn three_nights(project: &Project) -> MemoryStore {
         )
         .unwrap();
     }
+    let aliases =
+        serde_json::json!([{ "path": "by-date/{date}" }, { "path": "p.zip", "form": "latest" }]);
+    let with_aliases = |site| Site {
+        aliases: serde_json::from_value(aliases.clone()).unwrap(),
+        ..site
+    };
+    store.channel().set_site(with_aliases).unwrap();
+    store.channel().render().unwrap();
     store
 }
 
@@ -165,7 +174,7 @@ fn assert_import_survives_every_crash(source: &Path) {
         Context::with_channel(config.clone(), channel, Cancel::default())
     };
     let request = ops::ImportRequest {
-        source: source.display().to_string(),
+        source: Some(source.display().to_string()),
         projects: Vec::new(),
         since: None,
         dry_run: false,

@@ -19,6 +19,7 @@ pub(crate) fn channel_options(clock: Arc<TestClock>) -> ChannelOptions {
         title: Some("Tinyinfer nightlies".into()),
         default_variant: "cpu".parse().ok(),
         public_url: None,
+        aliases: None,
         retention: Some(retention(60, 7 * 24 * 3600)),
     };
     ChannelOptions {

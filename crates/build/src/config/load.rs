@@ -150,6 +150,7 @@ impl Config {
             default_variant: self.file.default_variant.clone(),
             public_url: public_url.map(|url| http::redact(&url.0).trim_end_matches('/').to_owned()),
             retention: self.file.retention.clone(),
+            aliases: self.file.alias.clone(),
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::net::SocketAddr;
 
-use nightwheel_channel::format::{Expectation, Retention};
-use nightwheel_core::{Many, Platform, ProjectName, Span, Variant};
+use nightwheel_channel::format::{Alias, AliasForm, Expectation, Retention};
+use nightwheel_core::{Many, PathValues, Platform, ProjectName, Span, Variant};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,9 @@ pub struct PublishFile {
     /// Makes the channel list what its wheels need from another index, so that `--index-url` alone installs them.
     /// Default: as the channel was last told; a new one lists no dependencies.
     pub dependencies: Option<DependencySettings>,
+    /// Further addresses for the channel's files, such as those that your users know already.
+    /// Default: as the channel was last told; a new one has none.
+    pub alias: Option<Vec<Alias>>,
     /// The settings of `nightwheel daemon`.
     #[serde(default)]
     pub daemon: DaemonSettings,
@@ -145,6 +148,10 @@ impl PublishFile {
         for (index, expect) in self.expect.iter().enumerate() {
             expect.check(&format!("expect.{index}"))?;
         }
+        let aliases = self.alias.as_deref().unwrap_or_default();
+        for (index, alias) in aliases.iter().enumerate() {
+            check_alias(alias, &format!("alias.{index}.path"), &aliases[..index])?;
+        }
         for (index, test) in self.test.iter().enumerate() {
             let location = format!("test.{index}");
             Problem::unless(
@@ -173,6 +180,46 @@ impl PublishFile {
         }
         Ok(())
     }
+}
+
+/// `location` is the path of keys that leads to the alias's path.
+fn check_alias(alias: &Alias, location: &str, earlier: &[Alias]) -> Result<(), Problem> {
+    let path = alias.path.filled(&PathValues::default());
+    let is_archive = alias.archive_format().is_some();
+    let (fits, message, hint) = match alias.form {
+        AliasForm::Simple | AliasForm::Json => (
+            alias.path.is_root() || !(path.is_html() || is_archive),
+            "an index is a folder, and this path is a file's",
+            r#"name the folder, or set `form = "links"` for one page or `form = "latest"` for an archive"#,
+        ),
+        AliasForm::Links => (
+            !alias.path.is_root() && !is_archive,
+            "a page of links cannot be at this path",
+            "name a page like `wheels.html`, or a folder below the store's root",
+        ),
+        AliasForm::Latest => (
+            is_archive,
+            "this path does not say which format the archive has",
+            "end it in `.tar.gz`, `.tgz`, `.tar.zst` or `.zip`",
+        ),
+    };
+    Problem::unless(fits, location, message, hint)?;
+    let is_other_variant = |other: &Alias| {
+        alias.path.has_variant()
+            && alias
+                .variant
+                .iter()
+                .zip(&other.variant)
+                .any(|(a, b)| !a.same_as(b))
+    };
+    Problem::unless(
+        earlier
+            .iter()
+            .all(|it| it.path != alias.path || is_other_variant(it)),
+        location,
+        "an earlier alias has the same path",
+        "give each its own",
+    )
 }
 
 /// The most combinations that one table may have.

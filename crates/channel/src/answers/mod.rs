@@ -12,8 +12,10 @@
 //! | What keeps a night from being complete? | `completeness` |
 //! | Is it complete, failed or unfinished? | `state` |
 //! | Which files does `complete/simple/` list? | `whole_versions` |
+//! | Which pages does an alias have? | `aliases` |
 //! | Which file does a page offer to which machine? | `offers` |
 
+pub(crate) mod aliases;
 pub(crate) mod completeness;
 mod current;
 pub(crate) mod numbering;

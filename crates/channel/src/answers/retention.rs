@@ -1,6 +1,6 @@
 //! Decides which files a retention policy removes. It does no I/O.
 //!
-//! A night that is not kept expires. Even then a file stays if it is a release, the newest of its series or the
+//! A night that is not kept expires. Even then a file stays if it is a release, adopted in place, the newest of its series or the
 //! newest that resolves, or if a night or a wheel that stays needs it.
 //!
 //! The rules are applied once for each [`Intake`], to the files that came in that way or an earlier one. So what a
@@ -40,7 +40,8 @@ pub struct FileFacts {
     /// Its size in bytes, if that is known yet.
     pub size: Option<u64>,
     pub intake: Intake,
-    pub is_release: bool,
+    /// Whether it is never pruned, because it is a release or has been adopted in place.
+    pub is_permanent: bool,
     pub is_offered: bool,
     /// Whether installers may choose it, and its night can meet its requirements.
     pub resolves: bool,
@@ -57,7 +58,7 @@ impl FileFacts {
             variant: listed.variant.clone(),
             size: Some(listed.size),
             intake: file.intake,
-            is_release: listed.is_release(),
+            is_permanent: listed.is_release() || listed.adopted_at.is_some(),
             is_offered: listed.is_offered(),
             resolves: listed.is_installable() && !manifest.is_unresolved(&listed.name),
             job: file.job.clone(),
@@ -373,7 +374,7 @@ pub(crate) fn plan(
     roots.extend(
         files
             .iter()
-            .filter(|file| !expired.contains(&file.night) || file.is_release),
+            .filter(|file| !expired.contains(&file.night) || file.is_permanent),
     );
     let staying = with_requirements(roots, &files);
     if staying.is_empty() && !files.is_empty() {

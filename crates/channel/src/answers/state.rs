@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_core::{FileName, Outcome, Pin, Timestamp};
+use nightwheel_core::{FileName, Outcome, Pin, Revision, Timestamp};
 
 use crate::format::{
     Attempt, FileRecord, GapKind, JobRecord, Listed, Loss, Manifest, NightEntry, NightState,
@@ -163,6 +163,11 @@ impl Manifest {
             failed_rebuilds: self.failed_rebuilds(),
             failing_since: since.filter(|night| *night < self.date).collect(),
             relies_on,
+            commits: self
+                .listed()
+                .filter_map(|it| it.commit.clone())
+                .filter(Revision::is_full_hash)
+                .collect(),
             held_back: self.held_back.clone(),
             kept: earlier.is_some_and(|entry| entry.kept),
             intake: self

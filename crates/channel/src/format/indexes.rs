@@ -53,6 +53,10 @@ impl Indexes {
             .is_some_and(|variants| variants.contains(&None))
     }
 
+    pub(crate) fn all_projects(&self) -> impl Iterator<Item = &ProjectName> {
+        self.0.keys()
+    }
+
     /// Returns the variants of all projects.
     pub fn variants(&self) -> BTreeSet<&Variant> {
         self.0.values().flatten().flatten().collect()

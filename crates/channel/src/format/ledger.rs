@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nightwheel_core::{
-    Digest, IndexScope, Key, Name, Night, Page, Pin, Platform, ProjectName, Span, Timestamp,
-    Variant,
+    Digest, IndexScope, Key, Name, Night, Page, Pin, Platform, ProjectName, Revision, Span,
+    Timestamp, Variant,
 };
 use serde::{Deserialize, Serialize};
 
 use super::file_record::is_default;
-use super::{Indexes, Intake, JobRecord, Listed, WheelSet};
+use super::{Alias, ForeignObjects, Indexes, Intake, JobRecord, Listed, WheelSet};
 use crate::Error;
 
 /// The settings that pages depend on. They are stored in the ledger, so that every machine renders
@@ -28,6 +28,9 @@ pub struct Site {
     /// The rest of the retention policy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention_terms: Option<RetentionTerms>,
+    /// The further addresses.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<Alias>,
 }
 
 /// The keys of [`Retention`](super::Retention) other than `nights`.
@@ -103,6 +106,9 @@ pub struct NightEntry {
     /// The nights that it looks to for files, each with the versions that it borrows there.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub relies_on: BTreeMap<Night, BTreeSet<Pin>>,
+    /// The commits that its files were built from.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub commits: BTreeSet<Revision>,
     /// The wheels that `complete/simple/` leaves out.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub held_back: BTreeSet<WheelSet>,
@@ -135,6 +141,7 @@ impl NightEntry {
             failed_rebuilds: 0,
             failing_since: BTreeSet::new(),
             relies_on: BTreeMap::new(),
+            commits: BTreeSet::new(),
             held_back: BTreeSet::new(),
             kept: false,
             intake: Intake::Published,
@@ -265,6 +272,9 @@ pub struct Ledger {
     /// The projects that are listed from an upstream index.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dependencies: Option<Dependencies>,
+    /// Other people's objects at the channel's addresses.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub foreign: ForeignObjects,
     /// Whether a night has ever named a debug file. Until then no prune looks for them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_debug_files: bool,
@@ -377,7 +387,7 @@ impl Ledger {
             .chain(self.is_assessed.then_some(Page::Plots))
     }
 
-    /// Returns the pages that do not belong to a single night.
+    /// Returns the pages that do not belong to a single night or to an alias.
     pub fn pages(&self) -> BTreeSet<Page> {
         let indexes = self
             .index_scopes()

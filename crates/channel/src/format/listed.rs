@@ -42,6 +42,9 @@ pub struct Listed {
     pub sha256: Digest,
     /// Its size in bytes.
     pub size: u64,
+    /// Where it lies, if `import --in-place` has found it in the store. Such a file is never pruned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted_at: Option<Key>,
     /// The platform that it was built for.
     pub platform: Platform,
     /// The variant that it was built as.
@@ -101,6 +104,7 @@ impl Listed {
             kind: Some(kind),
             sha256: artifact.sha256,
             size: artifact.size,
+            adopted_at: None,
             platform: artifact.platform,
             variant: artifact.variant.clone(),
             uploaded,
@@ -121,7 +125,9 @@ impl Listed {
 
     /// Returns the file's key in the store.
     pub fn key(&self) -> Key {
-        Key::file(self.date, self.sha256, &self.name)
+        self.adopted_at
+            .clone()
+            .unwrap_or_else(|| Key::file(self.date, self.sha256, &self.name))
     }
 
     /// Returns a value that tells a project's files apart.
@@ -210,7 +216,10 @@ impl Listed {
 
     /// Returns the entry of its copy in a mirror.
     pub(crate) fn to_mirrored(&self) -> Self {
-        let mut copy = self.clone();
+        let mut copy = Self {
+            adopted_at: None,
+            ..self.clone()
+        };
         copy.follow_yank(self.yanked.clone());
         copy
     }

@@ -301,6 +301,7 @@ impl RemovedFile {
             kind: None,
             sha256: Digest::of([]),
             size: 0,
+            adopted_at: None,
             platform: self.platform,
             variant: self.variant.clone(),
             uploaded: self.time,

@@ -10,6 +10,7 @@
 //! The serde attributes here define bytes that users have stored. Before changing one, read
 //! "Changing the format" in ARCHITECTURE.md.
 
+mod alias;
 mod commits;
 mod diagnosis;
 mod expectation;
@@ -24,6 +25,7 @@ mod settings;
 mod source;
 mod upgrade;
 
+pub use alias::{Alias, AliasForm, AliasRole, ForeignObjects};
 pub use commits::RetryCommands;
 pub use diagnosis::BuildEnvironment;
 pub use diagnosis::{ChangesSinceSuccess, Tools};

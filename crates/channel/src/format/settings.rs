@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use nightwheel_core::{Span, Variant};
 use serde::{Deserialize, Serialize};
 
-use super::{RetentionTerms, Site};
+use super::{Alias, RetentionTerms, Site};
 
 /// `[retention]`
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
@@ -40,6 +40,7 @@ pub struct SiteSettings {
     pub public_url: Option<String>,
     /// A table without `nights` keeps everything.
     pub retention: Option<Retention>,
+    pub aliases: Option<Vec<Alias>>,
 }
 
 impl SiteSettings {
@@ -64,6 +65,7 @@ impl SiteSettings {
                 .or_else(|| stored.public_url.clone()),
             retention,
             retention_terms,
+            aliases: self.aliases.as_ref().unwrap_or(&stored.aliases).clone(),
         }
     }
 }

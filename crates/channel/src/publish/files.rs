@@ -65,8 +65,16 @@ impl Snapshot<'_> {
         };
         // Many small files keep the store busy by themselves, and further threads would only slow them.
         let is_crowded = are_small && batch.files.len() > width;
-        let statements = in_parallel(&batch.files, width, |file| {
-            channel.send_file(file, is_crowded)
+        let records = in_parallel(&batch.files, width, |file| {
+            let listed = &file.record.listed;
+            check_folder_names(&listed.name, listed.variant.as_ref())?;
+            if listed.adopted_at.is_some() {
+                return channel.send_companions(file);
+            }
+            Ok(FileRecord {
+                provenance: channel.send_file(file, is_crowded)?,
+                ..file.record.clone()
+            })
         })?;
 
         // Files may share debug files, so those go one file after another.
@@ -75,13 +83,10 @@ impl Snapshot<'_> {
             files: Vec::new(),
             known: Vec::new(),
         };
-        for (file, provenance) in batch.files.iter().zip(statements) {
+        for (file, record) in batch.files.iter().zip(records) {
             let requires = |metadata: &Vec<u8>| Headers::parse(metadata).all("Requires-Dist");
             sent.files.push(SentFile {
-                record: FileRecord {
-                    provenance,
-                    ..file.record.clone()
-                },
+                record,
                 requires: file.metadata.as_ref().map(requires),
                 debug_files: channel.upload_debug_files(&file.debug_files)?,
             });
@@ -132,7 +137,6 @@ impl Channel {
     fn send_file(&self, file: &Incoming, one_by_one: bool) -> Result<Digest, Error> {
         let store = &self.store;
         let FileRecord { listed, path, .. } = &file.record;
-        check_folder_names(&listed.name, listed.variant.as_ref())?;
         // The checksum goes first: garbage collection deletes only files that have one.
         let send_checksum = || store.overwrite(&path.checksum(), checksum_line(listed));
         let is_small = listed.size <= MAX_UNASKED_BYTES;
@@ -176,6 +180,25 @@ impl Channel {
         let (bytes, (metadata, statement)) =
             both(send_bytes, || both(send_metadata, send_statement));
         bytes.and(metadata).and(statement)
+    }
+
+    /// Uploads those companions that a file which is in the store already lacks, and returns its record.
+    fn send_companions(&self, file: &Incoming) -> Result<FileRecord, Error> {
+        let mut record = file.record.clone();
+        let path = &file.record.path;
+        let add = |key: Key, bytes: &[u8]| self.store.put(&key, bytes, &Condition::Absent);
+        add(path.checksum(), checksum_line(&record.listed).as_bytes())?;
+        if let Some(metadata) = &file.metadata
+            && add(path.metadata(), metadata)? == Written::Conflict
+        {
+            // What is there is not the wheel's, so installers are told to read the wheel itself.
+            record.listed.metadata = None;
+        }
+        if let Some(Summary::Bytes(bytes)) = &file.summary {
+            add(path.summary(), bytes)?;
+        }
+        record.provenance = self.upload_statement(path, &file.statement)?;
+        Ok(record)
     }
 
     /// Uploads the statement of the file at `path`, and returns the digest of the one that the store then has.

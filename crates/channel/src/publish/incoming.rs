@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use nightwheel_core::{Artifact, DebugFile, Digest, JobId, Night};
+use nightwheel_core::{Artifact, DebugFile, Digest, JobId, Key, Night};
 
 use crate::Provenance;
 use crate::format::{FileRecord, Intake, Listed, VersionKind};
@@ -63,6 +63,13 @@ impl Incoming {
             debug_files,
             ..Self::new(file, listed, job, Intake::Published, provenance)
         }
+    }
+
+    /// Returns the same file, which stays at this key of the store.
+    pub fn adopted_at(mut self, key: Key) -> Self {
+        self.record.listed.adopted_at = Some(key.clone());
+        self.record.path = key;
+        self
     }
 
     /// Returns the same file, which is of this kind whatever its version looks like.

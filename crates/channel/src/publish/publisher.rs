@@ -102,6 +102,15 @@ pub struct Packaged {
 }
 
 impl Packaged {
+    /// Returns the files whose versions hold their commit's hash.
+    fn files_with_hash(&self) -> Vec<&Artifact> {
+        let files = self.packages.iter().zip(&self.files);
+        files
+            .filter(|(it, _)| it.stamp().has_hash())
+            .map(|(_, it)| it)
+            .collect()
+    }
+
     /// Returns the debug files of the package that is published as `name`.
     fn debug_files_of(&self, name: &FileName) -> Vec<DebugFile> {
         let packages = self
@@ -265,19 +274,12 @@ impl<'a> Publisher<'a> {
         let mut rivals: HashMap<ProjectName, Rivals> = HashMap::new();
         let mut barred = HashMap::new();
         let mut outsorted = None;
-        let stamped = packaged.packages.iter().zip(&packaged.files);
-        let hashed = Vec::from_iter(
-            stamped
-                .filter(|(it, _)| it.stamp().has_hash())
-                .map(|(_, it)| it),
-        );
+        let hashed = packaged.files_with_hash();
         let same_version = snapshot.survey_same_version(names, |project, file| {
-            let is_replaced = self.force && file.date == self.night;
-            if let Some(new) = hashed
-                .iter()
-                .find(|new| !is_replaced && wins_by_hash(file, new))
-            {
-                outsorted = Some((new.name.clone(), file.name.clone()));
+            if !(self.force && file.date == self.night) && outsorted.is_none() {
+                let new = hashed.iter().find(|new| wins_by_hash(file, new));
+                outsorted =
+                    new.map(|new| (Box::new(new.name.clone()), Box::new(file.name.clone())));
             }
             barred.extend(
                 file.barred_contents()
@@ -288,13 +290,11 @@ impl<'a> Publisher<'a> {
                 .or_default()
                 .add(file, self.night);
         })?;
-        let is_new = |(name, _): &(FileName, _)| {
-            same_version[&name.project()]
+        if let Some((file, rival)) = outsorted
+            && same_version[&file.project()]
                 .iter()
-                .all(|it| it.name != *name)
-        };
-        if let Some((file, rival)) = outsorted.filter(is_new) {
-            let (file, rival) = (Box::new(file), Box::new(rival));
+                .all(|it| it.name != *file)
+        {
             return Err(PublishError::SortsBelow { file, rival });
         }
         let mut numbered = Numbered {

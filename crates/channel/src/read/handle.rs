@@ -63,6 +63,8 @@ pub struct Channel {
     pub(crate) trusted: Option<PublicKey>,
     /// The changes that commits make to the ledger's settings.
     pub(crate) settings: SiteSettings,
+    /// Whether the store may have other people's pages, which commits then leave alone.
+    pub(crate) is_adopting: bool,
     /// If set, a signed ledger is refused when this user has seen a later one.
     pub(crate) seen: Option<SeenLedgers>,
     /// Whether the user has been told that `seen` cannot be read or written.
@@ -105,6 +107,7 @@ impl Channel {
             signer: options.signer,
             trusted: None,
             settings: options.settings,
+            is_adopting: false,
             seen: None,
             warned_about_seen: AtomicBool::new(false),
             cache: RecordCache::default(),
@@ -161,9 +164,18 @@ impl Channel {
         Ok(self.reopened(self.store.clone(), options))
     }
 
+    /// Returns the same channel, for a store that holds someone else's index.
+    pub fn adopting(&self) -> Self {
+        Self {
+            is_adopting: true,
+            ..self.reopened(self.store.clone(), self.options())
+        }
+    }
+
     fn reopened(&self, store: Arc<dyn Store>, options: ChannelOptions) -> Self {
         Self {
             trusted: self.trusted.clone(),
+            is_adopting: self.is_adopting,
             seen: self.seen.clone(),
             writable: self.writable.clone(),
             min_generation: self.min_generation.load(Ordering::SeqCst).into(),

@@ -1,5 +1,6 @@
 //! Loads the records that pages need, and passes them to `site` to get the pages' bytes.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use nightwheel_core::parallel::in_parallel;
@@ -9,7 +10,9 @@ use parking_lot::Mutex;
 
 use super::handle::MAX_REQUESTS;
 use crate::answers::WholeVersions;
+use crate::answers::aliases::{AliasContent, AliasFiles, AliasPage, AliasScope};
 use crate::answers::offers::Offers;
+use crate::format::Listed;
 use crate::site::{self, Content, IndexFormat, IndexWriter, Need, PageRecords, Selection};
 use crate::{Error, Snapshot};
 
@@ -44,6 +47,10 @@ impl Snapshot<'_> {
                 };
                 records.lock().offers.insert(*night, offers);
             }
+            Need::Aliases(scope) => {
+                let pages = scope.pages(self)?;
+                records.lock().aliases.extend(pages);
+            }
             Need::History => {
                 let history = self.history()?;
                 records.lock().history = history;
@@ -76,9 +83,18 @@ impl Snapshot<'_> {
             .is_complete
             .then(|| WholeVersions::of(&self.ledger, project, selection.variant));
         let spool = Spool::fill(|out| {
-            let mut writer = IndexWriter::start(out, format, page, generation, selection)?;
+            let mut writer = IndexWriter::start(
+                out,
+                format,
+                page.key(),
+                Some(project),
+                generation,
+                selection.variant,
+            )?;
             self.each_listed(project, |file| {
-                if whole.as_ref().is_none_or(|whole| whole.include(&file)) {
+                if file.is_in_index_of(selection.variant)
+                    && whole.as_ref().is_none_or(|whole| whole.include(&file))
+                {
                     writer.add(&file)?;
                 }
                 Ok(())
@@ -92,16 +108,66 @@ impl Snapshot<'_> {
     pub fn index_page_as_json(&self, page: &Page) -> Result<Spool, Error> {
         match self.index_page(page, 0, IndexFormat::Json)? {
             Some(json) => Ok(json),
-            None => Ok(
-                site::index_json(page, &self.ledger, &self.load_for([page])?)
-                    .to_string()
-                    .into(),
-            ),
+            None => Ok(site::index_json(page, &self.ledger, &self.load_for([page])?).into()),
         }
     }
 
+    /// Returns the pages of the aliases, in groups that are made from the same records.
+    pub fn alias_pages(&self) -> impl Iterator<Item = Result<BTreeSet<Page>, Error>> {
+        let scopes = AliasScope::all(&self.ledger).into_iter();
+        scopes.map(|scope| Ok(scope.pages(self)?.into_keys().map(Page::Alias).collect()))
+    }
+
+    fn render_alias(
+        &self,
+        key: &Key,
+        page: &AliasPage,
+        generation: u64,
+    ) -> Result<Rendered, Error> {
+        let format = format_of(page);
+        let mut bytes = match &page.content {
+            AliasContent::Archive { key, .. } => return Ok(Rendered::CopyOf(key.clone())),
+            AliasContent::Projects(projects) => {
+                site::project_list(format, generation, projects).into()
+            }
+            AliasContent::Upstream(list) => {
+                let list = self.record(*list)?;
+                Spool::fill(|out| site::write_upstream_page(out, format, generation, &list))?
+            }
+            AliasContent::Files {
+                project,
+                variant,
+                files,
+            } => Spool::fill(|out| {
+                let mut writer = IndexWriter::start(
+                    out,
+                    format,
+                    key.clone(),
+                    project.as_ref(),
+                    generation,
+                    variant.as_ref(),
+                )?;
+                match files {
+                    AliasFiles::These(files) => files.iter().try_for_each(|it| writer.add(it))?,
+                    AliasFiles::OfAllNights { projects, .. } => {
+                        let mut add = |file: Cow<Listed>| {
+                            if page.follows(&file) {
+                                writer.add(&file)?;
+                            }
+                            Ok(())
+                        };
+                        self.each_list(projects, |_, list| list.each(&mut add))?;
+                    }
+                }
+                Ok::<_, Error>(writer.finish()?)
+            })?,
+        };
+        bytes.content_type = Some(format.content_type());
+        Ok(Rendered::Bytes(bytes))
+    }
+
     /// Returns a renderer for `pages`. It loads their records, except the lists, which it streams.
-    pub(crate) fn renderer<'p>(
+    pub fn renderer<'p>(
         &self,
         pages: impl IntoIterator<Item = &'p Page>,
     ) -> Result<Renderer<'_>, Error> {
@@ -110,6 +176,14 @@ impl Snapshot<'_> {
             snapshot: self,
             records,
         })
+    }
+}
+
+fn format_of(page: &AliasPage) -> IndexFormat {
+    if page.is_json {
+        IndexFormat::Json
+    } else {
+        IndexFormat::Html
     }
 }
 
@@ -128,9 +202,31 @@ pub enum Rendered {
 }
 
 impl Renderer<'_> {
+    /// Returns what an alias shows on this page, if one has it.
+    pub(crate) fn alias(&self, page: &Page) -> Option<&AliasPage> {
+        match page {
+            Page::Alias(key) => self.records.aliases.get(key),
+            _ => None,
+        }
+    }
+
+    /// Returns the `Content-Type` of an alias's page, which its key does not tell.
+    pub fn alias_type(&self, page: &Page) -> Option<&'static str> {
+        let alias = self
+            .alias(page)
+            .filter(|it| !matches!(it.content, AliasContent::Archive { .. }));
+        alias.map(|it| format_of(it).content_type())
+    }
+
     /// Returns `None` if the page should not exist. `generation` is the one that last affected it.
     pub fn render(&self, page: &Page, generation: u64) -> Result<Option<Rendered>, Error> {
         let snapshot = self.snapshot;
+        if let Page::Alias(key) = page {
+            let alias = self.alias(page);
+            return alias
+                .map(|it| snapshot.render_alias(key, it, generation))
+                .transpose();
+        }
         // An empty page would keep uv from looking in the next index.
         let is_unknown = |project| {
             !snapshot.ledger.projects.contains_key(project)

@@ -209,6 +209,7 @@ impl Example {
     pub(super) fn busy() -> Self {
         let mut example = Self::default();
         example.ledger.site = Site {
+            aliases: Vec::new(),
             title: "Demo".into(),
             default_variant: Some("cpu".parse().unwrap()),
             public_url: Some("https://example.org".into()),

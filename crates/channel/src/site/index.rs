@@ -44,10 +44,30 @@ fn html_start(title: &str, generation: u64) -> String {
 /// The two forms of an index page.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum IndexFormat {
-    /// PEP 503. This is the form that the store holds.
+    /// PEP 503. This is the form of the store's own indexes.
     Html,
-    /// PEP 691. `serve` renders this form for the installers that ask for it.
+    /// PEP 691. `serve` renders this form for the installers that ask for it, and an alias may store it.
     Json,
+}
+
+impl IndexFormat {
+    /// Returns the type that installers must be told for a page in this form.
+    pub const fn content_type(self) -> &'static str {
+        match self {
+            Self::Html => "text/html; charset=utf-8",
+            Self::Json => "application/vnd.pypi.simple.v1+json",
+        }
+    }
+}
+
+/// Returns the start of a page in JSON. A stored one states its generation, in a key that PEP 691 leaves to the server.
+fn json_start(api_version: &str, generation: u64) -> String {
+    let stated = if generation > 0 {
+        format!(r#","_generation":{generation}"#)
+    } else {
+        String::new()
+    };
+    format!(r#"{{"meta":{{"api-version":"{api_version}"{stated}}}"#)
 }
 
 /// Which files an index lists.
@@ -90,7 +110,8 @@ pub(crate) struct IndexWriter<'a> {
     format: IndexFormat,
     /// The key of the page, which its links are relative to.
     key: Key,
-    selection: Selection<'a>,
+    /// The variant whose index this is. A file may be shown as yanked in only some.
+    variant: Option<&'a Variant>,
     /// The versions of the files written so far. Only JSON lists them.
     versions: BTreeSet<Version>,
     /// Replaced files that are not shown as yanked. They go last, because PDM takes the first file of a version.
@@ -98,27 +119,24 @@ pub(crate) struct IndexWriter<'a> {
 }
 
 impl<'a> IndexWriter<'a> {
-    /// Writes the start of `page`.
+    /// Writes the start of the page at `key`. With no `project`, it is a page of links in HTML.
     pub(crate) fn start(
         out: &'a mut dyn Write,
         format: IndexFormat,
-        page: &'a Page,
+        key: Key,
+        project: Option<&ProjectName>,
         generation: u64,
-        selection: Selection<'a>,
+        variant: Option<&'a Variant>,
     ) -> io::Result<Self> {
-        let Page::Index {
-            project: Some(project),
-            ..
-        } = page
-        else {
-            let message = format!("`{page}` is not a project's index");
-            return Err(io::Error::other(message));
-        };
-        let start = match format {
-            IndexFormat::Html => html_start(&format!("Links for {project}"), generation),
-            IndexFormat::Json => {
+        let start = match (format, project) {
+            (_, None) => html_start("Links", generation),
+            (IndexFormat::Html, Some(project)) => {
+                html_start(&format!("Links for {project}"), generation)
+            }
+            (IndexFormat::Json, Some(project)) => {
                 format!(
-                    r#"{{"meta":{{"api-version":"{API_VERSION}"}},"name":"{project}","files":["#
+                    r#"{},"name":"{project}","files":["#,
+                    json_start(API_VERSION, generation)
                 )
             }
         };
@@ -126,19 +144,16 @@ impl<'a> IndexWriter<'a> {
         Ok(Self {
             out,
             format,
-            key: page.key(),
-            selection,
+            key,
+            variant,
             versions: BTreeSet::new(),
             replaced: Vec::new(),
         })
     }
 
-    /// Writes the entry for one of the project's files, if the file belongs on this page.
+    /// Writes the entry for a file, unless it is gone or is no file for an index.
     pub(crate) fn add(&mut self, file: &Listed) -> io::Result<()> {
-        let belongs = file.name.file_kind().in_index()
-            && !file.pruned
-            && file.is_in_index_of(self.selection.variant);
-        if !belongs {
+        if file.pruned || !file.name.file_kind().in_index() {
             return Ok(());
         }
         if file.replaced_by.is_some() && file.yank_reason().is_none() {
@@ -150,7 +165,7 @@ impl<'a> IndexWriter<'a> {
 
     fn write(&mut self, file: &Listed) -> io::Result<()> {
         let key = file.key();
-        let entry = FileEntry::of(file, &key, &self.key, self.selection.variant);
+        let entry = FileEntry::of(file, &key, &self.key, self.variant);
         match self.format {
             IndexFormat::Html => entry.write_html(self.out),
             IndexFormat::Json => {
@@ -186,8 +201,14 @@ pub(crate) fn write_upstream_page(
     let files = Vec::from_iter(list.files.iter().map(FileEntry::of_upstream));
     if format == IndexFormat::Json {
         // Version 1.1 requires sizes, which an upstream page in HTML does not give.
-        let page = serde_json::json!({ "meta": { "api-version": "1.0" }, "name": list.upstream, "files": files });
-        return write!(out, "{page}");
+        write!(
+            out,
+            r#"{},"name":"{}","files":"#,
+            json_start("1.0", generation),
+            list.upstream
+        )?;
+        serde_json::to_writer(&mut *out, &files)?;
+        return out.write_all(b"}");
     }
     out.write_all(html_start(&format!("Links for {}", list.upstream), generation).as_bytes())?;
     for file in files {
@@ -331,9 +352,30 @@ pub(super) fn root_page(
     ledger: &Ledger,
     records: &PageRecords,
 ) -> String {
+    project_list(
+        IndexFormat::Html,
+        generation,
+        projects(page, ledger, records),
+    )
+}
+
+/// Returns the root page of an index that has these projects. Their names need no escaping.
+pub(crate) fn project_list<'a>(
+    format: IndexFormat,
+    generation: u64,
+    projects: impl IntoIterator<Item = &'a ProjectName>,
+) -> String {
+    let projects = projects.into_iter();
+    if format == IndexFormat::Json {
+        let entries = Vec::from_iter(projects.map(|name| format!(r#"{{"name":"{name}"}}"#)));
+        return format!(
+            r#"{},"projects":[{}]}}"#,
+            json_start(API_VERSION, generation),
+            entries.join(",")
+        );
+    }
     let mut html = html_start("Projects", generation);
-    for project in projects(page, ledger, records) {
-        let name = project.as_str();
+    for name in projects.map(ProjectName::as_str) {
         html.extend(["<a href=\"", name, "/\">", name, "</a><br>\n"]);
     }
     html + HTML_END
@@ -362,10 +404,17 @@ pub(super) fn project_page(
     let manifest = manifest.as_indexes_show_it();
     let files = manifest
         .own_and_borrowed()
-        .filter(|file| file.name.project() == *project);
+        .filter(|file| file.name.project() == *project && file.is_in_index_of(selection.variant));
     let write = || -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        let mut writer = IndexWriter::start(&mut bytes, format, page, generation, selection)?;
+        let mut writer = IndexWriter::start(
+            &mut bytes,
+            format,
+            page.key(),
+            Some(project),
+            generation,
+            selection.variant,
+        )?;
         for file in files {
             writer.add(file)?;
         }
@@ -375,41 +424,14 @@ pub(super) fn project_page(
     write().expect("writing to memory cannot fail")
 }
 
-/// The root page of an index, with the keys of PEP 691.
-#[derive(Serialize)]
-struct ProjectList<'a> {
-    meta: Meta,
-    projects: Vec<ProjectEntry<'a>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "kebab-case")]
-struct Meta {
-    api_version: &'static str,
-}
-
-#[derive(Serialize)]
-struct ProjectEntry<'a> {
-    name: &'a ProjectName,
-}
-
 /// Returns an index page in the JSON form of PEP 691, from records that are in memory.
-pub(crate) fn index_json(page: &Page, ledger: &Ledger, records: &PageRecords) -> serde_json::Value {
-    if let Page::Index {
-        project: Some(_), ..
-    } = page
-    {
-        let bytes = project_page(page, IndexFormat::Json, 0, ledger, records);
-        return serde_json::from_slice(&bytes).expect("it was just written as JSON");
+pub(crate) fn index_json(page: &Page, ledger: &Ledger, records: &PageRecords) -> Vec<u8> {
+    match page {
+        Page::Index {
+            project: Some(_), ..
+        } => project_page(page, IndexFormat::Json, 0, ledger, records),
+        _ => project_list(IndexFormat::Json, 0, projects(page, ledger, records)).into_bytes(),
     }
-    let names = projects(page, ledger, records).into_iter();
-    let list = ProjectList {
-        meta: Meta {
-            api_version: API_VERSION,
-        },
-        projects: names.map(|name| ProjectEntry { name }).collect(),
-    };
-    serde_json::to_value(list).expect("it holds only strings")
 }
 
 #[cfg(test)]
@@ -418,6 +440,10 @@ mod tests {
 
     use super::*;
     use crate::site::fixtures::{Example, assert_has};
+
+    fn parsed(json: &[u8]) -> serde_json::Value {
+        serde_json::from_slice(json).unwrap()
+    }
 
     #[test]
     fn a_projects_page_lists_its_wheels_and_no_archive() {
@@ -431,7 +457,7 @@ mod tests {
         assert_has(&html, r#" data-yanked="it &lt;crashes&gt;""#);
         assert_eq!(html.matches("<a ").count(), 2);
 
-        let files = &index_json(&page, &ledger, &records)["files"];
+        let files = &parsed(&index_json(&page, &ledger, &records))["files"];
         assert_eq!(
             files[0]["core-metadata"],
             json!({ "sha256": Digest::of("METADATA") })
@@ -450,7 +476,7 @@ mod tests {
             r#"<a href="demo/">demo</a>"#,
         );
         assert_eq!(
-            index_json(&page, &ledger, &records),
+            parsed(&index_json(&page, &ledger, &records)),
             json!({ "meta": { "api-version": "1.1" }, "projects": [{ "name": "demo" }] })
         );
     }

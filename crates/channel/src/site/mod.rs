@@ -25,7 +25,9 @@ mod views;
 
 pub use formats::{checksum_line, generation_of, json};
 pub use index::IndexFormat;
-pub(crate) use index::{IndexWriter, LOOKS, Selection, index_json, write_upstream_page};
+pub(crate) use index::{
+    IndexWriter, LOOKS, Selection, index_json, project_list, write_upstream_page,
+};
 pub(crate) use records::{Need, PageRecords, needs};
 pub(crate) use render::{Content, FIRST_FRONT_PAGE, render};
 pub use status::{NightStatus, Status, TargetStatus};

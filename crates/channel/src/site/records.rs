@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use nightwheel_core::{Night, Page};
 
+use crate::answers::aliases::{AliasPages, AliasScope};
 use crate::answers::offers::Offers;
 use crate::format::{History, Ledger, Manifest};
 
@@ -21,6 +22,8 @@ pub(crate) struct PageRecords {
     pub history: Arc<History>,
     /// What a night's page offers, and with no night, what the front page does.
     pub offers: BTreeMap<Option<Night>, Offers>,
+    /// What the aliases' pages show.
+    pub aliases: AliasPages,
 }
 
 /// A record that a page is rendered from.
@@ -32,11 +35,18 @@ pub(crate) enum Need {
     History,
     /// The files that a night's page offers, or the front page.
     Offers(Option<Night>),
+    /// What the aliases' pages of this scope show.
+    Aliases(AliasScope),
 }
 
 /// Returns the records that must be loaded to render `page`. A project's file list is streamed instead.
 pub(crate) fn needs(page: &Page, ledger: &Ledger) -> Vec<Need> {
-    if let Page::Night(night) = page {
+    if let Page::Alias(key) = page {
+        AliasScope::of_key(key, ledger)
+            .into_iter()
+            .map(Need::Aliases)
+            .collect()
+    } else if let Page::Night(night) = page {
         vec![Need::Manifest(*night), Need::Offers(Some(*night))]
     } else if let Some(night) = page.night() {
         vec![Need::Manifest(night)]

@@ -82,6 +82,8 @@ pub(crate) fn render(
             Some(record) => Some(text(night::render(record, ledger, records, generation)?)),
             None => None,
         },
+        // `Renderer` streams these.
+        Page::Alias(_) => None,
         Page::Plots => Some(text(plots::render(ledger, &records.history, generation)?)),
         Page::Status => Some(text(json(&Status::of(ledger, generation)))),
         Page::Feed => Some(text(summaries::feed(ledger, &records.history, generation)?)),

@@ -82,13 +82,23 @@ impl<'a> Checker<'a> {
 
     /// Checks that an object exists and is served with the right headers.
     pub(super) fn check_head(&self, key: &Key) -> Result<Option<Head>, Error> {
+        self.check_head_as(key, Some(key.content_type()))
+    }
+
+    /// Like [`Self::check_head`], for an object that should have the type `expected`. With `None`, its headers are someone else's affair.
+    pub(super) fn check_head_as(
+        &self,
+        key: &Key,
+        expected: Option<&str>,
+    ) -> Result<Option<Head>, Error> {
         self.visit(key);
         let Some(head) = self.store().head(key)? else {
             self.error(key, "is missing");
             return Ok(None);
         };
-        if let Some((content_type, cache_control)) = &head.headers {
-            let problems = header_problems(key, content_type, cache_control);
+        if let Some((expected, (content_type, cache_control))) = expected.zip(head.headers.as_ref())
+        {
+            let problems = header_problems(key, expected, content_type, cache_control);
             self.verdict.lock().problems.extend(problems);
         }
         Ok(Some(head))
@@ -101,7 +111,18 @@ impl<'a> Checker<'a> {
         size: Option<u64>,
         digest: Digest,
     ) -> Result<(), Error> {
-        let Some(head) = self.check_head(key)? else {
+        self.check_bytes(key, self.check_head(key)?, size, digest)
+    }
+
+    /// Checks the size and the digest of an object, if it has a `head`.
+    pub(super) fn check_bytes(
+        &self,
+        key: &Key,
+        head: Option<Head>,
+        size: Option<u64>,
+        digest: Digest,
+    ) -> Result<(), Error> {
+        let Some(head) = head else {
             return Ok(());
         };
         if let Some(size) = size

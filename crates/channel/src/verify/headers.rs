@@ -4,31 +4,34 @@ use nightwheel_core::Key;
 use nightwheel_package::audit::Severity;
 
 use super::Problem;
+use crate::site::IndexFormat;
 
 /// The most seconds that a mutable object may be cached for. Any longer, and it hides new files.
 const MAX_CACHE_AGE: u64 = 600;
 
-/// Returns what is wrong with the `Content-Type` and `Cache-Control` of the object at `key`.
+/// Returns what is wrong with the `Content-Type` and `Cache-Control` of the object at `key`, which should have the type `expected`.
 pub(super) fn header_problems(
     key: &Key,
+    expected: &str,
     content_type: &str,
     cache_control: &str,
 ) -> impl Iterator<Item = Problem> + use<> {
     let problems = [
-        content_type_problem(key, content_type),
+        content_type_problem(key, expected, content_type),
         caching_problem(key, cache_control),
     ];
     problems.into_iter().flatten()
 }
 
-fn content_type_problem(key: &Key, content_type: &str) -> Option<Problem> {
-    let expected = media_type(key.content_type());
+fn content_type_problem(key: &Key, expected: &str, content_type: &str) -> Option<Problem> {
+    let expected = media_type(expected);
     if media_type(content_type) == expected {
         return None;
     }
     let severity = match expected.as_str() {
         // Installers refuse an index page of another type.
         "text/html" => Severity::Error,
+        json if json == IndexFormat::Json.content_type() => Severity::Error,
         "application/json" | "image/svg+xml" => Severity::Warning,
         // Clients accept any other object whatever its type.
         _ => return None,
@@ -83,7 +86,8 @@ mod tests {
     use super::*;
 
     fn severities(key: &str, content_type: &str, cache_control: &str) -> Vec<Severity> {
-        let problems = header_problems(&key.parse().unwrap(), content_type, cache_control);
+        let key: Key = key.parse().unwrap();
+        let problems = header_problems(&key, key.content_type(), content_type, cache_control);
         problems.map(|problem| problem.severity).collect()
     }
 

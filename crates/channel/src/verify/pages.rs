@@ -10,6 +10,7 @@ use nightwheel_store::Spool;
 use regex::bytes::Regex;
 
 use super::checker::Checker;
+use crate::answers::aliases::AliasContent;
 use crate::read::handle::MAX_REQUESTS;
 use crate::{Error, Rendered, Renderer, site};
 
@@ -20,6 +21,11 @@ impl Checker<'_> {
         };
         let mut objects = Vec::new();
         for page in pages {
+            if self.snapshot.ledger.foreign.left_alone.contains(page) {
+                let message = "is not nightwheel's yet, and gets no new files; `nightwheel import --in-place` says why";
+                self.warning(&page.key(), message);
+                continue;
+            }
             for key in self.snapshot.channel.keys_of(page) {
                 objects.push((page, key));
             }
@@ -28,6 +34,27 @@ impl Checker<'_> {
         in_parallel(&objects, MAX_REQUESTS, |(page, key)| {
             self.check_page(page, key, &renderer)
         })?;
+        Ok(())
+    }
+
+    /// Checks the pages of the aliases, and that each alias has any.
+    pub(super) fn check_aliases(&self) -> Result<(), Error> {
+        let mut unused = Vec::from_iter(&self.snapshot.ledger.site.aliases);
+        for pages in self.snapshot.alias_pages() {
+            let pages = self.if_readable(pages)?.unwrap_or_default();
+            unused.retain(|alias| pages.iter().all(|it| alias.roles_of(&it.key()).is_empty()));
+            self.check_pages(&pages)?;
+        }
+        for alias in unused {
+            let format = alias
+                .archive_format()
+                .map(|it| format!(" ending in `{}`", it.extension()));
+            let message = format!(
+                "is an alias that no file{} fits yet",
+                format.unwrap_or_default()
+            );
+            self.warning(&Key(alias.path.to_string()), message);
+        }
         Ok(())
     }
 
@@ -42,7 +69,15 @@ impl Checker<'_> {
             }
             return Ok(());
         }
-        if is_rendered && self.check_head(key)?.is_none() {
+        let alias = renderer.alias(page).map(|it| &it.content);
+        if let Some(AliasContent::Archive { size, sha256, .. }) = alias {
+            if is_rendered {
+                self.check_object(key, Some(*size), *sha256)?;
+            }
+            return Ok(());
+        }
+        let content_type = renderer.alias_type(page).unwrap_or(key.content_type());
+        if is_rendered && self.check_head_as(key, Some(content_type))?.is_none() {
             return Ok(());
         }
         let Some(stored) = self.read_page(page, key)? else {
@@ -51,6 +86,15 @@ impl Checker<'_> {
             }
             return Ok(());
         };
+        // A web server redirects from a folder's name to its page, which is checked by itself.
+        if page.is_bare()
+            && self
+                .store()
+                .get_spool(&key.index_page())?
+                .is_some_and(|it| it.digest == stored.digest)
+        {
+            return Ok(());
+        }
         if is_rendered && !self.is_current(page, &stored, renderer)? {
             self.error(
                 key,
@@ -60,7 +104,8 @@ impl Checker<'_> {
         // A dependency's page links to the upstream index, and a pending one may have been a dependency's.
         let is_upstream =
             |project| !is_rendered || self.snapshot.ledger.upstream_list(project).is_some();
-        let may_link_out = page.whole_project().is_some_and(is_upstream);
+        let may_link_out = page.whole_project().is_some_and(is_upstream)
+            || alias.is_some_and(|it| !is_rendered || matches!(it, AliasContent::Upstream(_)));
         for line in stored.reader().split(b'\n') {
             for link in links(&String::from_utf8_lossy(&line?)) {
                 if !(may_link_out && link.contains("://")) {
@@ -73,7 +118,7 @@ impl Checker<'_> {
 
     /// Only `get` checks the server's checksum, so it reads every page that cannot be very long.
     fn read_page(&self, page: &Page, key: &Key) -> Result<Option<Spool>, Error> {
-        if page.whole_project().is_some() {
+        if page.whole_project().is_some() || matches!(page, Page::Alias(_)) {
             return Ok(self.store().get_spool(key)?);
         }
         Ok(self.store().get(key)?.map(|(bytes, _)| bytes.into()))

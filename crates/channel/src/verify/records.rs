@@ -172,12 +172,20 @@ impl Checker<'_> {
     /// Checks a file and its companions.
     fn check_file(&self, file: &FileRecord) -> Result<(), Error> {
         let FileRecord { listed, path, .. } = file;
-        self.check_object(path, Some(listed.size), listed.sha256)?;
-        let line = site::checksum_line(listed);
-        self.check_object(&path.checksum(), Some(line.len() as u64), Digest::of(line))?;
-        self.check_object(&path.provenance(), None, file.provenance)?;
+        let is_adopted = listed.adopted_at.is_some();
+        let check = |key: &Key, size, digest| {
+            let head = self.check_head_as(key, (!is_adopted).then(|| key.content_type()))?;
+            self.check_bytes(key, head, size, digest)
+        };
+        check(path, Some(listed.size), listed.sha256)?;
+        // An adopted file may have had a checksum beside it, in any form.
+        if !is_adopted {
+            let line = site::checksum_line(listed);
+            check(&path.checksum(), Some(line.len() as u64), Digest::of(line))?;
+        }
+        check(&path.provenance(), None, file.provenance)?;
         if let Some(digest) = listed.metadata {
-            self.check_object(&path.metadata(), None, digest)?;
+            check(&path.metadata(), None, digest)?;
         }
         Ok(())
     }

@@ -24,6 +24,7 @@ pub fn verify(channel: &Channel, deep: bool) -> Result<Verdict, Error> {
         checker.check_ledger()?;
         checker.check_records()?;
         checker.check_pages(&checker.snapshot.ledger.pages())?;
+        checker.check_aliases()?;
         let verdict = checker.into_verdict();
         runs += 1;
         // If a publisher has committed meanwhile, pages that look wrong may only be newer.
@@ -40,8 +41,11 @@ pub fn recover(channel: &Channel, policy: &Retention, dry_run: bool) -> Result<R
         return Ok(recovery);
     }
     let mut wrong_pages = BTreeSet::new();
+    let of_aliases = channel.snapshot()?.pages_with_aliases()?;
     for problem in verify(channel, false)?.problems {
-        let is_page = problem.path.is_directory() || problem.path.as_str().parse::<Page>().is_ok();
+        let is_page = of_aliases.contains(&Page::Alias(problem.path.clone()))
+            || problem.path.is_directory()
+            || problem.path.as_str().parse::<Page>().is_ok();
         if is_page && problem.severity == Severity::Error {
             wrong_pages.insert(problem.path);
         }

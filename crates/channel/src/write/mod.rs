@@ -3,6 +3,7 @@
 
 pub(crate) mod commit;
 pub(crate) mod contention;
+mod foreign;
 pub(crate) mod lease;
 pub(crate) mod nights;
 pub(crate) mod pages;

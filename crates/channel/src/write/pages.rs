@@ -105,10 +105,11 @@ impl Progress {
 
 impl Channel {
     /// Returns the keys that a page is written under. A store that does not serve `index.html` for
-    /// a folder also gets the page under the key that ends in `/`.
-    pub(crate) fn keys_of(&self, page: &Page) -> Vec<Key> {
+    /// a folder also gets the page under the key that ends in `/`. Any other has no use for a bare page.
+    pub fn keys_of(&self, page: &Page) -> Vec<Key> {
         let key = page.key();
         match key.directory() {
+            None if page.is_bare() && !self.store.has_directory_keys() => Vec::new(),
             Some(folder) if self.store.has_directory_keys() && !folder.as_str().is_empty() => {
                 vec![key, folder]
             }
@@ -194,7 +195,8 @@ impl Channel {
         lists.best_effort("a page that needs one reads it again");
         let mut etags = saved.and(etags)?;
         let snapshot = self.snapshot()?;
-        let pages = progress.remaining(&snapshot.ledger);
+        let mut pages = progress.remaining(&snapshot.ledger);
+        pages.retain(|pending| !self.keys_of(&pending.page).is_empty());
         if !pages
             .iter()
             .all(|pending| etags.contains_key(&pending.page.key()))
@@ -341,7 +343,7 @@ impl Channel {
             self.mark_pending(&pages)?;
             self.render()?;
         }
-        self.mark_pending(&snapshot.ledger.pages())?;
+        self.mark_pending(&snapshot.pages_with_aliases()?)?;
         self.render()
     }
 }

@@ -55,6 +55,9 @@ impl Channel {
     /// Refuses a store that has pages but no ledger. A new ledger would overwrite another site, or
     /// drop files from the index of a channel whose ledger was lost.
     fn check_unused(&self) -> Result<(), Error> {
+        if self.is_adopting && !self.has_traces_of_a_ledger() {
+            return Ok(());
+        }
         let summaries = Page::SUMMARIES.into_iter().rev();
         for page in summaries.chain([Page::index_root(IndexScope::All)]) {
             let key = page.key();

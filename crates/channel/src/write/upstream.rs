@@ -73,10 +73,10 @@ impl Channel {
                 let generation = transaction.generation();
                 lists.insert(
                     list.upstream.clone(),
-                    transaction.add_record(UpstreamList {
+                    transaction.add_record(Arc::new(UpstreamList {
                         generation,
                         ..list.clone()
-                    })?,
+                    }))?,
                 );
             }
             lists.retain(|project, _| !refresh.dropped.contains(project));

@@ -10,7 +10,7 @@ use crate::names::area::{
     self, BUILD_IDS, CHECKSUM_SUFFIX, DEBUG_INFO, DWARF_PACKAGE, INDEX, LOGS, METADATA_SUFFIX,
     PROVENANCE_SUFFIX, SIGNATURE_SUFFIX, SUMMARY_SUFFIX, SYMBOLS,
 };
-use crate::{Area, Digest, FileName, JobId, Night, ParseError};
+use crate::{ArchiveFormat, Area, Digest, FileName, JobId, Night, ParseError};
 
 /// Everything except `/` and the unreserved characters. S3 reads a bare `+` in a path as a space.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
@@ -31,6 +31,7 @@ impl Key {
     pub const PROBES: &str = area::PROBES;
     pub const CHECKPOINTS: &str = area::CHECKPOINTS;
 
+    pub const REPLACED: &str = area::REPLACED;
     pub const SYMBOLS: &str = area::SYMBOLS;
 
     fn within(area: Area, path: fmt::Arguments) -> Self {
@@ -60,6 +61,26 @@ impl Key {
     /// `records/recipes.json`: which config publishes which recipes.
     pub fn config_recipes() -> Self {
         Self(area::CONFIG_RECIPES.into())
+    }
+
+    /// `records/replaced/KEY`: a copy of someone else's page that was at this key.
+    pub fn replaced(&self) -> Self {
+        Self(format!(
+            "{}{}",
+            Self::REPLACED,
+            self.clone().or_index_page()
+        ))
+    }
+
+    /// Returns the key of `name` in the folder that has this path.
+    pub fn join(&self, name: &str) -> Self {
+        let separator = if self.is_directory() { "" } else { "/" };
+        Self(format!("{}{separator}{name}", self.0))
+    }
+
+    /// Returns the key of the page of the folder that has this path.
+    pub fn index_page(&self) -> Self {
+        self.join(INDEX)
     }
 
     /// `files/DATE/HASH12/NAME`: a published file.
@@ -262,6 +283,24 @@ impl Key {
         }
     }
 
+    /// Whether it lies outside the places that the store keeps for itself.
+    pub fn may_be_of_alias(&self) -> bool {
+        !area::is_taken_at_root(self.0.split('/').next().unwrap_or_default())
+    }
+
+    pub fn is_html(&self) -> bool {
+        self.content_type().starts_with("text/html")
+    }
+
+    /// Returns the format that the key's extension names, if a channel can hold such an archive.
+    pub fn archive_format(&self) -> Option<ArchiveFormat> {
+        match self.0.rsplit_once('.')?.1 {
+            "tgz" => Some(ArchiveFormat::TarGz),
+            "tzst" => Some(ArchiveFormat::TarZst),
+            _ => ArchiveFormat::split(&self.0).map(|(_, format)| format),
+        }
+    }
+
     fn is_json(&self) -> bool {
         self.content_type() == "application/json"
     }
@@ -291,12 +330,12 @@ impl Key {
             return "text/html; charset=utf-8";
         }
         match self.0.rsplit(['.', '/']).next() {
-            Some("html") => "text/html; charset=utf-8",
+            Some("html" | "htm") => "text/html; charset=utf-8",
             Some("json") => "application/json",
             Some("xml") => "application/atom+xml",
             Some("svg") => "image/svg+xml",
-            Some("gz") => "application/gzip",
-            Some("zst") => "application/zstd",
+            Some("gz" | "tgz") => "application/gzip",
+            Some("zst" | "tzst") => "application/zstd",
             Some("zip" | "whl") => "application/zip",
             Some("log" | "sha256" | "metadata" | "minisig" | area::SUMS) => {
                 "text/plain; charset=utf-8"

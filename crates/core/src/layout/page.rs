@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde_with::{DeserializeFromStr, SerializeDisplay};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::names::area::{BADGE, COMPLETE, FEED, INDEX, MANIFEST, PLOTS, SIMPLE, STATUS, SUMS};
 use crate::{Area, Key, Night, ParseError, ProjectName, Variant};
@@ -20,9 +20,7 @@ pub enum IndexScope {
 }
 
 /// An object that is rendered from the ledger. It displays as its key.
-#[derive(
-    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
-)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Page {
     /// `cpu/simple/tinyinfer/index.html`, or with no project, `cpu/simple/index.html`
     Index {
@@ -50,6 +48,31 @@ pub enum Page {
     Badge,
     /// `index.html`
     Front,
+    /// A page or an archive of an `[[alias]]`. Its key may be any other, and only the ledger says what it shows.
+    Alias(Key),
+}
+
+/// What the ledger writes before the key of an alias's page. No key has a `:`.
+const ALIAS_PREFIX: &str = "alias:";
+
+impl Serialize for Page {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Alias(key) => serializer.collect_str(&format_args!("{ALIAS_PREFIX}{key}")),
+            own => serializer.collect_str(own),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Page {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let page = match text.strip_prefix(ALIAS_PREFIX) {
+            Some(key) => key.parse().map(Self::Alias),
+            None => text.parse(),
+        };
+        page.map_err(serde::de::Error::custom)
+    }
 }
 
 impl Page {
@@ -123,8 +146,23 @@ impl Page {
             Self::Night(_) => 2,
             Self::Plots | Self::Status | Self::Feed | Self::Badge => 3,
             Self::Front => 4,
+            // These link only to files, and to pages in deeper folders.
+            Self::Alias(key) => {
+                u8::MAX
+                    - key
+                        .as_str()
+                        .bytes()
+                        .filter(|it| *it == b'/')
+                        .take(250)
+                        .fold(0, |depth, _| depth + 1)
+            }
             _ => 0,
         }
+    }
+
+    /// Whether it is a folder's page at the folder's own name, with no final `/`. A web server would redirect, and a bucket does not.
+    pub fn is_bare(&self) -> bool {
+        matches!(self, Self::Alias(key) if !key.is_html() && key.archive_format().is_none())
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -224,6 +262,7 @@ impl fmt::Display for Page {
             Self::Status => f.write_str(STATUS),
             Self::Feed => f.write_str(FEED),
             Self::Badge => f.write_str(BADGE),
+            Self::Alias(key) => key.fmt(f),
         }
     }
 }

@@ -28,6 +28,7 @@ pub(crate) const LOGS: &str = "logs";
 pub(crate) const RECORDS: &str = "records/";
 pub(crate) const CHECKPOINTS: &str = "records/ledgers/";
 pub(crate) const CONFIG_RECIPES: &str = "records/recipes.json";
+pub(crate) const REPLACED: &str = "records/replaced/";
 
 pub(crate) const PROBES: &str = "probes/";
 
@@ -123,6 +124,12 @@ pub(crate) fn is_reserved(name: &str) -> bool {
     let extension = name.rsplit_once('.').map(|(_, extension)| extension);
     extension.is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
         || reserved.any(|reserved| reserved.eq_ignore_ascii_case(name))
+}
+
+/// Whether an alias's path may not start with `name`.
+pub(crate) fn is_taken_at_root(name: &str) -> bool {
+    let mut others = SET_ASIDE.into_iter().chain([SYMBOLS.trim_end_matches('/')]);
+    is_reserved(name) || others.any(|other| other.eq_ignore_ascii_case(name))
 }
 
 #[cfg(test)]

@@ -8,7 +8,9 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 use crate::{Digest, ParseError};
 
 /// The source that a file was built from.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
+)]
 pub enum Revision {
     /// `9fceb02d0ae598e95dc970b74767f19372d61af8`
     Commit(String),
@@ -17,6 +19,11 @@ pub enum Revision {
 }
 
 impl Revision {
+    /// Whether it is a commit's whole SHA-1 or SHA-256.
+    pub fn is_full_hash(&self) -> bool {
+        matches!(self, Self::Commit(hash) if [40, 64].contains(&hash.len()))
+    }
+
     /// Returns the revision with its hash cut to twelve digits.
     pub fn short(&self) -> String {
         match self {

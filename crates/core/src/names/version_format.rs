@@ -121,6 +121,19 @@ impl VersionFormat {
             .ok()
     }
 
+    /// Returns the scheme of a made-up commit that has this distance, or the distance 1 if that is too large for the format.
+    pub fn with_distance(&self, distance: u64) -> VersionScheme {
+        let scheme = VersionScheme {
+            distance,
+            ..self.sample()
+        };
+        if scheme.additions(LAST_DATE).is_ok() {
+            scheme
+        } else {
+            self.sample()
+        }
+    }
+
     fn sample(&self) -> VersionScheme {
         VersionScheme {
             format: self.clone(),

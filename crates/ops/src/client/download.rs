@@ -50,12 +50,13 @@ pub fn unpack(path: &Path, name: &FileName) -> Result<PathBuf, Error> {
     // The folder is renamed into place once it is complete.
     let temporary = tempfile::tempdir_in(path.parent().unwrap_or(path))?;
     let unpacked = temporary.path().join(&stem);
-    let destination = match name.parts() {
-        // An archive has a top folder with the right name, and a wheel has none.
-        NameParts::Archive(_) | NameParts::Sdist(_) => temporary.path(),
-        NameParts::Wheel(_) => &unpacked,
+    archive::extract(&Container::open(path)?, &unpacked)?;
+    // An archive has a top folder, whatever that is called, and a wheel has none.
+    let entries = fs_err::read_dir(&unpacked)?.collect::<Result<Vec<_>, _>>()?;
+    let top = match &entries[..] {
+        [only] if !name.is_wheel() && only.file_type()?.is_dir() => only.path(),
+        _ => unpacked,
     };
-    archive::extract(&Container::open(path)?, destination)?;
-    files::rename(&unpacked, &target)?;
+    files::rename(&top, &target)?;
     Ok(target)
 }

@@ -91,6 +91,24 @@ impl Contents {
         }
     }
 
+    /// Returns the key that the link leads to, if its URL is below the store's.
+    pub(super) fn key_of(&self, link: &Link) -> Option<Key> {
+        let root = &self.client.root;
+        let path = link.url.path().strip_prefix(root.path())?;
+        let is_same_server = (link.url.host(), link.url.port()) == (root.host(), root.port());
+        // A bucket may read a bare `+` as a space.
+        Key(String::new())
+            .follow(path)
+            .filter(|_| is_same_server && (self.folder.is_some() || !path.contains('+')))
+    }
+
+    /// Whether its server says that there is no such file.
+    pub(super) fn is_gone(&self, link: &Link) -> bool {
+        self.client
+            .head(link)
+            .is_err_and(|error| error.is_not_found())
+    }
+
     /// Returns `None` for what lies outside and has no link.
     pub(super) fn offer(&self, target: Target, link: Option<Link>) -> Option<Offer> {
         let Target::Object(key) = target else {
@@ -108,8 +126,7 @@ impl Contents {
 
     /// Returns every package in the store, and those outside it that its index lists.
     pub(super) fn all_offers(&self, report: &mut ImportReport, events: &Events) -> Vec<Offer> {
-        let is_page = |key: &&Key| key.content_type().starts_with("text/html");
-        let pages = Vec::from_iter(self.keys().filter(is_page));
+        let pages = Vec::from_iter(self.keys().filter(|key| key.is_html()));
         let Ok(answers) = in_parallel(&pages, MAX_REQUESTS, |key| {
             Ok::<_, Infallible>(self.links_on(key))
         });

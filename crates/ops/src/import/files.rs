@@ -1,6 +1,6 @@
 //! Imports loose files: those of an index, a page of links, a folder or a bucket.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use nightwheel_channel::answers::retention::FileFacts;
 use nightwheel_channel::format::{Intake, Listed, VersionKind};
 use nightwheel_channel::{Batch, Incoming, Provenance};
 use nightwheel_core::parallel::in_parallel;
-use nightwheel_core::{ByteSize, FileName, Night, Timestamp, date_in, variant_of};
+use nightwheel_core::{ByteSize, FileName, Night, PathValues, Timestamp, date_in, variant_of};
 use nightwheel_package::stamp as package;
 use serde_json::json;
 
@@ -27,20 +27,31 @@ const MAX_BATCH_FILES: usize = 1000;
 const MAX_BATCH_BYTES: u64 = 2 << 30;
 const MAX_BATCH_TIME: Duration = Duration::from_secs(20);
 
+/// For an adoption in place: what the old addresses say of each file, by its name.
+type InPlace<'a> = Option<&'a HashMap<String, PathValues>>;
+
+/// An offer, and for an adoption in place, what the old addresses say of it.
+#[derive(Clone, Copy)]
+struct Origin<'a> {
+    offer: &'a Offer,
+    in_place: Option<&'a PathValues>,
+}
+
 pub(super) fn import(
     context: &Context,
     request: &ImportRequest,
     offers: &[Offer],
+    in_place: InPlace,
     folder: &Path,
     report: &mut ImportReport,
 ) -> Result<(), Error> {
-    let mut candidates = identify(context, request, offers, report);
+    let mut candidates = identify(context, request, offers, in_place, report);
     if candidates.is_empty() && report.failed.is_empty() {
         return Err(Error::NothingToImport);
     }
     let projects = candidates.iter().map(|it| it.name().project()).collect();
     report.fail_unmatched(request, &projects, &context.events);
-    let has_bytes_of = |offer: &&Offer, own: &Listed| match offer.looks_like(own)? {
+    let has_bytes_of = |Origin { offer, .. }: &Origin, own: &Listed| match offer.looks_like(own)? {
         Some(answer) => Ok(answer),
         None => Ok(request.dry_run || offer.digest(folder, &context.cancel)? == own.sha256),
     };
@@ -77,8 +88,9 @@ fn identify<'a>(
     context: &Context,
     request: &ImportRequest,
     offers: &'a [Offer],
+    in_place: InPlace<'a>,
     report: &mut ImportReport,
-) -> Vec<SourceFile<&'a Offer>> {
+) -> Vec<SourceFile<Origin<'a>>> {
     let mut candidates = Vec::new();
     let mut seen = HashSet::new();
     for offer in offers {
@@ -103,13 +115,16 @@ fn identify<'a>(
             }
         };
         let link = offer.link();
+        let in_place = in_place.and_then(|it| it.get(offer.name()));
+        let variant = in_place.and_then(|it| it.variant.clone());
         let yanked = link.and_then(|link| link.yanked.clone());
         let facts = FileFacts {
             night: context.today(),
-            variant: variant_of(name.version()).unwrap_or_default(),
+            variant: variant.or(variant_of(name.version()).unwrap_or_default()),
             size: link.and_then(|link| link.size),
             intake: Intake::Imported,
-            is_release: VersionKind::of(name.version()) == VersionKind::Release,
+            is_permanent: in_place.is_some()
+                || VersionKind::of(name.version()) == VersionKind::Release,
             is_offered: yanked.is_none(),
             resolves: true,
             job: None,
@@ -121,23 +136,25 @@ fn identify<'a>(
             yanked,
             knows_yanks: link.is_some(),
             sha256: link.and_then(|link| link.hashes.sha256()),
-            origin: offer,
+            origin: Origin { offer, in_place },
         });
     }
     candidates
 }
 
-/// Gives each file the night of its version's date, or else that of its upload time, or else today.
+/// Gives each file the night of its version's date or of its old address, or else that of its upload time, or else today.
 fn find_nights(
     context: &Context,
-    candidates: &mut Vec<SourceFile<&Offer>>,
+    candidates: &mut Vec<SourceFile<Origin>>,
     report: &mut ImportReport,
 ) {
     let today = context.today();
-    let night_of = |candidate: &SourceFile<&Offer>| -> Result<Night, Error> {
+    let night_of = |candidate: &SourceFile<Origin>| -> Result<Night, Error> {
         // A version may have been dated in a zone where it is tomorrow already.
-        if let Some(night) =
-            date_in(candidate.name().version()).filter(|night| *night <= today.next())
+        let of_address = candidate.origin.in_place.and_then(|it| it.date);
+        if let Some(night) = date_in(candidate.name().version())
+            .or(of_address)
+            .filter(|night| *night <= today.next())
         {
             return Ok(night.min(today));
         }
@@ -145,6 +162,7 @@ fn find_nights(
         let earliest = Timestamp::from_timestamp_secs(315_619_200).unwrap_or_default();
         let time = candidate
             .origin
+            .offer
             .ask_uploaded()?
             .filter(|time| *time >= earliest);
         Ok(time.map_or(today, |time| zone.night_at(time).min(today)))
@@ -167,7 +185,7 @@ fn find_nights(
 
 fn fetch_and_list(
     context: &Context,
-    candidates: &[SourceFile<&Offer>],
+    candidates: &[SourceFile<Origin>],
     folder: &Path,
     report: &mut ImportReport,
 ) -> Result<(), Error> {
@@ -229,15 +247,19 @@ fn fetch_and_list(
 /// Downloads and audits one file.
 fn fetch(
     context: &Context,
-    candidate: &SourceFile<&Offer>,
+    candidate: &SourceFile<Origin>,
     folder: &Path,
 ) -> Result<Incoming, Error> {
-    let (offer, provisional) = (candidate.origin, &candidate.facts);
+    let (Origin { offer, in_place }, provisional) = (candidate.origin, &candidate.facts);
     let Fetched { path, uploaded } = offer.fetch(folder, &context.cancel)?;
     let described = package::describe_as_is(&path, provisional.name.clone())?;
     let mut file = described.artifact;
     if let Some(warning) = described.warning {
         context.events.warn(warning);
+    }
+    if let Some(values) = in_place {
+        file.variant = values.variant.clone().or(file.variant);
+        file.commit.clone_from(&values.commit);
     }
     let stated = offer.link().and_then(|link| link.requires_python.clone());
     file.requires_python = stated.or(file.requires_python);
@@ -251,11 +273,16 @@ fn fetch(
         ],
         started: uploaded,
     };
-    Ok(Incoming::imported(
+    let yanked = candidate.yanked.clone();
+    let incoming = Incoming::imported(
         file,
         provisional.night,
-        candidate.yanked.clone(),
+        yanked,
         described.summary,
         &provenance,
-    ))
+    );
+    Ok(match offer {
+        Offer::Object(stored) if in_place.is_some() => incoming.adopted_at(stored.key.clone()),
+        _ => incoming,
+    })
 }

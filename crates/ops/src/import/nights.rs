@@ -39,6 +39,7 @@ pub(super) fn import(
             candidates.push(SourceFile {
                 facts: FileFacts {
                     resolves: true,
+                    is_permanent: file.listed.is_release(),
                     intake: file.intake.max(Intake::Mirrored),
                     ..FileFacts::of(&origin, &record)
                 },

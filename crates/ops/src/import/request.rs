@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use nightwheel_core::{Events, FileName, Night, Pattern, ProjectName, describe};
+use nightwheel_core::{Events, FileName, Key, Night, Pattern, ProjectName, describe};
 use serde::Serialize;
 
 use crate::error::Error;
 
 pub struct ImportRequest {
-    /// A URL, a folder or `s3://bucket/prefix`.
-    pub source: String,
+    /// A URL, a folder or `s3://bucket/prefix`. With none, the index in the store itself is adopted.
+    pub source: Option<String>,
     /// With none, every project is taken.
     pub projects: Vec<Pattern>,
     /// The first night to take.
@@ -39,6 +39,9 @@ pub struct ImportReport {
     pub yanked: Vec<FileName>,
     /// The files whose yanks the source has undone.
     pub unyanked: Vec<FileName>,
+    /// The old pages that the channel writes from now on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub taken_over: Vec<Key>,
     /// The files, projects, pages and logs that were not taken.
     pub failed: Vec<FailedFile>,
 }

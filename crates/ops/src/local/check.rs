@@ -11,6 +11,7 @@ use nightwheel_channel::format::Ledger;
 use nightwheel_core::{Explanation, JobId, Platform};
 use nightwheel_store::{self as store, ProbeReport};
 
+use super::next_versions::{NextVersion, next_versions};
 use crate::night::notify::send as notify;
 use crate::{Context, Error, daemon, dependencies, load_plan};
 
@@ -26,6 +27,8 @@ pub struct Checkup {
     pub zone: Zone,
     /// Empty if there is no schedule.
     pub next_runs: Vec<DateTime<FixedOffset>>,
+    /// For each project whose highest file was imported.
+    pub next_versions: Vec<NextVersion>,
     pub store: String,
     pub probe: ProbeReport,
     pub warnings: Vec<Explanation>,
@@ -50,7 +53,6 @@ pub fn check(context: &Context) -> Result<Checkup, Error> {
     let plan = load_plan(config, context.today(), &context.cancel)?;
     let snapshot = context.channel.snapshot()?;
     let needs_other_index = snapshot.dependencies().is_none() && config.file.dependencies.is_none();
-    let ledger = snapshot.ledger;
     let public_url = config.file.store.public_url.as_ref();
     let probe = store::probe(&config.store, public_url.map(|url| &url.0))?;
     let mut checkup = Checkup {
@@ -61,13 +63,20 @@ pub fn check(context: &Context) -> Result<Checkup, Error> {
         untested: Vec::new(),
         zone: config.file.schedule.timezone,
         next_runs: next_runs(context),
+        next_versions: next_versions(context, &plan, &snapshot)?,
         store: context.channel.store.to_string(),
         probe,
         warnings: plan.warnings().iter().map(Explanation::bare).collect(),
         errors: Vec::new(),
     };
     checkup.check_recipes(context, &plan);
-    checkup.check_settings(context, &plan, &ledger);
+    checkup.check_settings(context, &plan, &snapshot.ledger);
+    checkup.warnings.extend(
+        checkup
+            .next_versions
+            .iter()
+            .filter_map(NextVersion::warning),
+    );
     checkup.check_runners(context, &plan);
     checkup.check_store(context);
     if let Some(url) = &checkup.probe.open_url {

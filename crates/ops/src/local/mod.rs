@@ -3,3 +3,4 @@
 pub(crate) mod bundle;
 pub(crate) mod check;
 pub(crate) mod inputs;
+pub(crate) mod next_versions;

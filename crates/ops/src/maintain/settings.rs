@@ -26,6 +26,7 @@ pub fn change_settings(
             hint: "add `--force` if this is meant".into(),
         });
     }
+    channel.check_aliases(&ledger, &[])?;
     channel.set_site(edit)?;
     if drop_dependencies {
         channel.forget_dependencies()?;
@@ -53,7 +54,7 @@ fn index_loss(ledger: &Ledger, wanted: &Site) -> Option<IndexLoss> {
 }
 
 impl Context {
-    /// Refuses a variant whose name the store needs, and a config that would empty the index, unless its new default is among the variants
+    /// Refuses a variant whose name the store needs, an alias whose place is taken, and a config that would empty the index, unless its new default is among the variants
     /// that this run publishes. The channel then keeps its old default until the new one has wheels.
     pub fn check_settings<'a>(
         &self,
@@ -62,6 +63,7 @@ impl Context {
     ) -> Result<(), Error> {
         let published = Vec::from_iter(published);
         ledger.check_variants(published.iter().copied())?;
+        self.channel.check_aliases(ledger, &published)?;
         let Some(loss) = index_loss(ledger, &self.channel.wanted_site(&ledger.site)) else {
             return Ok(());
         };

@@ -3,13 +3,14 @@
 
 use axum::http::{HeaderMap, header};
 use base64::Engine;
+use nightwheel_channel::site::IndexFormat;
 use nightwheel_core::Digest;
 use nightwheel_core::http::header_text;
 
 /// The media types of an index page, from PEP 691.
-pub(super) const INDEX_JSON: &str = "application/vnd.pypi.simple.v1+json";
+pub(super) const INDEX_JSON: &str = IndexFormat::Json.content_type();
 const INDEX_HTML: &str = "application/vnd.pypi.simple.v1+html";
-const PLAIN_HTML: &str = "text/html; charset=utf-8";
+const PLAIN_HTML: &str = IndexFormat::Html.content_type();
 
 /// Returns the digest of the `USER:PASSWORD` that the client sent for basic authentication.
 pub(super) fn credentials(headers: &HeaderMap) -> Option<Digest> {

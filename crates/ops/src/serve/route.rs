@@ -26,7 +26,9 @@ impl Route {
             return Self::NotFound;
         }
         let page = page_at(&path);
-        let key = page.as_ref().map_or_else(|| requested.clone(), Page::key);
+        let key = page
+            .as_ref()
+            .map_or_else(|| requested.clone().or_index_page(), Page::key);
         // A page's canonical path has the normalised project name, and an index's ends in `/`.
         let directory = key.directory();
         if key != requested && directory.as_ref() != Some(&requested) {

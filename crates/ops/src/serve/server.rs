@@ -84,10 +84,17 @@ impl Server {
         page: Option<&Page>,
     ) -> Result<Response, Error> {
         let Some(head) = self.head(key)? else {
+            if key.area().is_none() && self.head(&key.index_page())?.is_some() {
+                let link = format!("./{}/", key.link_from(key));
+                return Ok(
+                    (StatusCode::MOVED_PERMANENTLY, [(header::LOCATION, link)]).into_response()
+                );
+            }
             return Ok(self.not_found(key.as_str()));
         };
-        let mut content_type = key.content_type();
-        if let Some(page @ Page::Index { .. }) = page {
+        let alias_type = self.alias_type(key)?;
+        let mut content_type = alias_type.unwrap_or(key.content_type());
+        if let Some(page @ Page::Index { .. }) = page.filter(|_| alias_type.is_none()) {
             match request::index_type(header_text(&request.headers, header::ACCEPT)) {
                 Some(INDEX_JSON) => return self.respond_with_json(request, key, page),
                 Some(html) => content_type = html,
@@ -109,6 +116,16 @@ impl Server {
             None => object.whole(&request.method)?,
         };
         Ok((headers, body).into_response())
+    }
+
+    /// Returns the type of the page that an alias has at `key`. Only the ledger says whether there is one.
+    fn alias_type(&self, key: &Key) -> Result<Option<&'static str>, Error> {
+        let page = Page::Alias(key.clone());
+        if !key.may_be_of_alias() || !(key.is_html() || page.is_bare()) {
+            return Ok(None);
+        }
+        let snapshot = self.channel.snapshot()?;
+        Ok(snapshot.renderer([&page])?.alias_type(&page))
     }
 
     /// Says so if the path belongs to a night that was pruned.

@@ -5,10 +5,12 @@ use std::path::Path;
 use nightwheel_channel::format::Ledger;
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::text::quote_if_needed;
-use nightwheel_core::{ArchiveName, FileName, Night, Version, WheelName, date_in, variant_of};
+use nightwheel_core::{ArchiveName, FileName, Key, Night, Version, WheelName, date_in, variant_of};
 use nightwheel_package::archive::{Container, Format};
 use nightwheel_package::audit::CudaClaim;
-use nightwheel_package::stamp::{self as package, Identity, Input, Package, Stamp, WrongVersion};
+use nightwheel_package::stamp::{
+    self as package, Identity, Input, Package, Stamp, TopFolder, WrongVersion,
+};
 
 use super::request::UploadRequest;
 use crate::context::Context;
@@ -45,6 +47,7 @@ pub(super) fn audit_all(
         .iter()
         .filter_map(|file| file.stamp.expected.variant.as_ref());
     context.check_settings(ledger, variants)?;
+    check_commit(context, request, ledger)?;
 
     let packages = in_parallel(&files, THREADS, |file| {
         context
@@ -95,6 +98,22 @@ pub(super) fn audit_all(
     Ok(packages)
 }
 
+/// An alias with `{commit}` in its path needs the whole hash.
+fn check_commit(context: &Context, request: &UploadRequest, ledger: &Ledger) -> Result<(), Error> {
+    let aliases = context.channel.wanted_site(&ledger.site).aliases;
+    let Some(alias) = aliases.into_iter().find(|it| it.path.has_commit()) else {
+        return Ok(());
+    };
+    match &request.stamp.commit {
+        Some(commit) if !commit.is_full_hash() => return Err(Error::ShortCommit(alias.path)),
+        Some(_) => {}
+        None => context
+            .events
+            .warn_about(&Warning::NoCommitForAlias(alias.path)),
+    }
+    Ok(())
+}
+
 fn warn_of_wrong_versions(context: &Context, package: &Package) -> Result<(), Error> {
     for WrongVersion { path, text } in package.wrong_versions()? {
         let hint = if package.stamp().keep_version {
@@ -129,7 +148,18 @@ fn identify(
         let name: FileName = file.parse().map_err(package::Error::from)?;
         (Input::Sdist, name.version().clone())
     } else {
-        let identity = archive_identity(container.path(), request)?;
+        let mut identity = archive_identity(container.path(), request)?;
+        // Users who fetch it from a fixed address have scripts that rely on its format and its top folder.
+        let aliases = context.channel.wanted_site(&ledger.site).aliases;
+        let is_asked_for = |format: &_| {
+            aliases
+                .iter()
+                .any(|it| it.asks_for(&identity.name.project(), *format))
+        };
+        identity.format = Key(file.clone()).archive_format().filter(is_asked_for);
+        if identity.format.is_some() {
+            identity.top_folder = TopFolder::Own;
+        }
         let version = identity.version.clone();
         (Input::Archive(identity), version)
     };
@@ -188,6 +218,7 @@ fn archive_identity(path: &Path, request: &UploadRequest) -> Result<Identity, Er
             name,
             version,
             format: None,
+            top_folder: TopFolder::default(),
         });
     }
     let mut hint = String::from(match (&request.name, &request.version) {

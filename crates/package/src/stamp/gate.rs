@@ -231,6 +231,7 @@ mod tests {
         ));
 
         let archive = Input::Archive(Identity {
+            top_folder: crate::stamp::TopFolder::default(),
             name: "lib".parse().unwrap(),
             version: "1.0".parse().unwrap(),
             format: None,

@@ -47,6 +47,7 @@ impl Input {
                 name: archive.name.clone(),
                 version: archive.version.clone(),
                 format: Some(archive.format),
+                top_folder: TopFolder::Own,
             }),
         }
     }
@@ -77,6 +78,18 @@ pub struct Identity {
     pub version: Version,
     /// The format to write. `None` chooses the usual one for the platform.
     pub format: Option<ArchiveFormat>,
+    pub top_folder: TopFolder,
+}
+
+/// What the folder that holds all of an archive's members is called.
+#[derive(Debug, Clone, Default)]
+pub enum TopFolder {
+    /// Like the published file, without its extension.
+    #[default]
+    OfFileName,
+    /// As it is already, unless that name holds the archive's version.
+    Own,
+    Named(Name),
 }
 
 /// A kind of package that a channel does not hold. It prints with its article.

@@ -22,7 +22,7 @@ pub use as_is::{contents_of, describe_as_is};
 pub use contents::is_same_build;
 pub use error::Error;
 pub use input::OtherKind;
-pub use input::{EarlierFile, Identity, Input};
+pub use input::{EarlierFile, Identity, Input, TopFolder};
 pub use kinds::folder_wheel::{FolderWheel, wheel_from_folders};
 pub use kinds::sdist::{is_sdist, requirements as sdist_requirements};
 pub use package::Package;

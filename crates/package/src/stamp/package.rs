@@ -10,7 +10,7 @@ use nightwheel_core::{
 use super::build_info::{self, Nightly};
 use super::contents;
 use super::error::Error;
-use super::input::{Input, OtherKind};
+use super::input::{Input, OtherKind, TopFolder};
 use super::kinds::{sdist, sdk, wheel};
 use super::settings::{Stamp, Stamping};
 use super::siblings::{self, Siblings};
@@ -46,6 +46,7 @@ pub struct Package {
     pub debug_files: Vec<DebugFile>,
     /// The digest of the contents of the file that this one is stamped from, which it shares.
     inherited_contents: Option<Digest>,
+    top_folder: TopFolder,
     needs: Needs,
     has_bad_record: bool,
     stamp: Stamp,
@@ -78,6 +79,10 @@ impl Package {
         let _turn = wait_for_turn(reworked.container.path());
         let mut facts = Facts::gather(&reworked.container, depth)?;
         check_kind(&facts, input.is_wheel())?;
+        let top_folder = match &input {
+            Input::Archive(identity) => identity.top_folder.clone(),
+            _ => TopFolder::default(),
+        };
         let verdict = match input {
             Input::Sdist => Verdict::on_sdist(&facts, &stamp)?,
             input => Verdict::on_build(&mut facts, input, &stamp)?,
@@ -113,6 +118,7 @@ impl Package {
             warnings: [verdict.warnings, reworked.warnings].concat(),
             debug_files,
             inherited_contents,
+            top_folder,
             needs: verdict.needs,
             has_bad_record: verdict.has_bad_record,
             stamp,
@@ -135,6 +141,7 @@ impl Package {
             warnings: Vec::new(),
             debug_files: Vec::new(),
             inherited_contents: file.contents,
+            top_folder: TopFolder::Own,
             needs: file.needs.clone(),
             has_bad_record: false,
             stamp: Stamp {
@@ -345,7 +352,9 @@ impl Package {
                 metadata = Some(stamped);
                 written
             }
-            NameParts::Archive(name) => sdk::write(&stamping, name, &path, summary)?,
+            NameParts::Archive(name) => {
+                sdk::write(&stamping, name, &self.top_folder, &path, summary)?
+            }
         };
         if let Some(finding) = self.stamp.expected.require.check_size(&file_name, size) {
             return Err(Error::refused(&file_name, vec![finding]));

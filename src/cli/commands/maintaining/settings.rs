@@ -18,6 +18,7 @@ enum Setting {
     #[value(alias = "retention.nights")]
     Retention,
     Dependencies,
+    Alias,
 }
 
 impl Setting {
@@ -36,6 +37,7 @@ impl Setting {
                 .and_then(|it| it.nights)
                 .and(Some("retention.nights")),
             Self::Dependencies => config.file.dependencies.is_some().then_some("dependencies"),
+            Self::Alias => stated.aliases.is_some().then_some("alias"),
         }
     }
 }
@@ -47,6 +49,7 @@ fn without(mut site: Site, settings: &[Setting]) -> Site {
             Setting::DefaultVariant => site.default_variant = None,
             Setting::PublicUrl => site.public_url = None,
             Setting::Retention => (site.retention, site.retention_terms) = (None, None),
+            Setting::Alias => site.aliases.clear(),
             Setting::Dependencies => {}
         }
     }
@@ -97,6 +100,11 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         ["retention".into(), or_dash(retention)],
         ["dependencies".into(), or_dash(dependencies)],
     ];
+    let aliases = site
+        .aliases
+        .iter()
+        .map(|it| ["alias".into(), format!("{} ({})", it.path, it.form)]);
+    let rows = rows.into_iter().chain(aliases);
     session
         .out
         .outcome(&site, true, || table(["setting", "value"], rows));

@@ -29,6 +29,7 @@ pub(crate) fn run(session: &Session) -> CommandResult {
         "ok": ok,
         "jobs": checkup.jobs,
         "next_runs": checkup.next_runs,
+        "next_versions": checkup.next_versions,
         "store": checkup.probe,
         "warnings": warnings,
         "errors": errors,
@@ -70,6 +71,18 @@ fn lines(checkup: &Checkup) -> Vec<String> {
     }
     for time in &checkup.next_runs {
         lines.push(format!("  {}", time.format("%Y-%m-%d %H:%M %:z (%a)")));
+    }
+    for it in checkup.next_versions.iter().filter(|it| it.sorts_above) {
+        let change = it
+            .change()
+            .map(|change| format!("; {change} would keep its scheme"));
+        lines.push(format!(
+            "{}: the next nightly, {}, follows the imported {}{}",
+            it.project,
+            it.next,
+            it.imported,
+            change.unwrap_or_default()
+        ));
     }
     lines.push(format!("store: {}", checkup.store));
     lines.extend(feature_lines(&checkup.probe));

@@ -11,7 +11,11 @@ use crate::cli::session::{CommandResult, Exit, Session};
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The URL of an index, of a page of links or of another channel; a folder; or `s3://bucket/prefix`
-    source: String,
+    #[arg(required_unless_present = "in_place")]
+    source: Option<String>,
+    /// Adopt the index that lies in the store's own folder or prefix. Its files stay where they are
+    #[arg(long, conflicts_with_all = ["source", "projects", "since"])]
+    in_place: bool,
     /// Take only the projects that match
     #[arg(long = "project", value_name = "GLOB")]
     projects: Vec<Pattern>,
@@ -70,6 +74,14 @@ fn lines(report: &ImportReport, dry_run: bool) -> Vec<String> {
         ),
     ] {
         lines.extend((number > 0).then(|| format!("{}: {what}", count(number, "file"))));
+    }
+    if !report.taken_over.is_empty() {
+        let verb = if dry_run {
+            "would take over"
+        } else {
+            "took over"
+        };
+        lines.push(format!("{verb} {}", count(report.taken_over.len(), "page")));
     }
     if !report.failed.is_empty() {
         lines.push(format!(

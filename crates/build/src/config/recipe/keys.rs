@@ -270,6 +270,9 @@ pub struct ArchiveSettings {
     pub exclude: Many<PathPattern>,
     /// The format of the archive. By default it is `zip` for Windows and `tar.gz` elsewhere.
     pub format: Option<ArchiveFormat>,
+    /// The folder that the archive unpacks to. By default it is named like the archive's file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub top_folder: Option<Name>,
     /// Patterns that select the cells which make this archive. By default every cell does.
     #[serde(default)]
     pub when: When,

@@ -9,7 +9,9 @@ use nightwheel_core::{Cancel, Many, Night, Version, VersionLine, base_version, b
 use nightwheel_package::PathPattern;
 use nightwheel_package::archive::{Container, Kind, Member, base_name, name_in};
 use nightwheel_package::audit::Expected;
-use nightwheel_package::stamp::{EarlierFile, Identity, Input, Package, Stamp, wheel_from_folders};
+use nightwheel_package::stamp::{
+    EarlierFile, Identity, Input, Package, Stamp, TopFolder, wheel_from_folders,
+};
 
 use crate::job::JobError;
 use crate::job::bundler::Bundler;
@@ -99,6 +101,12 @@ pub(crate) fn package(
                 name: archive.name.clone(),
                 version: version.clone(),
                 format: archive.settings.format,
+                top_folder: archive
+                    .settings
+                    .top_folder
+                    .clone()
+                    .map(TopFolder::Named)
+                    .unwrap_or_default(),
             });
             let place = (archive.name.as_str(), archive.settings.dir.as_str());
             packages.push(audit(

@@ -177,19 +177,24 @@ fn archive(archive: &ArchiveSettings) -> Value {
         include,
         exclude,
         format,
+        top_folder,
         when,
         // `settings_digest` adds these, for the jobs that use them.
         bundle: _,
         symbols: _,
     } = archive;
-    json!({
+    let mut parts = json!({
         "name": name,
         "dir": dir,
         "include": include,
         "exclude": exclude,
         "format": format,
         "when": when,
-    })
+    });
+    if top_folder.is_some() {
+        parts["top_folder"] = json!(top_folder);
+    }
+    parts
 }
 
 fn test(test: &TestSettings) -> Value {

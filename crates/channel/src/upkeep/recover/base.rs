@@ -42,6 +42,7 @@ pub(super) fn base_ledger(
         nights,
         targets: targets(&newest, state),
         dependencies: evidence.dependencies.clone(),
+        foreign: newest.foreign.clone(),
         ..Ledger::default()
     }
 }

@@ -2,18 +2,20 @@
 
 use std::io::Read;
 
+use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{Area, Cancel, Digest, Fingerprints, Key, Timestamp};
 use nightwheel_package::archive::Container;
 
 use super::merge::{State, unknown_provenance};
 use super::{Fault, Recovery};
 use crate::format::{FileRecord, Listed, Manifest};
+use crate::read::handle::MAX_SMALL_REQUESTS;
 use crate::site::checksum_line;
 use crate::{Channel, Error, Provenance};
 
 /// Returns every key below `files/` and `nights/`. A listing is more reliable than asking for each
-/// object, because a gateway can give a false 404.
-pub(super) fn stored_objects(channel: &Channel) -> Result<Fingerprints, Error> {
+/// object, because a gateway can give a false 404. Only the adopted files, which may be anywhere, are asked for.
+pub(super) fn stored_objects(channel: &Channel, state: &State) -> Result<Fingerprints, Error> {
     let stored = std::cell::RefCell::new(Fingerprints::default());
     for area in [Area::Files, Area::Nights] {
         // The filter accepts nothing, so that the listing is never held in memory.
@@ -22,7 +24,19 @@ pub(super) fn stored_objects(channel: &Channel) -> Result<Fingerprints, Error> {
             false
         })?;
     }
-    Ok(stored.into_inner())
+    let adopted = state
+        .files()
+        .chain(&state.reserved)
+        .filter_map(|it| it.adopted_at.clone());
+    let keys = Vec::from_iter(adopted.flat_map(Key::with_companions));
+    let heads = in_parallel(&keys, MAX_SMALL_REQUESTS, |key| channel.store.head(key))?;
+    let mut stored = stored.into_inner();
+    stored.extend(
+        keys.iter()
+            .zip(heads)
+            .filter_map(|(key, head)| head.and(Some(key))),
+    );
+    Ok(stored)
 }
 
 /// Unlists the files and logs that are gone, and reports them and any lost companions.

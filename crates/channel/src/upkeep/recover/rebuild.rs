@@ -9,6 +9,7 @@ use super::base::base_ledger;
 use super::evidence::{self, Evidence};
 use super::merge::{self, State};
 use super::{Fault, Recovery, objects};
+use crate::answers::aliases::AliasScope;
 use crate::format::{Ledger, Manifest, Retention, Trash};
 use crate::write::transaction::Transaction;
 use crate::{Channel, Error, Snapshot};
@@ -33,7 +34,7 @@ impl Channel {
         let mut report = Recovery::default();
         let evidence = evidence::gather(self, &mut report)?;
         let mut state = merge::merge(&evidence, &mut report.doubts);
-        let stored = objects::stored_objects(self)?;
+        let stored = objects::stored_objects(self, &state)?;
         objects::drop_lost_objects(&mut state, &stored, self.clock.now(), &mut report);
         summarise(&mut report, &state, &evidence);
         if report.faults.is_empty() {
@@ -55,7 +56,17 @@ impl Channel {
             ledger,
             etag: evidence.etag.clone(),
         });
+        transaction.is_recovery = true;
+        if let Some(newest) = evidence.ledgers.last() {
+            // Any other alias is left to the next commit, which looks what is in its place.
+            transaction
+                .ledger
+                .site
+                .aliases
+                .clone_from(&newest.site.aliases);
+        }
         touch_earlier_pages(&mut transaction, &state, &evidence);
+        touch_earlier_alias_pages(&mut transaction, &evidence);
         // Whatever was awaiting deletion gets a whole grace period again.
         let trash = awaiting_deletion(&state, &stored);
         if trash != Trash::default() {
@@ -116,6 +127,29 @@ fn touch_earlier_pages(transaction: &mut Transaction, state: &State, evidence: &
         }
     }
     transaction.touch([Page::index_root(IndexScope::All)]);
+}
+
+/// Likewise for the aliases. Those that an earlier ledger had and the newest lacks have been deleted, and their places may be in other hands.
+fn touch_earlier_alias_pages(transaction: &mut Transaction, evidence: &Evidence) {
+    let Some(ledger) = evidence.ledgers.last() else {
+        return;
+    };
+    let mut scopes = vec![(
+        AliasScope::Channel,
+        Vec::from_iter(ledger.latest.values().cloned()),
+    )];
+    for manifest in evidence.manifests.values().flatten().map(|it| &it.content) {
+        let files = Vec::from_iter(manifest.own_and_borrowed().cloned());
+        let commit = files.iter().find_map(|it| it.commit.clone());
+        // The pages of a commit's scope follow from the files' own commits.
+        scopes.extend(commit.map(|it| (AliasScope::Commit(it), files.clone())));
+        scopes.push((AliasScope::Night(manifest.date), files));
+    }
+    for (scope, files) in scopes {
+        // Pages that an alias cannot have were never written.
+        let pages = scope.pages_of_files(ledger, &files).unwrap_or_default();
+        transaction.touch(pages.into_keys().map(Page::Alias));
+    }
 }
 
 /// Returns the pruned files that are still stored, and the emptied nights with their logs.

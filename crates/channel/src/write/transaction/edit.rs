@@ -22,6 +22,8 @@ pub(crate) struct Transaction<'a> {
     pub now: Timestamp,
     /// Whether a new default variant applies even if it takes a project's wheels out of `simple/`.
     pub may_empty_index: bool,
+    /// Whether the ledger is being rebuilt, so that the store may have any of its pages already.
+    pub is_recovery: bool,
     /// The manifests that have been opened for editing.
     pub(super) manifests: BTreeMap<Night, Manifest>,
     /// The entries to add to each project's list, or to replace there.
@@ -33,6 +35,10 @@ pub(crate) struct Transaction<'a> {
     pub(super) rewritten: BTreeSet<Night>,
     /// The pages that must be rendered again.
     pub(super) touched: BTreeSet<Page>,
+    /// Those of them that did not exist before.
+    pub(super) created: BTreeSet<Page>,
+    /// The manifests among the new records.
+    pub(super) recorded: BTreeMap<Night, Arc<Manifest>>,
     /// The new records.
     pub(super) records: Vec<Spool>,
 }
@@ -46,11 +52,14 @@ impl<'a> Transaction<'a> {
             before,
             ledger,
             may_empty_index: false,
+            is_recovery: false,
             manifests: BTreeMap::new(),
             changed_files: BTreeMap::new(),
             added: Vec::new(),
             rewritten: BTreeSet::new(),
             touched: BTreeSet::new(),
+            created: BTreeSet::new(),
+            recorded: BTreeMap::new(),
             records: Vec::new(),
         }
     }
@@ -129,10 +138,10 @@ impl<'a> Transaction<'a> {
 
     fn add_trash(&mut self, trash: Trash, orphans: bool) -> Result<(), Error> {
         let generation = self.generation();
-        let record = self.add_record(Trash {
+        let record = self.add_record(Arc::new(Trash {
             generation,
             ..trash
-        })?;
+        }))?;
         self.ledger.trash.push(TrashEntry {
             record,
             unlisted: None,
@@ -151,9 +160,9 @@ impl<'a> Transaction<'a> {
     /// Adds a record to those that this commit writes, and returns its digest.
     pub(crate) fn add_record<T: Serialize + Send + Sync + 'static>(
         &mut self,
-        record: T,
+        record: Arc<T>,
     ) -> Result<Digest, Error> {
-        let bytes = serde_json::to_vec(&record).map_err(io::Error::from)?;
+        let bytes = serde_json::to_vec(&*record).map_err(io::Error::from)?;
         Ok(self.add_serialised_record(bytes.into(), record))
     }
 
@@ -161,13 +170,10 @@ impl<'a> Transaction<'a> {
     pub(super) fn add_serialised_record<T: Send + Sync + 'static>(
         &mut self,
         bytes: Spool,
-        parsed: T,
+        parsed: Arc<T>,
     ) -> Digest {
         let digest = bytes.digest;
-        self.before
-            .channel
-            .cache
-            .insert(digest, bytes.size, Arc::new(parsed));
+        self.before.channel.cache.insert(digest, bytes.size, parsed);
         self.records.push(bytes);
         digest
     }

@@ -14,6 +14,13 @@ impl Transaction<'_> {
         let channel = self.before.channel;
         self.defer_unsafe_default_variant();
         self.apply_manifests()?;
+        let has_aliases = !self.ledger.site.aliases.is_empty();
+        let changed = self
+            .changed_files
+            .values()
+            .flatten()
+            .filter(|_| has_aliases);
+        let changed = Vec::from_iter(changed.cloned());
         self.apply_changed_files()?;
         // A name under which the channel publishes wheels never comes from upstream again.
         if let Some(dependencies) = &mut self.ledger.dependencies {
@@ -28,6 +35,17 @@ impl Transaction<'_> {
 
         self.touch_channel_pages();
         self.touch_upstream_pages();
+        self.touch_alias_pages(&changed)?;
+        if let Some(key) = self.find_foreign_object()? {
+            // Another writer may have committed the same page, and rendered it.
+            let is_overtaken =
+                channel.snapshot()?.ledger.generation > self.before.ledger.generation;
+            return if is_overtaken {
+                Ok(Written::Conflict)
+            } else {
+                Err(Error::AliasOnForeignObject(key))
+            };
+        }
         self.advance_generation();
         if self.ledger.public_key != self.before.ledger.public_key {
             self.sign_existing_records()?;
@@ -46,7 +64,9 @@ impl Transaction<'_> {
         self.ledger.generation = generation;
         self.ledger.updated = self.now;
         for page in std::mem::take(&mut self.touched) {
-            self.ledger.pending.insert(page, generation);
+            if !self.ledger.foreign.left_alone.contains(&page) {
+                self.ledger.pending.insert(page, generation);
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! Updates what the history and the ledger's targets say about a night.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use nightwheel_core::{FileKind, Night, Outcome, ProjectName};
 
@@ -179,7 +180,7 @@ impl Transaction<'_> {
         }
         let first = history.nights.keys().next().copied();
         history.forget_sizes(|night| Some(night) < first);
-        self.ledger.history = Some(self.add_record(history)?);
+        self.ledger.history = Some(self.add_record(Arc::new(history))?);
         Ok(())
     }
 }

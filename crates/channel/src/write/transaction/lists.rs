@@ -1,6 +1,7 @@
 //! Records the changes to projects' file lists, and chooses the files under `latest/` from them.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use nightwheel_core::{FileName, ProjectName};
 
@@ -33,7 +34,8 @@ impl Transaction<'_> {
                 self.touch_changed_latest();
             }
             let bytes = list.to_record(&project, self.generation())?;
-            let digest = self.add_serialised_record(bytes.clone(), ListRecord::read(bytes)?);
+            let digest =
+                self.add_serialised_record(bytes.clone(), Arc::new(ListRecord::read(bytes)?));
             self.ledger.projects.insert(project, digest);
         }
         Ok(())

@@ -108,6 +108,8 @@ impl Transaction<'_> {
         for file in files {
             self.change_file(file);
         }
+        let new = Arc::new(new);
+        self.recorded.insert(night, new.clone());
         let digest = self.add_record(new)?;
         self.ledger
             .nights

@@ -2,9 +2,10 @@
 //!
 //! A caller edits manifests and the ledger through a [`Transaction`] (`edit`), and lists files (`add`). When it finishes
 //! (`finish`), everything else is derived from those edits: each night's gaps (`assessment`), the ledger's summary of it
-//! (`manifests`, `history`), the file lists and `latest/` (`lists`), and the pages to render (`pending`).
+//! (`manifests`, `history`), the file lists and `latest/` (`lists`), and the pages to render (`pending`, `aliases`).
 
 mod add;
+mod aliases;
 mod assessment;
 mod edit;
 mod finish;

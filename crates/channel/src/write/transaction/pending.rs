@@ -160,6 +160,7 @@ impl Transaction<'_> {
             }
             self.touched.insert(page.clone());
         }
+        self.created.extend(new.difference(old).cloned());
     }
 }
 

@@ -6,13 +6,14 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use nightwheel_core::{ArchiveFormat, ArchiveName, Digest};
+use nightwheel_core::{ArchiveFormat, ArchiveName, Digest, Version};
 
 use crate::archive::{Container, Kind, Member, canonical};
 use crate::audit::{Code, Finding};
 use crate::facts::{Contents, Facts};
 use crate::stamp::build_info::DESCRIPTION_FILE;
 use crate::stamp::error::Error;
+use crate::stamp::input::TopFolder;
 use crate::stamp::settings::Stamping;
 use crate::summary::SummaryWriter;
 use crate::write::{self, Draft, NewFile, Packer};
@@ -21,13 +22,19 @@ use crate::write::{self, Draft, NewFile, Packer};
 pub(crate) fn write(
     stamping: &Stamping,
     name: &ArchiveName,
+    top_folder: &TopFolder,
     path: &Path,
     summary: &mut SummaryWriter,
 ) -> Result<(Digest, u64), Error> {
-    let top = TopFolder {
-        old: stamping.facts.top_folder(),
-        new: name.stem(),
+    let old = stamping.facts.top_folder();
+    let new = match (top_folder, old) {
+        (TopFolder::Named(name), _) => name.to_string(),
+        (TopFolder::Own, Some(own)) if !holds_version(own, stamping.rewriter.subject.own) => {
+            own.to_owned()
+        }
+        _ => name.stem(),
     };
+    let top = Renaming { old, new };
     let top_path = top.rename("");
     let description_path = format!("{}/{DESCRIPTION_FILE}", top.new);
 
@@ -54,6 +61,13 @@ pub(crate) fn write(
         }
         summary.add_member(name, member, sha256)
     })
+}
+
+fn holds_version(folder: &str, version: &Version) -> bool {
+    let numbers = Version::new(version.release()).to_string();
+    folder.contains(&format!("-{numbers}"))
+        || folder.contains(&format!("!{numbers}"))
+        || (numbers.contains('.') && folder.contains(&numbers))
 }
 
 /// A zip file cannot hold a hard link, so it gets a copy of the target.
@@ -93,12 +107,12 @@ impl NewFile for CopyOfMember<'_> {
 }
 
 /// The folder that holds all members, before and after packaging.
-struct TopFolder<'a> {
+struct Renaming<'a> {
     old: Option<&'a str>,
     new: String,
 }
 
-impl TopFolder<'_> {
+impl Renaming<'_> {
     /// Returns the path of `member` under the new top folder, with `/` as its separator.
     fn rename(&self, member: &str) -> String {
         let inside = self.old.and_then(|old| member.strip_prefix(old));
@@ -109,7 +123,7 @@ impl TopFolder<'_> {
 
 /// Refuses an archive that has something of the user's own where `nightly.json` is going to be.
 pub(crate) fn check_description(facts: &Facts) -> Result<(), Error> {
-    let top = TopFolder {
+    let top = Renaming {
         old: facts.top_folder(),
         new: String::new(),
     };

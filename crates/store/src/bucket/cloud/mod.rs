@@ -61,7 +61,7 @@ impl CloudStore {
         let wrong = vec![(CHECKSUM, checksum(b"other"))];
         let answer = self
             .retry
-            .run(|| self.send_put(key, "probe".into(), wrong.clone()))?;
+            .run(|| self.send_put(key, "probe".into(), key.content_type(), wrong.clone()))?;
         Ok(answer.is_err_and(|refusal| refusal.status == StatusCode::BAD_REQUEST))
     }
 
@@ -111,7 +111,7 @@ impl CloudStore {
             blocks.concat()
         );
         self.retry.run(|| {
-            let headers = self.provider.properties(key);
+            let headers = self.provider.properties(key, key.content_type());
             match self.send(
                 Method::PUT,
                 key,
@@ -216,7 +216,8 @@ impl Store for CloudStore {
     }
 
     fn put_spool(&self, key: &Key, spool: &Spool, condition: &Condition) -> Result<Written, Error> {
-        self.put_object(key, spool.to_vec()?.into(), condition)
+        let content_type = spool.content_type.unwrap_or(key.content_type());
+        self.put_object(key, spool.to_vec()?.into(), content_type, condition)
     }
 
     fn put_file(&self, key: &Key, path: &Path, digest: Digest) -> Result<(), Error> {
@@ -229,9 +230,10 @@ impl Store for CloudStore {
             cancel: &self.retry.cancel,
         };
         match self.provider {
-            _ if file.fits_in_one_part() => {
-                file.send_whole(|bytes| self.put_object(key, bytes, &Condition::Always).map(drop))
-            }
+            _ if file.fits_in_one_part() => file.send_whole(|bytes| {
+                self.put_object(key, bytes, key.content_type(), &Condition::Always)
+                    .map(drop)
+            }),
             Provider::Google => self.upload_in_parts(&file),
             Provider::Azure => self.upload_in_blocks(&file),
         }

@@ -94,13 +94,13 @@ impl Provider {
     }
 
     /// Returns the headers that set what `key` is served with.
-    pub(super) fn properties(self, key: &Key) -> Headers {
-        let (content_type, cache_control) = match self {
+    pub(super) fn properties(self, key: &Key, content_type: &str) -> Headers {
+        let (type_header, cache_control) = match self {
             Self::Google => ("content-type", "cache-control"),
             Self::Azure => ("x-ms-blob-content-type", "x-ms-blob-cache-control"),
         };
         vec![
-            (content_type, key.content_type().into()),
+            (type_header, content_type.into()),
             (cache_control, self.cache_control(key).into()),
         ]
     }

@@ -151,9 +151,10 @@ impl CloudStore {
         &self,
         key: &Key,
         bytes: Bytes,
+        content_type: &str,
         mut headers: Headers,
     ) -> Result<Answer, Error> {
-        headers.extend(self.provider.properties(key));
+        headers.extend(self.provider.properties(key, content_type));
         if self.provider == Provider::Azure {
             headers.push(("x-ms-blob-type", "BlockBlob".into()));
         }
@@ -164,10 +165,11 @@ impl CloudStore {
         &self,
         key: &Key,
         bytes: Bytes,
+        content_type: &str,
         condition: &Condition,
     ) -> Result<Written, Error> {
         let header = self.provider.condition(condition);
-        match self.send_put(key, bytes, Vec::from_iter(header))? {
+        match self.send_put(key, bytes, content_type, Vec::from_iter(header))? {
             Ok(response) => self.version(key, &response).map(|_| Written::Done),
             Err(refusal) if refusal.is_absent() && matches!(condition, Condition::Unchanged(_)) => {
                 Ok(Written::Conflict)
@@ -195,7 +197,7 @@ impl CloudStore {
                     ),
                     ("x-goog-metadata-directive", "REPLACE".into()),
                 ]);
-                headers.extend(self.provider.properties(to));
+                headers.extend(self.provider.properties(to, to.content_type()));
             }
             Provider::Azure => headers.push(("x-ms-copy-source", self.azure_source(from)?)),
         }
@@ -251,7 +253,7 @@ impl CloudStore {
             return Err(Error::damaged(key, format!("the copy has {status}")));
         }
         self.retry.run(|| {
-            let headers = Provider::Azure.properties(key);
+            let headers = Provider::Azure.properties(key, key.content_type());
             match self.send(Method::PUT, key, "?comp=properties", headers, Bytes::new())? {
                 Ok(_) => Ok(Written::Done),
                 Err(refusal) if refusal.is_absent() => Ok(Written::Conflict),

@@ -129,6 +129,7 @@ impl S3Store {
         self.wrapped().put(key, BODY, &Condition::Always)?;
         self.step(key, || {
             let payload = Payload {
+                content_type: None,
                 stream: ByteStream::from_static(BODY),
                 digest: Digest::of(BODY),
                 claimed_digest: Digest::of("other"),
@@ -167,7 +168,10 @@ impl Store for S3Store {
         if !self.report(key, self.may_write(key, condition))? {
             return Ok(Written::Conflict);
         }
-        let payload = Payload::new(body::stream_of(spool), spool.digest);
+        let payload = Payload {
+            content_type: spool.content_type,
+            ..Payload::new(body::stream_of(spool), spool.digest)
+        };
         self.report(key, self.put_object(key, payload, condition))
     }
 

@@ -57,6 +57,8 @@ pub(super) struct Payload {
     pub(super) digest: Digest,
     /// The digest that the server is told to check. Only the probe makes it differ.
     pub(super) claimed_digest: Digest,
+    /// By default it is the one that the key calls for.
+    pub(super) content_type: Option<&'static str>,
 }
 
 impl Payload {
@@ -65,6 +67,7 @@ impl Payload {
             stream,
             digest,
             claimed_digest: digest,
+            content_type: None,
         }
     }
 }
@@ -251,7 +254,7 @@ impl S3Store {
             .bucket(&self.location.bucket)
             .key(self.location.full_key(key))
             .body(payload.stream)
-            .content_type(key.content_type())
+            .content_type(payload.content_type.unwrap_or(key.content_type()))
             .cache_control(key.cache_control())
             .set_if_match(headers.if_match)
             .set_if_none_match(headers.if_none_match)

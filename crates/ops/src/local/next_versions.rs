@@ -1,0 +1,204 @@
+//! Says whether a project's next nightly will sort above the files that were imported, and what would make it.
+
+use nightwheel_build::plan::{Job, Plan, PublishRequest};
+use nightwheel_channel::Snapshot;
+use nightwheel_channel::format::{Intake, Listed};
+use nightwheel_core::{
+    Bump, Explanation, Night, ProjectName, Version, VersionFormat, VersionScheme, base_version,
+};
+use serde::Serialize;
+
+use crate::night::plan::{Pinning, Planning, select};
+use crate::{Context, Error};
+
+/// How the next nightly of a project compares with its highest file, which was imported.
+#[derive(Serialize)]
+pub struct NextVersion {
+    pub project: ProjectName,
+    pub imported: Version,
+    /// It has no local part.
+    pub next: Version,
+    pub sorts_above: bool,
+    /// The format that would carry the imported versions on, if the project is not given it already.
+    pub format: Option<VersionFormat>,
+    /// Whether the version must be bumped too.
+    pub needs_bump: bool,
+    /// Whether a recipe builds the project. Otherwise this goes by the defaults of `upload`.
+    pub has_recipe: bool,
+}
+
+impl NextVersion {
+    /// Returns what to change, as a recipe or as `upload` has it.
+    pub fn change(&self) -> Option<String> {
+        let format = self.format.as_ref().map(|format| {
+            if self.has_recipe {
+                format!("version_format = \"{format}\"")
+            } else {
+                format!("--version-format '{format}'")
+            }
+        });
+        let bump = if self.has_recipe {
+            "bump = \"patch\""
+        } else {
+            "--bump patch"
+        };
+        let changes = format
+            .into_iter()
+            .chain(self.needs_bump.then(|| bump.to_owned()));
+        let changes = Vec::from_iter(changes.map(|it| format!("`{it}`")));
+        (!changes.is_empty()).then(|| changes.join(" and "))
+    }
+
+    pub(super) fn warning(&self) -> Option<Explanation> {
+        let Self {
+            project,
+            next,
+            imported,
+            ..
+        } = self;
+        let hint = match self.change() {
+            Some(change) if self.has_recipe => format!("set {change} in its recipe"),
+            Some(change) => format!("give `upload` {change}"),
+            None => "raise the recipe's `version`, or `yank` the imported files".to_owned(),
+        };
+        let message = format!(
+            "the next nightly of `{project}`, {next}, will sort below the imported {imported}, which installers will prefer"
+        );
+        (!self.sorts_above).then(|| Explanation::new(message, hint))
+    }
+}
+
+pub(super) fn next_versions(
+    context: &Context,
+    plan: &Plan,
+    snapshot: &Snapshot,
+) -> Result<Vec<NextVersion>, Error> {
+    let mut imported = Vec::new();
+    for project in snapshot.ledger.projects.keys() {
+        let job = plan.jobs.iter().find(|job| builds(job, project));
+        imported
+            .extend(highest_if_imported(snapshot, project, job.is_some())?.map(|file| (file, job)));
+    }
+    // Only a source can say its version. The machine that checks a config may be unable to fetch it, which has been reported.
+    let needs_source = imported
+        .iter()
+        .any(|(_, job)| job.is_some_and(|it| it.settings.version_source().is_some()));
+    let pin = || -> Result<Planning, Error> {
+        let mut night = select(context, plan, &PublishRequest::new(context.today()))?;
+        night.consult(context, snapshot, Pinning::All)?;
+        Ok(night)
+    };
+    let pinned = needs_source.then(pin).and_then(Result::ok);
+    let compare = |(file, job): &(Listed, Option<&Job>)| {
+        compare(file, *job, pinned.as_ref(), context.today())
+    };
+    Ok(imported.iter().map(compare).collect())
+}
+
+/// A wheel that a back end builds is taken to be named after its recipe.
+fn builds(job: &Job, project: &ProjectName) -> bool {
+    let wheels = job
+        .wheels()
+        .map(|wheel| wheel.name.as_ref().unwrap_or(&job.recipe.name));
+    job.publishes()
+        && wheels
+            .chain(job.archives().map(|(name, _)| name))
+            .any(|name| name.project() == *project)
+}
+
+/// A project that has only releases, and that no recipe builds, is taken for someone else's.
+fn highest_if_imported(
+    snapshot: &Snapshot,
+    project: &ProjectName,
+    is_built: bool,
+) -> Result<Option<Listed>, Error> {
+    let mut highest: Option<Listed> = None;
+    let mut has_nightlies = false;
+    snapshot.each_listed(project, |file| {
+        has_nightlies |= VersionFormat::of(file.name.version()).is_some();
+        if file.is_offered()
+            && highest
+                .as_ref()
+                .is_none_or(|known| file.rank() > known.rank())
+        {
+            highest = Some(file);
+        }
+        Ok(())
+    })?;
+    let Some(file) = highest.filter(|_| has_nightlies || is_built) else {
+        return Ok(None);
+    };
+    let manifest = snapshot.manifest_or_empty(file.date)?;
+    let is_imported = manifest
+        .files
+        .iter()
+        .any(|it| it.listed.name == file.name && it.intake == Intake::Imported);
+    Ok(is_imported.then_some(file))
+}
+
+fn compare(
+    file: &Listed,
+    job: Option<&Job>,
+    pinned: Option<&Planning>,
+    today: Night,
+) -> NextVersion {
+    let imported = file.name.version();
+    let source = job
+        .zip(pinned)
+        .and_then(|(job, night)| night.sources.get(&job.recipe.name));
+    // What the source does not say is taken from the imported file: the same base, and one more commit.
+    let base = job.and_then(|job| {
+        source
+            .and_then(|it| it.version_of(job))
+            .or(job.settings.fixed_version())
+    });
+    let base = base.cloned().unwrap_or_else(|| base_version(imported));
+    let distance = imported
+        .dev()
+        .or(imported.post())
+        .or(imported.pre().map(|pre| pre.number));
+    let guess =
+        |format: &VersionFormat| format.with_distance(distance.unwrap_or(0).saturating_add(1));
+    let next = |scheme: &VersionScheme, bump| {
+        scheme.version(&base, bump, today.max(file.date.next()), None)
+    };
+    let sorts_above = |scheme: &VersionScheme, bump| {
+        let (next, public) = (next(scheme, bump), |it: &Version| {
+            it.clone().without_local()
+        });
+        // Without a date, the same version is that of the same commit.
+        next > *imported || (public(&next) == public(imported) && !scheme.format().has_date())
+    };
+
+    let format = job
+        .map(|it| it.settings.version_format.clone())
+        .unwrap_or_default();
+    let bump = job.map(|it| it.settings.bump).unwrap_or_default();
+    let scheme = job
+        .zip(source)
+        .map_or_else(|| guess(&format), |(job, source)| source.scheme_of(job));
+    let own = VersionFormat::of(imported).filter(|own| *own != format);
+    let with_own = own.as_ref().map(guess);
+    let options = [bump, Bump::Patch].into_iter().flat_map(|bump| {
+        [
+            (with_own.as_ref(), true, bump),
+            (Some(&scheme), false, bump),
+        ]
+    });
+    let mut options =
+        options.filter(|(scheme, _, bump)| scheme.is_some_and(|it| sorts_above(it, *bump)));
+    let (has_own_format, needs_bump) = options
+        .next()
+        .map_or((false, false), |(_, is_own, needed)| {
+            (is_own, needed != bump)
+        });
+    NextVersion {
+        project: file.name.project(),
+        imported: imported.clone(),
+        next: next(&scheme, bump).without_local(),
+        sorts_above: sorts_above(&scheme, bump),
+        format: own.filter(|_| has_own_format),
+        needs_bump,
+        has_recipe: job.is_some(),
+    }
+}

@@ -1,0 +1,6 @@
+//! A team keeps its addresses, its bucket and its versions.
+
+mod aliases;
+mod in_place;
+mod teams;
+mod version_formats;
