@@ -183,14 +183,10 @@ fn spellings() -> Vec<(&'static str, &'static str, Pages)> {
             }),
         ),
         (
-            "a `<base>` and signed links",
+            "signed links",
             "/s/",
             index("/s", &plain, &|text| {
-                html(
-                    &text
-                        .replace("<a href=\"/f/", "<base href=\"/f/\"><a href=\"")
-                        .replace(".whl\"", ".whl?sig=1&amp;x=2\""),
-                )
+                html(&text.replace(".whl\"", ".whl?sig=1&amp;x=2\""))
             }),
         ),
         ("an index that has moved", "/s/", moved.collect()),

@@ -1,5 +1,6 @@
 //! A mirror ends up equal to its source, whatever has failed on the way.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -52,11 +53,15 @@ impl Source {
         let seen = |project: &Project| {
             let logs = project.sh("cd public; find . -name '*.log' | sort").out;
             let status = project.json("public/status.json");
-            (
-                visible_state(&objects_in(&project.root.join("public"))),
-                logs,
-                status["last_complete"].clone(),
-            )
+            // A page lists files in the order of their arrival, which means nothing to installers.
+            let pages = visible_state(&objects_in(&project.root.join("public")));
+            let links = pages.into_iter().map(|(key, links)| {
+                (
+                    key,
+                    BTreeSet::from_iter(links.split("<br>").map(str::to_owned)),
+                )
+            });
+            (Vec::from_iter(links), logs, status["last_complete"].clone())
         };
         assert_eq!(seen(mirror), seen(&self.project));
         mirror.nw(0, "verify --deep");

@@ -165,7 +165,8 @@ fn slow_aliases_follow_yanks_removals_pruning_and_recovery() {
         ]
     );
     project.nw(0, "verify --repair");
-    project.sh("rm public/ledger.json public/wheels.html public/files/2026-06-03/*/p-*cu126*.whl; nightwheel recover");
+    project.sh("rm public/ledger.json public/wheels.html public/files/2026-06-03/*/p-*cu126*.whl");
+    project.nw(1, "recover").prints("is gone");
     assert_eq!(listed(&project, "wheels.html"), ["p-1 3+cpu"]);
     assert_sound(&project);
 }
@@ -273,10 +274,10 @@ fn a_commit_never_overwrites_what_is_not_its_own() {
         ("simple", "a folder of its own"),
     ] {
         project.wheel(&format!("{name}-1-py3-none-any.whl"), "", "");
-        project.nw(2, &format!("upload {name}-1-*")).warns(cause);
+        project.nw(1, &format!("upload {name}-1-*")).warns(cause);
     }
     project
-        .nw(2, "upload --name other --version 1 sdk-1.0")
+        .nw(1, "upload --name other --version 1 sdk-1.0")
         .warns("fits the archives of both");
     assert_eq!(project.read("public/docs/index.html"), "A manual");
     assert_sound(&project);

@@ -257,3 +257,24 @@ fn slow_the_old_index_is_whole_at_each_moment_and_a_second_run_finishes_from_any
         }
     }
 }
+
+#[test]
+fn a_variant_that_has_only_pure_wheels_is_taken_over_by_its_first_night() {
+    const PURE: &str = "tool-1-py3-none-any.whl";
+    let project = with_old_index();
+    project.wheel(PURE, "", "");
+    project.sh("mv tool-* public/whl");
+    let page = "whl/rocm/tool/index.html";
+    project.write(
+        &format!("public/{page}"),
+        link(&format!("../../{PURE}"), ""),
+    );
+    project.nw(0, "import --in-place");
+    assert!(!is_ours(&project, page));
+
+    project.wheel("p-1-py3-none-any.whl", "", "");
+    project.nw(0, "upload --date 2026-06-03 --variant rocm p-1-*");
+    assert!(is_ours(&project, page));
+    assert!(project.read(&format!("public/{page}")).contains(PURE));
+    project.nw(0, "verify");
+}

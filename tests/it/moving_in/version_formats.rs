@@ -293,6 +293,6 @@ fn an_archive_keeps_its_top_folder_on_an_unchanged_night_and_in_a_release() {
             .prints("libtorch/nightly.json");
     }
     project.sh(
-        "nightwheel download --unpack --out got sdk; ls got/sdk-1.0.dev20260602-*/nightly.json",
+        "nightwheel download --extract --out got sdk; ls got/sdk-1.0.dev20260602-*/nightly.json",
     );
 }

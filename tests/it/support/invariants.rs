@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use nightwheel_core::{Digest, Timestamp};
+use nightwheel_core::{Digest, Key, Timestamp};
 
 use super::memory_store::{Object, Objects};
 
@@ -33,7 +33,9 @@ pub(crate) fn objects_in(root: &Path) -> Objects {
 /// `context` says in a failure what had happened to the store.
 pub(crate) fn assert_links_resolve(objects: &Objects, context: &str) {
     for (page, object) in objects {
-        if page.is_immutable() || page.as_str() == "ledger.json" {
+        // A copy of a replaced page keeps the links of its old address.
+        let is_copy = page.as_str().starts_with(Key::REPLACED);
+        if page.is_immutable() || page.as_str() == "ledger.json" || is_copy {
             continue;
         }
         let base = url::Url::parse(&format!("http://store/{page}")).unwrap();

@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::import::contents::{Contents, Target};
 use crate::import::files;
 use crate::import::request::{ImportReport, ImportRequest};
-use crate::index::{IndexClient, parse_page};
+use crate::index::{IndexClient, Link, parse_page};
 
 /// `folder` is for the files that have to be downloaded to be audited.
 pub(in crate::import) fn import(
@@ -65,7 +65,7 @@ pub(in crate::import) fn import(
         Vec::new()
     };
     let choice = choice::choose(context, &contents, &listing, unlisted, folder, report)?;
-    let claimed = old_pages::claimed(&index, &contents, &site.aliases, &own);
+    let mut claimed = old_pages::claimed(&index, &contents, &site.aliases, &own);
     if choice.offers.is_empty()
         && claimed.is_empty()
         && report.failed.is_empty()
@@ -95,10 +95,27 @@ pub(in crate::import) fn import(
     channel.take_over(&[], &BTreeSet::new())?;
     let snapshot = channel.snapshot()?;
     let whole = pages_to_take_over(context, &snapshot, &index, &choice, report)?;
+    claimed.extend(adopted_pages(&listing, &choice, report));
     let now_own = BTreeSet::from_iter(snapshot.pages_with_aliases()?.iter().map(Page::key));
     channel.take_over(&whole, &(&claimed - &now_own))?;
     report.taken_over = whole.iter().map(Page::key).collect();
     Ok(())
+}
+
+/// Returns the current pages whose files have all been adopted.
+///
+/// The channel may have nothing for such a page yet, as for a variant that has only pure wheels so far. It may replace the page when it has.
+fn adopted_pages(listing: &[&OldPage], choice: &Choice, report: &ImportReport) -> Vec<Key> {
+    let failed: HashSet<&String> = report.failed.iter().map(|it| &it.name).collect();
+    let is_adopted = |(target, link): &(Target, Link)| {
+        !choice.passed_over.contains(target) && !failed.contains(&link.name)
+    };
+    listing
+        .iter()
+        .filter(|page| !page.values.is_empty() && page.is_current())
+        .filter(|page| page.links.iter().all(is_adopted))
+        .map(|page| page.key.clone())
+        .collect()
 }
 
 fn has_replaced_pages(contents: &Contents) -> bool {

@@ -77,11 +77,19 @@ pub(super) fn read(
             );
         }
         let mut values = Vec::new();
+        let mut is_index_root = false;
         for alias in aliases {
-            values.extend(alias.roles_of(page).into_iter().map(|(_, it)| PathValues {
-                variant: it.variant.or(alias.variant.clone()),
-                ..it
-            }));
+            for (role, of_path) in alias.roles_of(page) {
+                // `nightly/torch/` fits the root of `nightly/{variant}` too, but a root lists no files, so it says nothing of them.
+                if role == AliasRole::Projects {
+                    is_index_root = true;
+                } else {
+                    values.push(PathValues {
+                        variant: of_path.variant.or(alias.variant.clone()),
+                        ..of_path
+                    });
+                }
+            }
         }
         if let Ok(Page::Index { variant, .. }) = page.as_str().parse() {
             values.push(PathValues {
@@ -90,7 +98,7 @@ pub(super) fn read(
             });
         }
         Ok(OldPage {
-            is_at_our_address: !values.is_empty() || *page == Page::Front.key(),
+            is_at_our_address: is_index_root || !values.is_empty() || *page == Page::Front.key(),
             key: page.clone(),
             links,
             values,
