@@ -133,6 +133,23 @@ pub enum Error {
         "give each variant a channel of its own, whose `store.url` is that variant's folder"
     ))]
     TwoFilesOfOneName,
+    #[error("an `[[alias]]` gives `{file}` the variant `{variant}`, but its version names another")]
+    #[diagnostic(help("correct that alias's `variant`, or put `{{variant}}` in its `path`"))]
+    AliasOfOtherVariant { file: String, variant: Variant },
+    #[error(
+        "`{page}` would also list `{gained}`, so its users could get another variant than they do now"
+    )]
+    #[diagnostic(help(
+        "give the `[[alias]]` at that address a `variant`, or put `{{variant}}` in its `path`"
+    ))]
+    AliasMixesVariants { page: Key, gained: String },
+    #[error(
+        "an `[[alias]]` would put JSON in place of `{0}`, and a web server would still send that file as HTML"
+    )]
+    #[diagnostic(help(
+        "give that alias `form = \"simple\"`, and the index in JSON another `path`"
+    ))]
+    JsonInPlaceOfHtml(Key),
     #[error(
         "the page stays as it is, because the new one would lack {count} of its files, such as `{example}`"
     )]

@@ -278,3 +278,57 @@ fn a_variant_that_has_only_pure_wheels_is_taken_over_by_its_first_night() {
     assert!(project.read(&format!("public/{page}")).contains(PURE));
     project.nw(0, "verify");
 }
+
+#[test]
+fn aliases_that_would_change_what_users_get_are_refused_before_any_write() {
+    let project = Project::with_config("");
+    for variant in ["cu126", "cu130"] {
+        let name = format!("p-1.dev20260601+{variant}-py3-none-any.whl");
+        project.wheel(&name, "", "");
+        project.write(&format!("public/{variant}/p/index.html"), link(&name, ""));
+        project.sh(&format!("mv {name} public/{variant}/p"));
+    }
+    let before = project.fingerprint("public");
+    for (aliases, cause) in [
+        (
+            "{ path = 'cu126' }, { path = 'cu130' }",
+            "could get another variant",
+        ),
+        (
+            "{ path = 'cu126', variant = 'cu128' }",
+            "its version names another",
+        ),
+        ("{ path = '{variant}', form = 'json' }", "JSON in place of"),
+    ] {
+        project.write(
+            "publish.toml",
+            format!("store.url = 'public'\nalias = [{aliases}]"),
+        );
+        project.nw(2, "import --in-place").warns(cause);
+        assert_eq!(project.fingerprint("public"), before, "{aliases}");
+    }
+}
+
+#[test]
+fn the_old_latest_archive_is_kept_and_a_dropped_alias_is_named() {
+    let project = with_old_index();
+    project.replace(
+        "publish.toml",
+        "alias = [",
+        "alias = [{ path = 'sdk.tgz', form = 'latest' }, ",
+    );
+    project.write("public/sdk.tgz", "The last old archive");
+    project.nw(0, "import --in-place");
+    project.upload_nights("2026-06-03");
+    assert_eq!(
+        project.read("public/records/replaced/sdk.tgz"),
+        "The last old archive"
+    );
+    project.sh("nightwheel prune; nightwheel verify; test -f public/records/replaced/sdk.tgz");
+
+    project.replace("publish.toml", "links.html", "other.html");
+    project.wheel("q-1-py3-none-any.whl", "", "");
+    project
+        .nw(0, "upload --dry-run q-1-*")
+        .warns("`links.html` is no longer set");
+}

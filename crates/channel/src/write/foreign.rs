@@ -58,7 +58,7 @@ impl Channel {
         Ok(None)
     }
 
-    /// Has `pages` written from now on, in place of the objects that are there. A copy of each old page is kept.
+    /// Has `pages` written from now on, in place of the objects that are there. A copy of each old object is kept.
     ///
     /// Aliases may also overwrite the `claimed` objects, once they have something to put there.
     pub fn take_over(&self, pages: &[Page], claimed: &BTreeSet<Key>) -> Result<(), Error> {
@@ -68,10 +68,9 @@ impl Channel {
             .cloned()
             .chain(claimed_pages)
             .flat_map(|it| self.keys_of(&it));
-        // An archive at such an address has been overwritten every night.
-        let old = Vec::from_iter(old.filter(|key| key.archive_format().is_none()));
+        let old = Vec::from_iter(old);
         let copy = |key: &Key| {
-            let name = if key.is_html() {
+            let name = if key.is_html() || key.archive_format().is_some() {
                 key.clone()
             } else {
                 Key(format!("{key}.html"))

@@ -27,6 +27,7 @@ pub fn change_settings(
         });
     }
     channel.check_aliases(&ledger, &[])?;
+    context.warn_of_dropped_aliases(&ledger.site, &wanted);
     channel.set_site(edit)?;
     if drop_dependencies {
         channel.forget_dependencies()?;
@@ -54,6 +55,17 @@ fn index_loss(ledger: &Ledger, wanted: &Site) -> Option<IndexLoss> {
 }
 
 impl Context {
+    fn warn_of_dropped_aliases(&self, stored: &Site, wanted: &Site) {
+        for alias in &stored.aliases {
+            if wanted.aliases.iter().all(|it| it.path != alias.path) {
+                self.events.warn(format!(
+                    "the `[[alias]]` at `{}` is no longer set, so its pages go; set it again to get them back",
+                    alias.path
+                ));
+            }
+        }
+    }
+
     /// Refuses a variant whose name the store needs, an alias whose place is taken, and a config that would empty the index, unless its new default is among the variants
     /// that this run publishes. The channel then keeps its old default until the new one has wheels.
     pub fn check_settings<'a>(
@@ -64,7 +76,9 @@ impl Context {
         let published = Vec::from_iter(published);
         ledger.check_variants(published.iter().copied())?;
         self.channel.check_aliases(ledger, &published)?;
-        let Some(loss) = index_loss(ledger, &self.channel.wanted_site(&ledger.site)) else {
+        let site = self.channel.wanted_site(&ledger.site);
+        self.warn_of_dropped_aliases(&ledger.site, &site);
+        let Some(loss) = index_loss(ledger, &site) else {
             return Ok(());
         };
         if let Some(wanted) = &loss.wanted

@@ -9,6 +9,7 @@ use nightwheel_package::archive::base_name;
 use url::Url;
 
 use super::choice::{self, Choice};
+use super::mistakes;
 use super::old_pages::{self, OldPage};
 use crate::context::Context;
 use crate::error::Error;
@@ -57,6 +58,10 @@ pub(in crate::import) fn import(
     warn_of_pages_that_stay(context, index.iter().chain(&others));
 
     let listing = Vec::from_iter(index.iter().filter(|page| !page.is_of_dependency()));
+    mistakes::check_narrow_pages(&listing)?;
+    if store.folder().is_some() {
+        mistakes::check_forms_in_folder(&listing, &site.aliases)?;
+    }
     let has_no_index =
         !has_replaced_pages(&contents) && index.iter().chain(&others).all(|it| it.links.is_empty());
     let unlisted = if has_no_index {
@@ -65,6 +70,7 @@ pub(in crate::import) fn import(
         Vec::new()
     };
     let choice = choice::choose(context, &contents, &listing, unlisted, folder, report)?;
+    mistakes::check_variants(&choice)?;
     let mut claimed = old_pages::claimed(&index, &contents, &site.aliases, &own);
     if choice.offers.is_empty()
         && claimed.is_empty()
@@ -142,6 +148,7 @@ fn warn_of_pages_that_stay<'p>(context: &Context, pages: impl Iterator<Item = &'
     if let Some(first) = staying.next() {
         let others = match staying.count() {
             0 => String::new(),
+            1 => " and one more page".to_owned(),
             count => format!(" and {count} more pages"),
         };
         context.events.warn(format!(

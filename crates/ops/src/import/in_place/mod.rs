@@ -5,6 +5,7 @@
 
 mod choice;
 mod flow;
+mod mistakes;
 mod old_pages;
 
 pub(super) use flow::import;
