@@ -34,8 +34,7 @@ fn three_nights(project: &Project) -> MemoryStore {
         )
         .unwrap();
     }
-    let aliases =
-        serde_json::json!([{ "path": "by-date/{date}" }, { "path": "p.zip", "form": "latest" }]);
+    let aliases = serde_json::json!([{ "path": "by-date/{date}" }, { "path": "p.zip", "form": "latest", "project": "p" }]);
     let with_aliases = |site| Site {
         aliases: serde_json::from_value(aliases.clone()).unwrap(),
         ..site

@@ -353,7 +353,7 @@ struct Pass<'a> {
     snapshot: &'a Snapshot<'a>,
     etags: ETags,
     progress: Mutex<&'a mut Progress>,
-    /// The pages that should no longer exist, lowest level first.
+    /// The pages that should no longer exist.
     obsolete: Mutex<Vec<&'a PendingPage>>,
 }
 
@@ -399,7 +399,10 @@ impl<'a> Pass<'a> {
     fn delete_obsolete(&mut self) -> Result<(), Error> {
         let channel = self.snapshot.channel;
         let progress = self.progress.get_mut();
-        for pending in self.obsolete.get_mut().iter().rev() {
+        let obsolete = self.obsolete.get_mut();
+        // One batch may hold several levels, and its pages finish in any order.
+        obsolete.sort_by_key(|pending| pending.page.level());
+        for pending in obsolete.iter().rev() {
             for key in channel.keys_of(&pending.page).iter().rev() {
                 // A gateway can give a false 404, and trusting one would leave a withdrawn page in
                 // place for good. So a page counts as absent only after a second request.
