@@ -5,7 +5,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, FileName, Key, OsVersion, Platform, ProjectName, Revision, Variant, Version};
+use crate::{
+    Digest, FileName, Key, OsVersion, Platform, ProjectName, Revision, Variant, Version,
+    public_version,
+};
 
 /// A packaged file on this machine, ready to be published.
 #[derive(Debug, Clone)]
@@ -105,7 +108,7 @@ impl Pin {
     pub fn matches(&self, name: &FileName) -> bool {
         let version = name.version();
         let same = *version == self.version
-            || (!self.version.is_local() && version.clone().without_local() == self.version);
+            || (!self.version.is_local() && public_version(version) == self.version);
         same && name.file_kind().in_index() && name.project() == self.project
     }
 }

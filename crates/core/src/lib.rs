@@ -42,7 +42,7 @@ pub use names::revision::Revision;
 pub use names::tag::{OsVersion, PlatformTag};
 pub use names::version::{
     Bump, Version, VersionLine, base_version, bumped, date_in, is_release, next_fix, parse_version,
-    variant_of, with_fix, with_fix_below_variants, with_variant, without_fix,
+    public_version, variant_of, with_fix, with_fix_below_variants, with_variant, without_fix,
 };
 pub use names::version_format::{UnknownField, VersionFormat, VersionScheme};
 pub use names::wheel_name::{BuildTag, WheelName};

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use nightwheel_core::{
     AbiTag, BuildTag, Digest, FileName, JobId, Night, OsVersion, PlatformTag, PythonTag, Timestamp,
-    Variant, Version, VersionLine, without_fix,
+    Variant, Version, VersionLine, public_version, without_fix,
 };
 
 use crate::format::{Attempt, FileRecord, Listed, Manifest};
@@ -143,7 +143,7 @@ impl Listed {
     /// Returns a sort key by which newer files are greater: the highest version, then the best tag, then the highest build number.
     pub fn rank(&self) -> Rank<'_> {
         Rank {
-            public_version: self.name.version().clone().without_local(),
+            public_version: public_version(self.name.version()),
             night: self.date,
             version: self.name.version(),
             tags: Tags(&self.name),

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use nightwheel_core::{Artifact, FileName, Night, ProjectName, Variant, Version, VersionLine};
+use nightwheel_core::{
+    Artifact, FileName, Night, ProjectName, Variant, Version, VersionLine, public_version,
+};
 
 use crate::Error;
 use crate::format::{Ledger, Listed, Manifest, NightState};
@@ -55,17 +57,13 @@ pub(crate) struct Rivals {
     last_night: Option<(Night, Reverse<Version>)>,
 }
 
-fn public(version: &Version) -> Version {
-    version.clone().without_local()
-}
-
 impl Rivals {
     /// Takes account of one of the project's files. `night` is the one being published.
     pub(crate) fn add(&mut self, file: &Listed, night: Night) {
         if !file.is_offered() || file.date > night {
             return;
         }
-        let version = public(file.name.version());
+        let version = public_version(file.name.version());
         if file.is_release() && !version.any_prerelease() {
             let line = self.releases.entry(VersionLine::of(&version));
             let highest = line.or_insert_with(|| version.clone());
@@ -82,7 +80,7 @@ impl Rivals {
     }
 
     pub(crate) fn outrank(&self, file: &FileName) -> Option<OutrankedBy> {
-        let (project, version) = (file.project(), public(file.version()));
+        let (project, version) = (file.project(), public_version(file.version()));
         // A nightly of an old branch is expected to sort below a later line, if that has nightlies of its own.
         let is_rival = |release: &&Version| {
             **release > version
@@ -115,7 +113,7 @@ pub(crate) fn wins_by_hash(known: &Listed, new: &Artifact) -> bool {
         && (known.platform, &known.variant) == (new.platform, &new.variant)
         && known.name.flavor() == new.name.flavor()
         && known.name.project() == new.name.project()
-        && public(theirs) == public(ours)
+        && public_version(theirs) == public_version(ours)
         && theirs > ours
 }
 

@@ -1,6 +1,8 @@
 //! Which files a new file replaces, and which replaced files the indexes show as yanked.
 
-use nightwheel_core::{FileName, JobId, Outcome, PlatformTag, Variant, Version, without_fix};
+use nightwheel_core::{
+    FileName, JobId, Outcome, PlatformTag, Variant, Version, public_version, without_fix,
+};
 
 use crate::format::{FileRecord, Listed, Manifest};
 
@@ -58,8 +60,8 @@ impl NewBuild<'_> {
                 && !self.files.iter().any(|it| it.name.same_but_build(theirs));
             return self.is_forced && is_its_own && ours.is_wheel() && is_rival;
         }
-        let public = |name: &FileName| name.version().clone().without_local();
-        let is_rebuild = self.job.is_some() || public(ours) == public(theirs);
+        let is_rebuild = self.job.is_some()
+            || public_version(ours.version()) == public_version(theirs.version());
         // An upload that follows a yank is meant to take the place of what was yanked.
         let fills_a_hole =
             self.job.is_none() && old.listed.yanked.is_some() && !old.listed.is_release();
@@ -90,11 +92,10 @@ impl Manifest {
         file: &FileName,
         variant: Option<&Variant>,
     ) -> Option<&Version> {
-        let public = |name: &FileName| name.version().clone().without_local();
         let alike = self.listed().filter(|it| {
             it.variant.as_ref() == variant
                 && it.name.project() == file.project()
-                && public(&it.name) == public(file)
+                && public_version(it.name.version()) == public_version(file.version())
         });
         alike.map(|it| it.name.version()).max()
     }

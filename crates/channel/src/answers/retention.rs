@@ -12,6 +12,7 @@ use std::num::NonZeroU32;
 use chrono::Datelike;
 use nightwheel_core::{
     BuildTag, FileName, JobId, Night, Pin, PlatformTag, ProjectName, Variant, Version, VersionLine,
+    public_version,
 };
 use serde::Serialize;
 
@@ -293,14 +294,14 @@ impl PinTarget {
     fn of(file: &FileFacts) -> Self {
         Self {
             project: file.name.project(),
-            version: file.name.version().clone().without_local(),
+            version: public_version(file.name.version()),
         }
     }
 
     fn required_by(pin: &Pin) -> Self {
         Self {
             project: pin.project.clone(),
-            version: pin.version.clone().without_local(),
+            version: public_version(&pin.version),
         }
     }
 }

@@ -57,13 +57,18 @@ pub fn with_variant(version: Version, variant: Option<&Variant>) -> Version {
     }
 }
 
+/// Returns what PEP 440 calls the public version: all but the local part.
+pub fn public_version(version: &Version) -> Version {
+    version.clone().without_local()
+}
+
 /// Returns `base` without its local part, and with the chosen part of its release increased by one.
 ///
 /// A pre-release already leads up to the next release, which nightlies must stay below. So `1.1.0rc1` becomes `1.1.0rc2`,
 /// and `1.1.0.dev0` stays, unless the bump asks for more, as a minor one does of `1.1.1rc1`.
 pub fn bumped(base: &Version, bump: Bump) -> Version {
     let index = match bump {
-        Bump::None => return base.clone().without_local(),
+        Bump::None => return public_version(base),
         Bump::Major => 0,
         Bump::Minor => 1,
         Bump::Patch => 2,
@@ -75,7 +80,7 @@ pub fn bumped(base: &Version, bump: Bump) -> Version {
             number: pre.number.saturating_add((!base.is_dev()).into()),
             ..pre
         };
-        return base.clone().without_local().with_pre(base.pre().map(next));
+        return public_version(base).with_pre(base.pre().map(next));
     }
     release.resize(release.len().max(index + 1), 0);
     release[index] = release[index].saturating_add(1);

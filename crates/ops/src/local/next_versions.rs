@@ -5,6 +5,7 @@ use nightwheel_channel::Snapshot;
 use nightwheel_channel::format::{Intake, Listed};
 use nightwheel_core::{
     Bump, Explanation, Night, ProjectName, Version, VersionFormat, VersionScheme, base_version,
+    public_version,
 };
 use serde::Serialize;
 
@@ -89,10 +90,10 @@ pub(super) fn next_versions(
         Ok(night)
     };
     let pinned = needs_source.then(pin).and_then(Result::ok);
-    let compare = |(file, job): &(Listed, Option<&Job>)| {
-        compare(file, *job, pinned.as_ref(), context.today())
-    };
-    Ok(imported.iter().map(compare).collect())
+    let versions = imported
+        .iter()
+        .map(|(file, job)| compare(file, *job, pinned.as_ref(), context.today()));
+    Ok(versions.collect())
 }
 
 /// A wheel that a back end builds is taken to be named after its recipe.
@@ -152,53 +153,79 @@ fn compare(
             .and_then(|it| it.version_of(job))
             .or(job.settings.fixed_version())
     });
-    let base = base.cloned().unwrap_or_else(|| base_version(imported));
-    let distance = imported
-        .dev()
-        .or(imported.post())
-        .or(imported.pre().map(|pre| pre.number));
-    let guess =
-        |format: &VersionFormat| format.with_distance(distance.unwrap_or(0).saturating_add(1));
-    let next = |scheme: &VersionScheme, bump| {
-        scheme.version(&base, bump, today.max(file.date.next()), None)
+    let forecast = Forecast {
+        imported,
+        base: base.cloned().unwrap_or_else(|| base_version(imported)),
+        night: today.max(file.date.next()),
     };
-    let sorts_above = |scheme: &VersionScheme, bump| {
-        let (next, public) = (next(scheme, bump), |it: &Version| {
-            it.clone().without_local()
-        });
-        // Without a date, the same version is that of the same commit.
-        next > *imported || (public(&next) == public(imported) && !scheme.format().has_date())
-    };
-
     let format = job
         .map(|it| it.settings.version_format.clone())
         .unwrap_or_default();
     let bump = job.map(|it| it.settings.bump).unwrap_or_default();
-    let scheme = job
-        .zip(source)
-        .map_or_else(|| guess(&format), |(job, source)| source.scheme_of(job));
-    let own = VersionFormat::of(imported).filter(|own| *own != format);
-    let with_own = own.as_ref().map(guess);
-    let options = [bump, Bump::Patch].into_iter().flat_map(|bump| {
-        [
-            (with_own.as_ref(), true, bump),
-            (Some(&scheme), false, bump),
-        ]
-    });
-    let mut options =
-        options.filter(|(scheme, _, bump)| scheme.is_some_and(|it| sorts_above(it, *bump)));
-    let (has_own_format, needs_bump) = options
-        .next()
-        .map_or((false, false), |(_, is_own, needed)| {
-            (is_own, needed != bump)
-        });
+    let scheme = match job.zip(source) {
+        Some((job, source)) => source.scheme_of(job),
+        None => forecast.one_commit_later(&format),
+    };
+    let (new_format, new_bump) = forecast
+        .best_settings(&scheme, bump, &format)
+        .unwrap_or((None, bump));
     NextVersion {
         project: file.name.project(),
         imported: imported.clone(),
-        next: next(&scheme, bump).without_local(),
-        sorts_above: sorts_above(&scheme, bump),
-        format: own.filter(|_| has_own_format),
-        needs_bump,
+        next: forecast.next(&scheme, bump).without_local(),
+        sorts_above: forecast.sorts_above(&scheme, bump),
+        format: new_format,
+        needs_bump: new_bump != bump,
         has_recipe: job.is_some(),
+    }
+}
+
+/// What is known of the nightly that will follow an imported file.
+struct Forecast<'a> {
+    imported: &'a Version,
+    base: Version,
+    night: Night,
+}
+
+impl Forecast<'_> {
+    fn next(&self, scheme: &VersionScheme, bump: Bump) -> Version {
+        scheme.version(&self.base, bump, self.night, None)
+    }
+
+    fn one_commit_later(&self, format: &VersionFormat) -> VersionScheme {
+        let imported = self.imported;
+        let pre = imported.pre().map(|pre| pre.number);
+        let distance = imported.dev().or(imported.post()).or(pre).unwrap_or(0);
+        format.with_distance(distance.saturating_add(1))
+    }
+
+    fn sorts_above(&self, scheme: &VersionScheme, bump: Bump) -> bool {
+        let next = self.next(scheme, bump);
+        // Without a date, the same version is that of the same commit.
+        let is_same_commit =
+            !scheme.format().has_date() && public_version(&next) == public_version(self.imported);
+        next > *self.imported || is_same_commit
+    }
+
+    /// Returns the first settings that sort above: the format, if that must differ from `format`, and the bump.
+    /// It prefers the imported file's own format, and bumps only if neither format will do without.
+    fn best_settings(
+        &self,
+        scheme: &VersionScheme,
+        bump: Bump,
+        format: &VersionFormat,
+    ) -> Option<(Option<VersionFormat>, Bump)> {
+        let own = VersionFormat::of(self.imported).filter(|own| own != format);
+        for bump in [bump, Bump::Patch] {
+            if let Some(own) = &own
+                && self.sorts_above(&self.one_commit_later(own), bump)
+            {
+                return Some((Some(own.clone()), bump));
+            }
+            if self.sorts_above(scheme, bump) {
+                return Some((None, bump));
+            }
+        }
+        None
     }
 }

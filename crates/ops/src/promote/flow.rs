@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use nightwheel_channel::answers::files_of_night;
 use nightwheel_channel::format::{FileRecord, Manifest};
 use nightwheel_channel::{self as channel, Batch, Snapshot};
-use nightwheel_core::{FileName, Night, ProjectName, Variant, Version, with_variant};
+use nightwheel_core::{
+    FileName, Night, ProjectName, Variant, Version, public_version, with_variant,
+};
 use nightwheel_package::stamp::{ReleaseVersions, Sibling, Siblings};
 
 use super::destination::{check_channel, check_folder, copy_to_folder, open_other_channel};
@@ -216,7 +218,7 @@ fn release_versions(
 ) -> ReleaseVersions {
     let projects = released
         .iter()
-        .map(|(file, version)| (file.listed.name.project(), version.clone().without_local()));
+        .map(|(file, version)| (file.listed.name.project(), public_version(version)));
     ReleaseVersions {
         projects: projects.collect(),
         files: request.version_files.clone(),

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use nightwheel_core::{
     Artifact, BuildTag, DebugFile, Digest, FileKind, FileName, NameParts, Needs, Night, ParseError,
-    Platform, ProjectName, Requirement, Variant, Version, date_in, is_worth_summarising, with_fix,
+    Platform, ProjectName, Requirement, Variant, Version, date_in, is_worth_summarising,
+    public_version, with_fix,
 };
 
 use super::build_info::{self, Nightly};
@@ -94,9 +95,8 @@ impl Package {
         };
         let name = name.with_version(with_fix(name.version(), stamp.fix));
         check_name(&name)?;
-        let public = |version: &Version| version.clone().without_local();
         let was_told = date_in(&verdict.own_version) == Some(stamp.night)
-            || public(&verdict.own_version) == public(name.version());
+            || public_version(&verdict.own_version) == public_version(name.version());
         let original = match (&earlier, &stamp.base) {
             (Some(file), _) => file.original.clone(),
             // The back end may have been told the stamped version already.

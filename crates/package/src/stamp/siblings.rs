@@ -3,10 +3,9 @@
 //! Stamping changes the version of `core`. A requirement that held for the version as it was built,
 //! and does not hold for the stamped one, becomes an exact requirement on the stamped one.
 
-use nightwheel_core::without_fix;
 use nightwheel_core::{
     Bump, Night, Pin, Platform, ProjectName, Requirement, Variant, Version, VersionFormat,
-    base_version, date_in, variant_of,
+    base_version, date_in, public_version, variant_of, without_fix,
 };
 
 use crate::archive::Headers;
@@ -133,8 +132,8 @@ impl Siblings {
         let exact = requirement.exact();
         // Its own variant may still come, if others have.
         let differs_in_variant = |sibling: &Sibling| {
-            let public = |version: &Version| version.clone().without_local();
-            sibling.variant().is_some() && exact.map(public) == Some(public(&sibling.stamped))
+            sibling.variant().is_some()
+                && exact.map(public_version) == Some(public_version(&sibling.stamped))
         };
         let of_project = || {
             self.known
@@ -187,10 +186,7 @@ fn version_to_pin(
             return Some(newest.clone());
         }
     }
-    meant
-        .iter()
-        .map(|it| it.stamped.clone().without_local())
-        .max()
+    meant.iter().map(|it| public_version(&it.stamped)).max()
 }
 
 /// Returns the requirements that a release starts from: as they were `built` for the `siblings` that are released too, and else as `published`.

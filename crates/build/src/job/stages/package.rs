@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use nightwheel_channel::OutrankedBy;
-use nightwheel_core::{Cancel, Many, Night, Version, VersionLine, base_version, bumped};
+use nightwheel_core::{
+    Cancel, Many, Night, Version, VersionLine, base_version, bumped, public_version,
+};
 use nightwheel_package::PathPattern;
 use nightwheel_package::archive::{Container, Kind, Member, base_name, name_in};
 use nightwheel_package::audit::Expected;
@@ -125,7 +127,7 @@ pub(crate) fn outranked(packages: &[Package], source: &PinnedSource) -> Vec<Outr
     let mut warnings = Vec::new();
     for package in packages {
         let project = package.name.project();
-        let version = package.name.version().clone().without_local();
+        let version = public_version(package.name.version());
         // A repository may have the tags of other projects too.
         let is_above =
             |it: &&Version| **it > version && VersionLine::of(it) == VersionLine::of(&version);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nightwheel_channel::format::{Alias, AliasForm};
-use nightwheel_core::FileName;
+use nightwheel_core::{FileName, public_version};
 
 use super::choice::Choice;
 use super::old_pages::OldPage;
@@ -63,8 +63,10 @@ pub(super) fn check_narrow_pages(pages: &[&OldPage]) -> Result<(), Error> {
 
 fn without_label(name: &str) -> Option<String> {
     let file: FileName = name.parse().ok()?;
-    let public = file.version().clone().without_local();
-    Some(file.with_version(public).to_string())
+    Some(
+        file.with_version(public_version(file.version()))
+            .to_string(),
+    )
 }
 
 /// Refuses an index in JSON at an old page in a folder, whose web server would go on sending it as HTML.

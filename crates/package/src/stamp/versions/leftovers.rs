@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 
 use aho_corasick::AhoCorasick;
-use nightwheel_core::{Version, date_in};
+use nightwheel_core::{Version, date_in, public_version};
 
 use super::dated_text::is_distinct;
 use super::forms::{Form, pattern};
@@ -53,7 +53,7 @@ pub(crate) fn wrong_versions(rewriter: &Rewriter) -> Result<Vec<WrongVersion>, E
         let statement = source.stated.statement?;
         let is_right = statement.version().is_some_and(|it| {
             it == *stamped
-                || it == stamped.clone().without_local()
+                || it == public_version(stamped)
                 || (!statement.has_suffixes() && it == numbers_of(stamped))
         });
         (!is_right).then_some(WrongVersion {
@@ -137,8 +137,8 @@ fn date_texts(rewriter: &Rewriter) -> Vec<String> {
     let mut texts = Vec::new();
     if date_in(own).is_none() {
         // A count of commits alone, such as `dev5`, is in any large binary by chance.
-        let public = own.clone().without_local();
-        if is_distinct(own) && public != stamped.clone().without_local() {
+        let public = public_version(own);
+        if is_distinct(own) && public != public_version(stamped) {
             texts.extend([Spelling::Public, Spelling::Semver].map(|it| it.of(&public)));
         }
     } else if let Some(old) = own.dev().filter(|old| Some(*old) != stamped.dev()) {

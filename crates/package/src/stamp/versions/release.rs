@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use nightwheel_core::{FileKind, ProjectName, Version};
+use nightwheel_core::{FileKind, ProjectName, Version, public_version};
 
 use super::dated_text;
 use super::file::VersionFile;
@@ -166,7 +166,7 @@ impl Release {
     fn is_said_by(&self, source: &Source, statement: &Statement) -> bool {
         let expected = match Form::of(&source.path) {
             Some(Form::CMakeVersion(_)) => numbers_of(&self.version),
-            _ => self.version.clone().without_local(),
+            _ => public_version(&self.version),
         };
         statement.version().map(Version::without_local) == Some(expected)
     }
@@ -250,7 +250,7 @@ impl Release {
         } else {
             "takes its `__version__` from something that cannot be rewritten".to_owned()
         };
-        if !is_out_of_reach || *subject.original != self.version.clone().without_local() {
+        if !is_out_of_reach || *subject.original != public_version(&self.version) {
             self.doubt(first, problem, is_out_of_reach);
         }
         Ok(())
@@ -268,7 +268,7 @@ impl Release {
                 .release()
                 .iter()
                 .take(numbers.max().unwrap_or(1));
-            statement.has_suffixes() || Version::new(kept) == self.version.clone().without_local()
+            statement.has_suffixes() || Version::new(kept) == public_version(&self.version)
         };
         source.owner == Owner::Package
             && matches!(Form::of(&source.path), Some(Form::Python | Form::Plain))

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use nightwheel_core::Version;
+use nightwheel_core::{Version, public_version};
 
 /// CMake takes no version with more numbers.
 const MAX_NUMBERS: usize = 4;
@@ -39,7 +39,7 @@ impl Spelling {
     pub(super) fn of(self, version: &Version) -> String {
         match self {
             Self::Full => version.to_string(),
-            Self::Public => version.clone().without_local().to_string(),
+            Self::Public => public_version(version).to_string(),
             Self::Semver => as_semver(version),
             Self::Numeric => numbers_of(version).to_string(),
             Self::Number(index) => number(version, index).to_string(),
