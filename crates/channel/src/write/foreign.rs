@@ -69,19 +69,7 @@ impl Channel {
             .chain(claimed_pages)
             .flat_map(|it| self.keys_of(&it));
         let old = Vec::from_iter(old);
-        let copy = |key: &Key| {
-            let name = if key.is_html() || key.archive_format().is_some() {
-                key.clone()
-            } else {
-                Key(format!("{key}.html"))
-            };
-            if let Some(bytes) = self.store.get_spool(key)? {
-                self.store
-                    .put_spool(&name.replaced(), &bytes, &Condition::Absent)?;
-            }
-            Ok::<_, Error>(())
-        };
-        in_parallel(&old, MAX_REQUESTS, copy)?;
+        in_parallel(&old, MAX_REQUESTS, |key| self.keep_copy(key))?;
         self.commit(|transaction| {
             for page in pages {
                 if transaction.ledger.foreign.left_alone.remove(page) {
@@ -95,6 +83,22 @@ impl Channel {
                 .extend(claimed.iter().cloned());
             Ok(())
         })
+    }
+
+    /// Copies an old object to `records/replaced/`, unless an earlier run has. It may be a large archive.
+    fn keep_copy(&self, key: &Key) -> Result<(), Error> {
+        // A bare page's key is also the name of the folder that its other copy is in.
+        let copy = if key.is_html() || key.archive_format().is_some() {
+            key.replaced()
+        } else {
+            Key(format!("{key}.html")).replaced()
+        };
+        if self.store.head(&copy)?.is_none()
+            && let Some(bytes) = self.store.get_spool(key)?
+        {
+            self.store.put_spool(&copy, &bytes, &Condition::Absent)?;
+        }
+        Ok(())
     }
 }
 

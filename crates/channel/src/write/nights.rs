@@ -279,6 +279,11 @@ impl Channel {
         site
     }
 
+    /// Commits this run's settings, as every commit does, and nothing else.
+    pub fn commit_settings(&self) -> Result<(), Error> {
+        self.commit(|_| Ok(()))
+    }
+
     /// Commits a change to the settings, even if a new default variant empties part of `simple/`.
     pub fn set_site(&self, change: impl Fn(Site) -> Site) -> Result<(), Error> {
         self.commit(|transaction| {

@@ -148,13 +148,8 @@ impl Page {
             Self::Front => 4,
             // These link only to files, and to pages in deeper folders.
             Self::Alias(key) => {
-                u8::MAX
-                    - key
-                        .as_str()
-                        .bytes()
-                        .filter(|it| *it == b'/')
-                        .take(250)
-                        .fold(0, |depth, _| depth + 1)
+                let depth = key.as_str().matches('/').count().min(250);
+                u8::MAX - u8::try_from(depth).unwrap_or_default()
             }
             _ => 0,
         }

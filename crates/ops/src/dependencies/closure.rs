@@ -21,9 +21,8 @@ use pep508_rs::ExtraName;
 
 use super::ownership::Ownership;
 use crate::error::Error;
-use crate::index::{self, IndexClient, Link, Listing};
+use crate::index::{self, IndexClient, Link, Listing, MAX_REQUESTS};
 
-const MAX_REQUESTS: usize = 8;
 const MAX_PROJECTS: usize = 2000;
 /// The minor versions of Python 3 that are provided for.
 const PYTHONS: RangeInclusive<u64> = 8..=20;

@@ -15,9 +15,7 @@ use url::Url;
 use super::offer::{Offer, StoredFile};
 use super::request::ImportReport;
 use crate::error::Error;
-use crate::index::{IndexClient, Link, is_package, parse_page};
-
-pub(super) const MAX_REQUESTS: usize = 8;
+use crate::index::{IndexClient, Link, MAX_REQUESTS, is_package, parse_page};
 
 /// A listing of a store that is no channel, or not yet.
 pub(super) struct Contents {

@@ -11,9 +11,8 @@ use url::Url;
 
 use super::request::{ImportReport, ImportRequest};
 use crate::error::Error;
-use crate::index::{self, IndexClient, Link, Listing, MAX_PAGES, PageLink};
+use crate::index::{self, IndexClient, Link, Listing, MAX_PAGES, MAX_REQUESTS, PageLink};
 
-const MAX_REQUESTS: usize = 8;
 /// An index has a page for each project, and a site may have an index for each variant.
 const MAX_DEPTH: usize = 3;
 

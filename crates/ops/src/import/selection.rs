@@ -12,8 +12,7 @@ use nightwheel_core::{Digest, FileName, Night};
 use super::request::ImportReport;
 use crate::context::Context;
 use crate::error::Error;
-
-const MAX_REQUESTS: usize = 8;
+use crate::index::MAX_REQUESTS;
 
 /// A file of the source, as far as it is known before it is fetched.
 pub(super) struct SourceFile<T> {

@@ -1,6 +1,9 @@
-//! How much of an index is read, and for how long. docs/import.md states these limits.
+//! How much of an index is read, and for how long. docs/import.md states the limits that refuse an input.
 
 use std::time::Duration;
+
+/// How many requests are sent to a source at a time.
+pub(crate) const MAX_REQUESTS: usize = 8;
 
 /// PyPI's list of all its projects has about 40 MiB.
 pub(super) const MAX_PAGE_BYTES: u64 = 64 << 20;

@@ -14,7 +14,7 @@ mod page;
 
 pub(crate) use client::{FileHead, IndexClient};
 pub(crate) use error::Error;
-pub(crate) use limits::MAX_PAGES;
+pub(crate) use limits::{MAX_PAGES, MAX_REQUESTS};
 pub(crate) use link::{Link, is_package};
 pub(crate) use listing::{Listing, PageLink};
 pub(crate) use page::parse_page;

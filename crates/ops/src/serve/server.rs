@@ -7,7 +7,7 @@ use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderName, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use nightwheel_channel::{Channel, Error};
+use nightwheel_channel::{Channel, Error, Snapshot};
 use nightwheel_core::http::{self, header_text};
 use nightwheel_core::{Digest, Key, Night, Page};
 use nightwheel_store::{FolderStore, Head, Spool};
@@ -92,11 +92,23 @@ impl Server {
             }
             return Ok(self.not_found(key.as_str()));
         };
-        let alias_type = self.alias_type(key)?;
+        let snapshot = self.snapshot_if_alias_is_possible(key)?;
+        let alias_type = match &snapshot {
+            Some(snapshot) => {
+                let alias = Page::Alias(key.clone());
+                snapshot.renderer([&alias])?.alias_type(&alias)
+            }
+            None => None,
+        };
         let mut content_type = alias_type.unwrap_or(key.content_type());
         if let Some(page @ Page::Index { .. }) = page.filter(|_| alias_type.is_none()) {
             match request::index_type(header_text(&request.headers, header::ACCEPT)) {
-                Some(INDEX_JSON) => return self.respond_with_json(request, key, page),
+                // The store has only the HTML form of an index page, so its JSON form is rendered here.
+                Some(INDEX_JSON) => {
+                    let snapshot = snapshot.map_or_else(|| self.channel.snapshot(), Ok)?;
+                    let json = snapshot.index_page_as_json(page)?;
+                    return Ok(self.respond_with_json(request, key, &json));
+                }
                 Some(html) => content_type = html,
                 None => return Ok(StatusCode::NOT_ACCEPTABLE.into_response()),
             }
@@ -118,14 +130,11 @@ impl Server {
         Ok((headers, body).into_response())
     }
 
-    /// Returns the type of the page that an alias has at `key`. Only the ledger says whether there is one.
-    fn alias_type(&self, key: &Key) -> Result<Option<&'static str>, Error> {
-        let page = Page::Alias(key.clone());
-        if !key.may_be_of_alias() || !(key.is_html() || page.is_bare()) {
-            return Ok(None);
-        }
-        let snapshot = self.channel.snapshot()?;
-        Ok(snapshot.renderer([&page])?.alias_type(&page))
+    /// Reads the ledger if an alias could have a page at `key`. Only the ledger says whether one does, and of what type.
+    fn snapshot_if_alias_is_possible(&self, key: &Key) -> Result<Option<Snapshot<'_>>, Error> {
+        let is_page = key.is_html() || Page::Alias(key.clone()).is_bare();
+        let is_possible = is_page && key.may_be_of_alias();
+        is_possible.then(|| self.channel.snapshot()).transpose()
     }
 
     /// Says so if the path belongs to a night that was pruned.
@@ -146,24 +155,13 @@ impl Server {
         (StatusCode::NOT_FOUND, text).into_response()
     }
 
-    /// The store has only the HTML form of an index page, so its JSON form is rendered here.
-    fn respond_with_json(
-        &self,
-        request: &Parts,
-        key: &Key,
-        page: &Page,
-    ) -> Result<Response, Error> {
-        let json = self.render_json(page)?;
+    fn respond_with_json(&self, request: &Parts, key: &Key, json: &Spool) -> Response {
         let etag = etag(INDEX_JSON, &json.digest.to_string());
         let headers = self.headers(key, INDEX_JSON, &etag);
         if request::has_version(&request.headers, &etag) {
-            return Ok((StatusCode::NOT_MODIFIED, headers).into_response());
+            return (StatusCode::NOT_MODIFIED, headers).into_response();
         }
-        Ok((headers, body::spooled(&json)).into_response())
-    }
-
-    fn render_json(&self, page: &Page) -> Result<Spool, Error> {
-        self.channel.snapshot()?.index_page_as_json(page)
+        (headers, body::spooled(json)).into_response()
     }
 
     /// Returns an object's metadata. A symlink that leads out of a folder store counts as absent.

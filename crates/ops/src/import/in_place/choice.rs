@@ -1,6 +1,6 @@
 //! Chooses the files to adopt, and works out from the old pages' addresses what each belongs to.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use nightwheel_core::parallel::in_parallel;
@@ -9,10 +9,10 @@ use nightwheel_core::{Digest, FileName, PathValues, PlatformTag};
 use super::old_pages::OldPage;
 use crate::context::Context;
 use crate::error::Error;
-use crate::import::contents::{Contents, MAX_REQUESTS, Target, merge_link};
+use crate::import::contents::{Contents, Target, merge_link};
 use crate::import::offer::Offer;
 use crate::import::request::ImportReport;
-use crate::index::Link;
+use crate::index::{Link, MAX_REQUESTS};
 
 /// The files to adopt, one for each name.
 #[derive(Default)]
@@ -21,7 +21,21 @@ pub(super) struct Choice {
     /// What the old addresses say of each, by its name.
     pub(super) values: HashMap<String, PathValues>,
     /// The files that cannot be listed, because another one has their name.
-    pub(super) passed_over: BTreeSet<Target>,
+    passed_over: BTreeSet<Target>,
+    /// The names of the files that could not be imported.
+    failed: HashSet<String>,
+}
+
+impl Choice {
+    pub(super) fn note_failures(&mut self, report: &ImportReport) {
+        self.failed
+            .extend(report.failed.iter().map(|it| it.name.clone()));
+    }
+
+    /// Whether the channel lists the file that an old link leads to.
+    pub(super) fn has_adopted(&self, (target, link): &(Target, Link)) -> bool {
+        !self.passed_over.contains(target) && !self.failed.contains(&link.name)
+    }
 }
 
 /// One of the files that have a name.
@@ -62,21 +76,7 @@ pub(super) fn choose(
 
     let mut choice = Choice::default();
     for ((name, copies), groups) in by_name.iter().zip(groups) {
-        let is_current = |group: &&Vec<&Target>| {
-            group
-                .iter()
-                .flat_map(|it| &copies[*it].pages)
-                .any(|it| it.is_current())
-        };
-        // Of two builds under one name, users get the one that the pages of all nights list.
-        let chosen =
-            groups.and_then(
-                |groups| match Vec::from_iter(groups.iter().filter(is_current))[..] {
-                    [] => Ok(groups[0].clone()),
-                    [only] => Ok(only.clone()),
-                    _ => Err(Error::TwoFilesOfOneName),
-                },
-            );
+        let chosen = groups.and_then(|groups| current_group(groups, copies));
         let chosen = chosen.unwrap_or_else(|error| {
             report.fail(name, &error, &context.events);
             Vec::new()
@@ -122,6 +122,22 @@ fn group_by_bytes<'c>(
         groups.entry(digest).or_default().push(target);
     }
     Ok(groups.into_values().collect())
+}
+
+/// Of two builds under one name, users get the one that the pages of all nights list.
+fn current_group<'c>(
+    mut groups: Vec<Vec<&'c Target>>,
+    copies: &BTreeMap<Target, Copy>,
+) -> Result<Vec<&'c Target>, Error> {
+    let is_current = |group: &mut Vec<&Target>| {
+        let mut pages = group.iter().flat_map(|it| &copies[*it].pages);
+        pages.any(|page| page.is_current())
+    };
+    let current = Vec::from_iter(groups.extract_if(.., is_current));
+    if current.len() > 1 {
+        return Err(Error::TwoFilesOfOneName);
+    }
+    Ok(current.into_iter().chain(groups).next().unwrap_or_default())
 }
 
 /// A file has a variant if only that one's pages list it. A pure wheel is taken to serve them all.

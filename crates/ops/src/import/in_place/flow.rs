@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
+use nightwheel_channel::format::Site;
 use nightwheel_channel::{Rendered, Renderer, Snapshot};
 use nightwheel_core::{FileName, Key, Page};
 use nightwheel_package::archive::base_name;
@@ -16,7 +17,7 @@ use crate::error::Error;
 use crate::import::contents::{Contents, Target};
 use crate::import::files;
 use crate::import::request::{ImportReport, ImportRequest};
-use crate::index::{IndexClient, Link, parse_page};
+use crate::index::{IndexClient, parse_page};
 
 /// `folder` is for the files that have to be downloaded to be audited.
 pub(in crate::import) fn import(
@@ -25,21 +26,10 @@ pub(in crate::import) fn import(
     folder: &Path,
     report: &mut ImportReport,
 ) -> Result<(), Error> {
-    let (channel, store) = (&context.channel, &context.config.store);
+    let channel = &context.channel;
     let snapshot = channel.snapshot()?;
     let site = channel.wanted_site(&snapshot.ledger.site);
-    let public_url = site
-        .public_url
-        .and_then(|url| format!("{url}/").parse::<Url>().ok());
-    let client = IndexClient::new(
-        &public_url.map_or_else(|| store.url(), Ok)?,
-        &context.cancel,
-    )?;
-    let contents = Contents::list(
-        channel.store.clone(),
-        store.folder().map(Path::to_owned),
-        client,
-    )?;
+    let contents = list_store(context, &site)?;
 
     let written = &snapshot.pages_with_aliases()? - &snapshot.ledger.foreign.left_alone;
     let own = BTreeSet::from_iter(
@@ -59,7 +49,7 @@ pub(in crate::import) fn import(
 
     let listing = Vec::from_iter(index.iter().filter(|page| !page.is_of_dependency()));
     mistakes::check_narrow_pages(&listing)?;
-    if store.folder().is_some() {
+    if context.config.store.folder().is_some() {
         mistakes::check_forms_in_folder(&listing, &site.aliases)?;
     }
     let has_no_index =
@@ -69,9 +59,9 @@ pub(in crate::import) fn import(
     } else {
         Vec::new()
     };
-    let choice = choice::choose(context, &contents, &listing, unlisted, folder, report)?;
+    let mut choice = choice::choose(context, &contents, &listing, unlisted, folder, report)?;
     mistakes::check_variants(&choice)?;
-    let mut claimed = old_pages::claimed(&index, &contents, &site.aliases, &own);
+    let claimed = old_pages::claimed(&index, &contents, &site.aliases, &own);
     if choice.offers.is_empty()
         && claimed.is_empty()
         && report.failed.is_empty()
@@ -97,31 +87,55 @@ pub(in crate::import) fn import(
             .extend(at_our_address.map(|page| page.key.clone()));
         return Ok(());
     }
-    // This commit gives the channel its aliases, if no file has been new.
-    channel.take_over(&[], &BTreeSet::new())?;
-    let snapshot = channel.snapshot()?;
-    let whole = pages_to_take_over(context, &snapshot, &index, &choice, report)?;
-    claimed.extend(adopted_pages(&listing, &choice, report));
-    let now_own = BTreeSet::from_iter(snapshot.pages_with_aliases()?.iter().map(Page::key));
-    channel.take_over(&whole, &(&claimed - &now_own))?;
-    report.taken_over = whole.iter().map(Page::key).collect();
-    Ok(())
+    choice.note_failures(report);
+    take_over(context, &index, &choice, claimed, report)
 }
 
-/// Returns the current pages whose files have all been adopted.
-///
-/// The channel may have nothing for such a page yet, as for a variant that has only pure wheels so far. It may replace the page when it has.
-fn adopted_pages(listing: &[&OldPage], choice: &Choice, report: &ImportReport) -> Vec<Key> {
-    let failed: HashSet<&String> = report.failed.iter().map(|it| &it.name).collect();
-    let is_adopted = |(target, link): &(Target, Link)| {
-        !choice.passed_over.contains(target) && !failed.contains(&link.name)
+/// Lists the store. The old pages' links are read as its users would read them, from its public URL if it has one.
+fn list_store(context: &Context, site: &Site) -> Result<Contents, Error> {
+    let store = &context.config.store;
+    let public_url = site
+        .public_url
+        .as_ref()
+        .and_then(|url| format!("{url}/").parse::<Url>().ok());
+    let root = public_url.map_or_else(|| store.url(), Ok)?;
+    Contents::list(
+        context.channel.store.clone(),
+        store.folder().map(Path::to_owned),
+        IndexClient::new(&root, &context.cancel)?,
+    )
+}
+
+/// Has the channel write each old page that loses nothing by it, and lets it replace the `claimed` objects later.
+fn take_over(
+    context: &Context,
+    index: &[OldPage],
+    choice: &Choice,
+    mut claimed: BTreeSet<Key>,
+    report: &mut ImportReport,
+) -> Result<(), Error> {
+    let channel = &context.channel;
+    // If no file was new, no commit has given the channel its aliases yet.
+    channel.commit_settings()?;
+    let snapshot = channel.snapshot()?;
+    let wanted = snapshot.pages_with_aliases()?;
+    let left_alone = Vec::from_iter(snapshot.ledger.foreign.left_alone.intersection(&wanted));
+    let whole = pages_that_lose_nothing(context, &snapshot, &left_alone, index, choice, report)?;
+
+    // The channel may have nothing for an adopted page yet, as for a variant that has only pure wheels so far.
+    let is_adopted = |page: &&OldPage| {
+        !page.values.is_empty()
+            && page.is_current()
+            && page.links.iter().all(|it| choice.has_adopted(it))
     };
-    listing
-        .iter()
-        .filter(|page| !page.values.is_empty() && page.is_current())
-        .filter(|page| page.links.iter().all(is_adopted))
-        .map(|page| page.key.clone())
-        .collect()
+    let listing = index.iter().filter(|page| !page.is_of_dependency());
+    claimed.extend(listing.filter(is_adopted).map(|page| page.key.clone()));
+    for page in &wanted {
+        claimed.remove(&page.key());
+    }
+    channel.take_over(&whole, &claimed)?;
+    report.taken_over = whole.iter().map(Page::key).collect();
+    Ok(())
 }
 
 fn has_replaced_pages(contents: &Contents) -> bool {
@@ -172,21 +186,19 @@ fn packages_in(contents: &Contents) -> Vec<(String, Target)> {
         .collect()
 }
 
-/// Returns the pages that have been left alone and lose nothing by being replaced. It reports the others.
-fn pages_to_take_over(
+/// Returns those of the pages `left_alone` that can be replaced without losing a file. It reports the others.
+fn pages_that_lose_nothing(
     context: &Context,
     snapshot: &Snapshot,
+    left_alone: &[&Page],
     index: &[OldPage],
     choice: &Choice,
     report: &mut ImportReport,
 ) -> Result<Vec<Page>, Error> {
     let old: HashMap<&Key, &OldPage> = index.iter().map(|page| (&page.key, page)).collect();
-    let failed: HashSet<String> = report.failed.iter().map(|it| it.name.clone()).collect();
-    let wanted = snapshot.pages_with_aliases()?;
-    let left_alone = Vec::from_iter(snapshot.ledger.foreign.left_alone.intersection(&wanted));
     let renderer = snapshot.renderer(left_alone.iter().copied())?;
     let mut whole = Vec::new();
-    for page in left_alone {
+    for &page in left_alone {
         let key = page.key();
         if let Some(file) = context.channel.file_in_place_of_folder(page)? {
             report.fail(key, &Error::FileInPlaceOfFolder(file), &context.events);
@@ -202,14 +214,8 @@ fn pages_to_take_over(
         }
         let listed = names_on(page, &renderer)?;
         let links = old.get(&key).into_iter().flat_map(|it| &it.links);
-        let is_lost = |target, name: &String| {
-            choice.passed_over.contains(target) || failed.contains(name) || !listed.contains(name)
-        };
-        let lost = BTreeSet::from_iter(
-            links
-                .filter(|(target, link)| is_lost(target, &link.name))
-                .map(|(_, link)| &link.name),
-        );
+        let lost = links.filter(|it| !choice.has_adopted(it) || !listed.contains(&it.1.name));
+        let lost = BTreeSet::from_iter(lost.map(|(_, link)| &link.name));
         match lost.first() {
             None => whole.push(page.clone()),
             Some(&example) => {

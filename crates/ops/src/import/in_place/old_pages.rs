@@ -9,8 +9,8 @@ use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{FileName, Key, Page, PathValues, is_release};
 
 use crate::error::Error;
-use crate::import::contents::{Contents, MAX_REQUESTS, Target, is_listed_by};
-use crate::index::Link;
+use crate::import::contents::{Contents, Target, is_listed_by};
+use crate::index::{Link, MAX_REQUESTS};
 
 /// A page of the old index.
 pub(super) struct OldPage {
