@@ -471,26 +471,17 @@ fn slow_every_link_resolves_at_each_moment_of_a_stores_first_run() {
         format!("import {root}/public"),
         format!("--config {root}/publish.toml promote 2026-06-02 --version 1 --to s3://nightly/ch"),
     ] {
-        let server = Arc::new(FakeS3::start());
-        let states = Arc::new(Mutex::new(Vec::new()));
-        server.set_hook({
-            let (server, states) = (server.clone(), states.clone());
-            move |_, serve| {
-                let mut states = states.lock();
-                let response = serve();
-                states.push(server.objects());
-                response
-            }
-        });
+        let server = FakeS3::start();
         let endpoint = format!("AWS_ENDPOINT_URL=http://127.0.0.1:{}", server.port);
-        Project::on_s3(server.port, "").sh(&format!("{endpoint} nightwheel {command}"));
-        server.clear_hook();
+        let states = server.states_during(|| {
+            Project::on_s3(server.port, "").sh(&format!("{endpoint} nightwheel {command}"));
+        });
         assert!(
             server
                 .objects()
                 .contains_key(&"nights/2026-06-02/index.html".parse().unwrap())
         );
-        for objects in &*states.lock() {
+        for objects in &states {
             assert_links_resolve(objects, &command);
         }
     }

@@ -1,10 +1,8 @@
 //! `import --in-place`: the old files stay, and an old page goes only for one that lists as much.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use nightwheel_core::{Key, Timestamp};
-use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::support::Project;
@@ -196,7 +194,6 @@ fn wheels_on(objects: &Objects, page: &Key) -> BTreeSet<&'static str> {
         .collect()
 }
 
-/// Each state that the store passes through is one in which a kill could leave it.
 #[test]
 fn slow_the_old_index_is_whole_at_each_moment_and_a_second_run_finishes_from_any() {
     let mut old = objects_in(&with_old_index().root.join("public"));
@@ -210,27 +207,16 @@ fn slow_the_old_index_is_whole_at_each_moment_and_a_second_run_finishes_from_any
     for Object { modified, .. } in old.values_mut() {
         *modified = Timestamp::from_timestamp_secs(1_780_000_000).unwrap();
     }
-    let server = Arc::new(FakeS3::start());
+    let server = FakeS3::start();
     server.edit(|objects| objects.clone_from(&old));
-    let states = Arc::new(Mutex::new(Vec::new()));
-    server.set_hook({
-        let (server, states) = (server.clone(), states.clone());
-        move |_, serve| {
-            let mut states = states.lock();
-            let response = serve();
-            states.push(server.objects());
-            response
-        }
-    });
     let project = Project::on_s3(server.port, "");
     project.write(
         "publish.toml",
         format!("{ALIASES}\n{}", project.read("publish.toml")),
     );
-    project.nw(0, "import --in-place");
-    server.clear_hook();
-
-    let mut states = states.lock().clone();
+    let mut states = server.states_during(|| {
+        project.nw(0, "import --in-place");
+    });
     states.dedup();
     assert!(states.len() > 30);
     for (index, state) in states.iter().enumerate() {

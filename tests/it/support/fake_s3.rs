@@ -68,6 +68,23 @@ impl FakeS3 {
         *self.hook.lock() = Some(Arc::new(hook));
     }
 
+    /// Returns the bucket as it was after each request of `run`. Those are the states in which a kill could have left it.
+    pub(crate) fn states_during(&self, run: impl FnOnce()) -> Vec<Objects> {
+        let states = Arc::new(Mutex::new(Vec::new()));
+        self.set_hook({
+            let (bucket, states) = (self.bucket.clone(), states.clone());
+            move |_, serve| {
+                let mut states = states.lock();
+                let response = serve();
+                states.push(bucket.lock().objects.clone());
+                response
+            }
+        });
+        run();
+        self.clear_hook();
+        std::mem::take(&mut states.lock())
+    }
+
     pub(crate) fn clear_hook(&self) {
         *self.hook.lock() = None;
     }
