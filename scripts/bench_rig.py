@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import os
 import queue
+import shutil
 import socket
 import subprocess
 import sys
@@ -14,7 +15,9 @@ import time
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date, timedelta
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import NamedTuple, Optional
 
 import real_wheels
@@ -89,10 +92,13 @@ def use_store(url: str = "public", more: str = "") -> None:
     Path("publish.toml").write_text(f'[store]\nurl = "{url}"\n{more}')
 
 
-def made_up_wheel(name: str, members: int, size: int, version: str = "1") -> str:
+def made_up_wheel(name: str, members: int, size: int, version: str = "1", metadata: str = "") -> str:
     """Its members do not compress, so the file is as large as they are."""
     block, record = os.urandom(min(size, 1 << 24)), []
-    texts = {"METADATA": f"Name: {name}\nVersion: {version}\n", "WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n"}
+    texts = {
+        "METADATA": f"Name: {name}\nVersion: {version}\n{metadata}",
+        "WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n",
+    }
     with zipfile.ZipFile(f"{name}-{version}-py3-none-any.whl", "w") as wheel:
         files = {f"{name}/{number}": [block] * (size // len(block)) for number in range(members)}
         files.update({f"{name}-{version}.dist-info/{file}": [text.encode()] for file, text in texts.items()})
@@ -107,6 +113,40 @@ def made_up_wheel(name: str, members: int, size: int, version: str = "1") -> str
     return f"{name}-{version}-py3-none-any.whl"
 
 
+def made_up_nights(folder: str, projects: int, nights: int) -> None:
+    """Fills a new folder with a small wheel of each project for each night."""
+    os.makedirs(folder)
+    for night in range(nights):
+        version = f"1.dev{date(2026, 1, 1) + timedelta(night):%Y%m%d}"
+        for project in range(projects):
+            shutil.move(made_up_wheel(f"p{project}", 1, 1000, version), folder)
+
+
+def made_up_index(folder: str, projects: list[str], versions: int) -> None:
+    """Writes an index whose files are absent. Only the newest version of each project has its metadata there."""
+    for project in projects:
+        page = Path(folder, project, "index.html")
+        page.parent.mkdir(parents=True)
+        names = [f"{project}-{version}-py3-none-any.whl" for version in range(1, versions + 1)]
+        hrefs = {name: f"{name}#sha256={hashlib.sha256(name.encode()).hexdigest()}" for name in names}
+        page.write_text("".join(f'<a href="{hrefs[name]}" data-core-metadata="true">{name}</a>\n' for name in names))
+        metadata = f"Metadata-Version: 2.1\nName: {project}\nVersion: {versions}\n"
+        page.with_name(f"{names[-1]}.metadata").write_text(metadata)
+
+
+@contextlib.contextmanager
+def web_server(command: str) -> Iterator[str]:
+    """Runs a server on the `{port}` in its command, and gives its URL."""
+    port = free_port()
+    with subprocess.Popen(command.format(port=port).split(), env=ENV, stdout=DEVNULL, stderr=DEVNULL) as server:
+        try:
+            url = f"http://127.0.0.1:{port}/"
+            run(f"curl -sf --noproxy '*' --retry 9 --retry-connrefused --head {url}")
+            yield url
+        finally:
+            server.terminate()
+
+
 @contextlib.contextmanager
 def minio(data: str = "minio") -> Iterator[int]:
     """Serves the bucket `bench`, which becomes the store."""
@@ -115,7 +155,7 @@ def minio(data: str = "minio") -> Iterator[int]:
     settings = {"ROOT_USER": "testkey", "ROOT_PASSWORD": "testsecret", "UPDATE": "off", "BROWSER": "off"}
     env = {**ENV, **{f"MINIO_{name}": value for name, value in settings.items()}}
     command = ["minio", "server", "--quiet", "--address", f"127.0.0.1:{port}", data]
-    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+    with subprocess.Popen(command, env=env, stdout=DEVNULL, stderr=DEVNULL) as server:
         try:
             use_store("s3://bench", f'endpoint = "http://127.0.0.1:{port}"')
             run("for _ in {1..20}; do nightwheel check >/dev/null 2>&1 && exit; sleep 1; done; false")

@@ -27,6 +27,8 @@ from bench_rig import (
     empty_folder,
     free_port,
     install_peers,
+    made_up_index,
+    made_up_nights,
     made_up_wheel,
     median,
     minio,
@@ -35,6 +37,7 @@ from bench_rig import (
     run,
     show,
     use_store,
+    web_server,
     wheels,
 )
 from real_bundles import without_repair
@@ -42,6 +45,15 @@ from real_bundles import without_repair
 ROUND_TRIP = 0.08
 TENSORFLOW_NIGHTS = ["2.22.0.dev20260904", "2.22.0.dev20260905"]
 DUMB_PYPI = "dumb-pypi --package-list list --packages-url .. --output-dir index"
+ALIASES = """
+[[alias]]
+path = "whl/simple"
+[[alias]]
+path = "by-date/{date}"
+[[alias]]
+path = "wheels.html"
+form = "links"
+"""
 
 
 def words(paths: list[Path]) -> str:
@@ -138,24 +150,48 @@ def night() -> None:
 
 def importing() -> None:
     """10,000 small wheels of 100 nights, from a web server to a folder and to S3."""
-    os.makedirs("old")
-    os.chdir("old")
-    for number in range(10_000):
-        made_up_wheel(f"p{number % 100}", 1, 1000, f"1.dev{date(2026, 1, 1) + timedelta(number // 100):%Y%m%d}")
-    os.chdir("..")
-    port = free_port()
-    with subprocess.Popen(["rclone", "-q", "serve", "http", "--addr", f"127.0.0.1:{port}", "old"], env=ENV) as server:
-        try:
-            time.sleep(2)
-            ours = f"nightwheel -q import http://127.0.0.1:{port}/"
-            theirs = f"rclone -q copy --http-url http://127.0.0.1:{port}/ :http:"
-            use_store()
-            show("import 10,000 files to a folder", run(ours), "rclone", run(f"{theirs} copy"))
-            with minio() as s3_port:
-                peer = f"{theirs} {rclone_options(s3_port)} :s3:bench/rclone"
-                show("import 10,000 files to S3", run(ours), "rclone", run(peer))
-        finally:
-            server.terminate()
+    made_up_nights("old", 100, 100)
+    with web_server("rclone -q serve http --addr 127.0.0.1:{port} old") as url:
+        ours = f"nightwheel -q import {url}"
+        theirs = f"rclone -q copy --http-url {url} :http:"
+        use_store()
+        show("import 10,000 files to a folder", run(ours), "rclone", run(f"{theirs} copy"))
+        with minio() as port:
+            peer = f"{theirs} {rclone_options(port)} :s3:bench/rclone"
+            show("import 10,000 files to S3", run(ours), "rclone", run(peer))
+
+
+def adopting() -> None:
+    """An index that dumb-pypi has written is adopted in place. The peer hashes the files, and writes that index."""
+    for projects, nights in ((2, 10), (50, 100)):
+        count, store = projects * nights, f"store{projects}"
+        made_up_nights(f"{store}/packages", projects, nights)
+        index = f"dumb-pypi --package-list list --packages-url ../../../packages --output-dir {store}/whl"
+        theirs = run(f"sha256sum {store}/packages/* >sums; ls {store}/packages >list; {index}")
+        use_store(store, ALIASES)
+        show(f"adopt {count} files", run("nightwheel -q import --in-place 2>/dev/null"), "dumb-pypi", theirs)
+        show(f"{count} files: adopt again", run("nightwheel -q import --in-place 2>/dev/null"))
+        ours = run(f"nightwheel -q upload {made_up_wheel('p0', 1, 1, '2')} 2>/dev/null; cp p0-2-* {store}/packages")
+        theirs = run(f"rm -rf index; ls {store}/packages | grep '.whl$' >list; {DUMB_PYPI}")
+        show(f"{count} files: add a wheel", ours, "dumb-pypi", theirs)
+    with minio() as port:
+        use_store("s3://bench", f'endpoint = "http://127.0.0.1:{port}"\n{ALIASES}')
+        run(f"nightwheel -q upload --date yesterday {made_up_wheel('p', 1, 1)}")
+        add_one_wheel(port, "a night's first, with three aliases")
+
+
+def dependencies() -> None:
+    """A wheel needs 150 projects of 1,000 files each. The target is 256 MiB."""
+    names = [f"d{number}" for number in range(150)]
+    made_up_index("upstream", names, 1000)
+    Path("requirements.in").write_text("\n".join(names))
+    wheel = made_up_wheel("p", 1, 1, metadata="".join(f"Requires-Dist: {name}\n" for name in names))
+    with web_server("python -m http.server --bind 127.0.0.1 --directory upstream {port}") as url:
+        use_store(more=f'[dependencies]\nindex = "{url}"')
+        theirs = run(f"uv -q pip compile --no-cache --default-index {url} requirements.in")
+        for night in ("yesterday", "today"):
+            show(f"upload for {night}", run(f"nightwheel -q upload --date {night} {wheel}"), "uv pip compile", theirs)
+    run("test $(grep -c '<a ' public/simple/d149/index.html) = 1000")
 
 
 def serving(path: str, accept: str = "*/*") -> str:
@@ -370,6 +406,8 @@ SECTIONS: list[Callable[[], None]] = [
     distant,
     diff,
     importing,
+    adopting,
+    dependencies,
     memory,
     members,
     nights,

@@ -413,7 +413,6 @@ impl Run {
             }
             self.nw(&[0], &format!("yank --undo {}", date(day)));
             self.change_fates(day, None, Fate::Yanked, Fate::Offered);
-            self.mirror = Project::with_config(CONFIG);
         }
     }
 
