@@ -296,3 +296,48 @@ fn an_archive_keeps_its_top_folder_on_an_unchanged_night_and_in_a_release() {
         "nightwheel download --extract --out got sdk; ls got/sdk-1.0.dev20260602-*/nightly.json",
     );
 }
+
+#[test]
+fn tools_a_fix_on_an_unchanged_night_reaches_the_users_of_a_sibling() {
+    need!("uv");
+    for retention in ["", "[retention]\nnights = 1"] {
+        let project = with_recipes("{base}.dev{distance}");
+        project.append("publish.toml", retention);
+        commit(&project, 1, "");
+        project.sh(
+            "for day in 1 2; do nightwheel publish --date 2026-06-0$day; done; nightwheel prune",
+        );
+        project.nw(0, "publish --date 2026-06-02 --job 'core-*' --fix 1");
+        let fixed = ["1.2.1.dev1+cpu", "1.2.1.dev1+cpu.fix.1"];
+        for index in ["simple", "complete/simple", "nights/2026-06-02/simple"] {
+            assert_eq!(installed(&project, index), fixed, "{index} {retention}");
+        }
+        project
+            .sh("nightwheel publish --date 2026-06-03; nightwheel prune; nightwheel verify --deep");
+        assert_eq!(files_of(&project, 3), [""; 0]);
+        for index in ["simple", "nights/2026-06-03/simple"] {
+            assert_eq!(installed(&project, index), fixed, "{index} {retention}");
+        }
+    }
+}
+
+#[test]
+fn tools_an_uploaded_fix_reaches_the_users_of_a_repeated_sibling() {
+    need!("uv");
+    let project = Project::with_config("store.url = 'public'");
+    let upload = "upload --variant cpu --version-format '{base}.dev{distance}' --distance 4";
+    project.wheel("app-1.0-py3-none-any.whl", "", "Requires-Dist: core==1.0\n");
+    project.wheel("core-1.0-py3-none-any.whl", "", "");
+    for day in [1, 2] {
+        project.nw(0, &format!("{upload} --date 2026-06-0{day} core-* app-*"));
+    }
+    project.wheel("core-1.0-py3-none-any.whl", "MENDED = True", "");
+    project.nw(0, &format!("{upload} --date 2026-06-02 --fix 1 core-*"));
+    for index in ["simple", "nights/2026-06-02/simple"] {
+        assert_eq!(
+            installed(&project, index),
+            ["1.0.dev4+cpu", "1.0.dev4+cpu.fix.1"]
+        );
+    }
+    project.nw(0, "verify --deep");
+}

@@ -3,17 +3,19 @@
 //! - a fix has given its project's other wheels a higher version, which it then takes too;
 //! - a sibling that it requires has come with another version than it names. It then gets the next build number.
 //!
+//! Under a version format with no date, that may be a wheel of an earlier night which counts for this one. It is mended in its own night.
+//!
 //! A published file never changes, so the new wheel replaces the old one.
 
 use std::collections::BTreeSet;
 
-use nightwheel_core::{BuildTag, Digest, FileName, Requirement, Version};
+use nightwheel_core::{BuildTag, Digest, FileName, Pin, Requirement, Version, without_fix};
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use serde_json::json;
 
 use super::provenance::Provenance;
 use super::publisher::{PublishError, Publisher};
-use crate::answers::Records;
+use crate::answers::{Records, carried_files};
 use crate::error::Error;
 use crate::format::{FileRecord, Manifest, VersionKind};
 use crate::read::snapshot::Snapshot;
@@ -58,8 +60,10 @@ impl Publisher<'_> {
         if snapshot.ledger.projects.len() < 2 {
             return Ok(Vec::new());
         }
+        let carried = carried_files(&snapshot, &record)?;
+        let behind = carried.iter().filter(|it| misses_fix(it, &record));
         let mut wheels = Vec::new();
-        for file in stamped_wheels(&record) {
+        for file in stamped_wheels(&record).into_iter().chain(behind) {
             wheels.push((file, snapshot.requirements_of(&file.listed, &record)?));
         }
         let siblings = self.siblings_of(
@@ -101,6 +105,7 @@ impl Publisher<'_> {
         siblings: &Siblings,
     ) -> Result<Option<FileName>, PublishError> {
         let name = &old.listed.name;
+        let night = old.listed.date;
         let folder = self.folder.join("mended");
         fs_err::create_dir_all(&folder).map_err(package::Error::from)?;
         let copy = folder.join(name.to_string());
@@ -115,7 +120,7 @@ impl Publisher<'_> {
             number: number.saturating_add(1),
             suffix: String::new(),
         });
-        let package = Package::reopen(&old.copy_at(copy), self.night)?.into_fix(version)?;
+        let package = Package::reopen(&old.copy_at(copy), night)?.into_fix(version)?;
         let mut new = package.write(build, siblings, &folder)?;
         if new.metadata.as_ref().map(Digest::of) == old.listed.metadata {
             return Ok(None);
@@ -126,13 +131,12 @@ impl Publisher<'_> {
 
         let provenance = Provenance {
             runner: "mend".into(),
-            parameters: json!({ "date": self.night }),
+            parameters: json!({ "date": night }),
             inputs: vec![json!({ "name": name, "digest": { "sha256": old.listed.sha256 } })],
             started: self.channel.clock.now(),
         };
         let new_name = new.name.clone();
-        let mut incoming =
-            Incoming::built(new, self.night, old.job.clone(), Vec::new(), &provenance);
+        let mut incoming = Incoming::built(new, night, old.job.clone(), Vec::new(), &provenance);
         if !old.listed.is_release() {
             incoming = incoming.of_kind(VersionKind::Nightly);
         }
@@ -147,11 +151,26 @@ impl Publisher<'_> {
 /// Returns the current wheels whose versions nightwheel has chosen. What retention has left of a night stays as it is.
 fn stamped_wheels(manifest: &Manifest) -> Vec<&FileRecord> {
     let mut files = manifest.current_files();
-    files.retain(|file| {
-        let name = &file.listed.name;
-        !manifest.pruned && name.is_wheel() && file.original != *name.version()
-    });
+    files.retain(|file| !manifest.pruned && is_stamped_wheel(file));
     files
+}
+
+fn is_stamped_wheel(file: &FileRecord) -> bool {
+    let name = &file.listed.name;
+    name.is_wheel() && file.original != *name.version()
+}
+
+/// Whether a wheel of an earlier night pins a version that this night has fixed.
+fn misses_fix(wheel: &FileRecord, night: &Manifest) -> bool {
+    let is_fixed = |pin: &Pin| {
+        let offered = night.listed().filter(|it| it.is_offered());
+        offered.map(|it| &it.name).any(|name| {
+            name.project() == pin.project
+                && *name.version() > pin.version
+                && without_fix(name.version()) == without_fix(&pin.version)
+        })
+    };
+    wheel.listed.is_offered() && is_stamped_wheel(wheel) && wheel.pins.iter().any(is_fixed)
 }
 
 /// Lists the mended wheel in place of `old`. Returns false if another run was first.
