@@ -88,7 +88,11 @@ impl VersionFormat {
     pub fn of(version: &Version) -> Option<Self> {
         let date = date_in(version).map(|night| night.number().to_string());
         let is_date = |number: u64| Some(number.to_string()) == date;
-        let field = |number| if is_date(number) { DATE } else { DISTANCE };
+        // A time of day after the date becomes zeros, so that the number stays as long.
+        let field = |number: u64| match as_date(number) {
+            Some(_) => format!("{DATE}{}", "0".repeat(number.to_string().len() - 8)),
+            None => DISTANCE.to_owned(),
+        };
         let local = Vec::from_iter(without_fix(version).local().iter().map(|part| {
             match part {
                 LocalSegment::String(text) if is_git_hash(text) => format!("g{COMMIT}"),
@@ -341,6 +345,7 @@ mod tests {
             ),
             ("25.12.00a62", Some("{base}a{distance}")),
             ("1.2.20261220", Some("{base}.{date}")),
+            ("1.0.dev202612201530", Some("{base}.dev{date}0000")),
             ("1.2.0+cpu", None),
         ] {
             let found = VersionFormat::of(&version.parse().unwrap());
