@@ -144,6 +144,13 @@ pub enum Error {
     ))]
     AliasMixesVariants { page: Key, gained: String },
     #[error(
+        "`{page}` is the page of the `+{device}` builds, but its `[[alias]]` would also list every other variant"
+    )]
+    #[diagnostic(help(
+        "give that alias `variant = \"{device}\"`, or put `{{variant}}` in its `path`"
+    ))]
+    AliasLacksVariant { page: Key, device: String },
+    #[error(
         "an `[[alias]]` would put JSON in place of `{0}`, and a web server would still send that file as HTML"
     )]
     #[diagnostic(help(

@@ -284,6 +284,14 @@ fn aliases_that_would_change_what_users_get_are_refused_before_any_write() {
             "{ path = 'cu126', variant = 'cu128' }",
             "its version names another",
         ),
+        (
+            "{ path = 'cu126', variant = 'gpu' }",
+            "its version names another",
+        ),
+        (
+            "{ path = 'cu126' }",
+            "give that alias `variant = \"cu126\"`",
+        ),
         ("{ path = '{variant}', form = 'json' }", "JSON in place of"),
     ] {
         project.write(
@@ -317,4 +325,38 @@ fn the_old_latest_archive_is_kept_and_a_dropped_alias_is_named() {
     project
         .nw(0, "upload --dry-run q-1-*")
         .warns("`links.html` is no longer set");
+}
+
+#[test]
+fn a_folder_that_only_the_web_server_lists_is_adopted() {
+    const LISTED: &str = "q-1.dev20260601+cpu-py3-none-any.whl";
+    let project = with_old_index();
+    project.wheel(LISTED, "", "");
+    project.wheel("stray-1-py3-none-any.whl", "", "");
+    project.sh("mkdir public/whl/cpu/q; mv q-* stray-* public/whl/cpu/q");
+    project
+        .nw(0, "import --in-place")
+        .prints("imported 3 files");
+    project.wheel("q-1-py3-none-any.whl", "", "");
+    project.nw(0, "upload --date 2026-06-03 --variant cpu q-1-*");
+    let page = project.read("public/whl/cpu/q/index.html");
+    assert!(page.contains(LISTED) && page.contains("dev20260603"));
+    project.nw(0, "verify --deep");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_latest_archive_that_is_a_symbolic_link_is_replaced_and_its_target_stays() {
+    let project = with_old_index();
+    project.replace(
+        "publish.toml",
+        "alias = [",
+        "alias = [{ path = 'sdk.tgz', form = 'latest' }, ",
+    );
+    project.write("public/sdk-0601.tgz", "The last old archive");
+    project.sh("ln -s sdk-0601.tgz public/sdk.tgz");
+    project.nw(0, "import --in-place");
+    project.upload_nights("2026-06-03");
+    project.sh("tar tzf public/sdk.tgz; nightwheel verify");
+    assert_eq!(project.read("public/sdk-0601.tgz"), "The last old archive");
 }

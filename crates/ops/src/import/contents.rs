@@ -68,11 +68,33 @@ impl Contents {
         let Some(body) = self.store.open(key, 0)? else {
             return Ok(None);
         };
-        let mut url = self.client.root.clone();
-        url.set_path(&format!("{}{}", self.client.root.path(), key.encoded()));
-        let listing = parse_page(url, body, &|_| false)?;
+        let listing = parse_page(self.url_of(key), body, &|_| false)?;
         self.client.count_memory(&listing)?;
         Ok(Some(listing.files))
+    }
+
+    fn url_of(&self, key: &Key) -> Url {
+        let mut url = self.client.root.clone();
+        url.set_path(&format!("{}{}", self.client.root.path(), key.encoded()));
+        url
+    }
+
+    /// Returns the links that a web server shows for each folder that has packages and no `index.html`, by the key of that page.
+    /// A bucket shows none.
+    pub(super) fn directory_listings(&self) -> BTreeMap<Key, Vec<(Target, Link)>> {
+        let mut listings: BTreeMap<Key, Vec<_>> = BTreeMap::new();
+        let is_listed = |key: &&Key| self.folder.is_some() && is_package(key.as_str());
+        for key in self.keys().filter(is_listed) {
+            let folder = key.as_str().trim_end_matches(|it| it != '/');
+            let page = Key(format!("{folder}index.html"));
+            if !self.objects.contains_key(&page)
+                && let Some(link) = Link::new(&self.url_of(key), "")
+            {
+                let links = listings.entry(page).or_default();
+                links.push((Target::Object(key.clone()), link));
+            }
+        }
+        listings
     }
 
     /// A link may reach the store by a host or a prefix that is not known here, so the longest key that ends its path wins.

@@ -37,7 +37,7 @@ pub(crate) struct Link {
 
 impl Link {
     /// Follows `href` from the page at `base`. A page on the web may not lead to a file of this machine.
-    pub(super) fn new(base: &Url, href: &str) -> Option<Self> {
+    pub(crate) fn new(base: &Url, href: &str) -> Option<Self> {
         let mut url = base.join(href.trim()).ok()?;
         if !["http", "https", base.scheme()].contains(&url.scheme()) {
             return None;

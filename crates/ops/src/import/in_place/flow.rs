@@ -46,14 +46,15 @@ pub(in crate::import) fn import(
         ));
     }
     warn_of_pages_that_stay(context, index.iter().chain(&others));
+    let has_no_index =
+        !has_replaced_pages(&contents) && index.iter().chain(&others).all(|it| it.links.is_empty());
+    index.extend(old_pages::of_directories(&contents, &site.aliases, &own));
 
     let listing = Vec::from_iter(index.iter().filter(|page| !page.is_of_dependency()));
     mistakes::check_narrow_pages(&listing)?;
     if context.config.store.folder().is_some() {
         mistakes::check_forms_in_folder(&listing, &site.aliases)?;
     }
-    let has_no_index =
-        !has_replaced_pages(&contents) && index.iter().chain(&others).all(|it| it.links.is_empty());
     let unlisted = if has_no_index {
         packages_in(&contents)
     } else {
@@ -61,7 +62,10 @@ pub(in crate::import) fn import(
     };
     let mut choice = choice::choose(context, &contents, &listing, unlisted, folder, report)?;
     mistakes::check_variants(&choice)?;
-    let claimed = old_pages::claimed(&index, &contents, &site.aliases, &own);
+    let mut claimed = old_pages::claimed(&index, &contents, &site.aliases, &own);
+    if let Some(root) = context.config.store.folder() {
+        claimed.extend(old_pages::linked_archives(&index, &site.aliases, root));
+    }
     if choice.offers.is_empty()
         && claimed.is_empty()
         && report.failed.is_empty()

@@ -12,12 +12,10 @@ use crate::error::Error;
 /// Refuses a file whose version says `+cu126` if its page's alias says `cu128`.
 pub(super) fn check_variants(choice: &Choice) -> Result<(), Error> {
     for (name, values) in BTreeMap::from_iter(&choice.values) {
-        let (Some(variant), Ok(file)) = (&values.variant, name.parse::<FileName>()) else {
+        let Some(variant) = &values.variant else {
             continue;
         };
-        let version = file.version().to_string();
-        let label = version.split_once('+').map_or("", |(_, label)| label);
-        if contradicts(label, &variant.to_string().to_lowercase()) {
+        if contradicts(&label_of(name), &variant.to_string().to_lowercase()) {
             return Err(Error::AliasOfOtherVariant {
                 file: name.clone(),
                 variant: variant.clone(),
@@ -27,12 +25,35 @@ pub(super) fn check_variants(choice: &Choice) -> Result<(), Error> {
     Ok(())
 }
 
-/// Whether a local version label has the variant's first word with another number. Other labels, such as a commit's hash, say nothing.
+/// Returns what follows the `+` in the version of a file, or nothing.
+fn label_of(name: &str) -> String {
+    let version = name.parse().map(|it: FileName| it.version().to_string());
+    let version = version.unwrap_or_default();
+    version.split_once('+').unwrap_or_default().1.to_owned()
+}
+
+/// Returns the word of a local version label that names a device, such as `cpu` or `cu126`.
+///
+/// `rocm7` is none, because such builds are told apart by their GPU architecture, which the label does not name.
+fn device_in(label: &str) -> Option<&str> {
+    let is_device = |word: &&str| {
+        ["cpu", "gpu", "xpu", "cu", "cuda"].contains(&word.trim_end_matches(char::is_numeric))
+    };
+    label.split('.').find(is_device)
+}
+
+fn has_word(text: &str, word: &str) -> bool {
+    text.split(['/', '.', '-', '_']).any(|it| it == word)
+}
+
+/// Whether a local version label names a device that the variant does not, or has the variant's first word with another number.
+/// Other labels, such as a commit's hash, say nothing.
 fn contradicts(label: &str, variant: &str) -> bool {
     let letters = |word: &str| word.trim_end_matches(char::is_numeric).to_owned();
     let word = variant.split(['.', '-', '_']).next().unwrap_or_default();
     let relative = label.split('.').find(|it| letters(it) == letters(word));
     relative.is_some_and(|it| it != word)
+        || device_in(label).is_some_and(|it| !has_word(variant, it))
 }
 
 /// Refuses an alias with no variant at a page that lists only some variants of a build, because it would list them all.
@@ -44,10 +65,11 @@ pub(super) fn check_narrow_pages(pages: &[&OldPage]) -> Result<(), Error> {
             builds.entry(build).or_default().insert(&link.name);
         }
     }
-    for page in current {
-        if page.values.is_empty() || page.values.iter().any(|it| it.variant.is_some()) {
-            continue;
-        }
+    let mut of_no_variant = current;
+    of_no_variant.retain(|page| {
+        !page.values.is_empty() && page.values.iter().all(|it| it.variant.is_none())
+    });
+    for page in of_no_variant {
         let own = BTreeSet::from_iter(page.links.iter().map(|(_, link)| &link.name));
         let relatives = |name: &&String| builds.get(&without_label(name)?);
         let mut all = own.iter().filter_map(relatives).flatten();
@@ -57,8 +79,22 @@ pub(super) fn check_narrow_pages(pages: &[&OldPage]) -> Result<(), Error> {
                 gained: (*gained).clone(),
             });
         }
+        // The other variants may have no alias, or no files yet.
+        if let Some(device) = only_device_of(page).filter(|it| has_word(page.key.as_str(), it)) {
+            return Err(Error::AliasLacksVariant {
+                page: page.key.clone(),
+                device,
+            });
+        }
     }
     Ok(())
+}
+
+fn only_device_of(page: &OldPage) -> Option<String> {
+    let labels = BTreeSet::from_iter(page.links.iter().map(|(_, link)| label_of(&link.name)));
+    let mut devices = labels.iter().filter_map(|it| device_in(it));
+    let first = devices.next()?;
+    devices.all(|it| it == first).then(|| first.to_owned())
 }
 
 fn without_label(name: &str) -> Option<String> {

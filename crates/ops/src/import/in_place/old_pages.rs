@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
+use std::path::Path;
 
 use nightwheel_channel::Channel;
 use nightwheel_channel::format::{Alias, AliasForm, AliasRole};
@@ -24,6 +25,36 @@ pub(super) struct OldPage {
 }
 
 impl OldPage {
+    fn new(key: Key, links: Vec<(Target, Link)>, aliases: &[Alias]) -> Self {
+        let mut values = Vec::new();
+        let mut is_index_root = false;
+        for alias in aliases {
+            for (role, of_path) in alias.roles_of(&key) {
+                // `nightly/torch/` fits the root of `nightly/{variant}` too, but a root lists no files, so it says nothing of them.
+                if role == AliasRole::Projects {
+                    is_index_root = true;
+                } else {
+                    values.push(PathValues {
+                        variant: of_path.variant.or(alias.variant.clone()),
+                        ..of_path
+                    });
+                }
+            }
+        }
+        if let Ok(Page::Index { variant, .. }) = key.as_str().parse() {
+            values.push(PathValues {
+                variant,
+                ..PathValues::default()
+            });
+        }
+        Self {
+            is_at_our_address: is_index_root || !values.is_empty() || key == Page::Front.key(),
+            key,
+            links,
+            values,
+        }
+    }
+
     /// Whether it is the page of a dependency, which only passes users on to another index.
     pub(super) fn is_of_dependency(&self) -> bool {
         let is_release_elsewhere = |(target, link): &(Target, Link)| {
@@ -54,15 +85,10 @@ pub(super) fn read(
     aliases: &[Alias],
     own: &BTreeSet<Key>,
 ) -> Result<Vec<OldPage>, Error> {
-    let is_links_page = |key: &Key| {
-        aliases
-            .iter()
-            .any(|it| it.form == AliasForm::Links && !it.roles_of(key).is_empty())
-    };
     let mut stored: BTreeMap<Key, Vec<&Key>> = BTreeMap::new();
     for key in contents.keys().filter(|key| key.area().is_none()) {
         let page = key.clone().or_index_page();
-        if (key.is_html() || is_links_page(key)) && !own.contains(&page) {
+        if (key.is_html() || is_links_page(key, aliases)) && !own.contains(&page) {
             stored.entry(page).or_default().push(key);
         }
     }
@@ -76,34 +102,33 @@ pub(super) fn read(
                     .map(|link| (contents.target_of(&link), link)),
             );
         }
-        let mut values = Vec::new();
-        let mut is_index_root = false;
-        for alias in aliases {
-            for (role, of_path) in alias.roles_of(page) {
-                // `nightly/torch/` fits the root of `nightly/{variant}` too, but a root lists no files, so it says nothing of them.
-                if role == AliasRole::Projects {
-                    is_index_root = true;
-                } else {
-                    values.push(PathValues {
-                        variant: of_path.variant.or(alias.variant.clone()),
-                        ..of_path
-                    });
-                }
-            }
-        }
-        if let Ok(Page::Index { variant, .. }) = page.as_str().parse() {
-            values.push(PathValues {
-                variant,
-                ..PathValues::default()
-            });
-        }
-        Ok(OldPage {
-            is_at_our_address: is_index_root || !values.is_empty() || *page == Page::Front.key(),
-            key: page.clone(),
-            links,
-            values,
-        })
+        Ok(OldPage::new(page.clone(), links, aliases))
     })
+}
+
+/// Returns the pages that a web server makes up for the folders at our addresses. A page of the channel would hide them.
+pub(super) fn of_directories(
+    contents: &Contents,
+    aliases: &[Alias],
+    own: &BTreeSet<Key>,
+) -> Vec<OldPage> {
+    let mut pages = Vec::new();
+    for (key, mut links) in contents.directory_listings() {
+        if !is_links_page(&key, aliases) {
+            links.retain(|(_, link)| is_listed_by(&key, link));
+        }
+        if !links.is_empty() && key.area().is_none() && !own.contains(&key) {
+            pages.push(OldPage::new(key, links, aliases));
+        }
+    }
+    pages.retain(|page| !page.values.is_empty());
+    pages
+}
+
+fn is_links_page(key: &Key, aliases: &[Alias]) -> bool {
+    aliases
+        .iter()
+        .any(|it| it.form == AliasForm::Links && !it.roles_of(key).is_empty())
 }
 
 /// Takes the links out of `pages` that lead nowhere, and returns them. No old command depends on those.
@@ -158,4 +183,23 @@ pub(super) fn claimed(
         .chain(pages)
         .cloned()
         .collect()
+}
+
+/// Returns the addresses of `latest` aliases that are symbolic links, which a listing of a folder leaves out.
+pub(super) fn linked_archives(
+    pages: &[OldPage],
+    aliases: &[Alias],
+    folder: &Path,
+) -> BTreeSet<Key> {
+    let no_values = PathValues::default();
+    let values = pages
+        .iter()
+        .flat_map(|page| &page.values)
+        .chain([&no_values]);
+    let latest = aliases.iter().filter(|it| it.form == AliasForm::Latest);
+    let mut keys = BTreeSet::from_iter(
+        latest.flat_map(|alias| values.clone().map(|it| alias.path.filled(it))),
+    );
+    keys.retain(|key| folder.join(key.as_str()).is_symlink());
+    keys
 }
