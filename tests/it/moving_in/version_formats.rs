@@ -333,7 +333,7 @@ fn tools_an_uploaded_fix_reaches_the_users_of_a_repeated_sibling() {
     }
     project.wheel("core-1.0-py3-none-any.whl", "MENDED = True", "");
     project.nw(0, &format!("{upload} --date 2026-06-02 --fix 1 core-*"));
-    for index in ["simple", "nights/2026-06-02/simple"] {
+    for index in ["cpu/simple", "nights/2026-06-02/cpu/simple"] {
         assert_eq!(
             installed(&project, index),
             ["1.0.dev4+cpu", "1.0.dev4+cpu.fix.1"]

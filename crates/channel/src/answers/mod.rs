@@ -35,5 +35,5 @@ pub(crate) use current::pointed_at;
 pub use current::{Rank, main_line};
 pub(crate) use records::carried_files;
 pub use records::{Records, files_of_night, installable_files};
-pub(crate) use replacement::NewBuild;
+pub(crate) use replacement::{NewBuild, is_fix_of};
 pub(crate) use whole_versions::WholeVersions;

@@ -70,20 +70,34 @@ impl NewBuild<'_> {
     }
 }
 
+/// Whether `fix` is a later fix of the same version as `version`.
+pub(crate) fn is_fix_of(fix: &Version, version: &Version) -> bool {
+    fix > version && without_fix(fix) == without_fix(version)
+}
+
 impl Manifest {
     /// Returns the version of the night's last fix of `file`, if that is higher than the file's own.
     ///
     /// A rebuild takes that version, because installers would otherwise go on preferring what is left of the fix.
     pub(crate) fn later_fix_of(&self, file: &FileName) -> Option<&Version> {
-        let unfixed = without_fix(file.version());
         let names = self.listed().map(|it| &it.name);
         let fixes = names.filter(|it| {
-            it.version() > file.version()
-                && without_fix(it.version()) == unfixed
+            is_fix_of(it.version(), file.version())
                 && it.project() == file.project()
                 && it.file_kind().in_index() == file.file_kind().in_index()
         });
         fixes.map(FileName::version).max()
+    }
+
+    /// Whether the night offers a fix of `file` for the same platform and Python. `file` may be an earlier night's.
+    pub(crate) fn has_fix_of(&self, file: &Listed) -> bool {
+        self.listed().any(|it| {
+            it.is_offered()
+                && is_fix_of(it.name.version(), file.name.version())
+                && it.name.project() == file.name.project()
+                && it.name.flavor() == file.name.flavor()
+                && it.platform == file.platform
+        })
     }
 
     /// Returns the night's highest version of the project and variant that differs from that of `file` only in its hash or its fix.
@@ -114,11 +128,10 @@ impl Manifest {
         }
         let fixes = Vec::from_iter(self.listed().filter(|it| {
             it.is_offered()
-                && it.name.version() > name.version()
+                && is_fix_of(it.name.version(), name.version())
                 && it.name.file_kind().in_index()
                 && it.variant == wheel.listed.variant
                 && it.name.project() == name.project()
-                && without_fix(it.name.version()) == without_fix(name.version())
         }));
         let version = fixes.iter().map(|it| it.name.version()).max()?;
         let has_its_place = |it: &&Listed| {

@@ -9,13 +9,13 @@
 
 use std::collections::BTreeSet;
 
-use nightwheel_core::{BuildTag, Digest, FileName, Pin, Requirement, Version, without_fix};
+use nightwheel_core::{BuildTag, Digest, FileName, Pin, Requirement, Version};
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use serde_json::json;
 
 use super::provenance::Provenance;
 use super::publisher::{PublishError, Publisher};
-use crate::answers::{Records, carried_files};
+use crate::answers::{Records, carried_files, is_fix_of};
 use crate::error::Error;
 use crate::format::{FileRecord, Manifest, VersionKind};
 use crate::read::snapshot::Snapshot;
@@ -164,11 +164,9 @@ fn is_stamped_wheel(file: &FileRecord) -> bool {
 fn misses_fix(wheel: &FileRecord, night: &Manifest) -> bool {
     let is_fixed = |pin: &Pin| {
         let offered = night.listed().filter(|it| it.is_offered());
-        offered.map(|it| &it.name).any(|name| {
-            name.project() == pin.project
-                && *name.version() > pin.version
-                && without_fix(name.version()) == without_fix(&pin.version)
-        })
+        offered
+            .map(|it| &it.name)
+            .any(|name| name.project() == pin.project && is_fix_of(name.version(), &pin.version))
     };
     wheel.listed.is_offered() && is_stamped_wheel(wheel) && wheel.pins.iter().any(is_fixed)
 }

@@ -74,7 +74,8 @@ impl Snapshot<'_> {
         let carried = carried_files(self, &manifest)?;
         let carried = carried
             .iter()
-            .filter(|it| is_offered_wheel(&it.listed) && siblings.has(&it.listed.name.project()));
+            .filter(|it| is_offered_wheel(&it.listed) && siblings.has(&it.listed.name.project()))
+            .filter(|it| !manifest.has_fix_of(&it.listed));
         let carried = Vec::from_iter(carried.map(sibling_of));
         siblings.extend(carried);
 
