@@ -2,10 +2,8 @@
 //! indexes must list.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::fake_s3::FakeS3;

@@ -138,6 +138,9 @@ fn two_variants_with_one_file_name_keep_their_pages() {
     }
     let before = project.fingerprint("public/whl");
     project
+        .nw(1, "import --in-place --dry-run")
+        .omits("would take over");
+    project
         .nw(1, "import --in-place")
         .warns("give each variant a channel of its own");
     assert_eq!(project.fingerprint("public/whl"), before);
@@ -359,4 +362,14 @@ fn a_latest_archive_that_is_a_symbolic_link_is_replaced_and_its_target_stays() {
     project.upload_nights("2026-06-03");
     project.sh("tar tzf public/sdk.tgz; nightwheel verify");
     assert_eq!(project.read("public/sdk-0601.tgz"), "The last old archive");
+}
+
+#[test]
+fn an_alias_with_a_mistyped_path_is_named() {
+    let project = with_old_index();
+    project.replace("publish.toml", "whl/{variant}", "wheel/{variant}");
+    project
+        .nw(0, "import --in-place --dry-run")
+        .warns("has the address of `whl/cpu/p/index.html`")
+        .warns("at `wheel/{variant}` fits nothing");
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use nightwheel_channel::format::Site;
+use nightwheel_channel::format::{Alias, Site};
 use nightwheel_channel::{Rendered, Renderer, Snapshot};
 use nightwheel_core::{FileName, Key, Page};
 use nightwheel_package::archive::base_name;
@@ -45,7 +45,12 @@ pub(in crate::import) fn import(
             "`{name}` is left out, because the old link to it leads nowhere"
         ));
     }
-    warn_of_pages_that_stay(context, index.iter().chain(&others));
+    warn_of_pages_that_stay(
+        context,
+        index.iter().chain(&others),
+        &contents,
+        &site.aliases,
+    );
     let has_no_index =
         !has_replaced_pages(&contents) && index.iter().chain(&others).all(|it| it.links.is_empty());
     index.extend(old_pages::of_directories(&contents, &site.aliases, &own));
@@ -84,14 +89,14 @@ pub(in crate::import) fn import(
         )?;
     }
 
+    choice.note_failures(report);
     if request.dry_run {
-        let at_our_address = listing.iter().filter(|page| page.is_at_our_address);
-        report
-            .taken_over
-            .extend(at_our_address.map(|page| page.key.clone()));
+        let whole = listing.iter().filter(|page| {
+            page.is_at_our_address && page.links.iter().all(|it| choice.has_adopted(it))
+        });
+        report.taken_over.extend(whole.map(|page| page.key.clone()));
         return Ok(());
     }
-    choice.note_failures(report);
     take_over(context, &index, &choice, claimed, report)
 }
 
@@ -161,7 +166,12 @@ fn split_off_index(pages: Vec<OldPage>, contents: &Contents) -> (Vec<OldPage>, V
         .partition(|page| page.is_at_our_address || !has_index)
 }
 
-fn warn_of_pages_that_stay<'p>(context: &Context, pages: impl Iterator<Item = &'p OldPage>) {
+fn warn_of_pages_that_stay<'p>(
+    context: &Context,
+    pages: impl Iterator<Item = &'p OldPage>,
+    contents: &Contents,
+    aliases: &[Alias],
+) {
     let mut staying = pages.filter(|page| !page.is_at_our_address && !page.links.is_empty());
     if let Some(first) = staying.next() {
         let others = match staying.count() {
@@ -173,6 +183,14 @@ fn warn_of_pages_that_stay<'p>(context: &Context, pages: impl Iterator<Item = &'
             "no `[[alias]]` has the address of `{}`{others}, so new files will not be listed there",
             first.key
         ));
+        // One of these may have been meant for that page.
+        let is_unused = |alias: &&Alias| contents.keys().all(|key| alias.roles_of(key).is_empty());
+        for alias in aliases.iter().filter(is_unused) {
+            context.events.warn(format!(
+                "the `[[alias]]` at `{}` fits nothing in the store, so it will be a new address",
+                alias.path
+            ));
+        }
     }
 }
 
