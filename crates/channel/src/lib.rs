@@ -27,6 +27,7 @@ mod upkeep;
 pub mod verify;
 mod write;
 
+pub use answers::aliases::StaleAlias;
 pub use answers::ranking::{OutrankedBy, StaleDefaultIndex};
 pub use error::Error;
 pub use publish::batch::{Builder, Delivery};

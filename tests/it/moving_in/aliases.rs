@@ -262,6 +262,24 @@ fn a_place_that_is_taken_is_refused_before_anything_is_written() {
 }
 
 #[test]
+fn an_archive_that_misses_its_alias_for_its_format_is_named() {
+    let project = Project::with_config(
+        "store.url = 'public'\nalias = [{ path = 'sdk.zip', form = 'latest', project = 'sdk' }]",
+    );
+    project.write("sdk-1.0/notes", "");
+    project.sh("tar czf sdk-1.0.tar.gz sdk-1.0; python3 -m zipfile -c sdk-1.0.zip sdk-1.0");
+    let is_warned_of = |what: &str| {
+        let output = project.nw(0, &format!("upload {what}"));
+        output.err.contains("will not be at the alias `sdk.zip`")
+    };
+    assert!(!is_warned_of("--name other --version 1 sdk-1.0"));
+    assert!(is_warned_of("sdk-1.0.tar.gz"));
+    assert!(!project.exists("public/sdk.zip"));
+    assert!(!is_warned_of("sdk-1.0.zip"));
+    assert!(project.exists("public/sdk.zip"));
+}
+
+#[test]
 fn a_commit_never_overwrites_what_is_not_its_own() {
     let project = Project::with_config(
         "store.url = 'public'\nalias = [{ path = '.' }, { path = 'sdk.tgz', form = 'latest' }]",

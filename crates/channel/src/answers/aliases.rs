@@ -3,11 +3,13 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_core::{Digest, Key, Night, PathValues, Platform, ProjectName, Revision, Variant};
+use nightwheel_core::{
+    AliasPath, Digest, FileName, Key, Night, PathValues, Platform, ProjectName, Revision, Variant,
+};
 
 use super::records::Records;
 use crate::Error;
-use crate::format::{Alias, AliasForm, Ledger, Listed};
+use crate::format::{Alias, AliasForm, Ledger, Listed, Manifest};
 
 /// The part of a channel that some of its aliases' pages are made from.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -350,4 +352,37 @@ impl AliasCopy<'_> {
             sha256: newest.sha256,
         }))
     }
+}
+
+/// An alias for the newest archive that a night's archives do not reach, because they have another format.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
+#[error("`{archive}` will not be at the alias `{path}`, which takes another format")]
+#[diagnostic(help(
+    "give `upload` an archive in that format, or set `format` in `[[archive]]`; if the alias is for other archives, give it a `project` or a `platform`"
+))]
+pub struct StaleAlias {
+    path: AliasPath,
+    archive: FileName,
+}
+
+/// Returns the aliases that fit some of the night's archives, and take none of those.
+pub(crate) fn stale_aliases(ledger: &Ledger, manifest: &Manifest) -> Vec<StaleAlias> {
+    let stale = |alias: &Alias| {
+        let archives = Vec::from_iter(manifest.listed().filter(|file| {
+            file.is_offered()
+                && file.latest_format().is_some()
+                && alias.has_project_and_platform_of(file)
+                && has_variant(file, alias.variant.as_ref())
+        }));
+        let first = archives.first()?;
+        (!archives.iter().any(|it| alias.takes(it))).then(|| StaleAlias {
+            path: alias.path.clone(),
+            archive: first.name.clone(),
+        })
+    };
+    let aliases = ledger.site.aliases.iter();
+    aliases
+        .filter(|it| it.form == AliasForm::Latest)
+        .filter_map(stale)
+        .collect()
 }

@@ -79,9 +79,11 @@ impl Alias {
             AliasForm::Latest => file.is_offered() && file.latest_format() == self.archive_format(),
             _ => file.name.file_kind().in_index() && !file.pruned,
         };
-        is_of_its_kind
-            && self.has_project(&file.name.project())
-            && self.platform.is_none_or(|it| file.runs_on(it))
+        is_of_its_kind && self.has_project_and_platform_of(file)
+    }
+
+    pub(crate) fn has_project_and_platform_of(&self, file: &Listed) -> bool {
+        self.has_project(&file.name.project()) && self.platform.is_none_or(|it| file.runs_on(it))
     }
 
     /// Whether it is for the newest archive of this project, in this format.

@@ -9,6 +9,7 @@ use nightwheel_core::{Digest, FileName, Night, ProjectName, Version};
 use nightwheel_store::Spool;
 
 use super::list_record::{self, ListRecord, Visit};
+use crate::answers::aliases::{StaleAlias, stale_aliases};
 use crate::answers::ranking::{StaleDefaultIndex, stale_default_index};
 use crate::format::{Listed, UniqueId};
 use crate::{Error, Snapshot};
@@ -281,6 +282,14 @@ impl Snapshot<'_> {
             Ok(found)
         };
         stale_default_index(&self.ledger, &*self.manifest_or_empty(night)?, offers_plain)
+    }
+
+    /// Returns the `latest` aliases that the archives of `night` do not reach.
+    pub fn stale_aliases(&self, night: Night) -> Result<Vec<StaleAlias>, Error> {
+        Ok(stale_aliases(
+            &self.ledger,
+            &*self.manifest_or_empty(night)?,
+        ))
     }
 
     /// Returns the files of these projects by their names, including those that are gone.

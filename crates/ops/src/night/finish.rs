@@ -77,6 +77,9 @@ pub(crate) fn finish_night(
     for warning in snapshot.stale_default_index(night)? {
         context.events.warn_about(&warning);
     }
+    for warning in snapshot.stale_aliases(night)? {
+        context.events.warn_about(&warning);
+    }
     Ok(NightResult {
         state: snapshot.ledger.nights.get(&night).map(|entry| entry.state),
         gaps: snapshot.manifest_or_empty(night)?.gaps.clone(),
