@@ -307,6 +307,24 @@ fn aliases_that_would_change_what_users_get_are_refused_before_any_write() {
 }
 
 #[test]
+fn an_alias_at_the_default_variants_page_needs_its_variant_if_the_store_has_others() {
+    let project = Project::with_config("store.url = 'public'\nalias = [{ path = 'nightly' }]");
+    let add_page = |folder: &str, variant: &str| {
+        let name = format!("p-1.dev20260601+{variant}-py3-none-any.whl");
+        project.wheel(&name, "", "");
+        project.write(&format!("public/{folder}/p/index.html"), link(&name, ""));
+        project.sh(&format!("mv {name} public/{folder}/p"));
+    };
+    add_page("nightly", "cu129");
+    add_page("pull/7", "pr7.cu129");
+    project.nw(0, "import --in-place --dry-run");
+    add_page("nightly/cu130", "cu130");
+    project
+        .nw(2, "import --in-place")
+        .warns("give that alias `variant = \"cu129\"`");
+}
+
+#[test]
 fn the_old_latest_archive_is_kept_and_a_dropped_alias_is_named() {
     let project = with_old_index();
     project.replace(

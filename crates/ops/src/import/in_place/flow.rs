@@ -56,7 +56,7 @@ pub(in crate::import) fn import(
     index.extend(old_pages::of_directories(&contents, &site.aliases, &own));
 
     let listing = Vec::from_iter(index.iter().filter(|page| !page.is_of_dependency()));
-    mistakes::check_narrow_pages(&listing)?;
+    mistakes::check_narrow_pages(&listing, &others)?;
     if context.config.store.folder().is_some() {
         mistakes::check_forms_in_folder(&listing, &site.aliases)?;
     }

@@ -57,7 +57,10 @@ fn contradicts(label: &str, variant: &str) -> bool {
 }
 
 /// Refuses an alias with no variant at a page that lists only some variants of a build, because it would list them all.
-pub(super) fn check_narrow_pages(pages: &[&OldPage]) -> Result<(), Error> {
+///
+/// The `others` are the pages that are not adopted.
+pub(super) fn check_narrow_pages(pages: &[&OldPage], others: &[OldPage]) -> Result<(), Error> {
+    let devices = BTreeSet::from_iter(others.iter().flat_map(devices_on));
     let current = Vec::from_iter(pages.iter().filter(|it| it.is_current()));
     let mut builds: BTreeMap<String, BTreeSet<&String>> = BTreeMap::new();
     for (_, link) in current.iter().flat_map(|page| &page.links) {
@@ -80,7 +83,10 @@ pub(super) fn check_narrow_pages(pages: &[&OldPage]) -> Result<(), Error> {
             });
         }
         // The other variants may have no alias, or no files yet.
-        if let Some(device) = only_device_of(page).filter(|it| has_word(page.key.as_str(), it)) {
+        let is_one_of_several = |device: &String| {
+            has_word(page.key.as_str(), device) || devices.iter().any(|it| it != device)
+        };
+        if let Some(device) = only_device_of(page).filter(is_one_of_several) {
             return Err(Error::AliasLacksVariant {
                 page: page.key.clone(),
                 device,
@@ -90,11 +96,16 @@ pub(super) fn check_narrow_pages(pages: &[&OldPage]) -> Result<(), Error> {
     Ok(())
 }
 
+fn devices_on(page: &OldPage) -> BTreeSet<String> {
+    let labels = page.links.iter().map(|(_, link)| label_of(&link.name));
+    labels
+        .filter_map(|it| device_in(&it).map(str::to_owned))
+        .collect()
+}
+
 fn only_device_of(page: &OldPage) -> Option<String> {
-    let labels = BTreeSet::from_iter(page.links.iter().map(|(_, link)| label_of(&link.name)));
-    let mut devices = labels.iter().filter_map(|it| device_in(it));
-    let first = devices.next()?;
-    devices.all(|it| it == first).then(|| first.to_owned())
+    let mut devices = devices_on(page);
+    devices.pop_first().filter(|_| devices.is_empty())
 }
 
 fn without_label(name: &str) -> Option<String> {
