@@ -281,6 +281,21 @@ fn slow_check_says_whether_the_next_nightly_sorts_above_an_import() {
 }
 
 #[test]
+fn check_does_not_take_a_short_date_or_a_unix_time_for_a_distance() {
+    let project = Project::with_config("store.url = 'public'");
+    for name in ["short-1.0.dev260530", "unix-1.0.dev1780099200"] {
+        project.wheel(&format!("{name}-py3-none-any.whl"), "", "");
+    }
+    project.sh("mkdir old; mv *.whl old; nightwheel import old");
+    project
+        .nw(0, "check")
+        .prints("follows the imported 1.0.dev260530")
+        .warns("will sort below the imported 1.0.dev1780099200")
+        .warns("give `upload` `--bump patch`")
+        .omits("{distance}");
+}
+
+#[test]
 fn an_archive_keeps_its_top_folder_on_an_unchanged_night_and_in_a_release() {
     let project = Project::new("").recipe(
         "sdk",

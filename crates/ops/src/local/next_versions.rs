@@ -12,6 +12,9 @@ use serde::Serialize;
 use crate::night::plan::{Pinning, Planning, select};
 use crate::{Context, Error};
 
+/// A higher number in a version is taken for a time, such as `261220`, and not for a count of commits.
+const MAX_DISTANCE: u64 = 99_999;
+
 /// How the next nightly of a project compares with its highest file, which was imported.
 #[derive(Serialize)]
 pub struct NextVersion {
@@ -192,11 +195,21 @@ impl Forecast<'_> {
         scheme.version(&self.base, bump, self.night, None)
     }
 
-    fn one_commit_later(&self, format: &VersionFormat) -> VersionScheme {
+    /// Returns the number that stands where the imported version would have its distance.
+    fn distance(&self) -> u64 {
         let imported = self.imported;
         let pre = imported.pre().map(|pre| pre.number);
-        let distance = imported.dev().or(imported.post()).or(pre).unwrap_or(0);
-        format.with_distance(distance.saturating_add(1))
+        imported.dev().or(imported.post()).or(pre).unwrap_or(0)
+    }
+
+    fn one_commit_later(&self, format: &VersionFormat) -> VersionScheme {
+        format.with_distance(self.distance().saturating_add(1))
+    }
+
+    /// Returns the format that would carry the imported versions on, if there is one.
+    fn imported_format(&self) -> Option<VersionFormat> {
+        VersionFormat::of(self.imported)
+            .filter(|it| !it.has_distance() || self.distance() <= MAX_DISTANCE)
     }
 
     fn sorts_above(&self, scheme: &VersionScheme, bump: Bump) -> bool {
@@ -215,7 +228,7 @@ impl Forecast<'_> {
         bump: Bump,
         format: &VersionFormat,
     ) -> Option<(Option<VersionFormat>, Bump)> {
-        let own = VersionFormat::of(self.imported).filter(|own| own != format);
+        let own = self.imported_format().filter(|own| own != format);
         for bump in [bump, Bump::Patch] {
             if let Some(own) = &own
                 && self.sorts_above(&self.one_commit_later(own), bump)
