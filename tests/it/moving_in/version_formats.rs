@@ -356,3 +356,25 @@ fn tools_an_uploaded_fix_reaches_the_users_of_a_repeated_sibling() {
     }
     project.nw(0, "verify --deep");
 }
+
+#[test]
+fn a_fix_of_one_platform_on_an_unchanged_night_leaves_lock_files_a_whole_version() {
+    let project = Project::with_config("store.url = 'public'");
+    let upload = |day: u8, more: &str| {
+        project.nw(0, &format!("upload --date 2026-06-0{day} --version-format '{{base}}.dev{{distance}}' --distance 4 {more}"));
+    };
+    let fixes_in = |index: &str| {
+        let page = project.read(&format!("public/{index}/core/index.html"));
+        page.matches(">core-1.dev4+fix.1-").count()
+    };
+    for tag in ["manylinux1_x86_64", "win_amd64"] {
+        project.wheel(&format!("core-1-py3-none-{tag}.whl"), "", "");
+    }
+    upload(1, "core-*");
+    upload(2, "core-*");
+    project.wheel("core-1-py3-none-win_amd64.whl", "MENDED = True", "");
+    upload(2, "--fix 1 core-*win*");
+    assert_eq!((fixes_in("simple"), fixes_in("complete/simple")), (1, 0));
+    upload(2, "--fix 1 core-*linux*");
+    assert_eq!((fixes_in("simple"), fixes_in("complete/simple")), (2, 2));
+}
