@@ -18,7 +18,7 @@ pub(crate) struct Args {
     /// The night of those logs. Default: every night
     #[arg(long, requires = "log")]
     date: Option<String>,
-    /// Why, which the night's page shows
+    /// The reason, which the night's page shows. Required, except in a dry run
     #[arg(long, value_name = "TEXT", required_unless_present = "dry_run", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     reason: Option<String>,
     /// Leave other files with the same contents, and allow those contents to be published again
