@@ -95,10 +95,14 @@ pub enum Error {
     #[error("`{0}` cannot be published from this machine: {1}")]
     #[diagnostic(help("its project and its variant become folders, so rename that one"))]
     FolderName(Box<FileName>, std::io::Error),
-    /// The file or night that this names has been pruned.
+    /// The night that this names has been pruned.
     #[error("`{0}` has been pruned")]
     #[diagnostic(help("`--force` publishes it again, under the next build number"))]
     Pruned(String),
+    /// A file that is gone keeps its name.
+    #[error("`{0}` has been pruned or removed, and its name stays taken")]
+    #[diagnostic(help("`--force` publishes it again, under the next build number"))]
+    NameOfGoneFile(Box<FileName>),
     #[error("there is no `ledger.json` at {0}")]
     #[diagnostic(help(
         "if the ledger was lost, run `nightwheel recover`; if the channel is new, publish a night; \

@@ -62,7 +62,7 @@ fn unforced(list: &[Listed], file: &Artifact) -> Result<Numbering, Error> {
     match list.iter().find(|known| known.name == file.name) {
         // If the store lost these bytes, they may be published again. The commit decides that.
         Some(known) if known.pruned && known.sha256 == file.sha256 => Ok(Numbering::AsNamed),
-        Some(known) if known.pruned => Err(Error::Pruned(file.name.to_string())),
+        Some(known) if known.pruned => Err(Error::NameOfGoneFile(Box::new(file.name.clone()))),
         Some(known) => Err(Error::NameTaken {
             name: Box::new(file.name.clone()),
             date: known.date,
@@ -173,7 +173,7 @@ mod tests {
         let same = numbering(&list, &artifact(NAME, "a"), false);
         assert_eq!(same.unwrap(), Numbering::AsNamed);
         let other = numbering(&list, &artifact(NAME, "b"), false);
-        assert!(matches!(other, Err(Error::Pruned(_))));
+        assert!(matches!(other, Err(Error::NameOfGoneFile(_))));
     }
 
     #[test]

@@ -78,7 +78,7 @@ pub(super) fn check_channel(other: &Channel, release: &[Incoming]) -> Result<(),
                 return Err(Error::Released(file.name.to_string()));
             }
             Some(own) if own.pruned => {
-                return Err(channel::Error::Pruned(file.name.to_string()).into());
+                return Err(channel::Error::NameOfGoneFile(Box::new(file.name.clone())).into());
             }
             _ => {}
         }

@@ -96,7 +96,7 @@ impl Transaction<'_> {
                     Some(gone.to_restored(own))
                 }
                 Some(gone) if gone.pruned && on_taken == OnTaken::Fail => {
-                    return Err(Error::Pruned(own.name.to_string()));
+                    return Err(Error::NameOfGoneFile(Box::new(own.name.clone())));
                 }
                 Some(known) if known.sha256 == own.sha256 => {
                     self.note_debug_files(known, &file.debug_files)?;
