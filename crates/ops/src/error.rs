@@ -151,6 +151,13 @@ pub enum Error {
     ))]
     AliasLacksVariant { page: Key, device: String },
     #[error(
+        "`{path}` names the variant `{variant}`, but its `[[alias]]` would put the default variant's archive there"
+    )]
+    #[diagnostic(help(
+        "give that alias `variant = \"{variant}\"`, or put `{{variant}}` in its `path`"
+    ))]
+    ArchiveAliasLacksVariant { path: AliasPath, variant: Variant },
+    #[error(
         "an `[[alias]]` would put JSON in place of `{0}`, and a web server would still send that file as HTML"
     )]
     #[diagnostic(help(

@@ -280,6 +280,19 @@ fn an_archive_that_misses_its_alias_for_its_format_is_named() {
 }
 
 #[test]
+fn an_archive_that_misses_its_alias_for_lack_of_a_variant_is_named() {
+    let project = Project::with_config(
+        "store.url = 'public'\nalias = [{ path = 'sdk/{variant}/sdk.tgz', form = 'latest' }]",
+    );
+    project.write("sdk-1.0/notes", "");
+    project
+        .nw(0, "upload sdk-1.0")
+        .warns("because it has no variant");
+    let output = project.nw(0, "upload --variant cpu sdk-1.0");
+    assert!(!output.err.contains("will not be at the alias"), "{output}");
+}
+
+#[test]
 fn a_commit_never_overwrites_what_is_not_its_own() {
     let project = Project::with_config(
         "store.url = 'public'\nalias = [{ path = '.' }, { path = 'sdk.tgz', form = 'latest' }]",

@@ -295,6 +295,10 @@ fn aliases_that_would_change_what_users_get_are_refused_before_any_write() {
             "{ path = 'cu126' }",
             "give that alias `variant = \"cu126\"`",
         ),
+        (
+            "{ path = '{variant}' }, { path = 'lib/sdk-cu130.zip', form = 'latest' }",
+            "would put the default variant's archive there",
+        ),
         ("{ path = '{variant}', form = 'json' }", "JSON in place of"),
     ] {
         project.write(

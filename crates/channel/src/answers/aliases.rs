@@ -354,19 +354,23 @@ impl AliasCopy<'_> {
     }
 }
 
-/// An alias for the newest archive that a night's archives do not reach, because they have another format.
+/// Why a night's archives do not reach an alias for the newest archive.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
-#[error("`{archive}` will not be at the alias `{path}`, which takes another format")]
-#[diagnostic(help(
-    "give `upload` an archive in that format, or set `format` in `[[archive]]`; if the alias is for other archives, give it a `project` or a `platform`"
-))]
-pub struct StaleAlias {
-    path: AliasPath,
-    archive: FileName,
+pub enum StaleAlias {
+    #[error("`{1}` will not be at the alias `{0}`, which takes another format")]
+    #[diagnostic(help(
+        "give `upload` an archive in that format, or set `format` in `[[archive]]`; if the alias is for other archives, give it a `project` or a `platform`"
+    ))]
+    OtherFormat(AliasPath, FileName),
+    #[error("`{1}` will not be at the alias `{0}`, because it has no variant")]
+    #[diagnostic(help("give `upload` a `--variant`, or give the recipe's matrix a `variant`"))]
+    NoVariant(AliasPath, FileName),
 }
 
 /// Returns the aliases that fit some of the night's archives, and take none of those.
 pub(crate) fn stale_aliases(ledger: &Ledger, manifest: &Manifest) -> Vec<StaleAlias> {
+    // An archive with no variant is in each copy of an alias, but makes no copy by itself.
+    let has_variants = ledger.latest.values().any(|it| it.variant.is_some());
     let stale = |alias: &Alias| {
         let archives = Vec::from_iter(manifest.listed().filter(|file| {
             file.is_offered()
@@ -374,11 +378,11 @@ pub(crate) fn stale_aliases(ledger: &Ledger, manifest: &Manifest) -> Vec<StaleAl
                 && alias.has_project_and_platform_of(file)
                 && has_variant(file, alias.variant.as_ref())
         }));
-        let first = archives.first()?;
-        (!archives.iter().any(|it| alias.takes(it))).then(|| StaleAlias {
-            path: alias.path.clone(),
-            archive: first.name.clone(),
-        })
+        let (path, archive) = (alias.path.clone(), archives.first()?.name.clone());
+        if !archives.iter().any(|it| alias.takes(it)) {
+            return Some(StaleAlias::OtherFormat(path, archive));
+        }
+        (path.has_variant() && !has_variants).then_some(StaleAlias::NoVariant(path, archive))
     };
     let aliases = ledger.site.aliases.iter();
     aliases

@@ -67,6 +67,7 @@ pub(in crate::import) fn import(
     };
     let mut choice = choice::choose(context, &contents, &listing, unlisted, folder, report)?;
     mistakes::check_variants(&choice)?;
+    mistakes::check_archive_aliases(&site.aliases, &choice)?;
     let mut claimed = old_pages::claimed(&index, &contents, &site.aliases, &own);
     if let Some(root) = context.config.store.folder() {
         claimed.extend(old_pages::linked_archives(&index, &site.aliases, root));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nightwheel_channel::format::{Alias, AliasForm};
-use nightwheel_core::{FileName, public_version};
+use nightwheel_core::{FileName, Variant, public_version};
 
 use super::choice::Choice;
 use super::old_pages::OldPage;
@@ -43,7 +43,8 @@ fn device_in(label: &str) -> Option<&str> {
 }
 
 fn has_word(text: &str, word: &str) -> bool {
-    text.split(['/', '.', '-', '_']).any(|it| it == word)
+    let padded = |text: &str| format!("/{}/", text.replace(['.', '-', '_'], "/"));
+    padded(text).contains(&padded(word))
 }
 
 /// Whether a local version label names a device that the variant does not, or has the variant's first word with another number.
@@ -126,4 +127,23 @@ pub(super) fn check_forms_in_folder(pages: &[&OldPage], aliases: &[Alias]) -> Re
     };
     let page = pages.iter().find(is_json);
     page.map_or(Ok(()), |it| Err(Error::JsonInPlaceOfHtml(it.key.clone())))
+}
+
+/// Refuses an alias for the newest archive whose path names a variant, if it would take the default variant's.
+pub(super) fn check_archive_aliases(aliases: &[Alias], choice: &Choice) -> Result<(), Error> {
+    let variants = BTreeSet::from_iter(choice.values.values().filter_map(|it| it.variant.as_ref()));
+    let takes_default = |alias: &&Alias| {
+        alias.form == AliasForm::Latest && alias.variant.is_none() && !alias.path.has_variant()
+    };
+    for alias in aliases.iter().filter(takes_default) {
+        let path = alias.path.to_string().to_lowercase();
+        let is_named = |variant: &&&Variant| has_word(&path, &variant.to_string().to_lowercase());
+        if let Some(&variant) = variants.iter().find(is_named) {
+            return Err(Error::ArchiveAliasLacksVariant {
+                path: alias.path.clone(),
+                variant: variant.clone(),
+            });
+        }
+    }
+    Ok(())
 }
