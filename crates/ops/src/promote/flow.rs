@@ -1,12 +1,13 @@
 //! A promotion, from top to bottom.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use nightwheel_channel::answers::files_of_night;
 use nightwheel_channel::format::{FileRecord, Manifest};
 use nightwheel_channel::{self as channel, Batch, Snapshot};
 use nightwheel_core::{
-    FileName, Night, ProjectName, Variant, Version, public_version, with_variant,
+    FileName, Night, ProjectName, Variant, Version, VersionLine, base_version, public_version,
+    with_variant,
 };
 use nightwheel_package::stamp::{ReleaseVersions, Sibling, Siblings};
 
@@ -23,7 +24,7 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
     channel.existing()?.listed_manifest(request.night)?;
     let snapshot = channel.open_for_writing()?;
     let night = snapshot.manifest_or_empty(request.night)?;
-    let all = files_of_night(&snapshot, &night)?;
+    let all = of_last_commits(&files_of_night(&snapshot, &night)?);
     let files = Vec::from_iter(
         all.iter()
             .filter(|file| request.includes(&file.listed))
@@ -83,6 +84,28 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
             nightly: old.listed.name,
         });
     Ok(promoted.collect())
+}
+
+/// Leaves out each file that the night also has from a later commit, as it may under a version format with `{distance}`.
+fn of_last_commits(files: &[FileRecord]) -> Vec<FileRecord> {
+    let series = |file: &FileRecord| {
+        let name = &file.listed.name;
+        let line = VersionLine::of(name.version());
+        (
+            file.listed.target(),
+            name.flavor(),
+            line,
+            base_version(&file.original),
+        )
+    };
+    let mut highest = HashMap::new();
+    for file in files {
+        let version = file.listed.name.version();
+        let known = highest.entry(series(file)).or_insert(version);
+        *known = std::cmp::max(version, known);
+    }
+    let is_last = |file: &&FileRecord| highest[&series(file)] == file.listed.name.version();
+    files.iter().filter(is_last).cloned().collect()
 }
 
 fn release_version(request: &PromoteRequest, file: &FileRecord) -> Option<Version> {

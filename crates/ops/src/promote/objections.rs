@@ -6,7 +6,7 @@ use nightwheel_channel::format::{
     FileRecord, GapKind, JobRecord, Manifest, NightState, TestOutcome,
 };
 use nightwheel_channel::{self as channel, Snapshot};
-use nightwheel_core::{Artifact, PlatformTag, Requirement, date_in};
+use nightwheel_core::{Artifact, PlatformTag, Requirement, is_release};
 
 /// Returns a sentence for each thing that speaks against releasing these files of the night.
 pub(super) fn against(
@@ -128,7 +128,7 @@ const MAX_BYTES: u64 = 100 << 20;
 /// Returns the requirements that only a channel of nightlies can meet.
 pub(super) fn pins_on_nightlies(requirements: &[String]) -> Vec<String> {
     let is_such = |field: &&String| {
-        Requirement::parse(field).is_ok_and(|it| it.exact().and_then(date_in).is_some())
+        Requirement::parse(field).is_ok_and(|it| it.exact().is_some_and(|it| !is_release(it)))
     };
     requirements.iter().filter(is_such).map(|field| format!("it requires the nightly `{field}`; promote that project too, or name its release with `--version PROJECT=V`")).collect()
 }
