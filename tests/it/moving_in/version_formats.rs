@@ -378,3 +378,118 @@ fn a_fix_of_one_platform_on_an_unchanged_night_leaves_lock_files_a_whole_version
     upload(2, "--fix 1 core-*linux*");
     assert_eq!((fixes_in("simple"), fixes_in("complete/simple")), (2, 2));
 }
+
+#[test]
+fn tools_an_uploaded_fix_from_a_later_commit_reaches_the_users_of_a_sibling() {
+    need!("uv");
+    // On the second day, the night's files are repeated ones.
+    for days in [1, 2] {
+        let project = Project::with_config("store.url = 'public'");
+        let upload = |day: u8, distance: u8, more: &str| {
+            let commit = distance.to_string().repeat(7);
+            project.nw(0, &format!("upload --date 2026-06-0{day} --variant cpu --version-format '{WITH_DISTANCE}' --distance {distance} --commit {commit} {more}"));
+        };
+        project.wheel("app-1.0-py3-none-any.whl", "", "Requires-Dist: core==1.0\n");
+        project.wheel("core-1.0-py3-none-any.whl", "", "");
+        upload(1, 3, "core-* app-*");
+        (1..=days).for_each(|day| upload(day, 4, "core-* app-*"));
+        project.wheel("core-1.0-py3-none-any.whl", "MENDED = True", "");
+        upload(days, 5, "--fix 1 core-*");
+        for index in ["cpu/simple", "complete/cpu/simple"] {
+            assert_eq!(
+                installed(&project, index),
+                ["1.0.dev4+g4444444.cpu", "1.0.dev4+g4444444.cpu.fix.1"],
+                "{index}, day {days}"
+            );
+        }
+        assert!(
+            !project
+                .read("public/cpu/simple/app/index.html")
+                .contains("g3333333.cpu-1-")
+        );
+    }
+}
+
+#[test]
+fn tools_a_jobs_fix_from_a_later_commit_reaches_the_users_of_a_sibling() {
+    need!("uv");
+    for days in [1, 2] {
+        let project = with_recipes(WITH_DISTANCE);
+        let version = format!("1.2.1.dev1+g{}.cpu", commit(&project, 1, ""));
+        project.sh(&format!(
+            "for day in $(seq {days}); do nightwheel publish --date 2026-06-0$day; done"
+        ));
+        let mended = commit(&project, 3, "MENDED = True");
+        project.nw(
+            0,
+            &format!(
+                "publish --date 2026-06-0{days} --job 'core-*' --commit core={mended} --fix 1"
+            ),
+        );
+        let fixed = format!("{version}.fix.1");
+        assert_eq!(
+            installed(&project, "complete/simple"),
+            [version, fixed.clone()],
+            "day {days}"
+        );
+        project
+            .sh("cat site/core/_version.py")
+            .prints("MENDED")
+            .prints(&fixed);
+        project.sh("nightwheel publish --date 2026-06-03; nightwheel verify --deep");
+        assert_eq!(
+            installed(&project, "simple")[0],
+            format!("1.2.1.dev2+g{mended}.cpu")
+        );
+        project.sh("grep MENDED site/core/_version.py");
+    }
+}
+
+#[test]
+fn a_night_with_several_commits_is_promoted_at_its_last() {
+    let project = Project::with_config("store.url = 'public'");
+    project.wheel("app-1.0-py3-none-any.whl", "", "Requires-Dist: core==1.0\n");
+    for distance in [9, 10] {
+        project.wheel(
+            "core-1.0-py3-none-any.whl",
+            &format!("DISTANCE = {distance}"),
+            "",
+        );
+        project.nw(0, &format!("upload --date 2026-06-01 --version-format '{WITH_DISTANCE}' --distance {distance} --commit abcdef{distance} core-* app-*"));
+    }
+    project.nw(0, "promote 2026-06-01 --version 1.0 --out release");
+    project
+        .sh("unzip -p release/core-1.0-*.whl core.py")
+        .prints("DISTANCE = 10");
+    project
+        .nw(
+            0,
+            "promote 2026-06-01 --version 1.0 --project app --out alone",
+        )
+        .warns("requires the nightly `core==1.0.dev10+gabcdef1`");
+}
+
+#[test]
+fn tools_siblings_that_are_fixed_from_a_later_commit_resolve_under_a_dated_hash() {
+    need!("uv");
+    let project = with_recipes("{base}.dev{date}+g{commit}");
+    let version = format!("1.2.1.dev20260601+g{}.cpu", commit(&project, 1, ""));
+    project.nw(0, "publish --date 2026-06-01");
+    let mended = commit(&project, 3, "MENDED = True");
+    project.nw(
+        0,
+        &format!("publish --date 2026-06-01 --job 'core-*' --commit core={mended} --fix 1"),
+    );
+    assert_eq!(
+        installed(&project, "complete/simple"),
+        [version.clone(), format!("{version}.fix.1")]
+    );
+    project.nw(
+        0,
+        &format!("publish --date 2026-06-01 --commit core={mended} --commit app={mended} --fix 2"),
+    );
+    assert_eq!(
+        installed(&project, "complete/simple"),
+        [format!("{version}.fix.2"), format!("{version}.fix.2")]
+    );
+}

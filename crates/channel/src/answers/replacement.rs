@@ -1,7 +1,7 @@
 //! Which files a new file replaces, and which replaced files the indexes show as yanked.
 
 use nightwheel_core::{
-    FileName, JobId, Outcome, PlatformTag, Variant, Version, public_version, without_fix,
+    FileName, JobId, Outcome, PlatformTag, Version, public_version, without_fix,
 };
 
 use crate::format::{FileRecord, Listed, Manifest};
@@ -98,20 +98,6 @@ impl Manifest {
                 && it.name.flavor() == file.name.flavor()
                 && it.platform == file.platform
         })
-    }
-
-    /// Returns the night's highest version of the project and variant that differs from that of `file` only in its hash or its fix.
-    pub(crate) fn with_any_hash(
-        &self,
-        file: &FileName,
-        variant: Option<&Variant>,
-    ) -> Option<&Version> {
-        let alike = self.listed().filter(|it| {
-            it.variant.as_ref() == variant
-                && it.name.project() == file.project()
-                && public_version(it.name.version()) == public_version(file.version())
-        });
-        alike.map(|it| it.name.version()).max()
     }
 
     /// Returns the version that a current wheel must be published under too, because a fix has given it to other

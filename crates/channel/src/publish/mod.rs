@@ -5,6 +5,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod files;
+mod fix_version;
 pub(crate) mod incoming;
 pub(crate) mod mend;
 pub(crate) mod mirror;

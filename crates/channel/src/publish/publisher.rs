@@ -4,13 +4,12 @@
 //! [`commit`](Publisher::commit). A job runs its tests between the last two.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
     Artifact, BestEffort, DebugFile, Digest, FileName, JobId, Night, ProjectName, http, next_fix,
-    with_fix, with_fix_below_variants,
 };
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use nightwheel_store as store;
@@ -216,52 +215,6 @@ impl<'a> Publisher<'a> {
             files,
             siblings,
         })
-    }
-
-    /// Gives the packages of a forced run the versions that installers will choose: those of the fixes that the night has had.
-    fn under_last_fix(
-        &self,
-        snapshot: &Snapshot,
-        packages: Vec<Package>,
-    ) -> Result<Vec<Package>, PublishError> {
-        if !self.force {
-            return Ok(packages);
-        }
-        let manifest = snapshot.manifest_or_empty(self.night)?;
-        let with_variant = packages
-            .iter()
-            .filter(|it| it.variant.is_some() && it.name.is_wheel());
-        let with_variants: HashSet<ProjectName> =
-            with_variant.map(|it| it.name.project()).collect();
-        let rename = |package: Package| {
-            let mut name = package.name.clone();
-            let project = name.project();
-            // A fix of another commit would not sort above the night's version if it had its own hash.
-            if package.stamp().has_hash()
-                && package.stamp().fix.is_some()
-                && let Some(version) = manifest.with_any_hash(&name, package.variant.as_ref())
-            {
-                name = name.with_version(with_fix(version, package.stamp().fix));
-            }
-            if name.file_kind().in_index()
-                && package.variant.is_none()
-                && (with_variants.contains(&project)
-                    || snapshot
-                        .ledger
-                        .indexes
-                        .variants_of(&project)
-                        .next()
-                        .is_some())
-            {
-                name = name.with_version(with_fix_below_variants(name.version()));
-            }
-            let version = manifest.later_fix_of(&name).unwrap_or(name.version());
-            if package.stamp().keep_version || version == package.name.version() {
-                return Ok(package);
-            }
-            package.into_fix(version)
-        };
-        Ok(packages.into_iter().map(rename).collect::<Result<_, _>>()?)
     }
 
     /// Compares each file with the names that its project has used, and gives it a build number if it needs one.

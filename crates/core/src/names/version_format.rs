@@ -47,6 +47,11 @@ impl VersionFormat {
         self.0.contains(COMMIT)
     }
 
+    /// Whether two commits of one night get different versions.
+    pub fn depends_on_commit(&self) -> bool {
+        self.has_commit() || self.has_distance()
+    }
+
     /// Fills in what the source says. Fails if the format has a field that is not given.
     pub fn with_source(
         &self,

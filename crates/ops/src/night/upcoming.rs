@@ -50,6 +50,8 @@ fn add_wheels(upcoming: &mut UpcomingSiblings, night: &Planning, job: &Job) {
             format.with_source(None, None).ok(),
         ),
     };
+    // A fix does not take its version from its own commit.
+    let scheme = scheme.filter(|_| fix.is_none() || !format.depends_on_commit());
     for wheel in job.wheels() {
         // A wheel that a back end builds is taken to be named after its recipe.
         let project = wheel.name.as_ref().unwrap_or(&job.recipe.name).project();

@@ -53,6 +53,8 @@ pub struct Package {
     stamp: Stamp,
     /// The version that the members hold. Unlike `original`, it is a stamped one if the file is stamped again.
     own_version: Version,
+    /// The version that it had before [`Self::into_fix`], which its build may have written into it.
+    told_version: Option<Version>,
 
     /// Set if the file is to be written as a release.
     release: Option<(Nightly, Release)>,
@@ -123,6 +125,7 @@ impl Package {
             has_bad_record: verdict.has_bad_record,
             stamp,
             own_version: verdict.own_version,
+            told_version: None,
             release: None,
         })
     }
@@ -149,6 +152,7 @@ impl Package {
                 ..Stamp::new(night)
             },
             own_version: file.name.version().clone(),
+            told_version: None,
             release: None,
         })
     }
@@ -176,7 +180,11 @@ impl Package {
     pub fn into_fix(self, version: &Version) -> Result<Self, Error> {
         let name = self.name.with_version(version.clone());
         check_name(&name)?;
-        Ok(Self { name, ..self })
+        Ok(Self {
+            told_version: Some(self.name.version().clone()),
+            name,
+            ..self
+        })
     }
 
     fn subject(&self) -> Subject<'_> {
@@ -196,6 +204,7 @@ impl Package {
             subject: self.subject(),
             files: &self.stamp.version_files,
             stamped: self.name.version(),
+            told: self.told_version.as_ref(),
             release: self.release.as_ref().map(|(_, release)| release),
         }
     }

@@ -17,6 +17,8 @@ pub(crate) struct Rewriter<'a> {
     /// The files that the user has named.
     pub(crate) files: &'a [VersionFile],
     pub(crate) stamped: &'a Version,
+    /// The version that the build was told, if that is not the stamped one.
+    pub(crate) told: Option<&'a Version>,
     /// Set if the package is written as a release.
     pub(crate) release: Option<&'a Release>,
 }
@@ -46,8 +48,9 @@ impl Rewriter<'_> {
         if self.named_like(member).any(|it| it.is_at(path)) {
             return file.is_at(path);
         }
+        let mut versions = self.told.into_iter().chain([self.subject.own]);
         (!is_vendored(path) || is_vendored(file.path.as_str()))
-            && file.holds(bytes, self.subject.own)
+            && versions.any(|it| file.holds(bytes, it))
     }
 
     /// Reads a member, and returns it with the stamped version.

@@ -1,0 +1,91 @@
+//! Chooses the version of a fix, and of a forced build that follows one.
+
+use std::collections::HashSet;
+
+use nightwheel_core::{
+    ProjectName, Version, VersionLine, date_in, public_version, with_fix, with_fix_below_variants,
+};
+use nightwheel_package::stamp::Package;
+
+use super::publisher::{PublishError, Publisher};
+use crate::Snapshot;
+use crate::answers::carried_files;
+use crate::format::{FileRecord, Listed};
+
+impl Publisher<'_> {
+    /// Gives the packages of a forced run the versions that installers will choose: those of the fixes that the night has had.
+    pub(super) fn under_last_fix(
+        &self,
+        snapshot: &Snapshot,
+        packages: Vec<Package>,
+    ) -> Result<Vec<Package>, PublishError> {
+        if !self.force {
+            return Ok(packages);
+        }
+        let manifest = snapshot.manifest_or_empty(self.night)?;
+        let carried = carried_files(snapshot, &manifest)?;
+        let with_variant = packages
+            .iter()
+            .filter(|it| it.variant.is_some() && it.name.is_wheel());
+        let with_variants: HashSet<ProjectName> =
+            with_variant.map(|it| it.name.project()).collect();
+        let rename = |package: Package| {
+            let mut name = package.name.clone();
+            let project = name.project();
+            let stamp = package.stamp();
+            if let Some(version) = version_to_fix(&package, manifest.files.iter().chain(&carried)) {
+                name = name.with_version(with_fix(version, stamp.fix));
+            }
+            if name.file_kind().in_index()
+                && package.variant.is_none()
+                && (with_variants.contains(&project)
+                    || snapshot
+                        .ledger
+                        .indexes
+                        .variants_of(&project)
+                        .next()
+                        .is_some())
+            {
+                name = name.with_version(with_fix_below_variants(name.version()));
+            }
+            let version = manifest.later_fix_of(&name).unwrap_or(name.version());
+            if stamp.keep_version || version == package.name.version() {
+                return Ok(package);
+            }
+            package.into_fix(version)
+        };
+        Ok(packages.into_iter().map(rename).collect::<Result<_, _>>()?)
+    }
+}
+
+/// Returns the version among a night's `files` that `package` is a fix of, if its format has a hash or a distance.
+///
+/// With those of its own commit, the fix would be one more version beside the faulty one, which siblings would go on pinning.
+fn version_to_fix<'a>(
+    package: &Package,
+    files: impl Iterator<Item = &'a FileRecord>,
+) -> Option<&'a Version> {
+    let format = package.stamp().scheme.format();
+    if package.stamp().fix.is_none() || !format.depends_on_commit() {
+        return None;
+    }
+    let own = public_version(package.name.version());
+    let is_of_earlier_commit = |other: &Version| {
+        format.has_distance()
+            && date_in(other) == date_in(package.name.version())
+            && VersionLine::of(other) == VersionLine::of(&own)
+            && public_version(other) < own
+    };
+    let is_relative = |file: &&Listed| {
+        file.name.project() == package.name.project()
+            && file.variant == package.variant
+            && !file.is_release()
+    };
+    let versions = files
+        .map(|it| &it.listed)
+        .filter(is_relative)
+        .map(|it| it.name.version());
+    versions
+        .filter(|it| public_version(it) == own || is_of_earlier_commit(it))
+        .max()
+}
