@@ -467,6 +467,10 @@ fn a_night_with_several_commits_is_promoted_at_its_last() {
             "promote 2026-06-01 --version 1.0 --project app --out alone",
         )
         .warns("requires the nightly `core==1.0.dev10+gabcdef1`");
+    project.nw(0, &format!("upload --date 2026-06-01 --version-format '{WITH_DISTANCE}' --distance 11 --commit abcdef11 core-*"));
+    project
+        .nw(2, "promote 2026-06-01 --version 1.0 --out mixed")
+        .warns("`app` pins `core==1.0.dev10+gabcdef1`, and the night has a later one");
 }
 
 #[test]
@@ -492,4 +496,58 @@ fn tools_siblings_that_are_fixed_from_a_later_commit_resolve_under_a_dated_hash(
         installed(&project, "complete/simple"),
         [format!("{version}.fix.2"), format!("{version}.fix.2")]
     );
+}
+
+#[test]
+fn a_fix_stands_for_its_version_on_later_nights() {
+    // The fix is made on the version's own night or on an unchanged one, and from its commit or a later one.
+    for (fix_day, fix_distance) in [(1, 4), (1, 5), (2, 4), (2, 5)] {
+        let project = Project::with_config("store.url = 'public'");
+        let upload = |day: u8, distance: u8, code: &str, more: &str| {
+            project.wheel("core-1-py3-none-any.whl", code, "");
+            let commit = distance.to_string().repeat(7);
+            project.nw(0, &format!("upload --date 2026-06-0{day} --version-format '{WITH_DISTANCE}' --distance {distance} --commit {commit} {more} core-*"))
+        };
+        let released = |day: u8| {
+            project.nw(
+                0,
+                &format!("promote 2026-06-0{day} --version 1 --out release{day}"),
+            );
+            project
+                .sh(&format!("unzip -p release{day}/*.whl core.py"))
+                .out
+        };
+        for day in 1..=fix_day {
+            upload(day, 4, "faulty", "");
+        }
+        upload(fix_day, fix_distance, "fixed", "--fix 2");
+        upload(3, 4, "faulty", "").prints("already published");
+        assert_eq!(released(3), "fixed");
+        upload(4, 4, "forced", "--force").prints("core-1.dev4+g4444444.fix.2-1-");
+        upload(5, 4, "fixed again", "--fix 1").prints("core-1.dev4+g4444444.fix.2-2-");
+        assert_eq!(released(5), "fixed again");
+        project.nw(0, "verify --deep");
+    }
+}
+
+#[test]
+fn tools_changed_recipes_of_a_fixed_commit_keep_the_fixs_version() {
+    need!("uv");
+    let project = with_recipes("{base}.dev{distance}");
+    commit(&project, 1, "");
+    project.sh("nightwheel publish --date 2026-06-01; nightwheel publish --date 2026-06-01 --job 'core-*' --fix 1");
+    for name in ["app", "core"] {
+        project.replace(
+            &format!("recipes/{name}/recipe.toml"),
+            "touch ",
+            &format!("touch out/{name}/more.py "),
+        );
+    }
+    project.nw(0, "publish --date 2026-06-02");
+    assert_eq!(states(&project), ["complete"; 2]);
+    assert_eq!(
+        installed(&project, "simple"),
+        ["1.2.1.dev1+cpu", "1.2.1.dev1+cpu.fix.1"]
+    );
+    project.sh("ls site/app/more.py site/core/more.py");
 }

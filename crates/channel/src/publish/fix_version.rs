@@ -1,27 +1,86 @@
-//! Chooses the version of a fix, and of a forced build that follows one.
+//! Chooses the version of a fix, and of a build that follows one.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use nightwheel_core::{
     ProjectName, Version, VersionLine, date_in, public_version, with_fix, with_fix_below_variants,
+    without_fix,
 };
 use nightwheel_package::stamp::Package;
 
 use super::publisher::{PublishError, Publisher};
-use crate::Snapshot;
 use crate::answers::carried_files;
 use crate::format::{FileRecord, Listed};
+use crate::{Error, Snapshot};
 
 impl Publisher<'_> {
-    /// Gives the packages of a forced run the versions that installers will choose: those of the fixes that the night has had.
+    /// Gives the packages the versions that installers will choose: those of the last fixes that their versions have had.
     pub(super) fn under_last_fix(
+        &self,
+        snapshot: &Snapshot,
+        mut packages: Vec<Package>,
+    ) -> Result<Vec<Package>, PublishError> {
+        if self.force {
+            packages = self.under_fix_of_this_night(snapshot, packages)?;
+        }
+        let earlier = self.earlier_files_of_undated(snapshot, &packages)?;
+        let rename = |package| self.under_fix_of_earlier_night(package, &earlier);
+        packages.into_iter().map(rename).collect()
+    }
+
+    /// Returns the files of earlier nights that have the version of a package with no date, or a fix of it.
+    fn earlier_files_of_undated(
+        &self,
+        snapshot: &Snapshot,
+        packages: &[Package],
+    ) -> Result<Vec<Listed>, Error> {
+        let mut versions: HashMap<ProjectName, HashSet<Version>> = HashMap::new();
+        for Package { name, .. } in packages.iter().filter(|it| it.stamp().is_undated()) {
+            versions
+                .entry(name.project())
+                .or_default()
+                .insert(without_fix(name.version()));
+        }
+        let mut files = Vec::new();
+        for (project, versions) in versions {
+            files.extend(snapshot.list_where(&project, |it| {
+                it.date < self.night && versions.contains(&without_fix(it.name.version()))
+            })?);
+        }
+        Ok(files)
+    }
+
+    /// A version with no date lasts for as long as its source is unchanged, and so does its fix.
+    fn under_fix_of_earlier_night(
+        &self,
+        package: Package,
+        earlier: &[Listed],
+    ) -> Result<Package, PublishError> {
+        let name = &package.name;
+        let (project, unfixed) = (name.project(), without_fix(name.version()));
+        let relatives = Vec::from_iter(earlier.iter().filter(|it| {
+            without_fix(it.name.version()) == unfixed
+                && it.name.project() == project
+                && it.name.file_kind().in_index() == name.file_kind().in_index()
+        }));
+        // Another commit that happens to have this version must not pass for unchanged.
+        let is_same_source = relatives
+            .iter()
+            .any(|it| it.commit == package.stamp().commit);
+        let offered = relatives.iter().filter(|it| it.is_offered());
+        match offered.map(|it| it.name.version()).max() {
+            Some(fix) if fix > name.version() && (self.force || is_same_source) => {
+                Ok(package.into_fix(fix)?)
+            }
+            _ => Ok(package),
+        }
+    }
+
+    fn under_fix_of_this_night(
         &self,
         snapshot: &Snapshot,
         packages: Vec<Package>,
     ) -> Result<Vec<Package>, PublishError> {
-        if !self.force {
-            return Ok(packages);
-        }
         let manifest = snapshot.manifest_or_empty(self.night)?;
         let carried = carried_files(snapshot, &manifest)?;
         let with_variant = packages

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
     Artifact, BestEffort, DebugFile, Digest, FileName, JobId, Night, ProjectName, http, next_fix,
+    without_fix,
 };
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use nightwheel_store as store;
@@ -327,9 +328,11 @@ impl<'a> Publisher<'a> {
     ) -> Result<Numbering, PublishError> {
         // Without a date, a version stays the same for as long as the source does.
         let earlier = from_another_night(published, file, self.night);
+        // An unforced file has a fix's version only if it is of the source that was fixed. The fix may be of a later commit.
+        let is_under_fix = without_fix(file.name.version()) != *file.name.version();
         match earlier.filter(|_| package.stamp().is_undated() && !self.force) {
             Some(_) if self.is_of_job => return Ok(numbering(published, file, true)?),
-            Some(known) if known.commit == file.commit && !known.pruned => {
+            Some(known) if (known.commit == file.commit || is_under_fix) && !known.pruned => {
                 return Ok(Numbering::Known(Box::new(known.clone())));
             }
             _ => {}

@@ -8,7 +8,7 @@ use nightwheel_core::{
 };
 use nightwheel_package::stamp::{Announced, Package, Sibling, Siblings};
 
-use crate::answers::{Awaited, carried_files};
+use crate::answers::{Awaited, carried_files, is_fix_of};
 use crate::error::Error;
 use crate::format::{Expectations, FileRecord, Listed};
 use crate::read::snapshot::Snapshot;
@@ -68,8 +68,22 @@ impl Snapshot<'_> {
             .files
             .iter()
             .filter(|it| is_offered_wheel(&it.listed));
-        siblings.extend(published.map(sibling_of));
-        siblings.extend(upcoming.wheels.iter().cloned());
+        let published = Vec::from_iter(published.map(sibling_of));
+        // A job may have published under an earlier fix's version, which its recipe could not promise.
+        let is_outdated = |promised: &&Sibling| {
+            published.iter().any(|it| {
+                (&it.project, it.platform) == (&promised.project, promised.platform)
+                    && is_fix_of(&it.stamped, &promised.stamped)
+            })
+        };
+        let promised = Vec::from_iter(
+            upcoming
+                .wheels
+                .iter()
+                .filter(|it| !is_outdated(it))
+                .cloned(),
+        );
+        siblings.extend(published.into_iter().chain(promised));
         // If only some of a project's jobs have published, a pin on the version of the unchanged ones still holds.
         let carried = carried_files(self, &manifest)?;
         let carried = carried

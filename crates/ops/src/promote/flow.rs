@@ -24,14 +24,14 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
     channel.existing()?.listed_manifest(request.night)?;
     let snapshot = channel.open_for_writing()?;
     let night = snapshot.manifest_or_empty(request.night)?;
-    let all = of_last_commits(&files_of_night(&snapshot, &night)?);
+    let (all, earlier) = split_off_earlier_commits(&files_of_night(&snapshot, &night)?);
     let files = Vec::from_iter(
         all.iter()
             .filter(|file| request.includes(&file.listed))
             .cloned(),
     );
     let names = release_names(request, &all, &files)?;
-    check_night(context, request, &snapshot, &night, &files)?;
+    check_night(context, request, &snapshot, &night, &files, &earlier)?;
 
     let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
     let released = released(request, &all, &files);
@@ -86,8 +86,8 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
     Ok(promoted.collect())
 }
 
-/// Leaves out each file that the night also has from a later commit, as it may under a version format with `{distance}`.
-fn of_last_commits(files: &[FileRecord]) -> Vec<FileRecord> {
+/// Returns the last version of each file, and the earlier ones, which a night may have under a format with `{distance}`.
+fn split_off_earlier_commits(files: &[FileRecord]) -> (Vec<FileRecord>, Vec<FileRecord>) {
     let series = |file: &FileRecord| {
         let name = &file.listed.name;
         let line = VersionLine::of(name.version());
@@ -104,8 +104,8 @@ fn of_last_commits(files: &[FileRecord]) -> Vec<FileRecord> {
         let known = highest.entry(series(file)).or_insert(version);
         *known = std::cmp::max(version, known);
     }
-    let is_last = |file: &&FileRecord| highest[&series(file)] == file.listed.name.version();
-    files.iter().filter(is_last).cloned().collect()
+    let is_last = |file: &FileRecord| highest[&series(file)] == file.listed.name.version();
+    files.iter().cloned().partition(is_last)
 }
 
 fn release_version(request: &PromoteRequest, file: &FileRecord) -> Option<Version> {
@@ -176,8 +176,10 @@ fn check_night(
     snapshot: &Snapshot,
     night: &Manifest,
     files: &[FileRecord],
+    earlier: &[FileRecord],
 ) -> Result<(), Error> {
-    let objections = objections::against(snapshot, night, files)?;
+    let mut objections = objections::against(snapshot, night, files)?;
+    objections.extend(objections::pins_on_earlier_commits(files, earlier));
     if !objections.is_empty() && !request.force {
         return Err(Error::Unfit {
             night: request.night,

@@ -6,7 +6,7 @@ use nightwheel_channel::format::{
     FileRecord, GapKind, JobRecord, Manifest, NightState, TestOutcome,
 };
 use nightwheel_channel::{self as channel, Snapshot};
-use nightwheel_core::{Artifact, PlatformTag, Requirement, is_release};
+use nightwheel_core::{Artifact, Pin, PlatformTag, Requirement, is_release};
 
 /// Returns a sentence for each thing that speaks against releasing these files of the night.
 pub(super) fn against(
@@ -94,6 +94,33 @@ pub(super) fn against(
     let mut seen = BTreeSet::new();
     objections.retain(|it| seen.insert(it.clone()));
     Ok(objections)
+}
+
+/// Returns a sentence for each wheel that pins one of the `earlier` files, and would be released with a later commit of it.
+pub(super) fn pins_on_earlier_commits(
+    files: &[FileRecord],
+    earlier: &[FileRecord],
+) -> BTreeSet<String> {
+    let is_passed_over = |pin: &&Pin| {
+        let is_pinned = |file: &FileRecord| pin.matches(&file.listed.name);
+        earlier.iter().any(is_pinned)
+            && !files.iter().any(is_pinned)
+            && files
+                .iter()
+                .any(|it| it.listed.name.project() == pin.project)
+    };
+    let mut objections = BTreeSet::new();
+    for file in files {
+        objections.extend(file.pins.iter().filter(is_passed_over).map(|pin| {
+            format!(
+                "it is of mixed commits: `{}` pins `{}=={}`, and the night has a later one",
+                file.listed.name.project(),
+                pin.project,
+                pin.version
+            )
+        }));
+    }
+    objections
 }
 
 /// Whether any test is on record for these files.

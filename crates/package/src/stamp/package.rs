@@ -181,7 +181,7 @@ impl Package {
         let name = self.name.with_version(version.clone());
         check_name(&name)?;
         Ok(Self {
-            told_version: Some(self.name.version().clone()),
+            told_version: self.told_version.or(Some(self.name.version().clone())),
             name,
             ..self
         })
