@@ -13,6 +13,9 @@ use crate::answers::carried_files;
 use crate::format::{FileRecord, Listed};
 use crate::{Error, Snapshot};
 
+/// Files by their project and their version without its fix.
+type ByUnfixedVersion = HashMap<(ProjectName, Version), Vec<Listed>>;
+
 impl Publisher<'_> {
     /// Gives the packages the versions that installers will choose: those of the last fixes that their versions have had.
     pub(super) fn under_last_fix(
@@ -33,7 +36,7 @@ impl Publisher<'_> {
         &self,
         snapshot: &Snapshot,
         packages: &[Package],
-    ) -> Result<Vec<Listed>, Error> {
+    ) -> Result<ByUnfixedVersion, Error> {
         let mut versions: HashMap<ProjectName, HashSet<Version>> = HashMap::new();
         for Package { name, .. } in packages.iter().filter(|it| it.stamp().is_undated()) {
             versions
@@ -41,11 +44,18 @@ impl Publisher<'_> {
                 .or_default()
                 .insert(without_fix(name.version()));
         }
-        let mut files = Vec::new();
+        let mut files = ByUnfixedVersion::new();
         for (project, versions) in versions {
-            files.extend(snapshot.list_where(&project, |it| {
-                it.date < self.night && versions.contains(&without_fix(it.name.version()))
-            })?);
+            snapshot.each_listed(&project, |file| {
+                let unfixed = without_fix(file.name.version());
+                if file.date < self.night && versions.contains(&unfixed) {
+                    files
+                        .entry((project.clone(), unfixed))
+                        .or_default()
+                        .push(file);
+                }
+                Ok(())
+            })?;
         }
         Ok(files)
     }
@@ -54,15 +64,13 @@ impl Publisher<'_> {
     fn under_fix_of_earlier_night(
         &self,
         package: Package,
-        earlier: &[Listed],
+        earlier: &ByUnfixedVersion,
     ) -> Result<Package, PublishError> {
         let name = &package.name;
-        let (project, unfixed) = (name.project(), without_fix(name.version()));
-        let relatives = Vec::from_iter(earlier.iter().filter(|it| {
-            without_fix(it.name.version()) == unfixed
-                && it.name.project() == project
-                && it.name.file_kind().in_index() == name.file_kind().in_index()
-        }));
+        let files = earlier.get(&(name.project(), without_fix(name.version())));
+        let is_of_its_kind =
+            |it: &&Listed| it.name.file_kind().in_index() == name.file_kind().in_index();
+        let relatives = Vec::from_iter(files.into_iter().flatten().filter(is_of_its_kind));
         // Another commit that happens to have this version must not pass for unchanged.
         let is_same_source = relatives
             .iter()
