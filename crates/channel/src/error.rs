@@ -95,10 +95,9 @@ pub enum Error {
     #[error("`{0}` cannot be published from this machine: {1}")]
     #[diagnostic(help("its project and its variant become folders, so rename that one"))]
     FolderName(Box<FileName>, std::io::Error),
-    /// The night that this names has been pruned.
     #[error("`{0}` has been pruned")]
     #[diagnostic(help("`--force` publishes it again, under the next build number"))]
-    Pruned(String),
+    Pruned(Night),
     /// A file that is gone keeps its name.
     #[error("`{0}` has been pruned or removed, and its name stays taken")]
     #[diagnostic(help("`--force` publishes it again, under the next build number"))]

@@ -91,7 +91,7 @@ impl Delivery {
                 return Ok(recorded.attempts.contains(attempt));
             }
             if manifest.pruned {
-                return Err(Error::Pruned(self.night.to_string()));
+                return Err(Error::Pruned(self.night));
             }
         }
 

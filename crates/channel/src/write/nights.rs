@@ -221,7 +221,7 @@ impl Channel {
         self.commit(|transaction| {
             let entry = match transaction.ledger.nights.get_mut(&night) {
                 Some(entry) if entry.state == NightState::Pruned => {
-                    return Err(Error::Pruned(night.to_string()));
+                    return Err(Error::Pruned(night));
                 }
                 Some(entry) if entry.is_listed() => entry,
                 _ => return Err(Error::NoSuch(format!("night {night}"))),

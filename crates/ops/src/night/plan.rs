@@ -99,7 +99,7 @@ impl Planning<'_> {
     ) -> Result<(), Error> {
         let night = self.night();
         if snapshot.ledger.is_pruned(night) && !self.selection.request.force {
-            return Err(channel::Error::Pruned(night.to_string()).into());
+            return Err(channel::Error::Pruned(night).into());
         }
         self.state.manifest = snapshot.manifest(night)?;
         for job in &self.selection.chosen {

@@ -36,7 +36,7 @@ pub fn report_failure(
         .transpose()?;
     let before = channel.open_for_writing()?.ledger;
     if before.is_pruned(night) {
-        return Err(channel::Error::Pruned(night.to_string()).into());
+        return Err(channel::Error::Pruned(night).into());
     }
     let job = known_job(id, &before, &expectations).unwrap_or_else(|| {
         context.events.warn_about(&Warning::UnknownJob(id.clone()));

@@ -114,7 +114,7 @@ impl Share<'_> {
     fn number(&self, snapshot: &Snapshot) -> Result<Numbered, Error> {
         let Publisher { night, force, .. } = self.publisher;
         if snapshot.ledger.is_pruned(night) && !force {
-            return Err(channel::Error::Pruned(night.to_string()).into());
+            return Err(channel::Error::Pruned(night).into());
         }
         Ok(self.publisher.number(snapshot, &self.packaged)?)
     }
