@@ -16,6 +16,8 @@ use crate::read::snapshot::Snapshot;
 pub struct Takedown {
     /// The entries that the files are to have in their lists: see [`Listed::to_removed`].
     pub files: Vec<Listed>,
+    /// Other objects that hold one of the files, and that no record names.
+    pub duplicates: Vec<Key>,
     pub logs: BTreeSet<Key>,
 }
 
@@ -41,10 +43,10 @@ impl Channel {
         })?;
         self.render()?;
 
-        let files = takedown
-            .files
-            .iter()
-            .flat_map(|it| it.key().with_companions());
+        let listed = takedown.files.iter().map(Listed::key);
+        let files = listed
+            .chain(takedown.duplicates.iter().cloned())
+            .flat_map(Key::with_companions);
         self.delete_all(&Vec::from_iter(files.chain(takedown.logs.iter().cloned())))?;
         // Debug information shows as much as the binary does.
         let named = self.snapshot()?.named_debug_files()?;

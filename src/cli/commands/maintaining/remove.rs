@@ -63,6 +63,12 @@ fn lines(report: &RemoveReport, dry_run: bool) -> Vec<String> {
     }
     lines.extend(
         report
+            .duplicates
+            .iter()
+            .map(|key| format!("{verb} the duplicate {key}")),
+    );
+    lines.extend(
+        report
             .logs
             .iter()
             .map(|key| format!("{verb} the log {key}")),

@@ -9,6 +9,7 @@ use nightwheel_core::{Digest, FileName, Key, Night, Pattern};
 use serde::Serialize;
 
 use super::copies::with_copies;
+use super::duplicates;
 use crate::context::Context;
 use crate::error::Error;
 use crate::maintain::consequences::warn_of_broken_nights;
@@ -34,6 +35,8 @@ pub struct RemoveReport {
     pub removed: Vec<FileName>,
     /// Those of `removed` that were not named, and hold the same contents.
     pub copies: Vec<FileName>,
+    /// Other objects that have the name and the bytes of a file that was adopted in place.
+    pub duplicates: Vec<Key>,
     pub logs: Vec<Key>,
     pub debug_files: Vec<Key>,
     /// Unpublished builds with the same inputs: keys in the store, and paths in the work folder.
@@ -62,6 +65,7 @@ pub fn remove(context: &Context, request: &RemoveRequest) -> Result<RemoveReport
     let takedown = Takedown {
         files: files.iter().map(|file| file.to_removed(&reason)).collect(),
         logs: named_logs(&snapshot, request)?,
+        ..Takedown::default()
     };
     let mut report = take_down(context, &snapshot, takedown, request.dry_run)?;
     warn_of_broken_nights(context, &snapshot.ledger, &[])?;
@@ -80,7 +84,7 @@ pub fn remove(context: &Context, request: &RemoveRequest) -> Result<RemoveReport
     Ok(report)
 }
 
-/// Takes down exactly these files and logs, with the logs, debug files and staged copies of the files' builds.
+/// Takes down exactly these files and logs, with the files' duplicates, and the logs, debug files and staged copies of their builds.
 pub(crate) fn take_down(
     context: &Context,
     snapshot: &Snapshot,
@@ -90,11 +94,13 @@ pub(crate) fn take_down(
     let channel = &context.channel;
     let Builds { logs, inputs } = builds_of(snapshot, &takedown.files)?;
     takedown.logs.extend(logs);
+    takedown.duplicates = duplicates::of_adopted(context, &takedown.files)?;
     let staged = context
         .staging
         .find_copies(channel, &inputs, &takedown.files)?;
     let mut report = RemoveReport {
         removed: takedown.files.iter().map(|it| it.name.clone()).collect(),
+        duplicates: takedown.duplicates.clone(),
         logs: takedown.logs.iter().cloned().collect(),
         debug_files: snapshot.debug_files_only_of(&takedown.files)?,
         staged: staged.iter().map(ToString::to_string).collect(),

@@ -1,6 +1,7 @@
 //! `remove`: takes contents down under every name that they have.
 
 mod copies;
+mod duplicates;
 mod flow;
 
 pub(crate) use flow::take_down;
