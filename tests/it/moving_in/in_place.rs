@@ -395,3 +395,41 @@ fn an_alias_with_a_mistyped_path_is_named() {
         .warns("has the address of `whl/cpu/p/index.html`")
         .warns("at `wheel/{variant}` fits nothing");
 }
+
+#[test]
+fn remove_takes_the_duplicates_of_an_adopted_file() {
+    let project = with_old_index();
+    project.wheel(NEW, "another build", "");
+    project.sh(&format!(
+        "cd public; mkdir -p whl/cu126/p pulls/7 pulls/8 other; mv ../{NEW} pulls/8; touch other/ledger.json
+         for folder in whl/cu126/p pulls/7 other; do cp whl/cpu/{NEW} $folder; done"
+    ));
+    project.write("public/whl/cu126/p/index.html", link(NEW, ""));
+    project.replace("publish.toml", "{ path = 'whl/{variant}' }, ", "");
+    project.nw(0, "import --in-place");
+    let places = || {
+        let found = project.sh(&format!("cd public; find * -name '{NEW}' | sort"));
+        Vec::from_iter(found.out.lines().map(|it| it.replace(NEW, "")))
+    };
+    project
+        .nw(0, &format!("remove {NEW} --dry-run"))
+        .prints("would remove the duplicate whl/cu126/p/");
+    assert_eq!(places().len(), 5);
+    project.nw(0, &format!("remove {NEW} --reason leak"));
+    assert_eq!(places(), ["other/", "pulls/8/"]);
+}
+
+#[test]
+fn an_undone_yank_leaves_an_adopted_night_complete() {
+    let project = Project::with_config("store.url = 'public'");
+    for name in ["p-1.dev20260601", "q-1.dev20260601", "p-1.dev20260602"] {
+        project.wheel(&format!("{name}-py3-none-any.whl"), name, "");
+    }
+    project.sh("mkdir public; mv *.whl public; nightwheel import --in-place");
+    for name in ["p", "q"] {
+        project.wheel(&format!("{name}-1-py3-none-any.whl"), "", "");
+    }
+    project.nw(0, "upload --date 2026-06-03 p-1-* q-1-*");
+    project.sh("nightwheel yank 2026-06-02 --reason mistake; nightwheel yank --undo 2026-06-02");
+    assert_eq!(project.nw(0, "verify --json").json()["problems"], json!([]));
+}

@@ -17,6 +17,8 @@ impl Channel {
     ) -> Result<Vec<FileName>, Error> {
         let nights: BTreeSet<Night> = files.iter().map(|(night, _)| *night).collect();
         self.commit(|transaction| {
+            // An undo must give back the state from before the yank.
+            transaction.keeps_expectations = true;
             let mut changed = Vec::new();
             for &night in &nights {
                 // This fails for an unknown night, which editing its manifest would create.
@@ -41,6 +43,7 @@ impl Channel {
     /// Gives imported files the yanks that they have at their source, each with its reason, or undoes those.
     pub fn follow_yanks(&self, files: &[(&Listed, Option<&str>)]) -> Result<(), Error> {
         self.commit(|transaction| {
+            transaction.keeps_expectations = true;
             for (file, reason) in files {
                 if !transaction.ledger.is_listed(file.date) {
                     continue;

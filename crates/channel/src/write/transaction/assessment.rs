@@ -77,7 +77,7 @@ impl Transaction<'_> {
             };
             let mut manifest = Arc::unwrap_or_clone(manifest);
             let records = self.next_records(&changed);
-            if happened.contains(&night) {
+            if happened.contains(&night) && !self.keeps_expectations {
                 let mut expectations = manifest.expectations.clone();
                 expectations.follow_history(&records, &manifest)?;
                 manifest.expectations = expectations;

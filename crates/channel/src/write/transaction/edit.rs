@@ -24,6 +24,8 @@ pub(crate) struct Transaction<'a> {
     pub may_empty_index: bool,
     /// Whether the ledger is being rebuilt, so that the store may have any of its pages already.
     pub is_recovery: bool,
+    /// Whether the edited nights go on expecting what they did, whatever has come to the nights before them since.
+    pub keeps_expectations: bool,
     /// The manifests that have been opened for editing.
     pub(super) manifests: BTreeMap<Night, Manifest>,
     /// The entries to add to each project's list, or to replace there.
@@ -53,6 +55,7 @@ impl<'a> Transaction<'a> {
             ledger,
             may_empty_index: false,
             is_recovery: false,
+            keeps_expectations: false,
             manifests: BTreeMap::new(),
             changed_files: BTreeMap::new(),
             added: Vec::new(),
