@@ -7,6 +7,7 @@ use nightwheel_core::{
     AliasPath, Digest, FileName, Key, Night, PathValues, Platform, ProjectName, Revision, Variant,
 };
 
+use super::pinned_by_commit::PinnedByCommit;
 use super::records::Records;
 use crate::Error;
 use crate::format::{Alias, AliasForm, Ledger, Listed, Manifest};
@@ -119,14 +120,21 @@ impl AliasScope {
         if !ledger.site.aliases.iter().any(|it| self.is_for(it)) {
             return Ok(AliasPages::new());
         }
+        let has_commits =
+            (ledger.site.aliases.iter()).any(|it| self.is_for(it) && it.path.has_commit());
         let mut files = Vec::new();
+        let mut pinned = PinnedByCommit::default();
         match self {
             Self::Channel => files.extend(ledger.latest.values().cloned()),
             Self::Night(night) => {
                 if ledger.is_listed(*night)
                     && let Some(manifest) = records.manifest(*night)?
                 {
-                    files.extend(manifest.as_indexes_show_it().own_and_borrowed().cloned());
+                    let manifest = manifest.as_indexes_show_it();
+                    files.extend(manifest.own_and_borrowed().cloned());
+                    if has_commits {
+                        pinned.add(records, &manifest, &files)?;
+                    }
                 }
             }
             Self::Commit(commit) => {
@@ -138,16 +146,16 @@ impl AliasScope {
                         continue;
                     };
                     let manifest = manifest.as_indexes_show_it();
-                    files.extend(
-                        manifest
-                            .listed()
-                            .filter(|it| it.commit.as_ref() == Some(commit))
-                            .cloned(),
-                    );
+                    let own = manifest
+                        .listed()
+                        .filter(|it| it.commit.as_ref() == Some(commit));
+                    let own = Vec::from_iter(own.cloned());
+                    pinned.add(records, &manifest, &own)?;
+                    files.extend(own);
                 }
             }
         }
-        self.pages_of_files(ledger, &files)
+        self.pages_of_files(ledger, &files, &pinned)
     }
 
     /// Like [`Self::pages`], if the scope has these `files`. The channel's are its newest archives.
@@ -155,10 +163,11 @@ impl AliasScope {
         &self,
         ledger: &Ledger,
         files: &[Listed],
+        pinned: &PinnedByCommit,
     ) -> Result<AliasPages, Error> {
         let mut pages = AliasPages::new();
         for alias in ledger.site.aliases.iter().filter(|it| self.is_for(it)) {
-            for copy in self.copies(alias, ledger, files) {
+            for copy in self.copies(alias, ledger, files, pinned) {
                 for (key, content) in copy.pages()? {
                     let is_json = alias.form == AliasForm::Json;
                     match pages.entry(key) {
@@ -179,6 +188,7 @@ impl AliasScope {
         alias: &'a Alias,
         ledger: &'a Ledger,
         files: &'a [Listed],
+        pinned: &'a PinnedByCommit,
     ) -> Vec<AliasCopy<'a>> {
         let covers_all_nights = *self == Self::Channel && alias.form != AliasForm::Latest;
         let mut commits = BTreeSet::from([None]);
@@ -196,6 +206,7 @@ impl AliasScope {
                 files
                     .iter()
                     .filter(move |it| commit.is_none() || it.commit.as_ref() == commit)
+                    .chain(commit.map(|it| pinned.of(it)).unwrap_or_default())
             };
             let mut variants = BTreeSet::from([alias.variant.as_ref()]);
             if alias.path.has_variant() {

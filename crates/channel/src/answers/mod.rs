@@ -20,6 +20,7 @@ pub(crate) mod completeness;
 mod current;
 pub(crate) mod numbering;
 pub(crate) mod offers;
+pub(crate) mod pinned_by_commit;
 pub(crate) mod ranking;
 mod records;
 mod replacement;

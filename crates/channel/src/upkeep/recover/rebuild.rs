@@ -10,6 +10,7 @@ use super::evidence::{self, Evidence};
 use super::merge::{self, State};
 use super::{Fault, Recovery, objects};
 use crate::answers::aliases::AliasScope;
+use crate::answers::pinned_by_commit::PinnedByCommit;
 use crate::format::{Ledger, Manifest, Retention, Trash};
 use crate::write::transaction::Transaction;
 use crate::{Channel, Error, Snapshot};
@@ -66,7 +67,7 @@ impl Channel {
                 .clone_from(&newest.site.aliases);
         }
         touch_earlier_pages(&mut transaction, &state, &evidence);
-        touch_earlier_alias_pages(&mut transaction, &evidence);
+        touch_earlier_alias_pages(&mut transaction, &evidence)?;
         // Whatever was awaiting deletion gets a whole grace period again.
         let trash = awaiting_deletion(&state, &stored);
         if trash != Trash::default() {
@@ -130,16 +131,21 @@ fn touch_earlier_pages(transaction: &mut Transaction, state: &State, evidence: &
 }
 
 /// Likewise for the aliases. Those that an earlier ledger had and the newest lacks have been deleted, and their places may be in other hands.
-fn touch_earlier_alias_pages(transaction: &mut Transaction, evidence: &Evidence) {
+fn touch_earlier_alias_pages(
+    transaction: &mut Transaction,
+    evidence: &Evidence,
+) -> Result<(), Error> {
     let Some(ledger) = evidence.ledgers.last() else {
-        return;
+        return Ok(());
     };
     let mut scopes = vec![(
         AliasScope::Channel,
         Vec::from_iter(ledger.latest.values().cloned()),
     )];
+    let mut pinned = PinnedByCommit::default();
     for manifest in evidence.manifests.values().flatten().map(|it| &it.content) {
         let files = Vec::from_iter(manifest.own_and_borrowed().cloned());
+        pinned.add(&transaction.before, manifest, &files)?;
         let commit = files.iter().find_map(|it| it.commit.clone());
         // The pages of a commit's scope follow from the files' own commits.
         scopes.extend(commit.map(|it| (AliasScope::Commit(it), files.clone())));
@@ -147,9 +153,12 @@ fn touch_earlier_alias_pages(transaction: &mut Transaction, evidence: &Evidence)
     }
     for (scope, files) in scopes {
         // Pages that an alias cannot have were never written.
-        let pages = scope.pages_of_files(ledger, &files).unwrap_or_default();
+        let pages = scope
+            .pages_of_files(ledger, &files, &pinned)
+            .unwrap_or_default();
         transaction.touch(pages.into_keys().map(Page::Alias));
     }
+    Ok(())
 }
 
 /// Returns the pruned files that are still stored, and the emptied nights with their logs.

@@ -54,8 +54,9 @@ impl Transaction<'_> {
             return &AliasScope::all(before) | &AliasScope::all(&self.ledger);
         }
         let nights = self.recorded.keys().copied().map(AliasScope::Night);
-        let commits = files
-            .iter()
+        // A commit's pages also show the wheels that its files pin, so any change to its night may alter them.
+        let of_nights = self.recorded.values().flat_map(|it| it.listed());
+        let commits = (files.iter().chain(of_nights))
             .filter_map(|it| it.commit.clone())
             .map(AliasScope::Commit);
         nights.chain(commits).chain([AliasScope::Channel]).collect()
