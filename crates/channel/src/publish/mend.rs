@@ -61,7 +61,9 @@ impl Publisher<'_> {
             return Ok(Vec::new());
         }
         let carried = carried_files(&snapshot, &record)?;
-        let behind = carried.iter().filter(|it| misses_fix(it, &record));
+        let offered = record.listed().chain(carried.iter().map(|it| &it.listed));
+        let offered = Vec::from_iter(offered.filter(|it| it.is_offered()).map(|it| &it.name));
+        let behind = carried.iter().filter(|it| pins_other_fix(it, &offered));
         let mut wheels = Vec::new();
         for file in stamped_wheels(&record).into_iter().chain(behind) {
             wheels.push((file, snapshot.requirements_of(&file.listed, &record)?));
@@ -160,15 +162,16 @@ fn is_stamped_wheel(file: &FileRecord) -> bool {
     name.is_wheel() && file.original != *name.version()
 }
 
-/// Whether a wheel of an earlier night pins a version that this night has fixed.
-fn misses_fix(wheel: &FileRecord, night: &Manifest) -> bool {
-    let is_fixed = |pin: &Pin| {
-        let offered = night.listed().filter(|it| it.is_offered());
-        offered
-            .map(|it| &it.name)
-            .any(|name| name.project() == pin.project && is_fix_of(name.version(), &pin.version))
+/// Whether a wheel of an earlier night pins a version of which the night's `offered` files have a later fix,
+/// or pins a fix that has been withdrawn while they have an earlier one.
+fn pins_other_fix(wheel: &FileRecord, offered: &[&FileName]) -> bool {
+    let is_outdated = |pin: &Pin| {
+        let names = || offered.iter().filter(|it| it.project() == pin.project);
+        let is_withdrawn = || !names().any(|it| pin.matches(it));
+        names().any(|it| is_fix_of(it.version(), &pin.version))
+            || (names().any(|it| is_fix_of(&pin.version, it.version())) && is_withdrawn())
     };
-    wheel.listed.is_offered() && is_stamped_wheel(wheel) && wheel.pins.iter().any(is_fixed)
+    wheel.listed.is_offered() && is_stamped_wheel(wheel) && wheel.pins.iter().any(is_outdated)
 }
 
 /// Lists the mended wheel in place of `old`. Returns false if another run was first.
