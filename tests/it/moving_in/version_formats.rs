@@ -470,7 +470,7 @@ fn a_night_with_several_commits_is_promoted_at_its_last() {
     project.nw(0, &format!("upload --date 2026-06-01 --version-format '{WITH_DISTANCE}' --distance 11 --commit abcdef11 core-*"));
     project
         .nw(2, "promote 2026-06-01 --version 1.0 --out mixed")
-        .warns("`app` pins `core==1.0.dev10+gabcdef1`, and the night has a later one");
+        .warns("`app` pins `core==1.0.dev10+gabcdef1`, and the release would be made of 1.0.dev11+gabcdef1");
 }
 
 #[test]

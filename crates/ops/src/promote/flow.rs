@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use nightwheel_channel::answers::files_of_night;
+use nightwheel_channel::answers::{files_of_night, installable_files};
 use nightwheel_channel::format::{FileRecord, Manifest};
 use nightwheel_channel::{self as channel, Batch, Snapshot};
 use nightwheel_core::{
@@ -24,14 +24,14 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
     channel.existing()?.listed_manifest(request.night)?;
     let snapshot = channel.open_for_writing()?;
     let night = snapshot.manifest_or_empty(request.night)?;
-    let (all, earlier) = split_off_earlier_commits(&files_of_night(&snapshot, &night)?);
+    let all = without_earlier_commits(&files_of_night(&snapshot, &night)?);
     let files = Vec::from_iter(
         all.iter()
             .filter(|file| request.includes(&file.listed))
             .cloned(),
     );
     let names = release_names(request, &all, &files)?;
-    check_night(context, request, &snapshot, &night, &files, &earlier)?;
+    check_night(context, request, &snapshot, &night, &files)?;
 
     let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
     let released = released(request, &all, &files);
@@ -86,8 +86,8 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
     Ok(promoted.collect())
 }
 
-/// Returns the last version of each file, and the earlier ones, which a night may have under a format with `{distance}`.
-fn split_off_earlier_commits(files: &[FileRecord]) -> (Vec<FileRecord>, Vec<FileRecord>) {
+/// Returns the last version of each file. A night may have several under a format with `{distance}`.
+fn without_earlier_commits(files: &[FileRecord]) -> Vec<FileRecord> {
     let series = |file: &FileRecord| {
         let name = &file.listed.name;
         let line = VersionLine::of(name.version());
@@ -105,7 +105,7 @@ fn split_off_earlier_commits(files: &[FileRecord]) -> (Vec<FileRecord>, Vec<File
         *known = std::cmp::max(version, known);
     }
     let is_last = |file: &FileRecord| highest[&series(file)] == file.listed.name.version();
-    files.iter().cloned().partition(is_last)
+    files.iter().filter(|it| is_last(it)).cloned().collect()
 }
 
 fn release_version(request: &PromoteRequest, file: &FileRecord) -> Option<Version> {
@@ -176,10 +176,10 @@ fn check_night(
     snapshot: &Snapshot,
     night: &Manifest,
     files: &[FileRecord],
-    earlier: &[FileRecord],
 ) -> Result<(), Error> {
     let mut objections = objections::against(snapshot, night, files)?;
-    objections.extend(objections::pins_on_earlier_commits(files, earlier));
+    let installable = installable_files(snapshot, night)?;
+    objections.extend(objections::pins_on_other_code(files, &installable));
     if !objections.is_empty() && !request.force {
         return Err(Error::Unfit {
             night: request.night,

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nightwheel_channel::format::{
-    FileRecord, GapKind, JobRecord, Manifest, NightState, TestOutcome,
+    FileRecord, GapKind, JobRecord, Listed, Manifest, NightState, TestOutcome,
 };
 use nightwheel_channel::{self as channel, Snapshot};
-use nightwheel_core::{Artifact, Pin, PlatformTag, Requirement, is_release};
+use nightwheel_core::{Artifact, PlatformTag, ProjectName, Requirement, date_in, is_release};
 
 /// Returns a sentence for each thing that speaks against releasing these files of the night.
 pub(super) fn against(
@@ -96,31 +96,49 @@ pub(super) fn against(
     Ok(objections)
 }
 
-/// Returns a sentence for each wheel that pins one of the `earlier` files, and would be released with a later commit of it.
-pub(super) fn pins_on_earlier_commits(
+/// Returns a sentence for each wheel that would be released with other code of a sibling than it installs with.
+///
+/// `installable` are the files that the night's installers may get.
+pub(super) fn pins_on_other_code(
     files: &[FileRecord],
-    earlier: &[FileRecord],
+    installable: &[FileRecord],
 ) -> BTreeSet<String> {
-    let is_passed_over = |pin: &&Pin| {
-        let is_pinned = |file: &FileRecord| pin.matches(&file.listed.name);
-        earlier.iter().any(is_pinned)
-            && !files.iter().any(is_pinned)
-            && files
-                .iter()
-                .any(|it| it.listed.name.project() == pin.project)
-    };
     let mut objections = BTreeSet::new();
     for file in files {
-        objections.extend(file.pins.iter().filter(is_passed_over).map(|pin| {
-            format!(
-                "it is of mixed commits: `{}` pins `{}=={}`, and the night has a later one",
-                file.listed.name.project(),
-                pin.project,
-                pin.version
-            )
-        }));
+        for pin in &file.pins {
+            let mut pinned =
+                wheels_of(installable, &pin.project).filter(|it| pin.matches(&it.name));
+            let released = || wheels_of(files, &pin.project);
+            if let Some(pinned) = pinned.next()
+                && let Some(other) = released().next()
+                && !released().any(|it| pin.matches(&it.name) || is_same_code(it, pinned))
+            {
+                objections.insert(format!(
+                    "it is of mixed commits: `{}` pins `{}=={}`, and the release would be made of {}",
+                    file.listed.name.project(),
+                    pin.project,
+                    pin.version,
+                    other.name.version()
+                ));
+            }
+        }
     }
     objections
+}
+
+fn wheels_of<'a>(
+    files: &'a [FileRecord],
+    project: &'a ProjectName,
+) -> impl Iterator<Item = &'a Listed> {
+    let files = files.iter().map(|file| &file.listed);
+    files.filter(move |file| file.name.is_wheel() && file.name.project() == *project)
+}
+
+/// Whether two versions differ only because the same code was published on two nights.
+fn is_same_code(a: &Listed, b: &Listed) -> bool {
+    let dates = [a, b].map(|file| date_in(file.name.version()));
+    let has_same_contents = a.contents.is_some() && a.contents == b.contents;
+    dates[0] != dates[1] && (a.commit == b.commit || has_same_contents)
 }
 
 /// Whether any test is on record for these files.
