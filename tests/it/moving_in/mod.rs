@@ -3,4 +3,5 @@
 mod aliases;
 mod in_place;
 mod teams;
+mod unchanged_siblings;
 mod version_formats;

@@ -21,7 +21,7 @@ pub struct Status {
     pub title: String,
     /// The newest night that has files. It is null if no night has any.
     pub latest: Option<Night>,
-    /// The newest night that holds all that is expected, installs and passed its tests. It is null if there is none.
+    /// The newest night that holds all that is expected, installs and passed its tests, and has files of its own. It is null if there is none.
     pub last_complete: Option<Night>,
     /// What the channel expects every night: each job, and each uploaded project for each of its
     /// platforms and variants.
