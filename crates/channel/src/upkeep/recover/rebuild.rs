@@ -142,10 +142,13 @@ fn touch_earlier_alias_pages(
         AliasScope::Channel,
         Vec::from_iter(ledger.latest.values().cloned()),
     )];
+    let has_commits = ledger.site.aliases.iter().any(|it| it.path.has_commit());
     let mut pinned = PinnedByCommit::default();
     for manifest in evidence.manifests.values().flatten().map(|it| &it.content) {
         let files = Vec::from_iter(manifest.own_and_borrowed().cloned());
-        pinned.add(&transaction.before, manifest, &files)?;
+        if has_commits {
+            pinned.add(&transaction.before, manifest, &files)?;
+        }
         let commit = files.iter().find_map(|it| it.commit.clone());
         // The pages of a commit's scope follow from the files' own commits.
         scopes.extend(commit.map(|it| (AliasScope::Commit(it), files.clone())));
