@@ -267,10 +267,7 @@ impl Manifest {
 
     /// Follows a file's replacements for as long as this night has them.
     fn last_replacement<'a>(&'a self, file: &'a FileRecord) -> &'a FileRecord {
-        let next = |file: &&'a FileRecord| {
-            let name = file.listed.replaced_by.as_deref()?;
-            self.files.iter().find(|it| it.listed.name == *name)
-        };
+        let next = |file: &&'a FileRecord| self.file(file.listed.replaced_by.as_deref()?);
         // The limit ends a circle, which only a damaged record can have.
         let chain = std::iter::successors(Some(file), next).take(self.files.len());
         chain.last().unwrap_or(file)

@@ -61,7 +61,6 @@ fn pins_of(records: &dyn Records, manifest: &Manifest, file: &Listed) -> Result<
     } else {
         records.manifest(file.date)?
     };
-    let mut files = lender.as_deref().unwrap_or(manifest).files.iter();
-    let record = files.find(|it| it.listed.name == file.name);
+    let record = lender.as_deref().unwrap_or(manifest).file(&file.name);
     Ok(record.map(|it| it.pins.clone()).unwrap_or_default())
 }

@@ -131,6 +131,11 @@ impl Manifest {
         self.jobs.iter().find(|job| job.id == *id)
     }
 
+    /// Looks up one of the night's own files by its name.
+    pub(crate) fn file(&self, name: &FileName) -> Option<&FileRecord> {
+        self.files.iter().find(|it| it.listed.name == *name)
+    }
+
     /// Whether a run has planned the jobs of any recipe on this night.
     pub(crate) fn has_recipe_jobs(&self) -> bool {
         self.jobs.iter().any(|job| !job.is_outside())
@@ -138,8 +143,7 @@ impl Manifest {
 
     /// Returns the job that published one of the night's files, if a job did.
     pub fn job_of_file(&self, name: &FileName) -> Option<&JobRecord> {
-        let record = self.files.iter().find(|it| it.listed.name == *name)?;
-        self.job(record.job.as_ref()?)
+        self.job(self.file(name)?.job.as_ref()?)
     }
 
     /// Adds an attempt to a job. The first success wins: a later failure is recorded, but does not
@@ -281,7 +285,7 @@ fn any_platform() -> Platform {
 impl RemovedFile {
     /// Describes a file of `manifest` that is about to go.
     pub(crate) fn of(file: &Listed, manifest: &Manifest, reason: &str, time: Timestamp) -> Self {
-        let record = manifest.files.iter().find(|it| it.listed.name == file.name);
+        let record = manifest.file(&file.name);
         Self {
             name: file.name.clone(),
             job: record.and_then(|record| record.job.clone()),
