@@ -54,5 +54,5 @@ pub use nightwheel_build::job::JobReport;
 pub use nightwheel_build::plan::{Agenda, PlannedJob, PublishRequest};
 pub use nightwheel_channel::sign::PublicKey;
 pub use nightwheel_channel::site::Status;
-pub use nightwheel_ops::{NightReport, UploadRequest, UploadedFile};
+pub use nightwheel_ops::{NightReport, Preview, UploadRequest, UploadedFile};
 pub use nightwheel_package::audit::Report;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use nightwheel_core::TrackName;
 
 use super::commands::maintaining::{keep, prune, recover, remove, retire, settings, verify, yank};
 use super::commands::packages::{bundle, inspect};
@@ -13,7 +14,7 @@ use super::commands::{generate, init};
 use super::output::Output;
 use super::session::{CommandResult, Exit, Session};
 use super::{logging, progress};
-use crate::api::ErrorKind;
+use crate::api::Error;
 
 /// Builds, proves and publishes nightly Python wheels and native library archives.
 #[derive(Parser)]
@@ -27,6 +28,9 @@ struct Cli {
     /// The config file. Default: the nearest publish.toml, from the working folder upwards
     #[arg(long, global = true, value_name = "PATH")]
     config: Option<PathBuf>,
+    /// Act on this track alone. `main` is the main channel
+    #[arg(long, global = true, value_name = "NAME")]
+    track: Option<TrackName>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -68,11 +72,11 @@ enum Command {
     Status(status::Args),
     /// Print a job's log
     Logs(logs::Args),
-    /// Show what changed between two nights
+    /// Show what changed between two nights or two commits
     Diff(diff::Args),
     /// Download the file that fits this machine
     Download(download::Args),
-    /// Find the first night on which a command fails
+    /// Find the first night or commit on which a command fails
     Bisect(bisect::Args),
     /// Serve a channel over HTTP
     Serve(serve::Args),
@@ -84,7 +88,7 @@ enum Command {
     Settings(settings::Args),
     /// Stop expecting jobs that no longer run, or whose files are withdrawn. Their files stay
     Retire(retire::Args),
-    /// Remove expired nights, and whatever interrupted runs left behind
+    /// Remove expired nights and previews, and whatever interrupted runs left behind
     Prune(prune::Args),
     /// Keep a night, so that it is never pruned
     Keep(keep::Args),
@@ -107,18 +111,17 @@ pub fn main() -> ExitCode {
         // Trace lines would tear through progress bars.
         allow_bars: !is_tracing,
     });
-    let out = Output::new(cli.json, cli.quiet, verbose, events.clone());
-    let session = Session::start(cli.config, out, events);
+    let json = cli.json || matches!(&cli.command, Command::Plan(args) if args.wants_json());
+    let out = Output::new(json, cli.quiet, verbose, events.clone());
+    let session = Session::start(cli.config, cli.track, out, events);
 
-    let code = match run(&session, cli.command) {
-        Ok(Exit::Success) if !session.out.has_failed() => 0,
-        Ok(_) => 1,
-        Err(error) => {
-            session.events.error(error.explain().to_text());
-            // Exit code 2 promises that nothing was changed.
-            let is_usage = error.kind() == ErrorKind::Usage && !session.has_written();
-            if is_usage { 2 } else { 1 }
-        }
+    let exit = run(&session, cli.command)
+        .unwrap_or_else(|error| session.report(&error, session.track.as_ref()));
+    let code = match exit {
+        Exit::Success if !session.out.has_failed() => 0,
+        // Exit code 2 promises that nothing was changed.
+        Exit::Refused if !session.has_written() => 2,
+        _ => 1,
     };
     session.events.flush();
     nightwheel_store::close_connections();
@@ -126,6 +129,17 @@ pub fn main() -> ExitCode {
 }
 
 fn run(session: &Session, command: Command) -> CommandResult {
+    if session.track.is_some()
+        && matches!(
+            command,
+            Command::Inspect(_) | Command::Bundle(_) | Command::Init(_) | Command::Generate(_)
+        )
+    {
+        return Err(Error::usage(
+            "this command has no use for a track",
+            "leave `--track` out",
+        ));
+    }
     match command {
         Command::Publish(args) => publish::run(session, &args),
         Command::Upload(args) => upload::run(session, args),

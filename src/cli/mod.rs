@@ -10,5 +10,6 @@ mod progress;
 mod report;
 mod session;
 mod shutdown;
+mod tracks;
 
 pub use app::main;

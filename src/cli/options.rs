@@ -9,16 +9,17 @@ use nightwheel_build::plan::{CommitChoice, PublishRequest};
 use nightwheel_channel::sign::PublicKey;
 use nightwheel_channel::{Channel, ChannelOptions};
 use nightwheel_core::{
-    ByteSize, Clock, Many, Night, OsVersion, ParseError, Pattern, Platform, Requirement,
-    SystemClock, Variant,
+    ByteSize, Clock, Many, Night, OsVersion, ParseError, Pattern, Platform, Requirement, Span,
+    SystemClock, TrackName, Variant,
 };
-use nightwheel_ops as ops;
-use nightwheel_ops::client::{Machine, Wanted};
+use nightwheel_ops::client::{Machine, Point, Wanted};
+use nightwheel_ops::{self as ops, Lifetime};
 use nightwheel_package::audit::{CudaClaim, Require};
 use nightwheel_package::binary::CpuLevel;
 use nightwheel_store::Location;
 
 use super::session::Session;
+use super::tracks;
 use crate::api::Error;
 
 #[derive(clap::Args)]
@@ -54,11 +55,28 @@ impl Date {
 }
 
 #[derive(clap::Args)]
+pub(super) struct Expiry {
+    /// With --track: make a preview, which is deleted this long after its last write, such as 14d
+    #[arg(long, value_name = "TIME")]
+    expires: Option<Span>,
+}
+
+impl Expiry {
+    pub(super) fn lifetime(&self) -> Lifetime {
+        self.expires.map(Lifetime::Preview).unwrap_or_default()
+    }
+
+    pub(super) fn is_given(&self) -> bool {
+        self.expires.is_some()
+    }
+}
+
+#[derive(clap::Args)]
 pub(super) struct Jobs {
     /// Take only the jobs whose ids match, and those that they need
     #[arg(long = "job", value_name = "GLOB")]
     patterns: Vec<Pattern>,
-    /// Build this commit, branch or tag. The night's other jobs then use it too
+    /// Build this commit, branch, tag or reference, such as refs/pull/7/head. The night's other jobs then use it too
     #[arg(long = "commit", value_name = "[RECIPE=]REV", value_delimiter = ',')]
     commits: Vec<String>,
     /// Run on this machine, whatever runners the config lists
@@ -75,6 +93,10 @@ pub(super) struct Jobs {
 }
 
 impl Jobs {
+    pub(super) fn names_commit(&self) -> bool {
+        self.commits.iter().any(|text| !text.is_empty())
+    }
+
     pub(super) fn request(&self, night: Night) -> Result<PublishRequest, ParseError> {
         let mut request = PublishRequest::new(night);
         request.jobs.clone_from(&self.patterns);
@@ -184,19 +206,53 @@ pub(super) struct Opened {
     pub(super) config: Option<Config>,
 }
 
+/// A main channel's address, and the config that gave it, if one did.
+pub(super) struct Source {
+    location: Location,
+    pub(super) config: Option<Config>,
+}
+
 impl Reading {
-    pub(super) fn open(
+    /// `address` takes the place of `--channel`.
+    pub(super) fn source(
         &self,
         session: &Session,
         address: Option<&String>,
-    ) -> Result<Opened, Error> {
+    ) -> Result<Source, Error> {
         let (location, config) = if let Some(address) = address.or(self.channel.as_ref()) {
             (Location::of_channel(address), None)
         } else {
             let config = session.config()?;
             (config.store.clone(), Some(config))
         };
-        let channel = Channel::open(&location, ChannelOptions::new(session.events.clone()))?;
+        Ok(Source { location, config })
+    }
+
+    /// Opens the channel that `--track` names, or else the main one.
+    pub(super) fn open(&self, session: &Session) -> Result<Opened, Error> {
+        self.open_track(
+            session,
+            &self.source(session, None)?,
+            &session.chosen_track(),
+        )
+    }
+
+    pub(super) fn open_track(
+        &self,
+        session: &Session,
+        source: &Source,
+        track: &TrackName,
+    ) -> Result<Opened, Error> {
+        let open = |location| Channel::open(location, ChannelOptions::new(session.events.clone()));
+        let (location, config) = (source.location.track(track), source.config.clone());
+        let channel = open(&location)?;
+        let is_configured = config
+            .as_ref()
+            .is_some_and(|it| it.track_table(track).is_some());
+        if !is_configured && tracks::is_new(track, &channel).unwrap_or(false) {
+            let main = open(&source.location)?;
+            return Err(ops::unknown_track(&main, config.as_ref(), track).into());
+        }
         let channel = match &self.key {
             Some(key) => channel.trusting(key.clone()),
             None => channel,
@@ -225,6 +281,25 @@ impl Opened {
                 Night::resolve(text, today.next()).or(Err(error))
             }
             result => result,
+        }
+    }
+
+    /// Reads a date, or else a commit's hash. Eight digits that make a date are one.
+    pub(super) fn point(&self, text: &str) -> Result<Point, Error> {
+        let error = match self.night(text) {
+            Ok(night) => return Ok(Point::Night(night)),
+            Err(error) => error,
+        };
+        match text.trim().parse() {
+            Ok(commit) if text.trim().parse::<Night>().is_err() => Ok(Point::Commit(commit)),
+            _ if text.trim().starts_with(|c: char| c.is_ascii_digit()) => Err(error.into()),
+            _ => Err(Error::usage(
+                format!(
+                    "`{}` is neither a date nor a commit's hash",
+                    text.escape_debug()
+                ),
+                "write a date like `2026-12-20`, or what `git rev-parse` prints for a branch or a tag",
+            )),
         }
     }
 }

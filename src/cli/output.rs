@@ -65,6 +65,13 @@ impl Output {
         self.raw(text.as_bytes());
     }
 
+    /// Prints lines unless JSON is asked for. `-q` drops them if they are `dispensable`.
+    pub(super) fn text(&self, dispensable: bool, lines: impl Iterator<Item = String>) {
+        if !(self.json || (self.quiet && dispensable)) {
+            self.answer(&(), || lines.collect());
+        }
+    }
+
     /// Prints how some work went, in the same way. `-q` drops the lines if all is `ok`.
     pub(super) fn outcome(
         &self,

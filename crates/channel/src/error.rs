@@ -1,6 +1,6 @@
 //! The errors of reading and changing a channel.
 
-use nightwheel_core::{FileName, Key, Night, Variant};
+use nightwheel_core::{FileName, Key, Name, Night, TrackName, Variant};
 use nightwheel_store as store;
 
 use crate::sign::{self, KEY_VARIABLE, OLD_KEY_VARIABLE};
@@ -53,6 +53,11 @@ pub enum Error {
     ))]
     /// An object does not parse or contradicts the rest of the store. `recover` can fix it.
     Damaged { key: Key, cause: String },
+    #[error("`tracks/previews.json` is damaged: {0}")]
+    #[diagnostic(help(
+        "the channel's owner can rebuild it with `nightwheel recover --track main`"
+    ))]
+    PreviewsDamaged(String),
     #[error("{store} has `{page}` but no `ledger.json`")]
     #[diagnostic(help(
         "if the ledger was lost, `nightwheel recover` rebuilds it; \
@@ -86,6 +91,19 @@ pub enum Error {
     ))]
     /// A file's name has already been used for other bytes.
     NameTaken { name: Box<FileName>, date: Night },
+    #[error("the recipe `{recipe}` has published `{name}` from another source")]
+    #[diagnostic(help(
+        "if the two recipes build different branches, keep one, and give the other branch a `[[track]]` in publish.toml"
+    ))]
+    NameOfOtherRecipe { name: Box<FileName>, recipe: Name },
+    #[error("`tracks/{0}/` holds `{1}`, which nightwheel did not write")]
+    #[diagnostic(help(
+        "a preview is deleted with all that is in its folder, so choose another name"
+    ))]
+    PreviewOnForeignObject(TrackName, Key),
+    #[error("the preview `{0}` has expired, and its deletion began while this run was starting")]
+    #[diagnostic(help("run the command again with `--expires`"))]
+    PreviewExpired(TrackName),
     #[error("`{0}` is published already, for another binary that has the same build id")]
     #[diagnostic(help(
         "a debugger could not tell the two apart; link with `-Wl,--build-id=sha1`, which derives the id from the contents"
@@ -168,6 +186,7 @@ impl Error {
                 | Self::AliasOnForeignObject(_)
                 | Self::AmbiguousAlias { .. }
                 | Self::NoConditions
+                | Self::PreviewOnForeignObject(..)
                 | Self::FolderName(..)
                 | Self::WrongKey(_)
                 | Self::Sign(_)

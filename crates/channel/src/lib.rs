@@ -12,6 +12,7 @@
 //! | `read` | Reading the ledger and the records, and checking that they are fresh and signed |
 //! | `write` | Commits, and writing the pages |
 //! | `publish` | Getting files into the channel |
+//! | `tracks` | The main channel's lists of its tracks, and deleting the previews that have expired |
 //! | `upkeep`, `verify` | Deleting what has expired, and finding and repairing damage |
 
 pub mod answers;
@@ -23,6 +24,7 @@ mod read;
 mod samples;
 pub mod sign;
 pub mod site;
+mod tracks;
 mod upkeep;
 pub mod verify;
 mod write;
@@ -44,6 +46,7 @@ pub use publish::siblings::UpcomingSiblings;
 pub use read::handle::{Channel, ChannelOptions};
 pub use read::renderer::{Rendered, Renderer};
 pub use read::snapshot::Snapshot;
+pub use tracks::Tracks;
 pub use upkeep::prune::Pruned;
 pub use upkeep::recover::{Doubt, Fault, Recovery};
 pub use write::lease::{Claim, Lease};

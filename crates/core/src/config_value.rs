@@ -224,5 +224,6 @@ string_schema!(
     Platform,
     ProjectName,
     Span,
+    crate::TrackName,
     Variant
 );

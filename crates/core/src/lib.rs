@@ -33,7 +33,7 @@ pub use layout::page::{IndexScope, Page};
 pub use names::archive_name::{ArchiveFormat, ArchiveName, SdistName, archive_stem};
 pub use names::area::Area;
 pub use names::file_name::{FileKind, FileName, Installation, NameParts};
-pub use names::name::{JobId, Name, Pattern, ProjectName, Variant};
+pub use names::name::{JobId, Name, Pattern, ProjectName, TrackName, Variant};
 pub use names::night::Night;
 pub use names::platform::{Arch, Libc, MacArch, Os, Platform};
 pub use names::python_tag::{AbiTag, PythonTag};
@@ -44,7 +44,7 @@ pub use names::version::{
     Bump, Version, VersionLine, base_version, bumped, date_in, is_release, next_fix, parse_version,
     public_version, variant_of, with_fix, with_fix_below_variants, with_variant, without_fix,
 };
-pub use names::version_format::{UnknownField, VersionFormat, VersionScheme};
+pub use names::version_format::{UnknownField, VersionFormat, VersionScheme, without_hash};
 pub use names::wheel_name::{BuildTag, WheelName};
 pub use time::Cancel;
 pub use time::{Clock, SystemClock, Timestamp};

@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use nightwheel_channel::format::{Change, Manifest};
+use nightwheel_channel::format::{Change, Listed, Manifest};
 use nightwheel_channel::{Channel, Error, Snapshot};
 use nightwheel_core::{Name, Night, Revision};
 use serde::Serialize;
@@ -28,20 +28,34 @@ pub struct Commits {
     pub(super) omissions: Vec<String>,
 }
 
-/// Returns the commits from one night to a later one, and warns if the channel does not list them all.
+/// One end of a range of commits: some files, and the night that has them.
+pub(super) struct End<'a> {
+    pub(super) night: Night,
+    pub(super) files: Vec<&'a Listed>,
+}
+
+/// Returns the commits from some files to later ones, and warns if the channel does not list them all.
 pub(super) fn commits_from_to(
     channel: &Channel,
     snapshot: &Snapshot,
-    (from, to): (Night, Night),
-    commit_of: impl Fn(&Manifest, &Name) -> Option<Revision>,
+    from: &End,
+    to: &End,
 ) -> Result<Commits, Error> {
-    let nights = snapshot
-        .ledger
-        .listed_nights()
-        .rev()
-        .map(|(night, _)| night);
-    let nights = nights.filter(|night| from < *night && *night <= to);
-    let commits = commits_between(snapshot, Some(from), nights, commit_of)?;
+    let nights = snapshot.ledger.listed_nights().rev().map(|(it, _)| it);
+    let later = nights
+        .filter(|night| (from.night < *night && *night < to.night) || *night == to.night)
+        .map(|night| snapshot.manifest_or_empty(night))
+        .collect::<Result<Vec<_>, _>>()?;
+    let commit_at = |end: &End, manifest: &Manifest, recipe: &Name| {
+        manifest.commit_of(end.files.iter().copied(), recipe)
+    };
+    let first = snapshot.manifest_or_empty(from.night)?;
+    let commits = join(
+        Some(&first),
+        &later,
+        |manifest, recipe| commit_at(from, manifest, recipe),
+        |manifest, recipe| commit_at(to, manifest, recipe),
+    );
     for omission in &commits.omissions {
         channel.events.warn(omission);
     }
@@ -62,24 +76,26 @@ pub(super) fn commits_between(
     let first = from
         .map(|night| snapshot.manifest_or_empty(night))
         .transpose()?;
-    Ok(join(first.as_deref(), &later, commit_of))
+    Ok(join(first.as_deref(), &later, &commit_of, &commit_of))
 }
 
-/// `later` are the records of the nights after `first`, newest first.
+/// `later` are the records of the nights after `first`, newest first. `base_of` says which commit of a recipe
+/// `first` stands for, and `tip_of` which one a later night does.
 fn join(
     first: Option<&Manifest>,
     later: &[Arc<Manifest>],
-    commit_of: impl Fn(&Manifest, &Name) -> Option<Revision>,
+    base_of: impl Fn(&Manifest, &Name) -> Option<Revision>,
+    tip_of: impl Fn(&Manifest, &Name) -> Option<Revision>,
 ) -> Commits {
     let recipes: BTreeSet<&Name> = later.iter().flat_map(|it| it.sources.keys()).collect();
 
     let mut commits = Commits::default();
     let mut unlisted = HashMap::new();
     for recipe in recipes {
-        let Some(tip) = later.iter().find_map(|it| commit_of(it, recipe)) else {
+        let Some(tip) = later.iter().find_map(|it| tip_of(it, recipe)) else {
             continue;
         };
-        let base = first.and_then(|it| commit_of(it, recipe));
+        let base = first.and_then(|it| base_of(it, recipe));
         // With no base, the first night's own commits would be counted too.
         let graph = Graph::of(
             recipe,
@@ -227,7 +243,8 @@ mod tests {
     /// Returns the commits since commit 1, followed by "gap" if some are missing.
     fn subjects(later: &[Arc<Manifest>]) -> Vec<String> {
         let first = night_with(&source(0, 1), Lineage::default());
-        let commits = join(Some(&first), later, Manifest::built_commit);
+        let commit_of = Manifest::built_commit;
+        let commits = join(Some(&first), later, commit_of, commit_of);
         let subjects = commits.changes.into_iter().map(|change| change.subject);
         subjects
             .chain(commits.omissions.iter().map(|_| "gap".into()))

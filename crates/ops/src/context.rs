@@ -33,8 +33,19 @@ pub struct Context {
 impl Context {
     /// Opens the config's store, with the signing key from the environment.
     pub fn new(config: Config, events: Events, cancel: Cancel) -> Result<Self, Error> {
+        Self::open(config, true, events, cancel)
+    }
+
+    /// Like [`Self::new`]. The signing key is used only if the channel `signs`.
+    pub(crate) fn open(
+        config: Config,
+        signs: bool,
+        events: Events,
+        cancel: Cancel,
+    ) -> Result<Self, Error> {
+        let signer = Signer::from_environment().map_err(channel::Error::from)?;
         let options = ChannelOptions {
-            signer: Signer::from_environment().map_err(channel::Error::from)?,
+            signer: signer.filter(|_| signs),
             settings: config.site_settings(),
             ..ChannelOptions::new(events)
         };

@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use nightwheel_build::plan::RequestError;
+use nightwheel_build::plan::{RequestError, SameVersion};
 use nightwheel_build::{config as project, source};
 use nightwheel_channel as channel;
 use nightwheel_channel::PublishError;
-use nightwheel_core::{AliasPath, Key, Night, ParseError, ProjectName, Variant};
+use nightwheel_core::{AliasPath, Key, Night, ParseError, ProjectName, TrackName, Variant};
 use nightwheel_package::bundle;
 use nightwheel_package::stamp::{self as package, OtherKind};
 
@@ -47,7 +47,42 @@ pub enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Naming(PublishError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Collision(SameVersion),
 
+    #[error("there is no track `{name}`")]
+    UnknownTrack {
+        name: TrackName,
+        #[help]
+        hint: String,
+    },
+    #[error("the main channel cannot expire")]
+    #[diagnostic(help("name the preview, as in `--track pr-7`"))]
+    MainCannotExpire,
+    #[error("`{0}` is a `[[track]]` of publish.toml, so it cannot expire")]
+    #[diagnostic(help("leave `--expires` out, or give the preview another name"))]
+    ConfiguredTrackCannotExpire(TrackName),
+    #[error("the track `{0}` exists, and is not a preview")]
+    #[diagnostic(help(
+        "give the preview another name; `nightwheel settings --track {0} --expires TIME` has that track deleted"
+    ))]
+    TrackLasts(TrackName),
+    #[error("`{0}` is a preview, so its files cannot be those of a `[[track]]`")]
+    #[diagnostic(help(
+        "give the `[[track]]` another name, or delete the preview: \
+         `nightwheel settings --track {0} --expires 0s`, and then `nightwheel prune`"
+    ))]
+    TrackIsPreview(TrackName),
+    #[error("publish.toml does not say what the track `{0}` is built from")]
+    #[diagnostic(help("give it a `[[track]]` with a `branch`, or name a commit with `--commit`"))]
+    TrackHasNoSource(TrackName),
+    #[error("the channel cannot have tracks, because its variant `tracks` has their folder")]
+    #[diagnostic(help("publish the other branch to a store of its own"))]
+    VariantNamedTracks,
+    #[error("a preview cannot be promoted, because its code may not have been reviewed")]
+    #[diagnostic(help("merge it, and promote a night of its branch"))]
+    PromotesPreview,
     #[error("there is no `NAME/recipe.toml` in `{}`", .0.display())]
     #[diagnostic(help(
         "`nightwheel init` writes a recipe; `nightwheel upload` publishes files that were built elsewhere"
@@ -208,11 +243,17 @@ pub enum Error {
     #[error("no version is given for `{0}`")]
     #[diagnostic(help("add `--version {0}=V`, or leave it out with `--project`"))]
     NoReleaseVersion(ProjectName),
-    #[error("two files would both be released as `{0}`")]
-    #[diagnostic(help("choose one variant with `--variant`, or leave `--no-local` out"))]
-    SameRelease(String),
+    #[error("two files would both be released as `{name}`")]
+    SameRelease {
+        name: String,
+        #[help]
+        hint: String,
+    },
     #[error("{night} is not fit for a release:\n  {}", objections.join("\n  "))]
-    #[diagnostic(help("choose another night, or add `--force` to release it all the same"))]
+    #[diagnostic(help(
+        "choose another night, or some of its files with `--recipe`, `--project` or `--variant`; \
+         or add `--force` to release it all the same"
+    ))]
     Unfit {
         night: Night,
         objections: Vec<String>,
@@ -333,6 +374,6 @@ impl std::fmt::Display for IndexLoss {
 }
 
 /// Lists names as messages show them: `` `a`, `b` ``.
-pub(super) fn backticked(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+pub(crate) fn backticked(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     Vec::from_iter(names.into_iter().map(|name| format!("`{name}`"))).join(", ")
 }

@@ -16,6 +16,7 @@ mod night;
 mod promote;
 pub(crate) mod recipes;
 pub mod serve;
+mod tracks;
 mod upload;
 mod warning;
 
@@ -38,5 +39,9 @@ pub use night::publish::publish;
 pub use night::running_log::RunningLog;
 pub use promote::{Destination, PromoteRequest, PromotedFile, VersionChoice, promote};
 pub use recipes::load_plan;
+pub use tracks::{
+    Lifetime, Preview, delete_expired_previews, open_track, recover_tracks, set_lifetime,
+    unknown_track,
+};
 pub use upload::{UploadReport, report_failure, upload};
 pub use upload::{UploadRequest, UploadedFile};

@@ -19,7 +19,12 @@ pub fn load_plan(config: &Config, night: Night, cancel: &Cancel) -> Result<Plan,
         let matrix = whole_matrix(config, &recipe, night, cancel)?;
         recipes.push((recipe, matrix));
     }
-    Ok(Plan::new(recipes, Platform::host())?)
+    let plan = Plan::new(recipes, Platform::host())?;
+    Ok(if config.is_preview() {
+        plan.for_preview()
+    } else {
+        plan
+    })
 }
 
 /// Returns the recipe's matrix, together with whatever its `command` prints.

@@ -368,6 +368,14 @@ impl Store for FolderStore {
         remove_if_present(&self.root.join(PRIVATE_FOLDER).join(RESERVE))?;
         Ok(())
     }
+
+    fn remove_root(&self) -> Result<(), Error> {
+        match fs_err::remove_dir_all(self.root.join(PRIVATE_FOLDER)) {
+            Err(error) if error.kind() != NotFound => return Err(error.into()),
+            _ => std::fs::remove_dir(&self.root).best_effort("a folder that is not empty stays"),
+        }
+        Ok(())
+    }
 }
 
 impl fmt::Display for FolderStore {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use nightwheel_core::{Key, TrackName};
 use url::Url;
 
 use crate::bucket::{BucketLocation, CloudStore, Provider, S3Store, ServerSettings};
@@ -52,6 +53,25 @@ impl Location {
                 Self::Folder(url.to_file_path().unwrap_or_else(|()| address.into()))
             }
             _ => Self::Folder(address.into()),
+        }
+    }
+
+    /// Returns where the channel that is here has its track of this name.
+    pub fn track(&self, name: &TrackName) -> Self {
+        if name.is_main() {
+            return self.clone();
+        }
+        let root = Key::track(name);
+        let below = |bucket: &BucketLocation| BucketLocation {
+            prefix: format!("{}{root}", bucket.prefix),
+            ..bucket.clone()
+        };
+        match self {
+            Self::Folder(path) => Self::Folder(path.join(root.as_str()).components().collect()),
+            Self::S3(bucket) => Self::S3(below(bucket)),
+            Self::Gcs(bucket) => Self::Gcs(below(bucket)),
+            Self::Azure(bucket) => Self::Azure(below(bucket)),
+            Self::Web(url) => Self::Web(WebStore::below(url, &root)),
         }
     }
 

@@ -63,6 +63,11 @@ pub trait Store: Send + Sync + fmt::Display {
         Ok(())
     }
 
+    /// Deletes whatever the store keeps beside its objects, once all of those have been deleted for good.
+    fn remove_root(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Returns what the store supports. A store that needs requests for this retries them itself.
     fn capabilities(&self, _: Probing) -> Result<Capabilities, Error> {
         Ok(Capabilities::FULL)

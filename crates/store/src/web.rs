@@ -45,6 +45,13 @@ impl WebStore {
         without_index(&http::redact(url)).to_owned()
     }
 
+    /// Returns the URL of a folder in the channel that is at `url`.
+    pub(crate) fn below(url: &Url, folder: &Key) -> Url {
+        let mut below = url.clone();
+        below.set_path(&format!("{}/{folder}", without_index(url.path())));
+        below
+    }
+
     fn url(&self, key: &Key) -> Url {
         let mut url = self.root.clone();
         url.set_path(&format!("{}{}", self.root.path(), key.encoded()));

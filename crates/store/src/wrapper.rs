@@ -184,6 +184,10 @@ impl Store for Wrapper {
         self.inner.release_reserve()
     }
 
+    fn remove_root(&self) -> Result<(), Error> {
+        self.inner.remove_root()
+    }
+
     /// This is asked for every page and is usually known, so only the requests that it takes are traced.
     fn capabilities(&self, probing: Probing) -> Result<Capabilities, Error> {
         self.inner.capabilities(probing)

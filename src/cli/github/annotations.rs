@@ -34,13 +34,21 @@ pub(in crate::cli) fn annotate(events: &Events, report: &NightReport) {
 }
 
 fn step_summary(report: &NightReport) -> String {
+    let track = report.track.as_ref().map(|name| format!(", track {name}"));
     let mut lines = vec![
-        format!("### Night of {}\n", report.date),
+        format!(
+            "### Night of {}{}\n",
+            report.date,
+            track.unwrap_or_default()
+        ),
         format!("| {} |", JOB_COLUMNS.join(" | ")),
         format!("|{}", "---|".repeat(JOB_COLUMNS.len())),
     ];
     for job in &report.jobs {
         lines.push(format!("| {} |", job_row(job).join(" | ")));
+    }
+    for command in report.preview.iter().flat_map(|it| &it.install) {
+        lines.push(format!("\n    {command}"));
     }
     for job in failed_jobs(report) {
         lines.push(format!("\n`{}` failed:\n", job.id));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nightwheel_build::config::PublishFile;
 use nightwheel_build::plan::{Agenda, Decision, Job, Part, parts};
-use nightwheel_core::{Explanation, Night, Platform, Revision};
+use nightwheel_core::{Explanation, Night, Platform, Revision, TrackName};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -23,12 +23,13 @@ const WRITE_AGAIN: &str =
 
 /// One entry of a workflow's `matrix.include`.
 #[derive(Serialize)]
-struct Entry<'a> {
-    id: &'a str,
+struct Entry {
+    /// The value for `--only`. That of a track starts with `TRACK/`, so that no workflow can publish it to another channel.
+    id: String,
     platform: Platform,
     date: Night,
     /// The value for `--commit`.
-    commits: &'a str,
+    commits: String,
     /// A hosted runner's name, or a list of labels.
     runs_on: Value,
     /// The value for `--label`.
@@ -38,8 +39,11 @@ struct Entry<'a> {
     session_seconds: u64,
 }
 
-impl<'a> Entry<'a> {
-    fn new(part: &'a Part, labels: &[&str], night: Night, commits: &'a str) -> Self {
+/// A channel, and what is to be done for it.
+pub(in crate::cli) type TrackAgenda = (TrackName, Agenda);
+
+impl Entry {
+    fn new(part: &Part, labels: &[&str], (track, agenda): &TrackAgenda) -> Self {
         let most = if machine::is_hosted(labels) {
             MAX_TIME_WHEN_HOSTED
         } else {
@@ -47,10 +51,14 @@ impl<'a> Entry<'a> {
         };
         let time = part.time_limit.min(most);
         Self {
-            id: &part.id,
+            id: if track.is_main() {
+                part.id.clone()
+            } else {
+                format!("{track}/{}", part.id)
+            },
             platform: part.platform,
-            date: night,
-            commits,
+            date: agenda.night,
+            commits: commits(agenda),
             runs_on: runs_on(part.platform, labels),
             labels: labels.join(","),
             timeout_minutes: time.as_secs().div_ceil(60),
@@ -75,15 +83,30 @@ fn commits(agenda: &Agenda) -> String {
     Vec::from_iter(pins.map(|(recipe, revision)| format!("{recipe}={revision}"))).join(",")
 }
 
+pub(in crate::cli) fn has_work(agendas: &[TrackAgenda]) -> bool {
+    agendas.iter().any(|(_, it)| !jobs_left(it).is_empty())
+}
+
 /// Returns the lines for `GITHUB_OUTPUT`: the matrix of each stage that has any work, and then the date.
-/// The workflow has `stage_count` stages.
+/// The workflow has `stage_count` stages, which the tracks share.
 pub(in crate::cli) fn stage_outputs(
     config: &PublishFile,
-    agenda: &Agenda,
+    agendas: &[TrackAgenda],
     stage_count: usize,
 ) -> Result<Vec<String>, Error> {
-    let parts = parts(config, &jobs_left(agenda));
-    let stages = by_stage(&parts)?;
+    let mut stages: BTreeMap<usize, Vec<Entry>> = BTreeMap::new();
+    for of_track in agendas {
+        let parts = parts(config, &jobs_left(&of_track.1));
+        for (index, stage) in by_stage(&parts)?.into_iter().enumerate() {
+            stages
+                .entry(index + 1)
+                .or_default()
+                .extend(stage.iter().map(|part| {
+                    let labels = Vec::from_iter(part.labels.iter().map(String::as_str));
+                    Entry::new(part, &labels, of_track)
+                }));
+        }
+    }
     if stages.len() > stage_count {
         let message = format!(
             "the night takes {} stages, and the workflow has {stage_count}",
@@ -91,21 +114,13 @@ pub(in crate::cli) fn stage_outputs(
         );
         return Err(Error::usage(message, WRITE_AGAIN));
     }
-    let commits = commits(agenda);
     let mut lines = Vec::new();
-    for (index, stage) in stages.iter().enumerate() {
-        let entries = Vec::from_iter(stage.iter().map(|part| {
-            let labels = Vec::from_iter(part.labels.iter().map(String::as_str));
-            Entry::new(part, &labels, agenda.night, &commits)
-        }));
-        lines.push(format!(
-            "stage-{}={}",
-            index + 1,
-            json!({ "include": entries })
-        ));
+    for (number, entries) in &stages {
+        check_size(entries.len())?;
+        lines.push(format!("stage-{number}={}", json!({ "include": entries })));
     }
-    if !stages.is_empty() {
-        lines.push(format!("date={}", agenda.night));
+    if let Some(entry) = stages.values().flatten().next() {
+        lines.push(format!("date={}", entry.date));
     }
     Ok(lines)
 }
@@ -114,21 +129,25 @@ pub(in crate::cli) fn stage_outputs(
 /// it needs them. There a job's machine also runs the recipe's checks.
 pub(in crate::cli) fn one_matrix(
     config: &PublishFile,
-    agenda: &Agenda,
+    agendas: &[TrackAgenda],
 ) -> Result<(Value, Option<Explanation>), Error> {
-    let jobs = jobs_left(agenda);
-    check_size(jobs.len())?;
-    let parts = parts(config, &jobs);
-    let commits = commits(agenda);
-    let job_parts = parts.iter().filter(|part| part.is_job);
-    let entries = job_parts
-        .zip(&jobs)
-        .map(|(part, job)| Entry::new(part, &Vec::from_iter(job.labels()), agenda.night, &commits));
-    let warning = parts.iter().any(|part| part.stage > 1).then(|| {
+    let mut entries = Vec::new();
+    let mut needs_stages = false;
+    for of_track in agendas {
+        let jobs = jobs_left(&of_track.1);
+        let parts = parts(config, &jobs);
+        let job_parts = parts.iter().filter(|part| part.is_job).zip(&jobs);
+        entries.extend(
+            job_parts.map(|(part, job)| Entry::new(part, &Vec::from_iter(job.labels()), of_track)),
+        );
+        needs_stages |= parts.iter().any(|part| part.stage > 1);
+    }
+    check_size(entries.len())?;
+    let warning = needs_stages.then(|| {
         let message = "this workflow starts all jobs at once, so `needs`, checks and night tests may run on the wrong machine";
         Explanation::new(message, WRITE_AGAIN)
     });
-    Ok((json!({ "include": Vec::from_iter(entries) }), warning))
+    Ok((json!({ "include": entries }), warning))
 }
 
 /// Groups the parts by stage. Fails if a stage has more than GitHub allows.
@@ -151,7 +170,7 @@ fn check_size(jobs: usize) -> Result<(), Error> {
         format!(
             "{jobs} jobs would start together, and GitHub allows {MAX_JOBS_IN_MATRIX} in a matrix"
         ),
-        "make the matrix smaller, or split the night among workflows whose `plan` each has its own `--job`; only the last may run `--close`",
+        "make the matrix smaller, or split the night among workflows whose `plan` each has its own `--job` or `--track`; only the last may run `--close`",
     ))
 }
 

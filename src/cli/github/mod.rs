@@ -6,5 +6,5 @@ mod matrix;
 mod workflow;
 
 pub(super) use annotations::annotate;
-pub(super) use matrix::{limit_warnings, one_matrix, stage_outputs};
+pub(super) use matrix::{has_work, limit_warnings, one_matrix, stage_outputs};
 pub(super) use workflow::{Workflow, require_shared_store};

@@ -43,13 +43,18 @@ impl Workflow {
         repository(folder).join(".github/workflows/nightly.yml")
     }
 
-    pub(in crate::cli) fn new(config: &Config, plan: &Plan) -> Result<Self, Error> {
+    /// `plans` are those of the main channel and of its tracks.
+    pub(in crate::cli) fn new(config: &Config, plans: &[Plan]) -> Result<Self, Error> {
         require_shared_store(
             &config.file.store.url,
             "set `store.url` to `s3://BUCKET/PREFIX`",
         )?;
-        let jobs = Vec::from_iter(&plan.jobs);
-        let stage_count = by_stage(&parts(&config.file, &jobs))?.len();
+        let jobs = Vec::from_iter(plans.iter().flat_map(|plan| &plan.jobs));
+        let mut stage_count = 0;
+        for plan in plans {
+            let parts = parts(&config.file, &Vec::from_iter(&plan.jobs));
+            stage_count = stage_count.max(by_stage(&parts)?.len());
+        }
         let stages = 1..=stage_count.max(MIN_STAGES);
         let secrets = named_secrets(config);
 

@@ -3,8 +3,8 @@
 use nightwheel_build::job::JobReport;
 use nightwheel_build::plan::Agenda;
 use nightwheel_channel::format::TestOutcome;
-use nightwheel_core::{Events, Explanation, Night, Outcome, Span};
-use nightwheel_ops::NightReport;
+use nightwheel_core::{Events, Explanation, Outcome, Span};
+use nightwheel_ops::{NightReport, Preview};
 
 use super::text::table;
 
@@ -36,6 +36,17 @@ pub(in crate::cli) fn report_lines(report: &NightReport) -> Vec<String> {
         report.date,
         report.jobs.len()
     ));
+    lines
+}
+
+/// Says until when a preview is there, and how to install it.
+pub(in crate::cli) fn preview_lines(preview: &Preview) -> Vec<String> {
+    let time = preview.expires.format("%Y-%m-%d %H:%M UTC");
+    let mut lines = vec![format!(
+        "the preview is at {}/index.html until {time}",
+        preview.url
+    )];
+    lines.extend(preview.install.iter().map(|command| format!("  {command}")));
     lines
 }
 
@@ -81,20 +92,27 @@ pub(in crate::cli) fn failed_jobs(report: &NightReport) -> impl Iterator<Item = 
 /// Shows each failed job's error on standard error, with the end of its log.
 pub(in crate::cli) fn show_failures(events: &Events, report: &NightReport) {
     for job in failed_jobs(report) {
-        events.error(explain_failure(job, report.date).to_text() + "\n");
+        events.error(explain_failure(job, report).to_text() + "\n");
     }
 }
 
-fn explain_failure(job: &JobReport, night: Night) -> Explanation {
-    let id = &job.id;
+fn explain_failure(job: &JobReport, report: &NightReport) -> Explanation {
+    let (id, night) = (&job.id, report.date);
+    let (place, option) = match &report.track {
+        Some(track) => (
+            format!(" on the track `{track}`"),
+            format!(" --track {track}"),
+        ),
+        None => Default::default(),
+    };
     let recorded = Explanation::from_record(job.error.as_deref().unwrap_or_default());
-    let mut explanation = recorded.prefixed(format!("`{id}` failed"));
+    let mut explanation = recorded.prefixed(format!("`{id}` failed{place}"));
     explanation
         .what
         .extend(job.tail.iter().flat_map(|line| ["\n  | ", line]));
     if explanation.hint.is_none() && job.log.is_some() {
         explanation.hint = Some(format!(
-            "`nightwheel logs {id} --date {night}` prints the whole log"
+            "`nightwheel logs{option} {id} --date {night}` prints the whole log"
         ));
     }
     explanation

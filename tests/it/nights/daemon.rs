@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::{Datelike, TimeDelta, Timelike};
 use nightwheel_channel::format::{Ledger, NightEntry, NightState};
-use nightwheel_core::{Cancel, Clock, Night, Timestamp};
+use nightwheel_core::{Cancel, Clock, Night, Timestamp, TrackName};
 use nightwheel_ops::daemon::{Host, Task, Timetable, run_loop};
 use parking_lot::Mutex;
 
@@ -58,16 +58,16 @@ struct Simulation<'a> {
 }
 
 impl Host for Simulation<'_> {
-    fn timetable(&mut self) -> Timetable {
-        self.timetable.clone()
+    fn timetables(&mut self) -> Vec<(TrackName, Timetable)> {
+        vec![(TrackName::main(), self.timetable.clone())]
     }
 
-    fn ledger(&mut self) -> Option<Ledger> {
+    fn ledger(&mut self, _: &TrackName) -> Option<Ledger> {
         let is_reachable = self.clock.random_below(10) > 0;
         is_reachable.then(|| self.ledger.clone())
     }
 
-    fn mark_missed(&mut self, nights: &[Night]) -> bool {
+    fn mark_missed(&mut self, _: &TrackName, nights: &[Night]) -> bool {
         for night in nights {
             let entry = NightEntry::empty(NightState::Missed, self.clock.now());
             if self.ledger.nights.insert(*night, entry).is_some() {
@@ -78,7 +78,7 @@ impl Host for Simulation<'_> {
     }
 
     /// Like the real `publish`, this builds nothing for a night that is complete.
-    fn publish(&mut self, task: Task) -> bool {
+    fn publish(&mut self, _: &TrackName, task: Task) -> bool {
         let entry = self.ledger.nights.entry(task.night).or_insert(NightEntry {
             jobs: 1,
             ..NightEntry::empty(NightState::Unfinished, task.now)
@@ -324,4 +324,40 @@ fn a_daemon_that_has_seen_a_ledger_starts_no_new_channel_in_its_place() {
     project.sh("mv public unmounted; mkdir public");
     run_until("had a ledger, and now has none");
     assert_eq!(project.sh("ls -A public").out, "");
+}
+
+#[test]
+fn tools_the_daemon_runs_every_track_and_its_metrics_tell_them_apart() {
+    need!("curl", "promtool");
+    let recipe = format!(
+        r#"
+        version = "1"
+        matrix.platform = "any"
+        build.run = "mkdir out; touch out/a"
+        {PURE_WHEEL}
+        "#
+    );
+    let tracks =
+        "[[track]]\nname = 'bad'\nrecipes = 'bad'\n[[track]]\nname = 'good'\nrecipes = 'recipes'";
+    let project = scheduled_project(tracks).recipe("p", &recipe);
+    project.write("bad/p/recipe.toml", recipe.replace("mkdir", "false; mkdir"));
+    project.nw(1, "publish --date yesterday");
+
+    let port = free_port();
+    let _daemon = project.spawn(&format!("nightwheel daemon --listen {port}"));
+    let get_metrics = format!("curl -sf http://127.0.0.1:{port}/metrics");
+    eventually("each channel has had its night", || {
+        let metrics = project.try_sh(&get_metrics).out;
+        metrics.contains(r#"runs_total{result="ok"} 2"#)
+            && project.read("log").contains("the next run is at")
+    });
+    project
+        .sh(&get_metrics)
+        .prints("failed_jobs 0")
+        .prints(r#"failed_jobs{track="bad"} 1"#)
+        .prints(r#"failed_jobs{track="good"} 0"#)
+        .prints(r#"{target="p-any",platform="any",track="good"}"#);
+    project.sh(&format!("{get_metrics} | promtool check metrics"));
+    let status = project.json("public/tracks/good/status.json");
+    assert_eq!(status["nights"].as_array().unwrap().len(), 2);
 }

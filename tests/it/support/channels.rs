@@ -20,6 +20,7 @@ pub(crate) fn channel_options(clock: Arc<TestClock>) -> ChannelOptions {
         default_variant: "cpu".parse().ok(),
         public_url: None,
         aliases: None,
+        track: None,
         retention: Some(retention(60, 7 * 24 * 3600)),
     };
     ChannelOptions {

@@ -20,7 +20,7 @@ pub(crate) fn objects_in(root: &Path) -> Objects {
             if path.is_file() {
                 let (bytes, modified) = (std::fs::read(&path).unwrap(), Timestamp::default());
                 objects.insert(key.parse().unwrap(), Object { bytes, modified });
-            } else if ![".nightwheel", "records"].contains(&key) {
+            } else if !path.ends_with(".nightwheel") && !path.ends_with("records") {
                 folders.push(path);
             }
         }

@@ -3,12 +3,14 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use nightwheel_channel::format::{Site, SiteSettings};
-use nightwheel_core::{Name, http};
+use nightwheel_channel::format::{Site, SiteSettings, Track};
+use nightwheel_core::{Key, Name, TrackName, http};
 use nightwheel_store::Location;
 
 use super::document::Document;
-use super::{Error, FILE_NAME, PublishFile, Recipe, StoreSettings};
+use super::{
+    Error, FILE_NAME, Notify, NotifyKind, PublishFile, Recipe, StoreSettings, TrackSettings,
+};
 use crate::WorkFolder;
 
 /// A checked publish.toml, with its paths made absolute.
@@ -16,8 +18,13 @@ use crate::WorkFolder;
 pub struct Config {
     pub path: PathBuf,
     pub file: PublishFile,
+    /// The store of the channel that this config is for.
     pub store: Location,
     pub work: WorkFolder,
+    /// Set if this is the config of a track, and not of the main channel.
+    pub track: Option<Track>,
+    /// The store of the main channel, which holds the tracks too.
+    pub main_store: Location,
 }
 
 impl Config {
@@ -53,13 +60,100 @@ impl Config {
         let config = Self {
             path: document.path.clone(),
             file,
+            main_store: store.clone(),
             store,
             work,
+            track: None,
         };
         config
             .check_passed_variables()
             .map_err(|problem| document.problem(&table, &problem))?;
         Ok(config)
+    }
+
+    /// Returns the config of one of this main channel's tracks.
+    ///
+    /// `main` are the settings that the main channel has stored. They stand in for those that this config leaves out.
+    pub fn for_track(&self, track: Track, main: &Site) -> Self {
+        let main = self.site_settings().applied_to(main);
+        let name = &track.name;
+        let mut file = self.file.clone();
+        let title = Some(main.title.as_str()).filter(|title| !title.is_empty());
+        file.title = Some(format!("{} ({name})", title.unwrap_or(Site::DEFAULT_TITLE)));
+        file.default_variant = main.default_variant;
+        let public_url = self.file.store.public_url.as_ref().map(|url| url.0.clone());
+        file.store.public_url =
+            public_url
+                .or_else(|| main.public_url?.parse().ok())
+                .map(|mut url| {
+                    let folder = url.path().trim_end_matches('/');
+                    url.set_path(&format!("{folder}/{}", Key::track(name)));
+                    super::WebUrl(url)
+                });
+        // An alias is an address that the main channel's users know.
+        file.alias = None;
+        if track.lifetime.is_some() {
+            // A preview is one build, which nobody expects and which goes as a whole.
+            (file.retention, file.dependencies) = (None, None);
+            (file.expect, file.test) = (Vec::new(), Vec::new());
+        } else if let Some(own) = self.track_table(name).cloned() {
+            file.recipes = own.recipes.or(file.recipes);
+            file.default_variant = own.default_variant.or(file.default_variant);
+            file.retention = own.retention.or(file.retention);
+            let schedule = &mut file.schedule;
+            schedule.cron = own.schedule.cron.or(schedule.cron.take());
+            schedule.catch_up = own.schedule.catch_up.unwrap_or(schedule.catch_up);
+            schedule.deadline = own.schedule.deadline.or(schedule.deadline);
+        } else {
+            // Its own retention went with its table, and the main channel's must not take over.
+            (file.retention, file.default_variant) = (None, None);
+        }
+        Self {
+            path: self.path.clone(),
+            file,
+            store: self.main_store.track(name),
+            work: self.work.of_track(&track),
+            main_store: self.main_store.clone(),
+            track: Some(track),
+        }
+    }
+
+    /// Returns this main channel's config and then that of each `[[track]]`, as far as publish.toml alone says them.
+    pub fn with_tracks(&self) -> impl Iterator<Item = Self> {
+        let tables = self.file.track.iter();
+        let of_tracks = tables.map(|table| self.for_track(table.stored(), &Site::default()));
+        std::iter::once(self.clone()).chain(of_tracks)
+    }
+
+    /// Returns the `[[track]]` of this name.
+    pub fn track_table(&self, name: &TrackName) -> Option<&TrackSettings> {
+        self.file.track.iter().find(|track| track.name == *name)
+    }
+
+    /// Returns the name of the channel that this config is for, as `--track` takes it.
+    pub fn track_name(&self) -> TrackName {
+        let track = self.track.as_ref();
+        track.map_or_else(TrackName::main, |track| track.name.clone())
+    }
+
+    /// Whether the config says what to build for this channel every night.
+    pub fn has_nightly_builds(&self) -> bool {
+        let table = self.track_table(&self.track_name());
+        self.track.is_none() || table.is_some_and(TrackSettings::is_built)
+    }
+
+    /// Whether this is the config of a preview, whose code may be a stranger's.
+    pub fn is_preview(&self) -> bool {
+        self.track.as_ref().is_some_and(|it| it.lifetime.is_some())
+    }
+
+    /// Returns where this channel's results are sent. A preview notifies nobody. Only the main channel
+    /// pings, because a track's ping would hide that the main channel has fallen silent.
+    pub fn notifications(&self) -> Vec<Notify> {
+        let is_wanted = |target: &&Notify| {
+            !self.is_preview() && (self.track.is_none() || target.kind != NotifyKind::Ping)
+        };
+        self.file.notify.iter().filter(is_wanted).cloned().collect()
     }
 
     /// The folder that holds publish.toml.
@@ -131,7 +225,32 @@ impl Config {
             ));
         }
         paths.sort();
-        paths.iter().map(|path| Recipe::load(path)).collect()
+        let recipes = paths.iter().map(|path| Recipe::load(path));
+        self.on_own_branch(recipes.collect::<Result<_, _>>()?)
+    }
+
+    /// Has the recipes that follow a branch follow the track's, if this is a track that has one.
+    fn on_own_branch(&self, mut recipes: Vec<Recipe>) -> Result<Vec<Recipe>, Error> {
+        let table = self.track_table(&self.track_name());
+        let Some(branch) = table.and_then(|it| it.branch.as_ref()) else {
+            return Ok(recipes);
+        };
+        let follows_branch = |recipe: &Recipe| {
+            recipe.base.source.git.is_some() && recipe.base.source.follows_branch()
+        };
+        if let Some(first) = recipes.first()
+            && !recipes.iter().any(follows_branch)
+        {
+            return Err(first.error_at(
+                "source",
+                format!("no recipe follows a branch, so none can build `{branch}`"),
+                "give the recipe a `source.git`, or give the track `recipes` of its own in place of `branch`",
+            ));
+        }
+        for recipe in recipes.iter_mut().filter(|it| follows_branch(it)) {
+            recipe.base.source.branch = Some(branch.clone());
+        }
+        Ok(recipes)
     }
 
     /// Returns the page settings that a new channel gets from this config.
@@ -151,6 +270,7 @@ impl Config {
             public_url: public_url.map(|url| http::redact(&url.0).trim_end_matches('/').to_owned()),
             retention: self.file.retention.clone(),
             aliases: self.file.alias.clone(),
+            track: self.track.clone(),
         }
     }
 }

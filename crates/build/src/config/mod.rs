@@ -14,6 +14,7 @@ pub mod schedule;
 mod secrets;
 mod steps;
 mod store;
+mod track;
 mod values;
 
 use error::Problem;
@@ -33,4 +34,5 @@ pub(crate) use runner::{HostShell, RunnerKind, RunnerSettings};
 pub(crate) use steps::{BuildSettings, CheckSettings, Resources, TestSettings};
 pub use steps::{Shell, Steps};
 pub use store::StoreSettings;
+pub use track::TrackSettings;
 pub use values::{VariableName, WebUrl};

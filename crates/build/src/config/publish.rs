@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::schedule::{Crontab, Zone};
 use super::steps::TestSettings;
-use super::{Problem, RunnerSettings, StoreSettings, WebUrl};
+use super::{Problem, RunnerSettings, StoreSettings, TrackSettings, WebUrl};
 
 /// publish.toml: where a channel lives and when it is built.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -42,6 +42,9 @@ pub struct PublishFile {
     /// Further addresses for the channel's files, such as those that your users know already.
     /// Default: as the channel was last told; a new one has none.
     pub alias: Option<Vec<Alias>>,
+    /// Further channels in the same store, such as one for each release branch. Taking one out of this file deletes nothing.
+    #[serde(default)]
+    pub track: Vec<TrackSettings>,
     /// The settings of `nightwheel daemon`.
     #[serde(default)]
     pub daemon: DaemonSettings,
@@ -174,6 +177,9 @@ impl PublishFile {
                 "a notification needs one of `url_env` and `url`",
                 "name the variable that holds the URL in `url_env`",
             )?;
+        }
+        for (index, track) in self.track.iter().enumerate() {
+            track.check(&format!("track.{index}"), &self.track[..index])?;
         }
         for (index, runner) in self.runner.iter().enumerate() {
             runner.check(&format!("runner.{index}"), &self.runner[..index])?;

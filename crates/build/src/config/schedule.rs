@@ -95,7 +95,7 @@ impl Crontab {
     }
 
     /// Whether the line fires at least once on the date of `night`.
-    pub(crate) fn fires_on(&self, night: Night) -> bool {
+    pub fn fires_on(&self, night: Night) -> bool {
         self.active_day(night).is_some()
     }
 

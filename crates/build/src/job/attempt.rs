@@ -166,7 +166,7 @@ impl<'a, 'night> Stages<'a, 'night> {
             builder: Builder::new(run, ready, workspace, tree),
             cache,
             publisher: Publisher {
-                force: run.request.force,
+                force: run.request.force || run.request.forces(job),
                 is_of_job: true,
                 ..Publisher::new(
                     run.channel,

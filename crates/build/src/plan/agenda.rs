@@ -8,7 +8,8 @@ use nightwheel_core::{Digest, JobId, Name, Night, Outcome, Platform, Revision, V
 use serde::{Serialize, Serializer};
 
 use super::{
-    Action, CacheKey, Decision, EarlierWork, Job, Obstacle, Reason, Reuse, Selection, SourceDigests,
+    Action, CacheKey, Decision, EarlierWork, Job, Obstacle, Reason, Reuse, SameVersion, Selection,
+    SourceDigests,
 };
 use crate::runners::{PlatformNeed, RunnerId};
 
@@ -27,6 +28,8 @@ pub struct ChannelState {
     /// The recipes whose wheels were not all last built on one night. Their unchanged jobs publish even under
     /// `skip_unchanged`, so that one version has every platform again.
     pub split_recipes: BTreeSet<Name>,
+    /// The jobs that would publish the same files as another recipe's.
+    pub collisions: BTreeMap<JobId, Arc<SameVersion>>,
 }
 
 /// A job's last success whose files can still be used.
@@ -197,6 +200,9 @@ impl Planner<'_> {
         if request.close || is_done || stays_failed || !request.includes(job.id.as_str()) {
             let is_yanked = outcome.is_success() && !self.good_jobs.contains(job.id.as_str());
             return Decision::Skip { outcome, is_yanked };
+        }
+        if let Some(collision) = self.state.collisions.get(&job.id) {
+            return Decision::Fail(Obstacle::Rival(collision.clone()));
         }
         let source = match (self.pins.get(&job.recipe.name), no_runner) {
             (Some(Err(obstacle)), _) => return Decision::Fail(obstacle.clone()),

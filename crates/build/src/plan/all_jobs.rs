@@ -1,6 +1,6 @@
 //! The plan: every job of a project, in an order in which they can run, and the credentials that their recipes hold.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use nightwheel_core::process::{Secrets, looks_secret, secrets_in_urls};
@@ -8,7 +8,7 @@ use nightwheel_core::{JobId, Name, Platform, Variant};
 
 use super::job::Job;
 use super::{mistakes, recipe_jobs};
-use crate::config::{Error, Matrix, Recipe, Steps, TestSettings, nearest};
+use crate::config::{Error, Matrix, Recipe, RecipeSettings, Steps, TestSettings, nearest};
 
 /// Every job of a project.
 #[derive(Debug, Clone, Default)]
@@ -32,6 +32,23 @@ impl Plan {
         }
         mistakes::check_collisions(&plan.jobs)?;
         Ok(plan)
+    }
+
+    /// Returns the same plan for a preview. Each version then has its commit's hash, so that no installer takes
+    /// one commit's build for another's, or for the nightly of that date.
+    pub fn for_preview(mut self) -> Self {
+        let is_from_git = |job: &&mut Job| job.recipe.base.source.git.is_some();
+        // Jobs that have shared their settings still do.
+        let mut changed = HashMap::new();
+        for job in self.jobs.iter_mut().filter(is_from_git) {
+            let settings = changed.entry(Arc::as_ptr(&job.settings));
+            job.settings = Arc::clone(settings.or_insert_with(|| {
+                let mut settings = RecipeSettings::clone(&job.settings);
+                settings.version_format = settings.version_format.with_commit();
+                Arc::new(settings)
+            }));
+        }
+        self
     }
 
     /// Returns the likely mistakes in the recipes that do not stop a night.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use nightwheel_core::{Night, Outcome, first_line};
 
-use super::CacheKey;
+use super::{CacheKey, SameVersion};
 use crate::runners::NoRunner;
 
 /// What happens to one job. It prints as the reason for that.
@@ -56,6 +56,9 @@ pub enum Obstacle {
     /// The recipe's `version` finds none in the source.
     #[error("its version cannot be found: {0}")]
     Version(Arc<dyn miette::Diagnostic + Send + Sync>),
+    /// Another recipe would publish the same files.
+    #[error(transparent)]
+    Rival(Arc<SameVersion>),
 }
 
 impl miette::Diagnostic for Obstacle {
@@ -66,6 +69,7 @@ impl miette::Diagnostic for Obstacle {
             )),
             Self::NoRunner(_) => Some(Box::new("add a `[[runner]]` for it to publish.toml")),
             Self::Source(error) | Self::Version(error) => error.help(),
+            Self::Rival(error) => error.help(),
         }
     }
 }

@@ -8,9 +8,10 @@ use nightwheel_core::{Arch, JobId, Name, Night, Outcome, Platform, Variant};
 use nightwheel_package::PathPattern;
 
 use crate::config::{
-    ArchiveSettings, Cell, FetchSettings, Portability, Recipe, RecipeSettings, TestSettings,
-    WheelSettings,
+    ArchiveSettings, Cell, FetchSettings, Portability, PublishFile, Recipe, RecipeSettings,
+    TestSettings, WheelSettings,
 };
+use crate::runners::{Fleet, PlatformNeed, RunnerId};
 
 /// One cell of a recipe's matrix, which is built, tested and published as a unit.
 #[derive(Debug, Clone)]
@@ -109,6 +110,15 @@ impl Job {
             Platform::Windows(_) => Some("x86"),
             _ => None,
         }
+    }
+
+    /// Whether its build may run directly on this machine, and not only in a container or on another one.
+    pub fn may_build_on_this_machine(&self, config: &PublishFile) -> bool {
+        let steps = self.settings.build.steps();
+        let fleet = Fleet::new(&config.runner, Platform::host(), &[]);
+        let runners = fleet.runners_for(&steps, PlatformNeed::BuildFor(self.platform));
+        let is_this_machine = |id: &RunnerId| fleet.capabilities(*id).is_this_machine;
+        steps.container.is_none() && runners.is_ok_and(|it| it.iter().any(is_this_machine))
     }
 
     /// Whether the job makes any wheel, archive or source distribution.

@@ -6,6 +6,7 @@ use nightwheel_core::{ArchiveFormat, Name, Variant, base_version, bumped};
 
 use super::job::Job;
 use super::recipe_jobs::RecipeJobs;
+use super::rivals::USE_A_TRACK;
 use crate::config::{Error, Recipe, WheelSettings, When};
 
 /// Returns an error for the first job that has the id of an earlier one, or would publish the same file.
@@ -70,7 +71,11 @@ impl<'a> Taken<'a> {
                 return Err(collision(
                     job,
                     format!("`{}` and `{}` would both publish {file}", other.id, job.id),
-                    "give it a `when` that picks one cell, or put what differs in the variant",
+                    if other.recipe.name == job.recipe.name {
+                        "give it a `when` that picks one cell, or put what differs in the variant"
+                    } else {
+                        USE_A_TRACK
+                    },
                 ));
             }
         }

@@ -15,6 +15,7 @@ mod parts;
 mod recipe_jobs;
 mod request;
 mod reuse;
+mod rivals;
 mod selection;
 
 pub(crate) use agenda::LastBuild;
@@ -32,4 +33,5 @@ pub use reuse::{Action, Reuse};
 pub(crate) use reuse::{
     BuildTreeFacts, CachedBuild, Comparison, EarlierWork, MachineAnswer, Place, Remark, has_passed,
 };
+pub use rivals::{SameVersion, rivals};
 pub use selection::Selection;

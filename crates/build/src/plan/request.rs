@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 
-use nightwheel_core::{Name, Night, Pattern, Platform, Timestamp};
+use nightwheel_core::{JobId, Name, Night, Pattern, Platform, Timestamp};
 
 use super::{Job, Plan};
 use crate::config::{Recipe, nearest};
@@ -20,6 +20,9 @@ pub struct PublishRequest {
     pub commits: Vec<CommitChoice>,
     #[doc(hidden)]
     pub force: bool,
+    /// The jobs that are built again without `force`, because a preview has them from another commit.
+    #[doc(hidden)]
+    pub outdated: BTreeSet<JobId>,
     /// The number of the fix that the forced jobs publish.
     #[doc(hidden)]
     pub fix: Option<NonZeroU32>,
@@ -93,6 +96,7 @@ impl PublishRequest {
             jobs: Vec::new(),
             commits: Vec::new(),
             force: false,
+            outdated: BTreeSet::new(),
             fix: None,
             here: None,
             only: None,
@@ -145,7 +149,7 @@ impl PublishRequest {
     /// Force applies to the jobs that were named, and not to those that they need.
     #[doc(hidden)]
     pub fn forces(&self, job: &Job) -> bool {
-        self.force && self.names(job)
+        (self.force && self.names(job)) || self.outdated.contains(&job.id)
     }
 
     #[doc(hidden)]

@@ -15,6 +15,7 @@
 
 mod backends;
 mod fleet;
+mod isolation;
 mod log;
 mod pool;
 mod runner;

@@ -6,9 +6,10 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nightwheel_core::Cancel;
 use nightwheel_core::process::Exit;
+use nightwheel_core::{Cancel, TrackName};
 
+use super::isolation::Isolation;
 use super::{Log, Workspace};
 use crate::config::{Config, RunnerSettings, Steps};
 
@@ -153,6 +154,10 @@ pub struct Environment {
     pub caches: PathBuf,
     /// Says whether a variable of this process must be hidden from steps.
     pub withheld: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    /// The channel that the steps build for.
+    pub track: TrackName,
+    /// Set if that is a preview.
+    pub isolation: Option<Isolation>,
 }
 
 impl Environment {
@@ -160,8 +165,19 @@ impl Environment {
         let config = config.clone();
         Self {
             caches: config.work.recipe_caches(),
+            track: config.track_name(),
+            isolation: Isolation::of(&config),
             withheld: Arc::new(move |name| config.withholds(name)),
         }
+    }
+
+    /// Like [`Self::shell_command`], for a line that runs the source's own code.
+    pub fn command_in_source(&self, line: &str) -> std::io::Result<Command> {
+        let mut command = self.shell_command(line);
+        if let Some(isolation) = &self.isolation {
+            isolation.apply(&mut command, &self.caches)?;
+        }
+        Ok(command)
     }
 
     /// Like [`Self::command`], for a line that this machine's shell runs.

@@ -53,6 +53,12 @@ pub enum Error {
     #[error("the recipe `{0}` builds from a folder, which has no commits")]
     #[diagnostic(help("drop `--commit`, or give the recipe a `git` source"))]
     NotGit(Name),
+    /// A preview's commit has a submodule at this path that the recipe's branch lacks.
+    #[error("the submodule `{0}` is not one of the recipe's branch, so a preview may not fetch it")]
+    #[diagnostic(help(
+        "it would be fetched with this machine's credentials; merge the change to `.gitmodules` first"
+    ))]
+    UnreviewedSubmodule(String),
     /// One of the recipe's patches does not apply.
     #[error("the patch `{patch}` does not apply: {output}")]
     #[diagnostic(help("refresh it against this night's commit, or drop it if it was merged"))]

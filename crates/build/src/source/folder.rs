@@ -127,7 +127,7 @@ impl SourceContext {
     pub fn new(config: &Config, cancel: &Cancel) -> Self {
         Self {
             work: config.work.clone(),
-            store: config.store.folder().map(ToOwned::to_owned),
+            store: config.main_store.folder().map(ToOwned::to_owned),
             cancel: cancel.clone(),
         }
     }

@@ -48,11 +48,9 @@ pub fn branch_head(recipe: &Recipe, context: &SourceContext) -> Result<Option<Re
         return Ok(None);
     };
     let commit = GitCache::new(url, &recipe.folder, context).ls_remote(&reference(settings))?;
-    Ok(follows_branch(settings).then_some(Revision::Commit(commit)))
-}
-
-fn follows_branch(settings: &SourceSettings) -> bool {
-    settings.tag.is_none() && settings.commit.is_none()
+    Ok(settings
+        .follows_branch()
+        .then_some(Revision::Commit(commit)))
 }
 
 /// Returns the full name of the recipe's tag, or else of its branch.
@@ -111,7 +109,8 @@ impl SourceTree {
             time: git_cache.commit_time(&commit)?,
             revision: Revision::Commit(commit),
             origin: Origin::Git(git_cache),
-            branch: follows_branch(settings)
+            branch: settings
+                .follows_branch()
                 .then(|| settings.branch.clone().unwrap_or("HEAD".into())),
         })
     }
@@ -178,8 +177,7 @@ impl SourceTree {
         let settings = &recipe.base.source;
         // A commit that the git cache has can be built while the server is down, and is then not judged.
         if named
-            && settings.tag.is_none()
-            && settings.commit.is_none()
+            && settings.follows_branch()
             && let Ok(head) = git_cache.resolve(&reference(settings))
         {
             lineage.off_branch = git_cache.count_missing(commit, &head)? > 0;
@@ -251,7 +249,12 @@ impl SourceTree {
     ) -> Result<(), Error> {
         match &self.origin {
             Origin::Git(git_cache) => {
-                git::check_out(git_cache, &self.revision.to_string(), target, settings)?;
+                let has_strangers_submodules = git_cache.is_of_preview() && settings.submodules;
+                let reviewed = has_strangers_submodules
+                    .then(|| choose_commit(git_cache, &recipe.base.source, &RevisionChoice::Head))
+                    .transpose()?;
+                let commit = self.revision.to_string();
+                git::check_out(git_cache, &commit, reviewed, target, settings)?;
             }
             Origin::Snapshot(snapshot) => {
                 folder::copy(&Container::open(snapshot)?, target, cancel)?;

@@ -8,6 +8,7 @@
 //! | Which files are current, and which is the newest? | `current`, and `records` across nights |
 //! | Which files does a new one replace? | `replacement` |
 //! | Which name does a new file get, and will installers prefer it? | `numbering`, `ranking` |
+//! | In which order were the commits made that have files? | `commit_order` |
 //! | Which files have expired? | `retention` |
 //! | What keeps a night from being complete? | `completeness` |
 //! | Is it complete, failed or unfinished? | `state` |
@@ -16,7 +17,8 @@
 //! | Which file does a page offer to which machine? | `offers` |
 
 pub(crate) mod aliases;
-pub(crate) mod completeness;
+mod commit_order;
+mod completeness;
 mod current;
 pub(crate) mod numbering;
 pub(crate) mod offers;
@@ -28,6 +30,7 @@ pub mod retention;
 mod state;
 mod whole_versions;
 
+pub use commit_order::in_commit_order;
 pub(crate) use completeness::assess::{assess, unrecorded_gaps};
 pub use completeness::environment::{Environment, Python};
 pub(crate) use completeness::expected::{Awaited, expect_regular_uploads};

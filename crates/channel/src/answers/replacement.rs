@@ -12,14 +12,16 @@ pub(crate) struct NewBuild<'a> {
     pub(crate) job: Option<&'a JobId>,
     /// Whether it comes with `--force` or `--fix`.
     pub(crate) is_forced: bool,
+    /// Whether it goes into a preview, which offers only its last build, whatever the versions and nights of the others.
+    pub(crate) is_of_preview: bool,
 }
 
 impl NewBuild<'_> {
     /// Returns the file of this build that takes the place of `old`, if one does.
     pub(crate) fn replacement_for(&self, old: &FileRecord) -> Option<&Listed> {
         let name = &old.listed.name;
-        let may_be_replaced =
-            old.listed.replaced_by.is_none() && (self.is_forced || old.listed.yanked.is_some());
+        let may_be_replaced = old.listed.replaced_by.is_none()
+            && (self.is_forced || self.is_of_preview || old.listed.yanked.is_some());
         if !may_be_replaced || self.files.iter().any(|new| new.name == *name) {
             return None;
         }
@@ -54,6 +56,9 @@ impl NewBuild<'_> {
                     && new.variant == old.listed.variant
             }
         };
+        if self.is_of_preview && is_its_own && new.commit != old.listed.commit {
+            return true;
+        }
         if new.date != old.listed.date {
             // Another night's own index needs its file, unless installers would prefer that for its tag.
             let is_rival = ours.version() == theirs.version()
@@ -195,6 +200,7 @@ mod tests {
             files: vec![&new],
             job: job.as_ref(),
             is_forced,
+            is_of_preview: false,
         };
         build.replacement_for(old).is_some()
     }

@@ -6,7 +6,7 @@ use nightwheel_core::text::quote_if_needed;
 use nightwheel_core::{Name, Outcome, Revision};
 use serde::Serialize;
 
-use super::{Attempt, JobRecord, Lineage, Listed, Manifest, SourceRecord};
+use super::{Attempt, JobRecord, Lineage, Listed, Manifest, Site, SourceRecord};
 
 /// The commands that run a failed job again.
 #[derive(Serialize)]
@@ -34,11 +34,16 @@ impl Manifest {
     }
 
     /// Returns `None` unless the job has failed, and `publish` runs it.
-    pub fn retry_commands(&self, job: &JobRecord) -> Option<RetryCommands> {
+    pub fn retry_commands(&self, job: &JobRecord, site: &Site) -> Option<RetryCommands> {
         if job.outcome != Outcome::Failed || job.is_outside() {
             return None;
         }
-        let as_pinned = format!("nightwheel publish --date {} --job {}", self.date, job.id);
+        let as_pinned = format!(
+            "nightwheel publish{} --date {} --job {}",
+            site.track_option(),
+            self.date,
+            job.id
+        );
         // A job that has succeeded is not built again, so its recipe stays where it is.
         let to_build = self
             .with_needs(job)
@@ -46,7 +51,9 @@ impl Manifest {
             .filter(|it| !it.outcome.is_success());
         let recipes = BTreeSet::from_iter(to_build.filter_map(|it| it.recipe.name()));
         let options = Vec::from_iter(recipes.into_iter().filter_map(|recipe| {
-            let branch = self.sources.get(recipe)?.branch.as_ref()?;
+            // A preview was not built from its recipe's branch.
+            let source = self.sources.get(recipe).filter(|_| !site.is_preview())?;
+            let branch = source.branch.as_ref()?;
             Some(format!(
                 "--commit {}",
                 quote_if_needed(&format!("{recipe}={branch}"))

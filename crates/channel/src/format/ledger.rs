@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nightwheel_core::{
     Digest, IndexScope, Key, Name, Night, Page, Pin, Platform, ProjectName, Revision, Span,
-    Timestamp, Variant,
+    Timestamp, TrackName, Variant,
 };
 use serde::{Deserialize, Serialize};
 
 use super::file_record::is_default;
-use super::{Alias, ForeignObjects, Indexes, Intake, JobRecord, Listed, WheelSet};
+use super::{Alias, ForeignObjects, Indexes, Intake, JobRecord, Listed, Track, WheelSet};
 use crate::Error;
 
 /// The settings that pages depend on. They are stored in the ledger, so that every machine renders
@@ -31,6 +31,12 @@ pub struct Site {
     /// The further addresses.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<Alias>,
+    /// Which track this channel is. Absent for a main channel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub track: Option<Track>,
+    /// The tracks that the front page links to. Previews are not among them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub tracks: BTreeSet<TrackName>,
 }
 
 /// The keys of [`Retention`](super::Retention) other than `nights`.
@@ -43,6 +49,24 @@ pub struct RetentionTerms {
 
 impl Site {
     pub const DEFAULT_TITLE: &str = "Nightly builds";
+
+    /// Returns how long after its last write the channel is deleted, if it is a preview.
+    pub fn lifetime(&self) -> Option<Span> {
+        self.track.as_ref()?.lifetime
+    }
+
+    pub fn is_preview(&self) -> bool {
+        self.lifetime().is_some()
+    }
+
+    /// Returns what makes a command act on this channel alone, after a space: ` --track 4.1`. It is empty if there are no tracks.
+    pub fn track_option(&self) -> String {
+        match &self.track {
+            Some(track) => format!(" --track {}", track.name),
+            None if self.tracks.is_empty() => String::new(),
+            None => format!(" --track {}", TrackName::main()),
+        }
+    }
 }
 
 #[derive(

@@ -150,6 +150,11 @@ impl Listed {
         own.is_none_or(|own| variant.is_some_and(|variant| variant.same_as(own)))
     }
 
+    /// Whether it was built from `commit`, whose hash may be shortened.
+    pub fn is_of_commit(&self, commit: &Revision) -> bool {
+        self.commit.as_ref().is_some_and(|own| own.matches(commit))
+    }
+
     /// Whether it is a release, and not a nightly.
     pub fn is_release(&self) -> bool {
         self.kind == Some(VersionKind::Release)

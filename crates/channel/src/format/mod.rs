@@ -23,6 +23,7 @@ mod manifest;
 mod record;
 mod settings;
 mod source;
+mod track;
 mod upgrade;
 
 pub use alias::{Alias, AliasForm, AliasRole, ForeignObjects};
@@ -44,3 +45,4 @@ pub use record::{UpstreamFile, UpstreamList};
 pub use settings::Retention;
 pub use settings::SiteSettings;
 pub use source::{Change, Lineage, SourceRecord};
+pub use track::{PreviewEntry, Previews, Track};

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use nightwheel_core::{Span, Variant};
 use serde::{Deserialize, Serialize};
 
-use super::{Alias, RetentionTerms, Site};
+use super::{Alias, RetentionTerms, Site, Track};
 
 /// `[retention]`
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
@@ -41,6 +41,7 @@ pub struct SiteSettings {
     /// A table without `nights` keeps everything.
     pub retention: Option<Retention>,
     pub aliases: Option<Vec<Alias>>,
+    pub track: Option<Track>,
 }
 
 impl SiteSettings {
@@ -66,6 +67,8 @@ impl SiteSettings {
             retention,
             retention_terms,
             aliases: self.aliases.as_ref().unwrap_or(&stored.aliases).clone(),
+            track: self.track.clone().or_else(|| stored.track.clone()),
+            tracks: stored.tracks.clone(),
         }
     }
 }

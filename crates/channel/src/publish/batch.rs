@@ -6,7 +6,7 @@ use nightwheel_core::{FileName, Night, Outcome};
 
 use super::incoming::Batch;
 use crate::format::{Attempt, Expectations, FileRecord, Intake, JobRecord, Listed, Target};
-use crate::write::transaction::{OnTaken, Replacing, Sent, Transaction};
+use crate::write::transaction::{OnTaken, Replacing, Sent, SentFile, Transaction};
 use crate::{Channel, Error};
 
 /// A job's or an upload's contribution to a night, apart from its files.
@@ -95,6 +95,9 @@ impl Delivery {
             }
         }
 
+        if let Some((job, _)) = job {
+            check_no_other_recipe_has(transaction, self.night, job, sent)?;
+        }
         let replacing = Replacing::EarlierBuilds {
             job: job.map(|(job, _)| &job.id),
             is_forced: self.force,
@@ -123,6 +126,41 @@ impl Delivery {
         }
         Ok(true)
     }
+}
+
+/// Refuses a job's files if another recipe has published one of them, from another commit, under the same version.
+///
+/// The plan cannot always foresee this, and a build number would make one branch's users install the other's code.
+fn check_no_other_recipe_has(
+    transaction: &mut Transaction,
+    night: Night,
+    job: &JobRecord,
+    sent: &Sent,
+) -> Result<(), Error> {
+    let is_numbered = |file: &&SentFile| file.record.listed.name.build().is_some();
+    let numbered = Vec::from_iter(sent.files.iter().filter(is_numbered));
+    if numbered.is_empty() {
+        return Ok(());
+    }
+    let manifest = transaction.before.manifest_or_empty(night)?;
+    for old in manifest.files.iter().filter(|it| it.listed.is_offered()) {
+        // A recipe that has been renamed or removed has no target any more.
+        let target = transaction.ledger.targets.get(&old.target());
+        let is_rival = |new: &&SentFile| {
+            let new = &new.record.listed;
+            new.name.same_but_build(&old.listed.name) && new.commit != old.listed.commit
+        };
+        if let Some(recipe) = target.and_then(|it| it.recipe.as_ref())
+            && !job.recipe.is(recipe)
+            && numbered.iter().any(is_rival)
+        {
+            return Err(Error::NameOfOtherRecipe {
+                name: Box::new(old.listed.name.clone()),
+                recipe: recipe.clone(),
+            });
+        }
+    }
+    Ok(())
 }
 
 /// Records a success for each outside job that has reported a failure, and whose files an upload now brings.

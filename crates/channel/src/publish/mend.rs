@@ -7,14 +7,15 @@
 //!
 //! A published file never changes, so the new wheel replaces the old one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_core::{BuildTag, Digest, FileName, Pin, Requirement, Version};
+use nightwheel_core::{BuildTag, Digest, FileName, Pin, Requirement, Revision, Version};
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use serde_json::json;
 
 use super::provenance::Provenance;
 use super::publisher::{PublishError, Publisher};
+use super::siblings::own_commit;
 use crate::answers::{Records, carried_files, is_fix_of};
 use crate::error::Error;
 use crate::format::{FileRecord, Manifest, VersionKind};
@@ -43,8 +44,8 @@ impl Publisher<'_> {
         let mut mended = Vec::new();
         for file in stamped_wheels(&record) {
             if let Some(version) = record.fix_to_join(file) {
-                let siblings =
-                    self.siblings_of(&snapshot, &snapshot.requirements_of(&file.listed, &record)?)?;
+                let requirements = snapshot.requirements_of(&file.listed, &record)?;
+                let siblings = self.siblings_of(&snapshot, commit_of(file), &requirements)?;
                 mended.extend(
                     self.mend_wheel(&snapshot, file, version, &siblings)?
                         .map(Mended::Version),
@@ -64,26 +65,28 @@ impl Publisher<'_> {
         let offered = record.listed().chain(carried.iter().map(|it| &it.listed));
         let offered = Vec::from_iter(offered.filter(|it| it.is_offered()).map(|it| &it.name));
         let behind = carried.iter().filter(|it| pins_other_fix(it, &offered));
-        let mut wheels = Vec::new();
+        let mut by_commit: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for file in stamped_wheels(&record).into_iter().chain(behind) {
-            wheels.push((file, snapshot.requirements_of(&file.listed, &record)?));
+            let requirements = snapshot.requirements_of(&file.listed, &record)?;
+            let wheels = by_commit.entry(commit_of(file)).or_default();
+            wheels.push((file, requirements));
         }
-        let siblings = self.siblings_of(
-            &snapshot,
-            wheels.iter().flat_map(|(_, requirements)| requirements),
-        )?;
 
         let mut mended = Vec::new();
-        for (file, requirements) in wheels {
-            if requirements
-                .iter()
-                .any(|it| siblings.is_stale(it, file.listed.platform))
-            {
-                let version = file.listed.name.version();
-                mended.extend(
-                    self.mend_wheel(&snapshot, file, version, &siblings)?
-                        .map(Mended::Requirements),
-                );
+        for (commit, wheels) in by_commit {
+            let all_requirements = wheels.iter().flat_map(|(_, requirements)| requirements);
+            let siblings = self.siblings_of(&snapshot, commit, all_requirements)?;
+            for (file, requirements) in wheels {
+                if requirements
+                    .iter()
+                    .any(|it| siblings.is_stale(it, file.listed.platform))
+                {
+                    let version = file.listed.name.version();
+                    mended.extend(
+                        self.mend_wheel(&snapshot, file, version, &siblings)?
+                            .map(Mended::Requirements),
+                    );
+                }
             }
         }
         Ok(mended)
@@ -92,10 +95,11 @@ impl Publisher<'_> {
     fn siblings_of<'r>(
         &self,
         snapshot: &Snapshot,
+        commit: Option<&Revision>,
         requirements: impl IntoIterator<Item = &'r Requirement>,
     ) -> Result<Siblings, Error> {
         let required = BTreeSet::from_iter(requirements.into_iter().map(|it| it.project.clone()));
-        snapshot.siblings(self.night, &[], &required, self.upcoming)
+        snapshot.siblings(self.night, &[], commit, &required, self.upcoming)
     }
 
     /// Stamps `old` again with `version`. Returns `None` if that changes nothing, or if another run has replaced it.
@@ -155,6 +159,10 @@ fn stamped_wheels(manifest: &Manifest) -> Vec<&FileRecord> {
     let mut files = manifest.current_files();
     files.retain(|file| !manifest.pruned && is_stamped_wheel(file));
     files
+}
+
+fn commit_of(wheel: &FileRecord) -> Option<&Revision> {
+    own_commit(wheel.listed.name.version(), wheel.listed.commit.as_ref())
 }
 
 fn is_stamped_wheel(file: &FileRecord) -> bool {

@@ -16,7 +16,7 @@ use nightwheel_package::stamp::{self as package, Package, Siblings};
 use nightwheel_store as store;
 
 use super::files::check_folder_names;
-use super::siblings::UpcomingSiblings;
+use super::siblings::{UpcomingSiblings, own_commit};
 use crate::answers::numbering::{Numbering, from_another_night, has_same_bytes, numbering};
 use crate::answers::ranking::{OutrankedBy, Rivals, wins_by_hash};
 use crate::format::{Attempt, JobRecord, Listed, VersionKind};
@@ -207,7 +207,11 @@ impl<'a> Publisher<'a> {
             .iter()
             .flat_map(Package::required_projects)
             .collect();
-        let siblings = snapshot.siblings(self.night, &packages, &required, self.upcoming)?;
+        let commit = packages
+            .iter()
+            .find_map(|it| own_commit(it.name.version(), it.stamp().commit.as_ref()));
+        let siblings =
+            snapshot.siblings(self.night, &packages, commit, &required, self.upcoming)?;
         let files = in_parallel(&packages, self.threads, |package| {
             package.write(None, &siblings, &self.folder)
         })?;
@@ -230,15 +234,19 @@ impl<'a> Publisher<'a> {
         let mut outsorted = None;
         let hashed = packaged.files_with_hash();
         let same_version = snapshot.survey_same_version(names, |project, file| {
+            barred.extend(
+                file.barred_contents()
+                    .map(|digest| (digest, file.name.clone())),
+            );
+            // In a preview the new files replace all others, however those sort.
+            if snapshot.ledger.site.is_preview() {
+                return;
+            }
             if !(self.force && file.date == self.night) && outsorted.is_none() {
                 let new = hashed.iter().find(|new| wins_by_hash(file, new));
                 outsorted =
                     new.map(|new| (Box::new(new.name.clone()), Box::new(file.name.clone())));
             }
-            barred.extend(
-                file.barred_contents()
-                    .map(|digest| (digest, file.name.clone())),
-            );
             rivals
                 .entry(project.clone())
                 .or_default()

@@ -4,13 +4,14 @@
 use std::collections::BTreeSet;
 
 use nightwheel_core::{
-    Bump, JobId, Night, ProjectName, Version, VersionFormat, base_version, bumped, with_variant,
+    Bump, JobId, Night, ProjectName, Revision, Version, VersionFormat, base_version, bumped,
+    with_variant, without_fix,
 };
 use nightwheel_package::stamp::{Announced, Package, Sibling, Siblings};
 
 use crate::answers::{Awaited, carried_files, is_fix_of};
 use crate::error::Error;
-use crate::format::{Expectations, FileRecord, Listed};
+use crate::format::{Expectations, FileRecord, Listed, Manifest};
 use crate::read::snapshot::Snapshot;
 
 /// What a run knows about its night beyond the channel's records.
@@ -43,12 +44,80 @@ fn is_offered_wheel(file: &Listed) -> bool {
     file.name.is_wheel() && file.is_offered()
 }
 
+/// Whether each commit gets a version of its own, as with `{distance}` or `{commit}`.
+fn is_version_of_one_commit(version: &Version) -> bool {
+    VersionFormat::of(version).is_some_and(|format| format.depends_on_commit())
+}
+
+/// Returns a wheel's commit, if a night can have other commits of its project beside it.
+pub(super) fn own_commit<'a>(
+    version: &Version,
+    commit: Option<&'a Revision>,
+) -> Option<&'a Revision> {
+    commit.filter(|_| is_version_of_one_commit(version))
+}
+
 impl Snapshot<'_> {
+    /// Returns the night's offered wheels that a wheel of `commit` may require.
+    ///
+    /// Racing machines upload their commits in any order. So if a project has that very commit, on this night or
+    /// another, or if this run is going to build it, the project's other commits are left out.
+    fn published_siblings(
+        &self,
+        manifest: &Manifest,
+        commit: Option<&Revision>,
+        coming: &BTreeSet<ProjectName>,
+    ) -> Result<Vec<FileRecord>, Error> {
+        let offered = |manifest: &Manifest| {
+            let files = manifest.files.iter();
+            Vec::from_iter(files.filter(|it| is_offered_wheel(&it.listed)).cloned())
+        };
+        let mut wheels = offered(manifest);
+        let Some(commit) = commit else {
+            return Ok(wheels);
+        };
+        let is_of_commit = |file: &FileRecord| file.listed.commit.as_ref() == Some(commit);
+        let project_of = |file: &FileRecord| file.listed.name.project();
+        // A fix stands for the commit in its version, whichever it was built from.
+        let unfixed =
+            |file: &FileRecord| (project_of(file), without_fix(file.listed.name.version()));
+        let mut own = BTreeSet::from_iter(wheels.iter().filter(|it| is_of_commit(it)).map(unfixed));
+        let mut with_commit = coming.clone();
+        with_commit.extend(own.iter().map(|(project, _)| project.clone()));
+        let with_others = BTreeSet::from_iter(wheels.iter().map(project_of));
+        for (night, entry) in self.ledger.listed_nights().rev() {
+            if night != manifest.date && entry.commits.contains(commit) {
+                let mut earlier = offered(&*self.manifest_or_empty(night)?);
+                earlier.retain(|it| {
+                    is_of_commit(it)
+                        && with_others.contains(&project_of(it))
+                        && !with_commit.contains(&project_of(it))
+                });
+                with_commit.extend(earlier.iter().map(project_of));
+                own.extend(earlier.iter().map(unfixed));
+                // This night's fix of such a wheel takes its place.
+                earlier.retain(|it| wheels.iter().all(|wheel| unfixed(wheel) != unfixed(it)));
+                wheels.extend(earlier);
+            }
+            if with_others.is_subset(&with_commit) {
+                break;
+            }
+        }
+        wheels.retain(|file| {
+            own.contains(&unfixed(file))
+                || !with_commit.contains(&project_of(file))
+                || !is_version_of_one_commit(file.listed.name.version())
+        });
+        Ok(wheels)
+    }
+
     /// Returns the siblings of wheels that require the projects `required`. `fresh` are about to be published.
+    /// `commit` is what [`own_commit`] says of those wheels.
     pub(crate) fn siblings(
         &self,
         night: Night,
         fresh: &[Package],
+        commit: Option<&Revision>,
         required: &BTreeSet<ProjectName>,
         upcoming: &UpcomingSiblings,
     ) -> Result<Siblings, Error> {
@@ -64,11 +133,12 @@ impl Snapshot<'_> {
             stamped: package.name.version().clone(),
             platform: package.platform,
         }));
-        let published = manifest
-            .files
-            .iter()
-            .filter(|it| is_offered_wheel(&it.listed));
-        let published = Vec::from_iter(published.map(sibling_of));
+        let of_fresh = fresh.iter().filter(|it| it.name.is_wheel());
+        let coming = of_fresh
+            .map(|it| it.name.project())
+            .chain(upcoming.wheels.iter().map(|it| it.project.clone()));
+        let published = self.published_siblings(&manifest, commit, &coming.collect())?;
+        let published = Vec::from_iter(published.iter().map(sibling_of));
         // A job may have published under an earlier fix's version, which its recipe could not promise.
         let is_outdated = |promised: &&Sibling| {
             published.iter().any(|it| {

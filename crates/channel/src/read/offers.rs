@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use nightwheel_core::{Platform, PlatformTag, Variant, VersionLine};
+use nightwheel_core::{Night, Platform, PlatformTag, Variant, VersionLine};
 
 use crate::answers::offers::Offers;
 use crate::format::{Listed, NightState};
 use crate::read::lists::List;
+use crate::site::install_commands;
 use crate::{Error, Snapshot};
 
 /// How many of a series' newest files are tried, if none of them is from a complete night.
@@ -39,6 +40,18 @@ impl Series {
 }
 
 impl Snapshot<'_> {
+    /// Returns the shell commands that install those of a night's current files that `is_wanted` accepts.
+    /// `root` is the channel's URL, with no final `/`.
+    pub fn install_commands(
+        &self,
+        night: Night,
+        root: &str,
+        is_wanted: impl Fn(&Listed) -> bool,
+    ) -> Result<Vec<String>, Error> {
+        let offers = Offers::of_night(self, &*self.manifest_or_empty(night)?)?;
+        Ok(install_commands(&offers, &self.ledger, root, is_wanted))
+    }
+
     /// The lists are streamed, so the memory that this takes does not grow with the channel's age.
     pub(crate) fn offers(&self) -> Result<Offers, Error> {
         let mut candidates = Vec::new();

@@ -95,7 +95,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Whether the store had a `ledger.json`.
-    pub(crate) fn has_ledger(&self) -> bool {
+    pub fn has_ledger(&self) -> bool {
         self.etag.is_some()
     }
 

@@ -209,12 +209,11 @@ impl Example {
     pub(super) fn busy() -> Self {
         let mut example = Self::default();
         example.ledger.site = Site {
-            aliases: Vec::new(),
             title: "Demo".into(),
             default_variant: Some("cpu".parse().unwrap()),
             public_url: Some("https://example.org".into()),
             retention: Some(7),
-            retention_terms: None,
+            ..Site::default()
         };
         let mut first = Manifest::new(date(1));
         first.jobs = vec![job("broken", &[Outcome::Ok]), job("steady", &[Outcome::Ok])];

@@ -200,7 +200,7 @@ impl<'a> JobRow<'a> {
             first_failure: changes
                 .map(|it| it.since)
                 .filter(|it| *it < manifest.date && ledger.is_listed(*it)),
-            retry: manifest.retry_commands(job),
+            retry: manifest.retry_commands(job, &ledger.site),
             result: result.map(|attempt| AttemptView::of(attempt, page)),
             other_attempts: other_attempts
                 .map(|attempt| AttemptView::of(attempt, page))

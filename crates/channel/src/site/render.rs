@@ -17,6 +17,11 @@ pub(crate) const FIRST_FRONT_PAGE: &str = r#"<!DOCTYPE html>
 <html lang="en"><title>Nightly builds</title><p>The first night is being published.</p></html>
 "#;
 
+/// The front page while a preview's other pages are deleted.
+pub(crate) const EXPIRED_FRONT_PAGE: &str = r#"<!DOCTYPE html>
+<html lang="en"><title>Expired preview</title><p>This preview has expired.</p></html>
+"#;
+
 /// What a page should contain.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Content {

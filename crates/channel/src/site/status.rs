@@ -1,6 +1,6 @@
 //! `status.json`. The doc comments on its fields are its JSON Schema and part of docs/config.md.
 
-use nightwheel_core::{Name, Night, Platform, Timestamp, Variant};
+use nightwheel_core::{Name, Night, Platform, Timestamp, TrackName, Variant};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -28,6 +28,16 @@ pub struct Status {
     pub targets: Vec<TargetStatus>,
     /// The 30 newest nights that are not pruned, newest first.
     pub nights: Vec<NightStatus>,
+    /// The channel's tracks, without the previews. It is left out if there are none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tracks: Vec<TrackLink>,
+}
+
+/// One track of a channel.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct TrackLink {
+    /// The name of the track. Its own `status.json` is in the folder `tracks/NAME/`.
+    pub name: TrackName,
 }
 
 /// The state of one job, or of one uploaded project for one platform and variant.
@@ -88,6 +98,7 @@ impl Status {
                 files: entry.files,
                 untested: entry.untested,
             });
+        let tracks = ledger.site.tracks.iter().cloned();
         Self {
             generation,
             updated: ledger.updated,
@@ -96,6 +107,7 @@ impl Status {
             last_complete: ledger.last_complete(),
             targets: targets.collect(),
             nights: nights.collect(),
+            tracks: tracks.map(|name| TrackLink { name }).collect(),
         }
     }
 }

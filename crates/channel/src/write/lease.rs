@@ -71,7 +71,17 @@ pub struct Lease {
 impl Channel {
     /// Takes a job's lease unless another run holds it. If this run dies, it ends after `length`.
     pub fn claim(&self, night: Night, job: &JobId, length: Span) -> Result<Claim, Error> {
-        let key = Key::lease(night, job);
+        self.claim_key(Key::lease(night, job), length)
+    }
+
+    /// Whether a run that is still alive holds the lease at `key`.
+    pub(crate) fn is_claimed(&self, key: &Key) -> Result<bool, Error> {
+        let stored = self.store.get(key)?;
+        let holder = stored.and_then(|(bytes, _)| serde_json::from_slice::<Holder>(&bytes).ok());
+        Ok(holder.is_some_and(|it| !it.is_gone(self.clock.now())))
+    }
+
+    pub(crate) fn claim_key(&self, key: Key, length: Span) -> Result<Claim, Error> {
         let (bytes, etag) = self.store.get(&key)?.unzip();
         // A lease that does not parse is taken over.
         if let Some(bytes) = bytes

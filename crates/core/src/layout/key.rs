@@ -8,9 +8,9 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use crate::names::area::{
     self, BUILD_IDS, CHECKSUM_SUFFIX, DEBUG_INFO, DWARF_PACKAGE, INDEX, LOGS, METADATA_SUFFIX,
-    PROVENANCE_SUFFIX, SIGNATURE_SUFFIX, SUMMARY_SUFFIX, SYMBOLS,
+    PROVENANCE_SUFFIX, SIGNATURE_SUFFIX, SUMMARY_SUFFIX, SYMBOLS, TRACKS,
 };
-use crate::{ArchiveFormat, Area, Digest, FileName, JobId, Night, ParseError};
+use crate::{ArchiveFormat, Area, Digest, FileName, JobId, Night, ParseError, TrackName};
 
 /// Everything except `/` and the unreserved characters. S3 reads a bare `+` in a path as a space.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
@@ -61,6 +61,26 @@ impl Key {
     /// `records/recipes.json`: which config publishes which recipes.
     pub fn config_recipes() -> Self {
         Self(area::CONFIG_RECIPES.into())
+    }
+
+    /// `tracks/`: the folder of all tracks.
+    pub fn tracks() -> Self {
+        Self(format!("{TRACKS}/"))
+    }
+
+    /// `tracks/NAME/`: the root of a track's own channel.
+    pub fn track(name: &TrackName) -> Self {
+        Self(format!("{TRACKS}/{name}/"))
+    }
+
+    /// `tracks/previews.json`: which tracks expire, and when.
+    pub fn previews() -> Self {
+        Self::tracks().join(area::PREVIEWS)
+    }
+
+    /// `leases/tracks/NAME.json`: a machine's claim on deleting a preview.
+    pub fn deletion_lease(name: &TrackName) -> Self {
+        Self::within(Area::Leases, format_args!("{TRACKS}/{name}.json"))
     }
 
     /// `records/replaced/KEY`: a copy of someone else's page that was at this key.
@@ -209,6 +229,17 @@ impl Key {
     /// Returns the folder at the store's root that holds this key, unless that is a pip index.
     pub fn area(&self) -> Option<Area> {
         Area::of(&self.0)
+    }
+
+    /// Returns the track whose folder holds this key, and the key that the object has in that track.
+    pub fn in_track(&self) -> Option<(TrackName, Self)> {
+        let (name, rest) = self
+            .0
+            .strip_prefix(TRACKS)?
+            .strip_prefix('/')?
+            .split_once('/')?;
+        let name: TrackName = name.parse().ok()?;
+        (!name.is_main()).then(|| (name, Self(rest.to_owned())))
     }
 
     /// Returns the name that follows the area.

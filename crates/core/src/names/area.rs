@@ -14,8 +14,12 @@ pub(crate) const INDEX: &str = "index.html";
 pub(crate) const SIMPLE: &str = "simple";
 /// The folder of the indexes that list only whole versions.
 pub(crate) const COMPLETE: &str = "complete";
+/// The folder that holds a folder for each track.
+pub(crate) const TRACKS: &str = "tracks";
+/// Beside the tracks' folders.
+pub(crate) const PREVIEWS: &str = "previews.json";
 /// No new variant may take one of these names at the root. Stores from before they were set aside may have such a variant.
-pub(crate) const SET_ASIDE: [&str; 3] = [COMPLETE, "tracks", "auto"];
+pub(crate) const SET_ASIDE: [&str; 3] = [COMPLETE, TRACKS, "auto"];
 /// Beside the nights' folders.
 pub(crate) const PLOTS: &str = "plots.html";
 

@@ -98,6 +98,33 @@ name_type!(
     }
 );
 
+name_type!(
+    /// The name of a track, such as `4.1` or `pr-7`. It is in lower case, because some file systems ignore case.
+    TrackName,
+    |text| {
+        check(text, "a track's name", 64)?;
+        if area::is_reserved(text) {
+            let fix = "the store uses that name itself, so choose another";
+            return Err(ParseError::new(text, "a track's name", fix));
+        }
+        Ok(text.to_ascii_lowercase())
+    }
+);
+
+impl TrackName {
+    const MAIN: &str = "main";
+
+    /// Returns the name that stands for the main channel.
+    pub fn main() -> Self {
+        Self(Self::MAIN.to_owned())
+    }
+
+    /// Whether it stands for the main channel.
+    pub fn is_main(&self) -> bool {
+        self.0 == Self::MAIN
+    }
+}
+
 impl Name {
     /// Returns the project that an archive of this name belongs to.
     pub fn project(&self) -> ProjectName {
@@ -122,6 +149,11 @@ impl Variant {
     /// Returns the variant whose index would have the address of `complete/simple/`.
     pub fn named_complete() -> Self {
         Self(area::COMPLETE.to_owned())
+    }
+
+    /// Returns the variant whose index would be in the folder of the tracks.
+    pub fn named_tracks() -> Self {
+        Self(area::TRACKS.to_owned())
     }
 
     /// Whether only a channel that already has this variant may use it, because the store needs the name.

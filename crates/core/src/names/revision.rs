@@ -24,6 +24,14 @@ impl Revision {
         matches!(self, Self::Commit(hash) if [40, 64].contains(&hash.len()))
     }
 
+    /// Whether the two name the same source, although one may be a shortened hash.
+    pub fn matches(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Commit(a), Self::Commit(b)) => a.starts_with(b) || b.starts_with(a),
+            _ => self == other,
+        }
+    }
+
     /// Returns the revision with its hash cut to twelve digits.
     pub fn short(&self) -> String {
         match self {

@@ -251,7 +251,7 @@ pub fn is_release(version: &Version) -> bool {
 }
 
 /// What the versions from one release branch have in common: `1.2` for `1.2.3.dev20261220`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct VersionLine {
     epoch: u64,
     major: u64,

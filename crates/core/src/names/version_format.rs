@@ -47,6 +47,15 @@ impl VersionFormat {
         self.0.contains(COMMIT)
     }
 
+    /// Returns this format with the commit's hash in its local part, unless it has that already.
+    pub fn with_commit(&self) -> Self {
+        if self.has_commit() {
+            return self.clone();
+        }
+        let separator = if self.0.contains('+') { '.' } else { '+' };
+        Self(format!("{}{separator}g{COMMIT}", self.0))
+    }
+
     /// Whether two commits of one night get different versions.
     pub fn depends_on_commit(&self) -> bool {
         self.has_commit() || self.has_distance()
@@ -179,6 +188,12 @@ impl VersionScheme {
         &self.format
     }
 
+    /// Returns this scheme with the hash of `commit` in its local part, or `None` if that is not known.
+    pub fn with_commit(&self, commit: Option<&Revision>) -> Option<Self> {
+        let format = self.format.with_commit();
+        format.with_source(Some(self.distance), commit).ok()
+    }
+
     /// Returns what the format makes of the base version `0`.
     fn additions(&self, date: u64) -> Result<Version, ParseError> {
         let text = self
@@ -281,6 +296,17 @@ impl fmt::Display for VersionFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
     }
+}
+
+/// Returns `version` without the commit's hash in its local part: `1.0.dev5+cpu` for `1.0.dev5+gdbc3d99.cpu`.
+pub fn without_hash(version: &Version) -> Version {
+    let is_hash = |part: &&LocalSegment| {
+        let text = part.to_string();
+        let is_bare = text.len() >= COMMIT_DIGITS && text.bytes().all(|it| it.is_ascii_hexdigit());
+        is_git_hash(&text) || (is_bare && !text.parse().is_ok_and(|it| as_date(it).is_some()))
+    };
+    let local = version.local().iter().filter(|part| !is_hash(part));
+    version.clone().with_local(local.cloned().collect())
 }
 
 #[cfg(test)]

@@ -71,6 +71,11 @@ static FLAG_WITH_VALUE: LazyLock<Regex> = LazyLock::new(|| {
 static PLAIN_URL: LazyLock<Regex> =
     LazyLock::new(|| whole(r"https?://([^/@\s]+@)?[\w.-]+(:\d+)?(/simple)?/?"));
 
+/// Whether a variable's name speaks of a secret, whatever its value is.
+pub fn has_secret_name(name: &str) -> bool {
+    SECRET_NAME.is_match(name)
+}
+
 /// Whether a variable's name says that its value is secret. The path of a key file is not a secret.
 pub fn looks_secret(name: &str, value: &str) -> bool {
     SECRET_NAME.is_match(name) && value.len() >= MIN_HIDDEN_LENGTH && !Path::new(value).exists()

@@ -14,7 +14,7 @@ mod windows;
 
 pub use capture::capture_with_input;
 pub use capture::{Captured, capture};
-pub use harmless::{MIN_HIDDEN_LENGTH, looks_secret, must_be_hidden};
+pub use harmless::{MIN_HIDDEN_LENGTH, has_secret_name, looks_secret, must_be_hidden};
 pub use limit::{Exit, Limit};
 pub use mask::{Masker, Secrets};
 pub use run::run;

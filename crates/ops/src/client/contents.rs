@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 
 use nightwheel_channel::format::Listed;
-use nightwheel_core::{Digest, Fingerprints};
+use nightwheel_core::{Digest, Fingerprints, VersionFormat, without_hash};
 use nightwheel_package::summary::{self, Line};
 use nightwheel_store::Spool;
 
@@ -29,8 +29,13 @@ pub(super) struct Member {
 
 impl FileContents {
     pub(super) fn read(file: &Listed, summary: &[u8]) -> io::Result<Self> {
-        let without_date =
-            |text: &str| text.replace(&format!(".dev{}", file.date.number()), ".devDATE");
+        let stamps = stamps_of(file);
+        let without_date = |text: &str| {
+            let stamps = stamps.iter();
+            stamps.fold(text.to_owned(), |text, (stamp, word)| {
+                text.replace(stamp, word)
+            })
+        };
         let mut listed = Vec::new();
         let mut dependencies = BTreeSet::from_iter(
             file.requires_python
@@ -81,6 +86,21 @@ impl FileContents {
             dependencies,
         })
     }
+}
+
+/// Returns the parts of a file's version that differ between any two nights or commits, each with the text to show in its place.
+fn stamps_of(file: &Listed) -> Vec<(String, String)> {
+    let version = file.name.version();
+    let mut stamps = vec![(format!(".dev{}", file.date.number()), ".devDATE".to_owned())];
+    if let Some(format) = VersionFormat::of(version).filter(VersionFormat::depends_on_commit) {
+        if let Some(distance) = version.dev().filter(|_| !format.has_date()) {
+            stamps.push((format!(".dev{distance}"), ".devN".to_owned()));
+        }
+        let local = version.local().iter();
+        let hashes = local.filter(|part| !without_hash(version).local().contains(part));
+        stamps.extend(hashes.map(|hash| (hash.to_string(), "COMMIT".to_owned())));
+    }
+    stamps
 }
 
 /// Returns the folder that holds all of an archive's members and has its version in its name, with a final `/`. It may be empty.

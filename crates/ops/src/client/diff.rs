@@ -1,17 +1,18 @@
-//! `diff`: what changed between two nights.
+//! `diff`: what changed between two nights, or two commits.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_channel::format::{Change, Listed, Manifest};
+use nightwheel_channel::format::{Change, Listed, NightEntry};
 use nightwheel_channel::{Channel, Snapshot};
-use nightwheel_core::{Cancel, FileName, JobId, Night, Pattern};
+use nightwheel_core::{Cancel, FileName, JobId, Night, Pattern, Revision};
 use serde::Serialize;
 
 use super::contents::FileContents;
 use super::error::Error;
+use super::point::{Point, check_commit, no_commit};
 use super::summaries;
-use crate::commits::{Commits, commits_from_to};
+use crate::commits::{Commits, End, commits_from_to};
 
 /// What changed between two nights.
 #[derive(Serialize)]
@@ -20,6 +21,12 @@ pub struct Difference {
     pub from: Night,
     /// The night that is compared to.
     pub to: Night,
+    /// The commit that is compared from, if one was named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_commit: Option<Revision>,
+    /// The commit that is compared to, if one was named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to_commit: Option<Revision>,
     /// The commits between the earlier and the later of the two nights.
     pub commits: Vec<Change>,
     /// The names of the files that have no counterpart on the other night.
@@ -127,26 +134,81 @@ fn circumstances(
     })
 }
 
-/// Compares two nights. It reads the summaries of large files, and downloads the other files one at a time.
+/// The files that a night or a commit stands for.
+struct Side {
+    /// For a commit, the last night that has files of it.
+    night: Night,
+    commit: Option<Revision>,
+    files: Vec<Listed>,
+}
+
+impl Side {
+    fn of(snapshot: &Snapshot, point: &Point) -> Result<Self, Error> {
+        let commit = match point {
+            Point::Commit(commit) => commit,
+            Point::Night(night) => {
+                return Ok(Self {
+                    night: *night,
+                    commit: None,
+                    files: snapshot
+                        .listed_manifest(*night)?
+                        .listed()
+                        .cloned()
+                        .collect(),
+                });
+            }
+        };
+        // A ledger of an earlier format does not say which commits its nights have.
+        let may_have = |entry: &NightEntry| {
+            !snapshot.ledger.is_assessed || entry.commits.iter().any(|it| it.matches(commit))
+        };
+        let nights = snapshot
+            .ledger
+            .listed_nights()
+            .filter(|(_, it)| may_have(it));
+        let mut files = Vec::new();
+        snapshot.each_manifest(nights.map(|(night, _)| night), |manifest| {
+            files.extend(
+                manifest
+                    .listed()
+                    .filter(|it| it.is_of_commit(commit))
+                    .cloned(),
+            );
+        })?;
+        check_commit(
+            commit,
+            files.iter().filter_map(|it| it.commit.as_ref()),
+            "file",
+        )?;
+        let last = files.last().ok_or_else(|| no_commit(commit, "file"))?;
+        Ok(Self {
+            night: last.date,
+            commit: last.commit.clone(),
+            files,
+        })
+    }
+}
+
+/// Compares two nights or commits. It reads the summaries of large files, and downloads the other files one at a time.
 ///
 /// If `only` has patterns, just the files whose name or target matches one of them are compared.
 pub fn diff(
     channel: &Channel,
-    from: Night,
-    to: Night,
+    from: &Point,
+    to: &Point,
     only: &[Pattern],
     cancel: &Cancel,
 ) -> Result<Difference, Error> {
     let snapshot = channel.existing()?;
-    let old_manifest = snapshot.listed_manifest(from)?;
-    let new_manifest = snapshot.listed_manifest(to)?;
-    let old = files_by_slot(&old_manifest, only);
-    let new = files_by_slot(&new_manifest, only);
-    let nights = (from.min(to), from.max(to));
-    let history = commits_from_to(channel, &snapshot, nights, |manifest, recipe| {
-        let compared = files_by_slot(manifest, only).into_values();
-        manifest.commit_of(compared, recipe)
-    })?;
+    let (from, to) = (Side::of(&snapshot, from)?, Side::of(&snapshot, to)?);
+    let old = files_by_slot(&from.files, only);
+    let new = files_by_slot(&to.files, only);
+    let mut ends = [(&from, &old), (&to, &new)].map(|(side, files)| End {
+        night: side.night,
+        files: files.values().copied().collect(),
+    });
+    ends.sort_by_key(|end| (end.night, end.files.iter().map(|it| it.uploaded).min()));
+    let history = commits_from_to(channel, &snapshot, &ends[0], &ends[1])?;
 
     let mut changed = Vec::new();
     for (slot, old_file) in &old {
@@ -158,15 +220,17 @@ pub fn diff(
         }
     }
     Ok(Difference {
-        from,
-        to,
+        from: from.night,
+        to: to.night,
+        from_commit: from.commit.clone(),
+        to_commit: to.commit.clone(),
         commits: history.changes.clone(),
         files: Sets {
             added: without_counterpart(&new, &old),
             removed: without_counterpart(&old, &new),
         },
         changed,
-        circumstances: circumstances(&snapshot, from, to, history)?,
+        circumstances: circumstances(&snapshot, from.night, to.night, history)?,
     })
 }
 
@@ -182,9 +246,9 @@ struct Slot {
 type FilesBySlot<'a> = BTreeMap<Slot, &'a Listed>;
 
 /// Returns the newest file for each slot. A yanked file is taken only if the slot has no other.
-fn files_by_slot<'a>(manifest: &'a Manifest, only: &[Pattern]) -> FilesBySlot<'a> {
-    let mut files: Vec<&Listed> = manifest
-        .listed()
+fn files_by_slot<'a>(files: &'a [Listed], only: &[Pattern]) -> FilesBySlot<'a> {
+    let mut files: Vec<&Listed> = files
+        .iter()
         .filter(|file| is_selected(file, only))
         .collect();
     // The best file of a slot comes last, and so replaces the others.

@@ -1,4 +1,4 @@
-//! The operations for a channel's users: downloading a file, comparing two nights, and bisecting.
+//! The operations for a channel's users: downloading a file, comparing two nights or commits, and bisecting.
 
 mod bisect;
 
@@ -7,6 +7,7 @@ mod diff;
 mod download;
 mod error;
 mod machine;
+mod point;
 mod summaries;
 mod trial;
 mod wanted;
@@ -17,4 +18,5 @@ pub use download::{fetch, unpack};
 pub use error::Error;
 pub use machine::Machine;
 pub use machine::{depends_on_python, python_version};
+pub use point::Point;
 pub use wanted::Wanted;

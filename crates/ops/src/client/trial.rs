@@ -44,6 +44,8 @@ pub(super) struct Trial<'a> {
     pub(super) command: &'a [String],
     /// More requirements to install beside a wheel.
     pub(super) with: &'a [String],
+    /// Whether messages name a file by its commit, and not by its night.
+    pub(super) by_commit: bool,
     pub(super) cancel: &'a Cancel,
 }
 
@@ -58,6 +60,14 @@ struct Installed {
 }
 
 impl Trial<'_> {
+    /// Returns what messages call `file`.
+    pub(super) fn label(&self, file: &Listed) -> String {
+        match &file.commit {
+            Some(commit) if self.by_commit => commit.short(),
+            _ => file.date.to_string(),
+        }
+    }
+
     /// Downloads and installs `file`, and runs the user's command with it.
     pub(super) fn run(&self, file: &Listed) -> Result<Verdict, Error> {
         let scratch = tempfile::tempdir()?;
@@ -87,7 +97,7 @@ impl Trial<'_> {
         };
         let events = &self.channel.events;
         events.detail(String::from_utf8_lossy(&output).trim());
-        events.note(format!("{} is {verdict}", file.date));
+        events.note(format!("{} is {verdict}", self.label(file)));
         Ok(verdict)
     }
 
@@ -100,7 +110,17 @@ impl Trial<'_> {
             .variant_for(file, &family, &self.snapshot.ledger);
         let fits =
             |other: &Listed| self.wanted.machine.runs(other) && other.is_in_index_of(variant);
-        let files = installable_files(self.snapshot, &manifest)?;
+        let mut files = installable_files(self.snapshot, &manifest)?;
+        if !file.is_offered() {
+            // A later commit has replaced its siblings too, and those have the same versions.
+            let mut own = manifest.files.clone();
+            own.retain(|it| it.listed.commit == file.commit && it.listed.yanked.is_none());
+            files.retain(|it| {
+                own.iter()
+                    .all(|own| own.listed.target() != it.listed.target())
+            });
+            files.extend(own);
+        }
         let mut unvisited = Vec::from_iter(
             manifest
                 .files
@@ -145,7 +165,7 @@ impl Trial<'_> {
             if !self.execute(command, &mut output)?.is_success() {
                 self.channel.events.warn(format!(
                     "{} cannot be installed, and is skipped:\n{}",
-                    file.date,
+                    self.label(file),
                     String::from_utf8_lossy(&output).trim()
                 ));
                 return Ok(None);
@@ -170,6 +190,11 @@ impl Trial<'_> {
             .args(arguments)
             .env("PATH", search_path)
             .env("NIGHTLY_DATE", file.date.to_string())
+            .envs(
+                file.commit
+                    .iter()
+                    .map(|it| ("NIGHTLY_COMMIT", it.to_string())),
+            )
             .env("NIGHTLY_DIR", installed.root)
             .envs(installed.variables);
         Ok(command)

@@ -7,11 +7,13 @@ use nightwheel_channel::Snapshot;
 use nightwheel_channel::answers::{Family, main_line};
 use nightwheel_channel::format::{Ledger, Listed};
 use nightwheel_core::{
-    FileKind, Night, Platform, ProjectName, Requirement, Variant, VersionLine, base_version,
+    FileKind, Night, Platform, ProjectName, Requirement, Revision, Variant, VersionLine,
+    base_version,
 };
 
 use super::error::Error;
 use super::machine::{Machine, depends_on_python};
+use super::point::{check_commit, no_commit};
 
 /// A description of the file that a user wants.
 #[derive(Debug, Clone)]
@@ -98,6 +100,7 @@ impl BestOfEachNight {
 
 impl Wanted {
     /// Goes through the lists twice, so that it holds no files: to choose, and to visit the files of that choice.
+    /// Those include the ones that are yanked or replaced.
     fn each_chosen(
         &mut self,
         snapshot: &Snapshot,
@@ -113,7 +116,7 @@ impl Wanted {
             return Err(self.nothing_fits(kind, available, &snapshot.ledger));
         }
         snapshot.each_listed(&files[0].name.project(), |file| {
-            if file.is_installable()
+            if !file.pruned
                 && file.name.file_kind() == kind
                 && files.iter().any(|it| it.variant == file.variant)
                 && self.fits(&file)
@@ -151,6 +154,9 @@ impl Wanted {
         let mut exact = BestOfEachNight::default();
         let mut other_versions = BTreeSet::new();
         self.each_chosen(snapshot, |file| {
+            if !file.is_installable() {
+                return;
+            }
             let Some(range) = range else {
                 return in_range.consider(file);
             };
@@ -176,6 +182,42 @@ impl Wanted {
             )),
             _ => Ok(best.last_night_first()),
         }
+    }
+
+    /// Like [`Self::settle`], but returns the files of every commit, with those that are yanked or replaced, in no order.
+    pub(super) fn all_files(
+        &mut self,
+        snapshot: &Snapshot,
+        range: Option<&Requirement>,
+    ) -> Result<Vec<Listed>, Error> {
+        let mut files = Vec::new();
+        self.each_chosen(snapshot, |file| {
+            let version = file.name.version();
+            if range.is_none_or(|it| it.allows(version) || it.allows(&base_version(version))) {
+                files.push(file);
+            }
+        })?;
+        if files.is_empty() {
+            // This says which versions there are.
+            self.settle(snapshot, range)?;
+        }
+        Ok(files)
+    }
+
+    /// Returns the file that was built from `commit`. It may be yanked or replaced, if no other is there.
+    pub fn file_of_commit(
+        &mut self,
+        snapshot: &Snapshot,
+        range: Option<&Requirement>,
+        commit: &Revision,
+    ) -> Result<Listed, Error> {
+        let files = self.all_files(snapshot, range)?;
+        let what = format!("such file for {}", self.machine);
+        let commits = files.iter().filter_map(|file| file.commit.as_ref());
+        check_commit(commit, commits, &what)?;
+        let built = files.iter().filter(|it| it.is_of_commit(commit));
+        let best = built.max_by_key(|it| (it.is_installable(), it.yanked.is_none(), it.rank()));
+        best.cloned().ok_or_else(|| no_commit(commit, &what))
     }
 
     /// Whether an installer on the machine could take `file`, which [`Self::settle`] has returned: its night meets its requirements.

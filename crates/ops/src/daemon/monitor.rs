@@ -1,23 +1,30 @@
 //! The daemon's `/healthz`, and its `/metrics` for Prometheus.
 
+use std::collections::BTreeMap;
 use std::net::TcpListener;
 use std::sync::Arc;
 
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 use nightwheel_channel::site::Status;
-use nightwheel_core::{Events, Timestamp};
+use nightwheel_core::{Events, Timestamp, TrackName};
 use parking_lot::Mutex;
+
+/// The state of the main channel or of one track.
+#[derive(Debug, Default)]
+pub(super) struct ChannelHealth {
+    pub(super) config_error: Option<String>,
+    pub(super) store_error: Option<String>,
+    pub(super) status: Option<Status>,
+}
 
 /// The daemon's state, as monitors see it.
 #[derive(Debug, Default)]
 pub(super) struct Health {
-    pub(super) config_error: Option<String>,
-    pub(super) store_error: Option<String>,
+    pub(super) channels: BTreeMap<TrackName, ChannelHealth>,
     pub(super) running: bool,
     /// When the schedule fires next.
     pub(super) next: Option<Timestamp>,
-    pub(super) channel: Option<Status>,
     good_runs: u32,
     failed_runs: u32,
     last_run: Option<Timestamp>,
@@ -57,10 +64,30 @@ impl Health {
         }
     }
 
+    pub(super) fn of(&mut self, track: &TrackName) -> &mut ChannelHealth {
+        self.channels.entry(track.clone()).or_default()
+    }
+
+    fn is_config_valid(&self) -> bool {
+        self.channels.values().all(|it| it.config_error.is_none())
+    }
+
+    fn is_store_reachable(&self) -> bool {
+        self.channels.values().all(|it| it.store_error.is_none())
+    }
+
+    /// Returns each channel's status, with the label that its samples have. Those of the main channel have none.
+    fn statuses(&self) -> impl Iterator<Item = (Option<String>, &Status)> {
+        self.channels.iter().filter_map(|(track, health)| {
+            let label = (!track.is_main()).then(|| format!(r#"track="{track}""#));
+            Some((label, health.status.as_ref()?))
+        })
+    }
+
     fn status(&self) -> (StatusCode, &'static str) {
-        if self.config_error.is_some() {
+        if !self.is_config_valid() {
             (StatusCode::SERVICE_UNAVAILABLE, "the config is broken\n")
-        } else if self.store_error.is_some() {
+        } else if !self.is_store_reachable() {
             (
                 StatusCode::SERVICE_UNAVAILABLE,
                 "the store cannot be reached\n",
@@ -75,12 +102,12 @@ impl Health {
         page.gauge(
             "config_valid",
             "Whether the config could be read.",
-            Some(self.config_error.is_none().into()),
+            Some(self.is_config_valid().into()),
         );
         page.gauge(
             "store_reachable",
             "Whether the store answered when it was last asked.",
-            Some(self.store_error.is_none().into()),
+            Some(self.is_store_reachable().into()),
         );
         page.gauge(
             "running",
@@ -104,15 +131,14 @@ impl Health {
             r#"{result="failed"}"#,
             self.failed_runs.into(),
         );
-        let newest = self
-            .channel
-            .as_ref()
-            .and_then(|status| status.nights.first());
-        page.gauge(
-            "failed_jobs",
-            "Jobs that failed in the newest night.",
-            newest.and_then(|night| night.failed.try_into().ok()),
-        );
+        let name = "failed_jobs";
+        page.describe(name, "gauge", "Jobs that failed in the newest night.");
+        for (track, status) in self.statuses() {
+            if let Some(newest) = status.nights.first() {
+                let labels = track.map(|it| format!("{{{it}}}")).unwrap_or_default();
+                page.sample(name, &labels, newest.failed.try_into().unwrap_or(i64::MAX));
+            }
+        }
 
         let name = "last_good_night_timestamp_seconds";
         page.describe(
@@ -120,16 +146,19 @@ impl Health {
             "gauge",
             "The start, in UTC, of the date on which a target last succeeded.",
         );
-        for target in self.channel.iter().flat_map(|status| &status.targets) {
-            // Ids and platforms have no character that a label would have to escape.
-            let labels = format!(
-                r#"{{target="{}",platform="{}"}}"#,
-                target.id, target.platform
-            );
-            let time = target
-                .last_good
-                .map_or(0, |night| night.midnight_utc().timestamp());
-            page.sample(name, &labels, time);
+        for (track, status) in self.statuses() {
+            let track = track.map(|it| format!(",{it}")).unwrap_or_default();
+            for target in &status.targets {
+                // Names, ids and platforms have no character that a label would have to escape.
+                let labels = format!(
+                    r#"{{target="{}",platform="{}"{track}}}"#,
+                    target.id, target.platform
+                );
+                let time = target
+                    .last_good
+                    .map_or(0, |night| night.midnight_utc().timestamp());
+                page.sample(name, &labels, time);
+            }
         }
         page.0.concat()
     }

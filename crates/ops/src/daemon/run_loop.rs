@@ -1,11 +1,11 @@
 //! The daemon's loop. It reaches the outside only through [`Host`] and a clock, so that a test can run a year of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use chrono::TimeDelta;
 use nightwheel_channel::format::Ledger;
-use nightwheel_core::{Cancel, Clock, Night, Timestamp};
+use nightwheel_core::{Cancel, Clock, Night, Timestamp, TrackName};
 
 use super::Timetable;
 
@@ -25,19 +25,22 @@ pub struct Task {
 
 /// What the daemon's loop needs from the outside.
 pub trait Host {
-    /// Returns the schedules as the config has them now, or as it last had them if it is broken.
-    fn timetable(&mut self) -> Timetable;
-    /// Reads the ledger. Returns `None` if the store cannot be reached.
-    fn ledger(&mut self) -> Option<Ledger>;
+    /// Returns each channel that has a schedule, the main one first. The schedules are as the config has them now,
+    /// or as it last had them if it is broken.
+    fn timetables(&mut self) -> Vec<(TrackName, Timetable)>;
+    /// Reads a channel's ledger. Returns `None` if the store cannot be reached.
+    fn ledger(&mut self, track: &TrackName) -> Option<Ledger>;
     /// Records nights as missed. Returns false if it has to be asked again.
-    fn mark_missed(&mut self, nights: &[Night]) -> bool;
+    fn mark_missed(&mut self, track: &TrackName, nights: &[Night]) -> bool;
     /// Publishes a night. Returns false if the night could not run, and has to be tried again.
-    fn publish(&mut self, task: Task) -> bool;
+    fn publish(&mut self, track: &TrackName, task: Task) -> bool;
     /// Is told when the next run is, each time that the loop goes to sleep.
     fn waiting(&mut self, until: Option<Timestamp>);
 }
 
+/// What the loop knows of one channel.
 struct State {
+    track: TrackName,
     started: Timestamp,
     last_look: Timestamp,
     /// The firings that have been seen, so that a clock which steps back does not repeat them.
@@ -52,29 +55,32 @@ struct State {
     retry_at: Option<Timestamp>,
 }
 
-/// Runs nights on their schedule until `cancel` is cancelled.
+/// Runs nights on their schedule until `cancel` is cancelled. It runs one at a time, so the channels share the runners' slots.
 pub fn run_loop(host: &mut dyn Host, clock: &dyn Clock, cancel: &Cancel) {
-    let started = clock.now();
-    let mut state = State {
-        started,
-        last_look: started,
-        seen: BTreeSet::new(),
-        firing: None,
-        has_work: true,
-        tried: BTreeSet::new(),
-        retry_at: None,
-    };
+    let mut states: BTreeMap<TrackName, State> = BTreeMap::new();
     while !cancel.is_cancelled() {
-        let timetable = host.timetable();
+        let timetables = host.timetables();
         let now = clock.now();
-        state.look(&timetable, now);
-        if state.has_work && !state.is_backing_off(now) {
-            if !state.run_next(host, &timetable, now) {
+        states.retain(|track, _| timetables.iter().any(|(name, _)| name == track));
+        for (track, timetable) in &timetables {
+            let state = states.entry(track.clone());
+            let state = state.or_insert_with(|| State::new(track.clone(), now));
+            state.look(timetable, now);
+        }
+        // Each channel's own night comes before any channel's catching up.
+        let ready = timetables
+            .iter()
+            .filter(|(track, _)| states[track].is_ready(now));
+        if let Some((track, timetable)) =
+            ready.min_by_key(|(track, _)| states[track].firing.is_none())
+            && let Some(state) = states.get_mut(track)
+        {
+            if !state.run_next(host, timetable, now) {
                 state.retry_at = Some(clock.now() + RETRY_DELAY);
             }
             continue;
         }
-        let next = timetable.next(now);
+        let next = timetables.iter().filter_map(|(_, it)| it.next(now)).min();
         host.waiting(next);
         let until_next = next.and_then(|next| (next - now).to_std().ok());
         clock.sleep(until_next.map_or(MAX_SLEEP, |left| left.min(MAX_SLEEP)));
@@ -82,6 +88,23 @@ pub fn run_loop(host: &mut dyn Host, clock: &dyn Clock, cancel: &Cancel) {
 }
 
 impl State {
+    fn new(track: TrackName, started: Timestamp) -> Self {
+        Self {
+            track,
+            started,
+            last_look: started,
+            seen: BTreeSet::new(),
+            firing: None,
+            has_work: true,
+            tried: BTreeSet::new(),
+            retry_at: None,
+        }
+    }
+
+    fn is_ready(&self, now: Timestamp) -> bool {
+        self.has_work && !self.is_backing_off(now)
+    }
+
     /// Notes what has happened since the last look: a firing, or a long gap such as a suspend.
     fn look(&mut self, timetable: &Timetable, now: Timestamp) {
         if let Some(firing) = timetable.last_firing(self.last_look, now)
@@ -111,11 +134,11 @@ impl State {
         let yesterday = timetable.zone.night_at(now).previous();
         self.firing.take_if(|night| *night < yesterday);
 
-        let Some(ledger) = host.ledger() else {
+        let Some(ledger) = host.ledger(&self.track) else {
             return false;
         };
         let backlog = timetable.backlog(&ledger, self.started, now, self.firing);
-        if !backlog.missed.is_empty() && !host.mark_missed(&backlog.missed) {
+        if !backlog.missed.is_empty() && !host.mark_missed(&self.track, &backlog.missed) {
             return false;
         }
         let mut overdue = backlog
@@ -128,7 +151,7 @@ impl State {
             return true;
         };
         let fired = self.firing.is_some();
-        if !host.publish(Task { night, now, fired }) {
+        if !host.publish(&self.track, Task { night, now, fired }) {
             return false;
         }
         self.tried.insert(night);

@@ -43,8 +43,16 @@ impl Contents {
         folder: Option<PathBuf>,
         client: IndexClient,
     ) -> Result<Self, Error> {
-        let objects =
+        let mut objects =
             BTreeMap::from_iter(store.list("")?.into_iter().map(|it| (it.key, it.modified)));
+        // Nothing crosses from a track into its main channel.
+        let in_tracks = objects.keys().filter_map(Key::in_track);
+        let ledgers = in_tracks.filter(|(_, key)| *key == Key::ledger());
+        let tracks = Vec::from_iter(ledgers.map(|(name, _)| name));
+        objects.retain(|key, _| {
+            key.in_track()
+                .is_none_or(|(name, _)| !tracks.contains(&name))
+        });
         let mut packages: HashMap<String, Vec<Key>> = HashMap::new();
         for key in objects.keys().filter(|key| is_package(key.as_str())) {
             let name = base_name(key.as_str()).to_owned();

@@ -67,6 +67,7 @@ pub fn import(context: &Context, request: &ImportRequest) -> Result<ImportReport
         let nights: BTreeSet<_> = report.imported.iter().map(|file| file.date).collect();
         // What was committed before a failure is shown too.
         dependencies::refresh_and_render(context, &Vec::from_iter(nights))?;
+        context.link_tracks();
     }
     result.map(|()| report)
 }

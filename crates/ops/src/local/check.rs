@@ -50,7 +50,11 @@ pub struct UntestedSuite {
 
 pub fn check(context: &Context) -> Result<Checkup, Error> {
     let config = &context.config;
-    let plan = load_plan(config, context.today(), &context.cancel)?;
+    let plan = if config.has_nightly_builds() || config.is_preview() {
+        load_plan(config, context.today(), &context.cancel)?
+    } else {
+        Plan::default()
+    };
     let snapshot = context.channel.snapshot()?;
     let needs_other_index = snapshot.dependencies().is_none() && config.file.dependencies.is_none();
     let public_url = config.file.store.public_url.as_ref();
@@ -95,7 +99,10 @@ pub fn check(context: &Context) -> Result<Checkup, Error> {
 
 fn next_runs(context: &Context) -> Vec<DateTime<FixedOffset>> {
     // The recipes have been read already, so this fails only if there is no schedule.
-    let Ok(timetable) = daemon::timetable(&context.config) else {
+    let (Ok(timetable), true) = (
+        daemon::timetable(&context.config),
+        context.config.has_nightly_builds(),
+    ) else {
         return Vec::new();
     };
     let first = timetable.next(context.channel.clock.now());
@@ -127,7 +134,7 @@ impl Checkup {
         if let Err(error) = context.check_settings(ledger, plan.variants()) {
             self.errors.push(Explanation::of(&error));
         }
-        for target in &context.config.file.notify {
+        for target in &context.config.notifications() {
             if let Err(why) = notify::address(target) {
                 let warning = Explanation::bare(why);
                 self.warnings

@@ -20,6 +20,8 @@ impl ScratchChannel {
     /// The channel prunes nothing and notifies nobody.
     pub fn new(mut config: Config, events: Events, cancel: Cancel) -> Result<Self, Error> {
         config.file.retention = None;
+        // Nor is it a track, or has any.
+        (config.track, config.file.track) = (None, Vec::new());
         let folder = config.work.scratch().map_err(Error::WorkFolder)?;
         let store = Location::Folder(folder.path().to_owned()).open()?;
         let options = ChannelOptions {

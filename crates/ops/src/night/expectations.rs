@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use nightwheel_build::config::{Config, ExpectSettings};
-use nightwheel_build::plan::{night_suites, suite_digest};
+use nightwheel_build::plan::{Plan, night_suites, suite_digest};
 use nightwheel_channel::format::{Expectation, Expectations};
 use nightwheel_core::{Night, first_line};
 
@@ -45,8 +45,13 @@ pub(crate) fn of_uploads(
         return Ok(BTreeMap::new());
     };
     let configured = of_config(&context.config)?;
+    let plan = if context.config.has_nightly_builds() {
+        load_plan(&context.config, newest, &context.cancel)
+    } else {
+        Ok(Plan::default())
+    };
     // A broken recipe must not cost the night its uploads too.
-    let plan = load_plan(&context.config, newest, &context.cancel)
+    let plan = plan
         .inspect_err(|error| {
             context
                 .events
@@ -55,9 +60,10 @@ pub(crate) fn of_uploads(
         .ok();
     let of_night = |night: Night| {
         let mut expectations = configured.clone();
-        expectations.expects_usual = plan
-            .as_ref()
-            .is_none_or(|plan| plan.recipes.is_empty() && configured.stated.is_empty());
+        expectations.expects_usual = !context.config.is_preview()
+            && plan
+                .as_ref()
+                .is_none_or(|plan| plan.recipes.is_empty() && configured.stated.is_empty());
         let due = plan
             .iter()
             .flat_map(|plan| plan.select(|job| job.is_due(night)));

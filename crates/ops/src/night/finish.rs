@@ -72,6 +72,7 @@ pub(crate) fn finish_night(
         was_tested = run_night_tests(run, request, &context.source_context())?;
         channel.render_after_commit()?;
     }
+    context.link_tracks();
 
     let snapshot = channel.recent_snapshot()?;
     for warning in snapshot.stale_default_index(night)? {

@@ -12,6 +12,7 @@ use nightwheel_channel::format::Retention;
 use nightwheel_core::{Digest, describe};
 
 use crate::Context;
+use crate::tracks::delete_expired_previews;
 
 const DAY: Duration = Duration::from_hours(24);
 
@@ -24,7 +25,13 @@ struct ExpiringPart {
     is_ours: fn(&WorkFolder, &Path, &str) -> bool,
 }
 
-const EXPIRING_PARTS: [ExpiringPart; 8] = [
+const EXPIRING_PARTS: [ExpiringPart; 9] = [
+    // Another machine may be the one that deletes a preview from the store.
+    ExpiringPart {
+        folder: WorkFolder::previews,
+        days: 14,
+        is_ours: |_, path, _| path.join("lock").is_file(),
+    },
     ExpiringPart {
         folder: WorkFolder::staged_builds,
         days: 3,
@@ -91,6 +98,18 @@ pub(crate) fn after_night(context: &Context, request: &PublishRequest) {
     {
         let why = describe(&error);
         context.events.warn(format!("nothing was pruned: {why}"));
+    }
+    if !request.is_partial() {
+        match delete_expired_previews(context, false) {
+            Ok(names) => names.iter().for_each(|name| {
+                context
+                    .events
+                    .note(format!("deleted the preview `{name}`, which had expired"));
+            }),
+            Err(error) => context
+                .events
+                .warn(format!("no preview was deleted: {}", describe(&error))),
+        }
     }
     if let Err(error) = context.staging.delete_exposed(&context.channel) {
         let why = describe(&error);

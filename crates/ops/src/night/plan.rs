@@ -7,14 +7,15 @@ use nightwheel_build::config::Recipe;
 use nightwheel_build::job::{PinnedSource, earlier_work, is_staged, last_build};
 use nightwheel_build::plan::{
     Agenda, ChannelState, Decision, Job, Obstacle, Plan, PlannedJob, PublishRequest, Reason, Reuse,
-    Selection, SourcePins,
+    Selection, SourcePins, rivals,
 };
 use nightwheel_build::source::{self, RevisionChoice, SourceTree};
 use nightwheel_channel::format::{Expectations, JobRecord, Lineage, Manifest};
 use nightwheel_channel::{self as channel, ConfigRecipes, ProposedPin, Snapshot};
 use nightwheel_core::{Digest, Explanation, Name, Night, Platform, Revision};
 
-use super::versions::{find_schemes, find_versions};
+use super::previews::{last_pin, outdated_jobs};
+use super::versions::{collisions, find_schemes, find_versions};
 use crate::warning::Warning;
 use crate::{Context, Error};
 
@@ -52,6 +53,10 @@ pub fn select<'a>(
     if plan.recipes.is_empty() {
         return Err(Error::NoRecipes(context.config.recipes_folder()));
     }
+    let config = &context.config;
+    if !(config.has_nightly_builds() || config.is_preview()) && request.commits.is_empty() {
+        return Err(Error::TrackHasNoSource(config.track_name()));
+    }
     let selection = Selection::new(
         &context.config.file,
         plan,
@@ -77,6 +82,7 @@ pub fn dry_run(context: &Context, plan: &Plan, request: &PublishRequest) -> Resu
     let snapshot = context.channel.snapshot()?;
     context.check_settings(&snapshot.ledger, plan.variants())?;
     night.consult(context, &snapshot, Pinning::All)?;
+    night.check_collisions()?;
     Ok(night.agenda)
 }
 
@@ -112,10 +118,18 @@ impl Planning<'_> {
         self.decide();
         self.find_files_elsewhere(context)?;
         let plan = self.selection.plan;
+        let rivals = rivals(&self.selection.due);
         for recipe in &plan.recipes {
-            if self.needs_source(recipe, snapshot, pinning) {
+            if self.needs_source(recipe, snapshot, pinning)
+                || self.has_rival_to_run(recipe, &rivals)
+            {
                 self.pin(context, snapshot, recipe, None)?;
             }
+        }
+        self.state.collisions = collisions(&rivals, &self.sources, night);
+        if context.config.is_preview() {
+            self.selection.request.outdated = outdated_jobs(plan, self.manifest(), &self.sources);
+            self.decide();
         }
         self.decide_with_last_builds(snapshot)?;
         self.decide_with_earlier_tries(context);
@@ -123,6 +137,28 @@ impl Planning<'_> {
             context.events.warn_about(&warning);
         }
         Ok(())
+    }
+
+    /// Fails if two recipes would publish the same files. A run goes on without their jobs.
+    pub fn check_collisions(&self) -> Result<(), Error> {
+        match self.state.collisions.values().next() {
+            Some(collision) => Err(Error::Collision((**collision).clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether the recipe's version has to be compared with another's, for a job of this run.
+    fn has_rival_to_run(&self, recipe: &Recipe, rivals: &[[&Job; 2]]) -> bool {
+        let will_run = |job: &&Job| {
+            let mut jobs = self.agenda.jobs.iter();
+            jobs.any(|planned| planned.job.id == job.id && planned.will_run())
+        };
+        let is_own = |job: &&Job| job.recipe.name == recipe.name;
+        // `--only` runs what a plan has checked.
+        self.selection.only.is_none()
+            && rivals
+                .iter()
+                .any(|pair| pair.iter().any(is_own) && pair.iter().any(will_run))
     }
 
     fn decide(&mut self) {
@@ -227,14 +263,15 @@ impl Planning<'_> {
             return part.recipe.as_ref() == Some(&recipe.name);
         }
         match pinning {
-            Pinning::WhereItDecides => {
+            Pinning::WhereItDecides if !snapshot.ledger.site.is_preview() => {
                 let has_history = snapshot.ledger.nights.len() > 1 || self.manifest().is_some();
                 running.any(|planned| has_history || planned.expected_seconds.is_some())
             }
-            Pinning::All => {
-                // With nothing to build, a source still matters if the night's pin may move.
-                let may_move =
-                    recipe.base.source.git.is_none() || request.revision_for(recipe).is_some();
+            Pinning::All | Pinning::WhereItDecides => {
+                // With nothing to build, a source still matters if the night's pin may move, or a preview may be behind it.
+                let may_move = recipe.base.source.git.is_none()
+                    || request.revision_for(recipe).is_some()
+                    || snapshot.ledger.site.is_preview();
                 running.next().is_some() || (may_move && !jobs.is_empty() && !request.close)
             }
         }
@@ -290,7 +327,14 @@ impl Planning<'_> {
             .and_then(|manifest| manifest.sources.get(&recipe.name));
         let existing = winner.or(recorded.map(|record| &record.commit));
         let is_git = recipe.base.source.git.is_some();
-        let choice = match (requested, existing) {
+        let is_preview = context.config.is_preview();
+        // A preview stays on its commit from night to night, and never follows the recipe's branch.
+        let last_of_preview = if is_preview {
+            last_pin(snapshot, &recipe.name)?
+        } else {
+            None
+        };
+        let choice = match (requested, existing.or(last_of_preview.as_ref())) {
             (Some(revision), _) => RevisionChoice::Named(revision.to_owned()),
             (None, Some(Revision::Commit(commit))) if is_git => {
                 RevisionChoice::Named(commit.clone())
@@ -333,7 +377,12 @@ impl Planning<'_> {
                 });
                 source.record(None)
             });
-        let lineage = source.lineage(recipe, record.previous.as_ref(), requested.is_some());
+        // A pull request is on no branch, and is often rewritten.
+        let lineage = if is_preview {
+            Ok(Lineage::default())
+        } else {
+            source.lineage(recipe, record.previous.as_ref(), requested.is_some())
+        };
         let lineage = lineage.unwrap_or_else(|error| {
             let recipe = recipe.name.clone();
             context.events.warn_about(&Warning::CommitsUnknown {
@@ -463,6 +512,7 @@ impl Planning<'_> {
             planned.will_run() && record.is_some_and(|record| !record.attempts.is_empty())
         };
         if self.night() < context.today()
+            || context.config.is_preview()
             || self.selection.request.revision_for(recipe).is_some()
             || !self.agenda.jobs_of(&recipe.name).any(is_retried)
         {
@@ -492,6 +542,7 @@ impl Planning<'_> {
                 .unwrap_or(&recorded.commit);
             let is_behind = |job: &&JobRecord| {
                 job.recipe.is(recipe)
+                    && !self.selection.request.outdated.contains(&job.id)
                     && job.outcome.is_success()
                     && job
                         .result()

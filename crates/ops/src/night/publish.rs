@@ -6,13 +6,14 @@ use nightwheel_build::config::Config;
 use nightwheel_build::job::{JobReport, NightRun, ToolRegistry, run_checks};
 use nightwheel_build::plan::{Plan, PublishRequest};
 use nightwheel_channel::UpcomingSiblings;
-use nightwheel_core::{Night, describe};
+use nightwheel_core::{Night, TrackName, describe};
 use serde::Serialize;
 
 use super::diagnosis::diagnose;
 use super::finish::finish_night;
 use super::notify::compose as notices;
 use super::{expectations, housekeeping, scheduler, upcoming};
+use crate::tracks::Preview;
 use crate::{Context, Error, Pinning, Planning, select};
 
 const NEVER_REPORTED: &str = "it never reported: its machine was lost, or its CI job did not start";
@@ -30,6 +31,12 @@ pub struct NightReport {
     /// What keeps the night from being complete, other than its jobs, in words for people.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
+    /// The track that the night belongs to, unless it is the main channel's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub track: Option<TrackName>,
+    /// How to install the night, if that track is a preview.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Preview>,
 }
 
 /// Builds, audits, tests and publishes whatever the night still lacks.
@@ -45,12 +52,13 @@ pub fn publish(
     check_work_folder(&context.config)?;
     let mut night = select(context, plan, request)?;
     let expectations = expectations::of_config(&context.config)?;
-    let before = channel.open_for_writing()?;
+    let before = context.open_for_writing()?;
     context.check_settings(&before.ledger, plan.variants())?;
     if let Some(warning) = context.unknown_default_variant(&before.ledger, plan.variants()) {
         context.events.warn_about(&warning);
     }
     night.consult(context, &before, Pinning::All)?;
+    context.renew_preview(before.has_ledger())?;
     night.begin(context, &expectations)?;
 
     let upcoming = upcoming::of_jobs(context, &night, expectations);
@@ -87,7 +95,24 @@ pub fn publish(
             && (blocked.is_empty() || !jobs.is_empty())
             && !(status.has_failed_as_a_whole() && (!request.is_partial() || status.was_tested)),
         gaps: status.messages(),
+        track: context.config.track.as_ref().map(|it| it.name.clone()),
+        preview: describe_preview(context, request.night)?,
         jobs,
+    })
+}
+
+/// The commands leave out what is still there of an earlier commit, because its job has failed on the new one.
+fn describe_preview(context: &Context, night: Night) -> Result<Option<Preview>, Error> {
+    if !context.config.is_preview() {
+        return Ok(None);
+    }
+    let manifest = context
+        .channel
+        .recent_snapshot()?
+        .manifest_or_empty(night)?;
+    context.describe_preview(night, |file| {
+        let mut sources = manifest.sources.values();
+        sources.any(|source| file.commit.as_ref() == Some(&source.commit))
     })
 }
 
@@ -99,7 +124,7 @@ pub(crate) fn check_work_folder(config: &Config) -> Result<(), Error> {
         parents.find_map(|it| Some(it.canonicalize().ok()?.join(path.strip_prefix(it).ok()?)))
     };
     if let (Some(store), Some(work)) = (
-        config.store.folder().and_then(resolve),
+        config.main_store.folder().and_then(resolve),
         resolve(config.work.path()),
     ) && work.starts_with(store)
     {

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nightwheel_build::config::{RecipeSettings, VersionSource};
-use nightwheel_build::plan::Job;
+use nightwheel_build::job::PinnedSource;
+use nightwheel_build::plan::{Job, SameVersion};
 use nightwheel_build::runners::Environment;
 use nightwheel_build::source::{self, SourceTree};
 use nightwheel_core::process::{self, Limit};
-use nightwheel_core::{JobId, ParseError, UnknownField, Version, VersionScheme, parse_version};
+use nightwheel_core::{
+    JobId, Name, Night, ParseError, UnknownField, Version, VersionScheme, parse_version,
+};
 
 use crate::context::Context;
 
@@ -35,6 +38,11 @@ pub(crate) enum VersionError {
         "it runs in a copy of the source, and must print the version as its last line"
     ))]
     Command(String),
+    #[error(
+        "`version.command` would run a preview's code on this machine, although its build runs apart from it"
+    )]
+    #[diagnostic(help("take `version` from a `tag` or a `file`"))]
+    CommandOutsideBuild,
     #[error("{0}")]
     #[diagnostic(help("that is what the recipe's `version` finds in the source"))]
     NotAVersion(#[from] ParseError),
@@ -96,6 +104,31 @@ pub(crate) fn find_schemes<'a>(
     Ok(schemes)
 }
 
+/// Returns those of the `rivals` that get the same version on `night`. A version that only the build tells is not compared.
+pub(crate) fn collisions(
+    rivals: &[[&Job; 2]],
+    sources: &BTreeMap<Name, PinnedSource>,
+    night: Night,
+) -> BTreeMap<JobId, Arc<SameVersion>> {
+    let version_of = |job: &Job| {
+        let source = sources.get(&job.recipe.name)?;
+        let (base, bump) = (source.version_of(job)?, job.settings.bump);
+        let scheme = source.scheme_of(job);
+        Some(scheme.version(base, bump, night, job.variant.as_ref()))
+    };
+    let mut collisions = BTreeMap::new();
+    for pair in rivals {
+        if let [Some(version), Some(other)] = pair.map(version_of)
+            && version == other
+        {
+            let jobs = pair.map(|job| job.id.clone());
+            let collision = Arc::new(SameVersion { jobs, version });
+            collisions.extend(pair.map(|job| (job.id.clone(), collision.clone())));
+        }
+    }
+    collisions
+}
+
 fn find(
     context: &Context,
     job: &Job,
@@ -136,10 +169,16 @@ fn run_command(
     line: &str,
     source: &SourceTree,
 ) -> Result<String, VersionError> {
-    let scratch = context.config.work.scratch().map_err(source::Error::from)?;
+    let config = &context.config;
+    if config.is_preview() && !job.may_build_on_this_machine(&config.file) {
+        return Err(VersionError::CommandOutsideBuild);
+    }
+    let scratch = config.work.scratch().map_err(source::Error::from)?;
     let folder = scratch.path().join("source");
     source.copy_to(&folder, &job.settings.source, &job.recipe, &context.cancel)?;
-    let mut command = Environment::of(&context.config).shell_command(line);
+    let mut command = Environment::of(config)
+        .command_in_source(line)
+        .map_err(source::Error::from)?;
     command
         .current_dir(&folder)
         .env("RECIPE_DIR", &job.recipe.folder);

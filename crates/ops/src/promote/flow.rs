@@ -6,8 +6,8 @@ use nightwheel_channel::answers::{files_of_night, installable_files};
 use nightwheel_channel::format::{FileRecord, Manifest};
 use nightwheel_channel::{self as channel, Batch, Snapshot};
 use nightwheel_core::{
-    FileName, Night, ProjectName, Variant, Version, VersionLine, base_version, public_version,
-    with_variant,
+    FileName, Name, Night, ProjectName, Variant, Version, VersionLine, base_version,
+    public_version, with_variant,
 };
 use nightwheel_package::stamp::{ReleaseVersions, Sibling, Siblings};
 
@@ -16,21 +16,26 @@ use super::objections;
 use super::request::{Destination, PromoteRequest, PromotedFile};
 use super::writer::Writer;
 use crate::context::Context;
-use crate::error::Error;
+use crate::error::{Error, backticked};
 
 /// Writes the release. Everything that can refuse it does so before the first file reaches its destination.
 pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<PromotedFile>, Error> {
     let channel = &context.channel;
-    channel.existing()?.listed_manifest(request.night)?;
+    let existing = channel.existing()?;
+    if existing.ledger.site.is_preview() {
+        return Err(Error::PromotesPreview);
+    }
+    existing.listed_manifest(request.night)?;
     let snapshot = channel.open_for_writing()?;
     let night = snapshot.manifest_or_empty(request.night)?;
-    let all = without_earlier_commits(&files_of_night(&snapshot, &night)?);
+    let all = of_chosen_recipes(request, &night, files_of_night(&snapshot, &night)?)?;
+    let all = without_earlier_commits(&all);
     let files = Vec::from_iter(
         all.iter()
             .filter(|file| request.includes(&file.listed))
             .cloned(),
     );
-    let names = release_names(request, &all, &files)?;
+    let names = release_names(request, &night, &all, &files)?;
     check_night(context, request, &snapshot, &night, &files)?;
 
     let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
@@ -86,6 +91,34 @@ pub fn promote(context: &Context, request: &PromoteRequest) -> Result<Vec<Promot
     Ok(promoted.collect())
 }
 
+fn recipe_of<'a>(night: &'a Manifest, file: &FileRecord) -> Option<&'a Name> {
+    night.job(file.job.as_ref()?)?.recipe.name()
+}
+
+/// Returns those of the night's `files` that the request's recipes have built, or all if it names none.
+fn of_chosen_recipes(
+    request: &PromoteRequest,
+    night: &Manifest,
+    mut files: Vec<FileRecord>,
+) -> Result<Vec<FileRecord>, Error> {
+    let known = BTreeSet::from_iter(files.iter().filter_map(|file| recipe_of(night, file)));
+    if let Some(unknown) = request.recipes.iter().find(|it| !known.contains(it)) {
+        return Err(Error::NothingToPromote {
+            night: request.night,
+            what: format!("files of the recipe `{unknown}`"),
+            hint: if known.is_empty() {
+                "no recipe has built its files, so leave `--recipe` out".to_owned()
+            } else {
+                format!("it has those of {}", backticked(known))
+            },
+        });
+    }
+    if !request.recipes.is_empty() {
+        files.retain(|file| recipe_of(night, file).is_some_and(|it| request.recipes.contains(it)));
+    }
+    Ok(files)
+}
+
 /// Returns the last version of each file. A night may have several under a format with `{distance}`.
 fn without_earlier_commits(files: &[FileRecord]) -> Vec<FileRecord> {
     let series = |file: &FileRecord| {
@@ -116,6 +149,7 @@ fn release_version(request: &PromoteRequest, file: &FileRecord) -> Option<Versio
 
 fn release_names(
     request: &PromoteRequest,
+    night: &Manifest,
     all: &[FileRecord],
     files: &[FileRecord],
 ) -> Result<Vec<FileName>, Error> {
@@ -148,7 +182,7 @@ fn release_names(
         let hint = if targets.is_empty() {
             "choose a night that has files; `nightwheel status` lists the nights".to_owned()
         } else {
-            format!("it has {}", crate::error::backticked(targets))
+            format!("it has {}", backticked(targets))
         };
         return Err(Error::NothingToPromote {
             night: request.night,
@@ -162,8 +196,15 @@ fn release_names(
         let version = release_version(request, file)
             .ok_or_else(|| Error::NoReleaseVersion(nightly.project()))?;
         let name = nightly.normalised().with_version(version).with_build(None);
-        if names.contains(&name) {
-            return Err(Error::SameRelease(name.to_string()));
+        if let Some(index) = names.iter().position(|other| *other == name) {
+            let hint = match [&files[index], file].map(|it| recipe_of(night, it)) {
+                [Some(a), Some(b)] if a != b => {
+                    format!("choose one with `--recipe {a}` or `--recipe {b}`")
+                }
+                _ => "choose one variant with `--variant`, or leave `--no-local` out".to_owned(),
+            };
+            let name = name.to_string();
+            return Err(Error::SameRelease { name, hint });
         }
         names.push(name);
     }
@@ -177,7 +218,7 @@ fn check_night(
     night: &Manifest,
     files: &[FileRecord],
 ) -> Result<(), Error> {
-    let mut objections = objections::against(snapshot, night, files)?;
+    let mut objections = objections::against(snapshot, night, files, &request.recipes)?;
     let installable = installable_files(snapshot, night)?;
     objections.extend(objections::pins_on_other_code(files, &installable));
     if !objections.is_empty() && !request.force {

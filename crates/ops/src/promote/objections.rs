@@ -6,18 +6,25 @@ use nightwheel_channel::format::{
     FileRecord, GapKind, JobRecord, Listed, Manifest, NightState, TestOutcome,
 };
 use nightwheel_channel::{self as channel, Snapshot};
-use nightwheel_core::{Artifact, PlatformTag, ProjectName, Requirement, date_in, is_release};
+use nightwheel_core::{
+    Artifact, Name, PlatformTag, ProjectName, Requirement, Revision, date_in, is_release,
+};
 
 /// Returns a sentence for each thing that speaks against releasing these files of the night.
+/// If the release is only of some `recipes`, the jobs of the others do not count.
 pub(super) fn against(
     snapshot: &Snapshot,
     night: &Manifest,
     files: &[FileRecord],
+    recipes: &[Name],
 ) -> Result<Vec<String>, channel::Error> {
     let mut objections = Vec::new();
     let manifest = &night;
     if night.state() != NightState::Complete {
-        let jobs = manifest.jobs.iter().filter(|job| !job.outcome.is_success());
+        let counts =
+            |job: &&JobRecord| recipes.is_empty() || recipes.iter().any(|it| job.recipe.is(it));
+        let jobs = manifest.jobs.iter().filter(counts);
+        let jobs = jobs.filter(|job| !job.outcome.is_success());
         objections.extend(jobs.map(|job| {
             format!(
                 "it is incomplete: `{}` is recorded as {}",
@@ -78,12 +85,10 @@ pub(super) fn against(
             || file.listed.name.project().to_string(),
             |job| job.recipe.to_string(),
         );
-        commits.entry(source).or_default().extend(
-            file.listed
-                .commit
-                .iter()
-                .map(nightwheel_core::Revision::short),
-        );
+        commits
+            .entry(source)
+            .or_default()
+            .extend(file.listed.commit.iter().map(Revision::short));
     }
     for (source, commits) in commits.into_iter().filter(|(_, commits)| commits.len() > 1) {
         objections.push(format!(
@@ -91,9 +96,53 @@ pub(super) fn against(
             Vec::from_iter(commits).join(" and ")
         ));
     }
+    objections.extend(mixed_commits_of_projects(files));
     let mut seen = BTreeSet::new();
     objections.retain(|it| seen.insert(it.clone()));
     Ok(objections)
+}
+
+/// Returns a sentence for each project whose files are of several commits, whichever recipes or uploads have brought them.
+fn mixed_commits_of_projects(files: &[FileRecord]) -> Vec<String> {
+    let mut by_project: BTreeMap<ProjectName, Vec<&Listed>> = BTreeMap::new();
+    for FileRecord { listed: file, .. } in files {
+        by_project
+            .entry(file.name.project())
+            .or_default()
+            .push(file);
+    }
+    let mut objections = Vec::new();
+    for (project, files) in by_project {
+        let mut commits: Vec<&Revision> = Vec::new();
+        let mut variants = BTreeSet::new();
+        // The digests of two recipes' folders differ, even if both hold one project's code.
+        for file in &files {
+            if let Some(commit @ Revision::Commit(_)) = &file.commit {
+                variants.insert(&file.variant);
+                if !commits.iter().any(|it| it.matches(commit)) {
+                    commits.push(commit);
+                }
+            }
+        }
+        let mut sources = Vec::from_iter(commits.iter().map(|it| it.short()));
+        sources.sort();
+        // A variant that no known commit has may well be a pull request's.
+        let mut unknown = files
+            .iter()
+            .filter(|it| it.commit.is_none() && !variants.contains(&it.variant));
+        if let Some(variant) = unknown.find_map(|it| it.variant.as_ref())
+            && !sources.is_empty()
+        {
+            sources.push(format!("an unknown commit, for its variant `{variant}`"));
+        }
+        if sources.len() > 1 {
+            objections.push(format!(
+                "it is of mixed commits: `{project}` was built from {}",
+                sources.join(" and ")
+            ));
+        }
+    }
+    objections
 }
 
 /// Returns a sentence for each wheel that would be released with other code of a sibling than it installs with.

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use nightwheel_channel::format::Listed;
 use nightwheel_core::{
-    Digest, FileName, Night, ParseError, Pattern, ProjectName, Variant, Version, parse_version,
+    Digest, FileName, Name, Night, ParseError, Pattern, ProjectName, Variant, Version,
+    parse_version,
 };
 use nightwheel_package::stamp::VersionFile;
 use serde::Serialize;
@@ -15,6 +16,8 @@ pub struct PromoteRequest {
     pub versions: Vec<VersionChoice>,
     /// With none, every project is taken.
     pub projects: Vec<Pattern>,
+    /// With none, the files of every recipe and of every upload are taken.
+    pub recipes: Vec<Name>,
     /// The variant to take, beside the files that have none. By default all are taken.
     pub variant: Option<Variant>,
     /// Whether the versions lose their variant.

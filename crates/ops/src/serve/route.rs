@@ -1,6 +1,6 @@
 //! Decides which object a request's path stands for.
 
-use nightwheel_core::{Area, Key, Page};
+use nightwheel_core::{Key, Page, TrackName};
 use percent_encoding::percent_decode_str;
 
 /// What a path leads to.
@@ -13,6 +13,8 @@ pub(super) enum Route {
         key: Key,
         page: Option<Page>,
     },
+    /// The path is in a track's folder, and leads to this in the track's own channel.
+    InTrack(TrackName, Box<Self>),
 }
 
 impl Route {
@@ -22,17 +24,24 @@ impl Route {
         let Ok(requested) = path.parse::<Key>() else {
             return Self::NotFound;
         };
-        if is_hidden(&path) {
+        match requested.in_track() {
+            Some((name, key)) => Self::InTrack(name, Box::new(Self::of_key(&key))),
+            None => Self::of_key(&requested),
+        }
+    }
+
+    fn of_key(requested: &Key) -> Self {
+        if is_hidden(requested.as_str()) {
             return Self::NotFound;
         }
-        let page = page_at(&path);
+        let page = page_at(requested.as_str());
         let key = page
             .as_ref()
             .map_or_else(|| requested.clone().or_index_page(), Page::key);
         // A page's canonical path has the normalised project name, and an index's ends in `/`.
         let directory = key.directory();
-        if key != requested && directory.as_ref() != Some(&requested) {
-            let link = directory.unwrap_or(key).link_from(&requested);
+        if key != *requested && directory.as_ref() != Some(requested) {
+            let link = directory.unwrap_or(key).link_from(requested);
             return Self::Redirect(format!("./{link}"));
         }
         Self::Object { key, page }
@@ -41,7 +50,9 @@ impl Route {
 
 /// Case is ignored, because the store's file system may ignore it.
 fn is_hidden(path: &str) -> bool {
-    Area::of(&path.to_ascii_lowercase()).is_some_and(|area| !area.is_served())
+    let key = Key(path.to_ascii_lowercase());
+    let own = key.in_track().map_or(key, |(_, own)| own);
+    own.area().is_some_and(|area| !area.is_served())
 }
 
 /// Returns the page at `path`, or else the index page of the folder at `path`.
@@ -56,11 +67,26 @@ mod tests {
     use super::*;
 
     fn route(path: &str) -> String {
-        match Route::of(path) {
+        describe(Route::of(path))
+    }
+
+    fn describe(route: Route) -> String {
+        match route {
             Route::NotFound => "not found".into(),
             Route::Redirect(link) => format!("redirect to {link}"),
             Route::Object { key, .. } => key.to_string(),
+            Route::InTrack(name, route) => format!("in {name}: {}", describe(*route)),
         }
+    }
+
+    #[test]
+    fn a_track_is_routed_like_the_main_channel() {
+        assert_eq!(route("/tracks/4.1/"), "in 4.1: index.html");
+        assert_eq!(
+            route("/tracks/4.1/simple/My.Pkg"),
+            "in 4.1: redirect to ./my-pkg/"
+        );
+        assert_eq!(route("/tracks/4.1/staging/a"), "in 4.1: not found");
     }
 
     #[test]

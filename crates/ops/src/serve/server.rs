@@ -1,5 +1,6 @@
 //! Answers one request: authentication, routing, content negotiation and caching headers.
 
+use std::collections::HashMap;
 use std::net::TcpListener;
 use std::sync::Arc;
 
@@ -9,22 +10,28 @@ use axum::http::{HeaderName, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use nightwheel_channel::{Channel, Error, Snapshot};
 use nightwheel_core::http::{self, header_text};
-use nightwheel_core::{Digest, Key, Night, Page};
-use nightwheel_store::{FolderStore, Head, Spool};
+use nightwheel_core::{Digest, Key, Night, Page, TrackName};
+use nightwheel_store::{FolderStore, Head, Location, Spool};
+use parking_lot::Mutex;
 
 use super::body::{self, Object};
 use super::request::{self, ByteRange, INDEX_JSON};
 use super::route::Route;
 
+/// How many tracks are kept open. Anyone can ask for any name.
+const MAX_OPEN_TRACKS: usize = 64;
+
 /// What to serve, and to whom.
 pub struct Server {
-    /// The channel to serve.
-    pub channel: Channel,
+    channel: Channel,
+    location: Location,
     /// The channel's store, if it is a folder. Symlinks that lead out of it are then refused.
-    pub folder: Option<FolderStore>,
+    folder: Option<FolderStore>,
     /// The digest of the `USER:PASSWORD` that clients must send, if any. Digests are compared so
     /// that the time of a comparison reveals nothing about the password.
-    pub credentials: Option<Digest>,
+    credentials: Option<Digest>,
+    /// The servers of the tracks that have been asked for.
+    tracks: Mutex<HashMap<TrackName, Arc<Self>>>,
 }
 
 /// Answers requests until the process ends. It blocks the calling thread.
@@ -52,6 +59,32 @@ pub fn serve(listener: TcpListener, server: Server) -> std::io::Result<()> {
 }
 
 impl Server {
+    /// Serves `channel`, which is at `location`, and its tracks.
+    pub fn new(channel: Channel, location: Location, credentials: Option<Digest>) -> Self {
+        Self {
+            folder: location.folder().map(FolderStore::new),
+            channel,
+            location,
+            credentials,
+            tracks: Mutex::default(),
+        }
+    }
+
+    fn track(&self, name: &TrackName) -> Result<Arc<Self>, Error> {
+        let mut tracks = self.tracks.lock();
+        if let Some(server) = tracks.get(name) {
+            return Ok(server.clone());
+        }
+        if tracks.len() == MAX_OPEN_TRACKS {
+            tracks.clear();
+        }
+        let location = self.location.track(name);
+        let channel = Channel::open(&location, self.channel.options())?;
+        let server = Arc::new(Self::new(channel, location, self.credentials));
+        tracks.insert(name.clone(), server.clone());
+        Ok(server)
+    }
+
     fn respond(&self, request: &Parts) -> Response {
         if self.credentials.is_some() && request::credentials(&request.headers) != self.credentials
         {
@@ -62,18 +95,30 @@ impl Server {
             let allowed = [(header::ALLOW, "GET, HEAD")];
             return (StatusCode::METHOD_NOT_ALLOWED, allowed).into_response();
         }
-        match Route::of(request.uri.path()) {
-            Route::NotFound => self.not_found(request.uri.path()),
+        let response = self.respond_at(request, Route::of(request.uri.path()));
+        response.unwrap_or_else(|error| {
+            self.channel.events.warn(error.to_string());
+            StatusCode::BAD_GATEWAY.into_response()
+        })
+    }
+
+    fn respond_at(&self, request: &Parts, route: Route) -> Result<Response, Error> {
+        match route {
+            Route::NotFound => Ok(self.not_found(request.uri.path())),
             Route::Redirect(link) => {
-                (StatusCode::MOVED_PERMANENTLY, [(header::LOCATION, link)]).into_response()
+                Ok((StatusCode::MOVED_PERMANENTLY, [(header::LOCATION, link)]).into_response())
             }
-            Route::Object { key, page } => {
-                let response = self.respond_with_object(request, &key, page.as_ref());
-                response.unwrap_or_else(|error| {
-                    self.channel.events.warn(error.to_string());
-                    StatusCode::BAD_GATEWAY.into_response()
-                })
+            Route::Object { key, page } => self.respond_with_object(request, &key, page.as_ref()),
+            // A track's folder must not be a symlink that leads out of the store either.
+            Route::InTrack(name, _)
+                if self
+                    .folder
+                    .as_ref()
+                    .is_some_and(|it| !it.holds(&Key::track(&name))) =>
+            {
+                Ok(self.not_found(""))
             }
+            Route::InTrack(name, route) => self.track(&name)?.respond_at(request, *route),
         }
     }
 

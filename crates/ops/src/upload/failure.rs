@@ -34,10 +34,11 @@ pub fn report_failure(
     let log = log
         .map(|path| masked_copy(context, id, path, scratch.path()))
         .transpose()?;
-    let before = channel.open_for_writing()?.ledger;
+    let before = context.open_for_writing()?.ledger;
     if before.is_pruned(night) {
         return Err(channel::Error::Pruned(night).into());
     }
+    context.renew_preview(before.generation > 0)?;
     let job = known_job(id, &before, &expectations).unwrap_or_else(|| {
         context.events.warn_about(&Warning::UnknownJob(id.clone()));
         JobRecord::outside(id.clone(), Platform::Any, None)
@@ -54,6 +55,7 @@ pub fn report_failure(
     channel.record_outside_failure(night, &job, &attempt, &expectations)?;
     record_diagnosis(channel, night, &BTreeMap::new())?;
     channel.render()?;
+    context.link_tracks();
     notices::announce_change(context, night, &before);
     Ok(())
 }

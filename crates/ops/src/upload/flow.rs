@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use nightwheel_build::runners::Fleet;
-use nightwheel_channel::format::{Expectation, Ledger};
+use nightwheel_channel::format::{Expectation, Ledger, Listed};
 use nightwheel_channel::{
     self as channel, Numbered, Origin, Packaged, Provenance, Publisher, Snapshot, UpcomingSiblings,
 };
@@ -19,6 +19,7 @@ use crate::night::expectations;
 use crate::night::finish::{NightResult, finish_night};
 use crate::night::housekeeping::clean_work_folder;
 use crate::night::notify::compose as notices;
+use crate::tracks::Preview;
 
 /// What an upload did, or in a dry run would do.
 #[derive(Default)]
@@ -26,6 +27,8 @@ pub struct UploadReport {
     pub files: Vec<UploadedFile>,
     /// How each night that got files stands now. A dry run leaves the statuses empty.
     pub nights: BTreeMap<Night, NightResult>,
+    /// How to install the files, if they have gone into a preview.
+    pub preview: Option<Preview>,
 }
 
 /// The files of an upload that belong to one night.
@@ -38,11 +41,16 @@ struct Share<'a> {
 pub fn upload(context: &Context, request: &UploadRequest) -> Result<UploadReport, Error> {
     let _span = tracing::info_span!("upload", date = %request.stamp.night).entered();
     let channel = &context.channel;
+    let request = &if context.config.is_preview() {
+        request.for_preview()
+    } else {
+        request.clone()
+    };
     let before = if request.dry_run {
         channel.check_ledger_is_fresh()?;
         channel.snapshot()?.ledger
     } else {
-        channel.open_for_writing()?.ledger
+        context.open_for_writing()?.ledger
     };
     let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
     let mut by_night: BTreeMap<Night, Vec<Package>> = BTreeMap::new();
@@ -80,6 +88,9 @@ pub fn upload(context: &Context, request: &UploadRequest) -> Result<UploadReport
     let numbered = shares.iter().map(|share| share.number(&snapshot));
     let numbered: Vec<Numbered> = numbered.collect::<Result<_, _>>()?;
 
+    if !request.dry_run {
+        context.renew_preview(before.generation > 0)?;
+    }
     let mut report = UploadReport::default();
     for (share, mut files) in shares.iter().zip(numbered) {
         let night = share.publisher.night;
@@ -106,6 +117,10 @@ pub fn upload(context: &Context, request: &UploadRequest) -> Result<UploadReport
     }
     if !request.dry_run {
         clean_work_folder(context);
+        let newest = report.nights.keys().next_back();
+        let is_uploaded = |file: &Listed| report.files.iter().any(|it| it.name == file.name);
+        report.preview =
+            context.describe_preview(*newest.unwrap_or(&request.stamp.night), is_uploaded)?;
     }
     Ok(report)
 }

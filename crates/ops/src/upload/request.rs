@@ -102,6 +102,16 @@ impl UploadRequest {
         self
     }
 
+    /// Returns the request as a preview takes it: it replaces the last build, and its version has the commit's hash if that is known.
+    pub(crate) fn for_preview(&self) -> Self {
+        let mut request = self.clone().force(true);
+        let stamp = &mut request.stamp;
+        if let Some(scheme) = stamp.scheme.with_commit(stamp.commit.as_ref()) {
+            stamp.scheme = scheme;
+        }
+        request
+    }
+
     /// Publishes different bytes for a name that is taken, under the next build number.
     pub fn force(mut self, force: bool) -> Self {
         self.force = force;

@@ -1,6 +1,7 @@
 //! `nightwheel recover`
 
 use nightwheel_channel::{Doubt, Fault, Recovery};
+use nightwheel_core::TrackName;
 
 use crate::cli::report::text::count;
 use crate::cli::session::{CommandResult, Exit, Session};
@@ -16,24 +17,34 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
     let context = session.context()?;
     let policy = context.config.file.retention.clone().unwrap_or_default();
     let recovery = nightwheel_channel::verify::recover(&context.channel, &policy, args.dry_run)?;
+    let tracks = nightwheel_ops::recover_tracks(&context, args.dry_run)?;
     let ok = !recovery
         .faults
         .iter()
         .any(|fault| matches!(fault, Fault::FileLost { .. }));
     let mut value = serde_json::json!(recovery);
     value["ok"] = ok.into();
-    session.out.outcome(&value, recovery.faults.is_empty(), || {
-        lines(&recovery, args.dry_run)
-    });
+    if !tracks.is_empty() {
+        value["tracks"] = serde_json::json!(tracks);
+    }
+    let is_sound = recovery.faults.is_empty() && tracks.is_empty();
+    session
+        .out
+        .outcome(&value, is_sound, || lines(&recovery, &tracks, args.dry_run));
     Ok(Exit::success_if(ok))
 }
 
-fn lines(recovery: &Recovery, dry_run: bool) -> Vec<String> {
+fn lines(recovery: &Recovery, tracks: &[TrackName], dry_run: bool) -> Vec<String> {
     let mut lines: Vec<String> = recovery
         .faults
         .iter()
         .map(|fault| format!("found: {}", describe_fault(fault)))
         .collect();
+    lines.extend(
+        tracks
+            .iter()
+            .map(|name| format!("found: the channel does not list its track `{name}`")),
+    );
     // With no ledger at all, every file is restored, and the total below says so.
     if recovery
         .faults
@@ -53,7 +64,7 @@ fn lines(recovery: &Recovery, dry_run: bool) -> Vec<String> {
             .iter()
             .map(|doubt| format!("could not know: {}", describe_doubt(doubt))),
     );
-    let verdict = match (recovery.faults.is_empty(), dry_run) {
+    let verdict = match (recovery.faults.is_empty() && tracks.is_empty(), dry_run) {
         (true, _) => "nothing to recover",
         (false, true) => "would recover",
         (false, false) => "recovered",

@@ -44,6 +44,12 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         dry_run: args.dry_run,
     };
     let report = ops::remove(&context, &request)?;
+    let site = context.channel.recent_snapshot()?.ledger.site;
+    if site.track.is_some() || !site.tracks.is_empty() || !context.channel.previews()?.is_empty() {
+        session.events.warn(
+            "the store's other tracks were not searched; after a leak, run this for each with `--track`",
+        );
+    }
     session
         .out
         .outcome(&report, !args.dry_run, || lines(&report, args.dry_run));

@@ -2,7 +2,8 @@
 
 use nightwheel_build::config::Config;
 use nightwheel_channel::format::Site;
-use nightwheel_ops as ops;
+use nightwheel_core::Span;
+use nightwheel_ops::{self as ops, Lifetime};
 
 use crate::api::Error;
 use crate::cli::report::text::{count, or_dash, table};
@@ -64,10 +65,14 @@ pub(crate) struct Args {
     /// Change the default variant even if that takes wheels out of `simple/`
     #[arg(long)]
     force: bool,
+    /// With --track: have a preview, or a track that is no longer in the config, deleted this long from now. `prune` does that
+    #[arg(long, value_name = "TIME")]
+    expires: Option<Span>,
 }
 
 pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
-    let context = session.context()?;
+    let lifetime = args.expires.map(Lifetime::End).unwrap_or_default();
+    let context = session.open(&session.config()?, &session.chosen_track(), lifetime)?;
     if let Some(key) = args
         .unset
         .iter()
@@ -77,6 +82,9 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
             format!("the config still sets `{key}`"),
             "take it out of publish.toml, and run this again",
         ));
+    }
+    if args.expires.is_some() {
+        ops::set_lifetime(&context)?;
     }
     let unset = |site| without(site, &args.unset);
     let site = ops::change_settings(
@@ -104,7 +112,13 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         .aliases
         .iter()
         .map(|it| ["alias".into(), format!("{} ({})", it.path, it.form)]);
-    let rows = rows.into_iter().chain(aliases);
+    let lifetime = site.lifetime().map(|it| {
+        [
+            "expires".into(),
+            format!("{} after the last write", it.in_words()),
+        ]
+    });
+    let rows = rows.into_iter().chain(aliases).chain(lifetime);
     session
         .out
         .outcome(&site, true, || table(["setting", "value"], rows));

@@ -5,10 +5,13 @@ use nightwheel_channel::verify::{Problem, Verdict, verify};
 use nightwheel_core::{Area, IndexScope, Key, Page};
 use nightwheel_package::audit::Severity;
 use nightwheel_store as store;
+use serde_json::json;
 
-use crate::cli::options;
+use crate::api::Error;
+use crate::cli::options::{self, Opened};
 use crate::cli::report::reference::severity_word;
-use crate::cli::session::{CommandResult, Exit, Session};
+use crate::cli::session::{CommandResult, Session};
+use crate::cli::tracks::{self, Printout};
 
 const RECOVER_HINT: &str =
     "hint: `nightwheel recover --dry-run` shows how the channel can be repaired";
@@ -31,16 +34,28 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
-    if args.repair {
-        let channel = session.maintenance_context()?.channel;
-        channel.correct_completeness()?;
-        channel.repair()?;
-    }
-    let options::Opened {
+    let source = args.reading.source(session, args.url.as_ref())?;
+    let all = tracks::all(session, source.config.as_ref());
+    tracks::each(session, &all, |track| {
+        let opened = args.reading.open_track(session, &source, track)?;
+        if tracks::is_new(track, &opened.channel)? {
+            return Ok(Printout::of_new_track(true));
+        }
+        if let Some(config) = source.config.as_ref().filter(|_| args.repair) {
+            let channel = session.open_for_maintenance(config, track)?.channel;
+            channel.correct_completeness()?;
+            channel.repair()?;
+        }
+        verify_channel(opened, args.deep)
+    })
+}
+
+fn verify_channel(opened: Opened, deep: bool) -> Result<Printout, Error> {
+    let Opened {
         mut channel,
         location,
         ..
-    } = args.reading.open(session, args.url.as_ref())?;
+    } = opened;
     // The ledger's own key proves nothing about an intruder, but it does reveal lost signatures.
     if !channel.trusts_a_key() {
         let named_key = channel.existing()?.ledger.public_key;
@@ -48,7 +63,7 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
             channel = channel.trusting(PublicKey::from_base64(&key)?);
         }
     }
-    let mut verdict = verify(&channel, args.deep)?;
+    let mut verdict = verify(&channel, deep)?;
     if let Some(url) = location.site() {
         let needs_other_index = channel.recent_snapshot()?.dependencies().is_none();
         for obstacle in store::obstacles_to_installing(url, needs_other_index) {
@@ -63,10 +78,11 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
             });
         }
     }
-    session
-        .out
-        .outcome(&verdict, verdict.ok, || lines(&verdict));
-    Ok(Exit::success_if(verdict.ok))
+    Ok(Printout::outcome(
+        verdict.ok,
+        json!(verdict),
+        lines(&verdict),
+    ))
 }
 
 fn lines(verdict: &Verdict) -> Vec<String> {

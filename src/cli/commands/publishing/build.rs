@@ -21,7 +21,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
-    let config = session.config()?;
+    let config = session.track_in_config(&session.config()?)?;
     let request = args.jobs.request(args.date.night(&config)?)?.force(true);
     let plan = ops::load_plan(&config, request.night, &session.cancel)?;
     let scratch = ScratchChannel::new(config, session.events.clone(), session.cancel.clone())?;

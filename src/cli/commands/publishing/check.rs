@@ -2,22 +2,46 @@
 
 use nightwheel_build::config::Config;
 use nightwheel_core::Explanation;
-use nightwheel_ops::{self as ops, Checkup};
+use nightwheel_ops::{self as ops, Checkup, Context, Lifetime};
 use nightwheel_store::ProbeReport;
 use serde_json::json;
 
+use crate::api::Error;
 use crate::cli::github::Workflow;
 use crate::cli::report::text::count;
-use crate::cli::session::{CommandResult, Exit, Session};
+use crate::cli::session::{CommandResult, Session};
+use crate::cli::tracks::{self, Printout};
 
 pub(crate) fn run(session: &Session) -> CommandResult {
-    let context = session.context()?;
-    let mut checkup = ops::check(&context)?;
-    checkup
-        .warnings
-        .extend(workflow_warnings(session, &context.config));
-    let warnings: Vec<_> = checkup.warnings.iter().map(Explanation::to_text).collect();
-    let errors: Vec<_> = checkup.errors.iter().map(Explanation::to_text).collect();
+    let config = session.config()?;
+    // The tracks share most of the config, so they would repeat most of what is said about it.
+    let mut said = Vec::new();
+    tracks::each(session, &tracks::all(session, Some(&config)), |track| {
+        let context = session.open(&config, track, Lifetime::Unchanged)?;
+        check(session, &context, &mut said)
+    })
+}
+
+fn check(
+    session: &Session,
+    context: &Context,
+    said: &mut Vec<Explanation>,
+) -> Result<Printout, Error> {
+    let mut checkup = ops::check(context)?;
+    let track = context.config.track.as_ref();
+    if track.is_none() {
+        checkup
+            .warnings
+            .extend(workflow_warnings(session, &context.config));
+    }
+    checkup.warnings.retain(|it| !said.contains(it));
+    said.extend(checkup.warnings.clone());
+    let text = |explanation: &Explanation| match track {
+        Some(track) => format!("track `{}`: {}", track.name, explanation.to_text()),
+        None => explanation.to_text(),
+    };
+    let warnings: Vec<_> = checkup.warnings.iter().map(text).collect();
+    let errors: Vec<_> = checkup.errors.iter().map(text).collect();
     for warning in &warnings {
         session.events.warn(warning);
     }
@@ -34,8 +58,7 @@ pub(crate) fn run(session: &Session) -> CommandResult {
         "warnings": warnings,
         "errors": errors,
     });
-    session.out.outcome(&value, ok, || lines(&checkup));
-    Ok(Exit::success_if(ok))
+    Ok(Printout::outcome(ok, value, lines(&checkup)))
 }
 
 /// Says what would go wrong on GitHub, if the repository has a workflow that runs nightwheel.

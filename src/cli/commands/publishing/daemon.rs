@@ -17,15 +17,18 @@ pub(crate) struct Args {
 
 pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
     let config = session.config()?;
+    session.track_in_config(&config)?;
     session.signals.stop_gracefully()?;
     let print = |report: &NightReport| {
         session.show_failures(report);
-        session
-            .out
-            .outcome(report, report.ok, || report_lines(report));
+        let heading = report.track.iter().map(|name| format!("track {name}:"));
+        session.out.outcome(report, report.ok, || {
+            heading.chain(report_lines(report)).collect()
+        });
     };
     daemon::run(
         config,
+        session.track.clone(),
         args.listen,
         &session.events,
         &session.cancel,

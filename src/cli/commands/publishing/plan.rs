@@ -1,12 +1,15 @@
 //! `nightwheel plan`
 
-use nightwheel_build::config::PublishFile;
-use nightwheel_build::plan::Agenda;
-use nightwheel_ops::{self as ops, Pinning};
+use nightwheel_build::config::Config;
+use nightwheel_build::plan::{Agenda, PublishRequest};
+use nightwheel_core::TrackName;
+use nightwheel_ops::{self as ops, Context, Pinning};
+use serde_json::json;
 
 use crate::api::Error;
 use crate::cli::report::night::agenda_lines;
 use crate::cli::session::{CommandResult, Exit, Session};
+use crate::cli::tracks::{self, Printout};
 use crate::cli::{github, options};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -23,6 +26,8 @@ pub(crate) struct Args {
     date: options::Date,
     #[command(flatten)]
     jobs: options::Jobs,
+    #[command(flatten)]
+    expiry: options::Expiry,
     /// How to print the jobs
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
@@ -34,21 +39,37 @@ pub(crate) struct Args {
     offline: bool,
 }
 
-pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
-    let context = session.context()?;
-    let mut request = args.jobs.request(args.date.night(&context.config)?)?;
-    let plan = ops::load_plan(&context.config, request.night, &session.cancel)?;
+impl Args {
+    /// Whether `--format` asks for what `--json` does.
+    pub(crate) fn wants_json(&self) -> bool {
+        self.format == Format::Json
+    }
+}
 
+pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
+    let config = session.config()?;
+    let request = args.jobs.request(args.date.night(&config)?)?;
+    let tracks = if args.jobs.names_commit() || args.expiry.is_given() {
+        vec![session.chosen_track()]
+    } else {
+        tracks::due(session, &config, request.night)
+    };
+    let open = |track: &TrackName| {
+        if args.offline
+            && let Some(own) = config.with_tracks().find(|it| it.track_name() == *track)
+        {
+            return Ok(Context::new(
+                own,
+                session.events.clone(),
+                session.cancel.clone(),
+            )?);
+        }
+        session.open(&config, track, args.expiry.lifetime())
+    };
     if args.format == Format::Github {
-        // The workflow finds a machine for each job, so any label counts as available.
-        let labels = plan
-            .jobs
-            .iter()
-            .flat_map(|job| job.settings.build.labels.to_vec());
-        request.here = Some(labels.collect());
-        let mut night = ops::select(&context, &plan, &request)?;
-        night.consult(&context, &context.channel.snapshot()?, Pinning::All)?;
-        return print_for_github(session, &context.config.file, &night.agenda, args.stages);
+        return plan_for_github(session, &config, &tracks, args.stages, |track| {
+            Ok(github_agenda(&open(track)?, request.clone())?)
+        });
     }
     if args.stages.is_some() {
         return Err(Error::usage(
@@ -57,48 +78,84 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         ));
     }
 
-    let mut night = ops::select(&context, &plan, &request)?;
+    tracks::each(session, &tracks, |track| {
+        let printout = agenda(&open(track)?, &request, args.offline).map(|agenda| Printout {
+            ok: true,
+            json: json!(agenda),
+            lines: agenda_lines(&agenda),
+            is_answer: true,
+        });
+        Ok(tracks::unless_job_is_elsewhere(printout, session, track)?)
+    })
+}
+
+fn agenda(
+    context: &Context,
+    request: &PublishRequest,
+    offline: bool,
+) -> Result<Agenda, ops::Error> {
+    let plan = ops::load_plan(&context.config, request.night, &context.cancel)?;
+    let mut night = ops::select(context, &plan, request)?;
     let mut consult = || {
         night.consult(
-            &context,
+            context,
             &context.channel.snapshot()?,
             Pinning::WhereItDecides,
         )
     };
-    if !args.offline
-        && let Err(error) = consult()
-    {
-        session
+    if !offline && let Err(error) = consult() {
+        context
             .events
             .warn(format!("the plan takes no account of the store: {error}"));
     }
+    night.check_collisions()?;
     for warning in &plan.warnings() {
-        session.events.warn(warning);
+        context.events.warn(warning);
     }
-    if args.format == Format::Json {
-        session.out.write_json(&night.agenda);
-    } else {
-        session
-            .out
-            .answer(&night.agenda, || agenda_lines(&night.agenda));
-    }
-    Ok(Exit::Success)
+    Ok(night.agenda)
 }
 
-fn print_for_github(
-    session: &Session,
-    config: &PublishFile,
-    agenda: &Agenda,
-    stages: Option<usize>,
-) -> CommandResult {
-    let mut warnings = github::limit_warnings(
-        config,
-        &Vec::from_iter(agenda.jobs.iter().map(|planned| &planned.job)),
+fn github_agenda(context: &Context, mut request: PublishRequest) -> Result<Agenda, ops::Error> {
+    let plan = ops::load_plan(&context.config, request.night, &context.cancel)?;
+    // The workflow finds a machine for each job, so any label counts as available.
+    let jobs = plan.jobs.iter();
+    request.here = Some(
+        jobs.flat_map(|job| job.settings.build.labels.to_vec())
+            .collect(),
     );
+    let mut night = ops::select(context, &plan, &request)?;
+    night.consult(context, &context.channel.snapshot()?, Pinning::All)?;
+    night.check_collisions()?;
+    Ok(night.agenda)
+}
+
+/// Prints the jobs of all the tracks together. A failure of this step would stop them all, so a track that cannot be planned
+/// is only reported while another has work; `publish --close` then fails for it.
+fn plan_for_github(
+    session: &Session,
+    config: &Config,
+    tracks: &[TrackName],
+    stages: Option<usize>,
+    agenda_of: impl Fn(&TrackName) -> Result<Agenda, Error>,
+) -> CommandResult {
+    let mut agendas = Vec::new();
+    let mut exit = Exit::Success;
+    for track in tracks {
+        match agenda_of(track) {
+            Ok(agenda) => agendas.push((track.clone(), agenda)),
+            Err(error) => exit = session.report(&error, Some(track)),
+        }
+    }
+    if exit != Exit::Success && !github::has_work(&agendas) {
+        return Ok(exit);
+    }
+    let jobs = agendas.iter().flat_map(|(_, agenda)| &agenda.jobs);
+    let jobs = Vec::from_iter(jobs.map(|planned| &planned.job));
+    let mut warnings = github::limit_warnings(&config.file, &jobs);
     let lines = if let Some(count) = stages {
-        github::stage_outputs(config, agenda, count)?
+        github::stage_outputs(&config.file, &agendas, count)?
     } else {
-        let (matrix, warning) = github::one_matrix(config, agenda)?;
+        let (matrix, warning) = github::one_matrix(&config.file, &agendas)?;
         warnings.extend(warning);
         vec![matrix.to_string()]
     };

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use nightwheel_core::{ByteSize, Night, Pattern, Variant};
+use nightwheel_core::{ByteSize, Name, Night, Pattern, Variant};
 use nightwheel_ops::{self as ops, Destination, PromoteRequest, PromotedFile, VersionChoice};
 use nightwheel_package::stamp::VersionFile;
 use serde_json::json;
@@ -20,6 +20,9 @@ pub(crate) struct Args {
     /// Take only the projects that match
     #[arg(long = "project", value_name = "GLOB")]
     projects: Vec<Pattern>,
+    /// Take only the files of this recipe, as where a night has two version lines
+    #[arg(long = "recipe", value_name = "NAME")]
+    recipes: Vec<Name>,
     /// Take only this variant, and the files that have none
     #[arg(long)]
     variant: Option<Variant>,
@@ -54,6 +57,7 @@ pub(crate) fn run(session: &Session, args: Args) -> CommandResult {
         night: Night::resolve(&args.date, context.today())?,
         versions: args.versions,
         projects: args.projects,
+        recipes: args.recipes,
         variant: args.variant,
         no_local: args.no_local,
         force: args.force,

@@ -1,17 +1,21 @@
 //! `nightwheel publish`
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::num::NonZeroU32;
 
 use nightwheel_build::plan::PublishRequest;
-use nightwheel_core::{Night, describe};
+use nightwheel_core::{Night, TrackName};
 use nightwheel_ops::{self as ops, Context};
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::api::{Error, ErrorKind};
 use crate::cli::options;
-use crate::cli::report::night::{agenda_lines, report_lines};
+use crate::cli::report::night::{agenda_lines, preview_lines, report_lines};
 use crate::cli::report::text::gaps;
 use crate::cli::session::{CommandResult, Exit, Session};
 use crate::cli::shutdown::publish_within_deadline;
+use crate::cli::tracks::{self, Printout};
 
 const DATE_HELP: &str = "The night: 2026-12-20, 20261220, 2026/12/20, today, yesterday, or a range \
                          such as 2026-12-01..2026-12-07. Default: today, in the schedule's time zone";
@@ -23,6 +27,8 @@ pub(crate) struct Args {
     date: options::Date,
     #[command(flatten)]
     jobs: options::Jobs,
+    #[command(flatten)]
+    expiry: options::Expiry,
     /// Build finished jobs again. Files whose bytes differ get the next build number
     #[arg(long)]
     force: bool,
@@ -32,7 +38,7 @@ pub(crate) struct Args {
     /// Show what would be done, and write nothing to the store
     #[arg(long)]
     dry_run: bool,
-    /// With --here: run one job, RECIPE.CHECK or night.TEST, and nothing that it waits for. For a CI machine of its platform
+    /// With --here: run one job, RECIPE.CHECK or night.TEST, and nothing that it waits for. For a CI machine of its platform. A track's is TRACK/ID
     #[arg(long, value_name = "ID", requires = "here", conflicts_with_all = ["patterns", "close"])]
     only: Option<String>,
     /// Build nothing, and mark the jobs that never reported as failed. For the last step of a CI workflow
@@ -40,51 +46,101 @@ pub(crate) struct Args {
     close: bool,
 }
 
-/// What to print for one night.
-struct Printout {
-    ok: bool,
-    json: Value,
-    lines: Vec<String>,
+impl Args {
+    /// Returns the track that `--only` names, if it does, and the id of what it is to run.
+    fn only(&self, session: &Session) -> Result<(Option<TrackName>, Option<String>), Error> {
+        let Some((track, id)) = self.only.as_ref().and_then(|it| it.split_once('/')) else {
+            return Ok((None, self.only.clone()));
+        };
+        let track: TrackName = track.parse()?;
+        if session.track.as_ref().is_some_and(|named| *named != track) {
+            return Err(Error::usage(
+                "`--only` and `--track` name different tracks",
+                "leave `--track` out",
+            ));
+        }
+        Ok((Some(track), Some(id.to_owned())))
+    }
+
+    /// Whether the options speak of one channel's commit or files, so that they must not reach another.
+    fn is_for_one_channel(&self) -> bool {
+        self.jobs.names_commit()
+            || self.force
+            || self.fix.is_some()
+            || self.only.is_some()
+            || self.expiry.is_given()
+    }
 }
 
 pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
-    let context = session.context()?;
-    let nights = Night::resolve_range(args.date.text(), context.today())?;
+    let config = session.config()?;
+    let nights = Night::resolve_range(args.date.text(), ops::today(&config))?;
+    let (track_of_only, only) = args.only(session)?;
+    let one_track = args
+        .is_for_one_channel()
+        .then(|| track_of_only.unwrap_or_else(|| session.chosen_track()));
+    let has_left_tracks = session.track.is_none() && !config.file.track.is_empty();
+    if one_track.is_some() && only.is_none() && has_left_tracks {
+        session
+            .events
+            .note("with these options only the main channel is published; `--track` names another");
+    }
     session.signals.stop_gracefully()?;
-    // The JSON of a range is one array, which is printed at the end.
-    let prints_array = session.out.json && nights.len() > 1;
+
+    let mut contexts = BTreeMap::new();
     let mut ok = true;
     let mut results = Vec::new();
     for &night in nights.iter().take_while(|_| !session.cancel.is_cancelled()) {
         let request = PublishRequest {
             force: args.force || args.fix.is_some(),
             fix: args.fix,
-            only: args.only.clone(),
+            only: only.clone(),
             close: args.close,
             spare: nights.clone(),
             ..args.jobs.request(night)?
         };
-        match run_night(session, &context, &request, args.dry_run) {
-            Ok(printout) => {
-                ok &= printout.ok;
-                if !prints_array {
-                    session
-                        .out
-                        .outcome(&printout.json, printout.ok, || printout.lines);
+        let tracks = match &one_track {
+            Some(track) => vec![track.clone()],
+            None => tracks::due(session, &config, night),
+        };
+        let summary = tracks::summarise(session, &tracks, |track| {
+            let context = match contexts.entry(track.clone()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(slot) => {
+                    slot.insert(session.open(&config, track, args.expiry.lifetime())?)
                 }
-                results.push(printout.json);
+            };
+            let result = run_night(session, context, &request, args.dry_run);
+            Ok(tracks::unless_job_is_elsewhere(result, session, track)?)
+        });
+        match summary {
+            Ok(summary) if nights.len() == 1 => {
+                let exit = summary.finish(session);
+                let was_stopped = session.cancel.is_cancelled();
+                return Ok(if was_stopped { Exit::Failure } else { exit });
             }
-            Err(error) if nights.len() == 1 || (error.is_usage() && results.is_empty()) => {
-                return Err(error.into());
+            Ok(summary) if summary.exit == Exit::Refused && results.is_empty() => {
+                return Ok(Exit::Refused);
+            }
+            Ok(summary) => {
+                ok &= summary.exit == Exit::Success;
+                results.push(summary.json);
+            }
+            Err(error)
+                if nights.len() == 1
+                    || (error.kind() == ErrorKind::Usage && results.is_empty()) =>
+            {
+                return Err(error);
             }
             // One bad night does not stop the rest of a range.
             Err(error) => {
-                session.events.error(describe(&error));
+                session.report(&error, tracks.first());
                 ok = false;
             }
         }
     }
-    if prints_array {
+    // The JSON of a range is one array.
+    if session.out.json && nights.len() > 1 {
         session.out.write_json(&results);
     }
     Ok(Exit::success_if(ok && !session.cancel.is_cancelled()))
@@ -101,11 +157,11 @@ fn run_night(
     let result = ops::load_plan(&context.config, request.night, &deadline).and_then(|plan| {
         if dry_run {
             let agenda = ops::dry_run(context, &plan, request)?;
-            return Ok(Printout {
-                ok: true,
-                json: json!(agenda),
-                lines: agenda_lines(&agenda),
-            });
+            return Ok(Printout::outcome(
+                true,
+                json!(agenda),
+                agenda_lines(&agenda),
+            ));
         }
         deadline = session.cancel.with_deadline(context.deadline());
         let report = publish_within_deadline(context, &plan, request)?;
@@ -116,11 +172,9 @@ fn run_night(
         } else {
             report_lines(&report)
         };
-        Ok(Printout {
-            ok: report.ok,
-            json: json!(report),
-            lines: [table, gaps(report.date, &report.gaps)].concat(),
-        })
+        let mut lines = [table, gaps(report.date, &report.gaps)].concat();
+        lines.extend(report.preview.iter().flat_map(preview_lines));
+        Ok(Printout::outcome(report.ok, json!(report), lines))
     });
     if let Err(error) = &result {
         if !dry_run && error.needs_notice() {

@@ -13,6 +13,7 @@ use serde_json::json;
 
 use crate::api::Error;
 use crate::cli::options;
+use crate::cli::report::night::preview_lines;
 use crate::cli::report::text::{gaps, table};
 use crate::cli::session::{CommandResult, Exit, Session};
 
@@ -24,6 +25,8 @@ pub(crate) struct Args {
     paths: Vec<PathBuf>,
     #[command(flatten)]
     date: options::Date,
+    #[command(flatten)]
+    expiry: options::Expiry,
     /// Publish under the files' own versions, and not under the night's. A date in a version decides its night
     #[arg(long, conflicts_with = "bump")]
     keep_version: bool,
@@ -81,7 +84,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(session: &Session, args: Args) -> CommandResult {
-    let context = session.context()?;
+    let context = session.open(
+        &session.config()?,
+        &session.chosen_track(),
+        args.expiry.lifetime(),
+    )?;
     let night = args.date.night(&context.config)?;
     if let Some(job) = &args.failed {
         ops::report_failure(&context, night, job, args.log.as_deref(), args.commit)?;
@@ -137,6 +144,7 @@ pub(crate) fn run(session: &Session, args: Args) -> CommandResult {
         for (night, status) in &report.nights {
             lines.extend(gaps(*night, &status.messages()));
         }
+        lines.extend(report.preview.iter().flat_map(preview_lines));
         lines
     });
     Ok(Exit::success_if(ok))
@@ -166,6 +174,9 @@ fn as_json(report: &UploadReport, request: &UploadRequest) -> serde_json::Value 
         .collect();
     if !gaps.is_empty() {
         value["gaps"] = gaps.into();
+    }
+    if let Some(preview) = &report.preview {
+        value["preview"] = json!(preview);
     }
     if request.dry_run {
         value["dry_run"] = true.into();

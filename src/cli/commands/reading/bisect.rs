@@ -10,11 +10,11 @@ use crate::cli::session::{CommandResult, Exit, Session};
 pub(crate) struct Args {
     #[command(flatten)]
     choosing: options::Choosing,
-    /// A night on which the command succeeds
-    #[arg(long, value_name = "DATE")]
+    /// A night on which the command succeeds, or the hash of such a commit
+    #[arg(long, value_name = "DATE|REV")]
     good: String,
-    /// A later night on which it fails
-    #[arg(long, value_name = "DATE")]
+    /// A later night or commit on which it fails
+    #[arg(long, value_name = "DATE|REV")]
     bad: String,
     /// Also install this with each wheel, such as pytest
     #[arg(long, value_name = "REQUIREMENT")]
@@ -30,7 +30,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
-    let opened = args.reading.open(session, None)?;
+    let opened = args.reading.open(session)?;
     let mut wanted = args.choosing.wanted(None)?;
     // Unlike `download`, this takes a wheel where there is one.
     let wheel = client::Wanted {
@@ -42,8 +42,8 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         .wheel
         .or(Some(!matches!(wheel, Err(client::Error::Failed { .. }))));
     args.choosing.check_python_is_known(&wanted)?;
-    let good = opened.night(&args.good)?;
-    let bad = opened.night(&args.bad)?;
+    let good = opened.point(&args.good)?;
+    let bad = opened.point(&args.bad)?;
     session.signals.stop_gracefully()?;
     let request = Bisect {
         good,
@@ -61,11 +61,24 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
             format!("first bad night: {}", found.first_bad),
             format!("last good night: {}", found.last_good),
         ];
-        lines.extend(
-            found
-                .skipped
+        let mut skipped = Vec::from_iter(found.skipped.iter().map(ToString::to_string));
+        if let (true, Some(good), Some(bad)) =
+            (found.by_commit, &found.good_commit, &found.bad_commit)
+        {
+            lines = vec![
+                format!("first bad commit: {bad}, of {}", found.first_bad),
+                format!("last good commit: {good}, of {}", found.last_good),
+            ];
+            skipped = found
+                .skipped_commits
                 .iter()
-                .map(|night| format!("skipped between them: {night}")),
+                .map(ToString::to_string)
+                .collect();
+        }
+        lines.extend(
+            skipped
+                .iter()
+                .map(|it| format!("skipped between them: {it}")),
         );
         if let (Some(good), Some(bad)) = (&found.good_commit, &found.bad_commit) {
             lines.push(format!("commits: {good}..{bad}"));

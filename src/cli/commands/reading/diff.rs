@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use nightwheel_core::Pattern;
+use nightwheel_core::{Night, Pattern, Revision};
 use nightwheel_ops::client::{self, Circumstances, Difference, FileDifference};
 
 use crate::cli::options;
@@ -14,9 +14,9 @@ const MAX_SHOWN: usize = 12;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The earlier night
+    /// The earlier night, or a commit's hash
     from: String,
-    /// The later night
+    /// The later night, or a commit's hash
     to: String,
     /// Download and compare only the files whose names match
     #[arg(long = "file", value_name = "GLOB")]
@@ -26,10 +26,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
-    let opened = args.reading.open(session, None)?;
-    let from = opened.night(&args.from)?;
-    let to = opened.night(&args.to)?;
-    let difference = client::diff(&opened.channel, from, to, &args.files, &session.cancel)?;
+    let opened = args.reading.open(session)?;
+    let from = opened.point(&args.from)?;
+    let to = opened.point(&args.to)?;
+    let difference = client::diff(&opened.channel, &from, &to, &args.files, &session.cancel)?;
     let limit = if session.out.verbose {
         usize::MAX
     } else {
@@ -45,6 +45,8 @@ fn lines(difference: &Difference, limit: usize) -> Vec<String> {
     let Difference {
         from,
         to,
+        from_commit,
+        to_commit,
         files,
         circumstances,
         ..
@@ -54,10 +56,17 @@ fn lines(difference: &Difference, limit: usize) -> Vec<String> {
         tools,
         unbuilt,
     } = circumstances;
-    let mut lines = vec![format!(
-        "{} from {from} to {to}",
-        count(history.count, "commit")
-    )];
+    let name = |night: &Night, commit: &Option<Revision>| {
+        commit.as_ref().map_or(night.to_string(), Revision::short)
+    };
+    let (from, to) = (&name(from, from_commit), &name(to, to_commit));
+    // Only a recipe's night records its commits.
+    let heading = if history.count == 0 && (from_commit.is_some() || to_commit.is_some()) {
+        format!("from {from} to {to}")
+    } else {
+        format!("{} from {from} to {to}", count(history.count, "commit"))
+    };
+    let mut lines = vec![heading];
     lines.extend(commits(history));
     lines.extend(tools.iter().map(|change| format!("tool: {change}")));
     for (label, names, other) in [("new: ", &files.added, from), ("gone:", &files.removed, to)] {

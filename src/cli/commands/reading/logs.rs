@@ -43,7 +43,7 @@ struct LastAttempt<'a> {
 
 pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
     if args.follow
-        && let Some(running) = RunningLog::find(&session.config()?, &args.job)?
+        && let Some(running) = RunningLog::find(&session.context()?.config, &args.job)?
     {
         running.follow(|line| {
             let text = format!("{}\n", printable(&plain_lines(line).concat()));
@@ -51,7 +51,7 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         })?;
         return Ok(Exit::Success);
     }
-    let opened = args.reading.open(session, None)?;
+    let opened = args.reading.open(session)?;
     let snapshot = opened.channel.existing()?;
     let newest = snapshot.ledger.listed_nights().rev().take(MAX_NIGHTS_BACK);
     let nights: Vec<_> = match &args.date {

@@ -4,7 +4,6 @@ use std::net::{SocketAddr, TcpListener};
 
 use nightwheel_core::Digest;
 use nightwheel_ops::serve::{Server, serve};
-use nightwheel_store::FolderStore;
 
 use crate::api::Error;
 use crate::cli::options;
@@ -36,7 +35,7 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
     }
     let options::Opened {
         channel, location, ..
-    } = args.reading.open(session, None)?;
+    } = args.reading.open(session)?;
     channel.existing()?;
     let listener = TcpListener::bind(args.listen).map_err(|error| {
         Error::usage(
@@ -49,14 +48,7 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         channel.store,
         listener.local_addr()?
     ));
-    let folder = location.folder().map(FolderStore::new);
-    serve(
-        listener,
-        Server {
-            channel,
-            folder,
-            credentials: args.auth.as_ref().map(Digest::of),
-        },
-    )?;
+    let credentials = args.auth.as_ref().map(Digest::of);
+    serve(listener, Server::new(channel, location, credentials))?;
     Ok(Exit::Success)
 }

@@ -1,20 +1,27 @@
 //! `nightwheel status`
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
 use nightwheel_build::config::schedule::Zone;
 use nightwheel_channel::Snapshot;
-use nightwheel_channel::format::{ChangesSinceSuccess, JobRecord, Ledger, Manifest, NightState};
+use nightwheel_channel::format::{
+    ChangesSinceSuccess, JobRecord, Ledger, Manifest, NightState, Previews,
+};
 use nightwheel_channel::site::Status;
-use nightwheel_core::{Clock, Explanation, JobId, Night, Pattern, Span, SystemClock};
+use nightwheel_core::{
+    Clock, Explanation, JobId, Night, Pattern, Span, SystemClock, Timestamp, TrackName,
+};
 use nightwheel_ops as ops;
 use serde::Serialize;
+use serde_json::json;
 
 use crate::api::Error;
-use crate::cli::options;
+use crate::cli::options::{self, Opened};
 use crate::cli::report::text::{count, or_dash, table};
-use crate::cli::session::{CommandResult, Exit, Session};
+use crate::cli::session::{CommandResult, Session};
+use crate::cli::tracks::{self, Printout};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -41,6 +48,14 @@ struct Report {
     /// The jobs whose newest result is a failure.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     failures: Vec<Failure>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    previews: Vec<PreviewStatus>,
+}
+
+#[derive(Serialize)]
+struct PreviewStatus {
+    name: TrackName,
+    expires: Timestamp,
 }
 
 #[derive(Serialize)]
@@ -61,7 +76,24 @@ const MAX_SHOWN: usize = 5;
 const MAX_GAPS: usize = 30;
 
 pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
-    let opened = args.reading.open(session, None)?;
+    let source = args.reading.source(session, None)?;
+    let all = tracks::all(session, source.config.as_ref());
+    tracks::each(session, &all, |track| {
+        let opened = args.reading.open_track(session, &source, track)?;
+        if tracks::is_new(track, &opened.channel)? {
+            return Ok(Printout::of_new_track(args.max_age.is_none()));
+        }
+        status_of(session, args, &opened, &all)
+    })
+}
+
+/// `covered` are the channels that this command reports on.
+fn status_of(
+    session: &Session,
+    args: &Args,
+    opened: &Opened,
+    covered: &[TrackName],
+) -> Result<Printout, Error> {
     let snapshot = opened.channel.existing()?;
     let ledger = snapshot.ledger.clone();
     let mut status = Status::of(&ledger, ledger.generation);
@@ -80,7 +112,10 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
             .filter(|target| target.last_good.is_none_or(is_too_old));
         stale.extend(too_old.map(|target| target.id.clone()));
         // A monitor that watches nothing must not report that all is well.
-        ok = stale.is_empty() && !status.targets.is_empty();
+        // A track, though, need not have the jobs that `--job` names.
+        let may_be_empty =
+            !args.jobs.is_empty() && covered.len() > 1 && ledger.site.track.is_some();
+        ok = stale.is_empty() && (may_be_empty || !status.targets.is_empty());
     }
     let gaps = match status.nights.first() {
         Some(newest) if newest.state != NightState::Complete => {
@@ -106,17 +141,56 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
                 .iter()
                 .any(|pattern| pattern.matches(it.id.as_str()))
     });
+    let previews = if ledger.site.track.is_none() {
+        previews_of(session, opened)
+    } else {
+        Vec::new()
+    };
     let report = Report {
         status,
         ok,
         stale,
         gaps,
         failures,
+        previews,
     };
-    session
-        .out
-        .outcome(&report, ok, || lines(&report, &ledger, opened.zone()));
-    Ok(Exit::success_if(ok))
+    let mut lines = lines(&report, &ledger, opened.zone());
+    let others = ledger.site.tracks.iter().filter(|it| !covered.contains(it));
+    let others = Vec::from_iter(others.map(TrackName::as_str));
+    if !others.is_empty() {
+        lines.push(format!(
+            "other tracks, which `--track` shows: {}",
+            others.join(", ")
+        ));
+    }
+    lines.extend(preview_lines(&report.previews, session.out.verbose));
+    Ok(Printout::outcome(ok, json!(report), lines))
+}
+
+/// Returns a main channel's previews, the last to expire first. Nobody expects them, so they cannot fail the command.
+fn previews_of(session: &Session, opened: &Opened) -> Vec<PreviewStatus> {
+    let previews = opened.channel.previews().unwrap_or_else(|error| {
+        session.events.warn_about(&error);
+        Previews::new()
+    });
+    let mut previews = Vec::from_iter(previews.into_iter().map(|(name, entry)| PreviewStatus {
+        name,
+        expires: entry.expires,
+    }));
+    previews.sort_by_key(|it| Reverse(it.expires));
+    previews
+}
+
+fn preview_lines(previews: &[PreviewStatus], shows_all: bool) -> Vec<String> {
+    let shown = if shows_all { usize::MAX } else { MAX_SHOWN };
+    let mut lines = Vec::from_iter(previews.iter().take(shown).map(|it| {
+        let time = it.expires.format("%Y-%m-%d %H:%M UTC");
+        format!("preview {}, until {time}", it.name)
+    }));
+    if let Some(more @ 1..) = previews.len().checked_sub(shown) {
+        lines.push(format!("and {more} more previews, which -v lists"));
+    }
+    lines
 }
 
 fn failures_on(snapshot: &Snapshot, date: Night) -> Result<Vec<Failure>, Error> {
@@ -125,8 +199,10 @@ fn failures_on(snapshot: &Snapshot, date: Night) -> Result<Vec<Failure>, Error> 
     for (id, changes) in ops::changes_since_success(snapshot, &record, &BTreeMap::new())? {
         let job = record.job(&id);
         let attempt = job.and_then(JobRecord::result);
-        let mut commands = vec![format!("nightwheel logs {id} --date {date}")];
-        if let Some(retry) = job.and_then(|job| record.retry_commands(job)) {
+        let site = &snapshot.ledger.site;
+        let track = site.track_option();
+        let mut commands = vec![format!("nightwheel logs{track} {id} --date {date}")];
+        if let Some(retry) = job.and_then(|job| record.retry_commands(job, site)) {
             commands.push(retry.as_pinned);
             commands.extend(retry.with_fix);
         }

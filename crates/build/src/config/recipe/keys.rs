@@ -139,6 +139,13 @@ pub struct SourceSettings {
     pub exclude: Many<PathPattern>,
 }
 
+impl SourceSettings {
+    /// Whether it names neither a tag nor a commit.
+    pub(crate) fn follows_branch(&self) -> bool {
+        self.tag.is_none() && self.commit.is_none()
+    }
+}
+
 /// One `[[fetch]]` of a recipe: a file to download before the build.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

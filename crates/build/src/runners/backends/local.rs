@@ -51,6 +51,9 @@ impl Local {
     fn step_command(&self, words: &[String], script: &Script) -> io::Result<Command> {
         let mut command = self.command(words);
         command.current_dir(&script.source);
+        for name in &script.unset {
+            command.env_remove(name);
+        }
         command.envs(script.env.iter().cloned());
         if let Some(prefix) = &script.path_prefix {
             let inherited = std::env::var_os("PATH").unwrap_or_default();
@@ -81,8 +84,8 @@ impl Runner for Local {
         let layout = Layout::shared(task, &self.environment);
         let script = script::prepare(task, &layout, &self.settings);
         script.write_files(&task.workspace.root)?;
-        if let Some(cache) = &script.cache {
-            fs_err::create_dir_all(cache)?;
+        for folder in &script.folders {
+            fs_err::create_dir_all(folder)?;
         }
         let limit = Limit::new(task.time, task.cancel);
         for (index, step) in script.steps.iter().enumerate() {

@@ -120,11 +120,7 @@ impl TaskContainer<'_> {
             .map(str::to_owned)
             .to_vec();
         words.push(format!("--workdir={}", self.layout.in_root("src")));
-        words.extend(
-            self.mounts()
-                .iter()
-                .map(|path| format!("--volume={path}:{path}")),
-        );
+        words.extend(self.mounts().iter().map(|it| format!("--volume={it}")));
         // Given only a name, the engine takes the value from its own environment.
         words.extend(self.env.iter().map(|(name, _)| format!("--env={name}")));
         // The recipe's own are meant for the container. A `PATH` or a `HOME` among them would mislead the engine.
@@ -138,21 +134,24 @@ impl TaskContainer<'_> {
         words
     }
 
-    /// Returns the workspace, and the inputs and caches outside it.
+    /// Returns the workspace, and the inputs and caches outside it, as `--volume` takes them.
     fn mounts(&self) -> Vec<String> {
         let root = &self.layout.root;
-        let mut mounts = vec![root.clone()];
+        let mut mounts = vec![format!("{root}:{root}")];
         for (name, value) in &self.task.env {
             let mut path = self.layout.spell(name, value);
             // A Windows container can mount only folders.
             if self.layout.windows && matches!(value, Value::Input(input) if input.is_file()) {
                 path.truncate(path.rfind('\\').unwrap_or(path.len()));
             }
-            if matches!(value, Value::Input(_) | Value::Cache(_))
-                && !path.starts_with(root)
-                && !mounts.contains(&path)
-            {
-                mounts.push(path);
+            let mount = match value {
+                // The nightlies are built from the same recipe's folder.
+                Value::Input(_) if self.layout.isolation.is_some() => format!("{path}:{path}:ro"),
+                Value::Input(_) | Value::Cache(_) => format!("{path}:{path}"),
+                Value::Text(_) | Value::InSource(_) => continue,
+            };
+            if !path.starts_with(root) && !mounts.contains(&mount) {
+                mounts.push(mount);
             }
         }
         mounts

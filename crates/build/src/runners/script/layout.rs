@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::runners::isolation::{Isolation, own_variables};
 use crate::runners::{Environment, Task, Value};
 
 /// Where things are on the machine that runs the task.
@@ -13,6 +14,10 @@ pub(crate) struct Layout {
     /// Whether inputs are copied below `root`. Otherwise they are read where they are.
     pub copies_inputs: bool,
     pub windows: bool,
+    /// Set if the task is a preview's.
+    pub isolation: Option<Isolation>,
+    /// The variables that steps inherit on that machine, outside a container.
+    pub inherited: Vec<(String, String)>,
 }
 
 /// A text file that the task needs.
@@ -31,11 +36,13 @@ impl Layout {
             caches: environment.caches.to_string_lossy().into_owned(),
             copies_inputs: false,
             windows: cfg!(windows),
+            isolation: environment.isolation.clone(),
+            inherited: own_variables(),
         }
     }
 
     /// `cmd` takes a `/` for the start of an option.
-    fn with_own_separators(&self, path: &str) -> String {
+    pub(super) fn with_own_separators(&self, path: &str) -> String {
         if self.windows {
             path.replace('/', "\\")
         } else {

@@ -6,7 +6,8 @@ use super::container::TaskContainer;
 use super::layout::{Layout, ScriptFile};
 use super::posix::{self, quote, quote_all};
 use super::{batch, windows};
-use crate::config::{RunnerSettings, Shell};
+use crate::config::{RunnerSettings, Shell, VariableName};
+use crate::runners::isolation::Isolation;
 use crate::runners::{Task, Value};
 
 const POSIX_LAUNCHER: &str = "steps/launch.sh";
@@ -23,13 +24,15 @@ pub(crate) struct Script {
     pub steps: Vec<Step>,
     /// The steps' own files, and those that help to run them.
     pub files: Vec<ScriptFile>,
+    /// The inherited variables that the steps must not have. `env` comes after this.
+    pub unset: Vec<String>,
     pub env: Vec<(String, String)>,
     /// A folder to put at the front of `PATH`.
     pub path_prefix: Option<String>,
     /// The steps' working folder.
     pub source: String,
-    /// The recipe's cache folder, which must be created first.
-    pub cache: Option<String>,
+    /// The folders that must be created first: the recipe's cache, and a preview's home folder.
+    pub folders: Vec<String>,
     /// The command that removes a container that was left running.
     pub cleanup: Option<Vec<String>>,
 }
@@ -40,14 +43,16 @@ pub(crate) fn prepare(task: &Task, layout: &Layout, runner: &RunnerSettings) -> 
     let cache = task
         .env
         .iter()
-        .find(|(_, value)| matches!(value, Value::Cache(_)));
+        .find(|(_, value)| matches!(value, Value::Cache(_)))
+        .map(|(name, value)| layout.spell(name, value));
     let mut script = Script {
         steps: Vec::new(),
         files: Vec::new(),
+        unset: Vec::new(),
         env: variables(task, layout, runner),
         path_prefix: venv.map(|venv| layout.in_root(&format!("src/{venv}/{programs}"))),
         source: layout.in_root("src"),
-        cache: cache.map(|(name, value)| layout.spell(name, value)),
+        folders: Vec::from_iter(cache.clone()),
         cleanup: None,
     };
     let mut before_command = Vec::new();
@@ -62,7 +67,7 @@ pub(crate) fn prepare(task: &Task, layout: &Layout, runner: &RunnerSettings) -> 
             runner,
             env: &script.env,
             path_prefix: path_prefix.as_deref(),
-            cache: script.cache.as_deref(),
+            cache: cache.as_deref(),
         };
         let launcher = container.launcher();
         before_command = launcher.run;
@@ -73,6 +78,7 @@ pub(crate) fn prepare(task: &Task, layout: &Layout, runner: &RunnerSettings) -> 
         script.cleanup = Some(launcher.cleanup);
         script.files.extend(launcher.file);
     } else {
+        script.isolate(layout);
         script.env.extend(task.steps.env.iter().cloned());
     }
     if layout.windows {
@@ -136,6 +142,9 @@ fn variables(task: &Task, layout: &Layout, runner: &RunnerSettings) -> Vec<(Stri
             variables.push((name, value.to_string_lossy().into_owned()));
         }
     }
+    if let Some(isolation) = &layout.isolation {
+        variables.retain(|(name, value)| !isolation.withholds(name, value));
+    }
     if layout.windows {
         variables.extend(windows::variables(task));
     }
@@ -146,6 +155,17 @@ fn variables(task: &Task, layout: &Layout, runner: &RunnerSettings) -> Vec<(Stri
 }
 
 impl Script {
+    /// Gives a preview's steps a home folder of their own, and takes the machine's credentials from them.
+    fn isolate(&mut self, layout: &Layout) {
+        if let Some(isolation) = &layout.isolation {
+            let home = layout.with_own_separators(&Isolation::home_in(&layout.caches));
+            let changes = isolation.changes(&layout.inherited, &home);
+            self.unset = changes.unset;
+            self.env.splice(..0, changes.set);
+            self.folders.push(home);
+        }
+    }
+
     pub(crate) fn write_files(&self, root: &Path) -> std::io::Result<()> {
         fs_err::create_dir_all(root.join("steps"))?;
         let mut files = self.files.iter();
@@ -157,8 +177,13 @@ impl Script {
     pub(crate) fn to_posix(&self, launcher: &str) -> String {
         let source = quote(&self.source);
         let mut lines = vec![format!("code=0 step=0; cd {source} || code=1")];
-        if let Some(cache) = &self.cache {
-            lines.push(format!("mkdir -p {}", quote(cache)));
+        for folder in &self.folders {
+            lines.push(format!("mkdir -p {}", quote(folder)));
+        }
+        // A shell ends if it is told to unset any other name, and passes few of those on.
+        let is_valid = |name: &&String| name.parse::<VariableName>().is_ok();
+        for name in self.unset.iter().filter(is_valid) {
+            lines.push(format!("unset {name}"));
         }
         for (name, value) in &self.env {
             lines.push(format!("export {name}={}", quote(value)));

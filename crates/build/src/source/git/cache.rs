@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use nightwheel_core::http::IDLE_TIMEOUT;
-use nightwheel_core::{Digest, Revision, files};
+use nightwheel_core::{BestEffort, Digest, Revision, files};
 
 use super::command::{Git, absolute, without_credentials};
 use super::upstream::Upstream;
@@ -20,6 +20,9 @@ const MAX_FETCH_TRIES: u32 = 3;
 /// Makes ssh give up on a server that has been silent for about as long as [`IDLE_TIMEOUT`].
 const SSH_WITH_TIMEOUTS: &str =
     "core.sshCommand=ssh -o ConnectTimeout=45 -o ServerAliveInterval=15 -o ServerAliveCountMax=2";
+
+/// Where the git cache keeps the last commit that was asked for and is on no branch.
+const NAMED: &str = "refs/nightwheel/named";
 
 /// The length of a full SHA-1 hash. A SHA-256 hash is longer.
 const FULL_HASH_LENGTH: usize = 40;
@@ -61,6 +64,10 @@ impl GitCache {
         Some(without_credentials(&self.url))
     }
 
+    pub(crate) fn is_of_preview(&self) -> bool {
+        self.context.work.is_of_preview()
+    }
+
     /// Runs git in the git cache.
     pub(super) fn git(&self) -> Git<'_> {
         Git::new(&self.path, &self.context.cancel)
@@ -78,9 +85,27 @@ impl GitCache {
             }
         }
         self.git().check_version()?;
+        let is_new = !self.path.join("HEAD").exists();
         self.git().run(&["init", "--quiet", "--bare", "."])?;
         self.remove_stale_git_locks()?;
+        if is_new && self.is_of_preview() {
+            self.copy_from_nightlies()
+                .best_effort("the server has the same commits");
+        }
         Ok(lock)
+    }
+
+    /// Fills a preview's git cache from that of the nightlies, which is faster than the server.
+    ///
+    /// The two share no file. A job's clone has hard links to its git cache, through which a step could change it.
+    fn copy_from_nightlies(&self) -> Result<(), Error> {
+        let name = self.path.file_name().unwrap_or_default();
+        let shared = self.context.work.git_caches_of_nightlies().join(name);
+        if !shared.is_dir() {
+            return Ok(());
+        }
+        let refspecs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
+        fetch(self.git(), &shared.to_string_lossy(), &[], &refspecs)
     }
 
     /// While the git cache is locked nobody else writes to it, so git's own lock files were left by a
@@ -128,9 +153,11 @@ impl GitCache {
             && let Some(commit) = self.rev_parse(&tracking)?
         {
             Some(commit)
+        } else if let Some(commit) = self.fetch_from_upstream(revision)? {
+            Some(commit)
         } else {
             // A pull request's commit is on no branch.
-            self.fetch_reference(revision, "refs/nightwheel/named")?
+            self.fetch_reference(revision, NAMED)?
         };
         commit.ok_or_else(|| self.no_revision(revision))
     }
@@ -176,6 +203,19 @@ impl GitCache {
         let is_ancestor = ["merge-base", "--is-ancestor", &branch.local, &newest];
         let has_own_commits = !branch.was_fetched && self.git().look_up(&is_ancestor)?.is_none();
         Ok((!has_own_commits).then_some(newest))
+    }
+
+    /// Fetches a reference such as `refs/pull/7/head` from the remote of a checkout, which has none of those itself.
+    /// Returns `None` if that cannot be done.
+    fn fetch_from_upstream(&self, reference: &str) -> Result<Option<String>, Error> {
+        let Some(upstream) = self.upstream(reference)? else {
+            return Ok(None);
+        };
+        let git = self.git().with_settings(&upstream.settings);
+        match fetch(git, &upstream.url, &[], &[&format!("+{reference}:{NAMED}")]) {
+            Ok(()) => self.rev_parse(NAMED),
+            Err(_) => Ok(None),
+        }
     }
 
     /// Returns how many commits of its upstream a checkout's branch lacks, if it is built all the same.

@@ -13,9 +13,12 @@ const MAX_SUBMODULE_DEPTH: u8 = 16;
 
 /// Checks `commit` out in the new folder `target`. The clone's objects are hard links, so it costs
 /// little, and it still works inside a container or after a copy to another host.
+///
+/// With a `reviewed` commit, only the repositories that are its submodules too may be those of `commit`.
 pub(crate) fn check_out(
     git_cache: &GitCache,
     commit: &str,
+    reviewed: Option<String>,
     target: &Path,
     settings: &SourceSettings,
 ) -> Result<(), Error> {
@@ -24,6 +27,7 @@ pub(crate) fn check_out(
         target,
         settings,
         depth: 0,
+        reviewed,
     };
     checkout.create(commit)
 }
@@ -35,6 +39,8 @@ struct WorkingTree<'a> {
     settings: &'a SourceSettings,
     /// How many submodules deep it is.
     depth: u8,
+    /// For a preview: the commit that the recipe's branch has in this place.
+    reviewed: Option<String>,
 }
 
 /// A submodule as a commit records it.
@@ -42,6 +48,8 @@ struct Submodule {
     path: String,
     url: String,
     commit: String,
+    /// For a preview: the commit that the recipe's branch has of it.
+    reviewed: Option<String>,
 }
 
 impl WorkingTree<'_> {
@@ -115,7 +123,13 @@ impl WorkingTree<'_> {
             let message = format!("they are nested deeper than the limit of {MAX_SUBMODULE_DEPTH}");
             return Err(failure("submodule", &message));
         }
-        for Submodule { path, url, commit } in self.submodules()? {
+        for submodule in self.submodules()? {
+            let Submodule {
+                path,
+                url,
+                commit,
+                reviewed,
+            } = submodule;
             let full_url = inherit_credentials(&self.git_cache.url, &url);
             let git_cache = GitCache::new(&full_url, self.target, &self.git_cache.context);
             // As in git, a remote repository may not name a path on this machine.
@@ -128,6 +142,7 @@ impl WorkingTree<'_> {
                 target: &self.target.join(path),
                 settings: self.settings,
                 depth: self.depth + 1,
+                reviewed: reviewed.map(|it| git_cache.resolve(&it)).transpose()?,
             };
             checkout.create(&git_cache.resolve(&commit)?)?;
         }
@@ -158,12 +173,34 @@ impl WorkingTree<'_> {
             };
             let url_key = format!("{}url", path_key.trim_end_matches("path"));
             submodules.push(Submodule {
+                reviewed: self.reviewed_commit_of(path, &url_key)?,
                 path: path.to_owned(),
                 url: git.run(&["config", "--get", &url_key])?,
                 commit: commit.to_owned(),
             });
         }
         Ok(submodules)
+    }
+
+    /// Returns the commit that the reviewed commit has of the submodule at `path`, and fails unless it is the same repository.
+    ///
+    /// A submodule is fetched with this machine's credentials, so a stranger could otherwise name a private one and read it.
+    fn reviewed_commit_of(&self, path: &str, url_key: &str) -> Result<Option<String>, Error> {
+        let Some(reviewed) = &self.reviewed else {
+            return Ok(None);
+        };
+        let url_in = |git: Git, commit: &str| {
+            let file = format!("{commit}:.gitmodules");
+            git.look_up(&["config", "--blob", &file, "--get", url_key])
+        };
+        let git = self.git_cache.git();
+        let tree_entry = git.run(&["ls-tree", reviewed, "--", path])?;
+        match submodule_commit(&tree_entry) {
+            Some(commit) if url_in(git, reviewed)? == url_in(self.git(), "HEAD")? => {
+                Ok(Some(commit.to_owned()))
+            }
+            _ => Err(Error::UnreviewedSubmodule(path.to_owned())),
+        }
     }
 }
 

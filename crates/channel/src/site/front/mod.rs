@@ -3,7 +3,7 @@
 mod grid;
 
 use grid::Grid;
-use nightwheel_core::{Night, Page};
+use nightwheel_core::{Key, Night, Page, Span, TrackName};
 use serde::Serialize;
 
 use super::install::InstallView;
@@ -26,6 +26,10 @@ struct FrontView<'a> {
     site: SiteView<'a>,
     /// When the channel last changed, formatted for people.
     updated: String,
+    /// Each track, with the link to its front page.
+    tracks: Vec<(&'a TrackName, Key)>,
+    /// For a preview: how long it lasts, in words.
+    lifetime: Option<String>,
     /// The newest night that has a page.
     newest: Option<NightSummary>,
     /// The jobs whose newest result is a failure, each with the night of that.
@@ -70,7 +74,10 @@ pub(super) fn render(
     };
     let mut failing = records.history.failing(ledger);
     failing.retain(|_, night| ledger.is_listed(*night));
+    let tracks = ledger.site.tracks.iter();
     let view = FrontView {
+        tracks: tracks.map(|it| (it, Key::track(it).index_page())).collect(),
+        lifetime: ledger.site.lifetime().map(Span::in_words),
         failing: failing.into_iter().collect(),
         more_nights: ledger.listed_nights().count().saturating_sub(MAX_NIGHTS),
         generation,

@@ -150,13 +150,15 @@ impl Transaction<'_> {
                             .any(|it| it.name == file.name && it.sha256 == file.sha256)
                 };
                 let known = same_version.iter().filter(is_ours);
+                let is_of_preview = self.ledger.site.is_preview();
                 let build = NewBuild {
                     files: new.chain(known).collect(),
                     job,
                     is_forced,
+                    is_of_preview,
                 };
                 let rivals = same_version.iter().filter(|file| is_forced && !file.pruned);
-                let nights = BTreeSet::from_iter(
+                let mut nights = BTreeSet::from_iter(
                     build
                         .files
                         .iter()
@@ -164,6 +166,9 @@ impl Transaction<'_> {
                         .chain(rivals)
                         .map(|file| file.date),
                 );
+                if is_of_preview {
+                    nights.extend(self.ledger.listed_nights().map(|(night, _)| night));
+                }
                 for night in nights {
                     self.replace(night, |old| Some(&build.replacement_for(old)?.name))?;
                 }

@@ -34,7 +34,7 @@ pub fn announce_error(
 
 /// Notes that people were told of a night that could not run. The store may be what has failed, so the note is in the work folder.
 pub(crate) fn note_outage(config: &Config) {
-    if config.file.notify.is_empty() {
+    if config.notifications().is_empty() {
         return;
     }
     let work = &config.work;
@@ -98,7 +98,7 @@ fn announce(
     message: impl FnOnce(&Snapshot) -> Result<Option<Message>, Error>,
 ) {
     let was_interrupted = context.cancel.is_cancelled() && !context.cancel.deadline_passed();
-    if !context.notifies || context.config.file.notify.is_empty() || was_interrupted {
+    if !context.notifies || context.config.notifications().is_empty() || was_interrupted {
         return;
     }
     let snapshot = context.channel.snapshot().map_err(Error::from);
@@ -140,7 +140,7 @@ fn announce(
 }
 
 fn send(context: &Context, message: Message, stop: &Cancel) {
-    let targets = context.config.file.notify.clone();
+    let targets = context.config.notifications();
     if targets.is_empty() {
         return;
     }
@@ -178,6 +178,7 @@ fn compose(
     Ok(Message {
         event,
         title: site.title.clone(),
+        track: site.track.as_ref().map(|it| it.name.clone()),
         date: night,
         url: public_url(site, &Page::Night(night).key()),
         jobs: manifest.jobs.len(),

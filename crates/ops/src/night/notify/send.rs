@@ -6,7 +6,7 @@ use nightwheel_build::config::{Notify, NotifyKind, Trigger, WebUrl};
 use nightwheel_channel::format::{Change, Site};
 use nightwheel_core::http::{self, Http};
 use nightwheel_core::process::Secrets;
-use nightwheel_core::{Events, JobId, Night};
+use nightwheel_core::{Events, JobId, Night, TrackName};
 use reqwest::blocking::Client;
 use reqwest::header;
 use serde::Serialize;
@@ -55,6 +55,9 @@ pub(crate) struct Message {
     pub event: News,
     /// The channel's title.
     pub title: String,
+    /// The track that the night belongs to, unless it is the main channel's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub track: Option<TrackName>,
     /// Which night it is.
     pub date: Night,
     /// The night's page, if the channel has a public URL.
@@ -86,6 +89,7 @@ impl Message {
         Self {
             event: News::Failure,
             title: site.title.clone(),
+            track: site.track.as_ref().map(|it| it.name.clone()),
             date,
             url: None,
             jobs: 0,

@@ -192,10 +192,16 @@ fn powershell(root: &str, script: &Script, outputs: &[TaskOutput]) -> String {
         literal(root),
         literal(&script.source)
     )];
-    lines.extend(script.cache.iter().map(|cache| {
+    lines.extend(script.folders.iter().map(|folder| {
         format!(
             "$null = New-Item -Force -ItemType Directory -Path {}",
-            literal(cache)
+            literal(folder)
+        )
+    }));
+    lines.extend(script.unset.iter().map(|name| {
+        format!(
+            "Remove-Item -ErrorAction Ignore -LiteralPath {}",
+            literal(&format!("Env:{name}"))
         )
     }));
     lines.extend(

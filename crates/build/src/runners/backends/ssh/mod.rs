@@ -47,8 +47,8 @@ struct Ssh {
     dialect: Dialect,
     /// The absolute path of the work folder on the host, once the host has answered.
     base: OnceLock<String>,
-    /// The values of the host's own variables that a log must not show, once the host has answered.
-    secrets: OnceLock<Secrets>,
+    /// The host's own variables, once the host has answered.
+    variables: OnceLock<Vec<(String, String)>>,
     /// The workspaces whose source the host has, each with its run's cancellation token.
     sent: Mutex<HashMap<PathBuf, Cancel>>,
 }
@@ -70,7 +70,7 @@ impl Ssh {
             environment,
             dialect,
             base: OnceLock::new(),
-            secrets: OnceLock::new(),
+            variables: OnceLock::new(),
             sent: Mutex::default(),
         }
     }
@@ -156,9 +156,9 @@ impl Ssh {
     }
 
     /// Steps inherit the host's environment, and not nightwheel's.
-    fn secrets(&self, cancel: &Cancel) -> Result<&Secrets, Error> {
-        if let Some(secrets) = self.secrets.get() {
-            return Ok(secrets);
+    fn variables(&self, cancel: &Cancel) -> Result<&[(String, String)], Error> {
+        if let Some(variables) = self.variables.get() {
+            return Ok(variables);
         }
         let answer = self.ask(&self.dialect.print_environment(), Stdio::null(), cancel)?;
         let bytes = hex::decode(answer).map_err(|_| Error::Unreachable {
@@ -167,12 +167,17 @@ impl Ssh {
         })?;
         let text = String::from_utf8_lossy(&bytes);
         let variables = text.split('\0').filter_map(|it| it.split_once('='));
-        let suspects = variables.filter(|(name, value)| must_be_hidden(name, value));
-        let suspects = suspects.map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let in_urls = Secrets::new(text.split('\0').flat_map(secrets_in_urls));
-        Ok(self
-            .secrets
-            .get_or_init(|| in_urls.and(&Secrets::of_variables(suspects))))
+        let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        Ok(self.variables.get_or_init(|| variables.collect()))
+    }
+
+    /// Returns the host's folder for the recipes' caches. Each track has its own, and a preview's goes with its workspace at `root`.
+    fn caches(&self, base: &str, root: &str) -> String {
+        match &self.environment.track {
+            _ if self.environment.isolation.is_some() => format!("{root}/cache"),
+            track if track.is_main() => format!("{base}/cache"),
+            track => format!("{base}/tracks/{track}/cache"),
+        }
     }
 
     /// Sends the task's inputs and `files`. The source goes along with a workspace's first task.
@@ -337,14 +342,26 @@ fn clear_outputs(task: &Task) -> io::Result<()> {
     Ok(())
 }
 
+/// Returns the values of a host's variables that a log must not show.
+fn secrets_in(variables: &[(String, String)]) -> Secrets {
+    let suspects = variables
+        .iter()
+        .filter(|(name, it)| must_be_hidden(name, it));
+    let in_urls = variables.iter().flat_map(|(_, it)| secrets_in_urls(it));
+    Secrets::new(in_urls).and(&Secrets::of_variables(suspects.cloned()))
+}
+
 impl Runner for Ssh {
     fn run(&self, task: &Task, log: &Log) -> Result<TaskResult, Error> {
         let base = self.base(task.cancel)?;
-        log.hide(self.secrets(task.cancel)?);
+        let inherited = self.variables(task.cancel)?;
+        log.hide(&secrets_in(inherited));
         let root = format!("{base}/{}", task.workspace.unique_name());
         let layout = Layout {
             root: root.clone(),
-            caches: format!("{base}/cache"),
+            caches: self.caches(base, &root),
+            isolation: self.environment.isolation.clone(),
+            inherited: inherited.to_vec(),
             copies_inputs: true,
             windows: self.is_windows(),
         };

@@ -1,0 +1,61 @@
+//! Deletes a whole channel, in an order in which every link on every remaining page resolves.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use nightwheel_core::parallel::in_parallel;
+use nightwheel_core::{Key, Night, Page};
+
+use crate::read::handle::MAX_SMALL_REQUESTS;
+use crate::site::EXPIRED_FRONT_PAGE;
+use crate::{Channel, Error};
+
+/// When an object is deleted. It reverses the order of writes.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    /// A page links to those of lower levels, and a night's page also to those of earlier nights.
+    Page(Reverse<(u8, Option<Night>)>),
+    /// The other pages link to the front page, which by now links to nothing.
+    FrontPage,
+    /// Files, logs and records.
+    Rest,
+}
+
+impl Turn {
+    fn of(key: &Key) -> Self {
+        match key.clone().or_index_page().as_str().parse() {
+            Ok(Page::Front) => Self::FrontPage,
+            Ok(page @ Page::Night(night)) => Self::Page(Reverse((page.level(), Some(night)))),
+            Ok(page) => Self::Page(Reverse((page.level(), None))),
+            Err(_) => Self::Rest,
+        }
+    }
+}
+
+impl Channel {
+    /// Deletes every object. It goes by a listing and not by the ledger, so that it can finish an interrupted deletion.
+    pub(super) fn erase(&self) -> Result<(), Error> {
+        let store = &self.store;
+        // Commands then see no channel, and a writer that has stalled cannot commit.
+        store.delete(&Key::ledger())?;
+        let mut keys = BTreeSet::from_iter(store.list("")?.into_iter().map(|entry| entry.key));
+        if keys.contains(&Page::Front.key()) {
+            store.overwrite(&Page::Front.key(), EXPIRED_FRONT_PAGE.to_owned())?;
+        }
+        // Some servers leave the keys that end in `/` out of a listing.
+        if store.has_directory_keys() {
+            let folders = Vec::from_iter(keys.iter().filter_map(Key::directory));
+            keys.extend(folders.into_iter().filter(|it| !it.as_str().is_empty()));
+        }
+
+        let mut turns: BTreeMap<Turn, Vec<Key>> = BTreeMap::new();
+        for key in keys {
+            turns.entry(Turn::of(&key)).or_default().push(key);
+        }
+        for keys in turns.values() {
+            in_parallel(keys, MAX_SMALL_REQUESTS, |key| store.delete(key))?;
+        }
+        store.sweep_unfinished(self.clock.now())?;
+        Ok(store.remove_root()?)
+    }
+}
