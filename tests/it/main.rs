@@ -28,4 +28,5 @@ mod nights;
 mod recipes;
 mod store_formats;
 mod stores;
+mod tracks;
 mod windows;

@@ -56,6 +56,23 @@ fn tools_a_step_in_a_container_sees_the_image_the_recipe_and_the_cache() {
 }
 
 #[test]
+fn tools_a_preview_in_a_container_cannot_change_the_recipe_or_the_nightlys_cache() {
+    need!("podman", "busybox");
+    let recipe = r#"
+        version = "1"
+        build.container = "localhost/tiny"
+        build.run = "mkdir o; touch o/a $CACHE_DIR/poison; touch $RECIPE_DIR/poison || true"
+        archive = [{ dir = "o" }]
+    "#;
+    let project = with_container_image().recipe("p", recipe);
+    project.sh("PATH=$PWD/bin:$PATH nightwheel publish --track pr-7 --expires 1d");
+    assert_eq!(
+        project.sh("find .nightwheel recipes -name poison").out,
+        ".nightwheel/previews/pr-7/cache/p/poison\n"
+    );
+}
+
+#[test]
 fn tools_a_timeout_removes_the_steps_container() {
     need!("podman", "busybox");
     let recipe = r#"

@@ -343,6 +343,27 @@ fn tools_a_task_kills_only_its_own_processes_and_gets_the_variables_that_are_pas
 }
 
 #[test]
+fn tools_a_preview_on_an_ssh_host_gets_no_secret_and_none_of_the_nightlys_caches() {
+    need!("sshd");
+    let host = SshHost::start();
+    let runner = format!("{}\npass_env = ['JOBS', 'MY_TOKEN']", host.runner("sh"));
+    let step = r#"
+        build.cache = false
+        build.run = 'printf "%s\n" "$JOBS ${MY_TOKEN:-none}" "$CACHE_DIR" "$HOME" >ROOT/seen'
+    "#;
+    let project = Project::new(&runner).recipe("p", step);
+    let [nightly, preview] = ["", "--track pr-7 --expires 1d"].map(|options| {
+        project.sh(&format!(
+            "JOBS=4 MY_TOKEN=tok-0123456789 nightwheel publish {options}"
+        ));
+        Vec::from_iter(project.read("seen").lines().map(str::to_owned))
+    });
+    assert_eq!([&nightly[0], &preview[0]], ["4 tok-0123456789", "4 none"]);
+    assert_ne!(nightly[1], preview[1]);
+    assert_ne!(nightly[2], preview[2]);
+}
+
+#[test]
 fn tools_an_ssh_host_uses_the_container_engine_that_it_has_itself() {
     need!("sshd", "podman");
     let host = SshHost::start();

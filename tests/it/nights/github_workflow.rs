@@ -389,3 +389,39 @@ fn tools_the_projects_own_workflow_is_valid() {
         ""
     );
 }
+
+#[test]
+fn tools_the_workflow_runs_every_track() {
+    need!("minio", "curl", "actionlint", ".tools/venv");
+    let recipe = format!(
+        r#"
+        version = "1"
+        source.git = "ROOT/repo"
+        matrix = {{ platform = "any", variant = ["cpu", "lost"] }}
+        build.run = "mkdir out; cp v out"
+        {PURE_WHEEL}
+        "#
+    );
+    let minio = Minio::start();
+    let track = "[[track]]\nname = '4.1'\nbranch = 'stable'";
+    let project = Project::on_s3(minio.port, track).recipe("p", &recipe);
+    project.write("repo/v", "of the branch");
+    project.commit("repo", "2026-06-01T00:00:00Z", "One");
+    project.sh("cd repo; git branch stable; echo of main >v; git commit -qam Two");
+
+    let run = Run::start(&project);
+    for id in ["4.1/p-any-cpu", "p-any-cpu", "p-any-lost"] {
+        run.part(id).exits(0);
+    }
+    run.close().exits(1).warns("p-any-lost::it never reported");
+    let status = project.nw(0, "status --json").json();
+    assert_eq!(status["nights"][0]["state"], "complete");
+    assert_eq!(status["tracks"][0]["nights"][0]["state"], "failed");
+    for (track, text) in [("main", "of main"), ("4.1", "of the branch")] {
+        project
+            .sh(&format!(
+                "unzip -p $(nightwheel download pkg --track {track}) v"
+            ))
+            .prints(text);
+    }
+}

@@ -419,7 +419,8 @@ impl Run {
         };
         let download = |what: &str| {
             let command = format!(
-                "nightwheel download {what} --platform {platform} --python 3.{python} --out downloads"
+                "nightwheel download {what} {} --platform {platform} --python 3.{python} --out downloads",
+                self.track_option()
             );
             let output = self.project.try_sh(&command);
             (output.code == 0).then(|| follow(&self.project.root, output.out.trim()))

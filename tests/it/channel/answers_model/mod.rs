@@ -17,7 +17,7 @@ use steps::Run;
 
 const STEPS: usize = 45;
 
-/// Odd seeds skip unchanged jobs, and even ones stamp their files again.
+/// Odd seeds skip unchanged jobs, and even ones stamp their files again. Every other pair of seeds runs in a track.
 fn run_seeds(first: u64) {
     let chosen = std::env::var("SEED").ok().map(|seed| seed.parse().unwrap());
     let count = usize::try_from(test_size(2, 25)).unwrap();
@@ -30,7 +30,7 @@ fn run_seeds(first: u64) {
                 run.check_with_pip_and_uv();
             }
         }
-        run.project.nw(0, "verify --deep");
+        run.nw(&[0], "verify --deep");
     }
 }
 

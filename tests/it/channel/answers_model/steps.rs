@@ -1,5 +1,7 @@
 //! The steps. Each runs a command on a real channel, and changes the model as that command should change the channel.
 
+use std::collections::BTreeMap;
+
 use fastrand::Rng;
 use serde_json::Value;
 
@@ -33,12 +35,17 @@ enum Mode {
     Fix,
 }
 
+/// The files of one build, for the model.
+type Build = Vec<((Maker, Part), File)>;
+
 /// A real channel beside its model.
 pub(super) struct Run {
     pub(super) random: Rng,
     pub(super) project: Project,
     pub(super) model: Model,
     pub(super) history: Vec<String>,
+    /// Whether the channel is the track `next`, and not the main channel. The folder `public` is the channel either way.
+    is_track: bool,
     /// It is started afresh after a change that mirrors do not follow.
     mirror: Project,
     today: Day,
@@ -50,7 +57,13 @@ impl Run {
         let skips = seed % 2 == 1;
         let both = "platform = ['linux-x86_64', 'windows-x86_64'], variant = ['cpu', 'cu126']";
         let linux = "platform = 'linux-x86_64', variant = 'cpu'";
-        let project = Project::with_config(&format!("skip_unchanged = {skips}\n{CONFIG}"))
+        let is_track = seed % 4 >= 2;
+        let config = if is_track {
+            CONFIG.replace("public", "store") + "track = [{ name = 'next', recipes = 'recipes' }]\n"
+        } else {
+            CONFIG.to_owned()
+        };
+        let project = Project::with_config(&format!("skip_unchanged = {skips}\n{config}"))
             .recipe(
                 "core",
                 &format!("version = '2.0'\nmatrix = {{ {both} }}{BUILD}{ARCHIVE}"),
@@ -67,7 +80,11 @@ impl Run {
             for recipe in core branch app; do mkdir recipes/$recipe/src; touch recipes/$recipe/src/source; done
             for n in 0 1; do echo int f$n\(\) { return $n\; } | cc -xc - -g -shared -fPIC -Wl,--build-id -o lib$n.so; done
         ");
+        if is_track {
+            project.sh("ln -s store/tracks/next public");
+        }
         let mut run = Self {
+            is_track,
             random: Rng::with_seed(seed),
             project,
             model: Model::default(),
@@ -94,7 +111,7 @@ impl Run {
         } else {
             self.random.choice(recent).unwrap()
         };
-        match self.random.u8(..32) {
+        match self.random.u8(..36) {
             0..=5 if self.today < LAST_DAY => self.begin_next_night(),
             0..=8 => self.publish(day, Mode::Usual),
             9..=11 => self.publish(day, Mode::Force),
@@ -110,12 +127,23 @@ impl Run {
             28 => self.recover(),
             29 => self.check_promote(day),
             30 => self.check_bisect(),
-            _ => self.mirror(),
+            31 => self.mirror(),
+            32..=34 => self.change_another_channel(day),
+            _ => self.end_preview(),
         }
     }
 
-    /// Runs `nightwheel ARGUMENTS`, which must end with one of the exit `codes`.
+    /// Returns the option that makes a command act on the channel.
+    pub(super) fn track_option(&self) -> &'static str {
+        if self.is_track { "--track next" } else { "" }
+    }
+
+    /// Runs `nightwheel ARGUMENTS` on the channel. It must end with one of the exit `codes`.
     pub(super) fn nw(&mut self, codes: &[i32], arguments: &str) -> Output {
+        self.run(codes, &format!("{} {arguments}", self.track_option()))
+    }
+
+    fn run(&mut self, codes: &[i32], arguments: &str) -> Output {
         self.history.push(arguments.to_owned());
         let output = self.project.try_sh(&format!("nightwheel {arguments}"));
         assert!(
@@ -144,7 +172,7 @@ impl Run {
     }
 
     /// Writes a new build of all that `maker` makes into `folder`, and returns the files for the model.
-    fn make(&mut self, maker: Maker, folder: &str, version: &str) -> Vec<((Maker, Part), File)> {
+    fn make(&mut self, maker: Maker, folder: &str, version: &str) -> Build {
         self.builds += 1;
         let tag = match maker {
             Maker::Main {
@@ -235,9 +263,10 @@ impl Run {
         }
     }
 
-    fn publish(&mut self, day: Day, mode: Mode) {
+    /// Prepares what each job will publish if it is built. Now and then, one is left to fail.
+    fn prepare_builds(&mut self) -> BTreeMap<Maker, Build> {
         self.project.sh("rm -rf ready");
-        let mut builds = std::collections::BTreeMap::new();
+        let mut builds = BTreeMap::new();
         for job in Maker::jobs() {
             if self.random.u8(..9) > 0 {
                 let version = if matches!(job, Maker::Main { .. }) {
@@ -250,6 +279,11 @@ impl Run {
                 self.history.push(format!("({} would fail)", job.id()));
             }
         }
+        builds
+    }
+
+    fn publish(&mut self, day: Day, mode: Mode) {
+        let mut builds = self.prepare_builds();
         let job = self.random.choice(Maker::jobs()).unwrap().id();
         let jobs = match self.random.u8(..4) {
             0 | 1 if mode != Mode::Usual => format!("--job {job}"),
@@ -520,6 +554,36 @@ impl Run {
     fn recover(&mut self) {
         self.project.sh("rm public/ledger.json");
         self.nw(&[0], "recover");
+    }
+
+    /// Publishes other builds of the same jobs and night elsewhere in the store, and may withdraw them.
+    /// The model stays as it is, because nothing crosses between channels.
+    fn change_another_channel(&mut self, day: Day) {
+        let (other, lifetime) = if self.is_track && self.random.bool() {
+            ("--track main", "")
+        } else {
+            ("--track pr-7", "--expires 1d")
+        };
+        self.prepare_builds();
+        let date = date(day);
+        self.run(
+            &[0, 1],
+            &format!("publish {other} {lifetime} --date {date} --force"),
+        );
+        if self.random.bool() {
+            self.run(&[0], &format!("yank {other} {date}"));
+        }
+        self.run(&[0], &format!("verify {other}"));
+    }
+
+    fn end_preview(&mut self) {
+        let folder = if self.is_track { "store" } else { "public" };
+        let preview = format!("{folder}/tracks/pr-7");
+        if self.project.exists(&preview) {
+            self.run(&[0], "settings --track pr-7 --expires 0s");
+            self.run(&[0], "prune --track main");
+            assert!(!self.project.exists(&preview), "{:#?}", self.history);
+        }
     }
 
     fn mirror(&mut self) {
