@@ -110,6 +110,9 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
                     slot.insert(session.open(&config, track, args.expiry.lifetime())?)
                 }
             };
+            if tracks.len() > 1 && !track.is_main() && !args.dry_run {
+                session.events.note(format!("starting the track `{track}`"));
+            }
             let result = run_night(session, context, &request, args.dry_run);
             Ok(tracks::unless_job_is_elsewhere(result, session, track)?)
         });
