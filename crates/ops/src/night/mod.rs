@@ -7,7 +7,6 @@ pub(crate) mod finish;
 pub(crate) mod housekeeping;
 pub(crate) mod notify;
 pub(crate) mod plan;
-pub(crate) mod previews;
 pub(crate) mod publish;
 pub(crate) mod running_log;
 pub(crate) mod scheduler;

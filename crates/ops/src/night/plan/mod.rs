@@ -1,28 +1,25 @@
 //! Gathers what the planner needs to know: the state of the channel, and the pinned sources.
 
+mod pinning;
+mod previews;
+mod warnings;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use nightwheel_build::config::Recipe;
 use nightwheel_build::job::{PinnedSource, earlier_work, is_staged, last_build};
 use nightwheel_build::plan::{
-    Agenda, ChannelState, Decision, Job, Obstacle, Plan, PlannedJob, PublishRequest, Reason, Reuse,
+    Agenda, ChannelState, Decision, Job, Plan, PlannedJob, PublishRequest, Reason, Reuse,
     Selection, SourcePins, rivals,
 };
-use nightwheel_build::source::{self, RevisionChoice, SourceTree};
-use nightwheel_channel::format::{Expectations, JobRecord, Lineage, Manifest};
+use nightwheel_channel::format::{Expectations, JobRecord, Manifest};
 use nightwheel_channel::{self as channel, ConfigRecipes, ProposedPin, Snapshot};
-use nightwheel_core::{Digest, Explanation, Name, Night, Platform, Revision};
+use nightwheel_core::{Digest, Name, Night, Platform};
 
-use super::previews::{last_pin, outdated_jobs};
-use super::versions::{collisions, find_schemes, find_versions};
+use self::previews::outdated_jobs;
+use super::versions::collisions;
 use crate::warning::Warning;
 use crate::{Context, Error};
-
-/// How many earlier nights are searched for a recipe's previous pin.
-const MAX_NIGHTS_BACK: usize = 31;
-/// The tags that may be those of releases.
-const RELEASE_TAGS: &str = "*[0-9].[0-9]*";
 
 /// Which sources to fetch. Fetching a large repository for the first time can take minutes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -277,164 +274,6 @@ impl Planning<'_> {
         }
     }
 
-    /// Lets a recipe's jobs fail because of `error`, unless the error is the request's.
-    fn go_on_without_source(
-        &mut self,
-        recipe: &Recipe,
-        choice: &RevisionChoice,
-        error: source::Error,
-    ) -> Result<(), Error> {
-        if let (source::Error::NoRevision { url, revision }, RevisionChoice::Named(_)) =
-            (&error, choice)
-        {
-            let why = Explanation::new(
-                format!(
-                    "the night is pinned to {revision}, which {url} no longer has, as after a force push"
-                ),
-                "pin it to another commit with `--commit BRANCH`",
-            );
-            self.give_up(recipe, Obstacle::Source(Arc::new(why)));
-            return Ok(());
-        }
-        if matches!(error, source::Error::TooEarly { .. }) {
-            self.too_early.insert(recipe.name.clone());
-            // A date on which no recipe had a commit is a mistake, and not a night that failed.
-            if self
-                .selection
-                .chosen
-                .iter()
-                .all(|job| self.too_early.contains(&job.recipe.name))
-            {
-                return Err(Error::TooEarly(error));
-            }
-        }
-        self.give_up(recipe, Obstacle::Source(Arc::new(error)));
-        Ok(())
-    }
-
-    /// Fetches a recipe's source. If that fails, the recipe's jobs fail, and the night goes on.
-    /// `winner` is a pin that another machine has recorded first.
-    fn pin(
-        &mut self,
-        context: &Context,
-        snapshot: &Snapshot,
-        recipe: &Recipe,
-        winner: Option<&Revision>,
-    ) -> Result<(), Error> {
-        let requested = self.selection.request.revision_for(recipe);
-        let recorded = self
-            .manifest()
-            .and_then(|manifest| manifest.sources.get(&recipe.name));
-        let existing = winner.or(recorded.map(|record| &record.commit));
-        let is_git = recipe.base.source.git.is_some();
-        let is_preview = context.config.is_preview();
-        // A preview stays on its commit from night to night, and never follows the recipe's branch.
-        let last_of_preview = if is_preview {
-            last_pin(snapshot, &recipe.name)?
-        } else {
-            None
-        };
-        let choice = match (requested, existing.or(last_of_preview.as_ref())) {
-            (Some(revision), _) => RevisionChoice::Named(revision.to_owned()),
-            (None, Some(Revision::Commit(commit))) if is_git => {
-                RevisionChoice::Named(commit.clone())
-            }
-            _ if self.night() >= context.today() => RevisionChoice::Head,
-            _ => RevisionChoice::Before(self.selection.commit_cutoff(recipe)),
-        };
-        let replaces_existing =
-            requested.is_some() || !is_git || matches!(existing, Some(Revision::Folder(_)));
-
-        let scratch = context.config.work.scratch().map_err(Error::WorkFolder)?;
-        let cache = context.source_context();
-        let fetched = SourceTree::pin(recipe, &choice, self.night(), &cache, scratch.path())
-            .and_then(|source| Ok((source, digest_of_recipe_files(recipe, &cache)?)));
-        let (source, recipe_files) = match fetched {
-            Ok(fetched) => fetched,
-            Err(error @ (source::Error::NoRevision { .. } | source::Error::NotGit(_)))
-                if requested.is_some() =>
-            {
-                return Err(Error::Revision(error));
-            }
-            Err(error) => return self.go_on_without_source(recipe, &choice, error),
-        };
-
-        // This is only for a warning, so a failure is no error.
-        if let (RevisionChoice::Head, Ok(count @ 1..)) = (&choice, source.commits_left_out(recipe))
-        {
-            let recipe = recipe.name.clone();
-            context
-                .events
-                .warn_about(&Warning::CheckoutDiverged { recipe, count });
-        }
-        let previous = previous_pin(snapshot, self.night(), &recipe.name)?;
-        let record = source
-            .record_since(previous.clone())
-            .unwrap_or_else(|error| {
-                context.events.warn_about(&Warning::CommitsUnknown {
-                    recipe: recipe.name.clone(),
-                    source: error,
-                });
-                source.record(None)
-            });
-        // A pull request is on no branch, and is often rewritten.
-        let lineage = if is_preview {
-            Ok(Lineage::default())
-        } else {
-            source.lineage(recipe, record.previous.as_ref(), requested.is_some())
-        };
-        let lineage = lineage.unwrap_or_else(|error| {
-            let recipe = recipe.name.clone();
-            context.events.warn_about(&Warning::CommitsUnknown {
-                recipe,
-                source: error,
-            });
-            Lineage::default()
-        });
-        if existing != Some(&source.revision) {
-            for note in lineage.notes(&recipe.name, &record) {
-                context.events.warn_about(&Warning::UnusualHistory(note));
-            }
-        }
-        let jobs = self
-            .selection
-            .plan
-            .jobs
-            .iter()
-            .filter(|job| job.recipe.name == recipe.name);
-        let versions = find_versions(context, jobs.clone(), &source);
-        let (versions, schemes) =
-            match versions.and_then(|it| Ok((it, find_schemes(jobs, &source)?))) {
-                Ok(found) => found,
-                Err(error) => {
-                    self.give_up(recipe, Obstacle::Version(Arc::new(error)));
-                    return Ok(());
-                }
-            };
-        let pinned = PinnedSource {
-            // This is only for a warning, so a failure is no error.
-            last_release: source.last_tag(RELEASE_TAGS).unwrap_or_default(),
-            lineage,
-            versions,
-            schemes,
-            source,
-            record,
-            previous,
-            recipe_files,
-            replaces_existing,
-            scratch,
-        };
-        self.pins.insert(recipe.name.clone(), Ok(pinned.digests()));
-        self.sources.insert(recipe.name.clone(), pinned);
-        Ok(())
-    }
-
-    /// Makes every job of the recipe fail.
-    fn give_up(&mut self, recipe: &Recipe, obstacle: Obstacle) {
-        self.pins.insert(recipe.name.clone(), Err(obstacle));
-        self.sources.remove(&recipe.name);
-    }
-
     /// Records the night's jobs and pins in the channel. If another machine has pinned a
     /// different commit first, this run builds that one.
     pub(crate) fn begin(
@@ -477,116 +316,6 @@ impl Planning<'_> {
         }
         Ok(())
     }
-
-    fn warnings(&self, context: &Context, pinning: Pinning) -> Vec<Warning> {
-        let plan = self.selection.plan;
-        let mut warnings = Vec::new();
-        for planned in &self.agenda.jobs {
-            if let Decision::Skip {
-                is_yanked: true, ..
-            } = planned.decision
-            {
-                warnings.push(Warning::YankedJob(planned.id().clone()));
-            }
-        }
-        if pinning == Pinning::All {
-            warnings.extend(plan.unused_parts.iter().cloned().map(Warning::UnusedPart));
-        }
-        for recipe in &plan.recipes {
-            if pinning == Pinning::All && plan.is_idle(recipe) {
-                warnings.push(Warning::IdleRecipe(recipe.name.clone()));
-            }
-            warnings.extend(self.branch_moved(context, recipe));
-        }
-        warnings.extend(self.built_from_other_sources());
-        warnings
-    }
-
-    /// Warns if a job that is retried today will build the pinned commit, although its branch has
-    /// moved on. Someone who has just pushed a fix would expect the fix to be built.
-    fn branch_moved(&self, context: &Context, recipe: &Recipe) -> Option<Warning> {
-        let manifest = self.manifest()?;
-        let pin = &manifest.sources.get(&recipe.name)?.commit;
-        let is_retried = |planned: &PlannedJob| {
-            let record = manifest.job(planned.id());
-            planned.will_run() && record.is_some_and(|record| !record.attempts.is_empty())
-        };
-        if self.night() < context.today()
-            || context.config.is_preview()
-            || self.selection.request.revision_for(recipe).is_some()
-            || !self.agenda.jobs_of(&recipe.name).any(is_retried)
-        {
-            return None;
-        }
-        // This is only advice, so a server that does not answer is no error.
-        let head = source::branch_head(recipe, &context.source_context()).ok()??;
-        (head != *pin).then(|| Warning::BranchMoved {
-            recipe: recipe.name.clone(),
-            pin: pin.clone(),
-            head,
-        })
-    }
-
-    /// Warns of finished jobs whose source is not the night's. They stay as they are when the pin
-    /// moves, a folder changes, or a forced rebuild fails.
-    fn built_from_other_sources(&self) -> Vec<Warning> {
-        let mut warnings = Vec::new();
-        let Some(manifest) = self.manifest().filter(|_| !self.selection.request.force) else {
-            return warnings;
-        };
-        for (recipe, recorded) in &manifest.sources {
-            let pin = self
-                .agenda
-                .revisions
-                .get(recipe)
-                .unwrap_or(&recorded.commit);
-            let is_behind = |job: &&JobRecord| {
-                job.recipe.is(recipe)
-                    && !self.selection.request.outdated.contains(&job.id)
-                    && job.outcome.is_success()
-                    && job
-                        .result()
-                        .is_some_and(|attempt| attempt.commit.as_ref() != Some(pin))
-            };
-            let jobs = Vec::from_iter(
-                manifest
-                    .jobs
-                    .iter()
-                    .filter(is_behind)
-                    .map(|job| job.id.clone()),
-            );
-            if !jobs.is_empty() {
-                let pin = pin.clone();
-                warnings.push(Warning::BuiltFromOtherSource { pin, jobs });
-            }
-        }
-        warnings
-    }
-}
-
-/// recipe.toml is left out, because only the settings that shape a build count in a cache key.
-fn digest_of_recipe_files(
-    recipe: &Recipe,
-    cache: &source::SourceContext,
-) -> Result<Digest, source::Error> {
-    let is_recipe = |name: &str| name.eq_ignore_ascii_case("recipe.toml");
-    source::digest_of(&source::folder_without(&recipe.folder, cache, is_recipe)?)
-}
-
-/// Returns the commit that the recipe was built from on the nearest earlier night that has one.
-fn previous_pin(
-    snapshot: &Snapshot,
-    night: Night,
-    recipe: &Name,
-) -> Result<Option<Revision>, Error> {
-    let nights = snapshot.ledger.listed_nights().rev();
-    let earlier = nights.filter(|(date, entry)| *date < night && entry.jobs > 0);
-    for (date, _) in earlier.take(MAX_NIGHTS_BACK) {
-        if let Some(commit) = snapshot.listed_manifest(date)?.built_commit(recipe) {
-            return Ok(Some(commit));
-        }
-    }
-    Ok(None)
 }
 
 fn retire_removed_recipes(context: &Context, plan: &Plan, night: Night) -> Result<(), Error> {
