@@ -30,9 +30,9 @@ impl Printout {
         }
     }
 
-    /// Stands for a `[[track]]` that has no channel yet.
+    /// Stands for a channel that has no ledger yet.
     pub(super) fn of_new_track(ok: bool) -> Self {
-        let lines = vec!["nothing has been published to it yet".to_owned()];
+        let lines = vec!["nothing has been published to this channel yet".to_owned()];
         Self::outcome(ok, json!({ "ok": ok, "published": false }), lines)
     }
 }

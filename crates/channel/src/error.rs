@@ -104,6 +104,9 @@ pub enum Error {
     #[error("the preview `{0}` has expired, and its deletion began while this run was starting")]
     #[diagnostic(help("run the command again with `--expires`"))]
     PreviewExpired(TrackName),
+    #[error("the preview has moved on to another commit, so this build is not published")]
+    #[diagnostic(help("the run of that commit builds the job"))]
+    PreviewMovedOn,
     #[error("`{0}` is published already, for another binary that has the same build id")]
     #[diagnostic(help(
         "a debugger could not tell the two apart; link with `-Wl,--build-id=sha1`, which derives the id from the contents"

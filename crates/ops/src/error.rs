@@ -70,8 +70,8 @@ pub enum Error {
     TrackLasts(TrackName),
     #[error("`{0}` is a preview, so its files cannot be those of a `[[track]]`")]
     #[diagnostic(help(
-        "give the `[[track]]` another name, or delete the preview: \
-         `nightwheel settings --track {0} --expires 0s`, and then `nightwheel prune`"
+        "give the `[[track]]` another name; or, if you trust the preview's files, \
+         keep them with `nightwheel settings --track {0} --unset expires`"
     ))]
     TrackIsPreview(TrackName),
     #[error("publish.toml does not say what the track `{0}` is built from")]
@@ -83,6 +83,9 @@ pub enum Error {
     #[error("a preview cannot be promoted, because its code may not have been reviewed")]
     #[diagnostic(help("merge it, and promote a night of its branch"))]
     PromotesPreview,
+    #[error("the channel in `--to` is a preview, so the release would be deleted with it")]
+    #[diagnostic(help("choose a channel that lasts"))]
+    ReleaseInPreview,
     #[error("there is no `NAME/recipe.toml` in `{}`", .0.display())]
     #[diagnostic(help(
         "`nightwheel init` writes a recipe; `nightwheel upload` publishes files that were built elsewhere"

@@ -181,6 +181,81 @@ fn taking_a_track_out_of_the_config_deletes_nothing() {
 }
 
 #[test]
+fn a_track_that_is_back_in_the_config_is_not_deleted_and_its_expiry_can_be_called_off() {
+    let project = project();
+    project.nw(0, "publish --date 2026-06-01");
+    project.replace("publish.toml", TRACK, "");
+    project
+        .nw(0, "settings --track 4.1 --expires 0s")
+        .prints("even releases");
+    project.append("publish.toml", TRACK);
+    project.nw(1, "prune").warns("--unset expires");
+    project.nw(0, "settings --track 4.1 --unset expires");
+    project.nw(0, "publish --date 2026-06-02");
+    project.replace("publish.toml", TRACK, "");
+    project.nw(0, "prune");
+    project
+        .nw(0, "verify --deep --track 4.1")
+        .prints("2 nights");
+    assert!(project.read("public/index.html").contains("tracks/4.1/"));
+}
+
+#[test]
+fn tools_a_new_track_of_a_signed_channel_needs_the_key() {
+    need!("minisign");
+    let project = project();
+    project.sh("minisign -GW -p key.pub -s key; NIGHTWHEEL_SIGNING_KEY=key nightwheel publish --track main");
+    project
+        .nw(2, "publish --track 4.1")
+        .warns("does not have that key");
+    assert!(!project.exists(BRANCH));
+    project.sh("NIGHTWHEEL_SIGNING_KEY=key nightwheel publish; nightwheel verify --key key.pub");
+}
+
+#[test]
+fn a_track_expects_its_own_uploads() {
+    let project = Project::with_config(
+        "store.url = 'public'
+        expect = [{ project = ['app', 'new'] }]
+        track = [{ name = 'old', expect = [{ project = 'app' }] }, { name = 'same' }]",
+    );
+    project.wheel("app-1.0-py3-none-any.whl", "", "");
+    project.nw(0, "upload --track old app-*").omits("missing");
+    project
+        .nw(0, "upload --track same app-*")
+        .prints("`new` is missing");
+}
+
+#[test]
+fn a_mirror_takes_each_track_from_the_track_of_that_name() {
+    let project = project();
+    project.nw(0, "publish --date 2026-06-01");
+    let mirror = Project::new("[[track]]\nname = '4.1'");
+    let import = format!("import {}/public", project.root.display());
+    mirror.nw(0, &import).warns("also has the tracks `4.1`");
+    mirror.nw(0, &format!("{import} --track 4.1"));
+    assert_eq!(mirror.latest_in("public"), "Main");
+    assert_eq!(mirror.latest_in(BRANCH), "Cut");
+}
+
+#[test]
+fn the_main_channel_adopts_nothing_from_the_folder_of_a_track() {
+    let project = Project::new("[[track]]\nname = 'old'");
+    project.wheel("lib-1.0.dev20260601-py3-none-any.whl", "", "");
+    project.wheel("lib-0.9.dev20260601-py3-none-any.whl", "", "");
+    project.sh("mkdir -p public/tracks/old; mv lib-1* public; mv lib-0* public/tracks/old");
+    project.nw(0, "import --in-place");
+    project.nw(0, "import --in-place --track old");
+    project
+        .sh("cat public/simple/lib/index.html")
+        .prints("lib-1.0")
+        .omits("lib-0.9");
+    project
+        .sh("cat public/tracks/old/simple/lib/index.html")
+        .prints("lib-0.9");
+}
+
+#[test]
 fn a_name_that_is_unknown_or_unfit_is_refused_and_nothing_is_written() {
     let project = project();
     for (arguments, message) in [

@@ -1,8 +1,8 @@
 //! Building a pull request, pushing to it again, and installing it.
 
-use super::fixtures::preview;
+use super::fixtures::{preview, recipe};
 use crate::manual::code_blocks;
-use crate::support::{PURE_WHEEL, Project};
+use crate::support::{PURE_WHEEL, Project, eventually};
 
 const PREVIEW: &str = "public/tracks/pr-7";
 
@@ -52,7 +52,7 @@ fn tools_the_printed_command_installs_each_push_over_the_last() {
         let install = commands.find(|it| it.starts_with("pip ")).unwrap();
         project
             .sh(&format!(
-                "PIP_PYTHON=env/bin/python PIP_INDEX_URL=file://$PWD/none {install}; env/bin/python -m pkg"
+                "PIP_PYTHON=env/bin/python PIP_INDEX_URL=file://$PWD/none {install}; env/bin/python -Bm pkg"
             ))
             .prints(subject);
         let index = format!("file://$PWD/{PREVIEW}/simple");
@@ -62,17 +62,96 @@ fn tools_the_printed_command_installs_each_push_over_the_last() {
 }
 
 #[test]
-fn a_push_that_fails_leaves_the_last_build_and_prints_no_command_for_it() {
-    let project = project();
-    project.propose(7, "Proposal");
-    project.nw(0, &preview(7));
-    project.propose(7, "Broken");
-    project.nw(1, &preview(7)).omits("pip install");
-    assert_eq!(project.latest_in(PREVIEW), "Proposal");
-    project.nw(1, &preview(7));
-    project.propose(7, "Mended");
-    project.nw(0, &preview(7));
-    assert_eq!(project.latest_in(PREVIEW), "Mended");
+fn a_push_that_fails_leaves_nothing_of_the_last_one_on_offer() {
+    for date in ["2026-06-01", "2026-06-02"] {
+        let project = project();
+        let first = project.propose(7, "Proposal");
+        project.nw(0, &format!("{} --date 2026-06-01", preview(7)));
+        project.propose(7, "Broken");
+        project
+            .nw(1, &format!("{} --date {date}", preview(7)))
+            .omits("pip install");
+        let status = project.nw(0, "status --json --track pr-7").json();
+        assert_eq!(status["nights"][0]["state"], "failed");
+        project.nw(1, "download pkg --track pr-7");
+        assert!(!project.exists(&format!("{PREVIEW}/latest/sdk-any.tar.gz")));
+
+        project
+            .nw(
+                0,
+                &format!("publish --track pr-7 --commit {first} --date {date}"),
+            )
+            .prints("pip install");
+        assert_eq!(project.latest_in(PREVIEW), "Proposal");
+        let status = project.nw(0, "status --json --track pr-7").json();
+        assert_eq!(status["nights"][0]["state"], "complete");
+        project.nw(0, "verify --deep --track pr-7");
+    }
+}
+
+#[test]
+fn slow_a_push_overtakes_the_running_build_of_the_last_one() {
+    let wait = r#"
+        mkdir out
+        touch ROOT/started
+        while [ "$(cat subject)" = First ] && [ ! -e ROOT/go ]; do sleep 0.05; done
+    "#;
+    let project = project().recipe("pkg", &recipe().replace("mkdir out", wait));
+    project.write(
+        "other/publish.toml",
+        "recipes = '../recipes'\nstore.url = '../public'",
+    );
+    project.propose(7, "First");
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            project
+                .nw(1, &preview(7))
+                .warns("moved on to another commit")
+        });
+        eventually("the first push is being built", || {
+            project.exists("started")
+        });
+        project.propose(7, "Second");
+        scope.spawn(|| {
+            project.nw(
+                0,
+                &format!("--config other/publish.toml {} 2>log", preview(7)),
+            )
+        });
+        eventually("the second run waits for it", || {
+            project.exists("log") && project.read("log").contains("waiting for it")
+        });
+        project.write("go", "");
+    });
+    assert_eq!(project.latest_in(PREVIEW), "Second");
+}
+
+#[test]
+fn tools_the_printed_command_also_moves_a_sibling_that_has_variants_and_a_rebuilt_wheel() {
+    need!("pip", "uv");
+    for installer in ["PIP_PYTHON=env/bin/python ", "VIRTUAL_ENV=env uv "] {
+        let project = Project::new("");
+        project.sh("python -m venv --without-pip env");
+        // The last upload is another build of the same commit.
+        for (build, commit) in [(1, "bbbbbbb"), (2, "aaaaaaa"), (3, "aaaaaaa")] {
+            let code = format!("BUILD = {build}");
+            let requires = "Requires-Dist: core==1.0; os_name == \"posix\"\n";
+            project.wheel("core-1.0-py3-none-any.whl", &code, "");
+            project.wheel("app-1.0-py3-none-any.whl", &code, requires);
+            let upload = format!("upload --json --track pr-7 --expires 1d --commit {commit}");
+            for variant in ["cpu", "cu126"] {
+                project.nw(0, &format!("{upload} --variant {variant} core-*"));
+            }
+            let report = project.nw(0, &format!("{upload} app-*")).json();
+            let install = report["preview"]["install"][0].as_str().unwrap();
+            project.sh(&format!(
+                "{installer}{install} --index-url file://$PWD/none"
+            ));
+            project
+                .sh("env/bin/python -Bc 'import app, core; print(app.BUILD, core.BUILD)'")
+                .prints(&format!("{build} {build}"));
+        }
+    }
 }
 
 #[test]
@@ -138,6 +217,7 @@ fn an_upload_makes_a_preview_and_replaces_the_last_one() {
             .prints(code);
     }
     assert!(!project.exists("public/ledger.json"));
+    project.nw(0, "status").prints("preview pr-7");
 }
 
 #[test]
@@ -161,6 +241,16 @@ fn tools_a_preview_is_neither_promoted_nor_signed() {
             "promote 2026-06-01 --track pr-7 --version 4.2 --out dist --force",
         )
         .warns("a preview cannot be promoted");
+    project
+        .try_sh(&format!(
+            "NIGHTWHEEL_SIGNING_KEY=key nightwheel promote 2026-06-01 --version 4.2 --to {PREVIEW}"
+        ))
+        .exits(2)
+        .warns("would be deleted with it");
+
+    // So the job of a pull request can delete its preview without the key.
+    project.sh("nightwheel settings --track pr-7 --expires 0s; nightwheel prune --track pr-7");
+    assert!(!project.exists(PREVIEW));
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn upload_commits(numbers: &[usize]) -> Project {
             let project = &project;
             scope.spawn(move || {
                 for number in machine.iter().rev() {
-                    upload(project, *number);
+                    upload(project, *number, &["app-*", "core-*"]);
                 }
             });
         }
@@ -27,7 +27,8 @@ fn upload_commits(numbers: &[usize]) -> Project {
     project
 }
 
-fn upload(project: &Project, number: usize) {
+/// Each of `wheels` is a pattern for the wheel, and any options.
+fn upload(project: &Project, number: usize, wheels: &[&str]) {
     let machine = Project::empty();
     machine.wheel(
         "core-1.0-py3-none-any.whl",
@@ -35,11 +36,11 @@ fn upload(project: &Project, number: usize) {
         "",
     );
     machine.wheel("app-1.0-py3-none-any.whl", "", "Requires-Dist: core==1.0\n");
-    for wheel in ["app", "core"] {
+    for wheel in wheels {
         project.nw(
             0,
             &format!(
-                "upload --date 2026-06-01 --commit {} --distance {number} --version-format {FORMAT} {}/{wheel}-*",
+                "upload --date 2026-06-01 --commit {} --distance {number} --version-format {FORMAT} {}/{wheel}",
                 hash(number),
                 machine.root.display()
             ),
@@ -109,4 +110,20 @@ fn a_commit_that_has_no_file_is_named() {
             &format!("bisect core --good {} --bad {} -- true", hash(2), hash(1)),
         )
         .warns("must be earlier");
+}
+
+#[test]
+fn the_last_commit_decides_whether_the_night_is_complete() {
+    let project = Project::new("");
+    let whole = ["core-* --variant cpu", "core-* --variant cu126", "app-*"];
+    upload(&project, 1, &whole);
+    let state = || project.json("public/status.json")["nights"][0]["state"].clone();
+    // The second commit is cancelled before it has built every variant.
+    upload(&project, 2, &[whole[0], whole[2]]);
+    assert_eq!(state(), "unfinished");
+    upload(&project, 3, &whole);
+    assert_eq!(state(), "complete");
+    project
+        .nw(0, "promote 2026-06-01 --version 1.0 --out dist")
+        .prints("app-1.0.dev3+");
 }

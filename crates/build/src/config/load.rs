@@ -100,6 +100,7 @@ impl Config {
             file.recipes = own.recipes.or(file.recipes);
             file.default_variant = own.default_variant.or(file.default_variant);
             file.retention = own.retention.or(file.retention);
+            file.expect = own.expect.unwrap_or(file.expect);
             let schedule = &mut file.schedule;
             schedule.cron = own.schedule.cron.or(schedule.cron.take());
             schedule.catch_up = own.schedule.catch_up.unwrap_or(schedule.catch_up);

@@ -5,6 +5,7 @@
 mod cell;
 mod document;
 mod error;
+mod expect;
 mod load;
 mod matrix;
 mod publish;
@@ -22,10 +23,11 @@ use error::Problem;
 pub(crate) use cell::{Axes, AxisValue};
 pub use cell::{Cell, When};
 pub use error::{Error, FILE_NAME, nearest};
+pub use expect::ExpectSettings;
 pub use load::Config;
 pub use matrix::Matrix;
 pub(crate) use publish::ScheduleSettings;
-pub use publish::{ExpectSettings, Notify, NotifyKind, PublishFile, Trigger};
+pub use publish::{Notify, NotifyKind, PublishFile, Trigger};
 pub(crate) use recipe::{
     ArchiveSettings, FetchSettings, Portability, SourceSettings, WheelSettings,
 };

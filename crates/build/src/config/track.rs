@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Problem;
+use super::expect::ExpectSettings;
 use super::schedule::Crontab;
 
 /// `[[track]]`
@@ -22,6 +23,8 @@ pub struct TrackSettings {
     pub default_variant: Option<Variant>,
     /// Which of the track's old nights are pruned. Default: the main channel's `[retention]`.
     pub retention: Option<Retention>,
+    /// The uploads that a night of the track must hold. Default: the main channel's `[[expect]]`.
+    pub expect: Option<Vec<ExpectSettings>>,
     /// When the track is built. Each key that is left out is the main channel's, and so is the time zone.
     #[serde(default)]
     pub schedule: TrackSchedule,
@@ -55,6 +58,9 @@ impl TrackSettings {
 
     /// Checks this table, which stands at `keys` in the file and after the tracks in `earlier`.
     pub(super) fn check(&self, keys: &str, earlier: &[Self]) -> Result<(), Problem> {
+        for (index, expect) in self.expect.iter().flatten().enumerate() {
+            expect.check(&format!("{keys}.expect.{index}"))?;
+        }
         Problem::unless(
             !self.name.is_main(),
             &format!("{keys}.name"),

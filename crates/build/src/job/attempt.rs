@@ -166,7 +166,8 @@ impl<'a, 'night> Stages<'a, 'night> {
             builder: Builder::new(run, ready, workspace, tree),
             cache,
             publisher: Publisher {
-                force: run.request.force || run.request.forces(job),
+                // A preview may return to a commit whose files it has yanked.
+                force: run.request.force || run.config.is_preview(),
                 is_of_job: true,
                 ..Publisher::new(
                     run.channel,

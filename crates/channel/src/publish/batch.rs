@@ -95,7 +95,10 @@ impl Delivery {
             }
         }
 
-        if let Some((job, _)) = job {
+        if let Some((job, attempt)) = job {
+            if transaction.ledger.site.is_preview() {
+                transaction.check_is_last_push(self.night, job, attempt)?;
+            }
             check_no_other_recipe_has(transaction, self.night, job, sent)?;
         }
         let replacing = Replacing::EarlierBuilds {

@@ -48,7 +48,7 @@ pub enum PublishError {
         "`{file}` would sort below `{rival}`, which is of another commit, so installers would not take it"
     )]
     #[diagnostic(help(
-        "hashes do not sort; put `{{distance}}` in the version's format, or replace that file with `--force`"
+        "hashes do not sort; give each commit a `{{distance}}` of its own in the version, or replace that file with `--force`"
     ))]
     SortsBelow {
         file: Box<FileName>,

@@ -61,6 +61,8 @@ pub struct Channel {
     pub(crate) signer: Option<Signer>,
     /// If set, records are read only if this key signed them.
     pub(crate) trusted: Option<PublicKey>,
+    /// The public key that a writer must hold even if the ledger names none yet.
+    pub(crate) required_key: Option<String>,
     /// The changes that commits make to the ledger's settings.
     pub(crate) settings: SiteSettings,
     /// Whether the store may have other people's pages, which commits then leave alone.
@@ -106,6 +108,7 @@ impl Channel {
             events: options.events,
             signer: options.signer,
             trusted: None,
+            required_key: None,
             settings: options.settings,
             is_adopting: false,
             seen: None,
@@ -126,6 +129,14 @@ impl Channel {
     pub fn trusting(self, key: PublicKey) -> Self {
         Self {
             trusted: Some(key),
+            ..self
+        }
+    }
+
+    /// Returns the same channel, which is written only by a run that has `key`, as a track of a signed channel is.
+    pub fn requiring_key(self, key: Option<String>) -> Self {
+        Self {
+            required_key: key,
             ..self
         }
     }
@@ -175,6 +186,7 @@ impl Channel {
     fn reopened(&self, store: Arc<dyn Store>, options: ChannelOptions) -> Self {
         Self {
             trusted: self.trusted.clone(),
+            required_key: self.required_key.clone(),
             is_adopting: self.is_adopting,
             seen: self.seen.clone(),
             writable: self.writable.clone(),

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use nightwheel_core::{Night, Platform, PlatformTag, Variant, VersionLine};
 
+use crate::answers::Family;
 use crate::answers::offers::Offers;
 use crate::format::{Listed, NightState};
 use crate::read::lists::List;
@@ -48,8 +49,18 @@ impl Snapshot<'_> {
         root: &str,
         is_wanted: impl Fn(&Listed) -> bool,
     ) -> Result<Vec<String>, Error> {
-        let offers = Offers::of_night(self, &*self.manifest_or_empty(night)?)?;
-        Ok(install_commands(&offers, &self.ledger, root, is_wanted))
+        let manifest = self.manifest_or_empty(night)?;
+        let (offers, family) = (
+            Offers::of_night(self, &manifest)?,
+            Family::of(self, &manifest)?,
+        );
+        Ok(install_commands(
+            &offers,
+            &family,
+            &self.ledger,
+            root,
+            is_wanted,
+        ))
     }
 
     /// The lists are streamed, so the memory that this takes does not grow with the channel's age.

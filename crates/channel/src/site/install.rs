@@ -4,8 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_core::text::quote_if_needed;
-use nightwheel_core::{Digest, Key, Night, Os, PlatformTag, ProjectName, Variant, VersionFormat};
+use nightwheel_core::{Digest, Key, Night, Os, PlatformTag, ProjectName, Variant};
 use serde::Serialize;
 
 use super::views::{FileLink, index_prefix};
@@ -172,47 +171,13 @@ impl<'a> ArchiveView<'a> {
 }
 
 /// Returns the requirement that matches this wheel's version and no other.
-fn requirement_for(wheel: &Listed, ledger: &Ledger) -> String {
+pub(super) fn requirement_for(wheel: &Listed, ledger: &Ledger) -> String {
     let (project, version) = (wheel.name.project(), wheel.name.version());
     // `==1.0` would also match `1.0+cpu`.
     let has_lookalikes =
         !version.is_local() && ledger.indexes.variants_of(&project).next().is_some();
     let operator = if has_lookalikes { "===" } else { "==" };
     format!("{project}{operator}{version}")
-}
-
-/// Returns the shell commands that install or fetch those of the `offers` that `is_wanted` accepts.
-/// `root` is the channel's URL, with no final `/`.
-pub(crate) fn install_commands(
-    offers: &Offers,
-    ledger: &Ledger,
-    root: &str,
-    is_wanted: impl Fn(&Listed) -> bool,
-) -> Vec<String> {
-    let mut commands = Vec::new();
-    for offer in &offers.list {
-        let Some(file) = offer.files.iter().find(|file| is_wanted(file)) else {
-            continue;
-        };
-        let command = if file.name.is_wheel() {
-            let index = format!("{root}/{}simple/", index_prefix(offer.variant.as_ref()));
-            // Without a hash, another build of the same version may be installed already.
-            let has_hash = VersionFormat::of(file.name.version()).is_some_and(|it| it.has_commit());
-            format!(
-                "pip install{} --extra-index-url {} \"{}\"",
-                if has_hash { "" } else { " --force-reinstall" },
-                quote_if_needed(&index),
-                requirement_for(file, ledger)
-            )
-        } else {
-            let url = format!("{root}/{}", file.key().encoded());
-            format!("curl -fLo {} {}", file.name, quote_if_needed(&url))
-        };
-        if !commands.contains(&command) {
-            commands.push(command);
-        }
-    }
-    commands
 }
 
 fn machine_label(machine: &Machine) -> String {

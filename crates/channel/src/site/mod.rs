@@ -13,6 +13,7 @@ mod formats;
 mod front;
 mod index;
 mod install;
+mod install_commands;
 mod night;
 mod plots;
 mod records;
@@ -28,7 +29,7 @@ pub use index::IndexFormat;
 pub(crate) use index::{
     IndexWriter, LOOKS, Selection, index_json, project_list, write_upstream_page,
 };
-pub(crate) use install::install_commands;
+pub(crate) use install_commands::install_commands;
 pub(crate) use records::{Need, PageRecords, needs};
 pub(crate) use render::{Content, EXPIRED_FRONT_PAGE, FIRST_FRONT_PAGE, render};
 pub use status::{NightStatus, Status, TargetStatus, TrackLink};

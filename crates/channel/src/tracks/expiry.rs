@@ -64,12 +64,31 @@ impl Tracks<'_> {
         }
     }
 
-    /// Deletes the previews that have expired, and returns their names. One that cannot be deleted gets a warning.
-    pub fn delete_expired(&self, dry_run: bool) -> Result<Vec<TrackName>, Error> {
+    /// Takes a preview off the list, so that it is never deleted.
+    pub fn cancel_expiry(&self, name: &TrackName) -> Result<(), Error> {
+        let is_too_late = self.main.edit_previews(|previews| {
+            let is_too_late = previews.get(name).is_some_and(|it| it.is_being_deleted);
+            if !is_too_late {
+                previews.remove(name);
+            }
+            is_too_late
+        })?;
+        if is_too_late {
+            return Err(Error::PreviewExpired(name.clone()));
+        }
+        Ok(())
+    }
+
+    /// Deletes the previews that have expired and that `is_chosen` accepts, and returns their names. One that cannot be deleted gets a warning.
+    pub fn delete_expired(
+        &self,
+        is_chosen: impl Fn(&TrackName) -> bool,
+        dry_run: bool,
+    ) -> Result<Vec<TrackName>, Error> {
         let now = self.main.clock.now();
         let mut deleted = Vec::new();
         for (name, entry) in self.main.previews()? {
-            if entry.expires > now && !entry.is_being_deleted {
+            if !is_chosen(&name) || (entry.expires > now && !entry.is_being_deleted) {
                 continue;
             }
             match self.delete_if_expired(&name, entry, dry_run) {

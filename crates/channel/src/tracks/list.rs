@@ -88,7 +88,7 @@ impl Tracks<'_> {
 
     /// Takes a track's link off the main channel's front page.
     pub fn unlink(&self, name: &TrackName) -> Result<(), Error> {
-        if !self.main.snapshot()?.has_ledger() {
+        if !self.main.snapshot()?.ledger.site.tracks.contains(name) {
             return Ok(());
         }
         self.main.commit(|transaction| {

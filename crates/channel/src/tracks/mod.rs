@@ -4,9 +4,11 @@
 //! `tracks/previews.json` instead, so that writing one changes nothing of the main channel.
 //!
 //! `list` keeps those two lists, `expiry` finds and deletes the previews that have expired, and `erase` takes one channel down.
+//! `pushes` has what a new commit does to a preview.
 
 mod erase;
 mod expiry;
 mod list;
+mod pushes;
 
 pub use list::Tracks;

@@ -106,6 +106,9 @@ impl Channel {
             for (recipe, pin) in pins {
                 apply_pin(transaction, night, recipe, pin)?;
             }
+            if transaction.ledger.site.is_preview() {
+                transaction.withdraw_earlier_pushes(night)?;
+            }
 
             let manifest = transaction.manifest(night)?;
             manifest.jobs.retain(|job| {

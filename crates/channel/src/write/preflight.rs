@@ -44,7 +44,8 @@ impl Channel {
 
     /// Refuses a signed channel if this run does not have its key.
     pub(crate) fn check_signing_key(&self, snapshot: &Snapshot) -> Result<(), Error> {
-        if let Some(required) = &snapshot.ledger.public_key
+        let own = snapshot.ledger.public_key.as_ref();
+        if let Some(required) = own.or(self.required_key.as_ref())
             && !self.held_keys().any(|key| key.to_string() == *required)
         {
             return Err(Error::WrongKey(required.clone()));

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use nightwheel_core::parallel::in_parallel;
-use nightwheel_core::{Events, FileName, Key, Timestamp};
+use nightwheel_core::{Events, FileName, Key, Timestamp, TrackName};
 use nightwheel_package::archive::base_name;
 use nightwheel_store::Store;
 use percent_encoding::percent_decode_str;
@@ -38,17 +38,19 @@ pub(super) enum Target {
 }
 
 impl Contents {
+    /// Leaves out the folders of `tracks`, and of any other track that has a ledger.
     pub(super) fn list(
         store: Arc<dyn Store>,
         folder: Option<PathBuf>,
         client: IndexClient,
+        mut tracks: Vec<TrackName>,
     ) -> Result<Self, Error> {
         let mut objects =
             BTreeMap::from_iter(store.list("")?.into_iter().map(|it| (it.key, it.modified)));
         // Nothing crosses from a track into its main channel.
         let in_tracks = objects.keys().filter_map(Key::in_track);
         let ledgers = in_tracks.filter(|(_, key)| *key == Key::ledger());
-        let tracks = Vec::from_iter(ledgers.map(|(name, _)| name));
+        tracks.extend(ledgers.map(|(name, _)| name));
         objects.retain(|key, _| {
             key.in_track()
                 .is_none_or(|(name, _)| !tracks.contains(&name))

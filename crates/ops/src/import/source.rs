@@ -12,7 +12,7 @@ use super::crawl;
 use super::offer::Offer;
 use super::request::{ImportReport, ImportRequest};
 use crate::context::Context;
-use crate::error::Error;
+use crate::error::{Error, backticked};
 use crate::index::IndexClient;
 use crate::local::inputs;
 
@@ -43,11 +43,12 @@ pub(super) fn open(
             ChannelOptions::new(context.events.clone()),
         );
         if is_channel(context, &location, &channel)? {
+            let channel = choose_track(context, &location, channel)?;
             return Ok(ImportSource::Channel(Box::new(channel)));
         }
         if location.site().is_none() {
             let folder = location.folder().map(Path::to_owned);
-            let contents = Contents::list(channel.store, folder, client)?;
+            let contents = Contents::list(channel.store, folder, client, Vec::new())?;
             return Ok(ImportSource::Files(
                 contents.all_offers(report, &context.events),
             ));
@@ -59,6 +60,31 @@ pub(super) fn open(
         .into_iter()
         .map(|link| Offer::Link(client.clone(), Box::new(link)));
     Ok(ImportSource::Files(offers.collect()))
+}
+
+/// Returns the source's track of the same name as the one that is imported into, if it has one, and else the source itself.
+fn choose_track(context: &Context, location: &Location, source: Channel) -> Result<Channel, Error> {
+    let site = source.existing()?.ledger.site;
+    let name = context.config.track_name();
+    if site.tracks.contains(&name) {
+        let track = location.track(&name);
+        if track.address() == context.config.store.address() {
+            return Err(Error::OwnChannel);
+        }
+        return Ok(Channel::new(track.open()?, source.options()));
+    }
+    if site.is_preview() && !context.config.is_preview() {
+        context
+            .events
+            .warn("the source is a preview, whose code may not have been reviewed");
+    }
+    if name.is_main() && !site.tracks.is_empty() {
+        context.events.note(format!(
+            "the source also has the tracks {}, which `--track NAME` imports",
+            backticked(&site.tracks)
+        ));
+    }
+    Ok(source)
 }
 
 /// Fails for a channel whose ledger cannot be read. Its files alone do not say which are yanked, pruned or of which variant.

@@ -99,7 +99,7 @@ pub(crate) fn after_night(context: &Context, request: &PublishRequest) {
         let why = describe(&error);
         context.events.warn(format!("nothing was pruned: {why}"));
     }
-    if !request.is_partial() {
+    if !request.is_partial() && context.config.track.is_none() {
         match delete_expired_previews(context, false) {
             Ok(names) => names.iter().for_each(|name| {
                 context

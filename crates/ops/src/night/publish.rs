@@ -96,23 +96,8 @@ pub fn publish(
             && !(status.has_failed_as_a_whole() && (!request.is_partial() || status.was_tested)),
         gaps: status.messages(),
         track: context.config.track.as_ref().map(|it| it.name.clone()),
-        preview: describe_preview(context, request.night)?,
+        preview: context.describe_preview(request.night, |_| true)?,
         jobs,
-    })
-}
-
-/// The commands leave out what is still there of an earlier commit, because its job has failed on the new one.
-fn describe_preview(context: &Context, night: Night) -> Result<Option<Preview>, Error> {
-    if !context.config.is_preview() {
-        return Ok(None);
-    }
-    let manifest = context
-        .channel
-        .recent_snapshot()?
-        .manifest_or_empty(night)?;
-    context.describe_preview(night, |file| {
-        let mut sources = manifest.sources.values();
-        sources.any(|source| file.commit.as_ref() == Some(&source.commit))
     })
 }
 

@@ -65,7 +65,11 @@ pub(super) fn open_other_channel(
         settings: SiteSettings::default(),
         ..context.channel.options()
     };
-    Ok(Channel::open(&location, options)?.inheriting_settings(&source.ledger.site)?)
+    let other = Channel::open(&location, options)?;
+    if other.snapshot()?.ledger.site.is_preview() {
+        return Err(Error::ReleaseInPreview);
+    }
+    Ok(other.inheriting_settings(&source.ledger.site)?)
 }
 
 pub(super) fn check_channel(other: &Channel, release: &[Incoming]) -> Result<(), Error> {

@@ -22,12 +22,14 @@ pub enum Lifetime {
     Preview(Span),
     /// The same, and a track that has been taken out of the config becomes a preview.
     End(Span),
+    /// The track exists. If it is a preview, it becomes one that lasts.
+    Endless,
 }
 
 impl Lifetime {
     fn span(self) -> Option<Span> {
         match self {
-            Self::Unchanged => None,
+            Self::Unchanged | Self::Endless => None,
             Self::Preview(span) | Self::End(span) => Some(span),
         }
     }
@@ -71,6 +73,7 @@ pub fn open_track(
         (Some(Some(_)), Lifetime::Unchanged) if is_configured => {
             return Err(Error::TrackIsPreview(name.clone()));
         }
+        (Some(_), Lifetime::Endless) => None,
         (Some(Some(stored)), wanted) => Some(wanted.span().unwrap_or(stored)),
         (_, Lifetime::Preview(_) | Lifetime::End(_)) if is_configured => {
             return Err(Error::ConfiguredTrackCannotExpire(name.clone()));
@@ -87,7 +90,10 @@ pub fn open_track(
     // The channel's key must not vouch for code that nobody has reviewed.
     let signs = lifetime.is_none() || own_ledger.is_some_and(|it| it.public_key.is_some());
     let config = config.for_track(track, &main_ledger.site);
-    Context::open(config, signs, events.clone(), cancel.clone())
+    let mut context = Context::open(config, signs, events.clone(), cancel.clone())?;
+    let main_key = main_ledger.public_key.filter(|_| lifetime.is_none());
+    context.channel = context.channel.requiring_key(main_key);
+    Ok(context)
 }
 
 /// A damaged ledger is left to the operation on that channel, so that it stops no other, and `recover` can run.

@@ -111,12 +111,18 @@ impl Context {
     }
 }
 
-/// Deletes the main channel's previews that have expired, from the store and from the work folder, and returns their names.
+/// Deletes expired previews from the store and from the work folder, and returns their names.
+/// The main channel deletes all but those that the config names as tracks, and a preview only itself.
 pub fn delete_expired_previews(context: &Context, dry_run: bool) -> Result<Vec<TrackName>, Error> {
-    if context.config.track.is_some() {
+    let config = &context.config;
+    if config.track.is_some() && !config.is_preview() {
         return Ok(Vec::new());
     }
-    let deleted = context.with_tracks(|tracks| tracks.delete_expired(dry_run))?;
+    let is_chosen = |name: &TrackName| match &config.track {
+        Some(own) => own.name == *name,
+        None => config.track_table(name).is_none(),
+    };
+    let deleted = context.with_tracks(|tracks| tracks.delete_expired(is_chosen, dry_run))?;
     for name in deleted.iter().filter(|_| !dry_run) {
         if let Err(error) = remove_tree(&context.config.work.preview(name)) {
             context
@@ -127,13 +133,20 @@ pub fn delete_expired_previews(context: &Context, dry_run: bool) -> Result<Vec<T
     Ok(deleted)
 }
 
-/// Stores the lifetime that the context was opened with. A track that was no preview loses its link on the main channel's front page.
+/// Stores the lifetime that the context was opened with, or that it has none. The main channel's front page links to the track only in the second case.
 pub fn set_lifetime(context: &Context) -> Result<(), Error> {
-    let exists = context.channel.snapshot()?.has_ledger();
-    context.renew_preview(exists)?;
-    context.with_tracks(|tracks| tracks.unlink(&context.config.track_name()))?;
+    let name = context.config.track_name();
+    let exists = context.open_for_writing()?.has_ledger();
+    if context.config.is_preview() {
+        context.with_tracks(|tracks| tracks.unlink(&name))?;
+        context.renew_preview(exists)?;
+    } else {
+        context.with_tracks(|tracks| tracks.cancel_expiry(&name))?;
+    }
     context.channel.commit_settings()?;
-    Ok(context.channel.render()?)
+    context.channel.render()?;
+    context.link_tracks();
+    Ok(())
 }
 
 /// Lists the tracks again that the main channel has forgotten, and returns their names.

@@ -25,7 +25,7 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
     let config = session.config()?;
     tracks::each(session, &tracks::all(session, Some(&config)), |track| {
         let context = session.open_for_maintenance(&config, track)?;
-        if tracks::is_new(track, &context.channel)? {
+        if !context.config.is_preview() && tracks::is_new(track, &context.channel)? {
             return Ok(Printout::of_new_track(true));
         }
         prune(&context, args)
@@ -36,16 +36,23 @@ fn prune(context: &Context, args: &Args) -> Result<Printout, Error> {
     let mut policy = context.config.file.retention.clone().unwrap_or_default();
     policy.grace = args.grace.unwrap_or(policy.grace);
     let previews = ops::delete_expired_previews(context, args.dry_run);
-    let pruned = match context.channel.prune(&policy, &[], args.dry_run) {
+    let has_expired =
+        context.config.is_preview() && previews.as_ref().is_ok_and(|it| !it.is_empty());
+    let pruned = match (!has_expired).then(|| context.channel.prune(&policy, &[], args.dry_run)) {
+        None => Pruned::default(),
         // A store may have nothing but previews.
-        Err(channel::Error::NoLedger(_)) if context.has_only_previews()? => Pruned::default(),
-        other => other?,
+        Some(Err(channel::Error::NoLedger(_))) if context.has_only_previews()? => Pruned::default(),
+        Some(other) => other?,
     };
     let previews = previews?;
 
     let verb = if args.dry_run { "would be" } else { "were" };
     let mut value = json!(pruned);
-    let mut lines = lines(&pruned, &policy, verb);
+    let mut lines = if has_expired {
+        Vec::new()
+    } else {
+        lines(&pruned, &policy, verb)
+    };
     if !previews.is_empty() {
         value["previews"] = json!(previews);
         let names = Vec::from_iter(previews.iter().map(ToString::to_string));

@@ -20,6 +20,7 @@ enum Setting {
     Retention,
     Dependencies,
     Alias,
+    Expires,
 }
 
 impl Setting {
@@ -39,6 +40,7 @@ impl Setting {
                 .and(Some("retention.nights")),
             Self::Dependencies => config.file.dependencies.is_some().then_some("dependencies"),
             Self::Alias => stated.aliases.is_some().then_some("alias"),
+            Self::Expires => None,
         }
     }
 }
@@ -51,7 +53,7 @@ fn without(mut site: Site, settings: &[Setting]) -> Site {
             Setting::PublicUrl => site.public_url = None,
             Setting::Retention => (site.retention, site.retention_terms) = (None, None),
             Setting::Alias => site.aliases.clear(),
-            Setting::Dependencies => {}
+            Setting::Dependencies | Setting::Expires => {}
         }
     }
     site
@@ -65,13 +67,23 @@ pub(crate) struct Args {
     /// Change the default variant even if that takes wheels out of `simple/`
     #[arg(long)]
     force: bool,
-    /// With --track: have a preview, or a track that is no longer in the config, deleted this long from now. `prune` does that
+    /// With --track: have a preview, or a track that is no longer in the config, deleted this long from now. `--unset expires` calls that off
     #[arg(long, value_name = "TIME")]
     expires: Option<Span>,
 }
 
 pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
-    let lifetime = args.expires.map(Lifetime::End).unwrap_or_default();
+    let lifetime = match (args.expires, args.unset.contains(&Setting::Expires)) {
+        (None, false) => Lifetime::Unchanged,
+        (Some(span), false) => Lifetime::End(span),
+        (None, true) => Lifetime::Endless,
+        (Some(_), true) => {
+            return Err(Error::usage(
+                "`--expires` and `--unset expires` contradict each other",
+                "give one of them",
+            ));
+        }
+    };
     let context = session.open(&session.config()?, &session.chosen_track(), lifetime)?;
     if let Some(key) = args
         .unset
@@ -83,7 +95,7 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
             "take it out of publish.toml, and run this again",
         ));
     }
-    if args.expires.is_some() {
+    if !matches!(lifetime, Lifetime::Unchanged) && context.config.track.is_some() {
         ops::set_lifetime(&context)?;
     }
     let unset = |site| without(site, &args.unset);
@@ -115,7 +127,10 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
     let lifetime = site.lifetime().map(|it| {
         [
             "expires".into(),
-            format!("{} after the last write", it.in_words()),
+            format!(
+                "{} after the last write, with all its files, even releases and kept nights",
+                it.in_words()
+            ),
         ]
     });
     let rows = rows.into_iter().chain(aliases).chain(lifetime);

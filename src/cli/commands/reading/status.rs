@@ -83,8 +83,26 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         if tracks::is_new(track, &opened.channel)? {
             return Ok(Printout::of_new_track(args.max_age.is_none()));
         }
-        status_of(session, args, &opened, &all)
+        match status_of(session, args, &opened, &all) {
+            Err(error) if track.is_main() => of_previews_alone(session, args, &opened).ok_or(error),
+            other => other,
+        }
     })
+}
+
+/// Returns `None` unless the store has previews, and nothing has been published to its main channel.
+fn of_previews_alone(session: &Session, args: &Args, opened: &Opened) -> Option<Printout> {
+    let channel = &opened.channel;
+    if channel.snapshot().ok()?.has_ledger() || channel.has_traces_of_a_ledger() {
+        return None;
+    }
+    let previews = Some(previews_of(session, opened)).filter(|it| !it.is_empty())?;
+    let mut printout = Printout::of_new_track(args.max_age.is_none());
+    printout.json["previews"] = json!(previews);
+    printout
+        .lines
+        .extend(preview_lines(&previews, session.out.verbose));
+    Some(printout)
 }
 
 /// `covered` are the channels that this command reports on.

@@ -205,6 +205,30 @@ impl Family {
             .flatten()
     }
 
+    /// Returns what `file` requires of the family, and what those wheels require in turn unless a marker may leave them out.
+    pub(crate) fn requirements_of(&self, file: &Listed) -> Vec<&Requirement> {
+        let mut found: Vec<&Requirement> = Vec::new();
+        let mut unvisited = Vec::from_iter(self.wheel(file));
+        while let Some(wheel) = unvisited.pop() {
+            for Dependency {
+                requirement,
+                marker,
+            } in &wheel.dependencies
+            {
+                let project = &requirement.project;
+                if *project == file.name.project() || found.iter().any(|it| it.project == *project)
+                {
+                    continue;
+                }
+                found.push(requirement);
+                if marker.is_true() {
+                    unvisited.extend(self.wheels_of(project).filter(|it| it.listed.is_offered()));
+                }
+            }
+        }
+        found
+    }
+
     /// Returns the variants of the wheels that `file` requires, directly or not.
     pub fn variants_required_by(&self, file: &Listed) -> BTreeSet<&Variant> {
         let projects = self

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_core::{Platform, ProjectName, Variant};
+use nightwheel_core::{Platform, ProjectName, Variant, base_version, public_version};
 
 use super::environment::{COMMON_MACHINES, Environment, Python, machines_of};
 use super::family::Family;
@@ -41,6 +41,9 @@ pub(super) fn add_unresolved(shortfall: &mut Shortfall, family: &Family) {
                     .or_default()
                     .insert(index);
             }
+            if is_overtaken(root, family) {
+                continue;
+            }
             shortfall.unresolved.insert(WheelSet {
                 project: Some(root.project.clone()),
                 variant: environment.variant.clone(),
@@ -64,6 +67,26 @@ pub(super) fn add_unresolved(shortfall: &mut Shortfall, family: &Family) {
             ..Gap::new(GapKind::Unresolved, message)
         });
     }
+}
+
+/// Whether the night has a later commit of the same wheel. CI often cancels the builds of a commit when the next one comes.
+fn is_overtaken(root: &Wheel, family: &Family) -> bool {
+    let old = &root.listed;
+    let version = old.name.version();
+    family.wheels_of(&root.project).any(|wheel| {
+        let new = &wheel.listed;
+        !wheel.is_only_pinned
+            && new.is_offered()
+            && new
+                .commit
+                .as_ref()
+                .zip(old.commit.as_ref())
+                .is_some_and(|(a, b)| a != b)
+            && public_version(new.name.version()) > public_version(version)
+            && base_version(new.name.version()) == base_version(version)
+            && (&new.variant, new.platform, new.name.flavor())
+                == (&old.variant, old.platform, old.name.flavor())
+    })
 }
 
 fn describe(environments: &BTreeSet<Environment>) -> String {
