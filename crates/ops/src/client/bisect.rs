@@ -71,7 +71,7 @@ pub fn bisect(channel: &Channel, request: &Bisect, cancel: &Cancel) -> Result<Bi
     let files = request
         .wanted
         .clone()
-        .all_files(&snapshot, request.versions)?;
+        .files_of_each_commit(&snapshot, request.versions)?;
     let mut search = Search::new(request, files)?;
     let trial = Trial {
         channel,

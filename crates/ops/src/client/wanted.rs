@@ -7,7 +7,7 @@ use nightwheel_channel::Snapshot;
 use nightwheel_channel::answers::{Family, main_line};
 use nightwheel_channel::format::{Ledger, Listed};
 use nightwheel_core::{
-    FileKind, Night, Platform, ProjectName, Requirement, Revision, Variant, VersionLine,
+    FileKind, Night, Platform, ProjectName, Requirement, Revision, Variant, Version, VersionLine,
     base_version,
 };
 
@@ -98,6 +98,44 @@ impl BestOfEachNight {
     }
 }
 
+/// Keeps few files of each commit, so that memory does not grow with the matrix: of those that are alike in all else that
+/// matters to a choice by commit, the best one and the one that came first.
+#[derive(Default)]
+struct FewOfEachCommit(HashMap<Likeness, [Listed; 2]>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Likeness {
+    night: Night,
+    commit: Option<Revision>,
+    base: Version,
+    is_installable: bool,
+    yanked: Option<String>,
+    is_replaced: bool,
+    is_release: bool,
+}
+
+impl FewOfEachCommit {
+    fn consider(&mut self, file: Listed) {
+        let likeness = Likeness {
+            night: file.date,
+            commit: file.commit.clone(),
+            base: base_version(file.name.version()),
+            is_installable: file.is_installable(),
+            yanked: file.yanked.clone(),
+            is_replaced: file.replaced_by.is_some(),
+            is_release: file.is_release(),
+        };
+        let entry = self.0.entry(likeness);
+        let [best, first] = entry.or_insert_with(|| [file.clone(), file.clone()]);
+        if file.uploaded < first.uploaded {
+            first.clone_from(&file);
+        }
+        if file.rank() > best.rank() {
+            *best = file;
+        }
+    }
+}
+
 impl Wanted {
     /// Goes through the lists twice, so that it holds no files: to choose, and to visit the files of that choice.
     /// Those include the ones that are yanked or replaced.
@@ -184,19 +222,26 @@ impl Wanted {
         }
     }
 
-    /// Like [`Self::settle`], but returns the files of every commit, with those that are yanked or replaced, in no order.
-    pub(super) fn all_files(
+    /// Like [`Self::settle`], but returns the best files of every commit, also among those that are yanked or replaced, in no order.
+    pub(super) fn files_of_each_commit(
         &mut self,
         snapshot: &Snapshot,
         range: Option<&Requirement>,
     ) -> Result<Vec<Listed>, Error> {
-        let mut files = Vec::new();
+        let mut of_commits = FewOfEachCommit::default();
+        let mut of_nights = BestOfEachNight::default();
         self.each_chosen(snapshot, |file| {
             let version = file.name.version();
             if range.is_none_or(|it| it.allows(version) || it.allows(&base_version(version))) {
-                files.push(file);
+                if file.commit.is_some() {
+                    of_commits.consider(file);
+                } else if file.is_installable() {
+                    of_nights.consider(file);
+                }
             }
         })?;
+        let mut files = of_nights.last_night_first();
+        files.extend(of_commits.0.into_values().flatten());
         if files.is_empty() {
             // This says which versions there are.
             self.settle(snapshot, range)?;
@@ -211,7 +256,7 @@ impl Wanted {
         range: Option<&Requirement>,
         commit: &Revision,
     ) -> Result<Listed, Error> {
-        let files = self.all_files(snapshot, range)?;
+        let files = self.files_of_each_commit(snapshot, range)?;
         let what = format!("such file for {}", self.machine);
         let commits = files.iter().filter_map(|file| file.commit.as_ref());
         check_commit(commit, commits, &what)?;
