@@ -335,25 +335,17 @@ def previews() -> None:
     os.makedirs("recipes/p")
     Path("recipes/p/recipe.toml").write_text('version = "1"\n[[archive]]\ndir = "."')
     wheel = made_up_wheel("q", 1, 1000)
-    with minio() as port:
-        run("nightwheel -q publish --date 2026-06-01")
-        for count, night in ((0, "2026-06-02"), (500, "2026-06-03")):
-            use_store("s3://bench", f'endpoint = "http://127.0.0.1:{port}"')
+    commands = ["publish --date 2026-06-02", "status", "prune", f"upload --track last --expires 0s {wheel}", "prune"]
+    for count in (0, 500):
+        with minio(f"minio{count}") as port:
+            run("nightwheel -q publish --date 2026-06-01")
             run(f"seq {count} | xargs -r -P 4 -I N nightwheel -q upload --track pr-N --expires 1d {wheel}")
             traffic = relay_to(port)
             use_store("s3://bench", f'endpoint = "http://127.0.0.1:{traffic.port}"')
-            for command in (
-                f"publish --date {night}",
-                "status",
-                "prune",
-                f"upload --track n{count} --expires 0s {wheel}",
-            ):
+            for command in commands:
                 before = traffic.requests
                 ours = run(f"nightwheel -q {command}")
                 show(f"{count} previews: {command}, in {traffic.requests - before} requests", ours)
-            before = traffic.requests
-            ours = run("nightwheel -q prune")
-            show(f"{count} previews: prune, deleting one, in {traffic.requests - before} requests", ours)
 
 
 def jobs() -> None:
