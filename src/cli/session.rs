@@ -83,8 +83,7 @@ impl Session {
     /// Returns the config of the chosen channel, which must be the main one or a `[[track]]`. It reads no store.
     pub(super) fn track_in_config(&self, config: &Config) -> Result<Config, Error> {
         let name = self.chosen_track();
-        let found = config.with_tracks().find(|it| it.track_name() == name);
-        found.ok_or_else(|| {
+        config.of_channel(&name).ok_or_else(|| {
             Error::usage(
                 format!("publish.toml has no `[[track]]` named `{name}`"),
                 "add one, or leave `--track` out",

@@ -56,10 +56,10 @@ impl Summary {
 
 /// Returns the channels that a command is for: that of `--track`, or else the main one and every `[[track]]`.
 pub(super) fn all(session: &Session, config: Option<&Config>) -> Vec<TrackName> {
-    match (&session.track, config) {
-        (None, Some(config)) => config.with_tracks().map(|it| it.track_name()).collect(),
-        _ => vec![session.chosen_track()],
-    }
+    let others = config.filter(|_| session.track.is_none());
+    let mut tracks = vec![session.chosen_track()];
+    tracks.extend(others.into_iter().flat_map(Config::track_names).cloned());
+    tracks
 }
 
 /// Like [`all`], for a command that builds. Unless it is named, a track must be due on `night`.

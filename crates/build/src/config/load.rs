@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use nightwheel_channel::format::{Site, SiteSettings, Track};
-use nightwheel_core::{Key, Name, TrackName, http};
+use nightwheel_core::{Key, Name, Span, TrackName, http};
 use nightwheel_store::Location;
 
 use super::document::Document;
@@ -126,6 +126,16 @@ impl Config {
         std::iter::once(self.clone()).chain(of_tracks)
     }
 
+    /// Returns the one of [`Self::with_tracks`] that has this name.
+    pub fn of_channel(&self, name: &TrackName) -> Option<Self> {
+        self.with_tracks().find(|it| it.track_name() == *name)
+    }
+
+    /// Returns the name of each `[[track]]`.
+    pub fn track_names(&self) -> impl Iterator<Item = &TrackName> {
+        self.file.track.iter().map(|track| &track.name)
+    }
+
     /// Returns the `[[track]]` of this name.
     pub fn track_table(&self, name: &TrackName) -> Option<&TrackSettings> {
         self.file.track.iter().find(|track| track.name == *name)
@@ -145,7 +155,12 @@ impl Config {
 
     /// Whether this is the config of a preview, whose code may be a stranger's.
     pub fn is_preview(&self) -> bool {
-        self.track.as_ref().is_some_and(|it| it.lifetime.is_some())
+        self.lifetime().is_some()
+    }
+
+    /// Returns how long after its last write the channel is deleted, if it is a preview.
+    pub fn lifetime(&self) -> Option<Span> {
+        self.track.as_ref()?.lifetime
     }
 
     /// Returns where this channel's results are sent. A preview notifies nobody. Only the main channel

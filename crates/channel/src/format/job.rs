@@ -281,6 +281,12 @@ impl JobRecord {
             .find(|attempt| attempt.outcome == self.outcome)
     }
 
+    /// Whether the job has succeeded, but with another source than `pin`.
+    pub fn is_behind(&self, pin: &Revision) -> bool {
+        let success = self.result().filter(|_| self.outcome.is_success());
+        success.is_some_and(|attempt| attempt.commit.as_ref() != Some(pin))
+    }
+
     /// Whether the job succeeded only after it had failed.
     pub fn retried(&self) -> bool {
         let mut before = self

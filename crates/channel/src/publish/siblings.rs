@@ -1,6 +1,7 @@
 //! Works out which wheels a night has, and which it is going to have, so that a wheel's requirements
 //! can name a sibling that comes after it. `mend` corrects whatever is foreseen wrongly.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use nightwheel_core::{
@@ -44,6 +45,13 @@ fn is_offered_wheel(file: &Listed) -> bool {
     file.name.is_wheel() && file.is_offered()
 }
 
+fn offered_wheels(manifest: &Manifest) -> impl Iterator<Item = &FileRecord> {
+    manifest
+        .files
+        .iter()
+        .filter(|it| is_offered_wheel(&it.listed))
+}
+
 /// Whether each commit gets a version of its own, as with `{distance}` or `{commit}`.
 fn is_version_of_one_commit(version: &Version) -> bool {
     VersionFormat::of(version).is_some_and(|format| format.depends_on_commit())
@@ -62,17 +70,13 @@ impl Snapshot<'_> {
     ///
     /// Racing machines upload their commits in any order. So if a project has that very commit, on this night or
     /// another, or if this run is going to build it, the project's other commits are left out.
-    fn published_siblings(
+    fn published_siblings<'m>(
         &self,
-        manifest: &Manifest,
+        manifest: &'m Manifest,
         commit: Option<&Revision>,
         coming: &BTreeSet<ProjectName>,
-    ) -> Result<Vec<FileRecord>, Error> {
-        let offered = |manifest: &Manifest| {
-            let files = manifest.files.iter();
-            Vec::from_iter(files.filter(|it| is_offered_wheel(&it.listed)).cloned())
-        };
-        let mut wheels = offered(manifest);
+    ) -> Result<Vec<Cow<'m, FileRecord>>, Error> {
+        let mut wheels = Vec::from_iter(offered_wheels(manifest).map(Cow::Borrowed));
         let Some(commit) = commit else {
             return Ok(wheels);
         };
@@ -81,23 +85,28 @@ impl Snapshot<'_> {
         // A fix stands for the commit in its version, whichever it was built from.
         let unfixed =
             |file: &FileRecord| (project_of(file), without_fix(file.listed.name.version()));
-        let mut own = BTreeSet::from_iter(wheels.iter().filter(|it| is_of_commit(it)).map(unfixed));
+        let mut own = BTreeSet::from_iter(
+            offered_wheels(manifest)
+                .filter(|it| is_of_commit(it))
+                .map(unfixed),
+        );
         let mut with_commit = coming.clone();
         with_commit.extend(own.iter().map(|(project, _)| project.clone()));
-        let with_others = BTreeSet::from_iter(wheels.iter().map(project_of));
+        let with_others = BTreeSet::from_iter(offered_wheels(manifest).map(project_of));
         for (night, entry) in self.ledger.listed_nights().rev() {
             if night != manifest.date && entry.commits.contains(commit) {
-                let mut earlier = offered(&*self.manifest_or_empty(night)?);
+                let other = self.manifest_or_empty(night)?;
+                let mut earlier = Vec::from_iter(offered_wheels(&other));
                 earlier.retain(|it| {
                     is_of_commit(it)
                         && with_others.contains(&project_of(it))
                         && !with_commit.contains(&project_of(it))
                 });
-                with_commit.extend(earlier.iter().map(project_of));
-                own.extend(earlier.iter().map(unfixed));
+                with_commit.extend(earlier.iter().copied().map(project_of));
+                own.extend(earlier.iter().copied().map(unfixed));
                 // This night's fix of such a wheel takes its place.
                 earlier.retain(|it| wheels.iter().all(|wheel| unfixed(wheel) != unfixed(it)));
-                wheels.extend(earlier);
+                wheels.extend(earlier.into_iter().cloned().map(Cow::Owned));
             }
             if with_others.is_subset(&with_commit) {
                 break;
@@ -138,7 +147,7 @@ impl Snapshot<'_> {
             .map(|it| it.name.project())
             .chain(upcoming.wheels.iter().map(|it| it.project.clone()));
         let published = self.published_siblings(&manifest, commit, &coming.collect())?;
-        let published = Vec::from_iter(published.iter().map(sibling_of));
+        let published = Vec::from_iter(published.iter().map(|it| sibling_of(it)));
         // A job may have published under an earlier fix's version, which its recipe could not promise.
         let is_outdated = |promised: &&Sibling| {
             published.iter().any(|it| {

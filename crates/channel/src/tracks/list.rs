@@ -1,6 +1,6 @@
 //! Reads and changes the two lists in which a main channel knows its tracks.
 
-use nightwheel_core::{Key, Page, TrackName};
+use nightwheel_core::{Key, TrackName};
 use nightwheel_store::{Condition, ETag, Location, Written};
 
 use crate::format::{PreviewEntry, Previews, Track};
@@ -70,7 +70,7 @@ impl Tracks<'_> {
         }
         let mut new = Vec::new();
         for name in names.filter(|name| !snapshot.ledger.site.tracks.contains(name)) {
-            let front = Key::track(name).join(Page::Front.key().as_str());
+            let front = Key::track(name).index_page();
             if self.main.store.head(&front)?.is_some() && !self.main.previews()?.contains_key(name)
             {
                 new.push(name.clone());
@@ -143,16 +143,12 @@ impl Tracks<'_> {
 
     /// Lists every object of every track, to find those that have a ledger.
     fn with_ledgers(&self) -> Result<Vec<TrackName>, Error> {
-        let track_of_ledger = |key: &Key| {
-            let (name, rest) = key.in_track()?;
-            (rest == Key::ledger()).then_some(name)
-        };
         let ledgers = self.main.store.list_where(Key::tracks().as_str(), &|it| {
-            track_of_ledger(&it.key).is_some()
+            it.key.track_of_ledger().is_some()
         })?;
         Ok(ledgers
             .iter()
-            .filter_map(|entry| track_of_ledger(&entry.key))
+            .filter_map(|entry| entry.key.track_of_ledger())
             .collect())
     }
 }

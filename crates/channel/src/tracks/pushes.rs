@@ -1,6 +1,6 @@
 //! Keeps a preview to one commit of each recipe, whichever jobs fail and however the runs of two pushes overlap.
 
-use nightwheel_core::{Night, Outcome};
+use nightwheel_core::{Night, Outcome, Revision};
 
 use crate::Error;
 use crate::format::{Attempt, FileRecord, JobRecord, Manifest};
@@ -8,10 +8,9 @@ use crate::write::transaction::Transaction;
 
 const OF_EARLIER_PUSH: &str = "the preview has moved on to another commit";
 
-/// Whether `attempt` built another commit than `pins` has for the job's recipe.
-fn is_behind(pins: &Manifest, job: &JobRecord, attempt: &Attempt) -> bool {
-    let pin = job.recipe.name().and_then(|it| pins.sources.get(it));
-    pin.is_some_and(|pin| attempt.commit.as_ref() != Some(&pin.commit))
+/// Returns the source that `manifest` has pinned for the job's recipe.
+fn pin_of<'a>(manifest: &'a Manifest, job: &JobRecord) -> Option<&'a Revision> {
+    Some(&manifest.sources.get(job.recipe.name()?)?.commit)
 }
 
 impl Transaction<'_> {
@@ -23,9 +22,9 @@ impl Transaction<'_> {
             let before = self.before.listed_manifest(date)?;
             let is_stale = |file: &FileRecord| {
                 let job = file.job.as_ref().and_then(|id| before.job(id));
-                let pin = job.and_then(|it| pins.sources.get(it.recipe.name()?));
+                let pin = job.and_then(|it| pin_of(&pins, it));
                 file.listed.is_offered()
-                    && pin.is_some_and(|pin| file.listed.commit.as_ref() != Some(&pin.commit))
+                    && pin.is_some_and(|pin| file.listed.commit.as_ref() != Some(pin))
             };
             if before.files.iter().any(is_stale) {
                 for file in &mut self.manifest(date)?.files {
@@ -37,8 +36,7 @@ impl Transaction<'_> {
             }
         }
         for job in &mut self.manifest(night)?.jobs {
-            if job.outcome.is_success() && job.result().is_some_and(|it| is_behind(&pins, job, it))
-            {
+            if pin_of(&pins, job).is_some_and(|pin| job.is_behind(pin)) {
                 job.outcome = Outcome::Pending;
             }
         }
@@ -52,7 +50,8 @@ impl Transaction<'_> {
         job: &JobRecord,
         attempt: &Attempt,
     ) -> Result<(), Error> {
-        if is_behind(self.manifest(night)?, job, attempt) {
+        let pin = pin_of(self.manifest(night)?, job);
+        if pin.is_some_and(|pin| attempt.commit.as_ref() != Some(pin)) {
             return Err(Error::PreviewMovedOn);
         }
         Ok(())

@@ -242,6 +242,12 @@ impl Key {
         (!name.is_main()).then(|| (name, Self(rest.to_owned())))
     }
 
+    /// Returns the track whose ledger this is.
+    pub fn track_of_ledger(&self) -> Option<TrackName> {
+        let (name, key) = self.in_track()?;
+        (key == Self::ledger()).then_some(name)
+    }
+
     /// Returns the name that follows the area.
     fn second_segment(&self) -> &str {
         self.0.split('/').nth(1).unwrap_or_default()

@@ -1,7 +1,6 @@
 //! What `diff` compares and `bisect` searches between: a night, or one commit of a night that has several.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use nightwheel_core::{Night, Revision};
 
@@ -14,15 +13,6 @@ pub enum Point {
     Night(Night),
     /// The hash may be shortened.
     Commit(Revision),
-}
-
-impl fmt::Display for Point {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Night(night) => night.fmt(f),
-            Self::Commit(commit) => f.write_str(&commit.short()),
-        }
-    }
 }
 
 /// Fails unless `wanted` names exactly one of the `known` commits. `what` says in the error which files were looked at.

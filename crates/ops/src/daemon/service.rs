@@ -238,7 +238,7 @@ impl Service<'_> {
         if self.announced.insert(track.clone(), night) == Some(night) {
             return;
         }
-        for config in channel_configs(&self.config, Some(track)) {
+        if let Some(config) = self.config.of_channel(track) {
             let message = Message::of_error(&config.site(), night, error.to_owned());
             note_outage(&config);
             notify::send(

@@ -48,9 +48,7 @@ impl Contents {
         let mut objects =
             BTreeMap::from_iter(store.list("")?.into_iter().map(|it| (it.key, it.modified)));
         // Nothing crosses from a track into its main channel.
-        let in_tracks = objects.keys().filter_map(Key::in_track);
-        let ledgers = in_tracks.filter(|(_, key)| *key == Key::ledger());
-        tracks.extend(ledgers.map(|(name, _)| name));
+        tracks.extend(objects.keys().filter_map(Key::track_of_ledger));
         objects.retain(|key, _| {
             key.in_track()
                 .is_none_or(|(name, _)| !tracks.contains(&name))

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nightwheel_channel::format::Site;
 use nightwheel_channel::{self as channel, Channel, ChannelOptions};
 use nightwheel_store::Location;
 
@@ -42,8 +43,8 @@ pub(super) fn open(
             location.open()?,
             ChannelOptions::new(context.events.clone()),
         );
-        if is_channel(context, &location, &channel)? {
-            let channel = choose_track(context, &location, channel)?;
+        if let Some(site) = settings_if_channel(context, &location, &channel)? {
+            let channel = choose_track(context, &location, channel, &site)?;
             return Ok(ImportSource::Channel(Box::new(channel)));
         }
         if location.site().is_none() {
@@ -63,8 +64,12 @@ pub(super) fn open(
 }
 
 /// Returns the source's track of the same name as the one that is imported into, if it has one, and else the source itself.
-fn choose_track(context: &Context, location: &Location, source: Channel) -> Result<Channel, Error> {
-    let site = source.existing()?.ledger.site;
+fn choose_track(
+    context: &Context,
+    location: &Location,
+    source: Channel,
+    site: &Site,
+) -> Result<Channel, Error> {
     let name = context.config.track_name();
     if site.tracks.contains(&name) {
         let track = location.track(&name);
@@ -87,13 +92,19 @@ fn choose_track(context: &Context, location: &Location, source: Channel) -> Resu
     Ok(source)
 }
 
+/// Returns `None` if there is no channel at `location`.
+///
 /// Fails for a channel whose ledger cannot be read. Its files alone do not say which are yanked, pruned or of which variant.
-fn is_channel(context: &Context, location: &Location, channel: &Channel) -> Result<bool, Error> {
+fn settings_if_channel(
+    context: &Context,
+    location: &Location,
+    channel: &Channel,
+) -> Result<Option<Site>, Error> {
     let is_site = location.site().is_some();
     let limit = is_site.then_some(MAX_PROBE_TIME);
     let channel = channel.cancelled_by(&context.cancel.with_deadline(limit));
     let cause = match channel.existing() {
-        Ok(_) => return Ok(true),
+        Ok(snapshot) => return Ok(Some(snapshot.ledger.site)),
         Err(error @ channel::Error::NoLedger(_)) => error,
         // A web server may answer anything for a file that it lacks.
         Err(error @ (channel::Error::Damaged { .. } | channel::Error::Store(_))) if is_site => {
@@ -104,5 +115,5 @@ fn is_channel(context: &Context, location: &Location, channel: &Channel) -> Resu
     if channel.has_traces_of_a_ledger() {
         return Err(Error::SourceLedger(Box::new(cause)));
     }
-    Ok(false)
+    Ok(None)
 }

@@ -108,12 +108,7 @@ fn readable_ledger(channel: &Channel) -> Result<Option<Ledger>, Error> {
 /// Returns the error for a track that `main` lacks, with the names that it has as far as they can be read.
 pub fn unknown_track(main: &Channel, config: Option<&Config>, name: &TrackName) -> Error {
     let Site { mut tracks, .. } = main.snapshot().map(|it| it.ledger.site).unwrap_or_default();
-    tracks.extend(
-        config
-            .iter()
-            .flat_map(|it| &it.file.track)
-            .map(|it| it.name.clone()),
-    );
+    tracks.extend(config.into_iter().flat_map(Config::track_names).cloned());
     let previews = main.previews().unwrap_or_default();
     let names = Vec::from_iter(tracks.iter().chain(previews.keys()).map(TrackName::as_str));
     let known = match nearest(name.as_str(), names.iter().copied()) {

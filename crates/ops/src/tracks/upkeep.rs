@@ -62,20 +62,17 @@ impl Context {
 
     /// Starts the lifetime anew, if this is a preview. `exists` says whether the run has found a ledger.
     pub(crate) fn renew_preview(&self, exists: bool) -> Result<(), Error> {
-        let Some(track) = &self.config.track else {
+        let Some(lifetime) = self.config.lifetime() else {
             return Ok(());
         };
-        let Some(lifetime) = track.lifetime else {
-            return Ok(());
-        };
-        self.with_tracks(|tracks| tracks.renew(&track.name, lifetime, exists))
+        self.with_tracks(|tracks| tracks.renew(&self.config.track_name(), lifetime, exists))
     }
 
     /// Has the main channel's front page link to this track, or if this is the main channel, to each `[[track]]`.
     pub(crate) fn link_tracks(&self) {
         let names = match &self.config.track {
             Some(track) => vec![&track.name],
-            None => Vec::from_iter(self.config.file.track.iter().map(|it| &it.name)),
+            None => Vec::from_iter(self.config.track_names()),
         };
         if names.is_empty() || self.config.is_preview() || self.cancel.is_cancelled() {
             return;
@@ -94,7 +91,7 @@ impl Context {
         night: Night,
         is_wanted: impl Fn(&Listed) -> bool,
     ) -> Result<Option<Preview>, Error> {
-        let Some(lifetime) = self.config.track.as_ref().and_then(|it| it.lifetime) else {
+        let Some(lifetime) = self.config.lifetime() else {
             return Ok(None);
         };
         let snapshot = self.channel.recent_snapshot()?;

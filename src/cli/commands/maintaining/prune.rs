@@ -36,23 +36,19 @@ fn prune(context: &Context, args: &Args) -> Result<Printout, Error> {
     let mut policy = context.config.file.retention.clone().unwrap_or_default();
     policy.grace = args.grace.unwrap_or(policy.grace);
     let previews = ops::delete_expired_previews(context, args.dry_run);
-    let has_expired =
-        context.config.is_preview() && previews.as_ref().is_ok_and(|it| !it.is_empty());
-    let pruned = match (!has_expired).then(|| context.channel.prune(&policy, &[], args.dry_run)) {
-        None => Pruned::default(),
-        // A store may have nothing but previews.
-        Some(Err(channel::Error::NoLedger(_))) if context.has_only_previews()? => Pruned::default(),
-        Some(other) => other?,
+    let verb = if args.dry_run { "would be" } else { "were" };
+    let is_gone = context.config.is_preview() && previews.as_ref().is_ok_and(|it| !it.is_empty());
+    let (mut value, mut lines) = if is_gone {
+        (json!(Pruned::default()), Vec::new())
+    } else {
+        let pruned = match context.channel.prune(&policy, &[], args.dry_run) {
+            // A store may have nothing but previews.
+            Err(channel::Error::NoLedger(_)) if context.has_only_previews()? => Pruned::default(),
+            other => other?,
+        };
+        (json!(pruned), lines(&pruned, &policy, verb))
     };
     let previews = previews?;
-
-    let verb = if args.dry_run { "would be" } else { "were" };
-    let mut value = json!(pruned);
-    let mut lines = if has_expired {
-        Vec::new()
-    } else {
-        lines(&pruned, &policy, verb)
-    };
     if !previews.is_empty() {
         value["previews"] = json!(previews);
         let names = Vec::from_iter(previews.iter().map(ToString::to_string));

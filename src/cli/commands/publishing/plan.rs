@@ -56,7 +56,7 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
     };
     let open = |track: &TrackName| {
         if args.offline
-            && let Some(own) = config.with_tracks().find(|it| it.track_name() == *track)
+            && let Some(own) = config.of_channel(track)
         {
             return Ok(Context::new(
                 own,

@@ -113,13 +113,7 @@ fn list_store(context: &Context, site: &Site) -> Result<Contents, Error> {
         context.channel.store.clone(),
         store.folder().map(Path::to_owned),
         IndexClient::new(&root, &context.cancel)?,
-        context
-            .config
-            .file
-            .track
-            .iter()
-            .map(|it| it.name.clone())
-            .collect(),
+        context.config.track_names().cloned().collect(),
     )
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nightwheel_build::job::PinnedSource;
 use nightwheel_build::plan::Plan;
-use nightwheel_channel::format::{JobRecord, Manifest};
+use nightwheel_channel::format::Manifest;
 use nightwheel_channel::{Error, Snapshot};
 use nightwheel_core::{JobId, Name, Revision};
 
@@ -27,14 +27,11 @@ pub(super) fn outdated_jobs(
     let mut outdated = BTreeSet::new();
     for job in &plan.jobs {
         let record = manifest.and_then(|it| it.job(&job.id));
-        let Some(built) = record
-            .filter(|it| it.outcome.is_success())
-            .and_then(JobRecord::result)
-        else {
+        let Some(record) = record.filter(|it| it.outcome.is_success()) else {
             continue;
         };
         let pin = sources.get(&job.recipe.name).map(|it| &it.source.revision);
-        if pin.is_some_and(|pin| built.commit.as_ref() != Some(pin))
+        if pin.is_some_and(|pin| record.is_behind(pin))
             || job.needs.iter().any(|id| outdated.contains(id))
         {
             outdated.insert(job.id.clone());

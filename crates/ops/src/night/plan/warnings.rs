@@ -75,10 +75,7 @@ impl Planning<'_> {
             let is_behind = |job: &&JobRecord| {
                 job.recipe.is(recipe)
                     && !self.selection.request.outdated.contains(&job.id)
-                    && job.outcome.is_success()
-                    && job
-                        .result()
-                        .is_some_and(|attempt| attempt.commit.as_ref() != Some(pin))
+                    && job.is_behind(pin)
             };
             let jobs = Vec::from_iter(
                 manifest

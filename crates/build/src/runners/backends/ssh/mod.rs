@@ -49,6 +49,8 @@ struct Ssh {
     base: OnceLock<String>,
     /// The host's own variables, once the host has answered.
     variables: OnceLock<Vec<(String, String)>>,
+    /// The values among those that a log must not show.
+    secrets: OnceLock<Secrets>,
     /// The workspaces whose source the host has, each with its run's cancellation token.
     sent: Mutex<HashMap<PathBuf, Cancel>>,
 }
@@ -71,6 +73,7 @@ impl Ssh {
             dialect,
             base: OnceLock::new(),
             variables: OnceLock::new(),
+            secrets: OnceLock::new(),
             sent: Mutex::default(),
         }
     }
@@ -355,7 +358,7 @@ impl Runner for Ssh {
     fn run(&self, task: &Task, log: &Log) -> Result<TaskResult, Error> {
         let base = self.base(task.cancel)?;
         let inherited = self.variables(task.cancel)?;
-        log.hide(&secrets_in(inherited));
+        log.hide(self.secrets.get_or_init(|| secrets_in(inherited)));
         let root = format!("{base}/{}", task.workspace.unique_name());
         let layout = Layout {
             root: root.clone(),
