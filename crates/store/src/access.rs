@@ -34,6 +34,20 @@ pub fn probe(location: &Location, public_url: Option<&Url>) -> Result<ProbeRepor
     // A wrong address or wrong credentials are reported before anything is written.
     store.get(&Key::ledger())?;
     let found = store.capabilities(Probing::Always)?;
+    if let Some(site) = location.github() {
+        // A test page would take minutes to be served, and would stay in a shared branch's history.
+        let url = public_url.cloned().or_else(|| site.pages_url());
+        let ledger = |url: &Url| status(url, &Key::ledger()).is_some_and(|it| it.is_success());
+        let has_ledger = store.head(&Key::ledger())?.is_some();
+        let anonymous_reads = url.as_ref().filter(|_| has_ledger).map(ledger);
+        return Ok(ProbeReport {
+            conditional_writes: true,
+            checksums: found.checksums,
+            directory_keys: found.directory_keys,
+            anonymous_reads,
+            open_url: url.filter(|_| anonymous_reads == Some(true)),
+        });
+    }
     with_probe_key(&*store, |page| {
         write_test_page(&*store, page)?;
         let url = match public_url {
@@ -66,7 +80,7 @@ pub enum Exposure {
     Private,
     /// An address did not answer, asked for a password, or does not serve this store as it is now.
     Unknown,
-    /// An address has served it, or the store is a folder, which any web server may be serving.
+    /// An address has served it, or the store is on GitHub, or it is a folder, which any web server may be serving.
     Readable,
 }
 
@@ -76,7 +90,7 @@ pub fn staging_exposure(
     store: &dyn Store,
     public_url: Option<Url>,
 ) -> Result<Exposure, Error> {
-    if location.folder().is_some() {
+    if location.folder().is_some() || location.github().is_some() {
         return Ok(Exposure::Readable);
     }
     let Some(own_url) = location.own_url()? else {

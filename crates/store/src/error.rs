@@ -3,8 +3,9 @@
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
-use nightwheel_core::{Key, http};
+use nightwheel_core::{Explanation, Key, http};
 
 /// The cause of a request or a read that was given up.
 pub(crate) const CANCELLED: &str = "it had not answered when the run had to stop";
@@ -27,15 +28,29 @@ pub enum Error {
     },
     /// The credentials are missing, expired, or do not allow the request.
     #[error("the store refused the credentials for `{key}`: {cause}")]
-    #[diagnostic(help(
-        "check that they may list, read and write the prefix; \
-         for S3 they come from `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, or `AWS_PROFILE`"
-    ))]
     Denied {
         /// The key or folder of the request.
         key: String,
         /// What the server said.
         cause: String,
+        /// Where this kind of store takes its credentials from, and what they must allow.
+        #[help]
+        hint: &'static str,
+    },
+    /// This kind of store cannot do what was asked, or is not set up for it.
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Unsuitable(Explanation),
+    /// The server has asked for fewer requests. It is returned only when waiting has not helped.
+    #[error("the store keeps refusing requests for `{key}`, because there are too many: {cause}")]
+    #[diagnostic(help("run the command again later, or start fewer jobs at once"))]
+    Throttled {
+        /// The key or folder of the request.
+        key: String,
+        /// What the server said.
+        cause: String,
+        /// How long it has asked to wait.
+        wait: Option<Duration>,
     },
     /// The server does not support the request, so a retry would fail too.
     #[error("the store rejected a request for `{key}`: {cause}")]
@@ -104,6 +119,20 @@ impl Error {
         }
     }
 
+    pub(crate) fn unsuitable(what: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::Unsuitable(Explanation::new(what, hint))
+    }
+
+    /// Asks the wrapper to send the request again after `wait`, or else after a pause of its own choice.
+    pub(crate) fn throttled(
+        key: impl Display,
+        cause: impl Display,
+        wait: Option<Duration>,
+    ) -> Self {
+        let (key, cause) = (key.to_string(), cause.to_string());
+        Self::Throttled { key, cause, wait }.transient()
+    }
+
     pub(crate) fn rejected(key: impl Display, cause: impl Display) -> Self {
         Self::Rejected {
             key: key.to_string(),
@@ -144,6 +173,8 @@ impl Error {
             Self::Io(_) => "I/O error",
             Self::NoBucket { .. } => "no bucket",
             Self::Denied { .. } => "denied",
+            Self::Unsuitable(_) => "unsuitable",
+            Self::Throttled { .. } => "throttled",
             Self::Rejected { .. } => "rejected",
             Self::Unreachable { .. } => "unreachable",
             Self::Damaged { .. } => "damaged",

@@ -1,4 +1,4 @@
-//! Object storage: bytes by key, in a folder, in a bucket on S3, Google Cloud or Azure, or read-only at a URL.
+//! Object storage: bytes by key, in a folder, in a bucket on S3, Google Cloud or Azure, in a GitHub repository, or read-only at a URL.
 //!
 //! [`Store`] is the interface, and each of its methods states its contract. A [`Location`] names a
 //! store, and opens it inside the one wrapper that adds retries, tracing and cancellation.
@@ -13,8 +13,10 @@
 
 mod access;
 mod bucket;
+mod catalog;
 mod error;
 mod folder;
+mod github;
 mod location;
 mod probe;
 mod retry;
@@ -25,12 +27,14 @@ mod wrapper;
 
 pub use access::{Exposure, ProbeReport, obstacles_to_installing, probe, staging_exposure};
 pub use bucket::{BucketLocation, ServerSettings, close_connections};
+pub use catalog::Links;
 pub use error::Error;
 pub use folder::FolderStore;
+pub use github::GitHubLocation;
 pub use location::Location;
 pub use probe::accepts_directory_keys;
 pub use spool::Spool;
 pub use store::{
     Body, Capabilities, Condition, Conditions, ETag, Entry, Head, Listing, ListingPage, Probing,
-    Store, Written,
+    Store, Urgency, Written,
 };

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nightwheel_core::{Key, TrackName};
+use nightwheel_core::{Events, Key, TrackName};
 use url::Url;
 
 use crate::bucket::{BucketLocation, CloudStore, Provider, S3Store, ServerSettings};
 use crate::error::Error;
 use crate::folder::FolderStore;
+use crate::github::{self, GitHubLocation, GitHubStore};
 use crate::retry::Retry;
 use crate::store::Store;
 use crate::web::WebStore;
@@ -25,6 +26,8 @@ pub enum Location {
     Gcs(BucketLocation),
     /// `az://CONTAINER/PREFIX`, on Azure Blob Storage.
     Azure(BucketLocation),
+    /// `github://OWNER/REPO/PREFIX`: releases and a branch, on GitHub or on a server with the same API.
+    GitHub(GitHubLocation),
     /// The URL of a published channel, which can only be read.
     Web(Url),
 }
@@ -41,6 +44,7 @@ impl Location {
             "s3" => BucketLocation::parse(rest, server).map(Self::S3),
             "gs" => BucketLocation::parse(rest, server).map(Self::Gcs),
             "az" => BucketLocation::parse(rest, server).map(Self::Azure),
+            "github" => GitHubLocation::parse(rest, server).map(Self::GitHub),
             _ => Err(format!("a store cannot be at a `{scheme}://` URL")),
         }
     }
@@ -71,20 +75,27 @@ impl Location {
             Self::S3(bucket) => Self::S3(below(bucket)),
             Self::Gcs(bucket) => Self::Gcs(below(bucket)),
             Self::Azure(bucket) => Self::Azure(below(bucket)),
+            Self::GitHub(site) => Self::GitHub(site.below(&root)),
             Self::Web(url) => Self::Web(WebStore::below(url, &root)),
         }
     }
 
     /// Opens the store, and sends no request yet. Its requests are traced, and retried after a transient failure.
     pub fn open(&self) -> Result<Arc<dyn Store>, Error> {
+        self.open_reporting_to(Events::default())
+    }
+
+    /// Like [`Self::open`]. `events` is told when a request has to wait for long.
+    pub fn open_reporting_to(&self, events: Events) -> Result<Arc<dyn Store>, Error> {
         let store: Arc<dyn Store> = match self {
             Self::Folder(path) => Arc::new(FolderStore::new(path)),
             Self::S3(bucket) => Arc::new(S3Store::connect(bucket)?),
             Self::Gcs(bucket) => Arc::new(CloudStore::connect(Provider::Google, bucket)?),
             Self::Azure(bucket) => Arc::new(CloudStore::connect(Provider::Azure, bucket)?),
+            Self::GitHub(site) => Arc::new(GitHubStore::connect(site)?),
             Self::Web(url) => Arc::new(WebStore::new(url)?),
         };
-        Ok(Arc::new(Wrapper::new(store, Retry::default())))
+        Ok(Arc::new(Wrapper::new(store, Retry::reporting_to(events))))
     }
 
     /// Returns a name that tells this store from every other. It has no credentials, and does not
@@ -95,6 +106,7 @@ impl Location {
             Self::S3(bucket) => S3Store::address(bucket),
             Self::Gcs(bucket) => Provider::Google.address(bucket),
             Self::Azure(bucket) => Provider::Azure.address(bucket),
+            Self::GitHub(site) => site.address(),
             Self::Web(url) => WebStore::address(url),
         }
     }
@@ -106,6 +118,7 @@ impl Location {
             Self::S3(bucket) => S3Store::credential_prefixes(bucket),
             Self::Gcs(_) => Provider::Google.credential_prefixes(),
             Self::Azure(_) => Provider::Azure.credential_prefixes(),
+            Self::GitHub(_) => github::TOKEN_VARIABLES.to_vec(),
         }
     }
 
@@ -117,6 +130,7 @@ impl Location {
             Self::S3(bucket) => S3Store::connect(bucket)?.own_url(),
             Self::Gcs(bucket) => Provider::Google.own_url(bucket),
             Self::Azure(bucket) => Provider::Azure.own_url(bucket),
+            Self::GitHub(site) => site.pages_url(),
         })
     }
 
@@ -140,6 +154,14 @@ impl Location {
     pub fn folder(&self) -> Option<&Path> {
         match self {
             Self::Folder(path) => Some(path),
+            _ => None,
+        }
+    }
+
+    /// Returns the repository, if the store is in one.
+    pub fn github(&self) -> Option<&GitHubLocation> {
+        match self {
+            Self::GitHub(site) => Some(site),
             _ => None,
         }
     }

@@ -2,37 +2,63 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use nightwheel_core::Cancel;
 use nightwheel_core::retry::{MAX_TRIES, backoff};
+use nightwheel_core::{Cancel, Events};
 
 use crate::error::Error;
 
 /// The pauses between this many tries add up to about half a minute.
 const MAX_TRIES_IN_AN_OUTAGE: u32 = 12;
 
+/// How long a request waits in all for a server that throttles it. GitHub's limits last for an hour.
+const MAX_WAIT_AS_ASKED: Duration = Duration::from_mins(75);
+/// The same if the server does not say for how long.
+const MAX_WAIT_UNASKED: Duration = Duration::from_mins(10);
+/// The user is told of a pause that the server has asked for, if it is at least this long.
+const LONG_PAUSE: Duration = Duration::from_secs(10);
+
+/// Returns the pause after a request has been throttled, given how often that happened to it before.
+///
+/// Google Cloud takes one write a second to a name, so a shorter pause is of no use. Its random part
+/// doubles up to half a minute, which spreads out the writers that were refused together.
+fn pause_when_throttled(asked: Option<Duration>, earlier: u32) -> Duration {
+    let spread = Duration::from_secs(1 << earlier.min(5));
+    asked.unwrap_or(Duration::from_secs(1)) + spread.mul_f32(fastrand::f32())
+}
+
 /// Repeats requests to one server until they succeed or the run is cancelled.
 #[derive(Clone, Default)]
 pub(crate) struct Retry {
     pub(crate) cancel: Cancel,
+    events: Events,
     /// Whether any request has succeeded. Clones share this.
     has_succeeded: Arc<AtomicBool>,
 }
 
 impl Retry {
+    pub(crate) fn reporting_to(events: Events) -> Self {
+        Self {
+            events,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn cancelled_by(&self, cancel: &Cancel) -> Self {
         Self {
             cancel: cancel.clone(),
-            has_succeeded: self.has_succeeded.clone(),
+            ..self.clone()
         }
     }
 
     /// Calls `send` again after an [`Error::Transient`], up to [`MAX_TRIES`] times in all, or more if the server has worked before.
+    /// A request that is throttled is limited by time instead.
     ///
     /// The error that it returns is never transient, so retries cannot nest: an operation of several
     /// requests retries each of them with this, and the wrapper then leaves it alone.
     pub(crate) fn run<T>(&self, mut send: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
-        let mut failures = 0;
+        let (mut failures, mut refusals, mut waited) = (0, 0, Duration::ZERO);
         loop {
             let error = match send() {
                 Err(Error::Transient(error)) => *error,
@@ -42,6 +68,23 @@ impl Retry {
                     return result;
                 }
             };
+            if let Error::Throttled { cause, wait, .. } = &error {
+                let pause = pause_when_throttled(*wait, refusals);
+                (refusals, waited) = (refusals + 1, waited + pause);
+                if waited > wait.map_or(MAX_WAIT_UNASKED, |_| MAX_WAIT_AS_ASKED) {
+                    return Err(error);
+                }
+                if wait.is_some_and(|wait| wait >= LONG_PAUSE) {
+                    let seconds = pause.as_secs();
+                    self.events
+                        .note(format!("waiting {seconds} seconds for the store: {cause}"));
+                }
+                tracing::debug!(?pause, "throttled");
+                if !self.cancel.wait(pause) {
+                    return Err(error);
+                }
+                continue;
+            }
             // An outage is worth waiting for, but a server that has never worked may be a wrong address.
             let has_worked = self.has_succeeded.load(Ordering::Relaxed);
             let max_tries = if has_worked {

@@ -4,17 +4,20 @@ use std::fmt;
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use nightwheel_core::{Cancel, Digest, Key, Timestamp, http};
+use nightwheel_core::{Cancel, Digest, Key, Night, Timestamp, http};
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::Links;
 use crate::error::Error;
 use crate::spool::Spool;
 
 /// A map from keys to objects, which several processes may use at once.
 ///
 /// - Every write is atomic: a reader sees the old object or the new one, and never a part.
-/// - A write that has returned is durable, and every later read and listing sees it.
+/// - A write that has returned is durable, and every later read and listing sees it. On GitHub, another process sees a release
+///   asset only after the next push, and a page only once it has read the ledger again or some seconds have passed.
 /// - A write that returns an error may still have taken effect, or may take effect later.
 /// - A store that keeps headers sets the `Content-Type` and `Cache-Control` that the key calls for, unless a [`Spool`] names its own type.
 /// - Every method blocks. From async code, call it through `spawn_blocking`.
@@ -68,9 +71,45 @@ pub trait Store: Send + Sync + fmt::Display {
         Ok(())
     }
 
-    /// Returns what the store supports. A store that needs requests for this retries them itself.
+    /// Returns what the store supports.
     fn capabilities(&self, _: Probing) -> Result<Capabilities, Error> {
         Ok(Capabilities::FULL)
+    }
+
+    /// Whether each write is a push, which is slow and rationed. Writers then gather theirs in a [`Store::batch`].
+    fn prefers_batches(&self) -> bool {
+        false
+    }
+
+    /// Returns a view of the store as it is now, which keeps its writes to itself until [`Store::finish_batch`].
+    /// Only a store that [prefers batches](Store::prefers_batches) has one.
+    fn batch(&self) -> Result<Arc<dyn Store>, Error> {
+        Err(Error::rejected(self, "this store has no batches"))
+    }
+
+    /// Makes all of a batch's writes at once, or none if the condition of one no longer holds.
+    fn finish_batch(&self) -> Result<Written, Error> {
+        Ok(Written::Done)
+    }
+
+    /// Fails if an object of this size cannot be kept at `key`, where users expect it.
+    fn check_fits(&self, _key: &Key, _size: u64) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Returns where users get the files and logs of these nights, if that is not at their keys.
+    fn links(&self, _nights: &[Night]) -> Result<Links, Error> {
+        Ok(Links::default())
+    }
+
+    /// Returns for how long users may still get a page after it has been replaced.
+    fn page_delay(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Has the site serve what this process has written, if that takes a request of its own.
+    fn deploy_pages(&self, _: Urgency) -> Result<(), Error> {
+        Ok(())
     }
 
     /// Returns the same store, whose requests and reads fail as soon as the token is cancelled. If it
@@ -313,4 +352,13 @@ pub enum Probing {
     IfNeeded,
     /// It tests everything again, even what the config turns off.
     Always,
+}
+
+/// How soon a site must show new pages. GitHub Pages allows only a few deployments in an hour.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    /// Nothing else may be written for hours.
+    Now,
+    /// A later call will have them deployed, so this one may leave it to that.
+    IfAllowed,
 }

@@ -5,16 +5,18 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use nightwheel_core::{Cancel, Digest, Key, Timestamp};
+use nightwheel_core::{Cancel, Digest, Key, Night, Timestamp};
 use parking_lot::Mutex;
 
+use crate::catalog::Links;
 use crate::error::{CANCELLED, Error};
 use crate::retry::Retry;
 use crate::spool::Spool;
 use crate::store::{
-    Body, Capabilities, Condition, ETag, Head, Listing, ListingPage, Probing, Store, Written,
+    Body, Capabilities, Condition, ETag, Head, Listing, ListingPage, Probing, Store, Urgency,
+    Written,
 };
 
 /// Where each read of a body takes a thread, reads are made this large.
@@ -185,12 +187,44 @@ impl Store for Wrapper {
     }
 
     fn remove_root(&self) -> Result<(), Error> {
-        self.inner.remove_root()
+        self.write("remove_root", &"the store", |store, _| store.remove_root())
+    }
+
+    fn prefers_batches(&self) -> bool {
+        self.inner.prefers_batches()
+    }
+
+    fn batch(&self) -> Result<Arc<dyn Store>, Error> {
+        let inner = self.request("batch", &"a batch", |store, _| store.batch())?;
+        Ok(Arc::new(Self {
+            inner,
+            ..self.clone()
+        }))
+    }
+
+    fn finish_batch(&self) -> Result<Written, Error> {
+        self.request("finish_batch", &"a batch", |store, _| store.finish_batch())
+    }
+
+    fn check_fits(&self, key: &Key, size: u64) -> Result<(), Error> {
+        self.retry.run(|| self.inner.check_fits(key, size))
+    }
+
+    fn links(&self, nights: &[Night]) -> Result<Links, Error> {
+        self.retry.run(|| self.inner.links(nights))
+    }
+
+    fn page_delay(&self) -> Duration {
+        self.inner.page_delay()
+    }
+
+    fn deploy_pages(&self, urgency: Urgency) -> Result<(), Error> {
+        self.retry.run(|| self.inner.deploy_pages(urgency))
     }
 
     /// This is asked for every page and is usually known, so only the requests that it takes are traced.
     fn capabilities(&self, probing: Probing) -> Result<Capabilities, Error> {
-        self.inner.capabilities(probing)
+        self.retry.run(|| self.inner.capabilities(probing))
     }
 
     fn interruptible(&self, cancel: &Cancel) -> Option<Arc<dyn Store>> {
@@ -221,6 +255,8 @@ impl Response for () {}
 impl Response for usize {}
 
 impl Response for ListingPage {}
+
+impl Response for Arc<dyn Store> {}
 
 impl<T> Response for Option<T> {
     fn outcome(&self) -> &'static str {

@@ -14,12 +14,15 @@ use super::{Problem, WebUrl};
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StoreSettings {
-    /// Where the channel is written: a folder, `s3://bucket/prefix`, `gs://bucket/prefix` or `az://container/prefix`.
+    /// Where the channel is written: a folder, `s3://bucket/prefix`, `gs://bucket/prefix`, `az://container/prefix` or `github://owner/repo/prefix`.
     pub url: String,
     /// The URL at which users reach the channel. The pages use it in the commands that they show.
     pub public_url: Option<WebUrl>,
     /// The URL of the S3 server, if it is not AWS. For `az://` it is `https://ACCOUNT.blob.core.windows.net`, and by default `AZURE_STORAGE_ACCOUNT` names the account.
+    /// For `github://` it is the root of the API, if the server is not github.com.
     pub endpoint: Option<WebUrl>,
+    /// For `github://`: the branch that holds the pages. Default: `gh-pages`.
+    pub branch: Option<String>,
     /// The bucket's region. Default: that of the AWS variables or profile, else `us-east-1`.
     pub region: Option<String>,
     /// Whether the bucket's name goes in the URL's path and not in its host name. Default: on if there is an `endpoint`.
@@ -65,10 +68,11 @@ impl StoreSettings {
             conditional_writes: self.conditional_writes,
             checksums: self.checksums,
             directory_keys: self.directory_keys,
+            branch: self.branch.clone(),
             credentials: None,
         };
         Location::parse(&self.url, folder, server).map_err(|reason| {
-            Problem::new("store.url", reason, "write a folder, or `s3://bucket/prefix`, `gs://…` or `az://…`; a server's address goes in `endpoint`")
+            Problem::new("store.url", reason, "write a folder, or `s3://bucket/prefix`, `gs://…`, `az://…` or `github://owner/repo/prefix`; a server's address goes in `endpoint`")
         })
     }
 }

@@ -65,17 +65,23 @@ impl Snapshot<'_> {
         };
         // Many small files keep the store busy by themselves, and further threads would only slow them.
         let is_crowded = are_small && batch.files.len() > width;
-        let records = in_parallel(&batch.files, width, |file| {
-            let listed = &file.record.listed;
-            check_folder_names(&listed.name, listed.variant.as_ref())?;
-            if listed.adopted_at.is_some() {
-                return channel.send_companions(file);
-            }
-            Ok(FileRecord {
-                provenance: channel.send_file(file, is_crowded)?,
-                ..file.record.clone()
-            })
-        })?;
+        batch
+            .files
+            .iter()
+            .try_for_each(|file| channel.check_fits(file))?;
+        let records = if channel.store.prefers_batches() {
+            channel.send_in_batches(&batch.files)?
+        } else {
+            in_parallel(&batch.files, width, |file| {
+                if file.record.listed.adopted_at.is_some() {
+                    return channel.send_companions(file);
+                }
+                Ok(FileRecord {
+                    provenance: channel.send_file(file, is_crowded)?,
+                    ..file.record.clone()
+                })
+            })?
+        };
 
         // Files may share debug files, so those go one file after another.
         let mut sent = Sent {
@@ -131,6 +137,15 @@ impl Channel {
         })
     }
 
+    fn check_fits(&self, file: &Incoming) -> Result<(), Error> {
+        let FileRecord { listed, path, .. } = &file.record;
+        check_folder_names(&listed.name, listed.variant.as_ref())?;
+        for debug_file in &file.debug_files {
+            self.store.check_fits(&debug_file.key, 0)?;
+        }
+        Ok(self.store.check_fits(path, listed.size)?)
+    }
+
     /// Uploads a file and its companions. Returns the digest of the statement that the store then has.
     ///
     /// They go side by side, unless `one_by_one` is set.
@@ -138,16 +153,15 @@ impl Channel {
         let store = &self.store;
         let FileRecord { listed, path, .. } = &file.record;
         // The checksum goes first: garbage collection deletes only files that have one.
-        let send_checksum = || store.overwrite(&path.checksum(), checksum_line(listed));
+        let send_checksum = || self.send_checksum(file);
         let is_small = listed.size <= MAX_UNASKED_BYTES;
         let is_stored = if is_small {
             send_checksum()?;
             false
         } else {
             let (head, written) = both(|| store.head(path), send_checksum);
-            written
-                .and(head)?
-                .is_some_and(|head| head.size == listed.size)
+            written?;
+            head?.is_some_and(|head| head.size == listed.size)
         };
 
         let send_bytes = || -> Result<(), Error> {
@@ -158,19 +172,7 @@ impl Channel {
             }
             Ok(())
         };
-        let send_metadata = || -> Result<(), Error> {
-            if let Some(metadata) = &file.metadata {
-                store.overwrite(&path.metadata(), metadata.clone())?;
-            }
-            match &file.summary {
-                Some(Summary::File(source)) => {
-                    store.overwrite(&path.summary(), fs_err::read(source)?)?;
-                }
-                Some(Summary::Bytes(bytes)) => store.overwrite(&path.summary(), bytes.clone())?,
-                None => {}
-            }
-            Ok(())
-        };
+        let send_metadata = || self.send_metadata_and_summary(file);
         let send_statement = || self.upload_statement(path, &file.statement);
         if one_by_one {
             send_bytes()?;
@@ -180,6 +182,49 @@ impl Channel {
         let (bytes, (metadata, statement)) =
             both(send_bytes, || both(send_metadata, send_statement));
         bytes.and(metadata).and(statement)
+    }
+
+    /// Like [`Self::send_file`], for a store that prefers batches: one write for all checksums and statements, and then the files.
+    fn send_in_batches(&self, files: &[Incoming]) -> Result<Vec<FileRecord>, Error> {
+        let records = self.in_one_write(|channel| {
+            let send_small_companions = |file: &Incoming| {
+                channel.send_checksum(file)?;
+                Ok(FileRecord {
+                    provenance: channel.upload_statement(&file.record.path, &file.statement)?,
+                    ..file.record.clone()
+                })
+            };
+            files.iter().map(send_small_companions).collect()
+        })?;
+        in_parallel(files, MAX_REQUESTS / 2, |file| {
+            let FileRecord { listed, path, .. } = &file.record;
+            self.store.put_file(path, &file.path, listed.sha256)?;
+            // The store puts the metadata wherever the wheel has gone.
+            self.send_metadata_and_summary(file)
+        })?;
+        Ok(records)
+    }
+
+    fn send_checksum(&self, file: &Incoming) -> Result<(), Error> {
+        let FileRecord { listed, path, .. } = &file.record;
+        Ok(self
+            .store
+            .overwrite(&path.checksum(), checksum_line(listed))?)
+    }
+
+    fn send_metadata_and_summary(&self, file: &Incoming) -> Result<(), Error> {
+        let (store, path) = (&self.store, &file.record.path);
+        if let Some(metadata) = &file.metadata {
+            store.overwrite(&path.metadata(), metadata.clone())?;
+        }
+        match &file.summary {
+            Some(Summary::File(source)) => {
+                store.overwrite(&path.summary(), fs_err::read(source)?)?
+            }
+            Some(Summary::Bytes(bytes)) => store.overwrite(&path.summary(), bytes.clone())?,
+            None => {}
+        }
+        Ok(())
     }
 
     /// Uploads those companions that a file which is in the store already lacks, and returns its record.

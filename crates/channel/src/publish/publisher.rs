@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{
-    Artifact, BestEffort, DebugFile, Digest, FileName, JobId, Night, ProjectName, http, next_fix,
-    without_fix,
+    Artifact, BestEffort, DebugFile, Digest, FileName, JobId, Key, Night, ProjectName, http,
+    next_fix, without_fix,
 };
 use nightwheel_package::stamp::{self as package, Package, Siblings};
 use nightwheel_store as store;
@@ -265,6 +265,9 @@ impl<'a> Publisher<'a> {
         };
         for (package, file) in packaged.packages.iter().zip(&packaged.files) {
             check_folder_names(&file.name, file.variant.as_ref())?;
+            let key = Key::file(self.night, file.sha256, &file.name);
+            let fits = self.channel.store.check_fits(&key, file.size);
+            fits.map_err(crate::Error::from)?;
             let published = &same_version[&file.name.project()];
             for gone in published.iter().filter(|it| has_same_bytes(it, file)) {
                 if snapshot.removal_reason(gone)?.is_some() {

@@ -10,6 +10,7 @@ use nightwheel_store::{Location, Store};
 use parking_lot::Mutex;
 
 use super::cache::RecordCache;
+use super::deployer::Deployer;
 use super::seen::SeenLedgers;
 use crate::Error;
 use crate::format::{Ledger, Site, SiteSettings};
@@ -87,6 +88,7 @@ pub struct Channel {
     pub(crate) committing: Mutex<()>,
     /// Makes them render in turn, for the same reason.
     pub(crate) rendering: Mutex<()>,
+    pub(crate) deployer: Arc<Deployer>,
 }
 
 impl Channel {
@@ -96,13 +98,23 @@ impl Channel {
     pub fn open(location: &Location, options: ChannelOptions) -> Result<Self, Error> {
         Ok(Self {
             seen: SeenLedgers::of_channel(&location.address()),
-            ..Self::new(location.open()?, options)
+            ..Self::new(location.open_reporting_to(options.events.clone())?, options)
         })
     }
 
     /// Opens the channel in `store`, and remembers no ledger of it.
     pub fn new(store: Arc<dyn Store>, options: ChannelOptions) -> Self {
+        let deployer = Deployer::new(store.clone(), options.events.clone());
+        Self::with_deployer(store, options, Arc::new(deployer))
+    }
+
+    fn with_deployer(
+        store: Arc<dyn Store>,
+        options: ChannelOptions,
+        deployer: Arc<Deployer>,
+    ) -> Self {
         Self {
+            deployer,
             store,
             clock: options.clock,
             events: options.events,
@@ -183,6 +195,19 @@ impl Channel {
         }
     }
 
+    /// Returns the same channel on a batch of its store. Its ledgers may never be pushed, so they do not count as seen.
+    pub(crate) fn in_batch(&self, batch: Arc<dyn Store>) -> Self {
+        Self {
+            seen: None,
+            ..self.reopened(batch, self.options())
+        }
+    }
+
+    /// Says that another run will write soon, so that this one need not use up one of the site's deployments.
+    pub fn expect_later_run(&self) {
+        self.deployer.expect_later_run();
+    }
+
     fn reopened(&self, store: Arc<dyn Store>, options: ChannelOptions) -> Self {
         Self {
             trusted: self.trusted.clone(),
@@ -191,7 +216,7 @@ impl Channel {
             seen: self.seen.clone(),
             writable: self.writable.clone(),
             min_generation: self.min_generation.load(Ordering::SeqCst).into(),
-            ..Self::new(store, options)
+            ..Self::with_deployer(store, options, self.deployer.clone())
         }
     }
 

@@ -59,6 +59,7 @@ impl Snapshot<'_> {
             &family,
             &self.ledger,
             root,
+            &self.links()?,
             is_wanted,
         ))
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use nightwheel_core::parallel::in_parallel;
 use nightwheel_core::{Key, Page};
-use nightwheel_store::Spool;
+use nightwheel_store::{Links, Spool};
 use parking_lot::Mutex;
 
 use super::handle::MAX_REQUESTS;
@@ -13,10 +13,23 @@ use crate::answers::WholeVersions;
 use crate::answers::aliases::{AliasContent, AliasFiles, AliasPage, AliasScope};
 use crate::answers::offers::Offers;
 use crate::format::Listed;
-use crate::site::{self, Content, IndexFormat, IndexWriter, Need, PageRecords, Selection};
+use crate::site::{self, Content, IndexFormat, IndexWriter, Linker, Need, PageRecords, Selection};
 use crate::{Error, Snapshot};
 
 impl Snapshot<'_> {
+    /// Returns where users get the channel's files and logs.
+    pub fn links(&self) -> Result<Links, Error> {
+        let nights = self
+            .ledger
+            .nights
+            .iter()
+            .filter(|(_, it)| it.manifest.is_some());
+        Ok(self
+            .channel
+            .store
+            .links(&Vec::from_iter(nights.map(|(night, _)| *night)))?)
+    }
+
     fn load_for<'p>(
         &self,
         pages: impl IntoIterator<Item = &'p Page>,
@@ -25,7 +38,10 @@ impl Snapshot<'_> {
             .into_iter()
             .flat_map(|page| site::needs(page, &self.ledger))
             .collect();
-        let records = Mutex::new(PageRecords::default());
+        let records = Mutex::new(PageRecords {
+            links: self.links()?,
+            ..PageRecords::default()
+        });
         in_parallel(&Vec::from_iter(needs), MAX_REQUESTS, |need| {
             self.load(need, &records)
         })?;
@@ -82,11 +98,15 @@ impl Snapshot<'_> {
         let whole = selection
             .is_complete
             .then(|| WholeVersions::of(&self.ledger, project, selection.variant));
+        let links = &self.links()?;
         let spool = Spool::fill(|out| {
             let mut writer = IndexWriter::start(
                 out,
                 format,
-                page.key(),
+                Linker {
+                    page: page.key(),
+                    links,
+                },
                 Some(project),
                 generation,
                 selection.variant,
@@ -122,6 +142,7 @@ impl Snapshot<'_> {
         &self,
         key: &Key,
         page: &AliasPage,
+        links: &Links,
         generation: u64,
     ) -> Result<Rendered, Error> {
         let format = format_of(page);
@@ -142,7 +163,10 @@ impl Snapshot<'_> {
                 let mut writer = IndexWriter::start(
                     out,
                     format,
-                    key.clone(),
+                    Linker {
+                        page: key.clone(),
+                        links,
+                    },
                     project.as_ref(),
                     generation,
                     variant.as_ref(),
@@ -202,6 +226,11 @@ pub enum Rendered {
 }
 
 impl Renderer<'_> {
+    /// Whether the store can have copies of archives at fixed addresses.
+    pub(crate) fn has_copies(&self) -> bool {
+        self.records.links.are_at_keys()
+    }
+
     /// Returns what an alias shows on this page, if one has it.
     pub(crate) fn alias(&self, page: &Page) -> Option<&AliasPage> {
         match page {
@@ -222,9 +251,12 @@ impl Renderer<'_> {
     pub fn render(&self, page: &Page, generation: u64) -> Result<Option<Rendered>, Error> {
         let snapshot = self.snapshot;
         if let Page::Alias(key) = page {
-            let alias = self.alias(page);
+            let is_copy = |it: &AliasPage| matches!(it.content, AliasContent::Archive { .. });
+            let alias = self
+                .alias(page)
+                .filter(|it| self.has_copies() || !is_copy(it));
             return alias
-                .map(|it| snapshot.render_alias(key, it, generation))
+                .map(|it| snapshot.render_alias(key, it, &self.records.links, generation))
                 .transpose();
         }
         // An empty page would keep uv from looking in the next index.

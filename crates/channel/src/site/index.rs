@@ -11,7 +11,7 @@ use nightwheel_core::{Digest, IndexScope, Key, Page, ProjectName, Timestamp, Var
 use nightwheel_package::archive::base_name;
 use serde::Serialize;
 
-use super::records::PageRecords;
+use super::records::{Linker, PageRecords};
 use super::template::escape;
 use crate::format::{Ledger, Listed, Manifest, UpstreamFile, UpstreamList};
 
@@ -108,8 +108,7 @@ impl<'a> Selection<'a> {
 pub(crate) struct IndexWriter<'a> {
     out: &'a mut dyn Write,
     format: IndexFormat,
-    /// The key of the page, which its links are relative to.
-    key: Key,
+    linker: Linker<'a>,
     /// The variant whose index this is. A file may be shown as yanked in only some.
     variant: Option<&'a Variant>,
     /// The versions of the files written so far. Only JSON lists them.
@@ -119,11 +118,11 @@ pub(crate) struct IndexWriter<'a> {
 }
 
 impl<'a> IndexWriter<'a> {
-    /// Writes the start of the page at `key`. With no `project`, it is a page of links in HTML.
+    /// Writes the start of a page. With no `project`, it is a page of links in HTML.
     pub(crate) fn start(
         out: &'a mut dyn Write,
         format: IndexFormat,
-        key: Key,
+        linker: Linker<'a>,
         project: Option<&ProjectName>,
         generation: u64,
         variant: Option<&'a Variant>,
@@ -144,7 +143,7 @@ impl<'a> IndexWriter<'a> {
         Ok(Self {
             out,
             format,
-            key,
+            linker,
             variant,
             versions: BTreeSet::new(),
             replaced: Vec::new(),
@@ -165,7 +164,7 @@ impl<'a> IndexWriter<'a> {
 
     fn write(&mut self, file: &Listed) -> io::Result<()> {
         let key = file.key();
-        let entry = FileEntry::of(file, &key, &self.key, self.variant);
+        let entry = FileEntry::of(file, &key, &self.linker, self.variant);
         match self.format {
             IndexFormat::Html => entry.write_html(self.out),
             IndexFormat::Json => {
@@ -222,7 +221,7 @@ pub(crate) fn write_upstream_page(
 #[serde(rename_all = "kebab-case")]
 struct FileEntry<'a> {
     filename: &'a str,
-    /// The URL, which for the channel's own files is relative to the page.
+    /// The URL, which for the channel's own files is relative to the page, unless they are release assets.
     url: String,
     hashes: Hashes,
     requires_python: Option<&'a str>,
@@ -283,15 +282,18 @@ impl<'a> FileEntry<'a> {
         }
     }
 
-    fn of(file: &'a Listed, key: &'a Key, page: &Key, index: Option<&Variant>) -> Self {
+    fn of(file: &'a Listed, key: &'a Key, linker: &Linker, index: Option<&Variant>) -> Self {
+        let metadata = file
+            .metadata
+            .filter(|_| linker.links.has_metadata_beside(key));
         Self {
             filename: base_name(key.as_str()),
-            url: key.link_from(page),
+            url: linker.to(key),
             hashes: Hashes {
                 sha256: file.sha256,
             },
             requires_python: file.requires_python.as_deref(),
-            core_metadata: metadata_hashes(file.metadata),
+            core_metadata: metadata_hashes(metadata),
             yanked: yank_mark(file.yank_reason_in(index)),
             size: Some(file.size),
             upload_time: Some(time_text(file.uploaded)),
@@ -410,7 +412,7 @@ pub(super) fn project_page(
         let mut writer = IndexWriter::start(
             &mut bytes,
             format,
-            page.key(),
+            records.linker(page),
             Some(project),
             generation,
             selection.variant,

@@ -4,9 +4,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nightwheel_core::{Digest, Key, Night, Os, PlatformTag, ProjectName, Variant};
+use nightwheel_core::{Digest, Night, Os, PlatformTag, ProjectName, Variant};
 use serde::Serialize;
 
+use super::records::Linker;
 use super::views::{FileLink, index_prefix};
 use crate::answers::Python;
 use crate::answers::offers::{Interpreter, Machine, Offer, Offers};
@@ -57,6 +58,8 @@ struct ArchiveView<'a> {
     link: FileLink<'a>,
     /// Its URL, relative to the channel's.
     path: String,
+    /// Its absolute URL, if it is not at that path.
+    url: Option<String>,
     sha256: Digest,
     /// The name of its copy under `latest/`, if it has one and the page is the front page.
     stable_name: Option<String>,
@@ -69,15 +72,14 @@ struct ArchiveView<'a> {
 }
 
 impl<'a> InstallView<'a> {
-    /// `page` is the key of the page that shows the offers.
-    pub(super) fn of(offers: &'a Offers, ledger: &Ledger, page: &Key) -> Self {
+    pub(super) fn of(offers: &'a Offers, ledger: &Ledger, linker: &Linker) -> Self {
         let (wheels, archives): (Vec<&Offer>, Vec<&Offer>) = offers
             .list
             .iter()
             .partition(|it| it.files[0].name.is_wheel());
         let projects =
             |offers: &[&Offer]| offers.iter().map(|it| it.files[0].name.project()).collect();
-        let is_crowded = page.night().is_none() && archives.len() > MAX_ARCHIVE_COMMANDS;
+        let is_crowded = linker.page.night().is_none() && archives.len() > MAX_ARCHIVE_COMMANDS;
         Self {
             wheel_projects: projects(&wheels),
             archive_projects: projects(&archives),
@@ -87,7 +89,7 @@ impl<'a> InstallView<'a> {
                 .collect(),
             archives: archives
                 .into_iter()
-                .map(|it| ArchiveView::of(it, offers, ledger, page, is_crowded))
+                .map(|it| ArchiveView::of(it, offers, ledger, linker, is_crowded))
                 .collect(),
             machines: Vec::from_iter(offers.machines.iter().map(ToString::to_string)).join(","),
             pythons: Vec::from_iter(offers.pythons.iter().map(Python::label)).join(","),
@@ -143,11 +145,18 @@ impl<'a> WheelView<'a> {
 }
 
 impl<'a> ArchiveView<'a> {
-    fn of(offer: &'a Offer, all: &Offers, ledger: &Ledger, page: &Key, is_crowded: bool) -> Self {
+    fn of(
+        offer: &'a Offer,
+        all: &Offers,
+        ledger: &Ledger,
+        linker: &Linker,
+        is_crowded: bool,
+    ) -> Self {
         let file = &offer.files[0];
         let is_default = file.is_in_index_of(ledger.site.default_variant.as_ref());
         let is_latest = |name: &String| {
-            page.night().is_none()
+            linker.page.night().is_none()
+                && linker.links.are_at_keys()
                 && ledger
                     .latest
                     .get(name)
@@ -155,8 +164,9 @@ impl<'a> ArchiveView<'a> {
         };
         Self {
             fit: Fit::of(offer, all),
-            link: FileLink::of(file, page),
+            link: FileLink::of(file, linker),
             path: file.key().encoded(),
+            url: linker.links.url(&file.key()).map(str::to_owned),
             sha256: file.sha256,
             stable_name: file.stable_name().filter(is_latest),
             system: match file.platform.os() {

@@ -2,6 +2,7 @@
 
 use nightwheel_core::text::quote_if_needed;
 use nightwheel_core::{Requirement, Variant, Version, VersionFormat};
+use nightwheel_store::Links;
 
 use super::install::requirement_for;
 use super::views::index_prefix;
@@ -16,6 +17,7 @@ pub(crate) fn install_commands(
     family: &Family,
     ledger: &Ledger,
     root: &str,
+    links: &Links,
     is_wanted: impl Fn(&Listed) -> bool,
 ) -> Vec<String> {
     let mut commands = Vec::new();
@@ -32,7 +34,7 @@ pub(crate) fn install_commands(
             let siblings = siblings_of(file, variant, offers, family);
             pip_command(&index, &requirement_for(file, ledger), file, &siblings)
         } else {
-            let url = format!("{root}/{}", file.key().encoded());
+            let url = links.below(root, &file.key());
             format!("curl -fLo {} {}", file.name, quote_if_needed(&url))
         };
         if !commands.contains(&command) {

@@ -30,6 +30,6 @@ pub(crate) use index::{
     IndexWriter, LOOKS, Selection, index_json, project_list, write_upstream_page,
 };
 pub(crate) use install_commands::install_commands;
-pub(crate) use records::{Need, PageRecords, needs};
+pub(crate) use records::{Linker, Need, PageRecords, needs};
 pub(crate) use render::{Content, EXPIRED_FRONT_PAGE, FIRST_FRONT_PAGE, render};
 pub use status::{NightStatus, Status, TargetStatus, TrackLink};

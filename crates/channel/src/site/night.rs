@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use chrono::{Days, Months, NaiveDate};
-use nightwheel_core::{Digest, JobId, Key, Name, Night, Outcome, Page, Revision};
+use nightwheel_core::{Digest, JobId, Name, Night, Outcome, Page, Revision};
 use serde::Serialize;
 
 use super::install::InstallView;
 use super::plots::percent_change;
-use super::records::PageRecords;
+use super::records::{Linker, PageRecords};
 use super::template::fill;
 use super::timeline::{Bar, Timeline};
 use super::views::{FileLink, NightSummary, SiteView};
@@ -55,18 +55,18 @@ pub(super) fn render(
     generation: u64,
 ) -> Result<String, minijinja::Error> {
     let date = manifest.date;
-    let page = Page::Night(date).key();
+    let linker = records.linker(&Page::Night(date));
     let timeline = Timeline::of(manifest);
     let critical_path = timeline.critical_path(manifest);
-    let job_row = |job| JobRow::of(job, manifest, ledger, &timeline, &critical_path);
+    let job_row = |job| JobRow::of(job, manifest, ledger, &timeline, &critical_path, &linker);
     let checks = |of_night: bool| {
         let chosen = manifest
             .checks
             .iter()
             .filter(|it| it.is_night_test() == of_night);
-        chosen.map(|check| CheckView::of(check, &page)).collect()
+        chosen.map(|check| CheckView::of(check, &linker)).collect()
     };
-    let file_view = |file| FileView::of(file, &page);
+    let file_view = |file| FileView::of(file, &linker);
     let source_views = |recipe| SourceView::all_of(recipe, manifest);
     let mut jobs: Vec<JobRow> = manifest.jobs.iter().map(job_row).collect();
     jobs.sort_by_key(|job| job.outcome != Outcome::Failed);
@@ -88,7 +88,7 @@ pub(super) fn render(
             .collect(),
         yank_reasons: manifest.yank_reasons(),
         gaps: &manifest.gaps,
-        install: InstallView::of(&records.offers[&Some(date)], ledger, &page),
+        install: InstallView::of(&records.offers[&Some(date)], ledger, &linker),
         jobs,
         timeline_seconds: timeline.length(),
         checks: checks(false),
@@ -176,8 +176,8 @@ impl<'a> JobRow<'a> {
         ledger: &Ledger,
         timeline: &Timeline,
         critical_path: &[&JobId],
+        linker: &Linker,
     ) -> Self {
-        let page = &Page::Night(manifest.date).key();
         let changes = manifest
             .changes_since_success
             .get(&job.id)
@@ -201,9 +201,9 @@ impl<'a> JobRow<'a> {
                 .map(|it| it.since)
                 .filter(|it| *it < manifest.date && ledger.is_listed(*it)),
             retry: manifest.retry_commands(job, &ledger.site),
-            result: result.map(|attempt| AttemptView::of(attempt, page)),
+            result: result.map(|attempt| AttemptView::of(attempt, linker)),
             other_attempts: other_attempts
-                .map(|attempt| AttemptView::of(attempt, page))
+                .map(|attempt| AttemptView::of(attempt, linker))
                 .collect(),
             tests: tests.iter().map(TestView::of).collect(),
             // `sum` would return -0.0 if there are no stages, and the page would show the sign.
@@ -220,7 +220,7 @@ impl<'a> JobRow<'a> {
 struct AttemptView<'a> {
     outcome: Outcome,
     seconds: f64,
-    /// The URL of the log, relative to the page.
+    /// The link to the log.
     log: Option<String>,
     /// Why the attempt failed.
     error: Option<&'a str>,
@@ -229,11 +229,11 @@ struct AttemptView<'a> {
 }
 
 impl<'a> AttemptView<'a> {
-    fn of(attempt: &'a Attempt, page: &Key) -> Self {
+    fn of(attempt: &'a Attempt, linker: &Linker) -> Self {
         Self {
             outcome: attempt.outcome,
             seconds: attempt.seconds,
-            log: attempt.log.as_ref().map(|log| log.link_from(page)),
+            log: attempt.log.as_ref().map(|log| linker.to(log)),
             error: attempt.error.as_deref(),
             tail: attempt.tail.join("\n"),
         }
@@ -273,12 +273,12 @@ struct CheckView<'a> {
 }
 
 impl<'a> CheckView<'a> {
-    fn of(check: &'a CheckRecord, page: &Key) -> Self {
+    fn of(check: &'a CheckRecord, linker: &Linker) -> Self {
         Self {
             recipe: &check.recipe,
             name: &check.name,
             blocking: check.blocking,
-            result: AttemptView::of(&check.attempt, page),
+            result: AttemptView::of(&check.attempt, linker),
         }
     }
 }
@@ -297,16 +297,16 @@ struct FileView<'a> {
 }
 
 impl<'a> FileView<'a> {
-    fn of(file: &'a FileRecord, page: &Key) -> Self {
+    fn of(file: &'a FileRecord, linker: &Linker) -> Self {
         Self {
-            link: FileLink::of(&file.listed, page),
+            link: FileLink::of(&file.listed, linker),
             sha256: file.listed.sha256,
             reason: match &file.listed.replaced_by {
                 Some(replacement) => Some(format!("by {replacement}").into()),
                 None => file.listed.yank_reason_in(file.listed.held_back_in.first()),
             },
             needs: describe_needs(file),
-            provenance: file.path.provenance().link_from(page),
+            provenance: linker.to(&file.path.provenance()),
         }
     }
 }

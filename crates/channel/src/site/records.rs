@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nightwheel_core::{Night, Page};
+use nightwheel_core::{Key, Night, Page};
+use nightwheel_store::Links;
 
 use crate::answers::aliases::{AliasPages, AliasScope};
 use crate::answers::offers::Offers;
@@ -24,6 +25,31 @@ pub(crate) struct PageRecords {
     pub offers: BTreeMap<Option<Night>, Offers>,
     /// What the aliases' pages show.
     pub aliases: AliasPages,
+    /// Where the files and logs are.
+    pub links: Links,
+}
+
+/// Makes the links of one page.
+pub(crate) struct Linker<'a> {
+    pub(crate) page: Key,
+    pub(crate) links: &'a Links,
+}
+
+impl Linker<'_> {
+    /// Returns the link to an object. It is relative, unless the object is a release asset.
+    pub(crate) fn to(&self, key: &Key) -> String {
+        let url = self.links.url(key);
+        url.map_or_else(|| key.link_from(&self.page), str::to_owned)
+    }
+}
+
+impl PageRecords {
+    pub(crate) fn linker(&self, page: &Page) -> Linker<'_> {
+        Linker {
+            page: page.key(),
+            links: &self.links,
+        }
+    }
 }
 
 /// A record that a page is rendered from.

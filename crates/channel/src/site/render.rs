@@ -1,6 +1,6 @@
 //! Chooses how each kind of page is rendered.
 
-use super::records::PageRecords;
+use super::records::{Linker, PageRecords};
 
 use nightwheel_core::{Digest, Key, Page};
 
@@ -57,7 +57,10 @@ pub(crate) fn render(
             Some(Content::Bytes(bytes))
         }
         Page::Latest(name) => {
-            let file = ledger.latest.get(name);
+            let file = ledger
+                .latest
+                .get(name)
+                .filter(|_| records.links.are_at_keys());
             file.map(|file| Content::CopyOf(file.key()))
         }
         Page::Pointer { slot, .. } => {
@@ -74,7 +77,7 @@ pub(crate) fn render(
                     .filter(|(name, file)| file.slot_in(name) == slot);
                 pointed_at(copies.map(|(_, file)| file))
             };
-            file.map(|file| text(json(&pointer(file, page, generation))))
+            file.map(|file| text(json(&pointer(file, &records.linker(page), generation))))
         }
         Page::Manifest(night) => {
             let entry = ledger.nights.get(night);
@@ -97,11 +100,11 @@ pub(crate) fn render(
     })
 }
 
-/// Returns the content of the pointer `page`, which points at `file`.
-fn pointer(file: &Listed, page: &Page, generation: u64) -> Pointer {
+/// Returns the content of a pointer to `file`.
+fn pointer(file: &Listed, linker: &Linker, generation: u64) -> Pointer {
     Pointer {
         generation,
-        url: file.key().link_from(&page.key()),
+        url: linker.to(&file.key()),
         sha256: file.sha256,
         size: file.size,
         date: file.date,

@@ -1,10 +1,11 @@
 //! The parts of views that several pages share.
 
 use nightwheel_core::text::is_plain_word;
-use nightwheel_core::{FileName, Key, Night, Timestamp, Variant};
+use nightwheel_core::{FileName, Night, Timestamp, Variant};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Serialize;
 
+use super::records::Linker;
 use crate::format::{Ledger, Listed, NightEntry, NightState};
 
 /// The characters that are special even between double quotes, to a shell or to CMake.
@@ -93,7 +94,7 @@ impl NightSummary {
 #[derive(Serialize)]
 pub(super) struct FileLink<'a> {
     name: &'a FileName,
-    /// The URL relative to the page, with the file's digest as its fragment.
+    /// The link from the page, with the file's digest as its fragment.
     href: String,
     /// The size in bytes.
     size: u64,
@@ -102,11 +103,10 @@ pub(super) struct FileLink<'a> {
 }
 
 impl<'a> FileLink<'a> {
-    /// `page` is the key of the page that shows the link.
-    pub(super) fn of(file: &'a Listed, page: &Key) -> Self {
+    pub(super) fn of(file: &'a Listed, linker: &Linker) -> Self {
         Self {
             name: &file.name,
-            href: format!("{}#sha256={}", file.key().link_from(page), file.sha256),
+            href: format!("{}#sha256={}", linker.to(&file.key()), file.sha256),
             size: file.size,
             withdrawn: match file {
                 Listed {

@@ -34,7 +34,32 @@ impl Turn {
 
 impl Channel {
     /// Deletes every object. It goes by a listing and not by the ledger, so that it can finish an interrupted deletion.
-    pub(super) fn erase(&self) -> Result<(), Error> {
+    ///
+    /// If it is `patient`, it leaves the files for as long as users may still be given the old pages, and then returns false.
+    pub(super) fn erase(&self, patient: bool) -> Result<bool, Error> {
+        let delay = self.store.page_delay();
+        if patient && !delay.is_zero() {
+            let entries = self.store.list("")?;
+            if entries
+                .iter()
+                .any(|it| matches!(Turn::of(&it.key), Turn::Page(_)))
+            {
+                self.in_one_write(|channel| channel.erase_before(Some(&Turn::FrontPage)))?;
+                return Ok(false);
+            }
+            let front = entries.iter().find(|it| it.key == Page::Front.key());
+            if front.is_some_and(|it| it.modified + delay > self.clock.now()) {
+                return Ok(false);
+            }
+        }
+        self.in_one_write(|channel| channel.erase_before(None))?;
+        self.store.sweep_unfinished(self.clock.now())?;
+        self.store.remove_root()?;
+        Ok(true)
+    }
+
+    /// Deletes the ledger, and the objects whose turn comes before `end`.
+    fn erase_before(&self, end: Option<&Turn>) -> Result<(), Error> {
         let store = &self.store;
         // Commands then see no channel, and a writer that has stalled cannot commit.
         store.delete(&Key::ledger())?;
@@ -52,10 +77,12 @@ impl Channel {
         for key in keys {
             turns.entry(Turn::of(&key)).or_default().push(key);
         }
-        for keys in turns.values() {
+        for (_, keys) in turns
+            .iter()
+            .take_while(|(turn, _)| end.is_none_or(|end| *turn < end))
+        {
             in_parallel(keys, MAX_SMALL_REQUESTS, |key| store.delete(key))?;
         }
-        store.sweep_unfinished(self.clock.now())?;
-        Ok(store.remove_root()?)
+        Ok(())
     }
 }

@@ -153,8 +153,8 @@ impl Tracks<'_> {
                 entry.is_being_deleted
             })
         })?;
-        if is_marked {
-            self.open(name)?.erase()?;
+        // A run that wants the name again cannot wait. Otherwise a later one finishes the deletion.
+        if is_marked && self.open(name)?.erase(expired.is_some())? {
             self.main.edit_previews(|previews| previews.remove(name))?;
         }
         Ok(is_marked)

@@ -157,7 +157,10 @@ impl Channel {
     fn is_due(&self, entry: &TrashEntry, grace: Option<Span>) -> bool {
         match (entry.unlisted, grace) {
             _ if entry.orphans => true,
-            (Some(unlisted), Some(grace)) => unlisted + grace.delta() <= self.clock.now(),
+            // Users may still be given a page that lists them.
+            (Some(unlisted), Some(grace)) => {
+                unlisted + grace.duration().max(self.store.page_delay()) <= self.clock.now()
+            }
             _ => false,
         }
     }
@@ -168,9 +171,11 @@ impl Channel {
         let (last, first): (Vec<&Key>, Vec<&Key>) = keys
             .iter()
             .partition(|key| key.checksummed_file().is_some() || key.record_digest().is_some());
-        in_parallel(&first, MAX_REQUESTS, |key| self.store.delete(key))?;
-        in_parallel(&last, MAX_REQUESTS, |key| self.store.delete(key))?;
-        Ok(())
+        self.in_one_write(|channel| {
+            in_parallel(&first, MAX_REQUESTS, |key| channel.store.delete(key))?;
+            in_parallel(&last, MAX_REQUESTS, |key| channel.store.delete(key))?;
+            Ok(())
+        })
     }
 
     /// Deletes the objects in the trash that are due, and returns their number.

@@ -1,5 +1,8 @@
 //! The state of one verification, and the checks that apply to any single object.
 
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
 use super::verdict::{Problem, Verdict};
 
 use nightwheel_core::{Digest, Fingerprints, Key};
@@ -19,6 +22,8 @@ pub(super) struct Checker<'a> {
     pub(super) verdict: Mutex<Verdict>,
     /// The objects that have been requested, so that a link to one needs no further request.
     visited: Mutex<Fingerprints>,
+    /// The keys of the release assets by their URLs, once a page has linked to one.
+    assets: OnceLock<HashMap<String, Key>>,
 }
 
 impl<'a> Checker<'a> {
@@ -28,6 +33,7 @@ impl<'a> Checker<'a> {
             deep,
             verdict: Mutex::default(),
             visited: Mutex::default(),
+            assets: OnceLock::new(),
         }
     }
 
@@ -73,6 +79,23 @@ impl<'a> Checker<'a> {
             Err(other) => return Err(other),
         }
         Ok(None)
+    }
+
+    /// Returns the key of the release asset that has this URL.
+    pub(super) fn asset_at(&self, url: &str) -> Result<Option<Key>, Error> {
+        let assets = if let Some(assets) = self.assets.get() {
+            assets
+        } else {
+            let links = self.snapshot.links()?;
+            let by_url = || {
+                links
+                    .all()
+                    .map(|(url, key)| (url.to_owned(), key.clone()))
+                    .collect()
+            };
+            self.assets.get_or_init(by_url)
+        };
+        Ok(assets.get(url).cloned())
     }
 
     /// Notes that an object is being requested. Returns whether this is the first time.

@@ -64,7 +64,10 @@ impl Checker<'_> {
         // A pending page may be old or absent, but its links must still resolve.
         let is_rendered = !ledger.pending.contains_key(page);
         if let Page::Latest(name) = page {
-            if is_rendered && let Some(file) = ledger.latest.get(name) {
+            if is_rendered
+                && renderer.has_copies()
+                && let Some(file) = ledger.latest.get(name)
+            {
                 self.check_object(key, Some(file.size), file.sha256)?;
             }
             return Ok(());
@@ -146,7 +149,13 @@ impl Checker<'_> {
     }
 
     fn check_link(&self, page: &Key, link: &str) -> Result<(), Error> {
-        let Some(target) = page.follow(link).map(Key::or_index_page) else {
+        let url = link.split('#').next().unwrap_or_default();
+        let target = if url.contains("://") {
+            self.asset_at(url)?
+        } else {
+            page.follow(link)
+        };
+        let Some(target) = target.map(Key::or_index_page) else {
             self.error(page, format!("links out of the store, to `{link}`"));
             return Ok(());
         };

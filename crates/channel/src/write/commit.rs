@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use nightwheel_core::BestEffort;
 use nightwheel_store::{self as store, Written};
 
 use super::contention;
@@ -18,8 +19,24 @@ impl Channel {
     /// Applies `change` to the newest ledger and commits it. After a conflict it starts again.
     ///
     /// `change` must be idempotent. If the response to a write is lost, it runs again on a ledger
-    /// that already has its effect.
+    /// that already has its effect. In a store that prefers batches, the pages go in the same write.
     pub(crate) fn commit<T>(
+        &self,
+        mut change: impl FnMut(&mut Transaction) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if !self.store.prefers_batches() {
+            return self.commit_without_pages(change);
+        }
+        self.with_ledger_in_one_write(|channel| {
+            let value = channel.commit_without_pages(&mut change)?;
+            channel
+                .render_after_commit()
+                .best_effort("the pages stay pending, and `render` reports why");
+            Ok(value)
+        })
+    }
+
+    fn commit_without_pages<T>(
         &self,
         mut change: impl FnMut(&mut Transaction) -> Result<T, Error>,
     ) -> Result<T, Error> {

@@ -71,6 +71,13 @@ pub struct Lease {
 impl Channel {
     /// Takes a job's lease unless another run holds it. If this run dies, it ends after `length`.
     pub fn claim(&self, night: Night, job: &JobId, length: Span) -> Result<Claim, Error> {
+        // Each renewal would be a push, and a night's jobs would use up all that the server allows.
+        if self.store.prefers_batches() {
+            return Ok(Claim::Ours(Lease {
+                stop: None,
+                renewer: None,
+            }));
+        }
         self.claim_key(Key::lease(night, job), length)
     }
 

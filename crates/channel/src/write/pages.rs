@@ -131,6 +131,13 @@ impl Channel {
         let mut wanted = current.ledger.generation;
         let has_new_settings = current.ledger.site != self.wanted_site(&current.ledger.site)
             || current.ledger.public_key != self.own_public_key();
+        if self.store.prefers_batches() {
+            if !has_new_settings && current.ledger.pending.is_empty() {
+                return Ok(());
+            }
+            // The pages that could be rendered are pushed, even if others could not.
+            return self.with_ledger_in_one_write(|channel| Ok(channel.render()))?;
+        }
         if has_new_settings && current.has_ledger() {
             // Any commit applies this run's settings and signing key.
             wanted = self.mark_pending(&BTreeSet::new())?;

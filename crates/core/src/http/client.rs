@@ -36,6 +36,11 @@ impl Http {
         Ok(Self(client))
     }
 
+    /// Returns the client itself, for a caller that must see every response.
+    pub fn client(&self) -> &Client {
+        &self.0
+    }
+
     /// Sends the request that `request` builds, and retries it after a network failure or a status
     /// of 408, 429 or 5xx. A response with any other status is returned.
     pub fn send(

@@ -30,6 +30,7 @@ pub struct Key(pub String);
 impl Key {
     pub const PROBES: &str = area::PROBES;
     pub const CHECKPOINTS: &str = area::CHECKPOINTS;
+    pub const CATALOGS: &str = area::CATALOGS;
 
     pub const REPLACED: &str = area::REPLACED;
     pub const SYMBOLS: &str = area::SYMBOLS;
@@ -61,6 +62,12 @@ impl Key {
     /// `records/recipes.json`: which config publishes which recipes.
     pub fn config_recipes() -> Self {
         Self(area::CONFIG_RECIPES.into())
+    }
+
+    /// `records/objects/DATE.json`, or `other.json` for the objects of no night: a catalog of a store on GitHub.
+    pub fn catalog(night: Option<Night>) -> Self {
+        let name = night.map_or("other".to_owned(), |night| night.to_string());
+        Self(format!("{}{name}.json", Self::CATALOGS))
     }
 
     /// `tracks/`: the folder of all tracks.
@@ -267,6 +274,12 @@ impl Key {
         name.strip_suffix(".json")?.parse().ok()
     }
 
+    /// The inverse of [`Self::catalog`], for the catalog of a night.
+    pub fn night_of_catalog(&self) -> Option<Night> {
+        let name = self.0.strip_prefix(Self::CATALOGS)?;
+        name.strip_suffix(".json")?.parse().ok()
+    }
+
     /// The inverse of [`Self::record`].
     pub fn record_digest(&self) -> Option<Digest> {
         let name = self.0.strip_prefix(area::RECORDS)?;
@@ -276,6 +289,15 @@ impl Key {
     /// The inverse of [`Self::checksum`].
     pub fn checksummed_file(&self) -> Option<Self> {
         self.0.strip_suffix(CHECKSUM_SUFFIX)?.parse().ok()
+    }
+
+    /// The inverse of [`Self::metadata`].
+    pub fn wheel_of_metadata(&self) -> Option<Self> {
+        self.0.strip_suffix(METADATA_SUFFIX)?.parse().ok()
+    }
+
+    pub fn is_provenance(&self) -> bool {
+        self.0.ends_with(PROVENANCE_SUFFIX)
     }
 
     pub fn is_signature(&self) -> bool {
@@ -354,7 +376,11 @@ impl Key {
         let first_segment = self.0.split('/').next().unwrap_or_default();
         match Area::named(first_segment) {
             Some(Area::Files | Area::Mirror) => true,
-            Some(Area::Records) => self.is_json() && self.0 != area::CONFIG_RECIPES,
+            Some(Area::Records) => {
+                self.is_json()
+                    && self.0 != area::CONFIG_RECIPES
+                    && !self.0.starts_with(Self::CATALOGS)
+            }
             Some(Area::Nights) => self.0.split('/').nth(2) == Some(LOGS),
             Some(Area::Latest | Area::Leases | Area::Probes | Area::Staging) => false,
             None => self.is_debug_file(),

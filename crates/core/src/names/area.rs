@@ -32,6 +32,7 @@ pub(crate) const LOGS: &str = "logs";
 pub(crate) const RECORDS: &str = "records/";
 pub(crate) const CHECKPOINTS: &str = "records/ledgers/";
 pub(crate) const CONFIG_RECIPES: &str = "records/recipes.json";
+pub(crate) const CATALOGS: &str = "records/objects/";
 pub(crate) const REPLACED: &str = "records/replaced/";
 
 pub(crate) const PROBES: &str = "probes/";

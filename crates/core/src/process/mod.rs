@@ -2,6 +2,7 @@
 //! cancellation, or when nightwheel itself dies. Also masks secrets in what it prints.
 
 mod capture;
+mod git;
 mod harmless;
 mod limit;
 mod mask;
@@ -14,6 +15,7 @@ mod windows;
 
 pub use capture::capture_with_input;
 pub use capture::{Captured, capture};
+pub use git::git;
 pub use harmless::{MIN_HIDDEN_LENGTH, has_secret_name, looks_secret, must_be_hidden};
 pub use limit::{Exit, Limit};
 pub use mask::{Masker, Secrets};

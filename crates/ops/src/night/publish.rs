@@ -6,6 +6,7 @@ use nightwheel_build::config::Config;
 use nightwheel_build::job::{JobReport, NightRun, ToolRegistry, run_checks};
 use nightwheel_build::plan::{Plan, PublishRequest};
 use nightwheel_channel::UpcomingSiblings;
+use nightwheel_channel::format::NightState;
 use nightwheel_core::{Night, TrackName, describe};
 use serde::Serialize;
 
@@ -82,6 +83,9 @@ pub fn publish(
         ));
     }
     let status = finish_night(context, &run, &upcoming, Some(run.request))?;
+    if request.only.is_some() && status.state == Some(NightState::Unfinished) {
+        channel.expect_later_run();
+    }
 
     if before.ledger.site != channel.wanted_site(&before.ledger.site) {
         context.warn_of_deferred_settings(&channel.snapshot()?.ledger);

@@ -105,12 +105,13 @@ impl Writer<'_> {
         }
         fs_err::remove_file(&copy.path)?;
 
+        let links = snapshot.links()?;
         let uri = snapshot
             .ledger
             .site
             .public_url
             .as_ref()
-            .map(|root| format!("{root}/{}", nightly.key().encoded()));
+            .map(|root| links.below(root, &nightly.key()));
         let provenance = Provenance {
             runner: "promote".into(),
             parameters: json!({ "date": request.night, "version": name.version() }),

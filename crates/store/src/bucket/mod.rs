@@ -40,8 +40,25 @@ pub struct ServerSettings {
     pub checksums: bool,
     /// Whether an index page is also written under the key that ends in `/`.
     pub directory_keys: bool,
+    /// For GitHub: the branch that Pages serves. By default it is `gh-pages`.
+    pub branch: Option<String>,
     /// For S3. By default the AWS variables and profile decide.
     pub credentials: Option<aws_sdk_s3::config::Credentials>,
+}
+
+impl Default for ServerSettings {
+    fn default() -> Self {
+        Self {
+            endpoint: None,
+            region: None,
+            path_style: None,
+            conditional_writes: true,
+            checksums: true,
+            directory_keys: true,
+            branch: None,
+            credentials: None,
+        }
+    }
 }
 
 impl BucketLocation {
@@ -87,10 +104,7 @@ impl BucketLocation {
             endpoint: endpoint.map(str::to_owned),
             region: Some("eu-west-1".into()),
             path_style,
-            conditional_writes: true,
-            checksums: true,
-            directory_keys: true,
-            credentials: None,
+            ..ServerSettings::default()
         };
         Self::parse("b/p", server).unwrap()
     }

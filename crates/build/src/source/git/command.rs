@@ -1,11 +1,9 @@
 //! Runs git, with timeouts and with no prompts or background work, and keeps credentials out of what it reports.
 
 use std::path::Path;
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use nightwheel_core::http::IDLE_TIMEOUT;
 use nightwheel_core::process::{self, Captured, Exit, Limit};
 use nightwheel_core::{BestEffort, Cancel};
 use url::Url;
@@ -83,37 +81,8 @@ impl<'a> Git<'a> {
     }
 
     fn capture(self, arguments: &[&str]) -> Result<Captured, Error> {
-        let settings = [
-            "gc.auto=0",
-            "maintenance.auto=false",
-            "core.longpaths=true",
-            "http.lowSpeedLimit=1",
-            &format!("http.lowSpeedTime={}", IDLE_TIMEOUT.as_secs()),
-        ];
-        let mut command = Command::new("git");
-        for setting in settings {
-            command.args(["-c", setting]);
-        }
-        command
-            .args(arguments)
-            .current_dir(self.folder)
-            .env("GIT_TERMINAL_PROMPT", "0")
-            .env("GIT_LFS_SKIP_SMUDGE", "1");
-        // These may hold credentials, which other users could read on the command line.
-        let inherited = std::env::var("GIT_CONFIG_COUNT").map_or(0, |it| it.parse().unwrap_or(0));
-        for (index, (key, value)) in (inherited..).zip(self.settings) {
-            command
-                .env(format!("GIT_CONFIG_KEY_{index}"), key)
-                .env(format!("GIT_CONFIG_VALUE_{index}"), value)
-                .env("GIT_CONFIG_COUNT", (index + 1_usize).to_string());
-        }
-        // The work folder is often inside another repository, which git must not find.
-        let ceiling = self.folder.parent().unwrap_or(self.folder);
-        command.env("GIT_CEILING_DIRECTORIES", ceiling);
-        // A hook or a CI job may have set these for that repository.
-        for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
-            command.env_remove(variable);
-        }
+        let mut command = process::git(self.folder, self.settings);
+        command.args(arguments);
         process::capture(command, &Limit::new(self.timeout, self.cancel))
             .map_err(|error| failure(subcommand(arguments), &format!("cannot run git: {error}")))
     }

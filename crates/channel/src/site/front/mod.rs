@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::install::InstallView;
 use super::plots::{RecentJump, recent_jumps};
-use super::records::{PageRecords, recent_nights};
+use super::records::{Linker, PageRecords, recent_nights};
 use super::template::fill;
 use super::views::{FileLink, NightSummary, SiteView};
 use crate::format::{Ledger, Manifest};
@@ -75,6 +75,7 @@ pub(super) fn render(
     let mut failing = records.history.failing(ledger);
     failing.retain(|_, night| ledger.is_listed(*night));
     let tracks = ledger.site.tracks.iter();
+    let linker = records.linker(&Page::Front);
     let view = FrontView {
         tracks: tracks.map(|it| (it, Key::track(it).index_page())).collect(),
         lifetime: ledger.site.lifetime().map(Span::in_words),
@@ -85,24 +86,23 @@ pub(super) fn render(
         updated: ledger.updated.format("%Y-%m-%d %H:%M UTC").to_string(),
         newest: nights().next(),
         last_complete: ledger.last_complete(),
-        install: InstallView::of(&records.offers[&None], ledger, &Page::Front.key()),
+        install: InstallView::of(&records.offers[&None], ledger, &linker),
         has_complete_index: ledger.has_complete_index(),
         grid: Grid::of(ledger, &records.history),
         has_plots: ledger.is_assessed,
         jumps: recent_jumps(ledger, &records.history, MAX_JUMPS),
-        recent: files_by_night(&manifests),
+        recent: files_by_night(&manifests, &linker),
         nights: nights().take(MAX_NIGHTS).collect(),
     };
     fill("front.html", &view)
 }
 
-fn files_by_night<'a>(manifests: &[&'a Manifest]) -> Vec<NightFiles<'a>> {
-    let page = Page::Front.key();
+fn files_by_night<'a>(manifests: &[&'a Manifest], linker: &Linker) -> Vec<NightFiles<'a>> {
     let mut room = MAX_FILES;
     let mut nights = Vec::new();
     for manifest in manifests {
         let shown = manifest.listed().take(room);
-        let files: Vec<_> = shown.map(|file| FileLink::of(file, &page)).collect();
+        let files: Vec<_> = shown.map(|file| FileLink::of(file, linker)).collect();
         room -= files.len();
         nights.push(NightFiles {
             date: manifest.date,

@@ -8,6 +8,7 @@ use nightwheel_build::plan::PublishRequest;
 use nightwheel_channel::Snapshot;
 use nightwheel_channel::format::{JobRecord, Ledger, Manifest, NightEntry, NightState, Site};
 use nightwheel_core::{BestEffort, Cancel, Key, Night, Outcome, Page, describe};
+use nightwheel_store::Links;
 
 use super::send::{self as notify, FailedJob, Message, News};
 use crate::commits::{Commits, commits_between};
@@ -163,7 +164,7 @@ fn compose(
     let manifest = &record;
     let night = manifest.date;
     let site = &snapshot.ledger.site;
-    let failed = failed_jobs(manifest, jobs, site);
+    let failed = failed_jobs(manifest, jobs, site, &snapshot.links()?);
     let event = if !failed.is_empty() || record.state() == NightState::Failed {
         News::Failure
     } else if has_recovered(snapshot, manifest, before)? {
@@ -196,7 +197,12 @@ fn public_url(site: &Site, key: &Key) -> Option<String> {
     Some(format!("{}/{}", site.public_url.as_ref()?, key.encoded()))
 }
 
-fn failed_jobs(manifest: &Manifest, reports: &[JobReport], site: &Site) -> Vec<FailedJob> {
+fn failed_jobs(
+    manifest: &Manifest,
+    reports: &[JobReport],
+    site: &Site,
+    links: &Links,
+) -> Vec<FailedJob> {
     let mut failed = Vec::new();
     for job in &manifest.jobs {
         // A forced rebuild that fails leaves the earlier success standing, but is news all the same.
@@ -210,7 +216,12 @@ fn failed_jobs(manifest: &Manifest, reports: &[JobReport], site: &Site) -> Vec<F
                 id: job.id.clone(),
                 error: attempt.error.clone().unwrap_or_default(),
                 tail: attempt.tail.clone(),
-                log: attempt.log.as_ref().and_then(|log| public_url(site, log)),
+                log: attempt.log.as_ref().and_then(|log| {
+                    links
+                        .url(log)
+                        .map(str::to_owned)
+                        .or_else(|| public_url(site, log))
+                }),
             });
         }
     }

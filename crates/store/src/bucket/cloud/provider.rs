@@ -135,10 +135,12 @@ impl Provider {
     pub(super) fn credentials_hint(self) -> &'static str {
         match self {
             Self::Google => {
-                "for `gs://`, set `GOOGLE_APPLICATION_CREDENTIALS` or run `gcloud auth application-default login`"
+                "check that they may list, read and write the prefix; \
+                 for `gs://`, set `GOOGLE_APPLICATION_CREDENTIALS` or run `gcloud auth application-default login`"
             }
             Self::Azure => {
-                "for `az://`, set `AZURE_STORAGE_KEY` or `AZURE_STORAGE_SAS_TOKEN`, or `AZURE_USE_AZURE_CLI=true` after `az login`"
+                "check that they may list, read and write the prefix; \
+                 for `az://`, set `AZURE_STORAGE_KEY` or `AZURE_STORAGE_SAS_TOKEN`, or `AZURE_USE_AZURE_CLI=true` after `az login`"
             }
         }
     }

@@ -43,7 +43,8 @@ pub(super) type Answer<T = HttpResponse> = Result<T, Refusal>;
 pub(super) fn denied(provider: Provider, key: impl Display, cause: impl Display) -> Error {
     Error::Denied {
         key: key.to_string(),
-        cause: format!("{cause}; {}", provider.credentials_hint()),
+        cause: cause.to_string(),
+        hint: provider.credentials_hint(),
     }
 }
 
@@ -87,10 +88,9 @@ impl CloudStore {
             },
             401 | 403 => denied(self.provider, key, refusal),
             400 if refusal.is_bad_checksum() => Error::unreachable(key, refusal).transient(),
+            429 => Error::throttled(key, refusal, None),
             // A 404 or 412 that no condition explains may come from a gateway.
-            404 | 408 | 409 | 412 | 429 | 500 | 502.. => {
-                Error::unreachable(key, refusal).transient()
-            }
+            404 | 408 | 409 | 412 | 500 | 502.. => Error::unreachable(key, refusal).transient(),
             _ => Error::rejected(key, refusal),
         }
     }

@@ -12,6 +12,9 @@ use nightwheel_core::http::with_causes;
 
 use crate::error::{CANCELLED, Error};
 
+const CREDENTIALS_HINT: &str = "check that they may list, read and write the prefix; \
+    for S3 they come from `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, or `AWS_PROFILE`";
+
 /// Why one try of a request failed. A string is the cause, for the error message.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Failure {
@@ -117,9 +120,18 @@ impl Failure {
                 let message = format!("cannot write `{key}`: {cause}");
                 io::Error::new(io::ErrorKind::StorageFull, message).into()
             }
-            Self::Denied(cause) => Error::Denied { key, cause },
+            Self::Denied(cause) => Error::Denied {
+                key,
+                cause,
+                hint: CREDENTIALS_HINT,
+            },
             // The SDK renews the credentials or corrects its clock, if it can.
-            Self::Expired(cause) => Error::Denied { key, cause }.transient(),
+            Self::Expired(cause) => Error::Denied {
+                key,
+                cause,
+                hint: CREDENTIALS_HINT,
+            }
+            .transient(),
             Self::Rejected(cause) => Error::Rejected { key, cause },
             Self::Absent => Error::Missing { key },
             Self::PreconditionFailed => Error::rejected(key, "412, to a request with no condition"),

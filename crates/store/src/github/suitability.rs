@@ -1,0 +1,153 @@
+//! What a repository must be like to hold a channel, and what cannot be kept in one.
+
+use nightwheel_core::{Area, Key};
+use serde::Deserialize;
+
+use super::branch::Tree;
+use super::objects::Objects;
+use super::releases::{asset_name, immutable_releases, renamed};
+use crate::catalog::night_of_asset;
+use crate::error::Error;
+
+/// An asset must be smaller than this.
+const ASSET_SIZE_LIMIT: u64 = 2 << 30;
+/// GitHub refuses a push that has a larger file.
+const MAX_FILE_SIZE: u64 = 100 << 20;
+/// Pages serves a site of up to 1 GB. A tenth is kept for the commits that prune it.
+const MAX_SITE_SIZE: u64 = 900_000_000;
+
+#[derive(Deserialize)]
+struct Repository {
+    private: bool,
+    default_branch: String,
+}
+
+#[derive(Deserialize)]
+struct Setting {
+    enabled: bool,
+}
+
+impl Objects {
+    /// Fails if an object cannot be written at all.
+    pub(super) fn check_writable(&self, key: &Key, size: u64) -> Result<(), Error> {
+        if key.as_str().starts_with(Key::SYMBOLS)
+            && key
+                .checksummed_file()
+                .as_ref()
+                .unwrap_or(key)
+                .is_debug_file()
+        {
+            return Err(Error::unsuitable(
+                "a store on GitHub cannot hold debug files, because debuggers ask for them at fixed paths",
+                "publish the files without their debug files, or publish to a bucket",
+            ));
+        }
+        let is_asset = night_of_asset(key).is_some();
+        if is_asset && size >= ASSET_SIZE_LIMIT {
+            return Err(Error::unsuitable(
+                format!(
+                    "`{}` has {size} bytes, and a release asset on GitHub must be smaller than 2 GiB",
+                    asset_name(key)
+                ),
+                "split it, build it for fewer GPU architectures, or publish to a bucket",
+            ));
+        }
+        let name = key.as_str().rsplit('/').next().unwrap_or_default();
+        if is_asset && key.area() == Some(Area::Files) && asset_name(key) != name {
+            return Err(renamed(name, &asset_name(key)));
+        }
+        if !is_asset && size > MAX_FILE_SIZE {
+            return Err(Error::unsuitable(
+                format!(
+                    "`{key}` has {size} bytes, and GitHub takes no file of over 100 MiB on a branch"
+                ),
+                "keep fewer nights with `retention.nights`, or publish to a bucket",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Fails if the branch is too large for Pages to serve more.
+    pub(super) fn check_site_has_room(&self, tree: &Tree) -> Result<(), Error> {
+        let size: u64 = tree.files.values().map(|blob| blob.size).sum();
+        if size > MAX_SITE_SIZE {
+            return Err(Error::unsuitable(
+                format!(
+                    "the branch `{}` holds {} MB, and GitHub Pages serves no site of over 1 GB",
+                    self.location.branch,
+                    size / 1_000_000
+                ),
+                "lower `retention.nights` or `retention.grace` and run `nightwheel prune`, or give the nightly builds a repository of their own",
+            ));
+        }
+        Ok(())
+    }
+
+    fn has_catalogs(&self, tree: &Tree) -> bool {
+        tree.below(&self.location.path(Key::CATALOGS))
+            .next()
+            .is_some()
+    }
+
+    /// Fails if the repository cannot hold a channel. One that has a channel already is taken on trust, unless the check is `thorough`.
+    pub(super) fn check_repository(&self, tree: &Tree, thorough: bool) -> Result<(), Error> {
+        let api = &self.branch.api;
+        api.require_token()?;
+        if self.has_catalogs(tree) && !thorough {
+            return Ok(());
+        }
+        let Some(repository) = api.get::<Repository>("")? else {
+            return Err(Error::unsuitable(
+                format!("{} answered 404", self.location.api_url()),
+                "`store.endpoint` must be the root of the API, which ends in `/api/v3` on GitHub Enterprise Server and in `/api/v1` on Gitea",
+            ));
+        };
+        if repository.private {
+            return Err(Error::unsuitable(
+                "the repository is private, and pip cannot download a private repository's release assets",
+                "give the nightly builds a public repository of their own, or publish to a bucket",
+            ));
+        }
+        if repository.default_branch == self.location.branch {
+            return Err(Error::unsuitable(
+                format!(
+                    "`{}` is the repository's default branch, where `git describe` would find the nights' tags",
+                    self.location.branch
+                ),
+                "set `store.branch` to a branch that holds no code, such as `gh-pages`",
+            ));
+        }
+        self.check_not_wiped()?;
+        if thorough {
+            self.branch.check_push_access()?;
+            // Only an administrator may read this. For others, the first release shows it.
+            if let Ok(Some(Setting { enabled: true })) = api.get("/immutable-releases") {
+                return Err(immutable_releases());
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if the channel has releases, and nothing on the branch. A new channel there would drop their files from the index.
+    fn check_not_wiped(&self) -> Result<(), Error> {
+        // A night's catalog is pushed before its release is created, so the tags are read first.
+        let tags = self.releases.tags()?;
+        if let Some((_, tag)) = tags.last()
+            && !self.has_catalogs(&*self.branch.newest()?)
+            && self.releases.has(tag)?
+        {
+            return Err(Error::unsuitable(
+                format!(
+                    "the channel has the release `{tag}`, but its files are gone from the branch `{}`; a tool that deploys a site may have deleted them",
+                    self.location.branch
+                ),
+                format!(
+                    "bring `{}` back from an earlier commit, which {}/activity lists, and have that tool keep it; to start afresh, delete the channel's releases",
+                    self.location.path(""),
+                    self.location.web_url()
+                ),
+            ));
+        }
+        Ok(())
+    }
+}
