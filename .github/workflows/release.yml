@@ -47,6 +47,8 @@ jobs:
     env:
       RUSTUP_TOOLCHAIN: 1.95.0
       AWS_LC_SYS_PREBUILT_NASM: 1
+      # The workflows that this program writes will install it from here.
+      RELEASE_INDEX_URL: https://${{ github.repository_owner }}.github.io/${{ github.event.repository.name }}/simple/
     steps:
       - run: git config --global core.autocrlf false
       - uses: actions/checkout@v6

@@ -178,10 +178,10 @@ impl Error {
 
     /// Whether the config or the environment is wrong, so that running again will not help.
     pub fn is_setup(&self) -> bool {
-        use store::Error::{Denied, NoBucket, ReadOnly};
+        use store::Error::{Denied, NoBucket, ReadOnly, Unsuitable};
         matches!(
             self,
-            Self::Store(NoBucket { .. } | Denied { .. } | ReadOnly)
+            Self::Store(NoBucket { .. } | Denied { .. } | ReadOnly | Unsuitable(_))
                 | Self::NewerFormat(_)
                 | Self::NotOurs { .. }
                 | Self::AliasesCollide(_)

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nightwheel_build::config::{self as project, Config, Matrix, Recipe};
-use nightwheel_build::plan::Plan;
+use nightwheel_build::plan::{Job, Plan};
 use nightwheel_build::runners::Environment;
 use nightwheel_core::process::{self, Exit, Limit};
 use nightwheel_core::{Cancel, Night, Platform};
@@ -20,11 +20,35 @@ pub fn load_plan(config: &Config, night: Night, cancel: &Cancel) -> Result<Plan,
         recipes.push((recipe, matrix));
     }
     let plan = Plan::new(recipes, Platform::host())?;
+    if config.store.github().is_some() {
+        plan.jobs.iter().try_for_each(check_fits_on_github)?;
+    }
     Ok(if config.is_preview() {
         plan.for_preview()
     } else {
         plan
     })
+}
+
+/// Fails if the job would find out only after its build that the store cannot hold what it makes.
+fn check_fits_on_github(job: &Job) -> Result<(), project::Error> {
+    let wheels = job.wheels().map(|it| ("wheel", &it.symbols));
+    let mut tables = wheels.chain(job.archives().map(|(_, it)| ("archive", &it.symbols)));
+    if let Some((table, _)) = tables.find(|(_, symbols)| symbols.folders().is_some()) {
+        return Err(job.recipe.error_at(
+            table,
+            "a store on GitHub cannot hold debug files, because debuggers ask for them at fixed paths".to_owned(),
+            "leave `symbols` out, or publish to a bucket",
+        ));
+    }
+    if job.settings.fetch.iter().any(|it| it.mirror) {
+        return Err(job.recipe.error_at(
+            "fetch",
+            "a store on GitHub has no download cache, because every run would have to fetch all of it".to_owned(),
+            "leave `mirror` out, or publish to a bucket",
+        ));
+    }
+    Ok(())
 }
 
 /// Returns the recipe's matrix, together with whatever its `command` prints.

@@ -7,6 +7,7 @@ use reqwest::blocking::Client;
 use serde::Serialize;
 use url::{Host, Url};
 
+use crate::bucket::BucketLocation;
 use crate::error::Error;
 use crate::location::Location;
 use crate::probe::{has_test_page, with_probe_key, write_test_page};
@@ -80,7 +81,7 @@ pub enum Exposure {
     Private,
     /// An address did not answer, asked for a password, or does not serve this store as it is now.
     Unknown,
-    /// An address has served it, or the store is on GitHub, or it is a folder, which any web server may be serving.
+    /// An address has served it, or the store is on GitHub or is a website, or it is a folder, which any web server may be serving.
     Readable,
 }
 
@@ -90,7 +91,9 @@ pub fn staging_exposure(
     store: &dyn Store,
     public_url: Option<Url>,
 ) -> Result<Exposure, Error> {
-    if location.folder().is_some() || location.github().is_some() {
+    let is_website =
+        matches!(location, Location::Azure(it) if it.bucket == BucketLocation::AZURE_WEBSITE);
+    if is_website || location.folder().is_some() || location.github().is_some() {
         return Ok(Exposure::Readable);
     }
     let Some(own_url) = location.own_url()? else {

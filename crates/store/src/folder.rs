@@ -251,6 +251,7 @@ fn read_head(file: &mut File) -> io::Result<Head> {
         tag: ETag(digest.to_string()),
         size: metadata.len(),
         headers: None,
+        shows_token: false,
     })
 }
 

@@ -7,6 +7,8 @@ use std::time::Duration;
 use nightwheel_core::retry::{MAX_TRIES, backoff};
 use nightwheel_core::{Cancel, Events};
 
+use parking_lot::Mutex;
+
 use crate::error::Error;
 
 /// The pauses between this many tries add up to about half a minute.
@@ -19,20 +21,18 @@ const MAX_WAIT_UNASKED: Duration = Duration::from_mins(10);
 /// The user is told of a pause that the server has asked for, if it is at least this long.
 const LONG_PAUSE: Duration = Duration::from_secs(10);
 
-/// Returns the pause after a request has been throttled, given how often that happened to it before.
-///
-/// Google Cloud takes one write a second to a name, so a shorter pause is of no use. Its random part
-/// doubles up to half a minute, which spreads out the writers that were refused together.
-fn pause_when_throttled(asked: Option<Duration>, earlier: u32) -> Duration {
-    let spread = Duration::from_secs(1 << earlier.min(5));
-    asked.unwrap_or(Duration::from_secs(1)) + spread.mul_f32(fastrand::f32())
-}
+/// The random part of the pause after a request has been throttled is at most two to this power, in seconds.
+const MAX_CROWDING: u32 = 6;
 
 /// Repeats requests to one server until they succeed or the run is cancelled.
 #[derive(Clone, Default)]
 pub(crate) struct Retry {
     pub(crate) cancel: Cancel,
     events: Events,
+    /// Rises each time that a request is throttled, and falls when one succeeds after that. Clones share this.
+    ///
+    /// It outlasts a request, because a writer that loses a race comes back with a new one, to the same crowd.
+    crowding: Arc<Mutex<u32>>,
     /// Whether any request has succeeded. Clones share this.
     has_succeeded: Arc<AtomicBool>,
 }
@@ -52,25 +52,40 @@ impl Retry {
         }
     }
 
+    /// Returns the pause after a request has been throttled, given what the server has `asked` for.
+    ///
+    /// Google Cloud takes one write a second to a name, so a shorter pause is of no use. The random
+    /// part spreads out the writers that were refused together.
+    fn pause_when_throttled(&self, asked: Option<Duration>) -> Duration {
+        let mut crowding = self.crowding.lock();
+        let spread = Duration::from_secs(1 << *crowding);
+        *crowding = (*crowding + 1).min(MAX_CROWDING);
+        asked.unwrap_or(Duration::from_secs(1)) + spread.mul_f32(fastrand::f32())
+    }
+
     /// Calls `send` again after an [`Error::Transient`], up to [`MAX_TRIES`] times in all, or more if the server has worked before.
     /// A request that is throttled is limited by time instead.
     ///
     /// The error that it returns is never transient, so retries cannot nest: an operation of several
     /// requests retries each of them with this, and the wrapper then leaves it alone.
     pub(crate) fn run<T>(&self, mut send: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
-        let (mut failures, mut refusals, mut waited) = (0, 0, Duration::ZERO);
+        let (mut failures, mut waited) = (0, Duration::ZERO);
         loop {
             let error = match send() {
                 Err(Error::Transient(error)) => *error,
                 result => {
                     self.has_succeeded
                         .fetch_or(result.is_ok(), Ordering::Relaxed);
+                    if !waited.is_zero() {
+                        let mut crowding = self.crowding.lock();
+                        *crowding = crowding.saturating_sub(1);
+                    }
                     return result;
                 }
             };
             if let Error::Throttled { cause, wait, .. } = &error {
-                let pause = pause_when_throttled(*wait, refusals);
-                (refusals, waited) = (refusals + 1, waited + pause);
+                let pause = self.pause_when_throttled(*wait);
+                waited += pause;
                 if waited > wait.map_or(MAX_WAIT_UNASKED, |_| MAX_WAIT_AS_ASKED) {
                     return Err(error);
                 }

@@ -76,6 +76,11 @@ pub trait Store: Send + Sync + fmt::Display {
         Ok(Capabilities::FULL)
     }
 
+    /// Whether the store is below a prefix in a bucket, so that its root has a name under which an object can be kept.
+    fn has_root_key(&self) -> bool {
+        false
+    }
+
     /// Whether each write is a push, which is slow and rationed. Writers then gather theirs in a [`Store::batch`].
     fn prefers_batches(&self) -> bool {
         false
@@ -107,7 +112,7 @@ pub trait Store: Send + Sync + fmt::Display {
         Duration::ZERO
     }
 
-    /// Has the site serve what this process has written, if that takes a request of its own.
+    /// Has the site serve the newest pages, if this is a writer and that takes a request of its own.
     fn deploy_pages(&self, _: Urgency) -> Result<(), Error> {
         Ok(())
     }
@@ -287,6 +292,8 @@ pub struct Head {
     pub size: u64,
     /// Its `Content-Type` and `Cache-Control`, in that order, if the store keeps headers.
     pub headers: Option<(String, String)>,
+    /// Whether the server shows every reader the shared access signature with which the object was copied.
+    pub shows_token: bool,
 }
 
 /// An object in a listing.

@@ -103,6 +103,7 @@ impl WebStore {
             tag: ETag(asset.sha256.to_string()),
             size: size.unwrap_or(asset.size),
             headers: None,
+            shows_token: false,
         }))
     }
 
@@ -192,6 +193,7 @@ impl Store for WebStore {
             Err(_) => self.measure(key)?,
         };
         Ok(Some(Head {
+            shows_token: crate::bucket::shows_token(response.headers()),
             tag: ETag(text(header::ETAG)),
             size,
             headers: Some((text(header::CONTENT_TYPE), text(header::CACHE_CONTROL))),

@@ -44,6 +44,8 @@ pub(crate) struct Wrapper {
     needs_threads: bool,
     /// Clones share this.
     may_have_written: Arc<AtomicBool>,
+    /// For a batch: that of its store, which is set only when the batch is finished.
+    store_may_have_written: Option<Arc<AtomicBool>>,
 }
 
 impl Wrapper {
@@ -53,6 +55,7 @@ impl Wrapper {
             retry,
             needs_threads: false,
             may_have_written: Arc::default(),
+            store_may_have_written: None,
         }
     }
 
@@ -62,7 +65,7 @@ impl Wrapper {
             needs_threads: interruptible.is_none(),
             inner: interruptible.unwrap_or_else(|| self.inner.clone()),
             retry: self.retry.cancelled_by(cancel),
-            may_have_written: self.may_have_written.clone(),
+            ..self.clone()
         }
     }
 
@@ -105,16 +108,19 @@ impl Wrapper {
         T: Response + Send + 'static,
     {
         let result = self.request(operation, subject, send);
-        // After any other error, the write may have taken effect.
-        let was_refused = matches!(
-            result,
-            Err(Error::Denied { .. } | Error::NoBucket { .. } | Error::ReadOnly)
-        );
-        if !was_refused && !subject.to_string().starts_with(Key::PROBES) {
+        if !was_refused(&result) && !subject.to_string().starts_with(Key::PROBES) {
             self.may_have_written.store(true, Ordering::SeqCst);
         }
         result
     }
+}
+
+/// After any other error, a write may have taken effect.
+fn was_refused<T>(result: &Result<T, Error>) -> bool {
+    matches!(
+        result,
+        Err(Error::Denied { .. } | Error::NoBucket { .. } | Error::ReadOnly | Error::Unsuitable(_))
+    )
 }
 
 impl Store for Wrapper {
@@ -190,6 +196,10 @@ impl Store for Wrapper {
         self.write("remove_root", &"the store", |store, _| store.remove_root())
     }
 
+    fn has_root_key(&self) -> bool {
+        self.inner.has_root_key()
+    }
+
     fn prefers_batches(&self) -> bool {
         self.inner.prefers_batches()
     }
@@ -198,12 +208,21 @@ impl Store for Wrapper {
         let inner = self.request("batch", &"a batch", |store, _| store.batch())?;
         Ok(Arc::new(Self {
             inner,
+            may_have_written: Arc::default(),
+            store_may_have_written: Some(self.may_have_written.clone()),
             ..self.clone()
         }))
     }
 
     fn finish_batch(&self) -> Result<Written, Error> {
-        self.request("finish_batch", &"a batch", |store, _| store.finish_batch())
+        let result = self.request("finish_batch", &"a batch", |store, _| store.finish_batch());
+        if let Some(of_store) = &self.store_may_have_written {
+            of_store.fetch_or(
+                self.may_have_written() && !was_refused(&result),
+                Ordering::SeqCst,
+            );
+        }
+        result
     }
 
     fn check_fits(&self, key: &Key, size: u64) -> Result<(), Error> {

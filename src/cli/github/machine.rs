@@ -32,6 +32,11 @@ pub(super) fn is_hosted(labels: &[impl AsRef<str>]) -> bool {
     }
 }
 
+/// Like [`is_hosted`], and also true for a label that may be that of one of GitHub's larger runners.
+pub(super) fn may_be_hosted(platform: Platform, labels: &[&str]) -> bool {
+    is_hosted(labels) || matches!(labels, [label] if names_system(label, platform))
+}
+
 /// Whether the labels name a hosted machine that is not of `platform`.
 pub(super) fn contradicts(platform: Platform, labels: &[String]) -> bool {
     match (labels, platform) {

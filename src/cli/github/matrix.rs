@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nightwheel_build::config::PublishFile;
 use nightwheel_build::plan::{Agenda, Decision, Job, Part, parts};
-use nightwheel_core::{Explanation, Night, Platform, Revision, TrackName};
+use nightwheel_core::{Arch, Explanation, Night, Platform, Revision, TrackName};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -34,6 +34,10 @@ struct Entry {
     runs_on: Value,
     /// The value for `--label`.
     labels: String,
+    /// The versions for `actions/setup-python` to install, one on each line. A self-hosted machine brings its own.
+    python: String,
+    /// Empty for that of the machine.
+    python_architecture: &'static str,
     timeout_minutes: u64,
     /// How long the store's credentials have to last.
     session_seconds: u64,
@@ -61,6 +65,16 @@ impl Entry {
             commits: commits(agenda),
             runs_on: runs_on(part.platform, labels),
             labels: labels.join(","),
+            python: if machine::may_be_hosted(part.platform, labels) {
+                part.pythons.join("\n")
+            } else {
+                String::new()
+            },
+            python_architecture: if part.platform == Platform::Windows(Arch::I686) {
+                "x86"
+            } else {
+                ""
+            },
             timeout_minutes: time.as_secs().div_ceil(60),
             session_seconds: time.min(MAX_ROLE_SESSION).as_secs(),
         }

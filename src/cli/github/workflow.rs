@@ -10,15 +10,23 @@ use nightwheel_core::Explanation;
 use nightwheel_package::archive::name_in;
 
 use super::matrix::{by_stage, limit_warnings};
+use super::remote::Remote;
+use super::sign_in::SignIn;
 use crate::api::Error;
 
 /// Enough for checks, jobs and night tests, so that adding those needs no new workflow.
 const MIN_STAGES: usize = 3;
 
+const INDEX_VARIABLE: &str = "NIGHTWHEEL_INDEX";
+/// The pip index that this program is released in, if its build was told.
+const RELEASE_INDEX: Option<&str> = option_env!("RELEASE_INDEX_URL");
+
 /// The workflow that fits a config and its recipes.
 pub(in crate::cli) struct Workflow {
     pub(in crate::cli) text: String,
     pub(in crate::cli) warnings: Vec<Explanation>,
+    /// What the repository's settings must have before it can run, in sentences.
+    pub(in crate::cli) settings: Vec<String>,
     stage_count: usize,
     /// The variables that the config names, which the workflow takes from the repository's secrets.
     secrets: BTreeSet<String>,
@@ -45,10 +53,16 @@ impl Workflow {
 
     /// `plans` are those of the main channel and of its tracks.
     pub(in crate::cli) fn new(config: &Config, plans: &[Plan]) -> Result<Self, Error> {
-        require_shared_store(
-            &config.file.store.url,
-            "set `store.url` to `s3://BUCKET/PREFIX`",
-        )?;
+        let remote = Remote::of_checkout(config.folder());
+        let own_store = remote
+            .as_ref()
+            .map_or("github://OWNER/REPO/nightly".into(), Remote::store_url);
+        let hint = format!("set `store.url` to `{own_store}`, or to a bucket");
+        require_shared_store(&config.file.store.url, &hint)?;
+        let is_own = remote
+            .zip(config.store.github())
+            .is_none_or(|(it, store)| it.holds(store));
+        let sign_in = SignIn::of(&config.store, is_own);
         let jobs = Vec::from_iter(plans.iter().flat_map(|plan| &plan.jobs));
         let mut stage_count = 0;
         for plan in plans {
@@ -67,8 +81,28 @@ impl Workflow {
         };
         let signing = [KEY_VARIABLE, PASSWORD_VARIABLE, OLD_KEY_VARIABLE].map(str::to_owned);
         let secret = |name: &String| format!("          {name}: ${{{{ secrets.{name} }}}}");
-        let all_secrets = BTreeSet::from_iter(signing.iter().chain(&secrets));
+        let mut all_secrets = BTreeSet::from_iter(signing.iter().chain(&secrets));
+        all_secrets.retain(|name| !sign_in.variables.contains(&format!(" {name}:")));
+        let index = known_index();
+        let settings = required_settings(index.is_some(), sign_in, &secrets);
+        let optional = [format!(
+            "If you wish: the secret {KEY_VARIABLE}, to sign the channel, and the variable NIGHTWHEEL_VERSION, to pin nightwheel."
+        )];
+        let comments = settings
+            .iter()
+            .chain(&optional)
+            .map(|it| format!("# - {it}"));
         let text = include_str!("../templates/nightly.yml")
+            .replace("@SETTINGS@", &Vec::from_iter(comments).join("\n"))
+            .replace("@READER@\n", sign_in.reader)
+            .replace("@PUBLISHER@\n", sign_in.publisher)
+            .replace("@SIGN_IN@\n", sign_in.steps)
+            .replace("@SIGN_IN_AGAIN@\n", sign_in.steps_again)
+            .replace("@CREDENTIALS@\n", sign_in.variables)
+            .replace(
+                "@DEFAULT_INDEX@",
+                &index.map_or(String::new(), |url| format!(" || '{url}'")),
+            )
             .replace(
                 "@OUTPUTS@",
                 &Vec::from_iter(stages.clone().map(output)).join("\n"),
@@ -90,6 +124,7 @@ impl Workflow {
         Ok(Self {
             text,
             warnings: limit_warnings(&config.file, &jobs),
+            settings,
             stage_count,
             secrets,
         })
@@ -110,6 +145,30 @@ impl Workflow {
             .map(|what| Explanation::new(format!("the workflow lacks {what}"), hint))
             .collect()
     }
+}
+
+/// Returns the index that the workflow can install nightwheel from, if one is known that may be shown in a repository.
+fn known_index() -> Option<String> {
+    let text = std::env::var(INDEX_VARIABLE).ok();
+    let url: url::Url = text.as_deref().or(RELEASE_INDEX)?.parse().ok()?;
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || ":/._-~%+".contains(c);
+    Some(url.to_string()).filter(|it| it.chars().all(is_plain))
+}
+
+fn required_settings(has_index: bool, sign_in: &SignIn, secrets: &BTreeSet<String>) -> Vec<String> {
+    let mut settings = Vec::new();
+    if !has_index {
+        settings.push(format!(
+            "The variable {INDEX_VARIABLE}: the URL of a pip index that has nightwheel's wheels."
+        ));
+    }
+    settings.extend(sign_in.settings.iter().map(ToString::to_string));
+    settings.extend(
+        secrets
+            .iter()
+            .map(|name| format!("The secret {name}, which the config names.")),
+    );
+    settings
 }
 
 fn repository(folder: &Path) -> &Path {

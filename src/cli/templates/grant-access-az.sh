@@ -3,7 +3,8 @@
 set -eu
 account=${1:?give the storage account}
 publisher=${2:?give the object id of the identity that publishes}
-scope=$(az storage account show --name "$account" --query id --output tsv)/blobServices/default/containers/@BUCKET@
+@PUBLIC_ACCESS@
+scope=$(az storage account show --name "$account" --query id --output tsv)/blobServices/default/containers/'@BUCKET@'
 az role assignment create --assignee "$publisher" --role "Storage Blob Data Contributor" --scope "$scope"
-az storage account update --name "$account" --allow-blob-public-access true
-az storage container set-permission --account-name "$account" --name @BUCKET@ --public-access blob
+# Without this, Azure ignores an anonymous request for the rest of a file, so no download can be resumed.
+az storage account blob-service-properties update --account-name "$account" --default-service-version 2023-11-03

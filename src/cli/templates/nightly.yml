@@ -1,9 +1,9 @@
-# `nightwheel generate workflow` wrote this file. Set these in the repository's settings:
+# `nightwheel generate workflow` wrote this file. It publishes a night on the schedule below, or when it is run by hand.
+# A maintainer's comment `/preview` on a pull request publishes a preview of that.
 #
-# - The variable NIGHTWHEEL_INDEX: the URL of a pip index that has nightwheel's wheels. NIGHTWHEEL_VERSION may pin one.
-# - The secrets AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, with `store.region` in the config; or the variables AWS_ROLE_ARN and AWS_REGION.
-#   Raise that role's maximum session duration to 12 hours. The default of one hour is less than a job asks for.
-# - Those of the other secrets under `&secrets` that you use.
+# Set these in the repository's settings:
+#
+@SETTINGS@
 name: nightly
 
 on:
@@ -14,10 +14,15 @@ on:
       date:
         description: The night to publish. Empty means today
         required: false
+  # After this event, unlike the others, GitHub lets no job write to the repository's caches.
+  issue_comment:
+    types: [created]
 
 permissions:
   contents: read
-  id-token: write
+
+# A pull request's previews go one after the other, so that their files cannot mix.
+concurrency: ${{ startsWith(github.event.comment.body, '/preview') && format('preview-{0}', github.event.issue.number) || github.run_id }}
 
 defaults:
   run:
@@ -28,7 +33,10 @@ env:
 
 jobs:
   plan:
+    if: ${{ github.event_name != 'issue_comment' }}
     runs-on: ubuntu-latest
+    permissions: &reader
+@READER@
     outputs:
       date: ${{ steps.plan.outputs.date }}
 @OUTPUTS@
@@ -50,7 +58,7 @@ jobs:
       - &install
         name: Install nightwheel
         env:
-          INDEX: ${{ vars.NIGHTWHEEL_INDEX }}
+          INDEX: ${{ vars.NIGHTWHEEL_INDEX@DEFAULT_INDEX@ }}
           VERSION: ${{ vars.NIGHTWHEEL_VERSION }}
         run: |
           pip=(python3 -m pip install)
@@ -59,17 +67,10 @@ jobs:
           "${pip[@]}" --only-binary :all: --target "$RUNNER_TEMP/nightwheel" \
             --index-url "${INDEX:?set the repository variable NIGHTWHEEL_INDEX}" "nightwheel${VERSION:+==$VERSION}"
           echo "$RUNNER_TEMP/nightwheel/bin" >> "$GITHUB_PATH"
-      - &role
-        if: ${{ vars.AWS_ROLE_ARN }}
-        uses: aws-actions/configure-aws-credentials@v6
-        with:
-          role-to-assume: ${{ vars.AWS_ROLE_ARN }}
-          aws-region: ${{ vars.AWS_REGION }}
-          role-duration-seconds: ${{ env.SESSION_SECONDS || 3600 }}
+@SIGN_IN@
       - id: plan
         env: &secrets
-          AWS_ACCESS_KEY_ID: ${{ env.AWS_ACCESS_KEY_ID || secrets.AWS_ACCESS_KEY_ID }}
-          AWS_SECRET_ACCESS_KEY: ${{ env.AWS_SECRET_ACCESS_KEY || secrets.AWS_SECRET_ACCESS_KEY }}
+@CREDENTIALS@
 @SECRETS@
         run: nightwheel --config "$NIGHTWHEEL_CONFIG" plan --format github --stages @STAGE_COUNT@ >> "$GITHUB_OUTPUT"
 
@@ -79,6 +80,8 @@ jobs:
     if: ${{ needs.plan.outputs.stage-1 }}
     name: ${{ matrix.id }}
     runs-on: ${{ matrix.runs_on }}
+    permissions: &publisher
+@PUBLISHER@
     timeout-minutes: ${{ matrix.timeout_minutes }}
     strategy:
       fail-fast: false
@@ -92,7 +95,22 @@ jobs:
     steps: &steps
       - *checkout
       - *install
-      - *role
+      - &python
+        if: ${{ matrix.python }}
+        uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+          architecture: ${{ matrix.python_architecture }}
+      - &python-names
+        name: Name each Python by its version, as on other systems
+        if: ${{ matrix.python && runner.os == 'Windows' }}
+        run: |
+          type -ap python.exe | while read -r python; do
+            [[ $python == */hostedtoolcache/* ]] || continue
+            name=$("$python" -c 'import sys, sysconfig; print(sysconfig.get_python_version() + "t" * ("free-threading" in sys.version), end="")')
+            [ -e "${python%.exe}$name.exe" ] || cp "$python" "${python%.exe}$name.exe"
+          done
+@SIGN_IN_AGAIN@
       - env: *secrets
         run: >-
           nightwheel --config "$NIGHTWHEEL_CONFIG" publish --verbose --only "$NIGHTWHEEL_PART"
@@ -103,11 +121,97 @@ jobs:
     needs: [plan, @STAGE_NAMES@]
     if: ${{ always() && needs.plan.outputs.date }}
     runs-on: ubuntu-latest
+    permissions: *publisher
     env:
       NIGHTLY_DATE: ${{ needs.plan.outputs.date }}
     steps:
       - *checkout
       - *install
-      - *role
+@SIGN_IN_AGAIN@
       - env: *secrets
         run: nightwheel --config "$NIGHTWHEEL_CONFIG" publish --close --here
+
+  # A preview uses the recipes of the default branch. Only `preview-build` runs the pull request's code.
+  preview-plan:
+    if: >-
+      ${{ github.event.issue.pull_request && startsWith(github.event.comment.body, '/preview')
+      && contains(fromJSON('["OWNER", "MEMBER", "COLLABORATOR"]'), github.event.comment.author_association) }}
+    runs-on: ubuntu-latest
+    permissions: *reader
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+      date: ${{ steps.plan.outputs.date }}
+      commit: ${{ steps.plan.outputs.commit }}
+      own-branch: ${{ steps.plan.outputs.own-branch }}
+    env:
+      PULL_REQUEST: ${{ github.event.issue.number }}
+    steps:
+      - *checkout
+      - *install
+@SIGN_IN_AGAIN@
+      - id: plan
+        env: *secrets
+        run: |
+          matrix=$(nightwheel --config "$NIGHTWHEEL_CONFIG" plan --format github \
+            --track "pr-$PULL_REQUEST" --expires 14d --commit "refs/pull/$PULL_REQUEST/head")
+          commit=$(jq -r '.include[0].commits | split(",")[0] | split("=")[1]' <<< "$matrix")
+          {
+            echo "matrix=$matrix"
+            echo "date=$(jq -r '.include[0].date' <<< "$matrix")"
+            echo "commit=$commit"
+            echo "own-branch=$(git for-each-ref --count 1 --contains "$commit" refs/remotes/origin 2> /dev/null)"
+          } >> "$GITHUB_OUTPUT"
+
+  # This job has no secrets, and no token that can write.
+  preview-build:
+    needs: preview-plan
+    name: ${{ matrix.id }}
+    runs-on: ${{ matrix.runs_on }}
+    permissions:
+      contents: read
+    timeout-minutes: ${{ matrix.timeout_minutes }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.preview-plan.outputs.matrix) }}
+    env: *part
+    steps:
+      - if: ${{ runner.environment != 'github-hosted' && !needs.preview-plan.outputs.own-branch }}
+        run: |
+          echo "::error::A fork's code does not run on a self-hosted machine, where it could wait for a later job's token."
+          exit 1
+      - *checkout
+      - *install
+      - *python
+      - *python-names
+      - run: >-
+          nightwheel --config "$NIGHTWHEEL_CONFIG" build --verbose --job "${NIGHTWHEEL_PART#*/}"
+          --commit "$NIGHTWHEEL_COMMITS" --here --label "$NIGHTWHEEL_LABELS" --out "$RUNNER_TEMP/preview"
+      - uses: actions/upload-artifact@v6
+        with:
+          name: preview-${{ strategy.job-index }}
+          path: ${{ runner.temp }}/preview
+          retention-days: 1
+          overwrite: true
+
+  preview-publish:
+    needs: [preview-plan, preview-build]
+    if: ${{ !cancelled() && needs.preview-plan.outputs.commit }}
+    runs-on: ubuntu-latest
+    permissions: *publisher
+    env:
+      PULL_REQUEST: ${{ github.event.issue.number }}
+      COMMIT: ${{ needs.preview-plan.outputs.commit }}
+      NIGHTLY_DATE: ${{ needs.preview-plan.outputs.date }}
+    steps:
+      - *checkout
+      - *install
+      - uses: actions/download-artifact@v7
+        with:
+          path: ${{ runner.temp }}/preview
+          merge-multiple: true
+@SIGN_IN_AGAIN@
+      - env: *secrets
+        run: |
+          readarray -d '' files < <(find "$RUNNER_TEMP/preview" -maxdepth 1 -type f -print0)
+          nightwheel --config "$NIGHTWHEEL_CONFIG" upload --track "pr-$PULL_REQUEST" --expires 14d --commit "$COMMIT" \
+            -- "${files[@]:?no job has built a file}" | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"

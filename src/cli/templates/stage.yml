@@ -3,6 +3,7 @@
     if: ${{ !cancelled() && needs.plan.outputs.stage-@STAGE@ }}
     name: ${{ matrix.id }}
     runs-on: ${{ matrix.runs_on }}
+    permissions: *publisher
     timeout-minutes: ${{ matrix.timeout_minutes }}
     strategy:
       fail-fast: false

@@ -4,12 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rustix::process::{Pid, Signal, kill_process};
-
+use crate::support::fake_github::FakeGitHub;
 use crate::support::fake_s3::FakeS3;
 use crate::support::invariants::assert_links_resolve;
 use crate::support::memory_store::Objects;
-use crate::support::{Project, test_size};
+use crate::support::web::Request;
+use crate::support::{Project, kill_process_of, test_size};
 
 const VARIANTS: [&str; 2] = ["cpu", "cu126"];
 const RECIPE: &str = r#"
@@ -217,10 +217,70 @@ enum Accident {
     OldLedgerAndPagesRestored,
 }
 
+/// What holds the channel.
+enum Server {
+    S3(FakeS3),
+    GitHub(FakeGitHub),
+}
+
+impl Server {
+    fn store_table(&self) -> String {
+        match self {
+            Self::S3(s3) => format!(
+                "[store]\nurl = 's3://nightly/ch'\nendpoint = 'http://127.0.0.1:{}'",
+                s3.port
+            ),
+            Self::GitHub(github) => github.store_table(),
+        }
+    }
+
+    fn objects(&self) -> Objects {
+        match self {
+            Self::S3(s3) => s3.objects(),
+            Self::GitHub(github) => github.objects(),
+        }
+    }
+
+    fn edit(&self, change: impl FnOnce(&mut Objects)) {
+        match self {
+            Self::S3(s3) => s3.edit(change),
+            Self::GitHub(github) => github.edit_objects(change),
+        }
+    }
+
+    /// Returns about how many requests the longest command makes.
+    fn most_requests(&self) -> u64 {
+        match self {
+            Self::S3(_) => 70,
+            Self::GitHub(_) => 35,
+        }
+    }
+
+    /// Runs `work`, while `hook` gets each request and a function that serves it.
+    fn with_hook(
+        &self,
+        hook: impl Fn(&Request, &dyn Fn() -> Vec<u8>) -> Vec<u8> + Send + Sync + 'static,
+        work: impl FnOnce(),
+    ) {
+        match self {
+            Self::S3(s3) => {
+                s3.set_hook(hook);
+                work();
+                s3.clear_hook();
+            }
+            Self::GitHub(github) => {
+                github.set_hook(hook);
+                work();
+                github.clear_hook();
+            }
+        }
+    }
+}
+
 /// A real channel beside its model.
 struct Run {
     random: fastrand::Rng,
-    server: FakeS3,
+    server: Server,
     project: Project,
     model: Model,
     /// The whole store after each step.
@@ -277,15 +337,12 @@ impl Run {
     }
 
     fn configure(&self, settings: &str) {
-        let port = self.server.port;
+        let store = self.server.store_table();
         let config = format!(
             r#"
             {settings}
             alias = [{{ path = "whl/{{variant}}" }}, {{ path = "by-date/{{date}}" }}]
-
-            [store]
-            url = "s3://nightly/ch"
-            endpoint = "http://127.0.0.1:{port}"
+            {store}
             "#
         );
         self.project.write("publish.toml", config);
@@ -308,26 +365,24 @@ impl Run {
     /// Kills the command at one of its requests. It must have had all of its effect or none.
     fn crash(&mut self, action: Action) {
         let arguments = self.prepare(action);
-        let fatal_index = self.random.u64(..70);
+        let fatal_index = self.random.u64(..self.server.most_requests());
         self.history
             .push(format!("{action:?}, killed at request {fatal_index}"));
         let count = AtomicU64::new(0);
         let pid_file = self.project.root.join("pid");
-        self.server.set_hook(move |_, serve| {
+        let hook = move |_: &Request, serve: &dyn Fn() -> Vec<u8>| {
             let index = count.fetch_add(1, Ordering::SeqCst);
             if index < fatal_index {
                 return serve();
             }
             if index == fatal_index {
-                let pid = std::fs::read_to_string(&pid_file).unwrap();
-                let pid = Pid::from_raw(pid.trim().parse().unwrap()).unwrap();
-                kill_process(pid, Signal::KILL).unwrap();
+                kill_process_of(&pid_file);
             }
             Vec::new()
-        });
-        self.project
-            .try_sh(&format!("echo $$ >pid; exec nightwheel {arguments}"));
-        self.server.clear_hook();
+        };
+        let script = format!("echo $$ >pid; TMPDIR=$PWD exec nightwheel {arguments}");
+        self.server
+            .with_hook(hook, || drop(self.project.try_sh(&script)));
         assert_links_resolve(&self.server.objects(), &format!("{:#?}", self.history));
 
         self.configure("");
@@ -412,49 +467,60 @@ impl Run {
     }
 }
 
+fn follow_the_model(server: Server, seed: u64, steps: u64) {
+    let project = Project::empty().recipe("built", RECIPE);
+    project.wheel("sent-1-py3-none-any.whl", "", "");
+    let random = fastrand::Rng::with_seed(seed);
+    let history = vec![format!("seed {seed}")];
+    let mut run = Run {
+        random,
+        server,
+        project,
+        model: Model::default(),
+        backups: Vec::new(),
+        history,
+    };
+    run.perform(Action::Upload(Wheel {
+        project: "sent",
+        variant: "cpu",
+        day: 1,
+    }));
+    for _ in 0..steps {
+        run.backups.push(run.server.objects());
+        let status = run.project.try_sh("nightwheel status --json").json();
+        let date = status["last_complete"].as_str();
+        run.model.last_complete = date.map(|date| date["2026-06-".len()..].parse().unwrap());
+        let action = run.random_action();
+        match run.random.u8(..10) {
+            0 | 1 => run.crash(action),
+            2 => run.lose_ledger_and_recover(),
+            _ => run.perform(action),
+        }
+        let objects = run.server.objects();
+        assert_eq!(
+            listing_of(&objects),
+            run.model.listing(),
+            "{:#?}",
+            run.history
+        );
+        assert_links_resolve(&objects, &format!("{:#?}", run.history));
+    }
+    run.project.nw(0, "verify --deep");
+}
+
 #[test]
 fn slow_the_indexes_follow_the_model_through_crashes_and_restores() {
     // It runs hundreds of commands.
     for seed in 0..test_size(4, 60) {
-        let server = FakeS3::start();
-        let project = Project::on_s3(server.port, "").recipe("built", RECIPE);
-        project.wheel("sent-1-py3-none-any.whl", "", "");
-        let random = fastrand::Rng::with_seed(seed);
-        let history = vec![format!("seed {seed}")];
-        let mut run = Run {
-            random,
-            server,
-            project,
-            model: Model::default(),
-            backups: Vec::new(),
-            history,
-        };
-        run.perform(Action::Upload(Wheel {
-            project: "sent",
-            variant: "cpu",
-            day: 1,
-        }));
-        for _ in 0..50 {
-            run.backups.push(run.server.objects());
-            let status = run.project.try_sh("nightwheel status --json").json();
-            let date = status["last_complete"].as_str();
-            run.model.last_complete = date.map(|date| date["2026-06-".len()..].parse().unwrap());
-            let action = run.random_action();
-            match run.random.u8(..10) {
-                0 | 1 => run.crash(action),
-                2 => run.lose_ledger_and_recover(),
-                _ => run.perform(action),
-            }
-            let objects = run.server.objects();
-            assert_eq!(
-                listing_of(&objects),
-                run.model.listing(),
-                "{:#?}",
-                run.history
-            );
-            assert_links_resolve(&objects, &format!("{:#?}", run.history));
-        }
-        run.project.nw(0, "verify --deep");
+        follow_the_model(Server::S3(FakeS3::start()), seed, 50);
+    }
+}
+
+#[test]
+fn tools_the_indexes_on_github_follow_the_model_through_crashes_and_restores() {
+    need!("gitea");
+    for seed in 0..test_size(1, 10) {
+        follow_the_model(Server::GitHub(FakeGitHub::start()), seed, test_size(30, 50));
     }
 }
 

@@ -1,105 +1,19 @@
 //! The GitHub Actions workflow that `init --github` writes, with each job in its own folder.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use crate::support::minio::Minio;
-use crate::support::{ARCHIVE_RECIPE, Output, PURE_WHEEL, Project};
+use crate::support::workflow::{Run, WORKFLOW, read_workflow};
+use crate::support::{ARCHIVE_RECIPE, PURE_WHEEL, Project};
 
-const WORKFLOW: &str = ".github/workflows/nightly.yml";
 const BUCKET: &str = "store.url = 's3://nightly'\n";
 
-/// Runs a workflow's steps as GitHub would, each job in a new folder.
-struct Run<'a> {
-    project: &'a Project,
-    workflow: Value,
-    /// The outputs of the job `plan`.
-    outputs: BTreeMap<String, String>,
-}
-
-fn read_workflow(project: &Project) -> Value {
-    let to_json = "import json, sys, yaml; json.dump(yaml.safe_load(sys.stdin), sys.stdout)";
-    project
-        .sh(&format!("python -c '{to_json}' <{WORKFLOW}"))
-        .json()
-}
-
-impl<'a> Run<'a> {
-    /// Writes the workflow, and runs its job `plan`.
-    fn start(project: &'a Project) -> Self {
-        project.sh("git init -q; nightwheel init --github; actionlint");
-        let mut run = Self {
-            project,
-            workflow: read_workflow(project),
-            outputs: BTreeMap::new(),
-        };
-        run.job("plan", &Value::Null).exits(0);
-        let outputs = project.read("output");
-        let pairs = outputs.lines().map(|line| line.split_once('=').unwrap());
-        run.outputs = pairs
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .collect();
-        run
-    }
-
-    fn entries(&self, stage: &str) -> Vec<Value> {
-        let matrix: Value = serde_json::from_str(&self.outputs[stage]).unwrap();
-        matrix["include"].as_array().unwrap().clone()
-    }
-
-    fn ids(&self, stage: &str) -> String {
-        let entries = self.entries(stage);
-        Vec::from_iter(entries.iter().map(|entry| entry["id"].as_str().unwrap())).join(" ")
-    }
-
-    /// Runs the entry of this id, in whichever stage has it.
-    fn part(&self, id: &str) -> Output {
-        let stages = self.outputs.keys().filter(|name| name.starts_with("stage"));
-        let mut entries = stages.flat_map(|stage| {
-            self.entries(stage)
-                .into_iter()
-                .map(move |entry| (stage, entry))
-        });
-        let (stage, entry) = entries.find(|(_, entry)| entry["id"] == id).unwrap();
-        self.job(stage, &entry)
-    }
-
-    /// Runs a job's last step, with the variables of the workflow and of the job.
-    fn job(&self, name: &str, entry: &Value) -> Output {
-        let job = &self.workflow["jobs"][name];
-        let mut exports = Vec::new();
-        for (name, value) in [&self.workflow, job]
-            .iter()
-            .flat_map(|it| it["env"].as_object().unwrap())
-        {
-            let text = value.as_str().unwrap();
-            let value = match text.trim_matches(['$', '{', '}', ' ']).rsplit_once('.') {
-                Some(("matrix", key)) => entry[key].clone(),
-                Some(("needs.plan.outputs", key)) => json!(self.outputs[key]),
-                Some(("inputs", _)) => json!(""),
-                _ => value.clone(),
-            };
-            exports.push(format!("{name}={value}"));
-        }
-        let step = job["steps"].as_array().unwrap().last().unwrap()["run"]
-            .as_str()
-            .unwrap();
-        self.project.try_sh(&format!(
-            r"
-            folder=$(mktemp -dp .)
-            cp -r publish.toml recipes $folder
-            cd $folder
-            export GITHUB_ACTIONS=true GITHUB_OUTPUT=../output GITHUB_STEP_SUMMARY=../summary {}
-            {step}
-            ",
-            exports.join(" ")
-        ))
-    }
-
-    fn close(&self) -> Output {
-        self.job("close", &Value::Null)
-    }
+/// Writes the workflow, and runs its job `plan`.
+fn start(project: &Project) -> Run<'_> {
+    project.sh("git init -q; nightwheel init --github; actionlint");
+    let mut run = Run::new(project, "cp -r ../publish.toml ../recipes .", &[]);
+    run.plan("plan");
+    run
 }
 
 #[test]
@@ -126,7 +40,7 @@ fn tools_the_workflows_commands_publish_the_same_night_as_one_publish() {
     );
     project.nw(1, "--config one.toml publish");
 
-    let run = Run::start(&project);
+    let run = start(&project);
     // A commit that arrives after the plan is not part of the night.
     project.sh("echo 2 >repo/v; git -C repo commit -qam Two");
     // The fourth job, `lost`, never starts.
@@ -178,7 +92,7 @@ fn tools_checks_needs_and_night_tests_each_run_once_in_their_own_stage() {
             project.root.display()
         ),
     );
-    let run = Run::start(&project);
+    let run = start(&project);
     assert_eq!(
         ["stage-1", "stage-2", "stage-3", "stage-4"].map(|stage| run.ids(stage)),
         [
@@ -268,7 +182,11 @@ fn tools_the_workflow_gets_the_configs_secrets_and_check_says_when_it_lacks_one(
     project.sh("git init -q; nightwheel init --github");
     let workflow = read_workflow(&project);
     for job in ["plan", "stage-1", "stage-3", "close"] {
-        let env = &workflow["jobs"][job]["steps"][3]["env"];
+        let env = &workflow["jobs"][job]["steps"]
+            .as_array()
+            .unwrap()
+            .last()
+            .unwrap()["env"];
         assert_eq!(env["SLACK_URL"], "${{ secrets.SLACK_URL }}", "{job}");
         assert_eq!(
             env["NIGHTWHEEL_SIGNING_KEY"], "${{ secrets.NIGHTWHEEL_SIGNING_KEY }}",
@@ -329,7 +247,9 @@ fn init_refuses_a_store_that_github_would_discard() {
         .warns("--store s3://");
     assert_eq!(project.fingerprint("."), "");
     project.nw(0, "init");
-    project.nw(2, "init --github").warns("set `store.url`");
+    project
+        .nw(2, "init --github")
+        .warns("set `store.url` to `github://");
     assert!(!project.exists(".github"));
 
     project.sh("git init -q; nightwheel init --github --store s3://nightly/ch ci");
@@ -409,7 +329,7 @@ fn tools_the_workflow_runs_every_track() {
     project.commit("repo", "2026-06-01T00:00:00Z", "One");
     project.sh("cd repo; git branch stable; echo of main >v; git commit -qam Two");
 
-    let run = Run::start(&project);
+    let run = start(&project);
     for id in ["4.1/p-any-cpu", "p-any-cpu", "p-any-lost"] {
         run.part(id).exits(0);
     }
@@ -424,4 +344,123 @@ fn tools_the_workflow_runs_every_track() {
             ))
             .prints(text);
     }
+}
+
+#[test]
+fn tools_each_job_gets_the_pythons_that_its_matrices_name() {
+    need!("actionlint", ".tools/venv");
+    let recipe = r#"
+        matrix = { platform = ["linux-x86_64", "windows-i686", "macos-arm64"], python = "3.12" }
+        build.run = "true"
+        test = [{ run = "true", matrix.python = ["3.12", "3.13t"] }]
+        override = [{ when.platform = "macos-*", build.labels = "ours" }]
+    "#;
+    let project = Project::new("").recipe("p", recipe);
+    let plan = project.nw(0, "plan --format github").json();
+    let entries = plan["include"].as_array().unwrap().iter();
+    assert_eq!(
+        Value::from_iter(entries.map(|it| json!([it["python"], it["python_architecture"]]))),
+        // `setup-python` makes the last version the default one.
+        json!([["3.13t\n3.12", ""], ["3.13t\n3.12", "x86"], ["", ""]])
+    );
+
+    // On Windows `setup-python` leaves only `python.exe`.
+    project.write("publish.toml", BUCKET);
+    project.sh("git init -q; nightwheel init --github; actionlint");
+    let workflow = read_workflow(&project);
+    let steps = &workflow["jobs"]["stage-1"]["steps"];
+    assert_eq!(steps[2]["with"]["python-version"], "${{ matrix.python }}");
+    project.write("names.sh", steps[3]["run"].as_str().unwrap());
+    project.sh(
+        r#"
+        mkdir hostedtoolcache other
+        for folder in hostedtoolcache other; do printf '#!/bin/sh\nexec python3 "$@"' >$folder/python.exe; done
+        chmod +x */python.exe
+        PATH=$PWD/hostedtoolcache:$PWD/other:$PATH bash -eo pipefail names.sh
+        "hostedtoolcache/python$(python3 -V | cut -c8- | cut -d. -f1,2).exe" -V
+        [ "$(ls other)" = python.exe ]
+        "#,
+    );
+}
+
+#[test]
+fn tools_the_workflow_signs_in_to_its_own_cloud_alone_and_a_pull_requests_code_to_none() {
+    need!("actionlint", "shellcheck", ".tools/venv");
+    let words = [
+        "AWS_ROLE_ARN",
+        "GOOGLE_WORKLOAD_IDENTITY_PROVIDER",
+        "AZURE_CLIENT_ID",
+        "NIGHTLY_REPOSITORY_TOKEN",
+        "github.token",
+    ];
+    let stores = [
+        "s3://b/p",
+        "gs://b/p",
+        "az://$web/p",
+        "github://acme/nightlies",
+        "github://Acme/Lib/p",
+    ];
+    for (store, own_word) in stores.into_iter().zip(words) {
+        let project = Project::empty();
+        let output = project.sh(&format!(
+            "git init -q; git remote add origin git@github.com:acme/lib.git; nightwheel init --github --store '{store}'; actionlint"
+        ));
+        for word in words {
+            assert_eq!(
+                project.read(WORKFLOW).contains(word),
+                word == own_word,
+                "{store}: {word}"
+            );
+            assert_eq!(
+                output.out.contains(word),
+                word == own_word && word != "github.token",
+                "{store}: {word}"
+            );
+        }
+        let job = &read_workflow(&project)["jobs"]["preview-build"];
+        assert_eq!(job["permissions"], json!({ "contents": "read" }));
+        for forbidden in ["secrets.", "github.token", "auth@", "credentials@"] {
+            assert!(!job.to_string().contains(forbidden), "{store}: {forbidden}");
+        }
+        if store.starts_with("az") {
+            project
+                .sh(r#"shellcheck --exclude SC2016 grant-access.sh; az() { echo "az $*"; }; set -- account id; . ./grant-access.sh"#)
+                .prints("--static-website")
+                .prints("/containers/$web")
+                .prints("--default-service-version");
+        }
+    }
+}
+
+#[test]
+fn init_works_out_the_store_and_the_site_from_the_clone_and_lists_what_is_left() {
+    let project = Project::empty();
+    project.commit(".", "2026-06-01T00:00:00Z", "One");
+    project.sh("git remote add origin https://github.com/Acme/lib.git");
+    let output = project
+        .sh("NIGHTWHEEL_INDEX=https://example.org/simple/ nightwheel init --github --name lib");
+    insta::assert_snapshot!(output.out.split_once("next:").unwrap().1, @r#"
+      1. Commit these files, and push them to the default branch.
+      2. At https://github.com/Acme/lib/actions/workflows/nightly.yml, press "Run workflow". After that it runs every night.
+      3. When that has ended, at https://github.com/Acme/lib/settings/pages, choose "Deploy from a branch", `gh-pages` and `/ (root)`, unless that is set already.
+    users then install with `pip install --pre --extra-index-url https://acme.github.io/lib/nightly/simple/ NAME`
+    "#);
+    assert!(
+        project
+            .read("publish.toml")
+            .contains(r#"url = "github://Acme/lib/nightly""#)
+    );
+    assert!(
+        project
+            .read(WORKFLOW)
+            .contains("|| 'https://example.org/simple/'")
+    );
+
+    // The site has a domain of its own, and the index has a password, which must not be committed.
+    project.sh("git clean -qfdx; echo lib.example.org >CNAME; git add CNAME; git commit -qm Site; git update-ref refs/remotes/origin/gh-pages HEAD");
+    project
+        .sh("NIGHTWHEEL_INDEX=https://us:password@example.org/simple/ nightwheel init --github")
+        .prints("The variable NIGHTWHEEL_INDEX")
+        .prints("https://lib.example.org/nightly/simple/");
+    assert!(!project.read(WORKFLOW).contains("us:password"));
 }

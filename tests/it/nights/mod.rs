@@ -2,6 +2,7 @@
 
 mod complete_nights;
 mod daemon;
+mod github_only;
 mod github_workflow;
 mod notifications;
 mod on_call;

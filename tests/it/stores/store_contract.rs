@@ -8,6 +8,7 @@ use nightwheel_store::{Condition, Error, FolderStore, Spool, Store, Written};
 
 use crate::support::Project;
 use crate::support::buckets::Bucket;
+use crate::support::fake_github::FakeGitHub;
 use crate::support::minio::{Minio, open_bucket, open_s3};
 use crate::support::programs::{offline_command, test_name};
 
@@ -69,7 +70,7 @@ fn large_files_are_checked_copied_and_read_from_an_offset(store: &dyn Store) {
     let bytes = random_bytes(40 << 20);
     project.write("big", &bytes);
     let path = project.root.join("big");
-    let file = key("files/big+1");
+    let file = key("files/2026-06-01/0123456789ab/big+1");
     assert!(store.put_file(&file, &path, Digest::of("other")).is_err());
     assert!(store.head(&file).unwrap().is_none());
     store.put_file(&file, &path, Digest::of(&bytes)).unwrap();
@@ -108,7 +109,10 @@ fn long_listings_are_complete_and_deleting_is_idempotent(store: &dyn Store) {
     let keys: Vec<_> = (0..1010)
         .map(|index| key(&format!("many/{index}")))
         .collect();
-    in_parallel(&keys, 8, |key| store.put(key, b"", &Condition::Always)).unwrap();
+    let batch = store.prefers_batches().then(|| store.batch().unwrap());
+    let writer = batch.as_deref().unwrap_or(store);
+    in_parallel(&keys, 8, |key| writer.put(key, b"", &Condition::Always)).unwrap();
+    assert_eq!(writer.finish_batch().unwrap(), Written::Done);
     store.delete(&keys[0]).unwrap();
     store.delete(&keys[0]).unwrap();
     assert_eq!(store.list("many/").unwrap().len(), 1009);
@@ -172,31 +176,47 @@ fn tools_seaweedfs_meets_the_contract() {
 }
 
 /// These stores take their credentials only from the environment, so the test runs again in a process that has dummy ones.
-fn assert_contract_in_own_process(start: fn() -> Bucket) {
+/// `start` returns the server, the store's URL and its endpoint.
+fn assert_contract_in_own_process<S>(start: fn() -> (S, &'static str, String)) {
     const STORE: &str = "STORE_UNDER_TEST";
     if let Ok(address) = std::env::var(STORE) {
         let (url, endpoint) = address.split_once(' ').unwrap();
         return assert_store_contract(&*open_bucket(url, endpoint));
     }
-    let bucket = start();
+    let (_server, url, endpoint) = start();
     let output = offline_command(std::env::current_exe().unwrap().to_str().unwrap())
         .args(["--exact", &test_name()])
-        .env(STORE, format!("{} {}", bucket.url, bucket.endpoint))
+        .env(STORE, format!("{url} {endpoint}"))
         .output()
         .unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(report.contains("ok. 1 passed"), "{report}");
 }
 
+fn with_address(bucket: Bucket) -> (Bucket, &'static str, String) {
+    let (url, endpoint) = (bucket.url, bucket.endpoint.clone());
+    (bucket, url, endpoint)
+}
+
 #[test]
 fn tools_azure_meets_the_contract() {
     need!("node", ".tools/node_modules/azurite");
-    assert_contract_in_own_process(Bucket::on_azurite);
+    assert_contract_in_own_process(|| with_address(Bucket::on_azurite()));
 }
 
 #[test]
 fn slow_google_cloud_meets_the_contract() {
-    assert_contract_in_own_process(Bucket::on_fake_gcs);
+    assert_contract_in_own_process(|| with_address(Bucket::on_fake_gcs()));
+}
+
+#[test]
+fn tools_github_meets_the_contract() {
+    need!("gitea");
+    assert_contract_in_own_process(|| {
+        let github = FakeGitHub::start();
+        let endpoint = github.endpoint();
+        (github, "github://acme/lib/nightly", endpoint)
+    });
 }
 
 #[test]

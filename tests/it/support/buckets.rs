@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use super::fake_gcs;
+use super::fake_gcs::{self, WriteLimit};
 use super::process::{Process, eventually};
 use super::project::Project;
 use super::web::{free_port, wait_for_port};
@@ -26,7 +26,11 @@ fn free_pair_of_ports() -> u16 {
 
 impl Bucket {
     pub(crate) fn on_fake_gcs() -> Self {
-        let server = fake_gcs::start();
+        Self::on_fake_gcs_with(None)
+    }
+
+    pub(crate) fn on_fake_gcs_with(limit: Option<WriteLimit>) -> Self {
+        let server = fake_gcs::start(limit);
         Self {
             _server: None,
             port: server.port,

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use md5::{Digest, Md5};
@@ -22,8 +23,24 @@ struct Object {
     modified: String,
 }
 
+/// The ways in which the limit of one write a second to a name may be counted. Google does not say which is true.
+///
+/// See <https://cloud.google.com/storage/quotas#objects>.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WriteLimit {
+    /// The limit is checked before a write's condition, and a write that it refuses does not count.
+    RefusalsAreFree,
+    /// The same, but such a write starts the second again.
+    RefusalsCount,
+    /// Only a write whose condition holds meets the limit.
+    ConditionFirst,
+}
+
 #[derive(Default)]
 struct Bucket {
+    limit: Option<WriteLimit>,
+    /// When the limit last counted a write to each name.
+    last_writes: HashMap<String, Instant>,
     objects: BTreeMap<String, Object>,
     /// The headers and the parts of each multipart upload.
     uploads: HashMap<String, (Object, BTreeMap<u32, Vec<u8>>)>,
@@ -31,8 +48,11 @@ struct Bucket {
 }
 
 /// Serves the publicly readable bucket `nightly`.
-pub(crate) fn start() -> WebServer {
-    let bucket = Mutex::<Bucket>::default();
+pub(crate) fn start(limit: Option<WriteLimit>) -> WebServer {
+    let bucket = Mutex::new(Bucket {
+        limit,
+        ..Bucket::default()
+    });
     WebServer::start(move |request, _| bucket.lock().serve(&request))
 }
 
@@ -170,18 +190,36 @@ impl Bucket {
             };
         }
         let current = self.objects.get(name).map_or(0, |it| it.generation);
-        match request
+        let holds = match request
             .header("x-goog-if-generation-match")
             .map(str::parse::<u64>)
         {
-            Some(Err(_)) => error(400, "InvalidArgument"),
-            Some(Ok(wanted)) if wanted != current => error(412, "PreconditionFailed"),
-            _ => response(
-                "200 OK",
-                &[&format!("x-goog-generation: {}", self.store(name, object))],
-                b"",
-            ),
+            Some(Err(_)) => return error(400, "InvalidArgument"),
+            Some(Ok(wanted)) => wanted == current,
+            None => true,
+        };
+        if (holds || self.limit != Some(WriteLimit::ConditionFirst)) && self.is_too_soon(name) {
+            return error(429, "SlowDown");
         }
+        if !holds {
+            return error(412, "PreconditionFailed");
+        }
+        response(
+            "200 OK",
+            &[&format!("x-goog-generation: {}", self.store(name, object))],
+            b"",
+        )
+    }
+
+    /// Counts a write, and returns whether the limit refuses it.
+    fn is_too_soon(&mut self, name: &str) -> bool {
+        let last = self.last_writes.get(name);
+        let is_too_soon =
+            self.limit.is_some() && last.is_some_and(|it| it.elapsed() < Duration::from_secs(1));
+        if !is_too_soon || self.limit == Some(WriteLimit::RefusalsCount) {
+            self.last_writes.insert(name.to_owned(), Instant::now());
+        }
+        is_too_soon
     }
 
     fn store(&mut self, name: &str, object: Object) -> u64 {

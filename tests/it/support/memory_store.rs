@@ -151,6 +151,7 @@ impl Store for MemoryStore {
                 tag: etag(bytes),
                 size: bytes.len() as u64,
                 headers: None,
+                shows_token: false,
             })
         })
     }

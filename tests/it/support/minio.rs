@@ -97,11 +97,8 @@ pub(crate) fn open_bucket(url: &str, endpoint: &str) -> Arc<dyn Store> {
     let server = ServerSettings {
         endpoint: Some(endpoint.into()),
         region: Some("us-east-1".into()),
-        path_style: None,
-        conditional_writes: true,
-        checksums: true,
-        directory_keys: true,
         credentials: Some(credentials),
+        ..ServerSettings::default()
     };
     Location::parse(url, Path::new(""), server)
         .unwrap()

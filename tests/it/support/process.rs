@@ -68,6 +68,16 @@ pub(crate) fn is_alive(pid: &str) -> bool {
         .is_ok_and(|stat| !stat.contains(") Z"))
 }
 
+/// Kills the process whose id a test's own script has written to `file`.
+pub(crate) fn kill_process_of(file: &Path) {
+    let number = std::fs::read_to_string(file)
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
+    kill_process(Pid::from_raw(number).unwrap(), Signal::KILL).unwrap();
+}
+
 /// Kills the processes whose working folder is `folder`: those that a test's server has detached from itself.
 pub(crate) fn kill_processes_in(folder: &Path) {
     for entry in std::fs::read_dir("/proc").unwrap().flatten() {

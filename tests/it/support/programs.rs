@@ -71,8 +71,8 @@ fn is_installed(program: &str) -> bool {
 
 fn how_to_install(program: &str) -> &'static str {
     match program {
-        ".tools/libraries" | "actionlint" | "cuobjdump" | "fatbinary" | "minio" | "ptxas"
-        | "pwsh" | "weed" => "install micromamba, and run `scripts/setup`",
+        ".tools/libraries" | "actionlint" | "cuobjdump" | "fatbinary" | "gitea" | "minio"
+        | "ptxas" | "pwsh" | "weed" => "install micromamba, and run `scripts/setup`",
         WINDOWS_BUILD => {
             "install micromamba, and run `scripts/debian-packages` as root and then `scripts/setup-windows`"
         }
@@ -119,6 +119,7 @@ pub(crate) fn offline_command(program: &str) -> Command {
         ("AWS_ACCESS_KEY_ID", "testkey"),
         ("AWS_SECRET_ACCESS_KEY", "testsecret"),
         ("AWS_ENDPOINT_URL", "http://127.0.0.1:9"),
+        ("GITHUB_TOKEN", super::fake_github::TOKEN),
         ("PIP_INDEX_URL", "http://127.0.0.1:9"),
         ("PIP_CONFIG_FILE", "/dev/null"),
         ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),

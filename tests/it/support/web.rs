@@ -48,6 +48,11 @@ impl Request {
         if let Some(length) = request.header("content-length") {
             request.body = vec![0; length.parse().unwrap()];
             reader.read_exact(&mut request.body).ok()?;
+        } else if request.header("transfer-encoding") == Some("chunked") {
+            let body = read_chunks(&mut reader)?;
+            request.remove_header("transfer-encoding");
+            request.set_header("content-length", &body.len().to_string());
+            request.body = body;
         }
         Some(request)
     }
@@ -69,6 +74,17 @@ impl Request {
             .map(|(_, value)| value)
     }
 
+    fn remove_header(&mut self, name: &str) {
+        let is_other = |line: &&str| !line.to_ascii_lowercase().starts_with(&format!("{name}:"));
+        self.head = self.head.split_inclusive("\r\n").filter(is_other).collect();
+    }
+
+    /// `name` is in lower case.
+    pub(crate) fn set_header(&mut self, name: &str, value: &str) {
+        self.remove_header(name);
+        self.head = format!("{}{name}: {value}\r\n", self.head);
+    }
+
     /// Sends the request on to another server, and returns its whole response.
     pub(crate) fn forward(&self, port: u16) -> Vec<u8> {
         let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
@@ -81,6 +97,22 @@ impl Request {
         let mut bytes = Vec::new();
         stream.read_to_end(&mut bytes).ok();
         bytes
+    }
+}
+
+/// Reads a body that is sent in chunks, as git sends a large push.
+fn read_chunks(reader: &mut impl BufRead) -> Option<Vec<u8>> {
+    let mut body = Vec::new();
+    loop {
+        let mut line = String::new();
+        reader.read_line(&mut line).ok()?;
+        let length = usize::from_str_radix(line.trim(), 16).ok()?;
+        let mut chunk = vec![0; length + 2];
+        reader.read_exact(&mut chunk).ok()?;
+        if length == 0 {
+            return Some(body);
+        }
+        body.extend(&chunk[..length]);
     }
 }
 

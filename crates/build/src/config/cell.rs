@@ -316,6 +316,13 @@ impl<'de> Deserialize<'de> for When {
     }
 }
 
+/// Whether a value of the key `python` is a version, such as `3.13` or `3.13t`, and not a word of the recipe's own.
+pub(crate) fn is_python_version(value: &str) -> bool {
+    value
+        .chars()
+        .all(|c| c.is_ascii_digit() || ".t".contains(c))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

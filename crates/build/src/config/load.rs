@@ -53,6 +53,7 @@ impl Config {
         let store = file
             .check()
             .and_then(|()| file.store.location(document.folder()))
+            .and_then(|store| file.check_fits(&store).map(|()| store))
             .map_err(|problem| document.problem(&table, &problem))?;
         let work_dir = file.work_dir.as_deref().unwrap_or(WorkFolder::DEFAULT_NAME);
         // Collecting the components drops `.` parts, so that paths compare and print well.

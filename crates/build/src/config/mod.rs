@@ -6,6 +6,7 @@ mod cell;
 mod document;
 mod error;
 mod expect;
+mod github;
 mod load;
 mod matrix;
 mod publish;
@@ -18,6 +19,7 @@ mod store;
 mod track;
 mod values;
 
+pub(crate) use cell::is_python_version;
 use error::Problem;
 
 pub(crate) use cell::{Axes, AxisValue};

@@ -1,6 +1,6 @@
 //! The keys of `[store]`. Their comments are the text of the config reference.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use nightwheel_core::Span;
 use nightwheel_store::{Location, ServerSettings};
@@ -46,16 +46,9 @@ fn default_lease() -> Span {
 }
 
 impl StoreSettings {
-    /// Checks a value for `url`, and returns its folder if it is one. An error is the reason.
-    pub fn folder_of(url: &str) -> Result<Option<PathBuf>, String> {
-        let table = toml::Table::from_iter([("url".to_owned(), url.into())]);
-        let settings: Self = table.try_into().map_err(|error| error.to_string())?;
-        let location = settings
-            .location(Path::new(""))
-            .map_err(|problem| problem.message)?;
-        Ok(location
-            .folder()
-            .map(|path| path.strip_prefix(".").unwrap_or(path).to_owned()))
+    /// Returns where a store is that has this `url` and no other setting. An error is the reason.
+    pub fn location_of(url: &str) -> Result<Location, String> {
+        Location::parse(url, Path::new(""), ServerSettings::default())
     }
 
     /// Returns where the store is. A relative path starts from `folder`.

@@ -8,7 +8,7 @@ use nightwheel_core::{Arch, JobId, Name, Os, Platform, Span};
 
 use super::job::{Job, Suite};
 use super::recipe_jobs::{night_suites, numbered};
-use crate::config::{CheckSettings, PublishFile, Recipe, Steps};
+use crate::config::{Cell, CheckSettings, PublishFile, Recipe, Steps, is_python_version};
 
 /// What a part takes beyond its steps: fetching, packaging and uploading.
 const OVERHEAD: Duration = Duration::from_mins(30);
@@ -24,6 +24,8 @@ pub struct Part {
     /// The platform of the machine that it needs.
     pub platform: Platform,
     pub labels: Vec<String>,
+    /// The versions of Python that its matrices name. A job's own is the last.
+    pub pythons: Vec<String>,
     /// The longest that it may take, with every retry.
     pub time_limit: Duration,
     /// The longest `timeout` that the config itself gives to any of its steps.
@@ -82,6 +84,7 @@ fn checks(recipe: &Recipe, jobs: &[&Job]) -> Vec<Part> {
             Platform::Any
         },
         labels: check.labels.to_vec(),
+        pythons: Vec::new(),
         time_limit: with_retries(&check.steps(), 0).saturating_add(OVERHEAD),
         stated_timeout: check.timeout.map_or(Duration::ZERO, Span::duration),
         stage: 1,
@@ -108,6 +111,7 @@ fn job_part(job: &Job, stage: usize) -> Part {
         is_job: true,
         platform: job.platform,
         labels,
+        pythons: pythons(job.suites.iter().map(|it| &it.cell).chain([&job.cell])),
         time_limit: attempt
             .saturating_mul(build.retries.saturating_add(1))
             .saturating_add(OVERHEAD),
@@ -127,10 +131,24 @@ fn night_test(name: &Name, suite: &Suite, stage: usize) -> Part {
             .and_then(|text| text.parse().ok())
             .unwrap_or(Platform::Any),
         labels: settings.labels.to_vec(),
+        pythons: pythons([&suite.cell].into_iter()),
         time_limit: with_retries(&settings.steps(), settings.retries).saturating_add(OVERHEAD),
         stated_timeout: settings.timeout.map_or(Duration::ZERO, Span::duration),
         stage,
     }
+}
+
+/// Returns the versions of Python that the cells name, each where it is named last.
+fn pythons<'a>(cells: impl Iterator<Item = &'a Cell>) -> Vec<String> {
+    let mut versions: Vec<String> = Vec::new();
+    for version in cells
+        .filter_map(|cell| cell.text("python"))
+        .filter(|it| is_python_version(it))
+    {
+        versions.retain(|it| it != version);
+        versions.push(version.to_owned());
+    }
+    versions
 }
 
 fn with_retries(steps: &Steps, retries: u32) -> Duration {

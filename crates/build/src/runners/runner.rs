@@ -34,6 +34,19 @@ pub trait Runner: Send + Sync {
     fn is_windows(&self) -> bool {
         cfg!(windows)
     }
+
+    /// Returns the command that starts this version of Python on its machine.
+    fn python(&self, version: &str) -> String {
+        usual_python(version, self.is_windows())
+    }
+}
+
+pub(super) fn usual_python(version: &str, uses_launcher: bool) -> String {
+    if uses_launcher {
+        format!("py -{version}")
+    } else {
+        format!("python{version}")
+    }
 }
 
 /// What one kind of runner can do.

@@ -43,9 +43,7 @@ impl Deployer {
 
     /// A failure is only a warning, because the next deployment shows these pages too.
     fn deploy(&self, urgency: Urgency) {
-        if self.store.may_have_written()
-            && let Err(error) = self.store.deploy_pages(urgency)
-        {
+        if let Err(error) = self.store.deploy_pages(urgency) {
             self.events.warn(describe(&error));
         }
     }

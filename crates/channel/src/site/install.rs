@@ -245,7 +245,7 @@ mod tests {
         let view = InstallView::of(
             &example.records.offers[&None],
             &example.ledger,
-            &Key::ledger(),
+            &crate::site::PageRecords::default().linker(&nightwheel_core::Page::Front),
         );
         view.wheels
             .iter()

@@ -63,6 +63,9 @@ impl Channel {
         let store = &self.store;
         // Commands then see no channel, and a writer that has stalled cannot commit.
         store.delete(&Key::ledger())?;
+        if store.has_root_key() && store.has_directory_keys() {
+            store.delete(&Key::root())?;
+        }
         let mut keys = BTreeSet::from_iter(store.list("")?.into_iter().map(|entry| entry.key));
         if keys.contains(&Page::Front.key()) {
             store.overwrite(&Page::Front.key(), EXPIRED_FRONT_PAGE.to_owned())?;

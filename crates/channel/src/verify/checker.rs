@@ -119,6 +119,12 @@ impl<'a> Checker<'a> {
             self.error(key, "is missing");
             return Ok(None);
         };
+        if head.shows_token {
+            self.error(
+                key,
+                "is served with the publisher's SAS token in `x-ms-copy-source`; revoke that token, and publish to this server with another kind of credential",
+            );
+        }
         if let Some((expected, (content_type, cache_control))) = expected.zip(head.headers.as_ref())
         {
             let problems = header_problems(key, expected, content_type, cache_control);

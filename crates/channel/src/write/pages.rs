@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::format::Ledger;
 use crate::read::handle::{MAX_REQUESTS, MAX_SMALL_REQUESTS};
-use crate::site::FIRST_FRONT_PAGE;
+use crate::site::{FIRST_FRONT_PAGE, generation_of};
 use crate::{Channel, Error, Rendered, Snapshot};
 
 /// How many nights are rendered at a time, which bounds the memory used.
@@ -268,14 +268,37 @@ impl Channel {
             .iter()
             .flat_map(|pending| self.keys_of(&pending.page))
             .collect();
-        let heads = in_parallel(&keys, MAX_SMALL_REQUESTS, |key| self.store.head(key))?;
-        let etags = heads.into_iter().map(|head| head.map(|head| head.tag));
-        Ok(keys.into_iter().zip(etags).collect())
+        let has_front_page = pages.iter().any(|pending| pending.page == Page::Front);
+        let (heads, of_root) = both(
+            || in_parallel(&keys, MAX_SMALL_REQUESTS, |key| self.store.head(key)),
+            || has_front_page.then(|| self.read_etag_of_root()).transpose(),
+        );
+        let etags = heads?.into_iter().map(|head| head.map(|head| head.tag));
+        Ok(keys
+            .into_iter()
+            .zip(etags)
+            .chain(of_root?.into_iter().flatten())
+            .collect())
+    }
+
+    /// In a bucket, the channel's own address opens only if the front page is also kept under the prefix itself.
+    /// Returns that key's `ETag`, or nothing if the store has no such key or someone else's page is there.
+    fn read_etag_of_root(&self) -> Result<ETags, Error> {
+        if !(self.store.has_root_key() && self.store.has_directory_keys()) {
+            return Ok(ETags::new());
+        }
+        let (bytes, etag) = self.store.get(&Key::root())?.unzip();
+        // A cloud's console makes an empty object for a folder.
+        let is_ours = bytes.is_none_or(|it| it.is_empty() || generation_of(&it).is_some());
+        Ok(ETags::from_iter(is_ours.then_some((Key::root(), etag))))
     }
 
     /// Writes a page under each of its keys, provided that they still have their `etags`.
     fn write_page(&self, page: &Page, content: &Rendered, etags: &ETags) -> Result<Written, Error> {
-        let keys = self.keys_of(page);
+        let mut keys = self.keys_of(page);
+        if *page == Page::Front && etags.contains_key(&Key::root()) {
+            keys.push(Key::root());
+        }
         let results = in_parallel(&keys, keys.len(), |key| {
             let condition = Condition::still(etags[key].clone());
             let written = match content {

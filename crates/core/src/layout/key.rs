@@ -39,6 +39,11 @@ impl Key {
         Self(format!("{}{path}", area.prefix()))
     }
 
+    /// The store's root, whose path is empty.
+    pub fn root() -> Self {
+        Self(String::new())
+    }
+
     /// `ledger.json`
     pub fn ledger() -> Self {
         Self(area::LEDGER.into())

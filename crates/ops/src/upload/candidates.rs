@@ -36,6 +36,10 @@ pub(super) fn audit_all(
     ledger: &Ledger,
     scratch: &Path,
 ) -> Result<Vec<Package>, Error> {
+    if request.bundling.symbols {
+        let fits = context.channel.store.check_fits(&Key::debug_file(&[0]), 0);
+        fits.map_err(nightwheel_channel::Error::from)?;
+    }
     let bundler = LocalBundler::new(&request.bundling, &request.paths, scratch, &context.cancel)?;
     let mut files = Vec::new();
     for (index, path) in request.paths.iter().enumerate() {

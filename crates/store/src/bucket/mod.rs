@@ -7,7 +7,7 @@ mod runtime;
 mod s3;
 mod upload;
 
-pub(crate) use cloud::{CloudStore, Provider};
+pub(crate) use cloud::{CloudStore, Provider, shows_token};
 pub use runtime::close_connections;
 pub(crate) use s3::S3Store;
 
@@ -62,13 +62,16 @@ impl Default for ServerSettings {
 }
 
 impl BucketLocation {
+    /// The container from which Azure serves a static website. Anyone can read all of it there.
+    pub const AZURE_WEBSITE: &str = "$web";
+
     /// Parses `BUCKET[/PREFIX]`. An error is the reason.
     pub(crate) fn parse(path: &str, server: ServerSettings) -> Result<Self, String> {
         let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
         let folders: Vec<_> = prefix.split('/').filter(|part| !part.is_empty()).collect();
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
         if bucket.is_empty()
-            || !bucket.chars().all(is_allowed)
+            || !(bucket.chars().all(is_allowed) || bucket == Self::AZURE_WEBSITE)
             || folders.iter().any(|folder| folder.starts_with('.'))
         {
             return Err("`store.url` has no valid bucket and prefix".into());

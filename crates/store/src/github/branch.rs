@@ -4,7 +4,6 @@
 //! Once anyone else has committed to a branch, nightwheel only adds to its history.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -30,7 +29,7 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    fn id(&self) -> Option<&str> {
+    pub(super) fn id(&self) -> Option<&str> {
         self.commit.as_ref().map(|commit| commit.id.as_str())
     }
 
@@ -72,8 +71,8 @@ pub(super) struct Branch {
     known: Mutex<Option<Known>>,
     /// Makes the threads of this process push in turn, which is cheaper than racing.
     pushing: Mutex<()>,
-    /// Whether this process has pushed since it last had the pages deployed.
-    pub(super) awaits_deployment: AtomicBool,
+    /// The last commit whose deployment this process has seen to.
+    pub(super) deployed: Mutex<Option<String>>,
 }
 
 impl Branch {
@@ -97,7 +96,7 @@ impl Branch {
             root: OnceLock::new(),
             known: Mutex::default(),
             pushing: Mutex::default(),
-            awaits_deployment: AtomicBool::new(false),
+            deployed: Mutex::default(),
         });
         open.push(Arc::downgrade(&branch));
         Ok(branch)
@@ -207,9 +206,8 @@ impl Branch {
             tree.id().unwrap_or_default()
         );
         let asked = Instant::now();
-        // A push that reports a failure may have taken effect too.
-        self.awaits_deployment.store(true, Ordering::SeqCst);
         if let Err(output) = local.push(&[&lease], &[&format!("{id}:{}", self.name)])? {
+            // A push that reports a failure may have taken effect all the same.
             return match self.newest()?.id() {
                 Some(tip) if tip == id => Ok(Some(id)),
                 tip if tip != tree.id() => Ok(None),

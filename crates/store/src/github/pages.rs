@@ -3,7 +3,6 @@
 //! GitHub's manual says that a push with a workflow's own token starts no build of the site. So nightwheel asks for one, unless
 //! it finds that one has started all the same. See <https://docs.github.com/rest/pages/pages>.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
@@ -11,6 +10,7 @@ use nightwheel_core::Timestamp;
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 
+use super::api::Api;
 use super::branch::Branch;
 use super::location::GitHubLocation;
 use crate::error::Error;
@@ -28,18 +28,20 @@ struct Build {
     created_at: Timestamp,
 }
 
-/// Asks for a build of the site, if this process has pushed since it last did so.
+/// Asks for a build of the site, unless it has one of the commit that this process has last seen.
 pub(super) fn deploy(
     branch: &Branch,
     location: &GitHubLocation,
     urgency: Urgency,
 ) -> Result<(), Error> {
-    if !branch.awaits_deployment.swap(false, Ordering::SeqCst) {
+    let tree = branch.recent(Duration::MAX)?;
+    let mut deployed = branch.deployed.lock();
+    let Some(tip) = tree.id().filter(|tip| deployed.as_deref() != Some(tip)) else {
         return Ok(());
-    }
-    let result = request_build(branch, location, urgency);
-    if matches!(result, Ok(false) | Err(Error::Transient(_))) {
-        branch.awaits_deployment.store(true, Ordering::SeqCst);
+    };
+    let result = request_build(&branch.api, location, tip, urgency);
+    if !matches!(result, Ok(false) | Err(Error::Transient(_))) {
+        *deployed = Some(tip.to_owned());
     }
     match result {
         Err(Error::Denied { cause, .. }) => Err(Error::unsuitable(
@@ -57,11 +59,11 @@ pub(super) fn deploy(
 
 /// Returns false if it has left that to a later call.
 fn request_build(
-    branch: &Branch,
+    api: &Api,
     location: &GitHubLocation,
+    tip: &str,
     urgency: Urgency,
 ) -> Result<bool, Error> {
-    let api = &branch.api;
     let answer = api.call(Method::GET, "/pages/builds?per_page=1")?;
     if answer.status == StatusCode::NOT_FOUND {
         // Other servers have no Pages, and whatever serves their branch follows it by itself.
@@ -72,8 +74,7 @@ fn request_build(
         };
     }
     if let Some(last) = api.parse::<Vec<Build>>(&answer)?.first() {
-        let tree = branch.recent(Duration::MAX)?;
-        let is_of_tip = last.commit.as_ref() == tree.commit.as_ref().map(|tip| &tip.id);
+        let is_of_tip = last.commit.as_deref() == Some(tip);
         match last.status.as_deref() {
             // It takes the branch as that is when it starts.
             Some("queued") => return Ok(true),

@@ -219,7 +219,6 @@ impl Releases {
     }
 
     fn delete(&self, release: &Release) -> Result<(), Error> {
-        self.opened.lock().remove(&release.tag_name);
         self.branch.api.delete(&format!("/releases/{}", release.id))
     }
 
@@ -414,6 +413,7 @@ impl Releases {
                 self.assets(&release)?.into_iter().partition(&is_garbage);
             count += garbage.len();
             if kept.is_empty() && deletes_releases {
+                self.opened.lock().remove(tag);
                 self.delete(&release)?;
                 deleted_tags.push(release.tag_name);
             } else {

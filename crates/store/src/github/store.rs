@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::{self, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use nightwheel_core::{Area, Digest, Key, Night, Timestamp};
@@ -31,6 +32,9 @@ const MAX_AGE: Duration = Duration::from_secs(3);
 pub(crate) struct GitHubStore {
     objects: Arc<Objects>,
     batch: Option<Arc<Batch>>,
+    /// Whether the store has been opened for writing. A run that finds nothing to write still
+    /// has the pages deployed, because the run that wrote them may have been interrupted.
+    is_writer: Arc<AtomicBool>,
 }
 
 struct Batch {
@@ -55,6 +59,7 @@ impl Object {
             tag: ETag(tag),
             size,
             headers: None,
+            shows_token: false,
         }
     }
 }
@@ -64,6 +69,7 @@ impl GitHubStore {
         Ok(Self {
             objects: Arc::new(Objects::new(location)?),
             batch: None,
+            is_writer: Arc::default(),
         })
     }
 
@@ -127,8 +133,8 @@ impl GitHubStore {
             changes: Mutex::default(),
         };
         Ok(Self {
-            objects: self.objects.clone(),
             batch: Some(Arc::new(batch)),
+            ..self.clone()
         })
     }
 
@@ -312,6 +318,8 @@ impl Store for GitHubStore {
         if probing != Probing::Never {
             self.objects
                 .check_repository(&*self.tree()?, probing == Probing::Always)?;
+            self.is_writer
+                .fetch_or(probing == Probing::IfNeeded, Ordering::SeqCst);
         }
         Ok(Capabilities::FULL)
     }
@@ -330,7 +338,11 @@ impl Store for GitHubStore {
             .as_ref()
             .map(|batch| batch.changes.lock().clone());
         match changes.filter(|it| !it.files.is_empty() || !it.deleted_assets.is_empty()) {
-            Some(changes) => self.objects.push(&changes),
+            Some(changes) => {
+                let written = self.objects.push(&changes)?;
+                self.is_writer.store(true, Ordering::SeqCst);
+                Ok(written)
+            }
             None => Ok(Written::Done),
         }
     }
@@ -349,6 +361,9 @@ impl Store for GitHubStore {
     }
 
     fn deploy_pages(&self, urgency: Urgency) -> Result<(), Error> {
+        if !self.is_writer.load(Ordering::SeqCst) {
+            return Ok(());
+        }
         pages::deploy(&self.objects.branch, &self.objects.location, urgency)
     }
 }

@@ -16,6 +16,9 @@ const MAX_FILE_SIZE: u64 = 100 << 20;
 /// Pages serves a site of up to 1 GB. A tenth is kept for the commits that prune it.
 const MAX_SITE_SIZE: u64 = 900_000_000;
 
+/// An older script may have left hundreds of tags that look like the channel's, and each takes a request.
+const MAX_TAGS_TO_LOOK_AT: usize = 3;
+
 #[derive(Deserialize)]
 struct Repository {
     private: bool,
@@ -132,10 +135,13 @@ impl Objects {
     fn check_not_wiped(&self) -> Result<(), Error> {
         // A night's catalog is pushed before its release is created, so the tags are read first.
         let tags = self.releases.tags()?;
-        if let Some((_, tag)) = tags.last()
-            && !self.has_catalogs(&*self.branch.newest()?)
-            && self.releases.has(tag)?
-        {
+        if tags.is_empty() || self.has_catalogs(&*self.branch.newest()?) {
+            return Ok(());
+        }
+        for (_, tag) in tags.iter().rev().take(MAX_TAGS_TO_LOOK_AT) {
+            if !self.releases.has(tag)? {
+                continue;
+            }
             return Err(Error::unsuitable(
                 format!(
                     "the channel has the release `{tag}`, but its files are gone from the branch `{}`; a tool that deploys a site may have deleted them",

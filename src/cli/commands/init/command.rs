@@ -7,13 +7,14 @@ use nightwheel_build::config::{Config, FILE_NAME, StoreSettings};
 use nightwheel_core::{Name, Platform};
 use serde_json::json;
 
+use super::access::Access;
 use super::cmake::Library;
 use super::layout::{self, Layout, Member};
 use super::steps::Steps;
 use super::versions::{Package, VersionSettings};
-use super::{access, machine};
+use super::{access, machine, on_github};
 use crate::api::Error;
-use crate::cli::github::{self, Workflow};
+use crate::cli::github::{self, Remote, Workflow};
 use crate::cli::session::{CommandResult, Exit, Session};
 
 const DEFAULT_STORE: &str = "public";
@@ -34,10 +35,10 @@ pub(crate) struct Args {
     /// The recipe's name. Default: the folder's
     #[arg(long)]
     name: Option<Name>,
-    /// Where to publish: a folder, or a bucket as `s3://BUCKET/PREFIX`, `gs://…` or `az://…`. Default: `public`
+    /// Where to publish: a folder, or a bucket as `s3://BUCKET/PREFIX`, `gs://…` or `az://…`, or `github://OWNER/REPO/PREFIX`. Default: `public`, or with --github the repository itself
     #[arg(long, value_name = "URL")]
     store: Option<String>,
-    /// Also write a GitHub Actions workflow. It needs a bucket
+    /// Also write a GitHub Actions workflow
     #[arg(long)]
     github: bool,
 }
@@ -72,12 +73,27 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
 
     let config_path = folder.join(&*config_name);
     let workflow_path = Workflow::path(&folder);
-    let store = args.store.as_deref().unwrap_or(DEFAULT_STORE);
 
     // In a project that has a config already, `--github` adds only the workflow.
     let is_new = !(args.github && args.store.is_none() && config_path.exists());
+    let remote = Remote::of_checkout(&folder);
+    let store = &match &args.store {
+        Some(store) => store.clone(),
+        None if is_new && args.github => on_github::own_store(remote.as_ref())?,
+        None => DEFAULT_STORE.to_owned(),
+    };
+    let location = StoreSettings::location_of(store).map_err(|why| {
+        Error::usage(
+            why,
+            "write a folder, `s3://BUCKET/PREFIX` or `github://OWNER/REPO/PREFIX`",
+        )
+    })?;
     let files = if is_new {
-        files_to_write(&folder, &config_name, &name, store)
+        let access = match location.github() {
+            Some(site) => on_github::access(site, remote.as_ref(), &folder)?,
+            None => access::for_store(store),
+        };
+        files_to_write(&folder, &config_name, &name, &access)
     } else {
         Vec::new()
     };
@@ -92,10 +108,14 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         ));
     }
     if is_new && args.github {
-        github::require_shared_store(store, "name a bucket, as in `--store s3://BUCKET/PREFIX`")?;
+        github::require_shared_store(
+            store,
+            "leave `--store` out to publish in the repository itself, or name a bucket, as in `--store s3://BUCKET/PREFIX`",
+        )?;
     }
-    let store_folder = StoreSettings::folder_of(store)
-        .map_err(|why| Error::usage(why, "write a folder, or `s3://BUCKET/PREFIX`"))?;
+    let store_folder = location
+        .folder()
+        .map(|path| path.strip_prefix(".").unwrap_or(path));
 
     let mut written = Vec::new();
     let mut write = |path: &Path, text: &str| {
@@ -110,9 +130,16 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
             &fill_in(&file.template, &folder, &name, store, python),
         )?;
     }
+    let mut next = vec![match store_folder {
+        Some(path) => format!("next: `nightwheel publish`, and open {}/index.html", shown(path, &folder)),
+        None if location.github().is_some() => "next: set `GITHUB_TOKEN`; then `nightwheel check`, and `nightwheel publish`".into(),
+        None => "next: review and apply the access rules written above; then `nightwheel check`, and `nightwheel publish`".into(),
+    }];
     if args.github {
-        let workflow = session.workflow(&Config::load(&config_path)?)?;
+        let config = Config::load(&config_path)?;
+        let workflow = session.workflow(&config)?;
         write(&workflow_path, &workflow.text)?;
+        next = on_github::remaining_steps(&config, &workflow, remote.as_ref());
         for warning in &workflow.warnings {
             session.events.warn(warning.to_text());
         }
@@ -129,19 +156,8 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
     }
 
     session.out.outcome(&json!({ "files": written }), true, || {
-        let mut lines: Vec<_> = written.iter().map(|path| format!("wrote {path}")).collect();
-        lines.push(match store_folder {
-            _ if args.github => {
-                "next: set the variables and secrets that the top of the workflow lists, and push"
-                    .into()
-            }
-            Some(path) => format!(
-                "next: `nightwheel publish`, and open {}/index.html",
-                shown(&path, &folder)
-            ),
-            None => "next: review and apply the access rules written above; then `nightwheel check`, and `nightwheel publish`".into(),
-        });
-        lines
+        let lines = written.iter().map(|path| format!("wrote {path}"));
+        lines.chain(next).collect()
     });
     Ok(Exit::Success)
 }
@@ -153,7 +169,7 @@ fn shown(path: &Path, folder: &Path) -> String {
         .replace(std::path::MAIN_SEPARATOR, "/")
 }
 
-fn files_to_write(folder: &Path, config_name: &str, name: &str, store: &str) -> Vec<NewFile> {
+fn files_to_write(folder: &Path, config_name: &str, name: &str, access: &Access) -> Vec<NewFile> {
     let mut files = Vec::new();
     let mut add = |path: String, template: &str| {
         files.push(NewFile {
@@ -163,9 +179,9 @@ fn files_to_write(folder: &Path, config_name: &str, name: &str, store: &str) -> 
     };
 
     let layout = Layout::of(folder);
-    let access = access::for_store(store);
-    let mut config =
-        include_str!("../../templates/publish.toml").replace("@STORE_SETTINGS@", &access.settings);
+    let mut config = include_str!("../../templates/publish.toml")
+        .replace("@STORE_SETTINGS@", &access.settings)
+        .replace("@RETENTION@", access.retention);
     if matches!(layout, Layout::Family(_)) {
         config.push_str(include_str!("../../templates/night-test.toml"));
     }

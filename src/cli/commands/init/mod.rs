@@ -5,6 +5,7 @@ mod cmake;
 mod command;
 mod layout;
 mod machine;
+mod on_github;
 mod steps;
 mod versions;
 

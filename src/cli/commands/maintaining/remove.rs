@@ -94,7 +94,7 @@ fn lines(report: &RemoveReport, dry_run: bool) -> Vec<String> {
     lines.push(match report.cache_seconds {
         Some(seconds) => format!(
             "caches may serve their copies for up to {}; purge any that you can",
-            in_hours_or_days(seconds)
+            in_words(seconds)
         ),
         None => "caches may serve their copies for as long as your web server allowed them to; purge any that you can".to_owned(),
     });
@@ -105,9 +105,14 @@ fn lines(report: &RemoveReport, dry_run: bool) -> Vec<String> {
     lines
 }
 
-fn in_hours_or_days(seconds: u64) -> String {
+fn in_words(seconds: u64) -> String {
     let hours = usize::try_from(seconds.div_ceil(3600)).unwrap_or(usize::MAX);
-    if hours < 48 {
+    if (60..3600).contains(&seconds) {
+        count(
+            usize::try_from(seconds.div_ceil(60)).unwrap_or(usize::MAX),
+            "minute",
+        )
+    } else if hours < 48 {
         count(hours, "hour")
     } else {
         count(hours.div_ceil(24), "day")

@@ -137,7 +137,7 @@ fn run_once(
 ) -> Result<Ran, JobError> {
     let start = fs_err::metadata(executor.log.path())?.len();
     if let Some(harness) = harness {
-        harness.surround(&mut commands, executor.runner.is_windows());
+        harness.surround(&mut commands, executor.runner);
     }
     let result = executor.run(&commands);
     let remarks = match harness {

@@ -9,7 +9,7 @@ use nightwheel_core::process::{self, Exit, Limit};
 use nightwheel_core::{Cancel, Platform};
 
 use crate::config::RunnerSettings;
-use crate::runners::runner::{Backend, CLEANUP_TIMEOUT, RunnerAbilities};
+use crate::runners::runner::{Backend, CLEANUP_TIMEOUT, RunnerAbilities, usual_python};
 use crate::runners::script::{self, Layout, Script};
 use crate::runners::{Environment, Error, Log, Runner, Task, TaskResult};
 
@@ -80,6 +80,14 @@ impl Local {
 }
 
 impl Runner for Local {
+    /// On Windows the launcher knows only the Pythons that are in the registry, and a CI machine's need not be.
+    fn python(&self, version: &str) -> String {
+        let program = format!("python{version}.exe");
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let is_on_path = std::env::split_paths(&path).any(|folder| folder.join(&program).is_file());
+        usual_python(version, cfg!(windows) && !is_on_path)
+    }
+
     fn run(&self, task: &Task, log: &Log) -> Result<TaskResult, Error> {
         let layout = Layout::shared(task, &self.environment);
         let script = script::prepare(task, &layout, &self.settings);

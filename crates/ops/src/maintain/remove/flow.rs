@@ -118,6 +118,10 @@ pub(crate) fn take_down(
             .cache_seconds
             .max(cache_control.map(|it| cache_age(&it)));
     }
+    let page_delay = channel.store.page_delay();
+    if !page_delay.is_zero() {
+        report.cache_seconds = Some(page_delay.as_secs());
+    }
     if !dry_run {
         // These go first: once the files are unlisted, nothing says which inputs they had.
         for copy in &staged {

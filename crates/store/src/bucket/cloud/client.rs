@@ -9,16 +9,19 @@ use http_body_util::BodyExt;
 use hyper::header::{AUTHORIZATION, CONTENT_LENGTH, HeaderValue};
 use hyper::{Method, StatusCode};
 use md5::{Digest, Md5};
-use object_store::azure::{AzureAuthorizer, AzureCredentialProvider, MicrosoftAzureBuilder};
+use object_store::azure::{
+    AzureAuthorizer, AzureCredential, AzureCredentialProvider, MicrosoftAzureBuilder,
+};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
     ReqwestConnector,
 };
-use object_store::gcp::{GcpCredentialProvider, GoogleCloudStorageBuilder};
+use object_store::gcp::{GcpCredential, GcpCredentialProvider, GoogleCloudStorageBuilder};
 use object_store::list::PaginatedListStore;
 use object_store::multipart::MultipartStore;
 use object_store::{ClientOptions, RetryConfig};
 
+use super::federation::{Federated, Federation, variable};
 use super::provider::{CHECKSUM, Provider, azure_account};
 use crate::bucket::BucketLocation;
 use crate::bucket::runtime::CONNECT_TIMEOUT;
@@ -76,10 +79,20 @@ pub(super) fn connect(
 
     match provider {
         Provider::Google => {
-            let builder = GoogleCloudStorageBuilder::from_env()
+            let mut builder = GoogleCloudStorageBuilder::from_env()
                 .with_bucket_name(&location.bucket)
                 .with_base_url(service_url)
                 .with_retry(retries(3));
+            let federation =
+                Federation::of_google().map_err(|reason| object_store::Error::Generic {
+                    store: "sign-in",
+                    source: reason.into(),
+                })?;
+            if let Some(federation) = federation {
+                builder = builder.with_credentials(Federated::new(federation, |bearer| {
+                    GcpCredential { bearer }
+                }));
+            }
             let credentials = Credentials::Google(builder.clone().build()?.credentials().clone());
             let http = signing(&credentials);
             let library = builder
@@ -101,8 +114,12 @@ pub(super) fn connect(
                 .with_endpoint(service_url.to_owned())
                 .with_retry(retries(3));
             // This is the name that `az` uses.
-            if let Ok(key) = std::env::var("AZURE_STORAGE_KEY") {
+            if let Some(key) = variable("AZURE_STORAGE_KEY") {
                 builder = builder.with_access_key(key);
+            }
+            if let Some(federation) = Federation::of_azure() {
+                builder = builder
+                    .with_credentials(Federated::new(federation, AzureCredential::BearerToken));
             }
             let credentials = Credentials::Azure {
                 provider: builder.clone().build()?.credentials().clone(),

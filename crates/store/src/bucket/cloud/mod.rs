@@ -3,6 +3,7 @@
 //! `object_store` finds the credentials, and makes the requests for listings and for Google's parts. All go through one client.
 
 mod client;
+mod federation;
 mod provider;
 mod requests;
 
@@ -20,6 +21,7 @@ use object_store::{Attribute, Attributes, ObjectMeta};
 
 use self::client::checksum;
 pub(crate) use self::provider::Provider;
+pub(crate) use self::provider::shows_token;
 use self::provider::{CHECKSUM, text};
 pub(crate) use self::requests::CloudStore;
 use self::requests::denied;
@@ -53,6 +55,7 @@ impl CloudStore {
             clients,
             retry: Retry::default(),
             buffers: Arc::new(PartBuffers::new()),
+            throttled: Arc::default(),
         })
     }
 
@@ -176,6 +179,7 @@ impl Store for CloudStore {
         };
         let header = |name| text(response.headers(), name).to_owned();
         Ok(Some(Head {
+            shows_token: shows_token(response.headers()),
             tag: self.version(key, &response)?,
             size: header("content-length")
                 .parse()
@@ -264,6 +268,10 @@ impl Store for CloudStore {
                 is_last: options.page_token.is_none(),
             })
         })
+    }
+
+    fn has_root_key(&self) -> bool {
+        !self.location.prefix.is_empty()
     }
 
     fn capabilities(&self, probing: Probing) -> Result<Capabilities, Error> {

@@ -140,7 +140,8 @@ impl Provider {
             }
             Self::Azure => {
                 "check that they may list, read and write the prefix; \
-                 for `az://`, set `AZURE_STORAGE_KEY` or `AZURE_STORAGE_SAS_TOKEN`, or `AZURE_USE_AZURE_CLI=true` after `az login`"
+                 for `az://`, set `AZURE_STORAGE_KEY` or `AZURE_STORAGE_SAS_TOKEN`, or `AZURE_USE_AZURE_CLI=true` after `az login`; \
+                 a workflow needs `AZURE_CLIENT_ID`, `AZURE_TENANT_ID` and `id-token: write`"
             }
         }
     }
@@ -160,6 +161,12 @@ pub(super) fn azure_account(location: &BucketLocation) -> Option<String> {
     });
     let variables = ["AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT"];
     named.or_else(|| variables.iter().find_map(|name| std::env::var(name).ok()))
+}
+
+/// Whether a response has the signature of the URL that its object was copied from.
+pub(crate) fn shows_token(headers: &HeaderMap) -> bool {
+    let source = Url::parse(text(headers, "x-ms-copy-source"));
+    source.is_ok_and(|url| url.query_pairs().any(|(name, _)| name == "sig"))
 }
 
 /// Returns a header's value. It is empty if the header is absent or is not ASCII.

@@ -2,17 +2,19 @@
 //!
 //! `object_store`'s own calls for them have no checksum, no conditional copy and no key that ends in `/`.
 
+use std::collections::HashSet;
 use std::error::Error as StdError;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::{Method, Request};
+use hyper::{Method, Request, StatusCode};
 use nightwheel_core::Key;
 use nightwheel_core::http::with_causes;
 use object_store::azure::AzureCredential;
 use object_store::client::HttpResponse;
+use parking_lot::Mutex;
 
 use super::client::{Clients, Credentials, NoCredentials, Refusal};
 use super::provider::{Headers, Provider, text};
@@ -21,7 +23,7 @@ use crate::bucket::runtime::wait;
 use crate::bucket::upload::PartBuffers;
 use crate::error::{CANCELLED, Error};
 use crate::retry::Retry;
-use crate::store::{Condition, ETag, Written};
+use crate::store::{Condition, ETag, Store, Written};
 
 const COPY_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -35,6 +37,8 @@ pub(crate) struct CloudStore {
     /// For the steps of an operation that takes several requests.
     pub(super) retry: Retry,
     pub(super) buffers: Arc<PartBuffers>,
+    /// The keys whose last write was throttled.
+    pub(super) throttled: Arc<Mutex<HashSet<Key>>>,
 }
 
 /// What the service said, if it was reached. The caller may know what a refusal means.
@@ -168,6 +172,10 @@ impl CloudStore {
         content_type: &str,
         condition: &Condition,
     ) -> Result<Written, Error> {
+        // A write that fails its condition still uses up the name's one write a second, and a read does not.
+        if self.throttled.lock().remove(key) && !condition.holds(|| self.head(key))? {
+            return Ok(Written::Conflict);
+        }
         let header = self.provider.condition(condition);
         match self.send_put(key, bytes, content_type, Vec::from_iter(header))? {
             Ok(response) => self.version(key, &response).map(|_| Written::Done),
@@ -177,7 +185,12 @@ impl CloudStore {
             Err(refusal) if refusal.is_failed_condition() && *condition != Condition::Always => {
                 Ok(Written::Conflict)
             }
-            Err(refusal) => Err(self.refused(key, &refusal)),
+            Err(refusal) => {
+                if refusal.status == StatusCode::TOO_MANY_REQUESTS {
+                    self.throttled.lock().insert(key.clone());
+                }
+                Err(self.refused(key, &refusal))
+            }
         }
     }
 
@@ -222,6 +235,8 @@ impl CloudStore {
     }
 
     /// A shared access signature covers only the URL that has it.
+    ///
+    /// Azure forgets that URL when the copy's properties are set. A server that does not, such as Azurite, shows it to every reader, and `verify` then fails.
     fn azure_source(&self, key: &Key) -> Result<String, Error> {
         let url = self.url(key);
         if let Credentials::Azure { provider, .. } = &self.clients.credentials

@@ -211,6 +211,10 @@ impl Store for S3Store {
         self.abort_older_than(time)
     }
 
+    fn has_root_key(&self) -> bool {
+        !self.location.prefix.is_empty()
+    }
+
     fn capabilities(&self, probing: Probing) -> Result<Capabilities, Error> {
         match probing {
             Probing::Never => {

@@ -188,6 +188,7 @@ impl S3Store {
             return Err(Failure::not_from_s3("Content-Length"));
         };
         Ok(Some(Head {
+            shows_token: false,
             tag,
             size: size.unsigned_abs(),
             headers: Some((

@@ -13,9 +13,10 @@ use nightwheel_package::bundle::GPU_DRIVER_LIBRARIES;
 use serde::Serialize;
 
 use super::executor::Commands;
+use crate::config::is_python_version;
 use crate::job::JobError;
 use crate::plan::Suite;
-use crate::runners::{Log, Value, Workspace};
+use crate::runners::{Log, Runner, Value, Workspace};
 
 const SCRIPTS: [(&str, &str); 5] = [
     ("guard", include_str!("nightwheel_guard.py")),
@@ -73,8 +74,11 @@ impl Harness {
         json["driver_pattern"] = GPU_DRIVER_LIBRARIES.into();
         fs_err::write(folder.join("settings.json"), json.to_string())?;
 
-        let is_version = |text: &&str| text.chars().all(|c| c.is_ascii_digit() || ".t".contains(c));
-        let python = suite.cell.text("python").or(python).filter(is_version);
+        let python = suite
+            .cell
+            .text("python")
+            .or(python)
+            .filter(|it| is_python_version(it));
         Ok(Self {
             folder,
             python: python.map(str::to_owned),
@@ -83,11 +87,10 @@ impl Harness {
     }
 
     /// Puts the harness's steps around a suite's own.
-    pub(crate) fn surround(&self, commands: &mut Commands, is_windows: bool) {
+    pub(crate) fn surround(&self, commands: &mut Commands, runner: &dyn Runner) {
         let python = match &self.python {
-            Some(version) if is_windows => format!("py -{version}"),
-            Some(version) => format!("python{version}"),
-            None if is_windows => "python".to_owned(),
+            Some(version) => runner.python(version),
+            None if runner.is_windows() => "python".to_owned(),
             None => "python3".to_owned(),
         };
         // The folder is named by a variable, so that one command line works in every shell.
