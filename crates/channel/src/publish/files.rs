@@ -188,6 +188,9 @@ impl Channel {
     fn send_in_batches(&self, files: &[Incoming]) -> Result<Vec<FileRecord>, Error> {
         let records = self.in_one_write(|channel| {
             let send_small_companions = |file: &Incoming| {
+                if file.record.listed.adopted_at.is_some() {
+                    return channel.send_companions(file);
+                }
                 channel.send_checksum(file)?;
                 Ok(FileRecord {
                     provenance: channel.upload_statement(&file.record.path, &file.statement)?,
@@ -196,7 +199,12 @@ impl Channel {
             };
             files.iter().map(send_small_companions).collect()
         })?;
-        in_parallel(files, MAX_REQUESTS / 2, |file| {
+        let new = Vec::from_iter(
+            files
+                .iter()
+                .filter(|it| it.record.listed.adopted_at.is_none()),
+        );
+        in_parallel(&new, MAX_REQUESTS / 2, |file| {
             let FileRecord { listed, path, .. } = &file.record;
             self.store.put_file(path, &file.path, listed.sha256)?;
             // The store puts the metadata wherever the wheel has gone.
