@@ -20,6 +20,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Callable
 
+from bench_github import github
 from bench_rig import (
     ENV,
     Cost,
@@ -422,6 +423,7 @@ SECTIONS: list[Callable[[], None]] = [
     s3,
     night,
     distant,
+    github,
     diff,
     importing,
     adopting,

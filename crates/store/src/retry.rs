@@ -52,6 +52,19 @@ impl Retry {
         }
     }
 
+    /// Like [`Self::run`], for a call that may send no request, so that its success does not show that the server works.
+    pub(crate) fn run_if_needed<T>(
+        &self,
+        call: impl FnMut() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let has_succeeded = Arc::new(self.has_succeeded.load(Ordering::Relaxed).into());
+        Self {
+            has_succeeded,
+            ..self.clone()
+        }
+        .run(call)
+    }
+
     /// Returns the pause after a request has been throttled, given what the server has `asked` for.
     ///
     /// Google Cloud takes one write a second to a name, so a shorter pause is of no use. The random

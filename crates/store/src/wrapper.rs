@@ -193,7 +193,7 @@ impl Store for Wrapper {
     }
 
     fn remove_root(&self) -> Result<(), Error> {
-        self.write("remove_root", &"the store", |store, _| store.remove_root())
+        self.retry.run_if_needed(|| self.inner.remove_root())
     }
 
     fn has_root_key(&self) -> bool {
@@ -226,11 +226,12 @@ impl Store for Wrapper {
     }
 
     fn check_fits(&self, key: &Key, size: u64) -> Result<(), Error> {
-        self.retry.run(|| self.inner.check_fits(key, size))
+        self.retry
+            .run_if_needed(|| self.inner.check_fits(key, size))
     }
 
     fn links(&self, nights: &[Night]) -> Result<Links, Error> {
-        self.retry.run(|| self.inner.links(nights))
+        self.retry.run_if_needed(|| self.inner.links(nights))
     }
 
     fn page_delay(&self) -> Duration {
@@ -238,12 +239,14 @@ impl Store for Wrapper {
     }
 
     fn deploy_pages(&self, urgency: Urgency) -> Result<(), Error> {
-        self.retry.run(|| self.inner.deploy_pages(urgency))
+        self.retry
+            .run_if_needed(|| self.inner.deploy_pages(urgency))
     }
 
     /// This is asked for every page and is usually known, so only the requests that it takes are traced.
     fn capabilities(&self, probing: Probing) -> Result<Capabilities, Error> {
-        self.retry.run(|| self.inner.capabilities(probing))
+        self.retry
+            .run_if_needed(|| self.inner.capabilities(probing))
     }
 
     fn interruptible(&self, cancel: &Cancel) -> Option<Arc<dyn Store>> {

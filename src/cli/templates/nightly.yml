@@ -152,9 +152,8 @@ jobs:
       - id: plan
         env: *secrets
         run: |
-          matrix=$(nightwheel --config "$NIGHTWHEEL_CONFIG" plan --format github \
-            --track "pr-$PULL_REQUEST" --expires 14d --commit "refs/pull/$PULL_REQUEST/head")
-          commit=$(jq -r '.include[0].commits | split(",")[0] | split("=")[1]' <<< "$matrix")
+          commit=$(git ls-remote --exit-code origin "refs/pull/$PULL_REQUEST/head" | cut -f 1)
+          matrix=$(nightwheel --config "$NIGHTWHEEL_CONFIG" plan --format github --track "pr-$PULL_REQUEST" --expires 14d --commit "$commit")
           {
             echo "matrix=$matrix"
             echo "date=$(jq -r '.include[0].date' <<< "$matrix")"

@@ -274,14 +274,16 @@ fn tools_a_build_that_is_not_published_is_nowhere_in_the_repository() {
             r#"
             version = "1"
             matrix.platform = "any"
-            build.run = "test -z ${{GITHUB_TOKEN:-}}; echo built >>ROOT/ran; mkdir out; touch out/a.py"
+            build.run = "test -z ${{GITHUB_TOKEN:-}}${{COPY:-}}; echo built >>ROOT/ran; mkdir out; touch out/a.py"
             test = [{{ run = "{test}" }}]
             {PURE_WHEEL}
             "#
         )
     };
     let project = github.project("").recipe("p", &recipe("ls ROOT/fixed"));
-    project.nw(1, "publish");
+    project
+        .try_sh("COPY=$GITHUB_TOKEN nightwheel publish")
+        .exits(1);
     assert!(
         github.assets().iter().all(|it| it.contains(".log")),
         "{:?}",

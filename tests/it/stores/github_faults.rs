@@ -91,7 +91,9 @@ fn tools_an_upload_survives_a_kill_or_a_lost_response_at_each_write() {
                 "write {fatal}: {output}"
             );
             assert_links_resolve(&github.objects(), &format!("after write {fatal}"));
-            project.sh(&upload);
+            project.sh(&format!(
+                "TMPDIR=$PWD {upload}; ! ls -d nightwheel-branch-*"
+            ));
             // What the killed run has uploaded is used, and not uploaded a second time.
             assert_eq!(github.assets().len(), 2 * nights, "write {fatal}");
             project.sh(&format!(

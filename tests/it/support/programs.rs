@@ -124,6 +124,8 @@ pub(crate) fn offline_command(program: &str) -> Command {
         ("PIP_CONFIG_FILE", "/dev/null"),
         ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
         ("PIP_NO_CACHE_DIR", "1"),
+        // pip would spend eight seconds on each project that it looks for in that index.
+        ("PIP_RETRIES", "0"),
         ("UV_INDEX_URL", "http://127.0.0.1:9"),
         ("UV_NO_CACHE", "1"),
         ("UV_PYTHON_DOWNLOADS", "never"),

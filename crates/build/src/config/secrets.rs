@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use nightwheel_core::process::{MIN_HIDDEN_LENGTH, Secrets, must_be_hidden, secrets_in_urls};
+use nightwheel_store::Location;
 
 use super::{Config, Problem};
 
@@ -40,7 +41,7 @@ impl Config {
     pub fn withholds(&self, variable: &str) -> bool {
         self.has_withheld_prefix(variable)
             || self.is_notification_url(variable)
-            || holds_store_secret(variable)
+            || holds_store_secret(variable, &self.store)
     }
 
     /// Returns the values to mask: those of the variables that the config names or that are named as secrets,
@@ -110,13 +111,16 @@ fn is_named_secret(name: &str, value: &str) -> bool {
         && !Path::new(value).is_file()
 }
 
-/// Whether a variable holds one of [`STORE_SECRETS`], on its own or inside a URL.
-fn holds_store_secret(variable: &str) -> bool {
+/// Whether a variable holds one of [`STORE_SECRETS`] or the token of a store on GitHub, on its own or inside a URL.
+fn holds_store_secret(variable: &str, store: &Location) -> bool {
     let Some(value) = value_of(variable) else {
         return false;
     };
+    // With any other store, a build may have a use for GitHub's token.
+    let tokens = store.github().map(|_| store.credential_prefixes());
     STORE_SECRETS
         .into_iter()
+        .chain(tokens.unwrap_or_default())
         .filter_map(value_of)
         .filter(|secret| secret.len() >= MIN_HIDDEN_LENGTH)
         .any(|secret| value == secret || secrets_in_urls(&value).contains(&secret))

@@ -227,7 +227,7 @@ impl Channel {
         }
         match &file.summary {
             Some(Summary::File(source)) => {
-                store.overwrite(&path.summary(), fs_err::read(source)?)?
+                store.overwrite(&path.summary(), fs_err::read(source)?)?;
             }
             Some(Summary::Bytes(bytes)) => store.overwrite(&path.summary(), bytes.clone())?,
             None => {}

@@ -107,7 +107,8 @@ impl Branch {
         if let Some(local) = &*local {
             return Ok(local.clone());
         }
-        let created = LocalRepository::create(self.remote.clone(), self.api.git_authorization())?;
+        let created =
+            LocalRepository::create(self.remote.clone(), self.api.git_authorization().as_deref())?;
         Ok(local.insert(Arc::new(created)).clone())
     }
 

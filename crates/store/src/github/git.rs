@@ -1,12 +1,13 @@
 //! A bare repository in a temporary folder, into which the branch's tip is fetched and from which commits are pushed.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use nightwheel_core::process::{self, Captured, Limit};
-use nightwheel_core::{BestEffort, Cancel, Timestamp};
+use nightwheel_core::{BestEffort, Cancel, Timestamp, files};
 use parking_lot::Mutex;
 use sha1::{Digest, Sha1};
 use tempfile::TempDir;
@@ -21,7 +22,10 @@ const COMMITTER: &str = "nightwheel <nightwheel@invalid>";
 /// The time of the first commit on a branch that nightwheel creates. It is fixed, so that the commit's id is too.
 const ROOT_TIME: i64 = 946_684_800;
 /// The ref that `fast-import` needs for its work.
-const SCRATCH_REF: &str = "refs/heads/scratch";
+const SCRATCH_REF: &str = "refs/scratch";
+
+const FOLDER_PREFIX: &str = "nightwheel-branch-";
+const LOCK_NAME: &str = "nightwheel.lock";
 
 /// A file in a commit.
 #[derive(Clone, PartialEq, Eq)]
@@ -61,6 +65,8 @@ pub(super) type Edits = BTreeMap<String, Option<Spool>>;
 pub(super) struct LocalRepository {
     /// `git cat-file --batch`. It is ended before the folder is deleted, which Windows insists on.
     reader: Mutex<Option<Child>>,
+    /// Shows other runs that the folder is in use.
+    _lock: File,
     folder: TempDir,
     remote: String,
     settings: Vec<(String, String)>,
@@ -73,9 +79,30 @@ fn cannot_run(error: impl std::fmt::Display) -> Error {
     )
 }
 
+/// Deletes the folders of runs that were killed.
+fn delete_abandoned_folders() {
+    for entry in std::fs::read_dir(std::env::temp_dir())
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        let folder = entry.path();
+        // A run has taken its lock by the time that its folder has a `HEAD`.
+        if entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with(FOLDER_PREFIX)
+            && folder.join("HEAD").is_file()
+            && File::open(folder.join(LOCK_NAME)).is_ok_and(|lock| lock.try_lock_shared().is_ok())
+        {
+            std::fs::remove_dir_all(folder).best_effort("it may be another user's");
+        }
+    }
+}
+
 impl LocalRepository {
     /// `authorization` is the header for the requests to `remote`.
-    pub(super) fn create(remote: String, authorization: Option<String>) -> Result<Self, Error> {
+    pub(super) fn create(remote: String, authorization: Option<&str>) -> Result<Self, Error> {
         let mut settings = vec![
             ("credential.helper".to_owned(), String::new()),
             ("safe.bareRepository".to_owned(), "all".to_owned()),
@@ -88,11 +115,14 @@ impl LocalRepository {
             .iter()
             .flat_map(|it| [String::new(), format!("Authorization: {it}")]);
         settings.extend(headers.map(|header| (format!("http.{remote}.extraHeader"), header)));
+        delete_abandoned_folders();
+        let folder = tempfile::Builder::new().prefix(FOLDER_PREFIX).tempdir()?;
+        let lock = files::open_lock(&folder.path().join(LOCK_NAME))?;
+        lock.lock()?;
         let repository = Self {
             reader: Mutex::default(),
-            folder: tempfile::Builder::new()
-                .prefix("nightwheel-branch-")
-                .tempdir()?,
+            _lock: lock,
+            folder,
             remote,
             settings,
         };

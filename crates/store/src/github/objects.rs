@@ -30,6 +30,9 @@ pub(super) struct Changes {
     pub(super) expected: BTreeMap<Key, Option<Blob>>,
 }
 
+/// A catalog, and the file that it was read from.
+type ParsedCatalog = (Blob, Arc<Catalog>);
+
 pub(super) struct Objects {
     pub(super) location: GitHubLocation,
     pub(super) branch: Arc<Branch>,
@@ -37,7 +40,7 @@ pub(super) struct Objects {
     /// The assets that this process has uploaded since its last push. The next one adds them to their catalogs.
     unpushed: Mutex<BTreeMap<Key, Asset>>,
     /// Each night's catalog as it was last parsed.
-    parsed: Mutex<HashMap<Option<Night>, (Blob, Arc<Catalog>)>>,
+    parsed: Mutex<HashMap<Option<Night>, ParsedCatalog>>,
 }
 
 impl Objects {

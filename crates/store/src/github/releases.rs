@@ -205,7 +205,7 @@ impl Releases {
                     .ok_or_else(|| api.unexpected(&answer).transient());
             }
             StatusCode::NOT_FOUND => {
-                return Err(api.denied("it may not create a release on that branch, or the repository has releases turned off"));
+                return Err(api.denied("it may not create a release on that branch; a workflow's own token may not if the branch has files in `.github/workflows`"));
             }
             _ => {}
         }
@@ -267,7 +267,7 @@ impl Releases {
             match self.holder_of(release, &name)? {
                 // Anyone else's unfinished upload may still be under way.
                 Some(holder) if has_broken_off && holder.is_unfinished() => {
-                    self.delete_asset(release, &holder)?
+                    self.delete_asset(release, &holder)?;
                 }
                 Some(holder) => return self.adopt(release, holder, upload),
                 None => {}
@@ -371,7 +371,7 @@ impl Releases {
         let name = asset_name(upload.key);
         let discard = || {
             self.delete_asset(release, &uploaded)
-                .best_effort("`prune` deletes it")
+                .best_effort("`prune` deletes it");
         };
         if uploaded.name != name {
             discard();

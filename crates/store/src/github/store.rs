@@ -16,6 +16,7 @@ use super::location::GitHubLocation;
 use super::objects::{Changes, Objects};
 use super::pages;
 use super::releases::{Source, Upload};
+use super::suitability::{check_site_has_room, check_writable};
 use crate::catalog::{Asset, Links, night_of_asset};
 use crate::error::Error;
 use crate::spool::Spool;
@@ -208,7 +209,7 @@ impl Store for GitHubStore {
 
     /// The condition on an asset is checked before its upload, and not with it. An asset's key has the digest of its file.
     fn put_spool(&self, key: &Key, spool: &Spool, condition: &Condition) -> Result<Written, Error> {
-        self.objects.check_writable(key, spool.size)?;
+        check_writable(key, spool.size)?;
         if night_of_asset(key).is_some() && !condition.holds(|| self.head(key))? {
             return Ok(Written::Conflict);
         }
@@ -239,7 +240,7 @@ impl Store for GitHubStore {
 
     fn put_file(&self, key: &Key, path: &Path, digest: Digest) -> Result<(), Error> {
         let size = fs_err::metadata(path)?.len();
-        self.objects.check_writable(key, size)?;
+        check_writable(key, size)?;
         if Digest::of_file(path)? != (digest, size) {
             return Err(Error::file_changed(key, path));
         }
@@ -321,7 +322,10 @@ impl Store for GitHubStore {
             self.is_writer
                 .fetch_or(probing == Probing::IfNeeded, Ordering::SeqCst);
         }
-        Ok(Capabilities::FULL)
+        Ok(Capabilities {
+            checksums: probing != Probing::Always || self.objects.has_digests()?,
+            ..Capabilities::FULL
+        })
     }
 
     fn prefers_batches(&self) -> bool {
@@ -348,8 +352,8 @@ impl Store for GitHubStore {
     }
 
     fn check_fits(&self, key: &Key, size: u64) -> Result<(), Error> {
-        self.objects.check_writable(key, size)?;
-        self.objects.check_site_has_room(&*self.tree()?)
+        check_writable(key, size)?;
+        check_site_has_room(&*self.tree()?, &self.objects.location.branch)
     }
 
     fn links(&self, nights: &[Night]) -> Result<Links, Error> {

@@ -1,6 +1,7 @@
 //! What a repository must be like to hold a channel, and what cannot be kept in one.
 
 use nightwheel_core::{Area, Key};
+use reqwest::Method;
 use serde::Deserialize;
 
 use super::branch::Tree;
@@ -30,66 +31,70 @@ struct Setting {
     enabled: bool,
 }
 
+/// Fails if an object cannot be written at all.
+pub(super) fn check_writable(key: &Key, size: u64) -> Result<(), Error> {
+    if key.as_str().starts_with(Key::SYMBOLS)
+        && key
+            .checksummed_file()
+            .as_ref()
+            .unwrap_or(key)
+            .is_debug_file()
+    {
+        return Err(Error::unsuitable(
+            "a store on GitHub cannot hold debug files, because debuggers ask for them at fixed paths",
+            "publish the files without their debug files, or publish to a bucket",
+        ));
+    }
+    let is_asset = night_of_asset(key).is_some();
+    if is_asset && size >= ASSET_SIZE_LIMIT {
+        return Err(Error::unsuitable(
+            format!(
+                "`{}` has {size} bytes, and a release asset on GitHub must be smaller than 2 GiB",
+                asset_name(key)
+            ),
+            "split it, build it for fewer GPU architectures, or publish to a bucket",
+        ));
+    }
+    let name = key.as_str().rsplit('/').next().unwrap_or_default();
+    if is_asset && key.area() == Some(Area::Files) && asset_name(key) != name {
+        return Err(renamed(name, &asset_name(key)));
+    }
+    if !is_asset && size > MAX_FILE_SIZE {
+        return Err(Error::unsuitable(
+            format!(
+                "`{key}` has {size} bytes, and GitHub takes no file of over 100 MiB on a branch"
+            ),
+            "keep fewer nights with `retention.nights`, or publish to a bucket",
+        ));
+    }
+    Ok(())
+}
+
+/// Fails if the branch is too large for Pages to serve more.
+pub(super) fn check_site_has_room(tree: &Tree, branch: &str) -> Result<(), Error> {
+    let size: u64 = tree.files.values().map(|blob| blob.size).sum();
+    if size > MAX_SITE_SIZE {
+        return Err(Error::unsuitable(
+            format!(
+                "the branch `{branch}` holds {} MB, and GitHub Pages serves no site of over 1 GB",
+                size / 1_000_000
+            ),
+            "lower `retention.nights` or `retention.grace` and run `nightwheel prune`, or give the nightly builds a repository of their own",
+        ));
+    }
+    Ok(())
+}
+
 impl Objects {
-    /// Fails if an object cannot be written at all.
-    pub(super) fn check_writable(&self, key: &Key, size: u64) -> Result<(), Error> {
-        if key.as_str().starts_with(Key::SYMBOLS)
-            && key
-                .checksummed_file()
-                .as_ref()
-                .unwrap_or(key)
-                .is_debug_file()
-        {
-            return Err(Error::unsuitable(
-                "a store on GitHub cannot hold debug files, because debuggers ask for them at fixed paths",
-                "publish the files without their debug files, or publish to a bucket",
-            ));
-        }
-        let is_asset = night_of_asset(key).is_some();
-        if is_asset && size >= ASSET_SIZE_LIMIT {
-            return Err(Error::unsuitable(
-                format!(
-                    "`{}` has {size} bytes, and a release asset on GitHub must be smaller than 2 GiB",
-                    asset_name(key)
-                ),
-                "split it, build it for fewer GPU architectures, or publish to a bucket",
-            ));
-        }
-        let name = key.as_str().rsplit('/').next().unwrap_or_default();
-        if is_asset && key.area() == Some(Area::Files) && asset_name(key) != name {
-            return Err(renamed(name, &asset_name(key)));
-        }
-        if !is_asset && size > MAX_FILE_SIZE {
-            return Err(Error::unsuitable(
-                format!(
-                    "`{key}` has {size} bytes, and GitHub takes no file of over 100 MiB on a branch"
-                ),
-                "keep fewer nights with `retention.nights`, or publish to a bucket",
-            ));
-        }
-        Ok(())
-    }
-
-    /// Fails if the branch is too large for Pages to serve more.
-    pub(super) fn check_site_has_room(&self, tree: &Tree) -> Result<(), Error> {
-        let size: u64 = tree.files.values().map(|blob| blob.size).sum();
-        if size > MAX_SITE_SIZE {
-            return Err(Error::unsuitable(
-                format!(
-                    "the branch `{}` holds {} MB, and GitHub Pages serves no site of over 1 GB",
-                    self.location.branch,
-                    size / 1_000_000
-                ),
-                "lower `retention.nights` or `retention.grace` and run `nightwheel prune`, or give the nightly builds a repository of their own",
-            ));
-        }
-        Ok(())
-    }
-
     fn has_catalogs(&self, tree: &Tree) -> bool {
         tree.below(&self.location.path(Key::CATALOGS))
             .next()
             .is_some()
+    }
+
+    /// Whether the server states the SHA-256 of each upload. GitHub does, and Gitea does not.
+    pub(super) fn has_digests(&self) -> Result<bool, Error> {
+        Ok(self.branch.api.call(Method::GET, "")?.is_from_github())
     }
 
     /// Fails if the repository cannot hold a channel. One that has a channel already is taken on trust, unless the check is `thorough`.
@@ -155,5 +160,42 @@ impl Objects {
             ));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::github::git::Blob;
+
+    #[test]
+    fn sizes_are_limited_as_github_documents_for_assets_and_for_files() {
+        let fits = |key: &str, size| check_writable(&key.parse().unwrap(), size).is_ok();
+        let wheel = "files/2026-06-01/0123456789ab/p-1+cpu-py3-none-any.whl";
+        assert!(fits(wheel, 2_147_483_647) && !fits(wheel, 2_147_483_648));
+        assert!(
+            fits("simple/p/index.html", 104_857_600) && !fits("simple/p/index.html", 104_857_601)
+        );
+    }
+
+    #[test]
+    fn a_branch_takes_no_more_files_once_it_is_close_to_the_size_that_pages_serves() {
+        let has_room = |megabytes: u64| {
+            let blob = Blob {
+                id: String::new(),
+                size: megabytes * 500_000,
+            };
+            let files = ["docs/video.mp4", "nightly/ledger.json"]
+                .map(|path| (path.to_owned(), blob.clone()));
+            check_site_has_room(
+                &Tree {
+                    commit: None,
+                    files: files.into(),
+                },
+                "gh-pages",
+            )
+            .is_ok()
+        };
+        assert!(has_room(900) && !has_room(901));
     }
 }

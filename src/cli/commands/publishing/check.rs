@@ -108,12 +108,15 @@ fn lines(checkup: &Checkup) -> Vec<String> {
         ));
     }
     lines.push(format!("store: {}", checkup.store));
-    lines.extend(feature_lines(&checkup.probe));
+    lines.extend(feature_lines(
+        &checkup.probe,
+        checkup.store.starts_with("github://"),
+    ));
     lines
 }
 
 /// Says for each feature that was tried whether the store has it, and what that means.
-fn feature_lines(probe: &ProbeReport) -> Vec<String> {
+fn feature_lines(probe: &ProbeReport, is_on_github: bool) -> Vec<String> {
     let mut lines = Vec::new();
     let mut add = |name: &str, has: Option<bool>, with: &str, without: &str| match has {
         Some(true) => lines.push(format!("  {name}: yes; {with}")),
@@ -142,7 +145,11 @@ fn feature_lines(probe: &ProbeReport) -> Vec<String> {
         "anonymous reads",
         probe.anonymous_reads,
         "anyone can install",
-        "users need a public-read policy, a CDN, or `nightwheel serve`",
+        if is_on_github {
+            "Pages does not serve the branch at that address yet"
+        } else {
+            "users need a public-read policy, a CDN, or `nightwheel serve`"
+        },
     );
     lines
 }
