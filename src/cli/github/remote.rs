@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use nightwheel_core::http::{Http, Throttle};
+use nightwheel_core::http::Http;
 use nightwheel_store::GitHubLocation;
 use url::Url;
 
@@ -99,10 +99,7 @@ impl Remote {
         let http = Http::new(PROBE_TIMEOUT).ok()?;
         let has_repository = |endpoint: &String| {
             let url = format!("{endpoint}/repos/{}/{}", self.owner, self.repository);
-            let response = Url::parse(&url).ok().and_then(|url| {
-                http.send_once(&url, &Throttle::default(), |client, url| client.get(url))
-                    .ok()
-            });
+            let response = http.client().get(url).send().ok();
             let body = response.and_then(|it| it.text().ok());
             body.is_some_and(|it| it.contains("\"default_branch\""))
         };

@@ -83,6 +83,12 @@ impl Workflow {
         let secret = |name: &String| format!("          {name}: ${{{{ secrets.{name} }}}}");
         let mut all_secrets = BTreeSet::from_iter(signing.iter().chain(&secrets));
         all_secrets.retain(|name| !sign_in.variables.contains(&format!(" {name}:")));
+        // A preview is not signed, so its jobs do without the key.
+        let for_previews = all_secrets.iter().filter(|name| !signing.contains(name));
+        let unsigned: String = for_previews
+            .map(|name| secret(name) + "\n")
+            .chain([format!("          {KEY_VARIABLE}: \"\"\n")])
+            .collect();
         let index = known_index();
         let settings = required_settings(index.is_some(), sign_in, &secrets);
         let optional = [format!(
@@ -99,6 +105,7 @@ impl Workflow {
             .replace("@SIGN_IN@\n", sign_in.steps)
             .replace("@SIGN_IN_AGAIN@\n", sign_in.steps_again)
             .replace("@CREDENTIALS@\n", sign_in.variables)
+            .replace("@NAMED_SECRETS@\n", &unsigned)
             .replace(
                 "@DEFAULT_INDEX@",
                 &index.map_or(String::new(), |url| format!(" || '{url}'")),

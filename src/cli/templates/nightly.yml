@@ -21,8 +21,12 @@ on:
 permissions:
   contents: read
 
-# A pull request's previews go one after the other, so that their files cannot mix.
-concurrency: ${{ startsWith(github.event.comment.body, '/preview') && format('preview-{0}', github.event.issue.number) || github.run_id }}
+# The runs of one night go one after the other, and so do a pull request's previews. Any other comment's run does nothing.
+concurrency: >-
+  ${{ github.event_name != 'issue_comment' && format('night-{0}', inputs.date)
+  || startsWith(github.event.comment.body, '/preview')
+  && contains(fromJSON('["OWNER", "MEMBER", "COLLABORATOR"]'), github.event.comment.author_association)
+  && format('preview-{0}', github.event.issue.number) || github.run_id }}
 
 defaults:
   run:
@@ -145,14 +149,21 @@ jobs:
       own-branch: ${{ steps.plan.outputs.own-branch }}
     env:
       PULL_REQUEST: ${{ github.event.issue.number }}
+      COMMENT: ${{ github.event.comment.body }}
     steps:
       - *checkout
       - *install
 @SIGN_IN_AGAIN@
       - id: plan
-        env: *secrets
+        env: &unsigned
+@CREDENTIALS@
+@NAMED_SECRETS@
         run: |
           commit=$(git ls-remote --exit-code origin "refs/pull/$PULL_REQUEST/head" | cut -f 1)
+          if [[ $COMMENT =~ ^/preview\ +([0-9a-f]{7,40}) && $commit != "${BASH_REMATCH[1]}"* ]]; then
+            echo "::error::The pull request is at $commit now, and not at the commit that the comment names."
+            exit 1
+          fi
           matrix=$(nightwheel --config "$NIGHTWHEEL_CONFIG" plan --format github --track "pr-$PULL_REQUEST" --expires 14d --commit "$commit")
           {
             echo "matrix=$matrix"
@@ -183,7 +194,7 @@ jobs:
       - *python
       - *python-names
       - run: >-
-          nightwheel --config "$NIGHTWHEEL_CONFIG" build --verbose --job "${NIGHTWHEEL_PART#*/}"
+          nightwheel --config "$NIGHTWHEEL_CONFIG" build --verbose --preview --job "${NIGHTWHEEL_PART#*/}"
           --commit "$NIGHTWHEEL_COMMITS" --here --label "$NIGHTWHEEL_LABELS" --out "$RUNNER_TEMP/preview"
       - uses: actions/upload-artifact@v6
         with:
@@ -206,11 +217,12 @@ jobs:
       - *install
       - uses: actions/download-artifact@v7
         with:
+          pattern: preview-*
           path: ${{ runner.temp }}/preview
-          merge-multiple: true
 @SIGN_IN_AGAIN@
-      - env: *secrets
+      - env: *unsigned
         run: |
-          readarray -d '' files < <(find "$RUNNER_TEMP/preview" -maxdepth 1 -type f -print0)
-          nightwheel --config "$NIGHTWHEEL_CONFIG" upload --track "pr-$PULL_REQUEST" --expires 14d --commit "$COMMIT" \
+          # A job also hands over the files of those that it needs, so each name is taken once.
+          readarray -d '' files < <(find "$RUNNER_TEMP/preview" -maxdepth 2 -type f ! -name '*.log' -printf '%f\t%p\0' | sort -zu -t $'\t' -k 1,1 | cut -zf 2-)
+          nightwheel --config "$NIGHTWHEEL_CONFIG" upload --track "pr-$PULL_REQUEST" --expires 14d --commit "$COMMIT" --keep-version \
             -- "${files[@]:?no job has built a file}" | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"

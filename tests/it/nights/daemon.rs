@@ -181,7 +181,7 @@ fn scheduled_project(more_schedule: &str) -> Project {
 }
 
 #[test]
-fn tools_a_night_that_is_stopped_in_mid_build_is_finished_after_a_restart() {
+fn tools_idle_a_night_that_is_stopped_in_mid_build_is_finished_after_a_restart() {
     // It waits for the next minute of the real clock.
     need!("curl");
     let recipe = format!(
@@ -257,7 +257,7 @@ fn tools_promtool_accepts_the_metrics() {
 }
 
 #[test]
-fn tools_the_daemon_is_unhealthy_while_its_config_is_broken() {
+fn tools_idle_the_daemon_is_unhealthy_while_its_config_is_broken() {
     // The daemon reads its config every 20 seconds.
     need!("curl");
     let project = project_that_is_one_night_behind();

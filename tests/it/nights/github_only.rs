@@ -114,13 +114,22 @@ fn tools_three_nights_and_a_forks_preview_reach_pip_and_uv_through_pages() {
     project.replace("lib.c", "of main", "of the fork");
     project.append("setup.py", r#"assert "github-token" not in str(os.environ) + open(f"/proc/{os.getppid()}/environ").read()"#);
     project.sh("git commit -qam Fork; git push -q origin HEAD:refs/pull/7/head");
-    let event = [("github.event.issue.number", "7")];
+    let mut event = [
+        ("github.event.issue.number", "7"),
+        ("github.event.comment.body", "/preview 0123abc $(false)"),
+    ];
+    Run::new(&project, &checkout, &event)
+        .job("preview-plan", &Value::Null)
+        .exits(1)
+        .prints("not at the commit");
+    event[1].1 = "/preview";
     let mut run = Run::new(&project, &checkout, &event);
     run.plan("preview-plan");
     assert_eq!(run.outputs["own-branch"], "");
     for entry in run.entries("matrix") {
         run.job("preview-build", &entry).exits(0);
     }
+    project.sh("mkdir temp/again; cp temp/preview/*.whl temp/again; mv temp/again temp/preview");
     let published = run.job("preview-publish", &Value::Null).exits(0);
     let commit = &run.outputs["commit"][..7];
     published.prints(&format!("+g{commit}.avx2"));

@@ -137,6 +137,32 @@ fn tools_checks_needs_and_night_tests_each_run_once_in_their_own_stage() {
 }
 
 #[test]
+fn a_job_builds_an_unpublished_build_again_if_the_store_cannot_bring_it_to_its_machine() {
+    let project = Project::new("")
+        .recipe(
+            "core",
+            &format!(
+                "publish = false\nbuild.run = 'echo core >>ROOT/ran; touch core.h'{ARCHIVE_RECIPE}"
+            ),
+        )
+        .recipe(
+            "app",
+            &format!("needs = 'core'\nbuild.run = 'echo app >>ROOT/ran'{ARCHIVE_RECIPE}"),
+        );
+    for job in ["core", "app"] {
+        project.sh(&format!(
+            "rm -rf .nightwheel; nightwheel publish --here --only {job}-linux-x86_64"
+        ));
+    }
+    assert_eq!(project.read("ran"), "core\ncore\napp\n");
+    project.nw(0, "publish --close");
+    project
+        .sh("ls public/files/*/*")
+        .prints("app-1")
+        .omits("core");
+}
+
+#[test]
 fn a_job_gets_a_machine_of_its_platform_and_time_for_its_steps() {
     let recipe = r#"
         matrix.platform = ["linux-x86_64", "windows-x86_64", "macos-arm64"]

@@ -177,7 +177,7 @@ fn slow_the_deadline_ends_a_night_whose_download_and_webhook_are_silent() {
 }
 
 #[test]
-fn tools_a_request_that_stalls_times_out_and_is_retried() {
+fn tools_idle_a_request_that_stalls_times_out_and_is_retried() {
     static TRIES: AtomicUsize = AtomicUsize::new(0);
     need!("minio", "curl");
     let minio = Minio::start();

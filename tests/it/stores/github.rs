@@ -189,6 +189,7 @@ fn tools_a_projects_own_site_tags_and_releases_are_left_as_they_are() {
     project
         .nw(2, "upload p-1-*")
         .warns("its files are gone from the branch");
+    project.nw(2, "recover").warns("bring `nightly/` back");
     github.edit_branch("git checkout HEAD~ nightly");
     project.nw(0, "upload p-1-*");
     assert_sound(&github, &project);
@@ -224,7 +225,9 @@ fn tools_retention_removal_recovery_signing_and_tracks_work_as_in_a_bucket() {
         .warns("p==1.dev20260603");
 
     // Pages may serve the old pages for a while, so the files outlast them even with no grace period.
-    signed("prune");
+    signed("prune")
+        .prints("deleted after 20m")
+        .prints("their pages were deleted: pr-7");
     assert_eq!(
         github.git("ls-tree --name-only gh-pages:nightly/tracks/pr-7"),
         "files\nindex.html\nrecords"

@@ -115,21 +115,43 @@ fn tools_half_finished_uploads_lost_assets_and_rate_limits_are_got_over() {
     project.nw(0, "upload --date 2026-06-01 p-1-*");
     assert_eq!(github.assets().len(), 2);
 
-    let release = &github.releases()[0];
-    for asset in release["assets"].as_array().unwrap() {
-        if asset["name"].as_str().unwrap().ends_with("whl") {
-            github.gitea().api(
-                "DELETE",
-                &format!(
-                    "/repos/acme/lib/releases/{}/assets/{}",
-                    release["id"], asset["id"]
-                ),
-                "",
-            );
-        }
-    }
+    // Someone deletes the release, which leaves its tag.
+    let delete = |path: String| {
+        assert_eq!(
+            github
+                .gitea()
+                .api("DELETE", &format!("/repos/acme/lib/releases/{path}"), "")
+                .0,
+            204
+        )
+    };
+    let before = github.assets();
+    delete(github.releases()[0]["id"].to_string());
     project.nw(1, "verify").prints("is missing");
     project.nw(0, "upload --date 2026-06-01 p-1-*");
+    assert_eq!(github.assets(), before);
+    let release = &github.releases()[0];
+    let assets = release["assets"].as_array().unwrap();
+    let metadata = assets
+        .iter()
+        .find(|it| it["name"].as_str().unwrap().ends_with("metadata"));
+    delete(format!(
+        "{}/assets/{}",
+        release["id"],
+        metadata.unwrap()["id"]
+    ));
+    project.nw(0, "recover");
+    assert_eq!(github.assets(), before);
+
+    // Someone puts a release of their own in its place, so the wheel gets another URL.
+    delete(release["id"].to_string());
+    github.gitea().api(
+        "POST",
+        "/repos/acme/lib/releases",
+        r#"{ "tag_name": "nightly-2026-06-01" }"#,
+    );
+    project.nw(0, "upload --date 2026-06-01 p-1-*");
+    assert_links_resolve(&github.objects(), "in another release");
     assert_eq!(verified_files(&project), 1);
 
     // First the hourly limit is used up, and then a secondary one is reached. A request that comes too early is an error.

@@ -161,7 +161,7 @@ fn failing_at(text: &'static str, response: Vec<u8>) -> (Project, WebServer) {
 }
 
 #[test]
-fn slow_a_part_is_tried_twelve_times_and_the_others_are_sent_once() {
+fn slow_idle_a_part_is_tried_twelve_times_and_the_others_are_sent_once() {
     // It waits between the tries.
     let (project, proxy) = failing_at("partNumber=2", s3_error(503, "SlowDown"));
     project.sh("mkdir sdk-1.0; head -c 17M /dev/urandom >sdk-1.0/weights");

@@ -287,7 +287,7 @@ fn writes_a_directory_key(request: &Request) -> bool {
 }
 
 #[test]
-fn tools_a_token_that_expires_fails_the_run_with_exit_code_1() {
+fn tools_idle_a_token_that_expires_fails_the_run_with_exit_code_1() {
     need!("minio", "curl");
     let minio = Minio::start();
     let proxy = FaultyProxy::start(

@@ -127,7 +127,7 @@ impl<'a> Run<'a> {
                 let value = expression.replace_all(text.as_str().unwrap(), |it: &Captures| {
                     self.value_of(&it[1], job, entry)
                 });
-                let word = if value.starts_with('$') {
+                let word = if value.starts_with("$AWS") {
                     value.to_string()
                 } else {
                     quote_if_needed(&value).to_string()

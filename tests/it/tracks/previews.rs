@@ -221,6 +221,28 @@ fn an_upload_makes_a_preview_and_replaces_the_last_one() {
 }
 
 #[test]
+fn an_upload_of_another_commit_leaves_a_gap_where_the_last_one_had_a_file() {
+    let project = Project::new("");
+    let upload = |commit: &str, names: &[&str]| {
+        for name in names {
+            project.wheel(&format!("{name}-1-py3-none-any.whl"), commit, "");
+        }
+        let commit = commit.repeat(40);
+        project.sh(&format!(
+            "nightwheel upload --track pr-7 --expires 1d --commit {commit} *.whl; rm *.whl"
+        ));
+        project.json("public/tracks/pr-7/status.json")["nights"][0]["state"].clone()
+    };
+    assert_eq!(upload("b", &["core", "app"]), "complete");
+    assert_ne!(upload("a", &["core"]), "complete");
+    project.nw(1, "download app --track pr-7");
+    assert_eq!(upload("a", &["app"]), "complete");
+    project
+        .nw(0, "download app --track pr-7")
+        .prints("+gaaaaaaa");
+}
+
+#[test]
 fn tools_a_preview_is_neither_promoted_nor_signed() {
     need!("minisign");
     let project = project();

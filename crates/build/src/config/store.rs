@@ -65,6 +65,9 @@ impl StoreSettings {
             credentials: None,
         };
         Location::parse(&self.url, folder, server).map_err(|reason| {
+            if reason.contains("`store.branch`") {
+                return Problem::new("store.branch", reason, "use only letters, digits, `-`, `_`, `.` and `/`");
+            }
             Problem::new("store.url", reason, "write a folder, or `s3://bucket/prefix`, `gs://…`, `az://…` or `github://owner/repo/prefix`; a server's address goes in `endpoint`")
         })
     }

@@ -40,7 +40,8 @@ pub enum JobError {
     #[error("the files of `{0}` are not on this machine")]
     #[diagnostic(help(
         "a build with `publish = false` reaches another machine only through a bucket whose `staging/` strangers \
-         cannot read; run both jobs on one machine, or keep that folder private as `init`'s policy does"
+         cannot read, and this machine cannot build it again; publish that build, or give both jobs the same \
+         platform and labels, or keep that folder private as `init`'s policy does"
     ))]
     NeededFilesElsewhere(JobId),
     #[error(transparent)]

@@ -7,6 +7,7 @@ use nightwheel_channel::format::{JobRecord, Manifest};
 use nightwheel_core::{Digest, JobId, Name, Night, Outcome, Platform, Revision, Variant};
 use serde::{Serialize, Serializer};
 
+use super::parts::is_machine_for;
 use super::{
     Action, CacheKey, Decision, EarlierWork, Job, Obstacle, Reason, Reuse, SameVersion, Selection,
     SourceDigests,
@@ -197,7 +198,12 @@ impl Planner<'_> {
             && !request.forces(job)
             && !self.state.files_elsewhere.contains(&job.id);
         let stays_failed = outcome == Outcome::Failed && !request.retry_failed;
-        if request.close || is_done || stays_failed || !request.includes(job.id.as_str()) {
+        // Even under `--only`, unpublished files that the store could not bring here are built again, if this machine can.
+        let is_ours = request.includes(job.id.as_str())
+            || (self.state.files_elsewhere.contains(&job.id)
+                && no_runner.is_none()
+                && is_machine_for(job.platform, self.selection.host));
+        if request.close || is_done || stays_failed || !is_ours {
             let is_yanked = outcome.is_success() && !self.good_jobs.contains(job.id.as_str());
             return Decision::Skip { outcome, is_yanked };
         }

@@ -160,17 +160,21 @@ fn with_retries(steps: &Steps, retries: u32) -> Duration {
 
 impl Part {
     /// Whether a machine of the platform `host` is one that this part is meant for.
-    ///
-    /// Windows and macOS emulate their other architectures. CI has Linux machines of only two, so the
-    /// others are cross-compiled.
     pub fn fits(&self, host: Platform) -> bool {
-        match (self.platform, host) {
-            (Platform::Any, _) => true,
-            (
-                Platform::Linux(arch @ (Arch::X86_64 | Arch::Aarch64), _),
-                Platform::Linux(own, _),
-            ) => arch == own,
-            _ => self.platform.os() == host.os(),
+        is_machine_for(self.platform, host)
+    }
+}
+
+/// Whether CI would give the work for `platform` to a machine of the platform `host`.
+///
+/// Windows and macOS emulate their other architectures. CI has Linux machines of only two, so the
+/// others are cross-compiled.
+pub(super) fn is_machine_for(platform: Platform, host: Platform) -> bool {
+    match (platform, host) {
+        (Platform::Any, _) => true,
+        (Platform::Linux(arch @ (Arch::X86_64 | Arch::Aarch64), _), Platform::Linux(own, _)) => {
+            arch == own
         }
+        _ => platform.os() == host.os(),
     }
 }

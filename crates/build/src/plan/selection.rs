@@ -19,6 +19,8 @@ pub struct Selection<'a> {
     /// What `--only` names.
     pub only: Option<Part>,
     pub(super) config: PublishFile,
+    /// The platform of this machine.
+    pub(super) host: Platform,
 }
 
 impl<'a> Selection<'a> {
@@ -61,6 +63,7 @@ impl<'a> Selection<'a> {
             due,
             only,
             config: config.clone(),
+            host,
         })
     }
 

@@ -125,6 +125,11 @@ impl Delivery {
                     target.or_insert_with(|| Target::of_upload(&file.listed));
                 }
                 make_up_for_failures(transaction, self.night, sent)?;
+                if transaction.ledger.site.is_preview()
+                    && let Some(commit) = added.iter().find_map(|it| it.listed.commit.as_ref())
+                {
+                    transaction.withdraw_other_uploads(commit)?;
+                }
             }
         }
         Ok(true)

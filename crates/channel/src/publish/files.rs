@@ -30,17 +30,31 @@ impl Snapshot<'_> {
         Ok(store.download(&file.key(), file.sha256, path, &Cancel::default())?)
     }
 
-    /// Uploads the published file `known` again if the store has lost it, or with `force` in any
+    /// Uploads the published file `known` and its metadata again if the store has lost them, or with `force` in any
     /// case. Does nothing unless `file` has the same bytes.
     pub fn restore(&self, known: &Listed, file: &Artifact, force: bool) -> Result<(), Error> {
         if known.sha256 != file.sha256 {
             return Ok(());
         }
         let store = &self.channel.store;
+        let (key, links) = (known.key(), store.links(&[known.date])?);
         if force {
-            store.put_file(&known.key(), &file.path, file.sha256)?;
+            store.put_file(&key, &file.path, file.sha256)?;
         } else {
-            store.ensure_file(&known.key(), &file.path, file.sha256)?;
+            store.ensure_file(&key, &file.path, file.sha256)?;
+        }
+        if let Some(metadata) = &file.metadata
+            && known.metadata == Some(Digest::of(metadata))
+            && store.head(&key.metadata())?.is_none()
+        {
+            store.overwrite(&key.metadata(), metadata.clone())?;
+        }
+        // A release asset may not have got its old URL back.
+        let now = store.links(&[known.date])?;
+        if now.url(&key) != links.url(&key)
+            || now.has_metadata_beside(&key) != links.has_metadata_beside(&key)
+        {
+            self.channel.repair()?;
         }
         Ok(())
     }

@@ -66,7 +66,14 @@ pub fn publish(
     let run = night_run(context, &night, &upcoming);
     let blocked = run_checks(&run);
     let mut jobs = scheduler::run_jobs(&run, night.manifest(), &blocked);
-    jobs.retain(|job| request.includes(job.id.as_str()));
+    let has_run = |id| {
+        night
+            .agenda
+            .jobs
+            .iter()
+            .any(|it| it.will_run() && *it.id() == id)
+    };
+    jobs.retain(|job| request.includes(job.id.as_str()) || has_run(job.id.clone()));
     // A check that runs on its own has no job to report its failure.
     for failure in blocked.values().filter(|_| jobs.is_empty()) {
         context.events.error(describe(failure));

@@ -218,6 +218,16 @@ impl Api {
             .transpose()
     }
 
+    /// Returns the description of the repository, which git has shown to exist.
+    pub(super) fn repository<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        self.get("")?.ok_or_else(|| {
+            Error::unsuitable(
+                format!("{} answered 404", self.url),
+                "`store.endpoint` must be the root of the API, which ends in `/api/v3` on GitHub Enterprise Server and in `/api/v1` on Gitea",
+            )
+        })
+    }
+
     /// Reads every page of a list. One that does not exist is empty.
     pub(super) fn get_all<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>, Error> {
         let mut all = Vec::new();

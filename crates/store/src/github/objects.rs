@@ -184,9 +184,7 @@ impl Objects {
             .wheel_of_metadata()
             .map(|wheel| self.asset(tree, &wheel));
         let beside = known.clone().or(wheel.transpose()?.flatten());
-        let asset = self
-            .releases
-            .upload(upload, beside.map_or(1, |it| it.release))?;
+        let asset = self.releases.upload(upload, beside.map(|it| it.release))?;
         self.unpushed.lock().insert(upload.key.clone(), asset);
         if known.is_some() {
             // No commit need follow the repair of a file that is listed already.

@@ -165,7 +165,9 @@ impl Releases {
     }
 
     /// Returns the release of `tag`, which is created if need be. Returns `None` if the tag is someone else's.
-    fn open(&self, tag: &str) -> Result<Option<Release>, Error> {
+    ///
+    /// A tag that has no release is taken only if it `was_ours`.
+    fn open(&self, tag: &str, was_ours: bool) -> Result<Option<Release>, Error> {
         let mut opened = self.opened.lock();
         if let Some(known) = opened.get(tag) {
             return Ok(known.clone());
@@ -173,7 +175,9 @@ impl Releases {
         let release = match self.get(tag)? {
             Some(release) => Some(release),
             // Another run may have just created both. If not, the tag may be on the project's own code.
-            None if self.branch.tags(tag)?.iter().any(|it| it == tag) => self.get(tag)?,
+            None if !was_ours && self.branch.tags(tag)?.iter().any(|it| it == tag) => {
+                self.get(tag)?
+            }
             None => self.create(tag)?,
         };
         let release = release.filter(|it| self.is_ours(it) && !it.immutable);
@@ -205,6 +209,7 @@ impl Releases {
                     .ok_or_else(|| api.unexpected(&answer).transient());
             }
             StatusCode::NOT_FOUND => {
+                api.repository::<serde::de::IgnoredAny>()?;
                 return Err(api.denied("it may not create a release on that branch; a workflow's own token may not if the branch has files in `.github/workflows`"));
             }
             _ => {}
@@ -236,11 +241,13 @@ impl Releases {
         format!("{}/releases/download/{path}", self.location.web_url())
     }
 
-    /// Puts an asset into the first of its night's releases that can take it, starting from number `first`.
-    pub(super) fn upload(&self, upload: &Upload, first: u32) -> Result<Asset, Error> {
-        for number in first..=MAX_RELEASES_PER_NIGHT {
-            if let Some(release) = self.open(&self.location.tag(upload.night, number))?
-                && let Some(uploaded) = self.upload_to(&release, upload)?
+    /// Puts an asset into the first of its night's releases that can take it, starting from the `preferred` one, which has had an asset of the channel's.
+    pub(super) fn upload(&self, upload: &Upload, preferred: Option<u32>) -> Result<Asset, Error> {
+        for number in preferred.unwrap_or(1)..=MAX_RELEASES_PER_NIGHT {
+            if let Some(release) = self.open(
+                &self.location.tag(upload.night, number),
+                preferred == Some(number),
+            )? && let Some(uploaded) = self.upload_to(&release, upload)?
             {
                 return Ok(Asset {
                     url: self.download_url(&release, &uploaded.name),

@@ -104,19 +104,16 @@ impl Objects {
         if self.has_catalogs(tree) && !thorough {
             return Ok(());
         }
-        let Some(repository) = api.get::<Repository>("")? else {
-            return Err(Error::unsuitable(
-                format!("{} answered 404", self.location.api_url()),
-                "`store.endpoint` must be the root of the API, which ends in `/api/v3` on GitHub Enterprise Server and in `/api/v1` on Gitea",
-            ));
-        };
+        let repository: Repository = api.repository()?;
         if repository.private {
             return Err(Error::unsuitable(
                 "the repository is private, and pip cannot download a private repository's release assets",
                 "give the nightly builds a public repository of their own, or publish to a bucket",
             ));
         }
-        if repository.default_branch == self.location.branch {
+        // The first branch of an empty repository becomes its default one, and has no code.
+        let has_code = tree.commit.is_some() && !self.has_catalogs(tree);
+        if repository.default_branch == self.location.branch && has_code {
             return Err(Error::unsuitable(
                 format!(
                     "`{}` is the repository's default branch, where `git describe` would find the nights' tags",

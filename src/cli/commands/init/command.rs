@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use nightwheel_build::WorkFolder;
 use nightwheel_build::config::{Config, FILE_NAME, StoreSettings};
 use nightwheel_core::{Name, Platform};
+use nightwheel_store::Location;
 use serde_json::json;
 
 use super::access::Access;
@@ -130,11 +131,7 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
             &fill_in(&file.template, &folder, &name, store, python),
         )?;
     }
-    let mut next = vec![match store_folder {
-        Some(path) => format!("next: `nightwheel publish`, and open {}/index.html", shown(path, &folder)),
-        None if location.github().is_some() => "next: set `GITHUB_TOKEN`; then `nightwheel check`, and `nightwheel publish`".into(),
-        None => "next: review and apply the access rules written above; then `nightwheel check`, and `nightwheel publish`".into(),
-    }];
+    let mut next = vec![next_step(&location, &folder)];
     if args.github {
         let config = Config::load(&config_path)?;
         let workflow = session.workflow(&config)?;
@@ -160,6 +157,15 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
         lines.chain(next).collect()
     });
     Ok(Exit::Success)
+}
+
+/// Says what to do next in a project that has no workflow.
+fn next_step(store: &Location, folder: &Path) -> String {
+    match store.folder() {
+        Some(path) => format!("next: `nightwheel publish`, and open {}/index.html", shown(path.strip_prefix(".").unwrap_or(path), folder)),
+        None if store.github().is_some() => "next: set `GITHUB_TOKEN`; then `nightwheel check`, and `nightwheel publish`".into(),
+        None => "next: review and apply the access rules written above; then `nightwheel check`, and `nightwheel publish`".into(),
+    }
 }
 
 /// Spells a path from `folder` if it is inside that, and with `/` on every system.

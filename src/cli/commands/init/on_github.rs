@@ -88,9 +88,9 @@ pub(super) fn remaining_steps(
         );
     }
     if !workflow.settings.is_empty() {
-        let place = page("settings/secrets/actions", "settings for Actions");
+        let place = page("settings/variables/actions", "settings for Actions");
         steps.push(format!(
-            "At {place}, set:\n     - {}",
+            "At {place}, where secrets have a tab of their own, set:\n     - {}",
             workflow.settings.join("\n     - ")
         ));
     }

@@ -35,6 +35,8 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
 fn prune(context: &Context, args: &Args) -> Result<Printout, Error> {
     let mut policy = context.config.file.retention.clone().unwrap_or_default();
     policy.grace = args.grace.unwrap_or(policy.grace);
+    let page_delay = context.channel.store.page_delay();
+    policy.grace = policy.grace.max(Span::seconds(page_delay.as_secs()));
     let previews = ops::delete_expired_previews(context, args.dry_run);
     let verb = if args.dry_run { "would be" } else { "were" };
     let is_gone = context.config.is_preview() && previews.as_ref().is_ok_and(|it| !it.is_empty());
@@ -52,10 +54,15 @@ fn prune(context: &Context, args: &Args) -> Result<Printout, Error> {
     if !previews.is_empty() {
         value["previews"] = json!(previews);
         let names = Vec::from_iter(previews.iter().map(ToString::to_string));
-        lines.push(format!(
-            "these previews have expired, and {verb} deleted: {}",
-            names.join(", ")
-        ));
+        let names = names.join(", ");
+        lines.push(if page_delay.is_zero() {
+            format!("these previews have expired, and {verb} deleted: {names}")
+        } else {
+            format!(
+                "these previews have expired, and their pages {verb} deleted: {names}; their files go in the first run that is {} later",
+                Span::seconds(page_delay.as_secs()).in_words()
+            )
+        });
     }
     Ok(Printout::outcome(true, value, lines))
 }

@@ -44,6 +44,11 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         dry_run: args.dry_run,
     };
     let report = ops::remove(&context, &request)?;
+    if context.config.store.github().is_some() && !report.logs.is_empty() {
+        session.events.warn(
+            "a failed job's last lines were also on the branch, whose earlier commits GitHub still serves; revoke any secret that they showed",
+        );
+    }
     let site = context.channel.recent_snapshot()?.ledger.site;
     if site.track.is_some() || !site.tracks.is_empty() || !context.channel.previews()?.is_empty() {
         session.events.warn(

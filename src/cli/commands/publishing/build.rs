@@ -18,12 +18,18 @@ pub(crate) struct Args {
     /// Where to put the files and logs
     #[arg(long, value_name = "DIR", default_value = "dist")]
     out: PathBuf,
+    /// Give the files a preview's versions, which end in the commit's hash, for `upload --keep-version` to publish
+    #[arg(long)]
+    preview: bool,
 }
 
 pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
     let config = session.track_in_config(&session.config()?)?;
     let request = args.jobs.request(args.date.night(&config)?)?.force(true);
-    let plan = ops::load_plan(&config, request.night, &session.cancel)?;
+    let mut plan = ops::load_plan(&config, request.night, &session.cancel)?;
+    if args.preview {
+        plan = plan.for_preview();
+    }
     let scratch = ScratchChannel::new(config, session.events.clone(), session.cancel.clone())?;
     session.signals.stop_gracefully()?;
     let mut report = publish_within_deadline(&scratch.context, &plan, &request)?;

@@ -67,7 +67,7 @@ pub(crate) fn run(session: &Session, args: &Args) -> CommandResult {
         session.open(&config, track, args.expiry.lifetime())
     };
     if args.format == Format::Github {
-        return plan_for_github(session, &config, &tracks, args.stages, |track| {
+        return plan_for_github(session, &config, &tracks, args, |track| {
             Ok(github_agenda(&open(track)?, request.clone())?)
         });
     }
@@ -135,7 +135,7 @@ fn plan_for_github(
     session: &Session,
     config: &Config,
     tracks: &[TrackName],
-    stages: Option<usize>,
+    args: &Args,
     agenda_of: impl Fn(&TrackName) -> Result<Agenda, Error>,
 ) -> CommandResult {
     let mut agendas = Vec::new();
@@ -152,11 +152,12 @@ fn plan_for_github(
     let jobs = agendas.iter().flat_map(|(_, agenda)| &agenda.jobs);
     let jobs = Vec::from_iter(jobs.map(|planned| &planned.job));
     let mut warnings = github::limit_warnings(&config.file, &jobs);
-    let lines = if let Some(count) = stages {
+    let lines = if let Some(count) = args.stages {
         github::stage_outputs(&config.file, &agendas, count)?
     } else {
         let (matrix, warning) = github::one_matrix(&config.file, &agendas)?;
-        warnings.extend(warning);
+        // A preview's jobs each build what they need.
+        warnings.extend(warning.filter(|_| !args.expiry.is_given()));
         vec![matrix.to_string()]
     };
     for warning in warnings {

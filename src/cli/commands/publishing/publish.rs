@@ -38,7 +38,7 @@ pub(crate) struct Args {
     /// Show what would be done, and write nothing to the store
     #[arg(long)]
     dry_run: bool,
-    /// With --here: run one job, RECIPE.CHECK or night.TEST, and nothing that it waits for. For a CI machine of its platform. A track's is TRACK/ID
+    /// With --here: run one job, RECIPE.CHECK or night.TEST, and nothing that it waits for, except an unpublished build that it lacks. For a CI machine of its platform. A track's is TRACK/ID
     #[arg(long, value_name = "ID", requires = "here", conflicts_with_all = ["patterns", "close"])]
     only: Option<String>,
     /// Build nothing, and mark the jobs that never reported as failed. For the last step of a CI workflow

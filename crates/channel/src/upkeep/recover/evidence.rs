@@ -82,6 +82,10 @@ pub(super) fn gather(channel: &Channel, report: &mut Recovery) -> Result<Evidenc
 
     let found = Ledgers::read(channel, &checkpoints)?;
     if found.all.is_empty() && headers.is_empty() {
+        // A store on GitHub can tell from its releases that its branch has lost the channel, and says what to do.
+        if channel.store.prefers_batches() {
+            channel.check_conditional_writes()?;
+        }
         return Err(Error::NoLedger(channel.store.to_string()));
     }
     let ledger_fault = found.fault(reached);

@@ -31,6 +31,19 @@ pub(super) fn stored_objects(channel: &Channel, state: &State) -> Result<Fingerp
     let keys = Vec::from_iter(adopted.flat_map(Key::with_companions));
     let heads = in_parallel(&keys, MAX_SMALL_REQUESTS, |key| channel.store.head(key))?;
     let mut stored = stored.into_inner();
+    // A listing has the release assets that a catalog names, even if someone has deleted them.
+    let links = channel
+        .store
+        .links(&Vec::from_iter(state.manifests.keys().copied()))?;
+    let assets = Vec::from_iter(links.all().map(|(_, key)| key));
+    let asset_heads = in_parallel(&assets, MAX_SMALL_REQUESTS, |key| channel.store.head(key))?;
+    for (key, _) in assets
+        .iter()
+        .zip(asset_heads)
+        .filter(|(_, head)| head.is_none())
+    {
+        stored.remove(*key);
+    }
     stored.extend(
         keys.iter()
             .zip(heads)

@@ -257,7 +257,7 @@ impl Planning<'_> {
         let jobs: Vec<&PlannedJob> = self.agenda.jobs_of(&recipe.name).collect();
         let mut running = jobs.iter().filter(|planned| planned.will_run());
         if let Some(part) = &self.selection.only {
-            return part.recipe.as_ref() == Some(&recipe.name);
+            return part.recipe.as_ref() == Some(&recipe.name) || running.next().is_some();
         }
         match pinning {
             Pinning::WhereItDecides if !snapshot.ledger.site.is_preview() => {
