@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use nightwheel_channel::Rendered;
 use nightwheel_channel::sign::Signer;
 use nightwheel_channel::verify::verify;
 use nightwheel_channel::{Channel, ChannelOptions};
-use nightwheel_core::{Artifact, Night};
+use nightwheel_core::{Artifact, Night, Page};
 use nightwheel_store::Spool;
 
 use crate::support::Project;
@@ -187,8 +188,13 @@ fn slow_the_front_page_stays_under_200_kb_with_a_year_of_nights() {
             .unwrap();
         commit_files(&channel, night, &files).unwrap();
     }
-    channel.render().unwrap();
-    let size = store.bytes_of("index.html").len();
+    // The other pages are thousands of indexes, which would take minutes.
+    let snapshot = channel.snapshot().unwrap();
+    let renderer = snapshot.renderer([&Page::Front]).unwrap();
+    let Some(Rendered::Bytes(page)) = renderer.render(&Page::Front, 1).unwrap() else {
+        panic!("the channel has no front page");
+    };
+    let size = page.size;
     assert!((50_000..200_000).contains(&size), "{size}");
 }
 

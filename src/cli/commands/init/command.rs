@@ -114,9 +114,6 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
             "leave `--store` out to publish in the repository itself, or name a bucket, as in `--store s3://BUCKET/PREFIX`",
         )?;
     }
-    let store_folder = location
-        .folder()
-        .map(|path| path.strip_prefix(".").unwrap_or(path));
 
     let mut written = Vec::new();
     let mut write = |path: &Path, text: &str| {
@@ -141,14 +138,7 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
             session.events.warn(warning.to_text());
         }
     }
-    let mut ignored = vec![format!("/{}/", WorkFolder::DEFAULT_NAME)];
-    ignored.extend(
-        store_folder
-            .iter()
-            .filter(|path| path.is_relative())
-            .map(|path| format!("/{}/", shown(path, &folder))),
-    );
-    if is_new && machine::ignore(&folder, &ignored)? {
+    if is_new && machine::ignore(&folder, &ignored_folders(&location, &folder))? {
         written.push(".gitignore".into());
     }
 
@@ -159,10 +149,26 @@ pub(in crate::cli) fn run(session: &Session, args: &Args) -> CommandResult {
     Ok(Exit::Success)
 }
 
+/// Returns the store's folder as users would write it, if it has one.
+fn store_folder(store: &Location) -> Option<&Path> {
+    store
+        .folder()
+        .map(|path| path.strip_prefix(".").unwrap_or(path))
+}
+
+/// Returns the patterns for `.gitignore`.
+fn ignored_folders(store: &Location, folder: &Path) -> Vec<String> {
+    let of_store = store_folder(store).filter(|path| path.is_relative());
+    let names = [WorkFolder::DEFAULT_NAME.to_owned()]
+        .into_iter()
+        .chain(of_store.map(|path| shown(path, folder)));
+    names.map(|name| format!("/{name}/")).collect()
+}
+
 /// Says what to do next in a project that has no workflow.
 fn next_step(store: &Location, folder: &Path) -> String {
-    match store.folder() {
-        Some(path) => format!("next: `nightwheel publish`, and open {}/index.html", shown(path.strip_prefix(".").unwrap_or(path), folder)),
+    match store_folder(store) {
+        Some(path) => format!("next: `nightwheel publish`, and open {}/index.html", shown(path, folder)),
         None if store.github().is_some() => "next: set `GITHUB_TOKEN`; then `nightwheel check`, and `nightwheel publish`".into(),
         None => "next: review and apply the access rules written above; then `nightwheel check`, and `nightwheel publish`".into(),
     }
