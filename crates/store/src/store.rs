@@ -17,7 +17,7 @@ use crate::spool::Spool;
 ///
 /// - Every write is atomic: a reader sees the old object or the new one, and never a part.
 /// - A write that has returned is durable, and every later read and listing sees it. On GitHub, another process sees a release
-///   asset only after the next push, and a page only once it has read the ledger again or some seconds have passed.
+///   asset only once it is in a catalog, and a page only once it has read the ledger again or some seconds have passed.
 /// - A write that returns an error may still have taken effect, or may take effect later.
 /// - A store that keeps headers sets the `Content-Type` and `Cache-Control` that the key calls for, unless a [`Spool`] names its own type.
 /// - Every method blocks. From async code, call it through `spawn_blocking`.

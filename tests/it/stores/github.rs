@@ -378,7 +378,7 @@ fn tools_what_github_cannot_hold_is_refused_before_anything_is_written() {
         assert_eq!(
             github.gitea().api("PATCH", "/repos/acme/lib", change).0,
             200
-        )
+        );
     };
     edit(r#"{ "private": true }"#);
     project
@@ -397,7 +397,7 @@ fn tools_what_github_cannot_hold_is_refused_before_anything_is_written() {
     // Only the first release shows this to a token that is not an administrator's.
     project.replace("publish.toml", "acme/other", "acme/lib");
     project
-        .nw(1, "upload p-1-*")
+        .nw(2, "upload p-1-*")
         .warns("releases are immutable");
     assert_eq!(github.git("tag"), "");
     github.settings().has_immutable_releases = false;

@@ -123,7 +123,7 @@ fn tools_half_finished_uploads_lost_assets_and_rate_limits_are_got_over() {
                 .api("DELETE", &format!("/repos/acme/lib/releases/{path}"), "")
                 .0,
             204
-        )
+        );
     };
     let before = github.assets();
     delete(github.releases()[0]["id"].to_string());
@@ -182,4 +182,39 @@ fn tools_half_finished_uploads_lost_assets_and_rate_limits_are_got_over() {
     });
     project.nw(0, "upload --date 2026-06-02 p-1-*");
     assert_eq!(verified_files(&project), 2);
+}
+
+#[test]
+fn tools_prune_deletes_old_assets_that_no_commit_has_listed_and_keeps_the_others() {
+    need!("gitea");
+    let github = FakeGitHub::start();
+    let project = github.project("");
+    project.wheel("p-1-py3-none-any.whl", "", "");
+    project.wheel("lost-1-py3-none-any.whl", "", "");
+    project.nw(0, "upload p-1-*");
+    let listed = github.assets();
+    github.set_hook(|request, serve| {
+        if request.target().contains("git-receive-pack") {
+            answer(403, &[], &json!({}))
+        } else {
+            serve()
+        }
+    });
+    project.nw(1, "upload lost-1-*");
+    github.clear_hook();
+    project.nw(0, "prune");
+    assert_eq!(github.assets().len(), 4, "the run may still be under way");
+
+    // Every asset seems to be years old.
+    github.set_hook(|request, serve| {
+        let response = serve();
+        if !request.target().starts_with("/api/") {
+            return response;
+        }
+        let year = regex::bytes::Regex::new(r#""created_at":"\d{4}"#).unwrap();
+        year.replace_all(&response, &br#""created_at":"2020"#[..])
+            .into_owned()
+    });
+    project.nw(0, "prune").prints("2 leftovers");
+    assert_eq!(github.assets(), listed);
 }

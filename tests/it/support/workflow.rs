@@ -130,7 +130,7 @@ impl<'a> Run<'a> {
                 let word = if value.starts_with("$AWS") {
                     value.to_string()
                 } else {
-                    quote_if_needed(&value).to_string()
+                    quote_if_needed(&value)
                 };
                 script = format!("{script}export {name}={word}\n");
             }

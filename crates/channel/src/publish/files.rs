@@ -83,8 +83,9 @@ impl Snapshot<'_> {
             .files
             .iter()
             .try_for_each(|file| channel.check_fits(file))?;
-        let records = if channel.store.prefers_batches() {
-            channel.send_in_batches(&batch.files)?
+        let defers_companions = channel.store.prefers_batches();
+        let records = if defers_companions {
+            channel.send_as_assets(&batch.files)?
         } else {
             in_parallel(&batch.files, width, |file| {
                 if file.record.listed.adopted_at.is_some() {
@@ -105,7 +106,9 @@ impl Snapshot<'_> {
         };
         for (file, record) in batch.files.iter().zip(records) {
             let requires = |metadata: &Vec<u8>| Headers::parse(metadata).all("Requires-Dist");
+            let is_deferred = defers_companions && record.listed.adopted_at.is_none();
             sent.files.push(SentFile {
+                unsent_statement: is_deferred.then(|| file.statement.clone()),
                 record,
                 requires: file.metadata.as_ref().map(requires),
                 debug_files: channel.upload_debug_files(&file.debug_files)?,
@@ -167,7 +170,7 @@ impl Channel {
         let store = &self.store;
         let FileRecord { listed, path, .. } = &file.record;
         // The checksum goes first: garbage collection deletes only files that have one.
-        let send_checksum = || self.send_checksum(file);
+        let send_checksum = || self.send_checksum(&file.record);
         let is_small = listed.size <= MAX_UNASKED_BYTES;
         let is_stored = if is_small {
             send_checksum()?;
@@ -198,37 +201,43 @@ impl Channel {
         bytes.and(metadata).and(statement)
     }
 
-    /// Like [`Self::send_file`], for a store that prefers batches: one write for all checksums and statements, and then the files.
-    fn send_in_batches(&self, files: &[Incoming]) -> Result<Vec<FileRecord>, Error> {
-        let records = self.in_one_write(|channel| {
-            let send_small_companions = |file: &Incoming| {
-                if file.record.listed.adopted_at.is_some() {
-                    return channel.send_companions(file);
-                }
-                channel.send_checksum(file)?;
-                Ok(FileRecord {
-                    provenance: channel.upload_statement(&file.record.path, &file.statement)?,
-                    ..file.record.clone()
-                })
-            };
-            files.iter().map(send_small_companions).collect()
-        })?;
-        let new = Vec::from_iter(
-            files
-                .iter()
-                .filter(|it| it.record.listed.adopted_at.is_none()),
-        );
+    /// Like [`Self::send_file`], for a store that prefers batches. The checksums and statements are left to the commit, which saves a push.
+    fn send_as_assets(&self, files: &[Incoming]) -> Result<Vec<FileRecord>, Error> {
+        let is_adopted = |file: &Incoming| file.record.listed.adopted_at.is_some();
+        let new = Vec::from_iter(files.iter().filter(|it| !is_adopted(it)));
         in_parallel(&new, MAX_REQUESTS / 2, |file| {
             let FileRecord { listed, path, .. } = &file.record;
             self.store.put_file(path, &file.path, listed.sha256)?;
             // The store puts the metadata wherever the wheel has gone.
             self.send_metadata_and_summary(file)
         })?;
-        Ok(records)
+        let records = |channel: &Channel| {
+            let record = |file: &Incoming| {
+                if is_adopted(file) {
+                    channel.send_companions(file)
+                } else {
+                    Ok(file.record.clone())
+                }
+            };
+            files.iter().map(record).collect()
+        };
+        if new.len() == files.len() {
+            return records(self);
+        }
+        self.in_one_write(records)
     }
 
-    fn send_checksum(&self, file: &Incoming) -> Result<(), Error> {
-        let FileRecord { listed, path, .. } = &file.record;
+    /// Writes the companions that were left to the commit, and returns the file's record.
+    pub(crate) fn finish_sending(&self, file: &SentFile) -> Result<FileRecord, Error> {
+        let mut record = file.record.clone();
+        if let Some(statement) = &file.unsent_statement {
+            self.send_checksum(&record)?;
+            record.provenance = self.upload_statement(&record.path, statement)?;
+        }
+        Ok(record)
+    }
+
+    fn send_checksum(&self, FileRecord { listed, path, .. }: &FileRecord) -> Result<(), Error> {
         Ok(self
             .store
             .overwrite(&path.checksum(), checksum_line(listed))?)

@@ -301,6 +301,13 @@ impl Key {
         self.0.strip_suffix(METADATA_SUFFIX)?.parse().ok()
     }
 
+    /// Returns the key of the file whose metadata or summary this is, and any other key as it is.
+    pub fn file_of_companion(&self) -> Self {
+        let mut suffixes = [METADATA_SUFFIX, SUMMARY_SUFFIX].into_iter();
+        let file = suffixes.find_map(|suffix| self.0.strip_suffix(suffix));
+        Self(file.unwrap_or(&self.0).to_owned())
+    }
+
     pub fn is_provenance(&self) -> bool {
         self.0.ends_with(PROVENANCE_SUFFIX)
     }

@@ -21,6 +21,9 @@ const MAX_RACES: u32 = 1000;
 /// After a lost race, a writer waits for up to this many times as long as its try took.
 const MAX_TRIES_TO_PAUSE: u32 = 8;
 
+/// A push is tried on what was read this recently, without asking again.
+const JUST_NOW: Duration = Duration::from_millis(300);
+
 /// The branch as of one commit. It has no commit and no files if the branch does not exist.
 #[derive(Default)]
 pub(super) struct Tree {
@@ -176,7 +179,12 @@ impl Branch {
         let _turn = self.pushing.lock();
         for races in 1..MAX_RACES {
             let start = Instant::now();
-            let tree = self.newest()?;
+            // If the branch has moved in the meantime, git finds that out before it sends anything.
+            let tree = if races == 1 {
+                self.recent(JUST_NOW)?
+            } else {
+                self.newest()?
+            };
             let Some(edits) = plan(&tree)? else {
                 return Ok(Written::Conflict);
             };

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
 use nightwheel_core::{Area, Key, Night, Timestamp};
@@ -37,7 +38,7 @@ pub(super) struct Objects {
     pub(super) location: GitHubLocation,
     pub(super) branch: Arc<Branch>,
     pub(super) releases: Releases,
-    /// The assets that this process has uploaded since its last push. The next one adds them to their catalogs.
+    /// The assets that this process has uploaded and has yet to add to their catalogs. A log goes with the next push, and a file with its checksum.
     unpushed: Mutex<BTreeMap<Key, Asset>>,
     /// Each night's catalog as it was last parsed.
     parsed: Mutex<HashMap<Option<Night>, ParsedCatalog>>,
@@ -215,7 +216,15 @@ impl Objects {
                 .lock()
                 .retain(|key, _| !changes.deleted_assets.contains_key(key));
         }
-        let assets = self.unpushed.lock().clone();
+        let mut assets = self.unpushed.lock().clone();
+        // Garbage collection knows a file by its checksum. One that never gets that must stay out of the catalog, so that it is swept.
+        let tree = self.branch.recent(Duration::MAX)?;
+        assets.retain(|key, _| {
+            let checksum = key.file_of_companion().checksum();
+            key.is_log()
+                || changes.files.contains_key(&checksum)
+                || self.blob(&tree, &checksum).is_some()
+        });
         let written = self
             .branch
             .update(|tree| self.plan(tree, changes, &assets))?;

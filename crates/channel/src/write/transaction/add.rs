@@ -20,6 +20,8 @@ pub struct Sent {
 
 pub(crate) struct SentFile {
     pub(crate) record: FileRecord,
+    /// Its provenance statement, if that and its checksum are left to the commit.
+    pub(crate) unsent_statement: Option<Vec<u8>>,
     /// A wheel's `Requires-Dist` fields.
     pub(crate) requires: Option<Vec<String>>,
     pub(crate) debug_files: BTreeSet<Key>,
@@ -84,6 +86,7 @@ impl Transaction<'_> {
         let mut added = Added::default();
         for file in &sent.files {
             let own = &file.record.listed;
+            let record = self.before.channel.finish_sending(file)?;
             let listed = match taken.get(&own.name).copied() {
                 None => {
                     self.ledger.check_variants(own.variant.iter())?;
@@ -119,10 +122,7 @@ impl Transaction<'_> {
             if let (Some(digest), Some(requires)) = (listed.metadata, &file.requires) {
                 manifest.add_requirements(digest, requires.clone());
             }
-            let record = FileRecord {
-                listed,
-                ..file.record.clone()
-            };
+            let record = FileRecord { listed, ..record };
             manifest.files.push(record.clone());
             self.added.push(record.listed.clone());
             added.listed.push(record);
