@@ -38,7 +38,7 @@ api "$releases/$id/assets?name={wheel}" -X POST -T {wheel} -H 'Content-Type: app
 rm -rf site; git clone -q --depth 1 {git_url} site; cd site
 {{ ls ../old 2>/dev/null || true; echo {wheel}; }} >list
 dumb-pypi --package-list list --packages-url .. --output-dir .
-git add -A; git -c user.name=Script -c user.email=script@example.org commit -qm Index; git push -q
+git add -A; git -c user.name=Script -c user.email=script@example.org commit -qm Index; git push -q 2>/dev/null
 """
 
 

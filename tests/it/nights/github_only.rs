@@ -168,7 +168,8 @@ fn tools_a_night_of_100_jobs_stays_within_githubs_hourly_limits() {
     let figures = format!(
         "{jobs} jobs: {pushes} pushes, {requests} requests, {creations} creations, {builds} builds"
     );
-    project.sh(&format!("echo '{figures}'"));
+    // `--success-output immediate` shows this.
+    project.sh(&format!("echo 'cost of {figures}'"));
     assert!(
         requests <= 10 * jobs && creations <= 5 * jobs && builds <= 10,
         "{figures}"

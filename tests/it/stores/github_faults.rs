@@ -68,7 +68,7 @@ fn tools_an_upload_survives_a_kill_or_a_lost_response_at_each_write() {
     project.wheel("p-1-py3-none-any.whl", "", "");
     let mut nights = 0;
     for is_killed in [false, true] {
-        // Two pushes, a release, two assets and the site's build.
+        // A push, a release, two assets, another push and the site's build.
         for fatal in 0..6 {
             nights += 1;
             let upload = format!("nightwheel upload --date 2026-06-{nights:02} p-1-*");
