@@ -72,7 +72,10 @@ fn slow_a_web_server_that_sends_the_wrong_headers_is_found() {
             "content-type: binary/octet-stream",
             "cache-control: max-age=86400",
         ];
-        response("200 OK", &headers, &std::fs::read(path).unwrap())
+        match std::fs::read(path) {
+            Ok(bytes) => response("200 OK", &headers, &bytes),
+            Err(_) => response("404 Not Found", &[], b""),
+        }
     });
     project
         .nw(1, &format!("verify {}", server.url()))

@@ -136,7 +136,7 @@ fn tools_init_writes_each_providers_settings_and_access_rules() {
             "publish.toml",
             "\npublic_url = \"https://storage.googleapis.com/wheels/a\"",
         ),
-        ("az://wheels", "grant-access.sh", "containers/wheels\n"),
+        ("az://wheels", "grant-access.sh", "containers/'wheels'\n"),
     ] {
         let project = Project::empty();
         project.nw(0, &format!("init --store {store}"));
